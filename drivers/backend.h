@@ -1,0 +1,67 @@
+// What lies below the gate: a kernel driver, or a model of one. Only checked copies get here.
+#pragma once
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "policy/access.h"
+#include "policy/extent.h"
+#include "policy/result.h"
+
+namespace devgate {
+
+// Lets an interface be destroyed through its base, and never sliced.
+class Interface {
+ public:
+  Interface() = default;
+  Interface(const Interface&) = delete;
+  Interface(Interface&&) = delete;
+  Interface& operator=(const Interface&) = delete;
+  Interface& operator=(Interface&&) = delete;
+  virtual ~Interface() = default;
+};
+
+// Where the pages behind part of a device mapping come from.
+struct Pages {
+  Extent offsets;            // in the device file
+  int descriptor = -1;       // to mmap; valid while the DriverFile lives
+  uint64_t file_offset = 0;  // of offsets.start within that descriptor
+};
+
+// One open file of a driver. Destroying it is the driver's release. Calls may be concurrent.
+class DriverFile : public Interface {
+ public:
+  // `argument` is a plain value or an address in the worker, and descriptors are the worker's.
+  virtual SysResult<int64_t> ioctl(uint32_t request, uint64_t argument) = 0;
+
+  // The pages that an mmap of `offsets` shows, in ascending order. Gaps are left out.
+  virtual SysResult<std::vector<Pages>> pages(Extent offsets, Access access) = 0;
+
+  virtual SysResult<size_t> pread(uint64_t /*offset*/, std::span<std::byte> /*data*/) {
+    return fail(EINVAL);
+  }
+  virtual SysResult<size_t> pwrite(uint64_t /*offset*/, std::span<const std::byte> /*data*/) {
+    return fail(EINVAL);
+  }
+
+  // The number by which this file is named in another ioctl of the same driver.
+  virtual int number() const { return -1; }
+
+  // Takes over a descriptor that `ioctl` returned.
+  virtual SysResult<std::unique_ptr<DriverFile>> take_descriptor(int /*number*/) {
+    return fail(EBADF);
+  }
+};
+
+// One device. It outlives the files opened from it.
+class Backend : public Interface {
+ public:
+  virtual SysResult<std::unique_ptr<DriverFile>> open(const std::string& node, Access access) = 0;
+};
+
+}  // namespace devgate

@@ -1,0 +1,47 @@
+// The services that the kernel gives a driver, as a model gets them. Models make no system calls.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "drivers/backend.h"
+
+namespace devgate {
+
+// Sparse, zero-filled memory that can also be mapped into a sandbox.
+class DeviceMemory : public Interface {
+ public:
+  virtual int descriptor() const = 0;
+
+  // The model's own view, always writable. A sandbox may be changing it at any moment.
+  virtual std::span<uint64_t> words() = 0;
+
+  // DMA from and to an address in the worker. EFAULT if those pages are gone.
+  virtual SysResult<> dma_from_host(uint64_t offset, uint64_t host_address, uint64_t length) = 0;
+  virtual SysResult<> dma_to_host(uint64_t offset, uint64_t host_address, uint64_t length) = 0;
+
+  virtual void zero() = 0;
+};
+
+// A reference to an eventfd, which lasts after the descriptor that named it is closed.
+class InterruptLine : public Interface {
+ public:
+  // Adds one. Never blocks.
+  virtual void signal() = 0;
+};
+
+class ModelHost : public Interface {
+ public:
+  // `mappable` is the most that any mapping of it can ever be given, mprotect included.
+  virtual SysResult<std::unique_ptr<DeviceMemory>> allocate(uint64_t size, Access mappable) = 0;
+
+  // EBADF if it is closed, EINVAL if it is not an eventfd.
+  virtual SysResult<std::unique_ptr<InterruptLine>> eventfd_ctx_fdget(int descriptor) = 0;
+
+  virtual SysResult<> copy_from_user(std::span<std::byte> to, uint64_t address) = 0;
+  virtual SysResult<> copy_to_user(uint64_t address, std::span<const std::byte> from) = 0;
+};
+
+}  // namespace devgate
