@@ -1,0 +1,191 @@
+"""Boots a real Debian kernel with two VFIO devices under QEMU, and runs commands in it.
+
+It needs no KVM, and the guest has no network. The guest's root is the host's root under a
+throw-away overlay, so whatever is installed or built on the host runs there at the same path.
+The guest caches those files: anything that changes after the boot belongs in `Vm.shared`.
+"""
+
+import os
+import shutil
+import socket
+import subprocess
+from pathlib import Path, PurePosixPath
+from typing import NoReturn, Self
+
+from . import initramfs, kernels
+
+KERNELS = tuple(kernels.META_PACKAGES)
+EDU_ADDRESS = "0000:00:04.0"
+NVME_ADDRESS = "0000:00:05.0"
+NVME_BYTES = 256 << 20
+
+_QEMU = "qemu-system-x86_64"
+_BOOT_SECONDS = 180
+_REPLY_GRACE_SECONDS = 30
+_TAIL_LINES = 40
+_KERNEL_OPTIONS = (
+    "console=ttyS0",
+    "intel_iommu=on",
+    # A kernel bug ends the VM at once, so that no test passes on top of it.
+    "oops=panic",
+    "panic=-1",
+    # On a busy host the kernel's timer self-test fails and panics.
+    "no_timer_check",
+    # The rest only saves time.
+    "quiet",
+    "mitigations=off",
+    "cryptomgr.notests",
+)
+
+
+class VmError(RuntimeError):
+    """The guest crashed, or it or a command ran out of time."""
+
+
+def unavailable() -> str | None:
+    """Says why the VM cannot run on this machine, or returns None if it can."""
+    needed = (_QEMU, "setpriv", str(initramfs.BUSYBOX), *kernels.PROGRAMS)
+    if missing := [program for program in needed if not shutil.which(program)]:
+        return f"the VM needs these programs: {', '.join(missing)}"
+    if os.geteuid() != 0:
+        return "the VM needs root, to show the host's files to the guest"
+    return None
+
+
+class Vm:
+    """One boot of a kernel from KERNELS. Use it as a context manager, from one thread."""
+
+    guest_shared = PurePosixPath("/shared")
+
+    def __init__(self, kernel: str, workdir: Path | str) -> None:
+        if kernel not in KERNELS:
+            raise ValueError(f"unknown kernel {kernel!r}; choose from {', '.join(KERNELS)}")
+        self.kernel = kernel
+        self._workdir = Path(workdir).resolve()
+        self.shared = self._workdir / "shared"
+        self.nvme_image = self._workdir / "nvme.img"
+        self._jobs = self._workdir / "jobs"
+        self._initramfs = self._workdir / "initramfs.cpio"
+        self._console_log = self._workdir / "console.log"
+        self._qemu_log = self._workdir / "qemu.log"
+        self._job_count = 0
+
+    def __enter__(self) -> Self:
+        kernel = kernels.fetch(self.kernel)
+        self._prepare_workdir(kernel)
+        self._channel, guest_end = socket.socketpair()
+        with guest_end, self._qemu_log.open("wb") as log:
+            self._qemu = subprocess.Popen(
+                # The VM must not outlive a test run that is killed.
+                ["setpriv", "--pdeathsig=KILL", *self._qemu_command(kernel, guest_end.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[guest_end.fileno()],
+            )
+        self._read_reply("the boot", _BOOT_SECONDS)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop()
+
+    def run(self, shell_command: str, timeout: float = 120) -> subprocess.CompletedProcess[str]:
+        """Runs a command with /bin/sh as root in the guest. Death by signal N gives 128 + N.
+
+        Background processes live on after it returns. A time-out kills the command's process
+        group and raises VmError; the VM stays usable unless the guest itself has hung.
+        """
+        activity = f"`{shell_command}`"
+        self._job_count += 1
+        job = self._jobs / str(self._job_count)
+        job.with_suffix(".sh").write_text(shell_command + "\n")
+        try:
+            self._channel.sendall(f"{job.name} {timeout}\n".encode())
+        except OSError:
+            self._fail(f"the VM had stopped before {activity}")
+        status = self._read_reply(activity, timeout + _REPLY_GRACE_SECONDS)
+        stdout = _read_text(job.with_suffix(".stdout"))
+        stderr = _read_text(job.with_suffix(".stderr"))
+        if status == "timeout":
+            output = _tail("stdout", stdout) + _tail("stderr", stderr)
+            self._fail(f"{activity} timed out after {timeout} s{output}")
+        return subprocess.CompletedProcess(shell_command, int(status), stdout, stderr)
+
+    def console(self) -> str:
+        """Returns the kernel's log: errors from the boot, and all but debug lines since."""
+        return _read_text(self._console_log)
+
+    def _prepare_workdir(self, kernel: kernels.Kernel) -> None:
+        self._jobs.mkdir(parents=True, exist_ok=True)
+        self.shared.mkdir(exist_ok=True)
+        self.shared.chmod(0o1777)  # For the guest's unprivileged users.
+        self._console_log.write_bytes(b"")
+        self._initramfs.write_bytes(initramfs.build(kernel.modules))
+        with self.nvme_image.open("wb") as image:
+            image.truncate(NVME_BYTES)
+
+    def _qemu_command(self, kernel: kernels.Kernel, channel_fd: int) -> list[str]:
+        return [
+            _QEMU,
+            *("-accel", "tcg", "-machine", "q35", "-cpu", "qemu64", "-smp", "1", "-m", "2048"),
+            *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
+            *("-serial", f"file:{self._console_log}"),
+            *("-chardev", f"socket,id=channel,fd={channel_fd}", "-serial", "chardev:channel"),
+            *("-device", "intel-iommu,intremap=on,aw-bits=48"),
+            # The default mask of 28 bits would keep DMA below 256 MiB.
+            *("-device", "edu,addr=04.0,dma_mask=0xffffffffffff"),
+            *("-drive", f"file={_escaped(self.nvme_image)},if=none,id=disk,format=raw"),
+            *("-device", "nvme,addr=05.0,drive=disk,serial=test"),
+            *_export("host", "06.0", Path("/"), "readonly=on", "multidevs=remap"),
+            *_export("shared", "07.0", self.shared),
+            *_export("jobs", "08.0", self._jobs),
+            *("-kernel", str(kernel.vmlinux), "-initrd", str(self._initramfs)),
+            *("-append", " ".join(_KERNEL_OPTIONS)),
+        ]
+
+    def _read_reply(self, activity: str, seconds: float) -> str:
+        """Waits for the guest's next line. Stops the VM if none comes: a late one would mislead."""
+        self._channel.settimeout(seconds)
+        line = b""
+        try:
+            while not line.endswith(b"\n"):
+                if not (received := self._channel.recv(64)):
+                    raise ConnectionError
+                line += received
+        except BaseException as error:
+            self._stop()
+            if isinstance(error, TimeoutError):
+                self._fail(f"the VM hung for {seconds} s during {activity}")
+            if isinstance(error, ConnectionError):
+                self._fail(f"the VM stopped during {activity}")
+            raise
+        return line.decode().strip()
+
+    def _stop(self) -> None:
+        # No shutdown is needed: the guest's writes to the shared folder are not cached.
+        self._qemu.kill()
+        self._qemu.wait()
+        self._channel.close()
+
+    def _fail(self, problem: str) -> NoReturn:
+        logs = _tail("console", self.console()) + _tail("QEMU", _read_text(self._qemu_log))
+        raise VmError(f"Linux {self.kernel}: {problem}{logs}") from None
+
+
+def _export(tag: str, slot: str, folder: Path, *options: str) -> tuple[str, ...]:
+    """Returns the QEMU arguments that offer a host folder to the guest over 9p."""
+    backend = ("local", f"id={tag}", f"path={_escaped(folder)}", "security_model=none", *options)
+    device = f"virtio-9p-pci,addr={slot},fsdev={tag},mount_tag={tag}"
+    return ("-fsdev", ",".join(backend), "-device", device)
+
+
+def _escaped(path: Path) -> str:
+    return str(path).replace(",", ",,")
+
+
+def _read_text(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace")
+
+
+def _tail(title: str, text: str) -> str:
+    return "\n".join(["", f"--- {title} ---", *text.splitlines()[-_TAIL_LINES:]]) if text else ""
