@@ -1,0 +1,64 @@
+// The invented DMA engine of model_registers.h, which lets a test move bytes and take interrupts.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <thread>
+
+#include "drivers/model_host.h"
+#include "drivers/tpu/interrupts.h"
+#include "drivers/tpu/page_table.h"
+
+namespace devgate::tpu {
+
+// It works under the device's mutex, so no transfer is still in flight when an unmap returns.
+// Hold that mutex to call `start` and `stop`, and not to destroy the engine.
+class DmaEngine {
+ public:
+  DmaEngine(std::mutex& mutex, const PageTable& page_table, Interrupts& interrupts)
+      : mutex_(mutex), page_table_(page_table), interrupts_(interrupts) {}
+  DmaEngine(const DmaEngine&) = delete;
+  DmaEngine(DmaEngine&&) = delete;
+  DmaEngine& operator=(const DmaEngine&) = delete;
+  DmaEngine& operator=(DmaEngine&&) = delete;
+  ~DmaEngine();
+
+  // Watches the doorbell, unless it does already.
+  SysResult<> start(DeviceMemory& registers, DeviceMemory& chip_memory);
+
+  // Leaves the thread asleep until the next `start`.
+  void stop() { polling_ = false; }
+
+ private:
+  struct Transfer {
+    uint64_t device_address = 0;
+    uint64_t chip_offset = 0;
+    uint64_t length = 0;
+    uint64_t direction = 0;
+    uint64_t interrupt_source = 0;
+  };
+
+  void run();
+  bool answer_doorbell();
+  SysResult<> perform(const Transfer& transfer);
+
+  std::atomic_ref<uint64_t> shared(uint64_t offset) const {
+    return std::atomic_ref(registers_[offset / sizeof(uint64_t)]);
+  }
+
+  std::mutex& mutex_;
+  const PageTable& page_table_;
+  Interrupts& interrupts_;
+  std::span<uint64_t> registers_;
+  DeviceMemory* chip_memory_ = nullptr;
+  uint64_t answered_ = 0;
+  bool polling_ = false;
+  bool exiting_ = false;
+  std::condition_variable wake_;
+  std::thread thread_;
+};
+
+}  // namespace devgate::tpu
