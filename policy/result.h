@@ -3,6 +3,7 @@
 
 #include <string>
 #include <tl/expected.hpp>
+#include <type_traits>
 #include <utility>
 
 namespace devgate {
@@ -33,14 +34,27 @@ template <class T, class E>
 T unwrap(tl::expected<T, E>& result) {
   if constexpr (!std::is_void_v<T>) return std::move(*result);
 }
+
+// The same value, as an expected with another type of error.
+template <class Other, class T, class E>
+tl::expected<T, Other> succeed(tl::expected<T, E>& result) {
+  if constexpr (std::is_void_v<T>) {
+    return {};
+  } else {
+    return std::move(*result);
+  }
+}
 }  // namespace detail
 
 }  // namespace devgate
 
 // Yields the value of an expected, or returns its error from the enclosing function.
-#define TRY(...)                                            \
-  __extension__({                                           \
-    auto tried_ = (__VA_ARGS__);                            \
-    if (!tried_) return tl::unexpected(std::move(tried_).error()); \
-    ::devgate::detail::unwrap(tried_);                      \
+#define TRY(...) DEVGATE_TRY_AS(DEVGATE_JOIN(tried_, __COUNTER__), __VA_ARGS__)
+#define DEVGATE_TRY_AS(name, ...)                                \
+  __extension__({                                                \
+    auto name = (__VA_ARGS__);                                   \
+    if (!(name)) return tl::unexpected(std::move(name).error()); \
+    ::devgate::detail::unwrap(name);                             \
   })
+#define DEVGATE_JOIN(a, b) DEVGATE_PASTE(a, b)
+#define DEVGATE_PASTE(a, b) a##b

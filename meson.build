@@ -1,0 +1,43 @@
+project(
+  'devgate',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'warning_level=2', 'optimization=2', 'debug=false', 'b_pie=true'],
+)
+
+if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
+  error('devgate runs on x86-64 Linux')
+endif
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  '-D_GLIBCXX_ASSERTIONS',
+  '-fstack-protector-strong',
+  '-fstack-clash-protection',
+  '-fno-sanitize-recover=all',
+  language: 'cpp',
+)
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'cpp')
+
+# For our own code; protoc's output does not pass them.
+strict = declare_dependency(
+  compile_args: ['-Wconversion', '-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers']
+  + cpp.get_supported_arguments('-Wno-restrict'),  # GCC 12 raises it on plain std::string sums
+  include_directories: '.',
+)
+
+threads = dependency('threads')
+fmt = dependency('fmt', include_type: 'system')
+json = dependency('nlohmann_json', include_type: 'system')
+seccomp = dependency('libseccomp', include_type: 'system')
+cpp.has_header('tl/expected.hpp', required: true)
+
+subdir('proto')
+subdir('policy')
+subdir('drivers')
+subdir('proxy')
+subdir('tools')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,79 @@
+#include "policy/catalog.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "policy/readers.h"
+
+namespace devgate {
+namespace {
+
+struct ProfileFile {
+  std::string name;
+  Value root;
+};
+
+Result<std::vector<ProfileFile>> parse_profiles(std::span<const Source> sources) {
+  std::vector<ProfileFile> files;
+  for (const Source& source : sources) {
+    Value root = TRY(Value::parse(source));
+    const Value& name = *TRY(root.at("name"));
+    std::string text(TRY(name.text()));
+    const auto twin = std::ranges::find(files, text, &ProfileFile::name);
+    if (twin != files.end()) {
+      return name.fault(fmt::format("'{}' is already defined at {}", text, twin->root.place()));
+    }
+    files.push_back({std::move(text), std::move(root)});
+  }
+  return files;
+}
+
+Result<Profile> resolve(const ProfileFile& file, std::span<const ProfileFile> files) {
+  Value root = file.root;
+  std::vector<std::string> lineage{file.name};
+  for (const Value* base_name = file.root.find("extends"); base_name != nullptr;) {
+    const ProfileFile& base = files[TRY(index_by_name(*base_name, "profile", files))];
+    if (std::ranges::find(lineage, base.name) != lineage.end()) {
+      return base_name->fault("the profile extends itself");
+    }
+    lineage.insert(lineage.begin(), base.name);
+    root.inherit(base.root, 2);  // an ioctl, node or region is replaced whole
+    base_name = base.root.find("extends");
+  }
+  return read_profile(root, std::move(lineage));
+}
+
+Result<Value> parse_layer(const Source& source, std::span<const ProfileFile> files) {
+  Value root = TRY(Value::parse(source));
+  std::vector<std::string_view> names;
+  for (const ProfileFile& file : files) names.push_back(file.name);
+  for (const Value& section : TRY(root.entries())) {
+    if (section.key() != "version" && std::ranges::find(names, section.key()) == names.end()) {
+      return section.unknown("profile", section.key(), names);
+    }
+  }
+  return root;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<const Catalog>> Catalog::load(const Sources& sources) {
+  const std::vector<ProfileFile> files = TRY(parse_profiles(sources.profiles));
+  auto catalog = std::make_unique<Catalog>();
+  for (const Source& source : sources.policies) {
+    catalog->layers_.push_back(TRY(parse_layer(source, files)));
+  }
+  for (const ProfileFile& file : files) {
+    catalog->policies_.push_back(TRY(read_policy(TRY(resolve(file, files)), catalog->layers_)));
+  }
+  return catalog;
+}
+
+const Policy* Catalog::find(std::string_view profile) const {
+  const auto found = std::ranges::find_if(
+      policies_, [&](const Policy& policy) { return policy.profile.name == profile; });
+  return found == policies_.end() ? nullptr : &*found;
+}
+
+}  // namespace devgate

@@ -1,0 +1,32 @@
+// Every known profile, each with the policy that results from the defaults and an operator's files.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "policy/document.h"
+#include "policy/policy.h"
+
+namespace devgate {
+
+struct Sources {
+  std::vector<Source> profiles;
+  std::vector<Source> policies;  // each states its differences from those before it
+};
+
+class Catalog {
+ public:
+  // Any fault in any file fails the whole, with its place.
+  static Result<std::unique_ptr<const Catalog>> load(const Sources& sources);
+
+  std::span<const Policy> policies() const { return policies_; }
+  const Policy* find(std::string_view profile) const;
+
+ private:
+  std::vector<Value> layers_;  // the rules' ids and reasons live here
+  std::vector<Policy> policies_;
+};
+
+}  // namespace devgate

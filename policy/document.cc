@@ -1,0 +1,149 @@
+#include "policy/document.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+
+#include "policy/extent.h"
+
+namespace devgate {
+namespace {
+
+// TOML's integers stop at 2^63 and have no units, so a number may also be written as text.
+std::optional<uint64_t> parse_quantity(std::string_view text) {
+  const bool hex = text.starts_with("0x") || text.starts_with("0X");
+  if (hex) text.remove_prefix(2);
+  uint64_t count = 0;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), count, hex ? 16 : 10);
+  if (error != std::errc{}) return std::nullopt;
+  std::string_view unit(rest, text.end());
+  if (unit.empty()) return count;
+  if (hex) return std::nullopt;
+  if (unit.starts_with(' ')) unit.remove_prefix(1);
+  uint64_t scale = 1;
+  for (const std::string_view name : {"B", "KiB", "MiB", "GiB", "TiB"}) {
+    if (unit == name) return checked_multiply(count, scale);
+    scale *= 1024;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string Value::place() const { return fmt::format("{}:{}:{}", *file_, line_, column_); }
+
+tl::unexpected<Error> Value::fault(std::string_view cause) const {
+  return fail(fmt::format("{}: {}{}{}", place(), key_, key_.empty() ? "" : ": ", cause));
+}
+
+tl::unexpected<Error> Value::unknown(std::string_view what, std::string_view given,
+                                     std::span<const std::string_view> known) const {
+  return fail(fmt::format("{}: unknown {} '{}' (known: {})", place(), what, given,
+                          known.empty() ? "none" : fmt::to_string(fmt::join(known, ", "))));
+}
+
+Result<uint64_t> Value::number() const {
+  if (type_ == Type::kInteger && integer_ >= 0) return static_cast<uint64_t>(integer_);
+  if (type_ != Type::kText) return fault("expected a whole number, zero or above");
+  if (const auto quantity = parse_quantity(text_)) return *quantity;
+  return fault(fmt::format(
+      "'{}' is not a 64-bit number; sizes take the units KiB, MiB, GiB and TiB", text_));
+}
+
+Result<uint64_t> Value::number_up_to(uint64_t limit) const {
+  const uint64_t given = TRY(number());
+  if (given > limit) return fault(fmt::format("{} is above the limit of {}", given, limit));
+  return given;
+}
+
+Result<std::string_view> Value::text() const {
+  if (type_ != Type::kText || text_.empty()) return fault("expected some text in quotes");
+  return text_;
+}
+
+Result<int> Value::errno_name() const {
+  const std::string_view given = TRY(text());
+  for (int number = 1; number <= EHWPOISON; ++number) {
+    const char* name = strerrorname_np(number);
+    if (name == nullptr || given != name) continue;
+    if (number == EAGAIN || number == EINTR || number == ERESTART) {
+      return fault(fmt::format("programs retry {} for ever; choose another errno", given));
+    }
+    return number;
+  }
+  return fault(fmt::format("'{}' is not the name of an errno", given));
+}
+
+Result<std::span<const Value>> Value::items() const {
+  if (type_ != Type::kArray) return fault("expected a list");
+  return children_;
+}
+
+Result<std::span<const Value>> Value::entries() const {
+  if (type_ != Type::kTable) return fault("expected a table");
+  return children_;
+}
+
+Result<std::vector<uint64_t>> Value::numbers() const {
+  std::vector<uint64_t> all;
+  for (const Value& item : TRY(items())) all.push_back(TRY(item.number()));
+  return all;
+}
+
+Result<std::vector<std::string>> Value::texts() const {
+  std::vector<std::string> all;
+  for (const Value& item : TRY(items())) all.emplace_back(TRY(item.text()));
+  return all;
+}
+
+const Value* Value::find(std::string_view key) const {
+  if (type_ != Type::kTable) return nullptr;
+  const auto found = std::ranges::find(children_, key, &Value::key_);
+  return found == children_.end() ? nullptr : &*found;
+}
+
+Result<const Value*> Value::at(std::string_view key) const {
+  TRY(entries());
+  if (const Value* found = find(key)) return found;
+  return fault(fmt::format("'{}' is missing", key));
+}
+
+Result<std::span<const Value>> Value::entries_of(std::string_view key) const {
+  const Value* table = find(key);
+  if (table == nullptr) return std::span<const Value>{};
+  return table->entries();
+}
+
+Result<bool> Value::flag(std::string_view key) const {
+  const Value* found = find(key);
+  if (found == nullptr) return false;
+  if (found->type_ != Type::kBoolean) return found->fault("expected true or false");
+  return found->integer_ != 0;
+}
+
+Result<> Value::only_keys(std::initializer_list<std::string_view> known) const {
+  for (const Value& entry : TRY(entries())) {
+    if (std::ranges::find(known, entry.key_) == known.end()) {
+      return entry.unknown("key", entry.key_, {known.begin(), known.size()});
+    }
+  }
+  return {};
+}
+
+void Value::inherit(const Value& base, int depth) {
+  if (depth == 0 || type_ != Type::kTable || base.type_ != Type::kTable) return;
+  for (const Value& inherited : base.children_) {
+    const auto own = std::ranges::lower_bound(children_, inherited.key_, {}, &Value::key_);
+    if (own != children_.end() && own->key_ == inherited.key_) {
+      own->inherit(inherited, depth - 1);
+    } else {
+      children_.insert(own, inherited);
+    }
+  }
+}
+
+}  // namespace devgate

@@ -1,0 +1,15 @@
+policy_library = static_library(
+  'policy',
+  'catalog.cc',
+  'document.cc',
+  'policy.cc',
+  'read_field_check.cc',
+  'read_ioctl.cc',
+  'read_policy.cc',
+  'read_profile.cc',
+  'read_windows.cc',
+  'toml.cc',
+  'windows.cc',
+  dependencies: [strict, fmt, dependency('tomlplusplus', include_type: 'system')],
+)
+policy = declare_dependency(link_with: policy_library, dependencies: [strict, fmt])

@@ -1,0 +1,77 @@
+// What a driver's interface is. What a tenant may do with it is the policy's business.
+#pragma once
+
+#include <cerrno>
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "policy/access.h"
+#include "policy/extent.h"
+#include "policy/ioctl.h"
+
+namespace devgate {
+
+// pread and pwrite are trapped from this offset up, so that ordinary files keep native speed.
+inline constexpr uint64_t kFirstTrappedOffset = uint64_t{1} << 40;
+
+// How a device of this profile is recognised. With neither class nor driver, none ever is.
+struct Match {
+  std::string device_class;
+  std::string driver;
+  std::vector<std::string> pci_ids;  // "vvvv:dddd", lower case
+};
+
+struct Node {
+  std::string name;
+  std::string path;  // may hold {n} or {iommu_group}
+  size_t descriptor = 0;
+  bool any_open_mode = false;  // programs also open it read-only or write-only
+};
+
+// Who shares a set of DMA mappings.
+enum class DmaScope : uint8_t { kNone, kDescriptor, kDevice };
+
+struct DescriptorKind {
+  std::string name;
+  int unknown_ioctl = ENOTTY;
+  bool single_owner = false;
+  DmaScope dma_scope = DmaScope::kNone;
+  std::unordered_map<uint32_t, size_t> ioctl_by_request;
+};
+
+struct Region {
+  enum class Io : uint8_t { kMmap, kPread };
+  std::string name;
+  size_t on = 0;
+  Extent offsets;         // the driver's
+  uint64_t shown_at = 0;  // the offset that the sandbox is told; the driver's works too
+  Access access;          // the most that the driver itself grants
+  Io io = Io::kMmap;      // how the worker reaches it for a checked access
+};
+
+struct SysfsView {
+  std::vector<std::string> files;  // copied when the sandbox starts
+  bool live = false;               // the device's own folder, read-only
+};
+
+struct Profile {
+  std::string name;
+  std::string summary;
+  std::vector<std::string> lineage;  // the profiles it extends, base first, then itself
+  Match match;
+  std::vector<Node> nodes;
+  std::vector<DescriptorKind> descriptors;
+  std::vector<Region> regions;
+  std::vector<Ioctl> ioctls;
+  SysfsView sysfs;
+
+  const Ioctl* find_ioctl(size_t kind, uint32_t request) const {
+    const auto& by_request = descriptors[kind].ioctl_by_request;
+    const auto found = by_request.find(request);
+    return found == by_request.end() ? nullptr : &ioctls[found->second];
+  }
+};
+
+}  // namespace devgate

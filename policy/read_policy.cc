@@ -1,0 +1,126 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "policy/readers.h"
+
+namespace devgate {
+namespace {
+
+struct Declared {
+  std::string_view kind;
+  const Value* table = nullptr;
+};
+
+// By id, so that the order in a file never matters.
+using RuleSet = std::map<std::string_view, Declared>;
+
+Result<> read_quota(const Value& table, Quota& quota) {
+  TRY(table.only_keys({"pinned_bytes", "mappings", "descriptors"}));
+  constexpr uint64_t kAddressSpace = uint64_t{1} << 47;
+  constexpr uint64_t kMaxCount = uint64_t{1} << 20;
+  if (const Value* bytes = table.find("pinned_bytes")) {
+    quota.pinned_bytes = TRY(bytes->number_up_to(kAddressSpace));
+  }
+  if (const Value* count = table.find("mappings")) {
+    quota.mappings = TRY(count->number_up_to(kMaxCount));
+  }
+  if (const Value* count = table.find("descriptors")) {
+    quota.descriptors = TRY(count->number_up_to(kMaxCount));
+  }
+  return {};
+}
+
+Result<> remove_rules(const Value& ids, RuleSet& rules) {
+  for (const Value& id : TRY(ids.items())) {
+    if (rules.erase(TRY(id.text())) == 1) continue;
+    std::vector<std::string_view> known;
+    for (const auto& entry : rules) known.push_back(entry.first);
+    return id.unknown("rule", TRY(id.text()), known);
+  }
+  return {};
+}
+
+Result<> apply_section(const Value& section, RuleSet& rules, Quota& quota) {
+  TRY(section.only_keys({"remove", "allow", "deny", "require", "window", "quota"}));
+  if (const Value* ids = section.find("remove")) TRY(remove_rules(*ids, rules));
+  if (const Value* table = section.find("quota")) TRY(read_quota(*table, quota));
+  for (const std::string_view kind : {"allow", "deny", "require", "window"}) {
+    for (const Value& table : TRY(section.entries_of(kind))) {
+      Declared& slot = rules[table.key()];
+      // Else an allow could replace a check just by taking its name.
+      if (slot.table != nullptr && slot.kind != kind) {
+        return table.fault(
+            fmt::format("this id belongs to the {} rule at {}", slot.kind, slot.table->place()));
+      }
+      slot = {kind, &table};
+    }
+  }
+  return {};
+}
+
+Result<> add_ioctl_rule(const Declared& declared, Policy& policy) {
+  const Value& table = *declared.table;
+  const Value& names = *TRY(table.at("ioctls"));
+  if (TRY(names.items()).empty()) return names.fault("the list is empty");
+  for (const Value& name : TRY(names.items())) {
+    const size_t index = TRY(index_by_name(name, "ioctl", policy.profile.ioctls));
+    IoctlRules& entry = policy.ioctls[index];
+    if (declared.kind == "allow") {
+      TRY(table.only_keys({"reason", "ioctls"}));
+      entry.allowed_by = TRY(read_rule(table));
+    } else if (declared.kind == "deny") {
+      TRY(table.only_keys({"reason", "ioctls", "errno"}));
+      entry.denied_by = TRY(read_rule(table));
+    } else {
+      entry.checks.push_back(TRY(read_field_check(table, policy.profile.ioctls[index])));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Rule> read_rule(const Value& table) {
+  if (table.key().empty() ||
+      table.key().find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
+    return table.fault("a rule's id is made of lower-case letters, digits and dashes");
+  }
+  Rule rule{table.key(), TRY(TRY(table.at("reason"))->text())};
+  if (const Value* name = table.find("errno")) rule.error = TRY(name->errno_name());
+  return rule;
+}
+
+Result<Policy> read_policy(Profile profile, std::span<const Value> layers) {
+  Policy policy;
+  policy.profile = std::move(profile);
+  policy.ioctls.resize(policy.profile.ioctls.size());
+
+  RuleSet rules;
+  for (const Value& layer : layers) {
+    for (const std::string& name : policy.profile.lineage) {
+      if (const Value* section = layer.find(name)) {
+        TRY(apply_section(*section, rules, policy.quota));
+      }
+    }
+  }
+
+  std::vector<const Value*> windows;
+  for (const auto& [id, declared] : rules) {
+    if (declared.kind == "window") {
+      windows.push_back(declared.table);
+    } else {
+      TRY(add_ioctl_rule(declared, policy));
+    }
+  }
+  policy.windows = TRY(read_windows(windows, policy.profile));
+  for (IoctlRules& entry : policy.ioctls) {
+    std::ranges::stable_sort(entry.checks, {},
+                             [](const FieldCheck& check) { return check.fields[0].offset; });
+  }
+  return policy;
+}
+
+}  // namespace devgate

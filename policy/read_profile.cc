@@ -1,0 +1,174 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <filesystem>
+
+#include "policy/readers.h"
+
+namespace devgate {
+namespace {
+
+std::optional<uint16_t> parse_hex_id(std::string_view text) {
+  if (text.starts_with("0x") || text.starts_with("0X")) text.remove_prefix(2);
+  uint16_t id = 0;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), id, 16);
+  if (error != std::errc{} || rest != text.end()) return std::nullopt;
+  return id;
+}
+
+Result<std::string> read_pci_id(const Value& value) {
+  const std::string_view text = TRY(value.text());
+  if (const size_t colon = text.find(':'); colon != std::string_view::npos) {
+    const auto vendor = parse_hex_id(text.substr(0, colon));
+    const auto device = parse_hex_id(text.substr(colon + 1));
+    if (vendor && device) return fmt::format("{:04x}:{:04x}", *vendor, *device);
+  }
+  return value.fault(fmt::format("'{}' is not VENDOR:DEVICE in hex", text));
+}
+
+// These names become parts of paths that root builds.
+Result<std::string> read_file_name(const Value& value) {
+  const std::string_view name = TRY(value.text());
+  if (name.find_first_of(std::string_view("/\0", 2)) != std::string_view::npos ||
+      name.starts_with('.')) {
+    return value.fault("expected a plain file name");
+  }
+  return std::string(name);
+}
+
+Result<Match> read_match(const Value& table) {
+  TRY(table.only_keys({"class", "driver", "pci_ids"}));
+  Match match;
+  if (const Value* name = table.find("class")) match.device_class = TRY(read_file_name(*name));
+  if (const Value* name = table.find("driver")) match.driver = TRY(read_file_name(*name));
+  if (match.device_class.empty() == match.driver.empty()) {
+    return table.fault("give either 'class' or 'driver'");
+  }
+  if (const Value* ids = table.find("pci_ids")) {
+    for (const Value& id : TRY(ids->items())) match.pci_ids.push_back(TRY(read_pci_id(id)));
+    if (match.pci_ids.empty()) return ids->fault("the list is empty");
+  }
+  return match;
+}
+
+Result<DescriptorKind> read_descriptor(const Value& table) {
+  TRY(table.only_keys({"unknown_ioctl", "single_owner", "dma_space"}));
+  if (table.key() == "eventfd" || table.key() == "file") return table.fault("a reserved name");
+  DescriptorKind kind;
+  kind.name = table.key();
+  kind.single_owner = TRY(table.flag("single_owner"));
+  if (const Value* name = table.find("unknown_ioctl")) kind.unknown_ioctl = TRY(name->errno_name());
+  if (const Value* scope = table.find("dma_space")) {
+    kind.dma_scope = TRY(scope->one_of<DmaScope>(
+        {{"descriptor", DmaScope::kDescriptor}, {"device", DmaScope::kDevice}}));
+  }
+  return kind;
+}
+
+Result<Node> read_node(const Value& table, const Profile& profile) {
+  TRY(table.only_keys({"path", "descriptor", "any_open_mode"}));
+  const Value& path = *TRY(table.at("path"));
+  Node node{table.key(), std::string(TRY(path.text())),
+            TRY(index_by_name(*TRY(table.at("descriptor")), "descriptor", profile.descriptors)),
+            TRY(table.flag("any_open_mode"))};
+  if (!node.path.starts_with("/dev/") || node.path.ends_with('/') ||
+      std::filesystem::path(node.path).lexically_normal().native() != node.path) {
+    return path.fault("expected a plain path under /dev");
+  }
+  return node;
+}
+
+Extent shown_offsets(const Region& region) {
+  return {region.shown_at, region.shown_at + region.offsets.length()};
+}
+
+Result<Region> read_region(const Value& table, const Profile& profile) {
+  TRY(table.only_keys({"on", "offset", "size", "shown_at", "access", "io"}));
+  constexpr uint64_t kLimit = uint64_t{1} << 61;  // so that offset + size is a valid off_t
+  Region region;
+  region.name = table.key();
+  region.on = TRY(index_by_name(*TRY(table.at("on")), "descriptor", profile.descriptors));
+  const uint64_t offset = TRY(TRY(table.at("offset"))->number_up_to(kLimit));
+  region.offsets = {offset, offset + TRY(TRY(table.at("size"))->number_up_to(kLimit))};
+  const Value* shown_at = table.find("shown_at");
+  region.shown_at = shown_at != nullptr ? TRY(shown_at->number_up_to(kLimit)) : offset;
+  region.access = TRY(read_access(*TRY(table.at("access"))));
+  region.io =
+      TRY(TRY(table.at("io"))
+              ->one_of<Region::Io>({{"mmap", Region::Io::kMmap}, {"pread", Region::Io::kPread}}));
+
+  if (region.offsets.empty()) return table.fault("the size is zero");
+  if (!page_aligned(offset) || !page_aligned(region.shown_at)) {
+    return table.fault("a region starts on a page boundary");
+  }
+  if (region.io == Region::Io::kPread && region.shown_at < kFirstTrappedOffset) {
+    return table.fault("pread is trapped from offset 2^40 up, so set 'shown_at' to that or above");
+  }
+  if (region.shown_at != offset && shown_offsets(region).overlaps(region.offsets)) {
+    return table.fault("'shown_at' overlaps the region's own offsets");
+  }
+  for (const Region& other : profile.regions) {
+    for (const Extent own : {region.offsets, shown_offsets(region)}) {
+      if (other.on == region.on &&
+          (own.overlaps(other.offsets) || own.overlaps(shown_offsets(other)))) {
+        return table.fault(fmt::format("overlaps region '{}'", other.name));
+      }
+    }
+  }
+  return region;
+}
+
+Result<SysfsView> read_sysfs(const Value& table) {
+  TRY(table.only_keys({"files", "live"}));
+  SysfsView view;
+  view.live = TRY(table.flag("live"));
+  if (const Value* files = table.find("files")) {
+    for (const Value& file : TRY(files->items())) view.files.push_back(TRY(read_file_name(file)));
+  }
+  return view;
+}
+
+Result<> add_ioctl(const Value& table, Profile& profile) {
+  Ioctl ioctl = TRY(read_ioctl(table, profile));
+  ioctl.index = profile.ioctls.size();
+  const auto [entry, added] =
+      profile.descriptors[ioctl.on].ioctl_by_request.emplace(ioctl.request, ioctl.index);
+  if (!added) {
+    return table.fault(fmt::format("same request as {}", profile.ioctls[entry->second].name));
+  }
+  profile.ioctls.push_back(std::move(ioctl));
+  return {};
+}
+
+}  // namespace
+
+Result<Access> read_access(const Value& value) {
+  return value.one_of<Access>({{"read", kRead}, {"read-write", kReadWrite}});
+}
+
+Result<Profile> read_profile(const Value& root, std::vector<std::string> lineage) {
+  TRY(root.only_keys({"version", "name", "summary", "extends", "match", "node", "descriptor",
+                      "region", "ioctl", "sysfs"}));
+  Profile profile;
+  profile.name = TRY(read_file_name(*TRY(root.at("name"))));
+  profile.summary = TRY(TRY(root.at("summary"))->text());
+  profile.lineage = std::move(lineage);
+  if (const Value* match = root.find("match")) profile.match = TRY(read_match(*match));
+  if (const Value* sysfs = root.find("sysfs")) profile.sysfs = TRY(read_sysfs(*sysfs));
+  for (const Value& table : TRY(root.entries_of("descriptor"))) {
+    profile.descriptors.push_back(TRY(read_descriptor(table)));
+  }
+  for (const Value& table : TRY(root.entries_of("node"))) {
+    profile.nodes.push_back(TRY(read_node(table, profile)));
+  }
+  if (profile.nodes.empty()) return root.fault("a profile needs at least one [node.NAME]");
+  for (const Value& table : TRY(root.entries_of("region"))) {
+    profile.regions.push_back(TRY(read_region(table, profile)));
+  }
+  for (const Value& table : TRY(root.entries_of("ioctl"))) TRY(add_ioctl(table, profile));
+  return profile;
+}
+
+}  // namespace devgate

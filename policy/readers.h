@@ -1,0 +1,24 @@
+// From documents to tables. Each reader refuses what it does not understand.
+#pragma once
+
+#include <span>
+
+#include "policy/document.h"
+#include "policy/policy.h"
+#include "policy/profile.h"
+
+namespace devgate {
+
+// `root` already holds what it inherits.
+Result<Profile> read_profile(const Value& root, std::vector<std::string> lineage);
+Result<Ioctl> read_ioctl(const Value& table, const Profile& profile);
+Result<Access> read_access(const Value& value);
+
+// Later layers replace rules of the same id. The policy points into `layers`.
+Result<Policy> read_policy(Profile profile, std::span<const Value> layers);
+Result<Rule> read_rule(const Value& table);
+Result<FieldCheck> read_field_check(const Value& table, const Ioctl& ioctl);
+Result<std::vector<WindowTable>> read_windows(std::span<const Value* const> tables,
+                                              const Profile& profile);
+
+}  // namespace devgate

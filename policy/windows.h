@@ -1,0 +1,55 @@
+// Which offsets of a device file may be touched, and how.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "policy/access.h"
+#include "policy/extent.h"
+#include "policy/rule.h"
+
+namespace devgate {
+
+enum class Mode : uint8_t { kDirect, kChecked, kDeny };
+
+struct Window {
+  Extent offsets;              // as the sandbox names them
+  uint64_t driver_offset = 0;  // of offsets.start
+  size_t region = 0;
+  Mode mode = Mode::kDeny;
+  Access access;
+  Rule rule;
+
+  Window clipped_to(Extent bounds) const {
+    Window part = *this;
+    part.offsets = offsets.clipped_to(bounds);
+    part.driver_offset += part.offsets.start - offsets.start;
+    return part;
+  }
+  Extent driver_offsets() const { return {driver_offset, driver_offset + offsets.length()}; }
+};
+
+// The windows of one kind of descriptor.
+class WindowTable {
+ public:
+  // The windows do not overlap.
+  explicit WindowTable(std::vector<Window> windows);
+
+  std::span<const Window> all() const { return windows_; }
+
+  // A read or write passes only if windows cover all of it, within one region. Gives the first.
+  Checked<const Window*> decide_access(Extent offsets, Access access) const;
+
+  // A mapping passes if windows cover some of it. Gives those parts; the rest is to fault.
+  Checked<std::vector<Window>> decide_mapping(Extent offsets, Access access) const;
+
+ private:
+  std::span<const Window> overlapping(Extent offsets) const;
+
+  std::vector<Window> windows_;  // by offset
+};
+
+std::string describe(Extent offsets);
+
+}  // namespace devgate

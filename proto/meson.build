@@ -1,0 +1,21 @@
+protoc = find_program('protoc')
+grpc_plugin = find_program('grpc_cpp_plugin')
+# Not pkg-config's lists, which name some 80 libraries that these two load themselves.
+grpc = [
+  cpp.find_library('grpc++'),
+  cpp.find_library('gpr'),
+  cpp.find_library('grpc'),
+  cpp.find_library('absl_synchronization'),
+  dependency('protobuf', include_type: 'system'),
+]
+
+subdir('devgate/v1')
+
+api_headers = include_directories('.', is_system: true)
+api_library = static_library('api', api_sources, include_directories: api_headers, dependencies: grpc)
+api = declare_dependency(
+  sources: api_generated_headers,
+  link_with: api_library,
+  include_directories: api_headers,
+  dependencies: grpc,
+)

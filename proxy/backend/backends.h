@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "drivers/backend.h"
+#include "drivers/model_host.h"
+
+namespace devgate {
+
+// Opens real nodes, by their paths in the worker's own /dev.
+std::unique_ptr<Backend> make_kernel_backend();
+
+// Serves models from memfds and eventfds.
+std::unique_ptr<ModelHost> make_model_host();
+
+}  // namespace devgate

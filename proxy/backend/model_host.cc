@@ -1,0 +1,102 @@
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "proxy/backend/backends.h"
+#include "proxy/os/cast.h"
+#include "proxy/os/files.h"
+#include "proxy/os/mapping.h"
+
+namespace devgate {
+namespace {
+
+SysResult<> whole(SysResult<size_t> moved, uint64_t length) {
+  if (!moved || *moved != length) return fail(EFAULT);
+  return {};
+}
+
+class MemfdMemory final : public DeviceMemory {
+ public:
+  MemfdMemory(UniqueFd memfd, Mapping view) : memfd_(std::move(memfd)), view_(std::move(view)) {}
+
+  int descriptor() const override { return memfd_.get(); }
+
+  std::span<uint64_t> words() override {
+    return {pointer_to<uint64_t>(view_.address()), view_.bytes().size() / sizeof(uint64_t)};
+  }
+
+  // The kernel does the copy, so host pages that a sandbox has truncated give an error, no signal.
+  SysResult<> dma_from_host(uint64_t offset, uint64_t host_address, uint64_t length) override {
+    return whole(write_at(memfd_.get(), offset, {pointer_to<std::byte>(host_address), length}),
+                 length);
+  }
+
+  SysResult<> dma_to_host(uint64_t offset, uint64_t host_address, uint64_t length) override {
+    return whole(read_at(memfd_.get(), offset, {pointer_to<std::byte>(host_address), length}),
+                 length);
+  }
+
+  void zero() override {
+    if (::madvise(view_.bytes().data(), view_.bytes().size(), MADV_REMOVE) != 0) {
+      std::ranges::fill(view_.bytes(), std::byte{0});
+    }
+  }
+
+ private:
+  UniqueFd memfd_;
+  Mapping view_;
+};
+
+class EventfdLine final : public InterruptLine {
+ public:
+  explicit EventfdLine(UniqueFd eventfd) : eventfd_(std::move(eventfd)) {}
+
+  // A write to a full counter would sleep. The sandbox can still race this, and stall its own
+  // model.
+  void signal() override {
+    pollfd room{eventfd_.get(), POLLOUT, 0};
+    if (::poll(&room, 1, 0) == 1) ::eventfd_write(eventfd_.get(), 1);
+  }
+
+ private:
+  UniqueFd eventfd_;
+};
+
+class SystemModelHost final : public ModelHost {
+ public:
+  SysResult<std::unique_ptr<DeviceMemory>> allocate(uint64_t size, Access mappable) override {
+    UniqueFd memfd = TRY(make_memfd("devgate-model", size));
+    Mapping view = TRY(Mapping::shared(memfd.get(), 0, size, kReadWrite));
+    if (!mappable.write) TRY(sys(::fcntl(memfd.get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE)));
+    return std::make_unique<MemfdMemory>(std::move(memfd), std::move(view));
+  }
+
+  // The door that borrowed the descriptor has checked its type.
+  SysResult<std::unique_ptr<InterruptLine>> eventfd_ctx_fdget(int descriptor) override {
+    UniqueFd copy = TRY(duplicate(descriptor));
+    return std::make_unique<EventfdLine>(std::move(copy));
+  }
+
+  // The address may be that of DMA memory, which a sandbox can truncate.
+  SysResult<> copy_from_user(std::span<std::byte> to, uint64_t address) override {
+    if (address == 0 || !guarded_read({pointer_to<std::byte>(address), to.size()}, to)) {
+      return fail(EFAULT);
+    }
+    return {};
+  }
+
+  SysResult<> copy_to_user(uint64_t address, std::span<const std::byte> from) override {
+    if (address == 0 || !guarded_write({pointer_to<std::byte>(address), from.size()}, from)) {
+      return fail(EFAULT);
+    }
+    return {};
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<ModelHost> make_model_host() { return std::make_unique<SystemModelHost>(); }
+
+}  // namespace devgate

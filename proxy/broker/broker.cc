@@ -1,0 +1,187 @@
+#include "proxy/broker/broker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <random>
+#include <set>
+
+#include "proxy/broker/cgroups.h"
+#include "proxy/broker/kernel_features.h"
+#include "proxy/broker/leases.h"
+#include "proxy/broker/source_files.h"
+#include "proxy/broker/start.h"
+#include "proxy/escort/protocol.h"
+#include "proxy/os/socket.h"
+#include "proxy/seccomp/sandbox_filter.h"
+
+namespace devgate {
+namespace {
+
+namespace fs = std::filesystem;
+
+// For the worker itself, its gRPC buffers and its models. DMA memory comes on top.
+constexpr uint64_t kWorkerMemory = uint64_t{1} << 30;
+
+std::string new_id() {
+  std::random_device random;
+  return fmt::format("{:08x}{:04x}", random(), random() & 0xffffU);
+}
+
+// Another user could have made the folder first, and could then swap what is in it.
+Result<> make_own_folder(const fs::path& path) {
+  TRY(explain(make_folders(path, 0700), path.native()));
+  const UniqueFd folder = TRY(explain(open_file(path, O_PATH | O_NOFOLLOW), path.native()));
+  const struct stat status = TRY(explain(status_of(folder.get()), path.native()));
+  if (!S_ISDIR(status.st_mode) || status.st_uid != ::geteuid() ||
+      (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    return fail(path.native() + ": must be a folder that only this user can write to");
+  }
+  return {};
+}
+
+Sources combine(Sources base, const Sources& more) {
+  base.profiles.insert(base.profiles.end(), more.profiles.begin(), more.profiles.end());
+  base.policies.insert(base.policies.end(), more.policies.begin(), more.policies.end());
+  return base;
+}
+
+// The filter and the cgroups, which both follow from the granted devices' policies.
+Result<> prepare_limits(const SandboxFolder& folder, const SandboxRecord& record,
+                        const Catalog& catalog) {
+  std::set<const Policy*> policies;
+  for (const Device& device : record.devices) policies.insert(catalog.find(device.profile));
+  std::vector<const Profile*> profiles;
+  uint64_t memory_limit = kWorkerMemory;
+  for (const Policy* policy : policies) {
+    profiles.push_back(&policy->profile);
+    memory_limit += policy->quota.pinned_bytes;
+  }
+  const std::string filter = TRY(explain(sandbox_filter(profiles), "compiling the seccomp filter"));
+  TRY(explain(write_file(folder.filter(), filter, O_CREAT), folder.filter().native()));
+  return make_cgroups(record.cgroups, record.devices, memory_limit);
+}
+
+void clear_away(const SandboxFolder& folder, const Result<SandboxRecord>& record) {
+  std::error_code ignored;
+  if (record && !remove_cgroups(record->cgroups)) return;  // its worker has yet to exit
+  if (record && record->own_audit_log && fs::is_empty(record->audit_log, ignored)) {
+    fs::remove(record->audit_log, ignored);
+  }
+  fs::remove_all(folder.path, ignored);
+}
+
+}  // namespace
+
+Result<BrokerOptions> default_broker_options() {
+  BrokerOptions options;
+  options.sources = TRY(standard_sources());
+  if (::geteuid() == 0) {
+    options.state_dir = "/run/devgate";
+    options.audit_dir = "/var/log/devgate";
+  } else {
+    // A tmpfs, where mknod needs no root, and which no sandbox sees.
+    options.state_dir = fmt::format("/dev/shm/devgate-{}", ::geteuid());
+    options.audit_dir = options.state_dir / "audit";
+  }
+  return options;
+}
+
+Result<Broker> Broker::make(BrokerOptions options) {
+  TRY(check_kernel_features());
+  Broker broker(std::move(options));
+  TRY(make_own_folder(broker.options_.state_dir));
+  TRY(make_own_folder(broker.sandboxes()));
+  TRY(explain(sys(::chmod(broker.sandboxes().c_str(), 0700)), broker.sandboxes().native()));
+  return broker;
+}
+
+Result<> Broker::check() const {
+  const auto catalog = TRY(Catalog::load(options_.sources));
+  return check_inventory({*catalog, options_.offered, {}});
+}
+
+SysResult<UniqueFd> Broker::lock_sandboxes() const {
+  UniqueFd lock = TRY(open_file(sandboxes(), O_RDONLY | O_DIRECTORY));
+  TRY(lock_file(lock.get(), true));
+  return lock;
+}
+
+// Under the lock, so that no survey takes the new folder for a dead one.
+SysResult<UniqueFd> Broker::claim_folder(const SandboxFolder& folder) const {
+  const UniqueFd all = TRY(lock_sandboxes());
+  TRY(make_folders(folder.path, 0700));
+  UniqueFd alive = TRY(open_file(folder.alive_lock(), O_RDONLY | O_CREAT | O_EXCL, 0600));
+  TRY(lock_file(alive.get(), false));
+  return alive;
+}
+
+Result<SandboxState> Broker::try_create(const SandboxRequest& request) const {
+  WorkerSpec spec;
+  spec.sources = combine(options_.sources, request.sources);
+  const auto catalog = TRY(Catalog::load(spec.sources));
+  Leases leases =
+      TRY(lease(request.devices, {*catalog, options_.offered, options_.state_dir / "locks"}));
+
+  SandboxRecord& record = spec.sandbox;
+  record.id = new_id();
+  record.devices = std::move(leases.devices);
+  record.cgroups = plan_cgroups(record.id);
+  record.audit_log = request.audit_log;
+  record.own_audit_log = request.audit_log.empty();
+  if (record.own_audit_log) {
+    TRY(explain(make_folders(options_.audit_dir, 0700), options_.audit_dir.native()));
+    record.audit_log = options_.audit_dir / (record.id + ".jsonl");
+  }
+  if (!record.audit_log.starts_with('/')) return fail(record.audit_log + ": not an absolute path");
+  const UniqueFd audit_log =
+      TRY(explain(open_file(record.audit_log, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY, 0600),
+                  record.audit_log));
+
+  const SandboxFolder folder{sandboxes() / record.id};
+  leases.locks.push_back(TRY(explain(claim_folder(folder), folder.path.native())));
+  TRY(explain(write_file(folder.record(), encode(record), O_CREAT), folder.record().native()));
+  TRY(prepare_limits(folder, record, *catalog));
+  spec.stand_in_nodes = TRY(build_view(folder, record.devices));
+  TRY(start_processes(folder, spec, audit_log.get(), leases.locks));
+  return SandboxState{std::move(record), folder, {}};
+}
+
+Result<SandboxState> Broker::create(const SandboxRequest& request) const {
+  auto sandbox = try_create(request);
+  if (!sandbox) survey();
+  return sandbox;
+}
+
+std::vector<SandboxState> Broker::survey() const {
+  std::vector<SandboxState> live;
+  const auto all = lock_sandboxes();
+  if (!all) return live;
+  for (const std::string& id : list_folder(all->get(), ".").value_or(std::vector<std::string>())) {
+    const SandboxFolder folder{sandboxes() / id};
+    auto record = decode_record(read_file(AT_FDCWD, folder.record()).value_or(""));
+    const auto alive = open_file(folder.alive_lock(), O_RDONLY);
+    if (alive ? lock_file(alive->get(), false).has_value() : alive.error() == Errno{ENOENT}) {
+      clear_away(folder, record);
+    } else if (const auto counters = open_file(folder.counters(), O_RDONLY); record && counters) {
+      live.push_back({std::move(*record), folder, read_counters(counters->get())});
+    }
+  }
+  std::ranges::sort(live, {}, [](const SandboxState& sandbox) { return sandbox.record.id; });
+  return live;
+}
+
+Result<bool> Broker::destroy(const std::string& id) const {
+  for (const SandboxState& sandbox : survey()) {
+    if (sandbox.record.id != id) continue;
+    const UniqueFd control = TRY(explain(
+        connect_to(sandbox.folder.control_socket(), SOCK_SEQPACKET), "reaching its escort"));
+    TRY(explain(send_message(control.get(), escort::Control{}), "asking its escort to end"));
+    wait_readable(control.get(), kForever);
+    survey();
+    return true;
+  }
+  return false;
+}
+
+}  // namespace devgate

@@ -1,0 +1,40 @@
+#include "proxy/broker/source_files.h"
+
+#include <algorithm>
+
+#include "drivers/families.h"
+#include "proxy/os/files.h"
+
+namespace devgate {
+
+Result<Source> read_source(const std::string& path) {
+  const UniqueFd file = TRY(explain(open_file(path, O_RDONLY), path));
+  std::string text = TRY(explain(read_all(file.get(), kMaxSourceBytes), path));
+  return Source{path, std::move(text)};
+}
+
+Result<> add_folder(const std::string& folder, Sources& sources) {
+  std::vector<std::string> names = TRY(explain(list_folder(AT_FDCWD, folder), folder));
+  std::ranges::sort(names);
+  for (const std::string& name : names) {
+    const std::string path = std::string(folder).append("/").append(name);
+    if (name.ends_with(".profile.toml")) {
+      sources.profiles.push_back(TRY(read_source(path)));
+    } else if (name.ends_with(".policy.toml")) {
+      sources.policies.push_back(TRY(read_source(path)));
+    } else if (name.ends_with(".toml")) {
+      return fail(path + ": the name must end in .profile.toml or .policy.toml");
+    }
+  }
+  return {};
+}
+
+Result<Sources> standard_sources() {
+  const std::string folder = "/etc/devgate/profiles";
+  Sources sources = built_in_sources();
+  const auto found = status_at(AT_FDCWD, folder);
+  if (found || found.error() != Errno{ENOENT}) TRY(add_folder(folder, sources));
+  return sources;
+}
+
+}  // namespace devgate

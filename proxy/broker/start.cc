@@ -1,0 +1,79 @@
+#include "proxy/broker/start.h"
+
+#include <array>
+
+#include "proxy/os/socket.h"
+
+namespace devgate {
+namespace {
+
+struct Wiring {
+  UniqueFd spec;
+  UniqueFd counters;
+  UniqueFd gate_socket;
+  UniqueFd control_socket;
+  SocketPair listener;
+  SocketPair lookups;
+  SocketPair tracer;
+};
+
+SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spec) {
+  Wiring wiring;
+  wiring.spec = TRY(memfd_holding(encode(spec)));
+  wiring.counters = TRY(open_file(folder.counters(), O_RDWR | O_CREAT, 0600));
+  const Counters zero;
+  TRY(write_at(wiring.counters.get(), 0, bytes_of(zero)));
+  // The folder guards it: it is open to whoever it is bound in for.
+  wiring.gate_socket = TRY(listen_at(folder.gate_socket(), SOCK_STREAM | SOCK_NONBLOCK, 0666));
+  wiring.control_socket = TRY(listen_at(folder.control_socket(), SOCK_SEQPACKET, 0600));
+  for (SocketPair* pair : {&wiring.listener, &wiring.lookups, &wiring.tracer}) {
+    *pair = TRY(make_channel());
+  }
+  return wiring;
+}
+
+struct Starting {
+  Child child;
+  UniqueFd ready;
+};
+
+// `inherited` is in the order of the program's Inherited list, after the ready channel.
+Result<Starting> start(const std::string& name, std::vector<int> inherited) {
+  const std::string program = TRY(find_program(name));
+  SocketPair ready = TRY(explain(make_channel(), "socketpair"));
+  inherited.insert(inherited.begin(), ready.far.get());
+  Child child = TRY(explain(spawn(program, inherited), program));
+  return Starting{std::move(child), std::move(ready.near)};
+}
+
+}  // namespace
+
+Result<> start_processes(const SandboxFolder& folder, const WorkerSpec& spec, int audit_log,
+                         std::span<const UniqueFd> locks) {
+  Wiring wiring = TRY(explain(make_wiring(folder, spec), folder.path.native()));
+  const Starting worker =
+      TRY(start("devgate-worker",
+                {wiring.spec.get(), audit_log, wiring.counters.get(), wiring.gate_socket.get(),
+                 wiring.listener.near.get(), wiring.lookups.near.get(), wiring.tracer.near.get()}));
+
+  std::vector<int> inherited{wiring.control_socket.get(), wiring.listener.far.get(),
+                             wiring.lookups.far.get(), wiring.tracer.far.get(),
+                             worker.child.pidfd.get()};
+  for (const UniqueFd& lock : locks) inherited.push_back(lock.get());
+  const Result<Starting> escort = start("devgate-escort", std::move(inherited));
+  wiring = {};
+
+  Result<> started = await_ready(worker.ready.get(), "the worker");
+  if (started) {
+    started =
+        escort ? await_ready(escort->ready.get(), "the escort") : fail(escort.error().message);
+  }
+  if (started) return {};
+  // Each ends when the other does, and the folder can go only after both.
+  std::ignore = signal_process(worker.child.pidfd.get(), SIGKILL);
+  wait_readable(worker.child.pidfd.get(), kForever);
+  if (escort) wait_readable(escort->child.pidfd.get(), kForever);
+  return started;
+}
+
+}  // namespace devgate

@@ -1,0 +1,119 @@
+// Questions that need ptrace rights but stop no task.
+#include <fmt/core.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include <cstring>
+
+#include "proxy/escort/serve.h"
+#include "proxy/os/address_map.h"
+
+namespace devgate::escort {
+namespace {
+
+std::string own_path(const UniqueFd& descriptor) {
+  return fmt::format("/proc/self/fd/{}", descriptor.get());
+}
+
+SysResult<Reply> find_node(const Task& task, const Question& question) {
+  std::string path(question.payload.data(),
+                   ::strnlen(question.payload.data(), question.payload.size()));
+  if (path.empty()) return fail(ENOENT);
+  if (!path.starts_with('/')) {
+    const int folder = low_int(question.args[0]);
+    const std::string link = folder == AT_FDCWD ? "cwd" : fmt::format("fd/{}", folder);
+    path = TRY(read_link(task.folder(), link)) + "/" + path;
+  }
+  const UniqueFd root = TRY(open_at(task.folder(), "root", O_PATH | O_DIRECTORY));
+  const UniqueFd found = TRY(resolve_in_root(root.get(), path, question.args[1] != 0));
+  const struct stat status = TRY(status_of(found.get()));
+  if (!S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode)) return fail(ENOENT);
+  return Reply{{status.st_dev, status.st_ino}, {}};
+}
+
+SysResult<Reply> open_memory(const Task& task) {
+  const pid_t process = TRY(task.process());
+  // A vfork child's descriptor would go on showing its parent's memory after exec.
+  const bool borrowed = same_address_space(task.id(), TRY(task.parent())).value_or(false);
+  UniqueFd memory = TRY(task.memory());
+  return Reply{{as_register(process), borrowed ? 1U : 0U}, std::move(memory)};
+}
+
+SysResult<Reply> fetch(const Task& task, int number, bool eventfd) {
+  const UniqueFd pidfd = TRY(open_pidfd(TRY(task.process())));
+  TRY(task.pid_namespace());  // the task still lives, so the pidfd is its process's
+  UniqueFd copy = TRY(fetch_descriptor(pidfd.get(), number));
+  if ((TRY(sys(::fcntl(copy.get(), F_GETFL))) & O_PATH) != 0) return fail(EBADF);
+  const bool right_type = eventfd
+                              ? TRY(read_link(AT_FDCWD, own_path(copy))) == "anon_inode:[eventfd]"
+                              : S_ISREG(TRY(status_of(copy.get())).st_mode);
+  if (!right_type) return fail(EINVAL);
+  return Reply{{}, std::move(copy)};
+}
+
+// `link` may lead anywhere by the time it is followed. It is opened for real only once it is known
+// to be the file that `area` showed.
+SysResult<Reply> open_if_same(const Task& task, const std::string& link, const Area& area,
+                              bool writable) {
+  const UniqueFd found = TRY(open_at(task.folder(), link, O_PATH));
+  const struct stat status = TRY(status_of(found.get()));
+  struct statfs system{};
+  TRY(sys(::fstatfs(found.get(), &system)));
+  const bool huge = system.f_type == HUGETLBFS_MAGIC;
+  if (id_of(status) != area.file || !S_ISREG(status.st_mode) ||
+      (system.f_type != TMPFS_MAGIC && !huge)) {
+    return fail(EFAULT);
+  }
+  UniqueFd file = TRY(open_file(own_path(found), writable ? O_RDWR : O_RDONLY));
+  return Reply{{huge ? as_register(system.f_bsize) : kPageSize, status.st_ino}, std::move(file)};
+}
+
+SysResult<Reply> open_shared_area(const Task& task, uint64_t address, bool writable) {
+  const auto byte = Extent::of(address, 1);
+  if (!byte) return fail(EFAULT);
+  const UniqueFd maps = TRY(task.maps());
+  const std::vector<Area> areas = TRY(areas_in(maps.get(), *byte));
+  if (areas.empty() || !areas[0].shared || !areas[0].access.covers({true, writable})) {
+    return fail(EFAULT);
+  }
+  const Area& area = areas[0];
+  const std::string link =
+      fmt::format("map_files/{:x}-{:x}", area.addresses.start, area.addresses.end);
+  auto reply = open_if_same(task, link, area, writable);
+  if (reply || reply.error() != Errno{EPERM} || area.adopted) return reply;
+  // Without root, map_files cannot be followed, but the task may still have the file open.
+  for (const std::string& number : TRY(list_folder(task.folder(), "fd"))) {
+    if (auto opened = open_if_same(task, "fd/" + number, area, writable)) return opened;
+  }
+  return reply;
+}
+
+SysResult<Reply> look_up(const Question& question, const Sandbox& sandbox) {
+  const Task task = TRY(sandbox.member(question.task));
+  switch (question.op) {
+    case Op::kFindNode:
+      return find_node(task, question);
+    case Op::kOpenMemory:
+      return open_memory(task);
+    case Op::kOpenMaps:
+      return Reply{{}, TRY(task.maps())};
+    case Op::kFetchEventfd:
+    case Op::kFetchFile:
+      return fetch(task, low_int(question.args[0]), question.op == Op::kFetchEventfd);
+    case Op::kOpenSharedArea:
+      return open_shared_area(task, question.args[0], question.args[1] != 0);
+    case Op::kHasPendingSignal:
+      return Reply{{TRY(task.has_pending_signal()) ? 1U : 0U}, {}};
+    default:
+      return fail(EPROTO);
+  }
+}
+
+}  // namespace
+
+void serve_lookups(int channel, const Sandbox& sandbox) {
+  while (answer_one(channel, [&](const Question& asked) { return look_up(asked, sandbox); })) {
+  }
+}
+
+}  // namespace devgate::escort

@@ -1,0 +1,78 @@
+// Everything that can be asked of the escort. It trusts none of it, and acts only on tasks of its
+// own sandbox.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <cstdint>
+
+#include "proxy/os/process.h"
+
+namespace devgate::escort {
+
+enum class Op : uint8_t {
+  // On the look-up channel.
+  kFindNode,          // (dirfd, follow) and a path -> device and inode, if it is a device node
+  kOpenMemory,        // -> /proc/PID/mem, the thread group, and whether exec would leave it stale
+  kOpenMaps,          // -> /proc/PID/maps
+  kFetchEventfd,      // (fd) -> a copy; EINVAL if it is something else
+  kFetchFile,         // (fd) -> a copy; EINVAL unless it is a regular file
+  kOpenSharedArea,    // (address, writable) -> the memory file mapped there, and its page size
+  kHasPendingSignal,  // -> whether the task has a signal that it does not block
+
+  // On the tracer channel, in this order. From kSeize to kPark, nothing else may be asked there.
+  kSeize,        // takes hold of a task that waits in a notification
+  kFreeze,       // stops its siblings; EAGAIN until all have stopped or are listed as excused
+  kStartHelper,  // -> a new thread of that process, with a descriptor table of its own
+  kBorrow,       // the helper asks the worker for a descriptor, with kBorrowRequest
+  kMap,          // (address, length, prot, flags, offset) of that descriptor -> the address
+  kUnmap,        // (address, length)
+  kAdopt,        // (address, length, prot): copies the range to that descriptor, and maps it there
+  kPark,         // ends the helper and resumes the siblings; the task stays stopped
+  kRelease,      // (has_result, result): resumes a parked task
+};
+
+inline constexpr size_t kMaxExcused = 1024;
+
+struct Question {
+  Op op = Op::kFindNode;
+  std::array<uint8_t, 3> unused{};
+  pid_t task = 0;
+  std::array<uint64_t, 5> args{};
+  std::array<char, kMaxExcused * sizeof(pid_t)> payload{};  // a path, or the excused tasks
+};
+
+struct Answer {
+  int64_t error = 0;
+  std::array<uint64_t, 2> values{};
+};
+
+// The ioctl with which a helper asks for its descriptor, and the number that it gets.
+inline constexpr uint32_t kBorrowRequest = 0x0000DE01;
+inline constexpr int kBorrowedNumber = 0;
+
+// What a launcher or the daemon says on the control socket. The escort ends the sandbox when a
+// launcher hangs up, and hangs up itself once the sandbox is gone.
+struct Control {
+  enum class Kind : uint8_t { kAttach, kEnd };
+  Kind kind = Kind::kEnd;
+  std::array<uint8_t, 3> unused{};
+  pid_t init = 0;  // with kAttach, which also carries the seccomp listener
+};
+
+// The last word to a launcher.
+enum class Ending : uint8_t { kExited, kAsked, kWorkerDied };
+
+// The descriptors that the escort starts with.
+enum Inherited : uint8_t {
+  kReadyChannel = kFirstInherited,
+  kControlSocket,
+  kListenerChannel,
+  kLookupChannel,
+  kTracerChannel,
+  kWorkerPidfd,
+  kFirstLock,  // the sandbox's and its devices'
+};
+
+}  // namespace devgate::escort

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "policy/result.h"
+
+namespace devgate::escort {
+
+// The whole life of an escort process. Returns early only if it cannot start; else it exits once
+// the sandbox and the worker are both gone, which releases the sandbox's locks.
+Result<> run();
+
+}  // namespace devgate::escort

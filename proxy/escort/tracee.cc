@@ -1,0 +1,170 @@
+#include "proxy/escort/tracee.h"
+
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+
+#include "proxy/escort/task.h"
+#include "proxy/os/process.h"
+
+namespace devgate::escort {
+namespace {
+
+using std::chrono::steady_clock;
+
+constexpr std::chrono::seconds kDeadline{20};
+constexpr std::chrono::milliseconds kLivenessPeriod{20};
+constexpr int kSyscallTrap = SIGTRAP | 0x80;
+constexpr int64_t kLargestErrno = 4095;
+
+SysResult<long> trace(__ptrace_request request, pid_t id, uint64_t address = 0, uint64_t data = 0) {
+  return sys(::ptrace(request, id, pointer_to(address), pointer_to(data)));
+}
+
+}  // namespace
+
+bool Stop::is_syscall() const { return signal == kSyscallTrap; }
+bool Stop::is_group_stop() const { return event == PTRACE_EVENT_STOP && signal != SIGTRAP; }
+bool Stop::is_birth_of_task() const {
+  return event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE;
+}
+
+SysResult<bool> Tracee::interrupt() const {
+  if (trace(PTRACE_INTERRUPT, id_)) return true;
+  TRY(trace(PTRACE_SEIZE, id_, 0,
+            PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
+                PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESECCOMP));
+  TRY(trace(PTRACE_INTERRUPT, id_));
+  return false;
+}
+
+SysResult<Stop> Tracee::wait() const {
+  const auto deadline = steady_clock::now() + kDeadline;
+  const auto id = static_cast<id_t>(id_);
+  while (steady_clock::now() < deadline) {
+    siginfo_t info{};
+    TRY(sys(::waitid(P_PID, id, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL)));
+    if (info.si_pid != 0) {
+      if (info.si_code != CLD_TRAPPED) return fail(ESRCH);
+      info = {};
+      TRY(sys(::waitid(P_PID, id, &info, WSTOPPED | WNOHANG | __WALL)));
+      if (info.si_pid != 0) return Stop{info.si_status & 0xff, info.si_status >> 8};
+    } else if (wait_readable(child_signals_, kLivenessPeriod)) {
+      std::ignore = next_signal(child_signals_);
+    } else if (TRY(Task::open(id_)).state() == 'Z') {
+      return fail(ESRCH);  // a leader's death is not reported while other threads are unreaped
+    }
+  }
+  return kill_process();
+}
+
+SysResult<Registers> Tracee::registers() const {
+  Registers registers;
+  TRY(trace(PTRACE_GETREGS, id_, 0, address_of(&registers.raw)));
+  return registers;
+}
+
+SysResult<> Tracee::set_registers(Registers registers) const {
+  TRY(trace(PTRACE_SETREGS, id_, 0, address_of(&registers.raw)));
+  return {};
+}
+
+SysResult<uint64_t> Tracee::signal_mask() const {
+  uint64_t mask = 0;
+  TRY(trace(PTRACE_GETSIGMASK, id_, sizeof(mask), address_of(&mask)));
+  return mask;
+}
+
+SysResult<> Tracee::set_signal_mask(uint64_t mask) const {
+  TRY(trace(PTRACE_SETSIGMASK, id_, sizeof(mask), address_of(&mask)));
+  return {};
+}
+
+SysResult<pid_t> Tracee::new_task() const {
+  uint64_t id = 0;
+  TRY(trace(PTRACE_GETEVENTMSG, id_, 0, address_of(&id)));
+  return low_int(id);
+}
+
+bool Tracee::is_entering(int number, const Arguments& args) const {
+  __ptrace_syscall_info info{};
+  return trace(PTRACE_GET_SYSCALL_INFO, id_, sizeof(info), address_of(&info)) &&
+         info.op == PTRACE_SYSCALL_INFO_ENTRY && info.arch == kNativeArch &&
+         info.entry.nr == as_register(number) && std::ranges::equal(info.entry.args, args);
+}
+
+// These fail only if the task has died, which the next wait reports.
+void Tracee::resume(int signal) const { trace(PTRACE_CONT, id_, 0, as_register(signal)); }
+void Tracee::run_to_syscall(int signal) const {
+  trace(PTRACE_SYSCALL, id_, 0, as_register(signal));
+}
+void Tracee::stay_in_group_stop() const { trace(PTRACE_LISTEN, id_); }
+void Tracee::detach() const { trace(PTRACE_DETACH, id_); }
+
+tl::unexpected<Errno> Tracee::kill_process() const {
+  // If it cannot be killed, we die, and PTRACE_O_EXITKILL does it.
+  if (::kill(id_, SIGKILL) != 0 && errno != ESRCH) std::_Exit(EXIT_FAILURE);
+  return fail(ESRCH);
+}
+
+SysResult<Injector> Injector::begin(Tracee task) {
+  const Registers saved = TRY(task.registers());
+  const uint64_t mask = TRY(task.signal_mask());
+  TRY(task.set_signal_mask(~uint64_t{0}));
+  return Injector(task, saved, mask);
+}
+
+SysResult<> Injector::run_to_syscall_stop() {
+  const auto deadline = steady_clock::now() + kDeadline;
+  for (int signal = 0; steady_clock::now() < deadline;) {
+    task_.run_to_syscall(signal);
+    const Stop stop = TRY(task_.wait());
+    if (stop.is_syscall()) return {};
+    if (stop.is_birth_of_task()) child_ = TRY(task_.new_task());
+    // SIGSTOP cannot be blocked. Any other signal here is a fault.
+    signal = stop.event == 0 ? stop.signal : 0;
+    if ((signal != 0 && signal != SIGSTOP) || stop.event == PTRACE_EVENT_EXEC) break;
+  }
+  return task_.kill_process();
+}
+
+SysResult<> Injector::enter(int number, const Arguments& args) {
+  Registers registers = saved_;
+  registers.aim_at(number, args);
+  TRY(task_.set_registers(registers));
+  TRY(run_to_syscall_stop());
+  if (!task_.is_entering(number, args)) return task_.kill_process();
+  return {};
+}
+
+SysResult<uint64_t> Injector::call(int number, const Arguments& args) {
+  const auto deadline = steady_clock::now() + kDeadline;
+  while (steady_clock::now() < deadline) {
+    TRY(enter(number, args));
+    TRY(run_to_syscall_stop());
+    const int64_t result = TRY(task_.registers()).result();
+    if (result >= 0 || result < -kLargestErrno) return as_register(result);
+    if (-result < kRestartSys || -result > kRestartNoHandler)
+      return fail(static_cast<int>(-result));
+  }
+  return task_.kill_process();
+}
+
+void Injector::exit_task() {
+  // A filter of the sandbox's own can make exit return.
+  if (enter(SYS_exit, {}) && run_to_syscall_stop()) task_.kill_process();
+}
+
+SysResult<> Injector::restore(std::optional<int64_t> result) const {
+  Registers registers = saved_;
+  if (result) registers.set_result(*result);
+  TRY(task_.set_registers(registers));
+  return task_.set_signal_mask(saved_mask_);
+}
+
+}  // namespace devgate::escort

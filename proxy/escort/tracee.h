@@ -1,0 +1,86 @@
+// ptrace, and system calls made by a traced task on the escort's behalf.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+
+#include "policy/result.h"
+#include "proxy/escort/registers.h"
+
+namespace devgate::escort {
+
+// The kernel's own errnos, which ask for a call to be restarted.
+inline constexpr int kRestartSys = 512;
+inline constexpr int kRestartNoHandler = 514;
+
+struct Stop {
+  int signal = 0;
+  int event = 0;  // PTRACE_EVENT_*, or 0
+
+  bool is_syscall() const;
+  bool is_group_stop() const;
+  bool is_birth_of_task() const;
+};
+
+class Tracee {
+ public:
+  Tracee(pid_t id, int child_signals) : id_(id), child_signals_(child_signals) {}
+
+  pid_t id() const { return id_; }
+  Tracee other(pid_t id) const { return {id, child_signals_}; }
+
+  // Attaches if need be, and asks for a stop. Gives whether the task was attached already.
+  SysResult<bool> interrupt() const;
+
+  // ESRCH if the task dies; it is left unreaped, so that its id cannot be reused yet.
+  // A task that does not stop by the deadline has its process killed.
+  SysResult<Stop> wait() const;
+
+  SysResult<Registers> registers() const;
+  SysResult<> set_registers(Registers registers) const;
+  SysResult<uint64_t> signal_mask() const;
+  SysResult<> set_signal_mask(uint64_t mask) const;
+  SysResult<pid_t> new_task() const;  // at a fork or clone event
+  bool is_entering(int number, const Arguments& args) const;
+
+  void resume(int signal = 0) const;
+  void run_to_syscall(int signal = 0) const;
+  void stay_in_group_stop() const;
+  void detach() const;
+  tl::unexpected<Errno> kill_process() const;
+
+ private:
+  pid_t id_;
+  int child_signals_;
+};
+
+// Has a task, stopped just after a system call, make others. The sandbox can rewrite the
+// instruction at any time, so each call is checked on entry, and a surprise kills the process.
+class Injector {
+ public:
+  // Blocks the task's signals until `restore`.
+  static SysResult<Injector> begin(Tracee task);
+
+  const Tracee& task() const { return task_; }
+  std::optional<pid_t> last_child() const { return child_; }
+
+  SysResult<uint64_t> call(int number, const Arguments& args);
+  // Returns once the task is dead.
+  void exit_task();
+  SysResult<> restore(std::optional<int64_t> result = {}) const;
+
+ private:
+  Injector(Tracee task, const Registers& saved, uint64_t mask)
+      : task_(task), saved_(saved), saved_mask_(mask) {}
+  SysResult<> enter(int number, const Arguments& args);
+  SysResult<> run_to_syscall_stop();
+
+  Tracee task_;
+  Registers saved_;
+  uint64_t saved_mask_;
+  std::optional<pid_t> child_;
+};
+
+}  // namespace devgate::escort

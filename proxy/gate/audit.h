@@ -1,0 +1,61 @@
+// The audit log: JSON Lines. The first of a kind is written at once, and its repeats as one count.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "policy/rule.h"
+#include "proxy/gate/counters.h"
+#include "proxy/os/fd.h"
+
+namespace devgate {
+
+// Both outlive the log.
+struct Subject {
+  std::string_view device;
+  std::string_view request;
+};
+
+class AuditLog {
+ public:
+  AuditLog(UniqueFd file, std::string sandbox, Counters& counters);
+
+  void denied(Subject subject, const Refusal& refusal);
+  void allowed(Subject subject, const Rule& rule, const Refusal* failure);
+
+  // Writes the counts that are still held back.
+  void flush();
+
+ private:
+  struct Record {
+    bool allowed = false;
+    std::string_view device;
+    std::string_view request;
+    std::string_view rule;
+    std::string_view reason;
+    int error = 0;
+    std::string detail;
+    auto operator<=>(const Record&) const = default;
+  };
+
+  void add(Record record);
+  void write(const Record& record, uint64_t count);
+  void flush_when_due(const std::stop_token& stop);
+
+  UniqueFd file_;
+  std::string sandbox_;
+  Counters& counters_;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::map<Record, uint64_t> repeats_;
+  bool torn_ = false;
+  std::jthread flusher_;
+};
+
+}  // namespace devgate

@@ -1,0 +1,15 @@
+// A sandbox's totals. They lie in a file that the worker maps, so they outlive it.
+#pragma once
+
+#include <cstdint>
+
+namespace devgate {
+
+struct Counters {
+  uint64_t version = 1;
+  uint64_t calls = 0;
+  uint64_t denials = 0;
+  uint64_t unrecorded = 0;  // requests whose audit record could not be written
+};
+
+}  // namespace devgate

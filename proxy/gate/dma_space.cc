@@ -1,0 +1,80 @@
+#include "proxy/gate/dma_space.h"
+
+#include <vector>
+
+#include "proxy/os/cast.h"
+
+namespace devgate {
+
+void DmaSpace::join() {
+  const std::scoped_lock lock(mutex_);
+  ++users_;
+}
+
+void DmaSpace::leave() {
+  const std::scoped_lock lock(mutex_);
+  if (--users_ == 0) unmap_all();
+}
+
+DmaSpace::Runs::const_iterator DmaSpace::first_ending_after(uint64_t address) const {
+  const auto next = runs_.upper_bound(address);
+  return next != runs_.begin() && std::prev(next)->second.end > address ? std::prev(next) : next;
+}
+
+bool DmaSpace::covers(Extent range) const {
+  uint64_t covered = range.start;
+  for (auto run = first_ending_after(covered);
+       covered < range.end && run != runs_.end() && run->first <= covered; ++run) {
+    covered = run->second.end;
+  }
+  return covered >= range.end;
+}
+
+void DmaSpace::add(Extent range, Pin pin, std::shared_ptr<DriverFile> through) {
+  forget_pages(range);  // the driver took the range, so any record of it is stale
+  runs_.emplace(range.start, Run{range.end, std::make_shared<Pin>(std::move(pin))});
+  file_ = std::move(through);
+}
+
+void DmaSpace::forget_pages(Extent range) {
+  for (auto run = first_ending_after(range.start); run != runs_.end() && run->first < range.end;) {
+    const Extent old{run->first, run->second.end};
+    const std::shared_ptr<Pin> pin = run->second.pin;
+    run = runs_.erase(run);
+    pin->bytes.refund(old.clipped_to(range).length());
+    if (old.start < range.start) runs_.emplace(old.start, Run{range.start, pin});
+    if (range.end < old.end) runs_.emplace(range.end, Run{old.end, pin});
+  }
+}
+
+void DmaSpace::forget_mappings(Extent range, uint64_t bytes) {
+  for (auto run = runs_.lower_bound(range.start); run != runs_.end() && run->first < range.end;) {
+    const uint64_t length = run->second.end - run->first;
+    if (length > bytes) return;
+    bytes -= length;
+    run = runs_.erase(run);
+  }
+}
+
+void DmaSpace::forget_all() {
+  runs_.clear();
+  file_.reset();
+}
+
+// A sandbox's register mapping keeps the driver's file open, and so its pins, after we close it.
+// They are undone by hand, or they would be pinned with no quota charged.
+void DmaSpace::unmap_all() {
+  if (unmap_ != nullptr && unmap_->dma_unmap) {
+    for (const auto& [start, run] : runs_) {
+      std::vector<std::byte> argument(unmap_->size);
+      if (unmap_->argsz) unmap_->argsz->store(argument, unmap_->size);
+      unmap_->dma_unmap->device_address.store(argument, start);
+      unmap_->dma_unmap->size.store(argument, run.end - start);
+      // This fails only if the driver has dropped the mapping already.
+      std::ignore = file_->ioctl(unmap_->request, address_of(argument.data()));
+    }
+  }
+  forget_all();
+}
+
+}  // namespace devgate

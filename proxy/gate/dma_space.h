@@ -1,0 +1,62 @@
+// The ledger of one device address space: what is mapped, what it pins, and what it costs.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "drivers/backend.h"
+#include "policy/ioctl.h"
+#include "proxy/gate/request.h"
+
+namespace devgate {
+
+struct Pin {
+  Charge bytes;
+  Charge mapping;
+  DmaMemory memory;
+};
+
+// Hold `mutex()` across a driver call and the change that records it.
+class DmaSpace {
+ public:
+  // `unmap` is how the driver undoes a mapping; null if the profile has no such call.
+  explicit DmaSpace(const Ioctl* unmap) : unmap_(unmap) {}
+  DmaSpace(const DmaSpace&) = delete;
+  DmaSpace& operator=(const DmaSpace&) = delete;
+  DmaSpace(DmaSpace&&) = delete;
+  DmaSpace& operator=(DmaSpace&&) = delete;
+  ~DmaSpace() { unmap_all(); }
+
+  std::mutex& mutex() { return mutex_; }
+
+  // A driver drops the mappings when the last file that uses them goes. These two take the lock.
+  void join();
+  void leave();
+
+  bool covers(Extent range) const;
+  void add(Extent range, Pin pin, std::shared_ptr<DriverFile> through);
+  void forget_pages(Extent range);
+  // Whole mappings that start in `range`, up to the bytes that the driver says it removed.
+  void forget_mappings(Extent range, uint64_t bytes);
+  void forget_all();
+
+ private:
+  struct Run {
+    uint64_t end = 0;
+    std::shared_ptr<Pin> pin;  // shared by the runs that a partial unmap leaves
+  };
+  using Runs = std::map<uint64_t, Run>;
+
+  Runs::const_iterator first_ending_after(uint64_t address) const;
+  void unmap_all();
+
+  const Ioctl* unmap_;
+  std::mutex mutex_;
+  size_t users_ = 0;
+  Runs runs_;
+  std::shared_ptr<DriverFile> file_;
+};
+
+}  // namespace devgate

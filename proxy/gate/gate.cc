@@ -1,0 +1,56 @@
+#include "proxy/gate/gate.h"
+
+namespace devgate {
+namespace {
+
+std::string_view device_of(const FileRef& file) { return file->device().description().name; }
+
+Subject subject_of(const OpenRequest& request, Devices devices) {
+  const GrantedDevice* device = find_node(devices, request.path).device;
+  return {device == nullptr ? "" : std::string_view(device->description().name), "open"};
+}
+
+Subject subject_of(const IoctlRequest& request, Devices /*devices*/) {
+  const OpenFile& file = *request.file;
+  const Ioctl* ioctl = file.policy().profile.find_ioctl(file.kind(), request.request);
+  return {device_of(request.file), ioctl == nullptr ? "ioctl" : std::string_view(ioctl->name)};
+}
+
+Subject subject_of(const TransferRequest& request, Devices /*devices*/) {
+  return {device_of(request.file), request.write ? "write" : "read"};
+}
+
+Subject subject_of(const MapRequest& request, Devices /*devices*/) {
+  return {device_of(request.file), "mmap"};
+}
+
+Subject subject_of(const AllocateRequest& request, Devices /*devices*/) {
+  return {device_of(request.file), "allocate"};
+}
+
+}  // namespace
+
+void Gate::grant(Device device, const Policy& policy, std::unique_ptr<Backend> backend) {
+  Meters& meters = meters_.try_emplace(&policy, policy.quota).first->second;
+  devices_.push_back(
+      std::make_unique<GrantedDevice>(std::move(device), policy, std::move(backend), meters));
+}
+
+Outcome Gate::submit(const Request& request, Caller& caller) {
+  return std::visit(
+      [&](const auto& asked) -> Outcome {
+        const Subject subject = subject_of(asked, devices_);
+        auto admitted = admit(asked, caller, devices_);
+        if (!admitted) {
+          audit_.denied(subject, admitted.error());
+          return tl::unexpected(std::move(admitted).error());
+        }
+        const Rule rule = admitted->rule;
+        Outcome outcome = forward(std::move(*admitted), caller);
+        audit_.allowed(subject, rule, outcome ? nullptr : &outcome.error());
+        return outcome;
+      },
+      request);
+}
+
+}  // namespace devgate

@@ -1,0 +1,31 @@
+// The one way from any door to any driver.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "proxy/gate/admitted.h"
+#include "proxy/gate/audit.h"
+#include "proxy/gate/request.h"
+
+namespace devgate {
+
+class Gate {
+ public:
+  explicit Gate(AuditLog& audit) : audit_(audit) {}
+
+  // Before the first request. `policy` outlives the gate.
+  void grant(Device device, const Policy& policy, std::unique_ptr<Backend> backend);
+  Devices devices() const { return devices_; }
+
+  // Safe from any number of threads.
+  Outcome submit(const Request& request, Caller& caller);
+
+ private:
+  AuditLog& audit_;
+  std::map<const Policy*, Meters> meters_;
+  std::vector<std::unique_ptr<GrantedDevice>> devices_;
+};
+
+}  // namespace devgate

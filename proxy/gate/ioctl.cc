@@ -1,0 +1,118 @@
+#include <fmt/core.h>
+
+#include "proxy/gate/admitted.h"
+#include "proxy/os/cast.h"
+
+namespace devgate {
+namespace {
+
+Checked<Extent> whole_pages(const Field& start, const Field& size,
+                            std::span<const std::byte> argument, Rule if_it_wraps) {
+  const auto range = Extent::of(start.load(argument), size.load(argument));
+  if (range && !range->empty() && page_aligned(range->start) && page_aligned(range->end)) {
+    return *range;
+  }
+  return refuse(range ? rules::kMalformed : if_it_wraps,
+                fmt::format("{}={:#x} {}={:#x} is not a run of whole pages", start.name,
+                            start.load(argument), size.name, size.load(argument)));
+}
+
+Checked<> admit_dma_map(const DmaMap& map, AdmittedIoctl& call, Caller& caller) {
+  const auto given = call.argument.given();
+  call.device_range = TRY(whole_pages(map.device_address, map.size, given, rules::kMalformed));
+  const Extent host = TRY(whole_pages(map.host_address, map.size, given, rules::kBadAddress));
+  const bool writes = !map.flags || (map.flags->load(given) & map.write_flag) != 0;
+
+  Meters& meters = call.file->device().meters();
+  call.pin.bytes = TRY(meters.pinned_bytes.take(host.length()));
+  call.pin.mapping = TRY(meters.mappings.take(1));
+  call.pin.memory = TRY(caller.share(host, writes ? kReadWrite : kRead));
+  map.host_address.store(call.argument.forwarded(), call.pin.memory.address);
+  return {};
+}
+
+Checked<> admit_dma_unmap(const DmaUnmap& unmap, AdmittedIoctl& call) {
+  const auto given = call.argument.given();
+  if (unmap.flags && (unmap.flags->load(given) & unmap.all_flag) != 0) {
+    call.device_range = {0, ~uint64_t{0}};
+    return {};
+  }
+  call.device_range = TRY(whole_pages(unmap.device_address, unmap.size, given, rules::kMalformed));
+  // A driver that meets a hole may unmap the rest and still fail, and the ledger would be wrong.
+  if (unmap.unit == DmaUnmap::Unit::kPages && !call.file->dma()->covers(call.device_range)) {
+    return refuse(rules::kNotMapped, describe(call.device_range));
+  }
+  return {};
+}
+
+void record_effects(AdmittedIoctl& call) {
+  const Ioctl& ioctl = *call.ioctl;
+  OpenFile& file = *call.file;
+  if (ioctl.dma_map) file.dma()->add(call.device_range, std::move(call.pin), file.driver());
+  if (ioctl.dma_unmap && ioctl.dma_unmap->unit == DmaUnmap::Unit::kPages) {
+    file.dma()->forget_pages(call.device_range);
+  } else if (ioctl.dma_unmap) {
+    file.dma()->forget_mappings(call.device_range,
+                                ioctl.dma_unmap->size.load(call.argument.forwarded()));
+  }
+  if (ioctl.effect == Effect::kClearDma) file.dma()->forget_all();
+  call.dma_lock = {};
+  if (ioctl.effect == Effect::kAttach) file.attach_to(call.argument.files()[0]->dma());
+  if (ioctl.effect == Effect::kDetach) file.attach_to(nullptr);
+}
+
+SysResult<FileRef> wrap_returned(AdmittedIoctl& call, size_t kind, int64_t number) {
+  auto driver = TRY(call.file->driver()->take_descriptor(low_int(as_register(number))));
+  GrantedDevice& device = call.file->device();
+  const auto lock = device.lock();
+  return std::make_shared<OpenFile>(device, kind, kReadWrite, std::move(driver),
+                                    std::move(call.returned_descriptor), call.file);
+}
+
+}  // namespace
+
+Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, Devices /*devices*/) {
+  const OpenFile& file = *request.file;
+  const Policy& policy = file.policy();
+  const Ioctl* ioctl = policy.profile.find_ioctl(file.kind(), request.request);
+  if (ioctl == nullptr) {
+    return refuse(rules::kUnknownIoctl.with(file.traits().unknown_ioctl),
+                  fmt::format("request={:#x}", request.request));
+  }
+  const Rule rule = TRY(policy.decide_request(*ioctl));
+  if (ioctl->owner_only) {
+    const pid_t process = TRY(caller.process());
+    if (!file.owned_by(process)) return refuse(rules::kOwner, fmt::format("pid={}", process));
+  }
+  ArgumentCopy argument = TRY(ArgumentCopy::take(*ioctl, request, caller));
+  TRY(policy.decide_argument(*ioctl, argument.given()));
+  TRY(argument.complete(caller));
+
+  AdmittedIoctl call{rule, request.file, ioctl, std::move(argument), {}, {}, {}, {}};
+  if (ioctl->returns) call.returned_descriptor = TRY(file.device().meters().descriptors.take(1));
+  if (ioctl->dma_map) TRY(admit_dma_map(*ioctl->dma_map, call, caller));
+  if (ioctl->dma_map || ioctl->dma_unmap || ioctl->effect == Effect::kClearDma) {
+    call.dma_lock = std::unique_lock(file.dma()->mutex());
+  }
+  if (ioctl->dma_unmap) TRY(admit_dma_unmap(*ioctl->dma_unmap, call));
+  return call;
+}
+
+Outcome forward(AdmittedIoctl admitted, Caller& caller) {
+  const Ioctl& ioctl = *admitted.ioctl;
+  const auto call = [&] {
+    return admitted.file->driver()->ioctl(ioctl.request, admitted.argument.for_driver());
+  };
+  const SysResult<int64_t> result = ioctl.blocking ? caller.wait_for(call) : call();
+
+  FileRef returned;
+  if (result) record_effects(admitted);
+  admitted.dma_lock = {};
+  if (result && ioctl.returns) {
+    returned = TRY(from_driver(wrap_returned(admitted, *ioctl.returns, *result)));
+  }
+  TRY(admitted.argument.give_back(caller, result.has_value()));
+  return from_driver(returned ? caller.receive(std::move(returned)) : result);
+}
+
+}  // namespace devgate

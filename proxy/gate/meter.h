@@ -1,0 +1,75 @@
+// Quotas. A Charge gives its share back when it goes away.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "policy/policy.h"
+#include "policy/rule.h"
+
+namespace devgate {
+
+class Charge {
+ public:
+  Charge() = default;
+  Charge(std::atomic<uint64_t>& used, uint64_t amount) : used_(&used), amount_(amount) {}
+  Charge(Charge&& other) noexcept : used_(other.used_), amount_(std::exchange(other.amount_, 0)) {}
+  Charge& operator=(Charge&& other) noexcept {
+    std::swap(used_, other.used_);
+    std::swap(amount_, other.amount_);
+    return *this;
+  }
+  Charge(const Charge&) = delete;
+  Charge& operator=(const Charge&) = delete;
+  ~Charge() { refund(amount_); }
+
+  void refund(uint64_t part) {
+    part = std::min(part, amount_);
+    amount_ -= part;
+    if (part != 0) used_->fetch_sub(part);
+  }
+
+ private:
+  std::atomic<uint64_t>* used_ = nullptr;
+  uint64_t amount_ = 0;
+};
+
+class Meter {
+ public:
+  Meter(uint64_t limit, Rule rule) : limit_(limit), rule_(rule) {}
+
+  Checked<Charge> take(uint64_t amount) {
+    uint64_t used = used_.load();
+    while (amount <= limit_ - used) {
+      if (used_.compare_exchange_weak(used, used + amount)) return Charge(used_, amount);
+    }
+    return refuse(rule_, "wanted=" + std::to_string(amount) + " used=" + std::to_string(used) +
+                             " limit=" + std::to_string(limit_));
+  }
+
+ private:
+  uint64_t limit_;
+  Rule rule_;
+  std::atomic<uint64_t> used_ = 0;
+};
+
+struct Meters {
+  explicit Meters(const Quota& quota)
+      : pinned_bytes(quota.pinned_bytes, rules::kPinnedBytes),
+        mappings(quota.mappings, rules::kMappings),
+        descriptors(quota.descriptors, rules::kDescriptors),
+        buffer_bytes(quota.pinned_bytes, rules::kPinnedBytes),
+        buffers(quota.mappings, rules::kMappings) {}
+
+  Meter pinned_bytes;
+  Meter mappings;
+  Meter descriptors;
+  // Memory that the worker allocates for callers, mapped or not.
+  Meter buffer_bytes;
+  Meter buffers;
+};
+
+}  // namespace devgate

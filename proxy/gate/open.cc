@@ -1,0 +1,61 @@
+// Requests that make a handle: open, and the buffers and events that the worker keeps.
+#include <fmt/core.h>
+
+#include "proxy/gate/admitted.h"
+
+namespace devgate {
+
+FoundNode find_node(Devices devices, std::string_view path) {
+  for (const auto& device : devices) {
+    for (const DeviceNode& node : device->description().nodes) {
+      if (node.path == path) return {device.get(), &node};
+    }
+  }
+  return {};
+}
+
+Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, Devices devices) {
+  const FoundNode target = find_node(devices, request.path);
+  if (target.device == nullptr) {
+    return refuse(rules::kNotGranted, fmt::format("path={}", request.path.substr(0, 256)));
+  }
+  if (request.access == Access{}) return refuse(rules::kMalformed, "neither reads nor writes");
+  GrantedDevice& device = *target.device;
+  const pid_t process = TRY(caller.process());
+  auto lock = device.lock();
+  if (device.policy().profile.descriptors[target.node->descriptor].single_owner &&
+      request.access.write && !device.may_own(process)) {
+    return refuse(rules::kOwner, fmt::format("pid={}", process));
+  }
+  Charge charge = TRY(device.meters().descriptors.take(1));
+  return AdmittedOpen{rules::kGranted,   target,         request.access, process,
+                      std::move(charge), std::move(lock)};
+}
+
+Outcome forward(AdmittedOpen admitted, Caller& caller) {
+  const auto [device, node] = admitted.target;
+  FileRef file = TRY(from_driver(
+      device->open(*node, admitted.access, admitted.process, std::move(admitted.charge))));
+  admitted.lock.unlock();
+  return from_driver(caller.receive(std::move(file)));
+}
+
+Checked<AdmittedAllocation> admit(const AllocateRequest& request, Caller& /*caller*/,
+                                  Devices /*devices*/) {
+  if (!page_aligned(request.bytes)) {
+    return refuse(rules::kMalformed, fmt::format("size={:#x} is not whole pages", request.bytes));
+  }
+  Meters& meters = request.file->device().meters();
+  AdmittedAllocation admitted{rules::kGranted, request.bytes, {}};
+  // A buffer is there to be mapped, and an event is a descriptor.
+  admitted.allowance.handle =
+      TRY((request.bytes > 0 ? meters.buffers : meters.descriptors).take(1));
+  admitted.allowance.bytes = TRY(meters.buffer_bytes.take(request.bytes));
+  return admitted;
+}
+
+Outcome forward(AdmittedAllocation admitted, Caller& caller) {
+  return from_driver(caller.receive(admitted.bytes, std::move(admitted.allowance)));
+}
+
+}  // namespace devgate

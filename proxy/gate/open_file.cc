@@ -1,0 +1,62 @@
+#include "proxy/gate/open_file.h"
+
+#include <algorithm>
+
+namespace devgate {
+namespace {
+
+std::shared_ptr<DmaSpace> make_dma_space(const Profile& profile, size_t kind) {
+  const auto unmap = std::ranges::find_if(
+      profile.ioctls, [&](const Ioctl& ioctl) { return ioctl.on == kind && ioctl.dma_unmap; });
+  return std::make_shared<DmaSpace>(unmap == profile.ioctls.end() ? nullptr : &*unmap);
+}
+
+}  // namespace
+
+SysResult<FileRef> GrantedDevice::open(const DeviceNode& node, Access access, pid_t process,
+                                       Charge charge) {
+  std::unique_ptr<DriverFile> driver = TRY(backend_->open(node.path, access));
+  auto file = std::make_shared<OpenFile>(*this, node.descriptor, access, std::move(driver),
+                                         std::move(charge), nullptr);
+  if (file->traits().single_owner && access.write) {
+    file->owns_ = true;
+    file->owner_ = owner_ = process;
+    ++writers_;
+  }
+  return file;
+}
+
+// The caller holds the device's lock.
+OpenFile::OpenFile(GrantedDevice& device, size_t kind, Access access,
+                   std::unique_ptr<DriverFile> driver, Charge charge, FileRef parent)
+    : device_(device),
+      kind_(kind),
+      access_(access),
+      charge_(std::move(charge)),
+      parent_(std::move(parent)),
+      driver_(std::move(driver)) {
+  if (traits().dma_scope == DmaScope::kDescriptor) {
+    dma_ = make_dma_space(policy().profile, kind);
+  } else if (traits().dma_scope == DmaScope::kDevice) {
+    if (!device.dma_) device.dma_ = make_dma_space(policy().profile, kind);
+    dma_ = device.dma_;
+    if (access.write) attach_to(dma_);
+  }
+}
+
+OpenFile::~OpenFile() {
+  const auto lock = device_.lock();
+  attach_to(nullptr);
+  dma_.reset();
+  driver_.reset();
+  if (owns_) --device_.writers_;
+}
+
+void OpenFile::attach_to(std::shared_ptr<DmaSpace> space) {
+  const std::scoped_lock lock(attachment_mutex_);
+  if (space) space->join();
+  if (attached_) attached_->leave();
+  attached_ = std::move(space);
+}
+
+}  // namespace devgate

@@ -1,0 +1,92 @@
+// A granted device, and one open file of it.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "drivers/backend.h"
+#include "drivers/device.h"
+#include "policy/policy.h"
+#include "proxy/gate/dma_space.h"
+#include "proxy/gate/meter.h"
+#include "proxy/gate/request.h"
+
+namespace devgate {
+
+class GrantedDevice {
+ public:
+  GrantedDevice(Device description, const Policy& policy, std::unique_ptr<Backend> backend,
+                Meters& meters)
+      : description_(std::move(description)),
+        policy_(policy),
+        backend_(std::move(backend)),
+        meters_(meters) {}
+
+  const Device& description() const { return description_; }
+  const Policy& policy() const { return policy_; }
+  Meters& meters() const { return meters_; }
+
+  // Held from `may_own` through `open`, and while a file closes.
+  std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
+
+  // The driver sees only the worker, so the gate keeps its rule of one owning process.
+  bool may_own(pid_t process) const { return writers_ == 0 || owner_ == process; }
+
+  SysResult<FileRef> open(const DeviceNode& node, Access access, pid_t process, Charge charge);
+
+ private:
+  friend class OpenFile;
+
+  Device description_;
+  const Policy& policy_;
+  std::unique_ptr<Backend> backend_;
+  Meters& meters_;
+
+  std::mutex mutex_;
+  pid_t owner_ = 0;
+  size_t writers_ = 0;
+  std::shared_ptr<DmaSpace> dma_;
+};
+
+// Destroying it is the last close.
+class OpenFile {
+ public:
+  OpenFile(GrantedDevice& device, size_t kind, Access access, std::unique_ptr<DriverFile> driver,
+           Charge charge, FileRef parent);
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  OpenFile(OpenFile&&) = delete;
+  OpenFile& operator=(OpenFile&&) = delete;
+  ~OpenFile();
+
+  GrantedDevice& device() const { return device_; }
+  const Policy& policy() const { return device_.policy(); }
+  size_t kind() const { return kind_; }
+  const DescriptorKind& traits() const { return policy().profile.descriptors[kind_]; }
+  Access access() const { return access_; }
+  const std::shared_ptr<DriverFile>& driver() const { return driver_; }
+  bool owned_by(pid_t process) const { return owns_ && owner_ == process; }
+
+  // The space that this file's DMA calls change.
+  const std::shared_ptr<DmaSpace>& dma() const { return dma_; }
+  // Keeps the mappings of `space` alive, in place of any other's. Null keeps none.
+  void attach_to(std::shared_ptr<DmaSpace> space);
+
+ private:
+  friend class GrantedDevice;
+
+  GrantedDevice& device_;
+  size_t kind_;
+  Access access_;
+  Charge charge_;
+  FileRef parent_;  // a descriptor that an ioctl returned keeps that ioctl's file open
+  std::shared_ptr<DriverFile> driver_;
+  bool owns_ = false;
+  pid_t owner_ = 0;
+  std::shared_ptr<DmaSpace> dma_;
+
+  std::mutex attachment_mutex_;
+  std::shared_ptr<DmaSpace> attached_;
+};
+
+}  // namespace devgate

@@ -1,0 +1,113 @@
+// Requests on a device's regions: read, write and map.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "proxy/gate/admitted.h"
+#include "proxy/os/cast.h"
+#include "proxy/os/mapping.h"
+
+namespace devgate {
+namespace {
+
+Checked<Extent> offsets_of(uint64_t offset, uint64_t length) {
+  if (const auto offsets = Extent::of(offset, length)) return *offsets;
+  return refuse(rules::kMalformed, fmt::format("offset={:#x} length={:#x} wraps", offset, length));
+}
+
+// For a driver that has no read or write: the worker maps the pages for this one access.
+SysResult<size_t> transfer_by_mapping(DriverFile& driver, uint64_t offset,
+                                      std::span<std::byte> data, bool write) {
+  const Extent wanted{offset, offset + data.size()};
+  const Extent pages{page_floor(wanted.start), page_floor(wanted.end + kPageSize - 1)};
+  const Access access = write ? kReadWrite : kRead;
+  Mapping view = TRY(Mapping::anonymous(pages.length(), {}));
+  uint64_t covered = pages.start;
+  for (const Pages& part : TRY(driver.pages(pages, access))) {
+    if (part.offsets.start != covered) break;
+    covered = part.offsets.end;
+    TRY(view.overlay({part.offsets.start - pages.start, covered - pages.start}, part.descriptor,
+                     part.file_offset, access));
+  }
+  if (covered != pages.end) return fail(EIO);
+  const auto registers = view.bytes().subspan(wanted.start - pages.start, data.size());
+  TRY(write ? guarded_write(registers, data) : guarded_read(registers, data));
+  return data.size();
+}
+
+SysResult<size_t> transfer(AdmittedTransfer& call) {
+  DriverFile& driver = *call.request.file->driver();
+  if (call.io == Region::Io::kMmap) {
+    return transfer_by_mapping(driver, call.driver_offset, call.data, call.request.write);
+  }
+  return call.request.write ? driver.pwrite(call.driver_offset, call.data)
+                            : driver.pread(call.driver_offset, call.data);
+}
+
+}  // namespace
+
+Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller,
+                                Devices /*devices*/) {
+  const OpenFile& file = *request.file;
+  const Access access = request.write ? kWrite : kRead;
+  const Extent offsets = TRY(offsets_of(request.offset, request.length));
+  if (!file.access().covers(access)) return refuse(rules::kOpenMode, describe(offsets));
+  if (offsets.empty()) return AdmittedTransfer{rules::kGranted, request, 0, {}, {}};
+
+  const Window& window = *TRY(file.policy().windows[file.kind()].decide_access(offsets, access));
+  AdmittedTransfer call{window.rule, request, window.clipped_to(offsets).driver_offset,
+                        file.policy().profile.regions[window.region].io,
+                        std::vector<std::byte>(std::min(request.length, kMaxTransferBytes))};
+  if (request.write) TRY(caller.read(request.address, call.data));
+  return call;
+}
+
+Outcome forward(AdmittedTransfer admitted, Caller& caller) {
+  if (admitted.data.empty()) return 0;
+  const size_t count = TRY(from_driver(transfer(admitted)));
+  if (!admitted.request.write) {
+    TRY(caller.write(admitted.request.address, std::span(admitted.data).first(count)));
+  }
+  return as_signed(count);
+}
+
+Checked<AdmittedMap> admit(const MapRequest& request, Caller& /*caller*/, Devices /*devices*/) {
+  const OpenFile& file = *request.file;
+  const auto length = page_ceiling(request.length);
+  const Extent offsets = TRY(offsets_of(request.offset, length.value_or(0)));
+  if (offsets.empty() || !page_aligned(offsets.start)) {
+    return refuse(rules::kMalformed,
+                  fmt::format("offset={:#x} length={:#x}", request.offset, request.length));
+  }
+  if (request.executable) return refuse(rules::kNotAllowed, "prot=PROT_EXEC");
+  if (!file.access().covers({.read = true, .write = request.access.write})) {
+    return refuse(rules::kOpenMode.with(EACCES), describe(offsets));
+  }
+
+  MappingPlan plan{offsets, {}, {}, {}};
+  plan.windows = TRY(file.policy().windows[file.kind()].decide_mapping(offsets, request.access));
+  if (request.direct) {
+    std::erase_if(plan.windows, [](const Window& part) { return part.mode != Mode::kDirect; });
+    if (plan.windows.empty()) return refuse(rules::kNotDirect.with(EINVAL), describe(offsets));
+  } else {
+    plan.handle = TRY(file.device().meters().descriptors.take(1));
+  }
+  const Rule rule = plan.windows.front().rule;
+  return AdmittedMap{rule, request, std::move(plan)};
+}
+
+Outcome forward(AdmittedMap admitted, Caller& caller) {
+  const MapRequest& request = admitted.request;
+  MappingPlan& plan = admitted.plan;
+  for (const Window& window : request.direct ? std::span(plan.windows) : std::span<Window>()) {
+    const auto parts = request.file->driver()->pages(window.driver_offsets(), request.access);
+    for (Pages part : TRY(from_driver(parts))) {
+      const uint64_t start = window.offsets.start + (part.offsets.start - window.driver_offset);
+      part.offsets = {start, start + part.offsets.length()};
+      plan.pages.push_back(part);
+    }
+  }
+  return caller.receive(request, std::move(plan));
+}
+
+}  // namespace devgate

@@ -1,0 +1,51 @@
+#include "proxy/grpc/connection.h"
+
+#include <limits>
+
+namespace devgate {
+
+SysResult<int32_t> Connection::add(Held held) {
+  const std::scoped_lock lock(mutex_);
+  if (last_handle_ == std::numeric_limits<int32_t>::max()) return fail(EMFILE);
+  if (const auto* buffer = std::get_if<std::shared_ptr<DmaBuffer>>(&held)) {
+    // An unused page after each, so that an overrun names no neighbour.
+    const auto next = checked_add(next_address_, (*buffer)->memory.bytes().size() + kPageSize);
+    if (!next) return fail(ENOMEM);
+    (*buffer)->address = std::exchange(next_address_, *next);
+    buffers_.emplace((*buffer)->address, *buffer);
+  }
+  handles_.emplace(++last_handle_, std::move(held));
+  return last_handle_;
+}
+
+SysResult<int32_t> Connection::add_buffer(uint64_t bytes, Allowance allowance) {
+  Mapping memory = TRY(Mapping::anonymous(bytes, kReadWrite));
+  return add(std::make_shared<DmaBuffer>(DmaBuffer{std::move(allowance), std::move(memory), 0}));
+}
+
+bool Connection::remove(int32_t handle) {
+  std::unique_lock lock(mutex_);
+  const auto entry = handles_.extract(handle);
+  if (!entry) return false;
+  if (const auto* buffer = std::get_if<std::shared_ptr<DmaBuffer>>(&entry.mapped())) {
+    buffers_.erase((*buffer)->address);
+  }
+  lock.unlock();  // a driver's release may take seconds
+  return true;
+}
+
+bool Connection::holds(int32_t handle) const {
+  const std::scoped_lock lock(mutex_);
+  return handles_.contains(handle);
+}
+
+std::shared_ptr<DmaBuffer> Connection::buffer_holding(Extent addresses) const {
+  const std::scoped_lock lock(mutex_);
+  const auto next = buffers_.upper_bound(addresses.start);
+  if (next == buffers_.begin()) return nullptr;
+  auto buffer = std::prev(next)->second.lock();
+  if (!buffer || addresses.end - buffer->address > buffer->memory.bytes().size()) return nullptr;
+  return buffer;
+}
+
+}  // namespace devgate

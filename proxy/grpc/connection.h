@@ -1,0 +1,68 @@
+// One client of the gRPC door, with the handles that it holds.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <variant>
+
+#include "proxy/gate/request.h"
+#include "proxy/os/mapping.h"
+
+namespace devgate {
+
+struct CheckedMapping {
+  FileRef file;
+  Extent offsets;
+  Access access;
+  Charge charge;
+};
+
+struct DmaBuffer {
+  Allowance allowance;
+  Mapping memory;
+  uint64_t address = 0;  // as the client names it
+};
+
+struct Event {
+  Allowance allowance;
+  UniqueFd eventfd;
+};
+
+class Connection {
+ public:
+  using Held = std::variant<FileRef, std::shared_ptr<CheckedMapping>, std::shared_ptr<DmaBuffer>,
+                            std::shared_ptr<Event>>;
+
+  explicit Connection(pid_t process) : process_(process) {}
+
+  pid_t process() const { return process_; }
+
+  SysResult<int32_t> add(Held held);
+  SysResult<int32_t> add_buffer(uint64_t bytes, Allowance allowance);
+  bool remove(int32_t handle);
+  bool holds(int32_t handle) const;
+
+  // Null if the handle is closed or of another kind.
+  template <class T>
+  std::shared_ptr<T> find(int32_t handle) const {
+    const std::scoped_lock lock(mutex_);
+    const auto entry = handles_.find(handle);
+    const auto* held =
+        entry == handles_.end() ? nullptr : std::get_if<std::shared_ptr<T>>(&entry->second);
+    return held == nullptr ? nullptr : *held;
+  }
+
+  // The buffer that holds all of `addresses`, or null.
+  std::shared_ptr<DmaBuffer> buffer_holding(Extent addresses) const;
+
+ private:
+  pid_t process_;
+  mutable std::mutex mutex_;
+  std::map<int32_t, Held> handles_;
+  std::map<uint64_t, std::weak_ptr<DmaBuffer>> buffers_;  // by address
+  int32_t last_handle_ = 0;                               // never reused
+  uint64_t next_address_ = uint64_t{1} << 32;
+};
+
+}  // namespace devgate

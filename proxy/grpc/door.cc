@@ -1,0 +1,74 @@
+#include "proxy/grpc/door.h"
+
+#include <array>
+#include <optional>
+#include <thread>
+
+#include "proxy/grpc/gate_service.h"
+#include "proxy/os/files.h"
+#include "proxy/os/socket.h"
+
+namespace devgate {
+namespace {
+
+constexpr size_t kMaxConnections = 256;
+constexpr uint64_t kListening = 0;
+
+class GrpcDoor {
+ public:
+  GrpcDoor(Gate& gate, const Epoll& epoll)
+      : epoll_(epoll), service_(make_gate_service(gate, connections_)) {}
+
+  SysResult<> accept(int listener) {
+    UniqueFd socket = TRY(accept_from(listener, SOCK_NONBLOCK));
+    if (clients_.size() >= kMaxConnections) return {};
+    auto connection = std::make_shared<Connection>(TRY(peer_of(socket.get())).pid);
+    UniqueFd copy = TRY(duplicate(socket.get()));
+    TRY(epoll_.add(copy.get(), EPOLLRDHUP, ++last_key_));
+    connections_.add(GrpcServer::peer_name(socket), connection);
+    clients_.emplace(last_key_, Client{std::move(copy), std::move(connection)});
+    if (!server_) server_.emplace(*service_);
+    server_->serve(std::move(socket));
+    return {};
+  }
+
+  void hang_up(uint64_t key) {
+    epoll_.remove(clients_.at(key).socket.get());
+    clients_.erase(key);
+  }
+
+ private:
+  struct Client {
+    UniqueFd socket;  // gRPC does not say when a connection ends, so we watch a copy
+    std::shared_ptr<Connection> connection;
+  };
+
+  const Epoll& epoll_;
+  Connections connections_;
+  std::shared_ptr<grpc::Service> service_;
+  std::optional<GrpcServer> server_;
+  std::map<uint64_t, Client> clients_;
+  uint64_t last_key_ = kListening;
+};
+
+}  // namespace
+
+void serve_grpc_door(Gate& gate, int socket, const Epoll& epoll) {
+  if (!epoll.add(socket, EPOLLIN, kListening)) std::abort();
+  GrpcDoor door(gate, epoll);
+  std::array<epoll_event, kMaxConnections + 1> room{};
+  for (;;) {
+    // Ends come first, so that a client that reconnects finds its devices closed.
+    bool knocking = false;
+    for (const epoll_event& event : epoll.wait(room, kForever)) {
+      const uint64_t key = event.data.u64;
+      knocking = knocking || key == kListening;
+      if (key != kListening) door.hang_up(key);
+    }
+    // Accepting fails while the worker is out of descriptors.
+    if (knocking && !door.accept(socket))
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+}  // namespace devgate

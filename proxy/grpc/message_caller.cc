@@ -1,0 +1,87 @@
+#include "proxy/grpc/message_caller.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "proxy/gate/interruptible.h"
+#include "proxy/os/files.h"
+
+namespace devgate {
+
+Checked<std::span<std::byte>> MessageCaller::locate(uint64_t address, size_t length) const {
+  if (length == 0) return std::span<std::byte>();
+  const auto wanted = Extent::of(address, length);
+  for (const Memory& memory : memory_) {
+    const auto held = Extent::of(memory.address, memory.bytes.size());
+    if (wanted && held && held->contains(*wanted)) {
+      return memory.bytes.subspan(address - memory.address, length);
+    }
+  }
+  return refuse(
+      rules::kBadAddress,
+      address >= kMainAddress
+          ? fmt::format("the data is shorter than {} bytes", address - kMainAddress + length)
+          : fmt::format("no buffer holds address={:#x} length={:#x}", address, length));
+}
+
+Checked<> MessageCaller::read(uint64_t address, std::span<std::byte> to) {
+  std::ranges::copy(TRY(locate(address, to.size())), to.begin());
+  return {};
+}
+
+Checked<> MessageCaller::write(uint64_t address, std::span<const std::byte> from) {
+  std::ranges::copy(from, TRY(locate(address, from.size())).begin());
+  return {};
+}
+
+Checked<DmaMemory> MessageCaller::share(Extent range, Access /*access*/) {
+  const auto buffer = connection_.buffer_holding(range);
+  if (!buffer) {
+    return refuse(rules::kBadAddress, fmt::format("no DMA buffer holds address={:#x} size={:#x}",
+                                                  range.start, range.length()));
+  }
+  return DmaMemory{buffer->memory.address() + (range.start - buffer->address), buffer};
+}
+
+tl::unexpected<Refusal> MessageCaller::wrong_handle(int number, std::string_view wanted) const {
+  return refuse(rules::kBadDescriptor.with(connection_.holds(number) ? EINVAL : EBADF),
+                fmt::format("fd={} is not an open {}", number, wanted));
+}
+
+Checked<UniqueFd> MessageCaller::borrow(int number, DescriptorIn::Type type) {
+  if (type != DescriptorIn::Type::kEventfd) return wrong_handle(number, "regular file");
+  const auto event = connection_.find<Event>(number);
+  if (!event) return wrong_handle(number, "eventfd");
+  return or_refuse(duplicate(event->eventfd.get()), rules::kUnavailable, "dup");
+}
+
+Checked<FileRef> MessageCaller::find_file(int number) {
+  FileRef file = connection_.find<OpenFile>(number);
+  if (!file) return wrong_handle(number, "device");
+  return file;
+}
+
+SysResult<int64_t> MessageCaller::receive(FileRef file) {
+  return TRY(connection_.add(std::move(file)));
+}
+
+Checked<int64_t> MessageCaller::receive(const MapRequest& request, MappingPlan plan) {
+  windows_ = std::move(plan.windows);
+  auto mapping = std::make_shared<CheckedMapping>(
+      CheckedMapping{request.file, plan.offsets, request.access, std::move(plan.handle)});
+  return TRY(or_refuse(connection_.add(std::move(mapping)), rules::kUnavailable, "new handle"));
+}
+
+SysResult<int64_t> MessageCaller::receive(uint64_t bytes, Allowance allowance) {
+  if (bytes > 0) return TRY(connection_.add_buffer(bytes, std::move(allowance)));
+  UniqueFd eventfd = TRY(make_eventfd());
+  return TRY(
+      connection_.add(std::make_shared<Event>(Event{std::move(allowance), std::move(eventfd)})));
+}
+
+SysResult<int64_t> MessageCaller::wait_for(const std::function<SysResult<int64_t>()>& call) {
+  return run_interruptibly(call, cancelled_);
+}
+
+}  // namespace devgate

@@ -1,0 +1,52 @@
+// A gRPC client, as the gate sees it. Its memory is the buffers of one message.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "proxy/grpc/connection.h"
+
+namespace devgate {
+
+class MessageCaller final : public Caller {
+ public:
+  // Where a message's main buffer lies.
+  static constexpr uint64_t kMainAddress = uint64_t{1} << 63;
+
+  MessageCaller(Connection& connection, std::function<bool()> cancelled)
+      : connection_(connection), cancelled_(std::move(cancelled)) {}
+
+  void add_memory(uint64_t address, std::span<std::byte> bytes) {
+    memory_.push_back({address, bytes});
+  }
+
+  // Of the mapping that the request made.
+  std::span<const Window> windows() const { return windows_; }
+
+  Checked<pid_t> process() override { return connection_.process(); }
+  Checked<> read(uint64_t address, std::span<std::byte> to) override;
+  Checked<> write(uint64_t address, std::span<const std::byte> from) override;
+  Checked<DmaMemory> share(Extent range, Access access) override;
+  Checked<UniqueFd> borrow(int number, DescriptorIn::Type type) override;
+  Checked<FileRef> find_file(int number) override;
+  SysResult<int64_t> receive(FileRef file) override;
+  Checked<int64_t> receive(const MapRequest& request, MappingPlan plan) override;
+  SysResult<int64_t> receive(uint64_t bytes, Allowance allowance) override;
+  SysResult<int64_t> wait_for(const std::function<SysResult<int64_t>()>& call) override;
+
+ private:
+  struct Memory {
+    uint64_t address = 0;
+    std::span<std::byte> bytes;
+  };
+
+  Checked<std::span<std::byte>> locate(uint64_t address, size_t length) const;
+  tl::unexpected<Refusal> wrong_handle(int number, std::string_view wanted) const;
+
+  Connection& connection_;
+  std::function<bool()> cancelled_;
+  std::vector<Memory> memory_;
+  std::vector<Window> windows_;
+};
+
+}  // namespace devgate

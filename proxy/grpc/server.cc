@@ -1,0 +1,47 @@
+#include "proxy/grpc/server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
+
+#include <chrono>
+
+namespace devgate {
+namespace {
+
+constexpr int kMaxMessageBytes = 4 << 20;
+constexpr int kMaxThreads = 128;
+constexpr size_t kMaxBufferedBytes = size_t{256} << 20;
+
+}  // namespace
+
+GrpcServer::GrpcServer(grpc::Service& service) {
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  builder.RegisterService(&service);
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().SetMaxThreads(kMaxThreads).Resize(kMaxBufferedBytes));
+  // A small compressed message could unpack to any size.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  server_ = builder.BuildAndStart();
+}
+
+GrpcServer::~GrpcServer() {
+  server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
+}
+
+std::string GrpcServer::peer_name(const UniqueFd& socket) {
+  return "fd:" + std::to_string(socket.get());
+}
+
+void GrpcServer::serve(UniqueFd socket) {
+  grpc::AddInsecureChannelFromFd(server_.get(), socket.release());
+}
+
+}  // namespace devgate

@@ -1,0 +1,174 @@
+#include "proxy/grpc/session.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "proxy/grpc/describe_device.h"
+#include "proxy/os/cast.h"
+
+namespace devgate {
+namespace {
+
+Access access_from(v1::Access access) {
+  if (access == v1::ACCESS_READ_WRITE) return kReadWrite;
+  return access == v1::ACCESS_READ ? kRead : Access{};
+}
+
+tl::unexpected<Refusal> bad_handle(int32_t handle) {
+  return refuse(rules::kBadDescriptor, fmt::format("handle={}", handle));
+}
+
+Checked<Extent> span_of(uint64_t offset, uint64_t length) {
+  if (const auto span = Extent::of(offset, length)) return *span;
+  return refuse(rules::kMalformed, fmt::format("offset={:#x} length={:#x} wraps", offset, length));
+}
+
+Checked<> check_inside(Extent offsets, uint64_t size) {
+  if (offsets.end <= size) return {};
+  return refuse(rules::kBadAddress, fmt::format("{} is past size={:#x}", describe(offsets), size));
+}
+
+}  // namespace
+
+void Session::describe_error(const Refusal& refusal, v1::Error& error) {
+  error.set_code(refusal.rule.error);
+  error.set_rule(std::string(refusal.rule.id));
+  error.set_reason(std::string(refusal.rule.reason));
+  // It may quote the client's own bytes, and a protobuf string must be UTF-8.
+  std::string detail = refusal.detail;
+  std::ranges::replace_if(detail, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  error.set_detail(detail);
+}
+
+void Session::list_devices(v1::ListDevicesResponse& response) const {
+  for (const auto& device : gate_.devices()) {
+    v1::Device& listed = *response.add_devices();
+    describe_device(device->description(), listed);
+    const Profile& profile = device->policy().profile;
+    for (const Region& region : profile.regions) {
+      v1::Region& shown = *listed.add_regions();
+      shown.set_name(region.name);
+      shown.set_descriptor_kind(profile.descriptors[region.on].name);
+      shown.set_offset(region.shown_at);
+      shown.set_size(region.offsets.length());
+    }
+  }
+}
+
+Checked<FileRef> Session::file(int32_t handle) const {
+  FileRef found = connection_.find<OpenFile>(handle);
+  if (!found) return bad_handle(handle);
+  return found;
+}
+
+Checked<int32_t> Session::submit_for_handle(const Request& request) {
+  MessageCaller caller(connection_, cancelled_);
+  return static_cast<int32_t>(TRY(gate_.submit(request, caller)));
+}
+
+Checked<> Session::serve(const v1::OpenRequest& asked, v1::OpenResponse& response) {
+  response.set_handle(
+      TRY(submit_for_handle(OpenRequest{asked.path(), access_from(asked.access())})));
+  return {};
+}
+
+Checked<> Session::serve(const v1::CloseRequest& asked, v1::CloseResponse& /*response*/) {
+  if (!connection_.remove(asked.handle())) return bad_handle(asked.handle());
+  return {};
+}
+
+// The response's buffers are the caller's memory, so the driver's output lands in them.
+Checked<> Session::serve(const v1::IoctlRequest& asked, v1::IoctlResponse& response) {
+  const bool has_data = asked.argument_case() == v1::IoctlRequest::kData;
+  const IoctlRequest request{TRY(file(asked.handle())), asked.request(),
+                             has_data ? MessageCaller::kMainAddress : asked.value(), has_data};
+  MessageCaller caller(connection_, cancelled_);
+  response.set_data(asked.data());
+  caller.add_memory(MessageCaller::kMainAddress, writable_text_bytes(*response.mutable_data()));
+  *response.mutable_nested() = asked.nested();
+  for (v1::NestedBuffer& nested : *response.mutable_nested()) {
+    caller.add_memory(nested.address(), writable_text_bytes(*nested.mutable_data()));
+  }
+  response.set_result(TRY(gate_.submit(request, caller)));
+  return {};
+}
+
+Outcome Session::transfer(int32_t handle, bool write, Extent offsets, std::span<std::byte> data) {
+  if (const auto buffer = connection_.find<DmaBuffer>(handle)) {
+    TRY(check_inside(offsets, buffer->memory.bytes().size()));
+    const auto bytes = buffer->memory.bytes().subspan(offsets.start, data.size());
+    std::ranges::copy(write ? data : bytes, (write ? bytes : data).begin());
+    return std::ssize(data);
+  }
+  TransferRequest request{nullptr, write, offsets.start, offsets.length(),
+                          MessageCaller::kMainAddress};
+  if (const auto mapping = connection_.find<CheckedMapping>(handle)) {
+    TRY(check_inside(offsets, mapping->offsets.length()));
+    if (write && !mapping->access.write) return refuse(rules::kOpenMode, describe(offsets));
+    request.file = mapping->file;
+    request.offset += mapping->offsets.start;
+  } else {
+    request.file = TRY(file(handle));
+  }
+  MessageCaller caller(connection_, cancelled_);
+  caller.add_memory(MessageCaller::kMainAddress, data);
+  return gate_.submit(request, caller);
+}
+
+Checked<> Session::serve(const v1::ReadRequest& asked, v1::ReadResponse& response) {
+  const Extent offsets = TRY(span_of(asked.offset(), asked.length()));
+  std::string data(std::min(asked.length(), kMaxTransferBytes), '\0');
+  data.resize(
+      as_register(TRY(transfer(asked.handle(), false, offsets, writable_text_bytes(data)))));
+  response.set_data(std::move(data));
+  return {};
+}
+
+Checked<> Session::serve(const v1::WriteRequest& asked, v1::WriteResponse& response) {
+  const Extent offsets = TRY(span_of(asked.offset(), asked.data().size()));
+  std::string data = asked.data().substr(0, kMaxTransferBytes);
+  response.set_written(
+      as_register(TRY(transfer(asked.handle(), true, offsets, writable_text_bytes(data)))));
+  return {};
+}
+
+Checked<> Session::serve(const v1::MapRequest& asked, v1::MapResponse& response) {
+  const MapRequest request{TRY(file(asked.handle())), asked.offset(), asked.length(),
+                           access_from(asked.access())};
+  if (!request.access.read) return refuse(rules::kMalformed, "access is not set");
+  MessageCaller caller(connection_, cancelled_);
+  response.set_handle(static_cast<int32_t>(TRY(gate_.submit(request, caller))));
+  for (const Window& window : caller.windows()) {
+    v1::Window& part = *response.add_windows();
+    part.set_offset(window.offsets.start - asked.offset());
+    part.set_length(window.offsets.length());
+  }
+  return {};
+}
+
+Checked<> Session::serve(const v1::UnmapRequest& asked, v1::UnmapResponse& /*response*/) {
+  if (!connection_.find<CheckedMapping>(asked.handle()) || !connection_.remove(asked.handle())) {
+    return bad_handle(asked.handle());
+  }
+  return {};
+}
+
+Checked<> Session::serve(const v1::AllocateBufferRequest& asked,
+                         v1::AllocateBufferResponse& response) {
+  if (asked.size() == 0) return refuse(rules::kMalformed, "size=0");
+  const AllocateRequest request{TRY(file(asked.handle())), asked.size()};
+  response.set_handle(TRY(submit_for_handle(request)));
+  const auto buffer = connection_.find<DmaBuffer>(response.handle());
+  if (!buffer) return bad_handle(response.handle());
+  response.set_address(buffer->address);
+  return {};
+}
+
+Checked<> Session::serve(const v1::CreateEventRequest& asked, v1::CreateEventResponse& response) {
+  const AllocateRequest request{TRY(file(asked.handle())), 0};
+  response.set_handle(TRY(submit_for_handle(request)));
+  return {};
+}
+
+}  // namespace devgate

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "proxy/launch/launch.h"
+
+namespace devgate {
+
+// What the sandbox's init is given.
+struct InitDescriptors {
+  int program = -1;
+  int channel = -1;
+  int filter = -1;
+};
+
+// Turns this process, just forked, into bubblewrap. Returns only on failure.
+Result<> become_bubblewrap(const SandboxFolder& folder, const LaunchOptions& options,
+                           InitDescriptors init);
+
+}  // namespace devgate

@@ -1,0 +1,61 @@
+#include "proxy/launch/init.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "proxy/os/files.h"
+#include "proxy/os/listener.h"
+#include "proxy/os/privileges.h"
+#include "proxy/os/process.h"
+#include "proxy/os/socket.h"
+
+namespace devgate {
+namespace {
+
+Result<> come_under_filter(int channel, int filter_file) {
+  const std::string program =
+      TRY(explain(read_all(UniqueFd(filter_file).get()), "reading the filter"));
+  const UniqueFd listener =
+      TRY(explain(Listener::install(program), "installing the seccomp filter"));
+  return explain(send_message(channel, SignalOrder{}, listener.get()), "sending the listener");
+}
+
+[[noreturn]] void become_command(const std::vector<std::string>& command, const sigset_t& mask) {
+  ::pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+  const Errno error = execute(command);
+  std::ignore = write_all(STDERR_FILENO, "devgate: " + command[0] + ": " + describe(error) + "\n");
+  std::_Exit(error.value == ENOENT ? 127 : 126);
+}
+
+}  // namespace
+
+Result<int> run_init(int channel, int filter_file, const std::vector<std::string>& command) {
+  TRY(explain(pass_on_only({}), "close_range"));
+  sigset_t mask;
+  ::pthread_sigmask(SIG_SETMASK, nullptr, &mask);
+  const UniqueFd child_signals = TRY(explain(catch_signals({SIGCHLD}), "signalfd"));
+  TRY(come_under_filter(channel, filter_file));
+  SignalOrder order;
+  TRY(explain(receive_message(channel, order), "waiting for the worker"));
+
+  const pid_t child = TRY(explain(sys(::fork()), "fork"));
+  if (child == 0) become_command(command, mask);
+  ::prctl(PR_SET_DUMPABLE, 0);
+  for (;;) {
+    if (wait_for_any(std::array{child_signals.get(), channel}) == 1) {
+      TRY(explain(receive_message(channel, order), "the launcher has gone"));
+      ::kill(order.whole_group != 0 ? 0 : child, order.number);
+      continue;
+    }
+    std::ignore = next_signal(child_signals.get());
+    int status = 0;
+    for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (ended == child) return exit_code(status);
+    }
+  }
+}
+
+}  // namespace devgate

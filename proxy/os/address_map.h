@@ -1,0 +1,39 @@
+// What is mapped where in another process, read through its /proc/PID/maps.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "policy/access.h"
+#include "policy/extent.h"
+#include "proxy/os/files.h"
+
+namespace devgate {
+
+// The name of the memfds that stand in for private memory.
+inline constexpr const char* kAdoptedName = "devgate-adopted";
+
+// PROCMAP_QUERY, which older headers lack.
+inline constexpr uint32_t kProcmapQuery = 0xC0686611;
+
+struct Area {
+  Extent addresses;
+  Access access;
+  bool executable = false;
+  bool shared = false;
+  FileId file;  // zero for anonymous memory
+  uint64_t file_offset = 0;
+  bool adopted = false;
+
+  int protection() const;
+  Area clipped_to(Extent bounds) const;
+};
+
+// The whole areas that overlap `range`, in order.
+SysResult<std::vector<Area>> areas_in(int maps, Extent range);
+
+// The same areas, cut to `range`. EFAULT unless they cover all of it.
+SysResult<std::vector<Area>> areas_covering(int maps, Extent range);
+
+}  // namespace devgate

@@ -1,0 +1,173 @@
+#include "proxy/os/files.h"
+
+#include <dirent.h>
+#include <linux/openat2.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <climits>
+#include <filesystem>
+#include <memory>
+
+#include "proxy/os/cast.h"
+
+namespace devgate {
+
+SysResult<UniqueFd> open_at(int folder, const std::string& path, int flags, mode_t mode) {
+  return sys_fd(::openat(folder, path.c_str(), flags | O_CLOEXEC, mode));
+}
+
+SysResult<UniqueFd> resolve_in_root(int root, const std::string& path, bool follow_last) {
+  open_how how{};
+  how.flags = as_register(O_PATH | O_CLOEXEC | (follow_last ? 0 : O_NOFOLLOW));
+  how.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS;
+  return sys_fd(::syscall(SYS_openat2, root, path.c_str(), &how, sizeof(how)));
+}
+
+SysResult<UniqueFd> duplicate(int descriptor, int lowest) {
+  return sys_fd(::fcntl(descriptor, F_DUPFD_CLOEXEC, lowest));
+}
+
+SysResult<struct stat> status_of(int descriptor) {
+  struct stat status{};
+  TRY(sys(::fstat(descriptor, &status)));
+  return status;
+}
+
+SysResult<struct stat> status_at(int folder, const std::string& path) {
+  struct stat status{};
+  TRY(sys(::fstatat(folder, path.c_str(), &status, 0)));
+  return status;
+}
+
+SysResult<std::string> read_link(int folder, const std::string& path) {
+  std::array<char, PATH_MAX> target{};
+  const ssize_t length = TRY(sys(::readlinkat(folder, path.c_str(), target.data(), target.size())));
+  return std::string(target.data(), static_cast<size_t>(length));
+}
+
+SysResult<std::vector<std::string>> list_folder(int folder, const std::string& path) {
+  UniqueFd opened = TRY(open_at(folder, path, O_RDONLY | O_DIRECTORY));
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(::fdopendir(opened.get()), &::closedir);
+  if (!stream) return fail(errno);
+  opened.release();
+  std::vector<std::string> names;
+  while (const dirent* entry = ::readdir(stream.get())) {
+    const std::string name = entry->d_name;
+    if (name != "." && name != "..") names.push_back(name);
+  }
+  return names;
+}
+
+SysResult<> make_folders(const std::string& path, mode_t mode) {
+  std::filesystem::path so_far;
+  for (const auto& part : std::filesystem::path(path)) {
+    so_far /= part;
+    if (::mkdir(so_far.c_str(), mode) == 0) {
+      TRY(sys(::chmod(so_far.c_str(), mode)));
+    } else if (errno != EEXIST) {
+      return fail(errno);
+    }
+  }
+  return {};
+}
+
+SysResult<> make_link(const std::string& path, const std::string& target) {
+  TRY(sys(::symlink(target.c_str(), path.c_str())));
+  return {};
+}
+
+SysResult<> make_node(const std::string& path, mode_t type_and_mode, dev_t number) {
+  TRY(sys(::mknod(path.c_str(), type_and_mode, number)));
+  TRY(sys(::chmod(path.c_str(), type_and_mode & ALLPERMS)));
+  return {};
+}
+
+SysResult<size_t> read_at(int descriptor, uint64_t offset, std::span<std::byte> data) {
+  return TRY(sys(::pread(descriptor, data.data(), data.size(), as_signed(offset))));
+}
+
+SysResult<size_t> write_at(int descriptor, uint64_t offset, std::span<const std::byte> data) {
+  return TRY(sys(::pwrite(descriptor, data.data(), data.size(), as_signed(offset))));
+}
+
+SysResult<> write_all(int descriptor, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = ::write(descriptor, text.data(), text.size());
+    if (written < 0 && errno == EINTR) continue;
+    text.remove_prefix(static_cast<size_t>(TRY(sys(written))));
+  }
+  return {};
+}
+
+SysResult<std::string> read_all(int descriptor, size_t limit) {
+  std::string text;
+  std::array<char, 4096> block{};
+  for (;;) {
+    const ssize_t length = ::read(descriptor, block.data(), block.size());
+    if (length < 0 && errno == EINTR) continue;
+    if (TRY(sys(length)) == 0) return text;
+    text.append(block.data(), static_cast<size_t>(length));
+    if (text.size() > limit) return fail(EFBIG);
+  }
+}
+
+SysResult<std::string> read_file(int folder, const std::string& path) {
+  const UniqueFd file = TRY(open_at(folder, path, O_RDONLY));
+  return read_all(file.get());
+}
+
+SysResult<> write_file(const std::string& path, std::string_view text, int flags) {
+  constexpr mode_t kMode = 0644;
+  const UniqueFd file = TRY(open_file(path, O_WRONLY | flags, kMode));
+  if ((flags & O_CREAT) != 0) TRY(sys(::fchmod(file.get(), kMode)));
+  return write_all(file.get(), text);
+}
+
+SysResult<> lock_file(int descriptor, bool wait) {
+  TRY(sys(TEMP_FAILURE_RETRY(::flock(descriptor, LOCK_EX | (wait ? 0 : LOCK_NB)))));
+  return {};
+}
+
+SysResult<UniqueFd> make_memfd(const char* name, uint64_t size) {
+  UniqueFd memfd = TRY(sys_fd(::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)));
+  TRY(sys(::ftruncate(memfd.get(), as_signed(size))));
+  TRY(sys(::fcntl(memfd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW)));
+  TRY(sys(::fchmod(memfd.get(), 0)));
+  return memfd;
+}
+
+SysResult<UniqueFd> memfd_holding(std::string_view text) {
+  UniqueFd memfd = TRY(make_memfd("devgate", text.size()));
+  if (TRY(write_at(memfd.get(), 0, text_bytes(text))) != text.size()) return fail(ENOSPC);
+  return memfd;
+}
+
+SysResult<UniqueFd> make_eventfd() { return sys_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)); }
+
+uint64_t take_count(int eventfd) {
+  eventfd_t count = 0;
+  return ::eventfd_read(eventfd, &count) == 0 ? count : 0;
+}
+
+bool wait_readable(int descriptor, std::chrono::milliseconds timeout) {
+  pollfd watch{descriptor, POLLIN, 0};
+  return TEMP_FAILURE_RETRY(::poll(&watch, 1, static_cast<int>(timeout.count()))) > 0;
+}
+
+size_t wait_for_any(std::span<const int> descriptors) {
+  std::vector<pollfd> watches;
+  for (const int descriptor : descriptors) watches.push_back({descriptor, POLLIN, 0});
+  for (;;) {
+    if (::poll(watches.data(), watches.size(), -1) <= 0) continue;
+    for (size_t i = 0; i < watches.size(); ++i) {
+      if (watches[i].revents != 0) return i;
+    }
+  }
+}
+
+}  // namespace devgate

@@ -1,0 +1,67 @@
+// Files, folders and the small kinds of descriptor.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <chrono>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "proxy/os/fd.h"
+
+namespace devgate {
+
+struct FileId {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  auto operator<=>(const FileId&) const = default;
+};
+
+inline FileId id_of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
+
+// Every descriptor made here is close-on-exec.
+SysResult<UniqueFd> open_at(int folder, const std::string& path, int flags, mode_t mode = 0);
+inline SysResult<UniqueFd> open_file(const std::string& path, int flags, mode_t mode = 0) {
+  return open_at(AT_FDCWD, path, flags, mode);
+}
+// An O_PATH descriptor for `path`, resolved as if `root` were the root.
+SysResult<UniqueFd> resolve_in_root(int root, const std::string& path, bool follow_last);
+SysResult<UniqueFd> duplicate(int descriptor, int lowest = 0);
+
+SysResult<struct stat> status_of(int descriptor);
+SysResult<struct stat> status_at(int folder, const std::string& path);
+SysResult<std::string> read_link(int folder, const std::string& path);
+SysResult<std::vector<std::string>> list_folder(int folder, const std::string& path);
+// Like mkdir -p. The folders that it makes get exactly `mode`.
+SysResult<> make_folders(const std::string& path, mode_t mode);
+SysResult<> make_link(const std::string& path, const std::string& target);
+SysResult<> make_node(const std::string& path, mode_t type_and_mode, dev_t number);
+
+SysResult<size_t> read_at(int descriptor, uint64_t offset, std::span<std::byte> data);
+SysResult<size_t> write_at(int descriptor, uint64_t offset, std::span<const std::byte> data);
+SysResult<> write_all(int descriptor, std::string_view text);
+// From the descriptor's position to its end. EFBIG past `limit`.
+SysResult<std::string> read_all(int descriptor, size_t limit = size_t{1} << 28);
+SysResult<std::string> read_file(int folder, const std::string& path);
+SysResult<> write_file(const std::string& path, std::string_view text, int flags = 0);
+
+// EWOULDBLOCK if another open file holds the lock and `wait` is false.
+SysResult<> lock_file(int descriptor, bool wait);
+
+// Mode 0, so that nobody can open it again through /proc, and of a size that cannot change.
+SysResult<UniqueFd> make_memfd(const char* name, uint64_t size);
+SysResult<UniqueFd> memfd_holding(std::string_view text);
+SysResult<UniqueFd> make_eventfd();
+// Reads and clears an eventfd from make_eventfd.
+uint64_t take_count(int eventfd);
+
+// Whether it became readable or hung up in time. A negative timeout waits for ever.
+bool wait_readable(int descriptor, std::chrono::milliseconds timeout);
+// The index of one that is readable or hung up. Negative descriptors are passed over.
+size_t wait_for_any(std::span<const int> descriptors);
+inline constexpr std::chrono::milliseconds kForever{-1};
+
+}  // namespace devgate

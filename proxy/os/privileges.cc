@@ -1,0 +1,55 @@
+#include "proxy/os/privileges.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <string>
+
+#include "proxy/os/fd.h"
+
+namespace devgate {
+
+uid_t private_uid() { return kFirstPrivateUid + static_cast<uid_t>(::getpid()); }
+
+Result<> become(uid_t uid, gid_t gid, std::initializer_list<int> capabilities) {
+  for (int bit = 0; ::prctl(PR_CAPBSET_READ, bit) >= 0; ++bit) {
+    TRY(explain(sys(::prctl(PR_CAPBSET_DROP, bit)), "emptying the bounding set (CAP_SETPCAP)"));
+  }
+  TRY(explain(sys(::prctl(PR_SET_KEEPCAPS, 1)), "PR_SET_KEEPCAPS"));
+  TRY(explain(sys(::setgroups(0, nullptr)), "dropping groups"));
+  TRY(explain(sys(::setresgid(gid, gid, gid)), "taking gid " + std::to_string(gid)));
+  TRY(explain(sys(::setresuid(uid, uid, uid)), "taking uid " + std::to_string(uid)));
+
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  std::string kept;
+  for (const int capability : capabilities) {
+    auto& set = sets.at(static_cast<size_t>(CAP_TO_INDEX(capability)));
+    set.permitted |= 1U << (capability % 32);
+    set.effective = set.permitted;
+    kept += " " + std::to_string(capability);
+  }
+  TRY(explain(sys(::syscall(SYS_capset, &header, sets.data())), "keeping capabilities" + kept));
+  TRY(explain(sys(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)), "PR_SET_NO_NEW_PRIVS"));
+  return {};
+}
+
+SysResult<> pass_on_only(std::initializer_list<int> kept) {
+  TRY(sys(::close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC)));
+  for (const int descriptor : kept) TRY(sys(::fcntl(descriptor, F_SETFD, 0)));
+  return {};
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace devgate

@@ -1,0 +1,29 @@
+// Giving up root.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+
+#include "policy/result.h"
+
+namespace devgate {
+
+// In a range that neither systemd nor subuid hands out.
+inline constexpr uid_t kFirstPrivateUid = 1'900'000'000;
+
+// A user id that no other live process has: that base plus this process's pid.
+uid_t private_uid();
+
+// Takes `uid` and `gid` with no other groups, and keeps only `capabilities`, for good.
+// The process must have one thread.
+Result<> become(uid_t uid, gid_t gid, std::initializer_list<int> capabilities);
+
+// Leaves only standard streams and `kept` open across exec.
+SysResult<> pass_on_only(std::initializer_list<int> kept);
+
+void raise_descriptor_limit();
+
+}  // namespace devgate

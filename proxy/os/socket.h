@@ -1,0 +1,52 @@
+// Unix sockets, and fixed-size messages that may carry one descriptor.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <span>
+#include <string>
+#include <utility>
+
+#include "proxy/os/cast.h"
+#include "proxy/os/fd.h"
+
+namespace devgate {
+
+struct SocketPair {
+  UniqueFd near;
+  UniqueFd far;
+};
+
+SysResult<SocketPair> make_channel();
+
+// `far` is a listening socket, on which read and write fail at once; `near` is its one pending
+// connection, which hangs up when the last copy of `far` is closed.
+SysResult<SocketPair> make_hangup_pair();
+
+// Paths of any length work, given /proc.
+SysResult<UniqueFd> listen_at(const std::string& path, int type, mode_t mode);
+SysResult<UniqueFd> connect_to(const std::string& path, int type);
+SysResult<UniqueFd> accept_from(int listener, int flags = 0);
+SysResult<ucred> peer_of(int socket);
+
+struct Received {
+  UniqueFd descriptor;
+  pid_t sender = 0;  // known only after want_senders()
+};
+
+SysResult<> want_senders(int socket);
+SysResult<> send_bytes(int socket, std::span<const std::byte> message, int descriptor);
+// EPIPE at the end of the stream, EBADMSG for a message of another size.
+SysResult<Received> receive_bytes(int socket, std::span<std::byte> message);
+
+template <class Message>
+SysResult<> send_message(int socket, const Message& message, int descriptor = -1) {
+  return send_bytes(socket, bytes_of(message), descriptor);
+}
+
+template <class Message>
+SysResult<Received> receive_message(int socket, Message& message) {
+  return receive_bytes(socket, bytes_of(message));
+}
+
+}  // namespace devgate

@@ -1,0 +1,38 @@
+// The door for unmodified programs: their trapped system calls become requests.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "proxy/gate/gate.h"
+#include "proxy/os/files.h"
+#include "proxy/seccomp/task_caller.h"
+
+namespace devgate {
+
+// It starts threads that never end, so it must last as long as the process.
+class SeccompDoor {
+ public:
+  // `nodes` maps each stand-in node to the path of the real one.
+  SeccompDoor(Gate& gate, SandboxTasks& tasks, std::map<FileId, std::string> nodes,
+              UniqueFd listener);
+
+ private:
+  bool add_thread();
+  void serve(size_t thread);
+  void route(TrappedCall& call, bool overloaded);
+  void route_open(TrappedCall& call, int folder, uint64_t path, int flags, bool overloaded);
+  void submit(TrappedCall& call, const Request& request, const GrantedDevice& device,
+              bool close_on_exec);
+
+  Gate& gate_;
+  SandboxTasks& tasks_;
+  std::map<FileId, std::string> nodes_;
+  Listener listener_;
+  std::atomic<size_t> threads_ = 0;
+  std::atomic<size_t> idle_ = 0;
+};
+
+}  // namespace devgate

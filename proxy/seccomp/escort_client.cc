@@ -1,0 +1,89 @@
+#include "proxy/seccomp/escort_client.h"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "proxy/os/socket.h"
+
+namespace devgate {
+namespace {
+
+using escort::Op;
+
+SysResult<EscortReply> exchange(int channel, Op op, pid_t task, const EscortClient::Args& args,
+                                std::span<const std::byte> payload) {
+  escort::Question question{op, {}, task, args, {}};
+  if (payload.size() > question.payload.size()) return fail(ENAMETOOLONG);
+  std::ranges::copy(payload, bytes_of(question.payload).begin());
+  TRY(send_message(channel, question));
+  escort::Answer answer;
+  Received received = TRY(receive_message(channel, answer));
+  if (answer.error != 0) return fail(static_cast<int>(answer.error));
+  return EscortReply{answer.values, std::move(received.descriptor)};
+}
+
+}  // namespace
+
+SysResult<EscortReply> EscortClient::look_up(Op op, pid_t task, const Args& args,
+                                             std::span<const std::byte> payload) {
+  const std::scoped_lock lock(lookups_mutex_);
+  return exchange(lookups_.get(), op, task, args, payload);
+}
+
+void EscortClient::release(pid_t task, std::optional<int64_t> result) {
+  const std::scoped_lock lock(tracer_mutex_);
+  // This fails only if the task or the escort has died.
+  std::ignore = exchange(tracer_.get(), Op::kRelease, task,
+                         {result ? 1U : 0U, as_register(result.value_or(0))}, {});
+}
+
+bool EscortClient::serve_helper(const Listener& listener, const Notification& call) {
+  const std::scoped_lock lock(loan_mutex_);
+  if (helper_ == 0 || call.task != helper_) return false;
+  if (call.call == SYS_ioctl) {
+    const auto given = listener.answer_with_descriptor(call, loan_, true, escort::kBorrowedNumber);
+    if (!given) std::ignore = listener.answer(call, -given.error().value);
+  } else {
+    std::ignore = listener.let_kernel_run(call);  // its mmap names no stand-in
+  }
+  return true;
+}
+
+Seizure::~Seizure() {
+  offer(0, -1);
+  if (seized_) std::ignore = ask(Op::kPark);
+}
+
+void Seizure::offer(pid_t helper, int descriptor) {
+  const std::scoped_lock lock(escort_.loan_mutex_);
+  escort_.helper_ = helper;
+  escort_.loan_ = descriptor;
+}
+
+SysResult<uint64_t> Seizure::ask(Op op, const EscortClient::Args& args,
+                                 std::span<const std::byte> payload) {
+  return TRY(exchange(escort_.tracer_.get(), op, task_, args, payload)).values[0];
+}
+
+SysResult<> Seizure::seize() {
+  TRY(ask(Op::kSeize));
+  seized_ = true;
+  return {};
+}
+
+SysResult<> Seizure::freeze(std::span<const pid_t> excused) {
+  TRY(ask(Op::kFreeze, {}, std::as_bytes(excused)));
+  return {};
+}
+
+SysResult<> Seizure::lend(int descriptor) {
+  if (helper_ == 0) helper_ = low_int(TRY(ask(Op::kStartHelper)));
+  offer(helper_, descriptor);
+  const auto borrowed = ask(Op::kBorrow);
+  offer(helper_, -1);
+  TRY(borrowed);
+  return {};
+}
+
+}  // namespace devgate

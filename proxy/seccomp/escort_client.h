@@ -1,0 +1,78 @@
+// The worker's end of the escort's two channels.
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <span>
+
+#include "proxy/escort/protocol.h"
+#include "proxy/os/fd.h"
+#include "proxy/os/listener.h"
+
+namespace devgate {
+
+struct EscortReply {
+  std::array<uint64_t, 2> values{};
+  UniqueFd descriptor;
+};
+
+class EscortClient {
+ public:
+  using Args = std::array<uint64_t, 5>;
+
+  EscortClient(UniqueFd lookups, UniqueFd tracer)
+      : lookups_(std::move(lookups)), tracer_(std::move(tracer)) {}
+
+  SysResult<EscortReply> look_up(escort::Op op, pid_t task, const Args& args = {},
+                                 std::span<const std::byte> payload = {});
+
+  // Resumes a task that a Seizure left parked.
+  void release(pid_t task, std::optional<int64_t> result);
+
+  // Serves `call` if it comes from the helper thread, whose every call the escort has checked.
+  bool serve_helper(const Listener& listener, const Notification& call);
+
+ private:
+  friend class Seizure;
+
+  std::mutex lookups_mutex_;
+  UniqueFd lookups_;
+  std::mutex tracer_mutex_;
+  UniqueFd tracer_;
+
+  std::mutex loan_mutex_;
+  pid_t helper_ = 0;  // forgotten before the escort reaps it, so never another task's id
+  int loan_ = -1;
+};
+
+// The escort's hold on one task. One exists at a time; the task is parked when it ends.
+class Seizure {
+ public:
+  explicit Seizure(EscortClient& escort, pid_t task)
+      : escort_(escort), task_(task), lock_(escort.tracer_mutex_) {}
+  Seizure(const Seizure&) = delete;
+  Seizure& operator=(const Seizure&) = delete;
+  Seizure(Seizure&&) = delete;
+  Seizure& operator=(Seizure&&) = delete;
+  ~Seizure();
+
+  // The task stops as soon as its notification is answered.
+  SysResult<> seize();
+  SysResult<> freeze(std::span<const pid_t> excused);
+
+  // The next `map` or `adopt` uses this descriptor. No thread that runs sandbox code ever has it.
+  SysResult<> lend(int descriptor);
+  SysResult<uint64_t> ask(escort::Op op, const EscortClient::Args& args = {},
+                          std::span<const std::byte> payload = {});
+
+ private:
+  void offer(pid_t helper, int descriptor);
+
+  EscortClient& escort_;
+  pid_t task_;
+  std::unique_lock<std::mutex> lock_;
+  bool seized_ = false;
+  pid_t helper_ = 0;
+};
+
+}  // namespace devgate

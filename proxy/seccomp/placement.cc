@@ -1,0 +1,64 @@
+#include "proxy/seccomp/placement.h"
+
+#include <sys/mman.h>
+
+#include "proxy/gate/admitted.h"
+#include "proxy/os/cast.h"
+#include "proxy/os/files.h"
+#include "proxy/os/mapping.h"
+
+namespace devgate {
+namespace {
+
+using escort::Op;
+
+// The caller's flags that say where the mapping goes. No other is passed on.
+constexpr uint64_t kPlacementFlags = MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT;
+
+Checked<> lend(Seizure& seizure, int descriptor) {
+  return or_refuse(seizure.lend(descriptor), rules::kUnavailable, "starting a helper thread");
+}
+
+Checked<> place_pages(Seizure& seizure, uint64_t base, const MappingPlan& plan,
+                      uint64_t protection) {
+  for (int lent = -1; const Pages& part : plan.pages) {
+    if (std::exchange(lent, part.descriptor) != part.descriptor)
+      TRY(lend(seizure, part.descriptor));
+    TRY(from_driver(seizure.ask(
+        Op::kMap, {base + (part.offsets.start - plan.offsets.start), part.offsets.length(),
+                   protection, MAP_SHARED | MAP_FIXED, part.file_offset})));
+  }
+  return {};
+}
+
+}  // namespace
+
+Checked<uint64_t> place_mapping(TrappedCall& call, const MappingPlan& plan, Access access) {
+  const uint64_t wanted = call.notification().args[0];
+  const uint64_t flags = MAP_SHARED | (call.notification().args[3] & kPlacementFlags);
+  const uint64_t protection = as_register(protection_for(access));
+  const uint64_t length = plan.offsets.length();
+
+  Seizure seizure(call.escort(), call.task());
+  TRY(or_refuse(call.seize(seizure), rules::kUnavailable.with(EPERM),
+                "tracing the caller (is a debugger attached?)"));
+  if (plan.pages.size() == 1 && plan.pages[0].offsets == plan.offsets) {
+    TRY(lend(seizure, plan.pages[0].descriptor));
+    return from_driver(
+        seizure.ask(Op::kMap, {wanted, length, protection, flags, plan.pages[0].file_offset}));
+  }
+
+  // An empty file that can never grow faults everywhere, whatever mprotect says.
+  const UniqueFd nothing =
+      TRY(or_refuse(make_memfd("devgate-denied", 0), rules::kUnavailable, "memfd"));
+  TRY(lend(seizure, nothing.get()));
+  const uint64_t base =
+      TRY(from_driver(seizure.ask(Op::kMap, {wanted, length, protection, flags})));
+  if (auto placed = place_pages(seizure, base, plan, protection); !placed) {
+    std::ignore = seizure.ask(Op::kUnmap, {base, length});
+    return tl::unexpected(std::move(placed).error());
+  }
+  return base;
+}
+
+}  // namespace devgate

@@ -1,0 +1,78 @@
+#include "proxy/seccomp/sandbox_filter.h"
+
+#include <fcntl.h>
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+
+#include "proxy/os/filter.h"
+
+namespace devgate {
+namespace {
+
+// The type bytes of terminal, file, socket and reflink ioctls.
+constexpr std::array<uint32_t, 4> kEverydayTypes{'T', 'f', 0x89, 0x94};
+
+bool is_everyday(uint32_t type, uint32_t mask = 0xff) {
+  return std::ranges::any_of(kEverydayTypes, [&](uint32_t own) { return (own & mask) == type; });
+}
+
+// A rule cannot say "all but these", so the other types are covered by their common prefixes.
+void trap_other_types(Filter& filter, uint32_t prefix, uint32_t mask) {
+  if (!is_everyday(prefix, mask)) {
+    filter.add(SCMP_ACT_NOTIFY, SYS_ioctl,
+               {bits_are(1, uint64_t{mask} << 8, uint64_t{prefix} << 8)});
+  } else if (mask != 0xff) {
+    const uint32_t longer = (mask >> 1) | 0x80;
+    trap_other_types(filter, prefix, longer);
+    trap_other_types(filter, prefix | (longer ^ mask), longer);
+  }
+}
+
+void trap_opens(Filter& filter, bool any_mode) {
+  const uint64_t mask = O_CREAT | O_DIRECTORY | O_PATH | (any_mode ? 0 : O_ACCMODE);
+  const uint64_t flags = any_mode ? 0 : O_RDWR;
+  filter.add(SCMP_ACT_NOTIFY, SYS_open, {bits_are(1, mask, flags)});
+  filter.add(SCMP_ACT_NOTIFY, SYS_openat, {bits_are(2, mask, flags)});
+}
+
+}  // namespace
+
+SysResult<std::string> sandbox_filter(std::span<const Profile* const> granted) {
+  Filter filter(SCMP_ACT_ALLOW, SCMP_ACT_ERRNO(ENOSYS));
+  bool any_open_mode = false;
+  for (const Profile* profile : granted) {
+    any_open_mode |= std::ranges::any_of(profile->nodes, &Node::any_open_mode);
+    for (const Ioctl& ioctl : profile->ioctls) {
+      if (is_everyday(_IOC_TYPE(ioctl.request))) {
+        filter.add(SCMP_ACT_NOTIFY, SYS_ioctl, {int_is(1, ioctl.request)});
+      }
+    }
+  }
+  trap_opens(filter, any_open_mode);
+  trap_other_types(filter, 0, 0);
+  filter.add(SCMP_ACT_NOTIFY, SYS_mmap, {bits_are(3, MAP_SHARED | MAP_ANONYMOUS, MAP_SHARED)});
+  for (const int call : {SYS_pread64, SYS_pwrite64}) {
+    filter.add(SCMP_ACT_NOTIFY, call, {at_least(3, kFirstTrappedOffset)});
+  }
+
+  // Ways to take a helper thread's descriptor, move a mapping, or get past this filter.
+  filter.add(SCMP_ACT_ERRNO(EPERM), SYS_pidfd_getfd);
+  for (const int call :
+       {SYS_remap_file_pages, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register}) {
+    filter.add(SCMP_ACT_ERRNO(ENOSYS), call);
+  }
+  filter.add(SCMP_ACT_ERRNO(EPERM), SYS_seccomp,
+             {bits_are(1, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
+  // Ways to type into the terminal that the sandbox was started from.
+  for (const uint64_t request : {uint64_t{TIOCSTI}, uint64_t{TIOCLINUX}}) {
+    filter.add(SCMP_ACT_ERRNO(EPERM), SYS_ioctl, {int_is(1, request)});
+  }
+  return filter.program();
+}
+
+}  // namespace devgate

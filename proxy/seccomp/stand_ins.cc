@@ -1,0 +1,63 @@
+#include "proxy/seccomp/stand_ins.h"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+#include "proxy/os/files.h"
+#include "proxy/os/process.h"
+#include "proxy/os/socket.h"
+
+namespace devgate {
+
+SysResult<UniqueFd> StandIns::make(FileRef file) {
+  SocketPair pair = TRY(make_hangup_pair());
+  Epoll identity = TRY(Epoll::make());
+  TRY(identity.add(pair.far.get(), 0, 0));
+  const GrantedDevice* device = &file->device();
+  const std::scoped_lock lock(mutex_);
+  TRY(hangups_.add(pair.near.get(), 0, next_key_));
+  entries_.emplace(next_key_++, Entry{std::move(file), device, std::move(pair.near),
+                                      std::move(identity), pair.far.get()});
+  return std::move(pair.far);
+}
+
+SysResult<FileRef> StandIns::find(pid_t task, int number) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, entry] : entries_) {
+    const auto same = is_file_in_epoll(task, number, entry.identity.get(), entry.added_as);
+    if (same && *same) return entry.file;
+    // ENOENT is a stand-in that has just been closed.
+    if (!same && same.error() != Errno{ENOENT}) return tl::unexpected(same.error());
+  }
+  return nullptr;
+}
+
+void StandIns::settle(const GrantedDevice& device) {
+  std::array<epoll_event, 1> room{};
+  if (hangups_.wait(room, std::chrono::milliseconds(0)).empty()) return;
+  const auto closing = [&](const auto& item) {
+    return item.second.device == &device &&
+           wait_readable(item.second.hangup.get(), std::chrono::milliseconds(0));
+  };
+  std::unique_lock lock(mutex_);
+  closed_.wait(lock, [&] { return std::ranges::none_of(entries_, closing); });
+}
+
+void StandIns::serve_closes() {
+  std::array<epoll_event, 1> room{};
+  for (;;) {
+    for (const epoll_event& event : hangups_.wait(room, kForever)) {
+      const uint64_t key = event.data.u64;
+      std::unique_lock lock(mutex_);
+      FileRef file = std::move(entries_.at(key).file);
+      lock.unlock();
+      file.reset();  // the driver's release may take seconds
+      lock.lock();
+      entries_.erase(key);
+      closed_.notify_all();
+    }
+  }
+}
+
+}  // namespace devgate

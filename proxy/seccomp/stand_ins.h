@@ -1,0 +1,47 @@
+// The descriptors that a sandbox holds in place of real ones. Each is a socket that can do nothing.
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "proxy/gate/open_file.h"
+#include "proxy/os/epoll.h"
+
+namespace devgate {
+
+class StandIns {
+ public:
+  explicit StandIns(Epoll hangups) : hangups_(std::move(hangups)) {}
+
+  // A descriptor for the sandbox. `file` stays open until every copy of it is closed.
+  SysResult<UniqueFd> make(FileRef file);
+
+  // Null if `number` in `task` is not a stand-in, and EBADF if it is closed.
+  SysResult<FileRef> find(pid_t task, int number);
+
+  // A real close is over when it returns. This waits for any that the sandbox has made of
+  // `device`, so that its next call sees the same.
+  void settle(const GrantedDevice& device);
+
+  // Closes files as their stand-ins go.
+  [[noreturn]] void serve_closes();
+
+ private:
+  struct Entry {
+    FileRef file;  // null while it is closing
+    const GrantedDevice* device = nullptr;
+    UniqueFd hangup;
+    Epoll identity;  // names the sandbox's end without keeping it open
+    int added_as = -1;
+  };
+
+  Epoll hangups_;
+  std::mutex mutex_;
+  std::condition_variable closed_;
+  std::map<uint64_t, Entry> entries_;
+  uint64_t next_key_ = 0;
+};
+
+}  // namespace devgate

@@ -1,0 +1,88 @@
+#include "proxy/seccomp/task_caller.h"
+
+#include <fmt/core.h>
+
+#include "proxy/gate/interruptible.h"
+#include "proxy/os/cast.h"
+#include "proxy/seccomp/placement.h"
+
+namespace devgate {
+namespace {
+
+using escort::Op;
+
+Checked<> whole(SysResult<size_t> moved, uint64_t address, size_t length) {
+  if (moved && *moved == length) return {};
+  return refuse(rules::kBadAddress, fmt::format("address={:#x} length={:#x}", address, length));
+}
+
+}  // namespace
+
+Checked<> TaskCaller::confirm_caller() const {
+  if (!call_.still_waiting()) return refuse(rules::kBadAddress, "the caller has gone");
+  return {};
+}
+
+Checked<pid_t> TaskCaller::process() {
+  return or_refuse(tasks_.memory.process_of(call_.task()), rules::kUnavailable,
+                   "finding the caller's process");
+}
+
+Checked<> TaskCaller::read(uint64_t address, std::span<std::byte> to) {
+  TRY(whole(tasks_.memory.read(call_.task(), address, to), address, to.size()));
+  return confirm_caller();
+}
+
+Checked<> TaskCaller::write(uint64_t address, std::span<const std::byte> from) {
+  const std::shared_lock lock(tasks_.waiting.motion);
+  TRY(confirm_caller());
+  return whole(tasks_.memory.write(call_.task(), address, from), address, from.size());
+}
+
+Checked<DmaMemory> TaskCaller::share(Extent range, Access access) {
+  return tasks_.sharing.share(call_, range, access);
+}
+
+Checked<UniqueFd> TaskCaller::borrow(int number, DescriptorIn::Type type) {
+  const bool eventfd = type == DescriptorIn::Type::kEventfd;
+  auto fetched = tasks_.escort.look_up(eventfd ? Op::kFetchEventfd : Op::kFetchFile, call_.task(),
+                                       {as_register(number)});
+  if (!fetched) {
+    return refuse(
+        rules::kBadDescriptor.with(fetched.error().value),
+        fmt::format("fd={} is not an open {}", number, eventfd ? "eventfd" : "regular file"));
+  }
+  TRY(confirm_caller());
+  return std::move(fetched->descriptor);
+}
+
+Checked<FileRef> TaskCaller::find_file(int number) {
+  auto file = tasks_.stand_ins.find(call_.task(), number);
+  if (file && *file) return std::move(*file);
+  return refuse(rules::kBadDescriptor.with(file ? EINVAL : EBADF),
+                fmt::format("fd={} is not an open device", number));
+}
+
+SysResult<int64_t> TaskCaller::receive(FileRef file) {
+  const UniqueFd stand_in = TRY(tasks_.stand_ins.make(std::move(file)));
+  return TRY(call_.answer_with_descriptor(stand_in.get(), close_on_exec_));
+}
+
+Checked<int64_t> TaskCaller::receive(const MapRequest& request, MappingPlan plan) {
+  return as_signed(TRY(place_mapping(call_, plan, request.access)));
+}
+
+// No system call asks for one: a task has memory and eventfds of its own.
+SysResult<int64_t> TaskCaller::receive(uint64_t /*bytes*/, Allowance /*allowance*/) {
+  return fail(ENOSYS);
+}
+
+SysResult<int64_t> TaskCaller::wait_for(const std::function<SysResult<int64_t>()>& call) {
+  return run_interruptibly(call, [this] {
+    const auto pending = tasks_.escort.look_up(Op::kHasPendingSignal, call_.task());
+    signalled_ = pending && pending->values[0] != 0;
+    return signalled_ || !call_.still_waiting();
+  });
+}
+
+}  // namespace devgate

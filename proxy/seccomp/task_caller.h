@@ -1,0 +1,55 @@
+// A trapped task, as the gate sees it.
+#pragma once
+
+#include "proxy/gate/request.h"
+#include "proxy/seccomp/sharing.h"
+#include "proxy/seccomp/stand_ins.h"
+#include "proxy/seccomp/task_memory.h"
+#include "proxy/seccomp/trapped_call.h"
+
+namespace devgate {
+
+// What the calls of one sandbox have in common.
+struct SandboxTasks {
+  SandboxTasks(UniqueFd lookups, UniqueFd tracer, Epoll hangups)
+      : escort(std::move(lookups), std::move(tracer)),
+        memory(escort),
+        stand_ins(std::move(hangups)) {}
+
+  EscortClient escort;
+  TaskMemory memory;
+  StandIns stand_ins;
+  MemorySharing sharing;
+  WaitingTasks waiting;
+};
+
+class TaskCaller final : public Caller {
+ public:
+  // `close_on_exec` is for a descriptor that the call returns.
+  TaskCaller(TrappedCall& call, SandboxTasks& tasks, bool close_on_exec)
+      : call_(call), tasks_(tasks), close_on_exec_(close_on_exec) {}
+
+  // Whether the gate interrupted the driver for the sake of a signal to the task.
+  bool was_signalled() const { return signalled_; }
+
+  Checked<pid_t> process() override;
+  Checked<> read(uint64_t address, std::span<std::byte> to) override;
+  Checked<> write(uint64_t address, std::span<const std::byte> from) override;
+  Checked<DmaMemory> share(Extent range, Access access) override;
+  Checked<UniqueFd> borrow(int number, DescriptorIn::Type type) override;
+  Checked<FileRef> find_file(int number) override;
+  SysResult<int64_t> receive(FileRef file) override;
+  Checked<int64_t> receive(const MapRequest& request, MappingPlan plan) override;
+  SysResult<int64_t> receive(uint64_t bytes, Allowance allowance) override;
+  SysResult<int64_t> wait_for(const std::function<SysResult<int64_t>()>& call) override;
+
+ private:
+  Checked<> confirm_caller() const;
+
+  TrappedCall& call_;
+  SandboxTasks& tasks_;
+  bool close_on_exec_;
+  bool signalled_ = false;
+};
+
+}  // namespace devgate

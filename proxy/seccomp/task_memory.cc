@@ -1,0 +1,49 @@
+#include "proxy/seccomp/task_memory.h"
+
+#include "proxy/os/cast.h"
+#include "proxy/os/files.h"
+
+namespace devgate {
+
+SysResult<std::shared_ptr<const TaskMemory::Space>> TaskMemory::space_of(pid_t task, bool fresh) {
+  constexpr size_t kMaxCached = 256;
+  std::unique_lock lock(mutex_);
+  if (const auto cached = cache_.find(task); cached != cache_.end() && !fresh) {
+    // A thread's id may have passed to another process while its own lives on.
+    const pid_t process = cached->second->process;
+    if (task == process || same_address_space(task, process).value_or(false)) return cached->second;
+  }
+  cache_.erase(task);
+  lock.unlock();
+
+  EscortReply reply = TRY(escort_.look_up(escort::Op::kOpenMemory, task));
+  auto space =
+      std::make_shared<const Space>(Space{std::move(reply.descriptor), low_int(reply.values[0])});
+  if (reply.values[1] != 0) return space;
+  lock.lock();
+  if (cache_.size() >= kMaxCached) cache_.clear();
+  cache_[task] = space;
+  return space;
+}
+
+// A descriptor moves nothing once its address space has gone, as after exec.
+template <class Move>
+SysResult<size_t> TaskMemory::transfer(pid_t task, const Move& move) {
+  const SysResult<size_t> moved = move(TRY(space_of(task, false))->memory.get());
+  if (!moved || *moved != 0) return moved;
+  return move(TRY(space_of(task, true))->memory.get());
+}
+
+SysResult<pid_t> TaskMemory::process_of(pid_t task) { return TRY(space_of(task, false))->process; }
+
+SysResult<size_t> TaskMemory::read(pid_t task, uint64_t address, std::span<std::byte> to) {
+  if (to.empty()) return 0;
+  return transfer(task, [&](int memory) { return read_at(memory, address, to); });
+}
+
+SysResult<size_t> TaskMemory::write(pid_t task, uint64_t address, std::span<const std::byte> from) {
+  if (from.empty()) return 0;
+  return transfer(task, [&](int memory) { return write_at(memory, address, from); });
+}
+
+}  // namespace devgate

@@ -1,0 +1,38 @@
+// The sandbox's memory, through /proc/PID/mem descriptors that the escort opens.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "proxy/seccomp/escort_client.h"
+
+namespace devgate {
+
+class TaskMemory {
+ public:
+  explicit TaskMemory(EscortClient& escort) : escort_(escort) {}
+
+  SysResult<pid_t> process_of(pid_t task);
+
+  // Both give the bytes moved, which a hole cuts short. Page protection is not looked at.
+  SysResult<size_t> read(pid_t task, uint64_t address, std::span<std::byte> to);
+  SysResult<size_t> write(pid_t task, uint64_t address, std::span<const std::byte> from);
+
+ private:
+  struct Space {
+    UniqueFd memory;
+    pid_t process = 0;
+  };
+
+  SysResult<std::shared_ptr<const Space>> space_of(pid_t task, bool fresh);
+  template <class Move>
+  SysResult<size_t> transfer(pid_t task, const Move& move);
+
+  EscortClient& escort_;
+  std::mutex mutex_;
+  std::map<pid_t, std::shared_ptr<const Space>> cache_;
+};
+
+}  // namespace devgate

@@ -1,0 +1,98 @@
+#include "proxy/worker/jail.h"
+
+#include <linux/capability.h>
+#include <linux/kcmp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "proxy/os/listener.h"
+#include "proxy/os/privileges.h"
+
+namespace devgate {
+namespace {
+
+// Fresh nodes, not bind mounts: a sandbox that found a path to one must not be able to open it.
+SysResult<> make_private_node(const DeviceNode& node, uid_t owner) {
+  const std::filesystem::path path = "." + node.path;
+  TRY(make_folders(path.parent_path(), 0755));
+  const auto made = make_node(path, (node.block ? S_IFBLK : S_IFCHR) | 0600,
+                              makedev(node.major_number, node.minor_number));
+  if (!made && made.error() != Errno{EEXIST}) return made;  // devices may share a node
+  TRY(sys(::chown(path.c_str(), owner, owner)));
+  return {};
+}
+
+Result<> enter_empty_root(std::span<const Device> devices, uid_t owner) {
+  constexpr uint64_t kFlags = MS_NOSUID | MS_NOEXEC;
+  TRY(explain(sys(::unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC)), "making namespaces"));
+  TRY(explain(sys(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr)),
+              "mount --make-rprivate"));
+  TRY(explain(sys(::mount("devgate", "/dev", "tmpfs", kFlags, "mode=0755,size=4k")),
+              "mounting tmpfs"));
+  TRY(explain(sys(::chdir("/dev")), "chdir"));
+  for (const Device& device : devices) {
+    if (!device.model.empty()) continue;
+    for (const DeviceNode& node : device.nodes) {
+      TRY(explain(make_private_node(node, owner), "making " + node.path));
+    }
+  }
+  TRY(explain(sys(::syscall(SYS_pivot_root, ".", ".")), "pivot_root"));
+  TRY(explain(sys(::umount2(".", MNT_DETACH)), "detaching the host's files"));
+  TRY(explain(sys(::mount(nullptr, "/", nullptr, MS_REMOUNT | MS_RDONLY | kFlags, nullptr)),
+              "remounting read-only"));
+  return {};
+}
+
+Result<> allow_pinning(uint64_t bytes) {
+  const rlimit limit{bytes, bytes};
+  TRY(explain(sys(::setrlimit(RLIMIT_MEMLOCK, &limit)),
+              "setting RLIMIT_MEMLOCK to the pinned_bytes quota (needs CAP_SYS_RESOURCE)"));
+  return {};
+}
+
+}  // namespace
+
+Result<> enter_jail(const SandboxRecord& sandbox, uint64_t pinned_bytes) {
+  for (const std::string& cgroup : sandbox.cgroups) TRY(explain(write_file(cgroup, "0"), cgroup));
+  TRY(allow_pinning(pinned_bytes));
+  TRY(enter_empty_root(sandbox.devices, private_uid()));
+  return become(private_uid(), private_uid(), {CAP_SYS_PTRACE});  // for kcmp alone
+}
+
+Filter worker_filter(std::span<const Policy* const> policies) {
+  Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
+  allow_threaded_runtime(filter);
+  filter.allow(
+      {SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_eventfd2, SYS_fchmod, SYS_ftruncate});
+  filter.allow({SYS_accept4, SYS_bind, SYS_connect, SYS_getsockname, SYS_getsockopt, SYS_listen});
+  filter.add(SCMP_ACT_ALLOW, SYS_socket, {int_is(0, AF_UNIX)});
+  for (const uint64_t comparison : {uint64_t{KCMP_EPOLL_TFD}, uint64_t{KCMP_VM}}) {
+    filter.add(SCMP_ACT_ALLOW, SYS_kcmp, {int_is(2, comparison)});
+  }
+
+  const auto allow_ioctl = [&](uint64_t request) {
+    filter.add(SCMP_ACT_ALLOW, SYS_ioctl, {int_is(1, request)});
+  };
+  for (const uint64_t request :
+       {SECCOMP_IOCTL_NOTIF_RECV, SECCOMP_IOCTL_NOTIF_SEND, SECCOMP_IOCTL_NOTIF_ID_VALID,
+        SECCOMP_IOCTL_NOTIF_ADDFD, uint64_t{kNotifSetFlags}}) {
+    allow_ioctl(request);
+  }
+  for (const Policy* policy : policies) {
+    for (const Ioctl& ioctl : policy->profile.ioctls) {
+      // The gate itself unmaps what is left at the last close.
+      if (policy->ioctls[ioctl.index].reachable() || ioctl.dma_unmap) allow_ioctl(ioctl.request);
+    }
+  }
+  return filter;
+}
+
+}  // namespace devgate

@@ -1,0 +1,48 @@
+#include "proxy/worker/spec.h"
+
+#include <nlohmann/json.hpp>
+
+namespace devgate {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceNode, path, descriptor, block, major_number, minor_number)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, profile, model, pci_address, pci_id, nodes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SandboxRecord, version, id, devices, audit_log, own_audit_log,
+                                   cgroups)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Source, name, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sources, profiles, policies)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileId, device, inode)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StandInNode, id, path)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSpec, sandbox, sources, stand_in_nodes)
+
+namespace {
+
+// CBOR, because paths need not be UTF-8.
+std::string to_cbor(const nlohmann::json& value) {
+  std::string bytes;
+  nlohmann::json::to_cbor(value, bytes);
+  return bytes;
+}
+
+template <class T>
+Result<T> from_cbor(std::string_view bytes) {
+  try {
+    return nlohmann::json::from_cbor(bytes).get<T>();
+  } catch (const nlohmann::json::exception& error) {
+    return fail(error.what());
+  }
+}
+
+}  // namespace
+
+std::string encode(const SandboxRecord& record) { return to_cbor(record); }
+std::string encode(const WorkerSpec& spec) { return to_cbor(spec); }
+
+Result<SandboxRecord> decode_record(std::string_view bytes) {
+  SandboxRecord record = TRY(from_cbor<SandboxRecord>(bytes));
+  if (record.version != 1) return fail("this release reads version 1 only");
+  return record;
+}
+
+Result<WorkerSpec> decode_spec(std::string_view bytes) { return from_cbor<WorkerSpec>(bytes); }
+
+}  // namespace devgate

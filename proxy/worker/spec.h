@@ -1,0 +1,56 @@
+// What the broker tells a worker, and what it remembers of a sandbox.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "drivers/device.h"
+#include "policy/catalog.h"
+#include "proxy/os/files.h"
+#include "proxy/os/process.h"
+
+namespace devgate {
+
+// Kept in the sandbox's folder, so that a restarted daemon knows it.
+struct SandboxRecord {
+  int version = 1;
+  std::string id;
+  std::vector<Device> devices;
+  std::string audit_log;
+  bool own_audit_log = false;        // named by the broker, not by the user
+  std::vector<std::string> cgroups;  // the file that a process writes to, to join each
+};
+
+struct StandInNode {
+  FileId id;
+  std::string path;
+};
+
+struct WorkerSpec {
+  SandboxRecord sandbox;
+  Sources sources;
+  std::vector<StandInNode> stand_in_nodes;
+};
+
+std::string encode(const SandboxRecord& record);
+std::string encode(const WorkerSpec& spec);
+Result<SandboxRecord> decode_record(std::string_view bytes);
+Result<WorkerSpec> decode_spec(std::string_view bytes);
+
+namespace worker {
+
+// The descriptors that a worker starts with.
+enum Inherited : uint8_t {
+  kReadyChannel = kFirstInherited,
+  kSpecFile,
+  kAuditFile,
+  kCountersFile,
+  kGateSocket,
+  kListenerChannel,
+  kLookupChannel,
+  kTracerChannel,
+};
+
+}  // namespace worker
+}  // namespace devgate

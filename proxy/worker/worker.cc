@@ -1,0 +1,81 @@
+#include "proxy/worker/worker.h"
+
+#include <cstdlib>
+#include <set>
+#include <thread>
+
+#include "drivers/families.h"
+#include "proxy/backend/backends.h"
+#include "proxy/grpc/door.h"
+#include "proxy/os/mapping.h"
+#include "proxy/os/privileges.h"
+#include "proxy/os/socket.h"
+#include "proxy/seccomp/door.h"
+#include "proxy/worker/jail.h"
+
+namespace devgate::worker {
+namespace {
+
+Result<const Policy*> policy_for(const Device& device, const Catalog& catalog) {
+  if (const Policy* policy = catalog.find(device.profile)) return policy;
+  return fail("no profile " + device.profile);
+}
+
+Result<std::unique_ptr<Backend>> backend_for(const Device& device, ModelHost& host) {
+  if (device.model.empty()) return make_kernel_backend();
+  if (const Model* model = find_model(device.model)) return model->make(host);
+  return fail("no model " + device.model);
+}
+
+Result<> confine(const SandboxRecord& sandbox, const Catalog& catalog) {
+  std::set<const Policy*> of_hardware;
+  for (const Device& device : sandbox.devices) {
+    if (device.model.empty()) of_hardware.insert(TRY(policy_for(device, catalog)));
+  }
+  uint64_t pinned_bytes = 0;
+  for (const Policy* policy : of_hardware) pinned_bytes += policy->quota.pinned_bytes;
+
+  raise_descriptor_limit();
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  if (::geteuid() == 0) TRY(enter_jail(sandbox, pinned_bytes));
+  const std::vector policies(of_hardware.begin(), of_hardware.end());
+  return explain(worker_filter(policies).load(), "loading the worker's seccomp filter");
+}
+
+}  // namespace
+
+Result<> run() {
+  const WorkerSpec spec =
+      TRY(decode_spec(TRY(explain(read_all(UniqueFd(kSpecFile).get()), "reading the spec"))));
+  const auto catalog = TRY(Catalog::load(spec.sources));
+  const Mapping counters = TRY(explain(
+      Mapping::shared(UniqueFd(kCountersFile).get(), 0, sizeof(Counters), kReadWrite), "counters"));
+  TRY(confine(spec.sandbox, *catalog));
+
+  AuditLog audit(UniqueFd(kAuditFile), spec.sandbox.id, *pointer_to<Counters>(counters.address()));
+  const auto model_host = make_model_host();
+  Gate gate(audit);
+  for (const Device& device : spec.sandbox.devices) {
+    const Policy* policy = TRY(policy_for(device, *catalog));
+    gate.grant(device, *policy, TRY(backend_for(device, *model_host)));
+  }
+  std::map<FileId, std::string> nodes;
+  for (const StandInNode& node : spec.stand_in_nodes) nodes.emplace(node.id, node.path);
+  Epoll hangups = TRY(explain(Epoll::make(), "epoll"));
+  SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel), std::move(hangups));
+  const Epoll connections = TRY(explain(Epoll::make(), "epoll"));
+
+  std::thread([&] { serve_grpc_door(gate, kGateSocket, connections); }).detach();
+  report_ready(kReadyChannel);
+
+  std::optional<SeccompDoor> door;
+  escort::Answer attached;
+  if (auto received = receive_message(kListenerChannel, attached)) {
+    door.emplace(gate, tasks, std::move(nodes), std::move(received->descriptor));
+    wait_readable(kListenerChannel, kForever);
+  }
+  audit.flush();
+  std::_Exit(EXIT_SUCCESS);
+}
+
+}  // namespace devgate::worker

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "policy/result.h"
+
+namespace devgate {
+
+// The options of `devgate run`, as they were typed.
+struct RunOptions {
+  std::vector<std::string> devices;
+  std::string policy;
+  std::string profiles;
+  std::string audit;
+  std::string user;
+  std::vector<std::string> readable;
+  std::vector<std::string> writable;
+  bool network = false;
+  std::vector<std::string> command;
+};
+
+// Gives the command's exit code.
+Result<int> run(const RunOptions& options);
+
+}  // namespace devgate

@@ -1,0 +1,26 @@
+// devgated: the daemon that leases devices and starts each sandbox's worker and escort.
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdlib>
+
+#include "tools/daemon/daemon.h"
+
+int main(int count, char** words) try {
+  devgate::fill_standard_streams();
+  devgate::DaemonOptions options;
+  CLI::App app("Owns device nodes, and grants them to sandboxes", "devgated");
+  app.set_version_flag("--version", DEVGATE_VERSION);
+  app.add_option("--config", options.config, "Settings in TOML")->type_name("FILE");
+  app.add_option("--socket", options.socket, "The admin socket")->type_name("PATH");
+  app.add_option("--state-dir", options.state_dir, "Where sandboxes' folders go")->type_name("DIR");
+  app.add_option("--device", options.devices, "Offer only these devices")->type_name("SPEC");
+  CLI11_PARSE(app, count, words);
+
+  const auto served = devgate::load_config(options).and_then(&devgate::run_daemon);
+  if (!served) fmt::print(stderr, "devgated: {}\n", served.error().message);
+  return served ? EXIT_SUCCESS : EXIT_FAILURE;
+} catch (const std::exception& error) {
+  std::ignore = std::fputs(error.what(), stderr);
+  return EXIT_FAILURE;
+}

@@ -1,0 +1,27 @@
+// devgate-init CHANNEL FILTER COMMAND...: started by `devgate run`, never by hand.
+#include "proxy/launch/init.h"
+
+#include <charconv>
+#include <cstdlib>
+
+#include "proxy/os/files.h"
+
+namespace {
+
+int descriptor_from(std::string_view text) {
+  int number = -1;
+  std::from_chars(text.begin(), text.end(), number);
+  return number;
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  const std::vector<std::string> all(words, std::next(words, count));
+  if (all.size() < 4) return devgate::kOwnFailure;
+  const auto code = devgate::run_init(descriptor_from(all[1]), descriptor_from(all[2]),
+                                      {std::next(all.begin(), 3), all.end()});
+  if (!code)
+    std::ignore = devgate::write_all(STDERR_FILENO, "devgate: " + code.error().message + "\n");
+  std::_Exit(code.value_or(devgate::kOwnFailure));
+}

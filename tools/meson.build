@@ -1,0 +1,38 @@
+command_line = declare_dependency(
+  compile_args: '-DDEVGATE_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: dependency('CLI11', include_type: 'system'),
+)
+
+executable(
+  'devgate',
+  'cli/admin_client.cc',
+  'cli/main.cc',
+  'cli/run.cc',
+  dependencies: [proxy, api, command_line],
+  install: true,
+)
+
+executable(
+  'devgated',
+  'daemon/admin_service.cc',
+  'daemon/config.cc',
+  'daemon/daemon.cc',
+  'daemon/main.cc',
+  dependencies: [
+    grpc_door,
+    command_line,
+    dependency('boost', version: '>=1.81', include_type: 'system'),
+    dependency('spdlog', include_type: 'system'),
+  ],
+  install: true,
+)
+
+foreach name, needs : {'escort': proxy, 'init': proxy, 'worker': grpc_door}
+  executable(
+    'devgate-' + name,
+    'helpers' / name + '.cc',
+    dependencies: needs,
+    install: true,
+    install_dir: 'libexec/devgate',
+  )
+endforeach
