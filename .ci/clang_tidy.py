@@ -1,0 +1,139 @@
+#!/usr/bin/python3
+"""Runs clang-tidy on the project's .cc files, and so on the headers that they include.
+
+A pass is remembered outside the checkout under a hash of all that could change the verdict, and of
+nothing that depends on where the checkout is.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+
+TIDY = ("clang-tidy-19", "--quiet", "--warnings-as-errors=*")
+PREPROCESSOR = "clang++-19"
+ROOT = Path(__file__).resolve().parent.parent
+PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "devgate" / "clang-tidy"
+
+
+@dataclass(frozen=True)
+class Unit:
+    folder: Path
+    source: str  # Relative to the folder, like the paths in the flags.
+    flags: tuple[str, ...]
+
+    def run(self, *command: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            command, cwd=self.folder, capture_output=True, text=True, errors="replace", check=False
+        )
+
+
+def clang_flags(command: str) -> tuple[str, ...]:
+    """Drops the compiler, its input and outputs, and GCC's warnings, which the build checks."""
+    words = iter(shlex.split(command))
+    if Path(next(words)).name == "ccache":
+        next(words)
+    flags = []
+    for word in words:
+        if word in ("-c", "-o", "-MF", "-MQ"):
+            next(words)
+        elif not word.startswith(("-W", "-MD", "-fdiagnostics-color")):
+            flags.append(word)
+    return (*flags, "-w")
+
+
+def read_units(build: Path) -> dict[Path, set[Unit]]:
+    units: dict[Path, set[Unit]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        unit = Unit(Path(entry["directory"]), entry["file"], clang_flags(entry["command"]))
+        units.setdefault((unit.folder / unit.source).resolve(), set()).add(unit)
+    return units
+
+
+def project_files(pattern: str) -> list[Path]:
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", pattern]
+    names = subprocess.check_output(command, cwd=ROOT, text=True).split("\0")
+    return sorted(ROOT / name for name in names if (ROOT / name).is_file())
+
+
+def digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def tool_identity() -> list[str]:
+    program = shutil.which(TIDY[0]) or sys.exit(f"{TIDY[0]} is not installed")
+    version = subprocess.check_output([program, "--version"], text=True).splitlines()[0]
+    return [*TIDY, version, digest(Path(program))]
+
+
+def cache_key(unit: Unit, tool: list[str]) -> str | None:
+    """Returns None if the unit does not preprocess; clang-tidy will say why."""
+    # clang-tidy defines this macro, and a header may test it.
+    rule = unit.run(PREPROCESSOR, *unit.flags, "-D__clang_analyzer__", "-M", unit.source)
+    if rule.returncode != 0:
+        return None
+    _target, *names = shlex.split(rule.stdout.replace("\\\n", " "))
+    inputs = [unit.folder / name for name in names] + project_files("*.clang-tidy")
+    parts = [*tool, *unit.flags, *(f"{path} {digest(path)}" for path in inputs)]
+    return hashlib.sha256("\0".join(parts).replace(f"{ROOT}/", "").encode()).hexdigest()
+
+
+def check(unit: Unit, tool: list[str]) -> list[str]:
+    """Returns the unit's diagnostics, each with its notes."""
+    key = cache_key(unit, tool)
+    if key and (PASSES / key).exists():
+        return []
+    result = unit.run(*TIDY, unit.source, "--", *unit.flags)
+    # A mistake in a .clang-tidy file shows only on standard error; the exit status stays 0.
+    complaints = re.sub(r"(?m)^\d+ (warning|error).*\n", "", result.stderr)
+    if result.returncode != 0 or complaints:
+        diagnostics = re.split(r"(?m)^(?=\S.*:\d+:\d+: error: )", result.stdout)
+        found = [text for text in (*diagnostics, complaints) if text.strip()]
+        return found or [f"{unit.source}: clang-tidy ended with status {result.returncode}\n"]
+    if key and key == cache_key(unit, tool):  # A file may have been edited meanwhile.
+        PASSES.mkdir(parents=True, exist_ok=True)
+        (PASSES / key).touch()
+    return []
+
+
+def check_all(units: list[Unit]) -> bool:
+    tool = tool_identity()
+    shown: set[str] = set()  # A header's diagnostics come from every unit that includes it.
+    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    try:
+        for future in as_completed([pool.submit(check, unit, tool) for unit in units]):
+            for diagnostic in future.result():
+                headline = diagnostic.partition("\n")[0]
+                if headline not in shown:
+                    shown.add(headline)
+                    print(diagnostic, end="", flush=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return not shown
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="a configured build folder")
+    parser.add_argument("files", type=Path, nargs="*", help="default: every .cc file")
+    arguments = parser.parse_args()
+
+    units = read_units(arguments.build)
+    files = [file.resolve() for file in arguments.files] or project_files("*.cc")
+    unlisted = [file for file in files if file not in units]
+    for file in unlisted:
+        print(f"{file}: error: not in {arguments.build}/compile_commands.json", flush=True)
+    clean = check_all([unit for file in files for unit in units.get(file, ())])
+    return 0 if clean and not unlisted else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
