@@ -36,3 +36,7 @@ foreach name, needs : {'escort': proxy, 'init': proxy, 'worker': grpc_door}
     install_dir: 'libexec/devgate',
   )
 endforeach
+
+plain = ['b_sanitize=none', 'b_pie=false']
+workload = {'dependencies': [strict, threads], 'link_args': '-static', 'override_options': plain}
+executable('tpu-demo', '../tests/workloads/tpu_demo.cc', kwargs: workload)

@@ -75,6 +75,7 @@ void SeccompDoor::serve(size_t thread) {
     const bool overloaded = --idle_ == 0 && !add_thread();
     TrappedCall call(listener_, *notification, tasks_.escort, tasks_.waiting, thread);
     route(call, overloaded);
+    in_flight_.end(thread);
     ++idle_;
   }
 }
@@ -124,6 +125,8 @@ void SeccompDoor::route_open(TrappedCall& call, int folder, uint64_t path, int f
 
 void SeccompDoor::submit(TrappedCall& call, const Request& request, const GrantedDevice& device,
                          bool close_on_exec) {
+  if (std::holds_alternative<OpenRequest>(request)) in_flight_.await_orphans(device);
+  in_flight_.begin(call.thread(), call.task(), device);
   tasks_.stand_ins.settle(device);
   TaskCaller caller(call, tasks_, close_on_exec);
   const Outcome outcome = gate_.submit(request, caller);

@@ -8,6 +8,7 @@
 
 #include "proxy/gate/gate.h"
 #include "proxy/os/files.h"
+#include "proxy/seccomp/calls_in_flight.h"
 #include "proxy/seccomp/task_caller.h"
 
 namespace devgate {
@@ -31,6 +32,7 @@ class SeccompDoor {
   SandboxTasks& tasks_;
   std::map<FileId, std::string> nodes_;
   Listener listener_;
+  CallsInFlight in_flight_;
   std::atomic<size_t> threads_ = 0;
   std::atomic<size_t> idle_ = 0;
 };

@@ -8,6 +8,7 @@ TrappedCall::TrappedCall(const Listener& listener, const Notification& notificat
       notification_(notification),
       escort_(escort),
       waiting_(waiting),
+      thread_(thread),
       slot_(waiting.by_thread.at(thread)) {
   slot_ = task();
 }

@@ -27,6 +27,7 @@ class TrappedCall {
 
   const Notification& notification() const { return notification_; }
   pid_t task() const { return notification_.task; }
+  size_t thread() const { return thread_; }  // the worker thread that serves it
   EscortClient& escort() const { return escort_; }
   WaitingTasks& waiting() const { return waiting_; }
 
@@ -51,6 +52,7 @@ class TrappedCall {
   Notification notification_;
   EscortClient& escort_;
   WaitingTasks& waiting_;
+  size_t thread_;
   std::atomic<pid_t>& slot_;
   State state_ = State::kNotified;
 };

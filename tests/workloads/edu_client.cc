@@ -14,7 +14,7 @@
 #include <random>
 #include <span>
 
-#include "vfio_client.h"
+#include "tests/workloads/vfio_client.h"
 
 namespace {
 

@@ -13,7 +13,7 @@
 #include <string_view>
 #include <system_error>
 
-#include "vfio_client.h"
+#include "tests/workloads/vfio_client.h"
 
 namespace {
 

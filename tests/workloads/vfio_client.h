@@ -5,14 +5,12 @@
 #include <fcntl.h>
 #include <linux/pci_regs.h>
 #include <linux/vfio.h>
-#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -21,34 +19,12 @@
 #include <stdexcept>
 #include <string>
 #include <system_error>
-#include <thread>
+
+#include "tests/workloads/workload.h"
 
 namespace vfio_client {
 
-// Generous, because an emulated machine may stall while its host is busy.
-inline constexpr std::chrono::milliseconds kDeviceTimeout{20'000};
-
-// Passes a system call's result on, or throws "CALL: strerror".
-template <typename Result>
-Result Check(Result result, const char* call) {
-  if (result < 0) throw std::system_error(errno, std::generic_category(), call);
-  return result;
-}
-
-inline void Expect(bool condition, const char* problem) {
-  if (!condition) throw std::runtime_error(problem);
-}
-
-template <typename Predicate>
-void WaitUntil(Predicate done, const char* what) {
-  const auto deadline = std::chrono::steady_clock::now() + kDeviceTimeout;
-  while (!done()) {
-    if (std::chrono::steady_clock::now() > deadline) {
-      throw std::system_error(ETIMEDOUT, std::generic_category(), what);
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-}
+using namespace workload;
 
 // Returns a zeroed ioctl argument with its argsz set.
 template <typename Argument>
@@ -57,26 +33,6 @@ Argument Sized() {
   argument.argsz = sizeof(argument);
   return argument;
 }
-
-class Fd {
- public:
-  Fd(int result, const char* call) : fd_(Check(result, call)) {}
-  Fd(const Fd&) = delete;
-  Fd& operator=(const Fd&) = delete;
-  ~Fd() { close(fd_); }
-
-  [[nodiscard]] int get() const { return fd_; }
-
- private:
-  int fd_;
-};
-
-inline Fd Open(const std::string& path) {
-  const std::string call = "open " + path;
-  return {open(path.c_str(), O_RDWR | O_CLOEXEC), call.c_str()};
-}
-
-inline Fd NewEventFd() { return {eventfd(0, EFD_CLOEXEC), "eventfd"}; }
 
 // Returns the group node of a PCI address such as 0000:00:04.0.
 inline std::string GroupPath(const std::string& address) {

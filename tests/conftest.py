@@ -1,0 +1,71 @@
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from support import BUILD, ROOT, Daemon, Devgate
+from vm import harness
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        pytest.skip("needs root")
+    if item.get_closest_marker("vm") and (reason := harness.unavailable()):
+        pytest.skip(reason)
+
+
+def open_folder():
+    """A folder that other users can enter, which pytest's own are not."""
+    with tempfile.TemporaryDirectory(prefix="devgate-test-") as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
+@pytest.fixture(scope="session")
+def stage():
+    """The programs and clients, where a sandbox's user can read them."""
+    for folder in open_folder():
+        for built in ("tools", "tests/workloads"):
+            (folder / built).mkdir(parents=True)
+            for program in (BUILD / built).iterdir():
+                if program.is_file():
+                    shutil.copy(program, folder / built)
+        clients = shutil.copytree(ROOT / "tests/clients", folder / "clients")
+        # The Python client is generated from proto/ alone.
+        protoc = [sys.executable, "-m", "grpc_tools.protoc", "-I", ROOT / "proto"]
+        outputs = [f"--python_out={clients}", f"--grpc_python_out={clients}"]
+        subprocess.run([*protoc, *outputs, *ROOT.glob("proto/devgate/v1/*.proto")], check=True)
+        subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+        sys.path.insert(0, str(clients))
+        yield folder
+
+
+@pytest.fixture
+def scratch():
+    yield from open_folder()
+
+
+@pytest.fixture
+def devgate(stage, scratch):
+    return Devgate(stage, scratch)
+
+
+@pytest.fixture
+def start_daemon(devgate):
+    started = []
+
+    def start(*options):
+        started.append(Daemon(devgate, *options))
+        return started[-1]
+
+    yield start
+    for daemon in reversed(started):
+        daemon.stop()
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    return start_daemon()

@@ -1,0 +1,143 @@
+"""The loop profile, on this machine's own kernel, with util-linux's own programs."""
+
+import fcntl
+import os
+import stat
+import subprocess
+from errno import ENOTTY, EPERM
+from pathlib import Path
+
+import pytest
+from support import AS_NOBODY, NOBODY, PYTHON, children, wait_until
+
+pytestmark = pytest.mark.root
+
+LOOP_CTL_ADD, LOOP_CTL_REMOVE = 0x4C80, 0x4C81
+SIZE = 3 << 20
+
+
+class Loop:
+    def __init__(self, devgate, number):
+        self.devgate = devgate
+        self.number = number
+        self.node = f"/dev/loop{number}"
+        self.image = devgate.scratch / "disk.img"
+        self.image.write_bytes(bytes(SIZE))
+        os.chown(self.image, NOBODY, NOBODY)
+        self.settings = {"devices": [self.node], "options": ["--writable", self.image]}
+
+    def run(self, *command, **settings):
+        return self.devgate.run(*command, **self.settings, **settings)
+
+    def sysfs(self, name):
+        path = Path(f"/sys/block/loop{self.number}/{name}")
+        return path.read_text().strip() if path.exists() else None
+
+
+@pytest.fixture
+def loop(devgate):
+    """A loop device that this test makes, and removes again."""
+    with open("/dev/loop-control") as control:
+        number = next(n for n in range(4000, 5000) if not Path(f"/sys/block/loop{n}").exists())
+        fcntl.ioctl(control, LOOP_CTL_ADD, number)
+        made = Loop(devgate, number)
+        yield made
+        subprocess.run(["losetup", "-d", made.node], capture_output=True, env=devgate.environment)
+
+        def remove():
+            try:
+                return fcntl.ioctl(control, LOOP_CTL_REMOVE, number) >= 0
+            except OSError:  # udev may still have it open
+                return False
+
+        wait_until(remove, "the loop device to be free")
+
+
+def test_losetup_attaches_shows_and_detaches(loop):
+    script = f"""set -e
+        losetup {loop.node} {loop.image}
+        blockdev --getsize64 {loop.node}
+        losetup {loop.node}
+        losetup --list --noheadings --raw --output NAME,BACK-FILE
+        read line
+        losetup --detach {loop.node}"""
+    with loop.devgate.start("sh", "-c", script, **loop.settings) as process:
+        size, shown, listed = (process.stdout.readline() for _ in range(3))
+        assert size == f"{SIZE}\n", process.stderr.read()
+        assert shown.startswith(loop.node) and shown.endswith(f":{loop.image.stat().st_ino} ({loop.image})\n")
+        assert listed == f"{loop.node} {loop.image}\n"
+        assert loop.sysfs("size") == str(SIZE // 512)
+        assert process.communicate("\n") == ("", "")
+    wait_until(lambda: loop.sysfs("size") == "0", "the detach")
+    assert loop.devgate.audit("deny") == []
+
+
+def test_the_same_user_is_refused_without_devgate(loop):
+    command = [*AS_NOBODY, "blockdev", "--getsize64", loop.node]
+    result = subprocess.run(command, capture_output=True, text=True, env=loop.devgate.environment)
+    assert "Permission denied" in result.stderr
+
+
+SET_BLOCK_SIZE = """if True:
+    import fcntl, os, sys
+    try:
+        fcntl.ioctl(os.open(sys.argv[1], os.O_RDWR), 0x4C09, 2048)
+    except OSError as error:
+        sys.exit(error.errno)
+"""
+
+
+@pytest.mark.parametrize(
+    ("extra", "status", "rule", "block_size"),
+    [
+        ("", EPERM, "gate.not-allowed", "512"),
+        ('allow.resize = { reason = "A test.", ioctls = ["LOOP_SET_BLOCK_SIZE"] }', 0, None, "2048"),
+    ],
+)
+def test_a_request_that_the_policy_leaves_out_never_reaches_the_driver(
+    loop, extra, status, rule, block_size
+):
+    assert loop.run("losetup", loop.node, loop.image).returncode == 0
+    result = loop.run(PYTHON, "-c", SET_BLOCK_SIZE, loop.node, policy=f"version = 1\n[loop]\n{extra}")
+    assert result.returncode == status
+    assert loop.sysfs("queue/logical_block_size") == block_size
+    assert [record["rule"] for record in loop.devgate.audit("deny")] == ([rule] if rule else [])
+
+
+def test_a_request_that_the_profile_lacks_is_refused(loop):
+    assert loop.run("blockdev", "--getra", loop.node).returncode == 1
+    [record] = loop.devgate.audit("deny")
+    assert (record["rule"], record["errno"]) == ("gate.unknown-ioctl", ENOTTY)
+    assert (record["device"], record["detail"]) == (loop.node, "request=0x1263")
+
+
+def test_partition_scanning_is_refused(loop):
+    assert loop.run("losetup", "--partscan", loop.node, loop.image).returncode != 0
+    assert loop.sysfs("loop/backing_file") is None
+    assert loop.devgate.audit("deny")[0]["rule"] == "no-partition-scan"
+
+
+def test_a_device_has_one_holder_with_or_without_a_daemon(loop, start_daemon):
+    with loop.devgate.start_waiting(**loop.settings) as holder:
+        assert "in use by another sandbox" in loop.run("true").stderr
+        start_daemon()
+        assert "in use by another sandbox" in loop.run("true").stderr
+        holder.communicate("\n")
+    assert loop.run("true").returncode == 0
+
+
+def test_the_worker_has_a_node_of_its_own_and_nothing_else(loop):
+    with loop.devgate.start_waiting(**loop.settings) as process:
+        worker = children(process.pid)["devgate-worker"]
+        root = Path(f"/proc/{worker}/root")
+        files = [str(path.relative_to(root)) for path in root.rglob("*")]
+        node = (root / loop.node[1:]).stat()
+        process.communicate("\n")
+    assert files == ["dev", loop.node[1:]]
+    assert (node.st_mode, node.st_uid) == (stat.S_IFBLK | 0o600, 1_900_000_000 + worker)
+    assert node.st_rdev == os.stat(loop.node).st_rdev
+
+
+def test_hardware_needs_root(loop):
+    loop.devgate.give_up_root()
+    assert "only root can grant hardware" in loop.run("true").stderr

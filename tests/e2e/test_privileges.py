@@ -1,0 +1,57 @@
+"""What the worker and the escort are left with, as the kernel reports it."""
+
+from pathlib import Path
+
+import pytest
+from support import children, wait_until
+
+pytestmark = pytest.mark.root
+
+CAP_DAC_OVERRIDE, CAP_KILL, CAP_SYS_PTRACE, CAP_CHECKPOINT_RESTORE = 1, 5, 19, 40
+
+
+@pytest.fixture
+def pids(devgate):
+    with devgate.start_waiting() as process:
+        yield children(process.pid)
+        process.communicate("\n")
+
+
+def thread_statuses(pid):
+    for status in Path(f"/proc/{pid}/task").glob("*/status"):
+        fields = (line.partition(":") for line in status.read_text().splitlines())
+        yield {key: value.split() for key, _, value in fields}
+
+
+@pytest.mark.parametrize(
+    ("name", "capabilities"),
+    [
+        ("devgate-worker", [CAP_SYS_PTRACE]),
+        ("devgate-escort", [CAP_SYS_PTRACE, CAP_KILL, CAP_DAC_OVERRIDE, CAP_CHECKPOINT_RESTORE]),
+    ],
+)
+def test_every_thread_has_its_own_user_few_capabilities_and_a_filter(pids, name, capabilities):
+    statuses = list(thread_statuses(pids[name]))
+    assert len(statuses) >= 3
+    for status in statuses:
+        assert status["Uid"] == status["Gid"] == [str(1_900_000_000 + pids[name])] * 4
+        assert status["Groups"] == []
+        assert int(status["CapPrm"][0], 16) == sum(1 << bit for bit in capabilities)
+        assert int(status["CapBnd"][0], 16) == 0
+        assert (status["NoNewPrivs"], status["Seccomp"]) == (["1"], ["2"])
+
+
+def test_a_worker_for_models_has_no_files_and_no_network(pids):
+    worker = Path(f"/proc/{pids['devgate-worker']}")
+    assert list((worker / "root").iterdir()) == []
+    assert len((worker / "mounts").read_text().splitlines()) == 1
+    assert (worker / "ns/net").readlink() != Path("/proc/self/ns/net").readlink()
+
+
+def test_nothing_is_left_behind(devgate, daemon):
+    with devgate.start_waiting() as process:
+        [sandbox] = daemon.admin.list()
+        process.communicate("\n")
+    wait_until(lambda: not Path(sandbox.folder).exists(), "the sandbox's folder to go")
+    assert list(Path("/sys/fs/cgroup").glob(f"**/*{sandbox.id}")) == []
+    wait_until(lambda: children(daemon.process.pid) == {}, "its processes to be reaped")

@@ -1,0 +1,42 @@
+import json
+from collections import Counter
+
+import pytest
+from support import PYTHON
+
+
+@pytest.mark.parametrize("door", ["seccomp", "grpc"])
+@pytest.mark.parametrize("chip", ["tpu-v4", "tpu-v4lite"])
+def test_table_of_cases(devgate, chip, door):
+    from tpu_cases import GROUPS
+
+    cases = [case for group in GROUPS.values() for case in group(chip)]
+    script = devgate.stage / "clients/tpu_cases.py"
+    results = json.loads(devgate.output(PYTHON, script, chip, door, devices=[f"sim:{chip}"]))
+
+    # The model sees a refused call never, and any other once.
+    assert results == {case.name: [case.errno, 0 if case.rule else 1] for case in cases}
+    recorded = Counter()
+    for record in devgate.audit("deny"):
+        recorded[record["rule"], record["errno"]] += record["count"]
+    assert recorded == Counter((case.rule, case.errno) for case in cases if case.rule)
+
+
+@pytest.mark.parametrize("door", ["NodeDoor", "GrpcDoor"])
+@pytest.mark.parametrize(("rule_on", "harm"), [(True, "0"), (False, "1")])
+def test_partition_harms_the_model_only_with_its_rule_off(devgate, door, rule_on, harm):
+    policy = """version = 1
+        [gasket]
+        remove = ["partition-page-table"]
+        allow.partition = { reason = "A test.", ioctls = ["GASKET_IOCTL_PARTITION_PAGE_TABLE"] }
+    """
+    script = f"""if True:
+        import sys, contextlib
+        sys.path.insert(0, "{devgate.stage}/clients")
+        import doors, tpu
+        device = tpu.Tpu(doors.{door}("/dev/accel0"))
+        with contextlib.suppress(OSError):
+            device.door.ioctl(0x4020DC07, bytes(32))
+        print(device.harm(), end="")
+    """
+    assert devgate.output(PYTHON, "-c", script, policy=None if rule_on else policy) == harm

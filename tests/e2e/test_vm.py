@@ -1,0 +1,114 @@
+"""Real drivers on Debian's kernels. The devices are QEMU's; the workloads run as nobody."""
+
+import hashlib
+import random
+import shlex
+
+import pytest
+from support import AS_NOBODY, PYTHON, assert_no_sanitizer_report, read_audit, scenarios
+from vm import harness
+from vm.harness import EDU_ADDRESS, NVME_ADDRESS
+
+pytestmark = pytest.mark.vm
+
+
+class Guest:
+    def __init__(self, vm, stage):
+        self.vm = vm
+        self.stage = stage
+        self.workloads = stage / "tests/workloads"
+
+    def native(self, *command):
+        return self.vm.run(shlex.join(map(str, command)), timeout=600)
+
+    def output(self, device, *command, options=()):
+        (self.vm.shared / "audit.jsonl").unlink(missing_ok=True)
+        result = self.native(
+            *(self.stage / "tools/devgate", "run", "--device", device, "--readable", self.stage),
+            *("--audit", "/shared/audit.jsonl", *options, "--", *command),
+        )
+        assert_no_sanitizer_report(result.stderr)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def refusing_rules(self):
+        records = read_audit(self.vm.shared / "audit.jsonl")
+        return {record["rule"] for record in records if record["verdict"] == "deny"}
+
+
+@pytest.fixture(scope="module", params=harness.KERNELS)
+def guest(request, stage, tmp_path_factory):
+    with harness.Vm(request.param, tmp_path_factory.mktemp("vm")) as vm:
+        assert vm.run("uname -r").stdout.startswith(f"{request.param}.")
+        yield Guest(vm, stage)
+
+
+def test_qemu_img_copies_32_mib_to_nvme_twice(guest):
+    size = 32 << 20
+    target = f"nvme://{NVME_ADDRESS}/1"
+    convert = ["qemu-img", "convert", "-n", "-f", "raw", "-O", "raw", "/shared/in.raw", target]
+    assert guest.native(guest.workloads / "nvme_prime", NVME_ADDRESS, 10).returncode == 0
+    for seed in (1, 2):
+        data = random.Random(seed).randbytes(size)
+        (guest.vm.shared / "in.raw").write_bytes(data)
+        guest.output(NVME_ADDRESS, *convert)
+        with guest.vm.nvme_image.open("rb") as image:
+            assert hashlib.sha256(image.read(size)).digest() == hashlib.sha256(data).digest()
+        assert guest.refusing_rules() == set()
+    assert "Permission denied" in guest.native(*AS_NOBODY, *convert).stderr
+
+
+def test_edu_gets_bar_access_dma_both_ways_and_an_msi(guest):
+    client = [guest.workloads / "edu_client", EDU_ADDRESS]
+    steps = ("bar-mmap", "bar-pread", "dma-to-device", "dma-from-device", "msi")
+    assert guest.output(EDU_ADDRESS, *client) == "".join(f"ok {step}\n" for step in steps)
+    assert "Permission denied" in guest.native(*AS_NOBODY, *client).stderr
+
+
+def test_the_vfio_policy_and_ledger(guest):
+    (guest.vm.shared / "small.toml").write_text('version = 1\nvfio-pci.quota.pinned_bytes = "1 MiB"')
+    guest.vm.run("echo 4 >/proc/sys/vm/nr_hugepages")
+    names = scenarios("vfio_rules")
+    script = " && ".join(f"{guest.workloads}/vfio_rules {name}" for name in names)
+    output = guest.output(EDU_ADDRESS, "sh", "-c", script, options=["--policy", "/shared/small.toml"])
+    assert output == "".join(f"ok {name}\n" for name in names)
+    assert guest.refusing_rules() == {
+        *("hot-reset", "irq-vectors", "quota.pinned-bytes", "gate.bad-address"),
+        *("gate.no-window", "gate.other-device", "gate.read-only"),
+    }
+
+
+def test_the_worker_has_a_cgroup_with_its_devices_alone(guest):
+    script = f"""
+        mkfifo /run/in /run/out
+        {guest.stage}/tools/devgate run --device {EDU_ADDRESS} --audit /dev/null \\
+            -- sh -c 'echo; read line' </run/in >/run/out &
+        exec 3>/run/in; read line </run/out
+        cd /sys/fs/cgroup/devgate/*/
+        cat /proc/$(cat cgroup.procs)/comm memory.max
+        for node in /dev/vfio/1 /dev/vfio/2 /dev/zero; do
+            sh -c "echo 0 >cgroup.procs; exec <$node" 2>&- && echo $node
+        done
+        cd /; echo >&3; wait; rm /run/in /run/out; ls -d /sys/fs/cgroup/devgate/*/ 2>&-
+    """
+    assert guest.vm.run(script).stdout.split() == ["devgate-worker", str(5 << 30), "/dev/vfio/1"]
+
+
+def test_blocking_calls_and_nested_pointers_of_a_profile_from_a_folder(guest):
+    client = guest.workloads / "console_client"
+    options = ["--profiles", guest.stage / "clients/console"]
+    for name in ("interrupted", "others-go-on"):
+        assert guest.output("/dev/tty1", client, name, options=options) == f"ok {name}\n"
+    native = guest.native(client, "nested").stdout
+    assert native.endswith("ffff:ffff ok nested\n")
+    assert guest.output("/dev/tty1", client, "nested", options=options) == native
+    over_grpc = [PYTHON, guest.stage / "clients/console_over_grpc.py"]
+    assert guest.output("/dev/tty1", *over_grpc, options=options) == native
+
+
+# These kernels have older seccomp, mremap and /proc/PID/maps than most test hosts.
+@pytest.mark.parametrize("workload", ["lifecycle", "adoption"])
+def test_the_model_scenarios(guest, workload):
+    names = scenarios(workload)
+    script = " && ".join(f"{guest.workloads}/{workload} {name}" for name in names)
+    assert guest.output("sim:tpu-v4", "sh", "-c", script) == "".join(f"ok {n}\n" for n in names)

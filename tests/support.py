@@ -1,0 +1,142 @@
+"""Starts devgate's programs for the tests."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("DEVGATE_BUILD", ROOT / "build/release")).resolve()
+PYTHON = sys.executable
+NOBODY = 65534
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+TIMEOUT = 180
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def scenarios(workload):
+    listed = subprocess.check_output([BUILD / "tests/workloads" / workload], text=True)
+    return listed.split()
+
+
+def read_audit(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def assert_no_sanitizer_report(text):
+    assert "Sanitizer" not in text and "runtime error:" not in text, text
+
+
+def children(parent):
+    """The parent's child processes, by name."""
+    tasks = Path(f"/proc/{parent}/task").glob("*/children")
+    pids = [int(pid) for task in tasks for pid in task.read_text().split()]
+    return {Path(f"/proc/{pid}/comm").read_text().strip(): pid for pid in pids}
+
+
+def is_gone(pid):
+    try:
+        return "\nState:\tZ" in Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return True
+
+
+class Devgate:
+    """`devgate run`, with an audit log and a daemon socket of the test's own."""
+
+    def __init__(self, stage, scratch):
+        self.stage = stage
+        self.scratch = scratch
+        self.audit_log = scratch / "audit.jsonl"
+        self.socket = scratch / "admin.sock"
+        self.environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEVGATE_SOCKET": self.socket}
+        self.prefix = []
+
+    def give_up_root(self):
+        if os.geteuid() == 0:
+            self.prefix = AS_NOBODY
+            os.chown(self.scratch, NOBODY, NOBODY)
+
+    def workload(self, name):
+        return self.stage / "tests/workloads" / name
+
+    def file(self, name, text):
+        path = self.scratch / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def command_line(self, command, devices=("sim:tpu-v4",), policy=None, options=()):
+        if policy is not None:
+            options = [*options, "--policy", self.file("policy.toml", policy)]
+        return [
+            *(*self.prefix, self.stage / "tools/devgate", "run", "--device", *devices),
+            *("--audit", self.audit_log, "--readable", self.stage, *options, "--", *command),
+        ]
+
+    def start(self, *command, **settings):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        words = self.command_line(command, **settings)
+        return subprocess.Popen(words, env=self.environment, text=True, cwd="/", **pipes)
+
+    def run(self, *command, stdin="", **settings):
+        with self.start(*command, **settings) as process:
+            try:
+                stdout, stderr = process.communicate(stdin, timeout=TIMEOUT)
+            finally:
+                process.kill()
+        assert_no_sanitizer_report(stderr)
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def output(self, *command, **settings):
+        result = self.run(*command, **settings)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def start_waiting(self, then="", **settings):
+        """A sandbox that is up, and runs `then` once it reads a line."""
+        process = self.start("sh", "-c", f"echo up; read line; {then}", **settings)
+        assert process.stdout.readline() == "up\n", process.stderr.read()
+        return process
+
+    def audit(self, verdict=None):
+        return [r for r in read_audit(self.audit_log) if verdict in (None, r["verdict"])]
+
+
+class Daemon:
+    def __init__(self, devgate, *options):
+        import doors
+
+        self.state = devgate.scratch / "state"
+        self.log = devgate.scratch / "daemon.log"
+        self.log.write_text("")
+        program = devgate.stage / "tools/devgated"
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [program, "--socket", devgate.socket, "--state-dir", self.state, *options],
+                stderr=log,
+            )
+        wait_until(
+            lambda: "listening" in self.log.read_text() or self.process.poll() is not None,
+            "the daemon",
+        )
+        assert self.process.poll() is None, self.log.read_text()
+        self.admin = doors.Admin(devgate.socket)
+
+    def stop(self):
+        if self.process.poll() is None:
+            for sandbox in self.admin.list():
+                self.admin.destroy(sandbox.id)
+            self.process.terminate()
+            assert self.process.wait(TIMEOUT) == 0, self.log.read_text()
+        self.admin.channel.close()
+        assert_no_sanitizer_report(self.log.read_text())
