@@ -1,0 +1,4 @@
+#define CATCH_CONFIG_RUNNER  // version 2 compiles its library into this file
+#include "tests/unit/catch.h"
+
+int main(int argc, char** argv) { return Catch::Session().run(argc, argv); }
