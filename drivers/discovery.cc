@@ -98,10 +98,12 @@ class Finder {
     for (const std::string& address : sysfs_.list("bus/pci/devices")) {
       const auto function = read_function(fs::path("bus/pci/devices") / address);
       if (!function || !lists(profile.match, function->id)) continue;
-      if (auto device = by_address(address)) {
-        devices.push_back(std::move(*device));
-      } else {
+      if (auto device = by_address(address); !device) {
         unusable += "; " + device.error().message;
+      } else if (device->profile != profile.name) {
+        unusable += fmt::format("; {} is bound to {}", address, function->driver);
+      } else {
+        devices.push_back(std::move(*device));
       }
     }
     if (devices.empty())

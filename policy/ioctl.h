@@ -91,6 +91,9 @@ struct DmaUnmap {
 // What a successful call does to state that the gate tracks.
 enum class Effect : uint8_t { kNone, kClearDma, kAttach, kDetach };
 
+// How a call that may sleep ends when its caller gets a signal.
+enum class Blocking : uint8_t { kNever, kFails, kRestarts };
+
 struct Ioctl {
   std::string name;
   size_t index = 0;  // in Profile::ioctls
@@ -99,7 +102,7 @@ struct Ioctl {
   Argument argument = Argument::kNone;
   uint64_t size = 0;      // of the fixed part
   uint64_t max_size = 0;  // with argsz or a tail
-  bool blocking = false;
+  Blocking blocking = Blocking::kNever;
   bool owner_only = false;
   Effect effect = Effect::kNone;
 

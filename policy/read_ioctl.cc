@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 
 #include "policy/readers.h"
 
@@ -21,7 +22,8 @@ class IoctlReader {
     TRY(read_header());
     TRY(read_sizes());
     TRY(read_fields());
-    if (table_.find("argsz") != nullptr) ioctl_.argsz = TRY(input_field(table_, "argsz"));
+    if (table_.find("argsz") != nullptr)
+      ioctl_.argsz = TRY(input_field(table_, "argsz", Use::kRewritten));
     for (const Value& tail : TRY(table_.entries_of("tail"))) TRY(read_tail(tail));
     for (const Value& pointer : TRY(table_.entries_of("pointer"))) TRY(read_pointer(pointer));
     if (const Value* map = table_.find("dma_map")) TRY(read_dma_map(*map));
@@ -35,26 +37,28 @@ class IoctlReader {
     return index_by_name(name, "descriptor", profile_.descriptors);
   }
 
-  Result<Field> input_field(const Value& table, std::string_view key) const {
-    const Value& name = *TRY(table.at(key));
-    if (!copies_in(ioctl_.argument)) return name.fault("needs argument = \"in\" or \"inout\"");
-    return ioctl_.fields[TRY(index_by_name(name, "field", ioctl_.fields))];
+  // The gate acts on what the caller put in a field, so the driver must not be given anything else
+  // there: a field may be read for several purposes, or rewritten for one.
+  enum class Use : uint8_t { kRead, kRewritten };
+
+  Result<> claim(const Value& table, const Field& field, Use use = Use::kRewritten) {
+    const auto [entry, first] = uses_.emplace(field.name, use);
+    if (first || (use == Use::kRead && entry->second == Use::kRead)) return {};
+    return table.fault(fmt::format("field '{}' has two roles", field.name));
   }
 
-  // A field in which the gate puts an address of its own, which the caller must never see.
-  Result<Field> address_field(const Value& table, std::string_view key) {
-    Field field = TRY(input_field(table, key));
-    if (field.width != sizeof(uint64_t)) return table.fault("an address is a u64 field");
-    TRY(claim(table, field));
+  Result<Field> input_field(const Value& table, std::string_view key, Use use = Use::kRead) {
+    const Value& name = *TRY(table.at(key));
+    if (!copies_in(ioctl_.argument)) return name.fault("needs argument = \"in\" or \"inout\"");
+    Field field = ioctl_.fields[TRY(index_by_name(name, "field", ioctl_.fields))];
+    TRY(claim(table, field, use));
     return field;
   }
 
-  Result<> claim(const Value& table, const Field& field) {
-    if (std::ranges::find(rewritten_, field.name) != rewritten_.end()) {
-      return table.fault(fmt::format("field '{}' has two roles", field.name));
-    }
-    rewritten_.push_back(field.name);
-    return {};
+  Result<Field> address_field(const Value& table, std::string_view key) {
+    Field field = TRY(input_field(table, key, Use::kRewritten));
+    if (field.width != sizeof(uint64_t)) return table.fault("an address is a u64 field");
+    return field;
   }
 
   Result<> read_header() {
@@ -69,7 +73,10 @@ class IoctlReader {
                                                   {"out", Argument::kOut},
                                                   {"inout", Argument::kInOut},
                                                   {"device-name", Argument::kDeviceName}}));
-    ioctl_.blocking = TRY(table_.flag("blocking"));
+    if (const Value* blocking = table_.find("blocking")) {
+      ioctl_.blocking = TRY(blocking->one_of<Blocking>(
+          {{"EINTR", Blocking::kFails}, {"ERESTARTSYS", Blocking::kRestarts}}));
+    }
     ioctl_.owner_only = TRY(table_.flag("owner_only"));
     if (const Value* kind = table_.find("returns")) ioctl_.returns = TRY(kind_named(*kind));
     if (const Value* effect = table_.find("effect")) {
@@ -165,7 +172,7 @@ class IoctlReader {
 
   // Reads `flags = "FIELD"` with its bit, which come together or not at all.
   Result<> read_flag(const Value& table, std::string_view bit_key, std::optional<Field>& flags,
-                     uint64_t& bit) const {
+                     uint64_t& bit) {
     if (table.find("flags") == nullptr && table.find(bit_key) == nullptr) return {};
     const Field field = TRY(input_field(table, "flags"));
     bit = TRY(TRY(table.at(bit_key))->number_up_to(field.largest()));
@@ -264,7 +271,7 @@ class IoctlReader {
   const Value& table_;
   const Profile& profile_;
   Ioctl ioctl_;
-  std::vector<std::string> rewritten_;
+  std::map<std::string, Use> uses_;
 };
 
 }  // namespace

@@ -48,7 +48,7 @@ Checked<std::vector<Window>> WindowTable::decide_mapping(Extent offsets, Access 
   for (const Window& window : overlapping(offsets)) {
     if (window.mode == Mode::kDeny) {
       otherwise = window.rule;
-    } else if (!window.access.covers(access)) {
+    } else if (window.mode == Mode::kDirect && !window.access.covers(access)) {
       return refuse(rules::kReadOnly, describe(offsets));
     } else {
       parts.push_back(window.clipped_to(offsets));

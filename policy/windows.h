@@ -42,6 +42,7 @@ class WindowTable {
   Checked<const Window*> decide_access(Extent offsets, Access access) const;
 
   // A mapping passes if windows cover some of it. Gives those parts; the rest is to fault.
+  // As in a driver, a direct part that lacks the rights fails the whole.
   Checked<std::vector<Window>> decide_mapping(Extent offsets, Access access) const;
 
  private:

@@ -1,2 +1,2 @@
-#subdir('unit')
+subdir('unit')
 subdir('workloads')

@@ -15,7 +15,7 @@
 
 namespace devgate {
 
-// Both outlive the log.
+// Both must last until the log is next flushed.
 struct Subject {
   std::string_view device;
   std::string_view request;

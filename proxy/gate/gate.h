@@ -15,6 +15,12 @@ class Gate {
  public:
   explicit Gate(AuditLog& audit) : audit_(audit) {}
 
+  Gate(const Gate&) = delete;
+  Gate& operator=(const Gate&) = delete;
+  Gate(Gate&&) = delete;
+  Gate& operator=(Gate&&) = delete;
+  ~Gate() { audit_.flush(); }  // its records point at our devices' names
+
   // Before the first request. `policy` outlives the gate.
   void grant(Device device, const Policy& policy, std::unique_ptr<Backend> backend);
   Devices devices() const { return devices_; }

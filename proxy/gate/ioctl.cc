@@ -103,7 +103,8 @@ Outcome forward(AdmittedIoctl admitted, Caller& caller) {
   const auto call = [&] {
     return admitted.file->driver()->ioctl(ioctl.request, admitted.argument.for_driver());
   };
-  const SysResult<int64_t> result = ioctl.blocking ? caller.wait_for(call) : call();
+  const SysResult<int64_t> result =
+      ioctl.blocking == Blocking::kNever ? call() : caller.wait_for(call);
 
   FileRef returned;
   if (result) record_effects(admitted);

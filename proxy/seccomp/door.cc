@@ -32,6 +32,13 @@ std::optional<Request> request_on(FileRef file, const Notification& call) {
   }
 }
 
+bool restarts_after_signal(const Request& request) {
+  const auto* call = std::get_if<IoctlRequest>(&request);
+  if (call == nullptr) return false;
+  const Ioctl* ioctl = call->file->policy().profile.find_ioctl(call->file->kind(), call->request);
+  return ioctl != nullptr && ioctl->blocking == Blocking::kRestarts;
+}
+
 // With its terminator. Most paths are short, so a little is read first.
 SysResult<std::vector<std::byte>> read_path(TaskMemory& memory, pid_t task, uint64_t address) {
   for (const size_t limit : {size_t{256}, size_t{PATH_MAX}}) {
@@ -74,67 +81,68 @@ void SeccompDoor::serve(size_t thread) {
     if (tasks_.escort.serve_helper(listener_, *notification)) continue;
     const bool overloaded = --idle_ == 0 && !add_thread();
     TrappedCall call(listener_, *notification, tasks_.escort, tasks_.waiting, thread);
-    route(call, overloaded);
-    in_flight_.end(thread);
+    if (auto routed = route(call); !routed) {
+      call.not_ours();
+    } else if (overloaded) {
+      call.answer(-ENOMEM);
+    } else {
+      submit(call, std::move(*routed));
+    }
     ++idle_;
   }
 }
 
-void SeccompDoor::route(TrappedCall& call, bool overloaded) {
+std::optional<SeccompDoor::Routed> SeccompDoor::route(TrappedCall& call) {
   const Notification& trapped = call.notification();
   const auto& args = trapped.args;
-  if (trapped.call == SYS_open) {
-    route_open(call, AT_FDCWD, args[0], low_int(args[1]), overloaded);
-    return;
-  }
+  if (trapped.call == SYS_open) return route_open(call, AT_FDCWD, args[0], low_int(args[1]));
   if (trapped.call == SYS_openat) {
-    route_open(call, low_int(args[0]), args[1], low_int(args[2]), overloaded);
-    return;
+    return route_open(call, low_int(args[0]), args[1], low_int(args[2]));
   }
   const int number = low_int(args[trapped.call == SYS_mmap ? 4 : 0]);
   const FileRef file = tasks_.stand_ins.find(call.task(), number).value_or(nullptr);
-  const auto request = file ? request_on(file, trapped) : std::nullopt;
-  if (!request) {
-    call.not_ours();
-  } else if (overloaded) {
-    call.answer(-ENOMEM);
-  } else {
-    submit(call, *request, file->device(), true);
-  }
+  auto request = file ? request_on(file, trapped) : std::nullopt;
+  if (!request) return std::nullopt;
+  return Routed{std::move(*request), &file->device()};
 }
 
 // Should the path change before the kernel reads it again, a stand-in node just fails to open.
-void SeccompDoor::route_open(TrappedCall& call, int folder, uint64_t path, int flags,
-                             bool overloaded) {
+std::optional<SeccompDoor::Routed> SeccompDoor::route_open(TrappedCall& call, int folder,
+                                                           uint64_t path, int flags) {
   const auto found = read_path(tasks_.memory, call.task(), path).and_then([&](const auto& text) {
     return tasks_.escort.look_up(escort::Op::kFindNode, call.task(),
                                  {as_register(folder), (flags & O_NOFOLLOW) == 0 ? 1U : 0U}, text);
   });
   const auto node = found ? nodes_.find({found->values[0], found->values[1]}) : nodes_.end();
-  if (node == nodes_.end() || !call.still_waiting()) {
-    call.not_ours();
-  } else if (overloaded) {
-    call.answer(-ENOMEM);
-  } else {
-    const int mode = flags & O_ACCMODE;
-    const Access access{mode == O_RDONLY || mode == O_RDWR, mode == O_WRONLY || mode == O_RDWR};
-    submit(call, OpenRequest{node->second, access},
-           *find_node(gate_.devices(), node->second).device, (flags & O_CLOEXEC) != 0);
-  }
+  if (node == nodes_.end() || !call.still_waiting()) return std::nullopt;
+  const int mode = flags & O_ACCMODE;
+  const Access access{mode == O_RDONLY || mode == O_RDWR, mode == O_WRONLY || mode == O_RDWR};
+  return Routed{OpenRequest{node->second, access}, find_node(gate_.devices(), node->second).device,
+                (flags & O_CLOEXEC) != 0};
 }
 
-void SeccompDoor::submit(TrappedCall& call, const Request& request, const GrantedDevice& device,
-                         bool close_on_exec) {
-  if (std::holds_alternative<OpenRequest>(request)) in_flight_.await_orphans(device);
-  in_flight_.begin(call.thread(), call.task(), device);
-  tasks_.stand_ins.settle(device);
-  TaskCaller caller(call, tasks_, close_on_exec);
-  const Outcome outcome = gate_.submit(request, caller);
-  if (!outcome && outcome.error().rule.error == EINTR && caller.was_signalled()) {
-    call.answer_interrupted();
+void SeccompDoor::submit(TrappedCall& call, Routed routed) {
+  if (std::holds_alternative<OpenRequest>(routed.request)) in_flight_.await_orphans(*routed.device);
+  in_flight_.begin(call.thread(), call.task(), *routed.device);
+  tasks_.stand_ins.settle(*routed.device);
+  const bool restarts = restarts_after_signal(routed.request);
+  TaskCaller caller(call, tasks_);
+  const Outcome outcome = gate_.submit(routed.request, caller);
+  routed.request = {};  // before the answer, after which the program may close the file
+
+  if (FileRef file = caller.take_received()) {
+    const auto given = tasks_.stand_ins.hand_over(std::move(file), [&](int descriptor) {
+      return call.answer_with_descriptor(descriptor, routed.close_on_exec);
+    });
+    if (!given) call.answer(-given.error().value);
+  } else if (outcome) {
+    call.answer(*outcome);
+  } else if (outcome.error().rule.error == EINTR && caller.was_signalled() && restarts) {
+    call.answer_restartable();
   } else {
-    call.answer(outcome ? *outcome : -outcome.error().rule.error);
+    call.answer(-outcome.error().rule.error);
   }
+  in_flight_.end(call.thread());
 }
 
 }  // namespace devgate

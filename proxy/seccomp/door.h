@@ -21,12 +21,18 @@ class SeccompDoor {
               UniqueFd listener);
 
  private:
+  struct Routed {
+    Request request;
+    const GrantedDevice* device = nullptr;
+    bool close_on_exec = true;  // for a descriptor that it returns
+  };
+
   bool add_thread();
   void serve(size_t thread);
-  void route(TrappedCall& call, bool overloaded);
-  void route_open(TrappedCall& call, int folder, uint64_t path, int flags, bool overloaded);
-  void submit(TrappedCall& call, const Request& request, const GrantedDevice& device,
-              bool close_on_exec);
+  // Empty if the call is not ours.
+  std::optional<Routed> route(TrappedCall& call);
+  std::optional<Routed> route_open(TrappedCall& call, int folder, uint64_t path, int flags);
+  void submit(TrappedCall& call, Routed routed);
 
   Gate& gate_;
   SandboxTasks& tasks_;

@@ -10,7 +10,7 @@
 
 namespace devgate {
 
-SysResult<UniqueFd> StandIns::make(FileRef file) {
+SysResult<> StandIns::hand_over(FileRef file, const std::function<SysResult<>(int)>& deliver) {
   SocketPair pair = TRY(make_hangup_pair());
   Epoll identity = TRY(Epoll::make());
   TRY(identity.add(pair.far.get(), 0, 0));
@@ -19,7 +19,9 @@ SysResult<UniqueFd> StandIns::make(FileRef file) {
   TRY(hangups_.add(pair.near.get(), 0, next_key_));
   entries_.emplace(next_key_++, Entry{std::move(file), device, std::move(pair.near),
                                       std::move(identity), pair.far.get()});
-  return std::move(pair.far);
+  // Our copy goes before the lock does, or it could hide a close that the sandbox makes at once.
+  const UniqueFd ours = std::move(pair.far);
+  return deliver(ours.get());
 }
 
 SysResult<FileRef> StandIns::find(pid_t task, int number) {
@@ -34,13 +36,13 @@ SysResult<FileRef> StandIns::find(pid_t task, int number) {
 }
 
 void StandIns::settle(const GrantedDevice& device) {
+  std::unique_lock lock(mutex_);
   std::array<epoll_event, 1> room{};
   if (hangups_.wait(room, std::chrono::milliseconds(0)).empty()) return;
   const auto closing = [&](const auto& item) {
     return item.second.device == &device &&
            wait_readable(item.second.hangup.get(), std::chrono::milliseconds(0));
   };
-  std::unique_lock lock(mutex_);
   closed_.wait(lock, [&] { return std::ranges::none_of(entries_, closing); });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -15,8 +16,9 @@ class StandIns {
  public:
   explicit StandIns(Epoll hangups) : hangups_(std::move(hangups)) {}
 
-  // A descriptor for the sandbox. `file` stays open until every copy of it is closed.
-  SysResult<UniqueFd> make(FileRef file);
+  // Makes a descriptor for `deliver` to put in the sandbox. `file` stays open until every copy of
+  // it there is closed.
+  SysResult<> hand_over(FileRef file, const std::function<SysResult<>(int)>& deliver);
 
   // Null if `number` in `task` is not a stand-in, and EBADF if it is closed.
   SysResult<FileRef> find(pid_t task, int number);

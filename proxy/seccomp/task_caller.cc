@@ -64,8 +64,8 @@ Checked<FileRef> TaskCaller::find_file(int number) {
 }
 
 SysResult<int64_t> TaskCaller::receive(FileRef file) {
-  const UniqueFd stand_in = TRY(tasks_.stand_ins.make(std::move(file)));
-  return TRY(call_.answer_with_descriptor(stand_in.get(), close_on_exec_));
+  received_ = std::move(file);
+  return 0;
 }
 
 Checked<int64_t> TaskCaller::receive(const MapRequest& request, MappingPlan plan) {

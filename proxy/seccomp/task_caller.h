@@ -25,9 +25,10 @@ struct SandboxTasks {
 
 class TaskCaller final : public Caller {
  public:
-  // `close_on_exec` is for a descriptor that the call returns.
-  TaskCaller(TrappedCall& call, SandboxTasks& tasks, bool close_on_exec)
-      : call_(call), tasks_(tasks), close_on_exec_(close_on_exec) {}
+  TaskCaller(TrappedCall& call, SandboxTasks& tasks) : call_(call), tasks_(tasks) {}
+
+  // The file that the request made, for the door to hand over.
+  FileRef take_received() { return std::move(received_); }
 
   // Whether the gate interrupted the driver for the sake of a signal to the task.
   bool was_signalled() const { return signalled_; }
@@ -48,7 +49,7 @@ class TaskCaller final : public Caller {
 
   TrappedCall& call_;
   SandboxTasks& tasks_;
-  bool close_on_exec_;
+  FileRef received_;
   bool signalled_ = false;
 };
 

@@ -44,19 +44,18 @@ void TrappedCall::not_ours() {
   std::ignore = listener_.let_kernel_run(notification_);
 }
 
-SysResult<int> TrappedCall::answer_with_descriptor(int descriptor, bool close_on_exec) {
+SysResult<> TrappedCall::answer_with_descriptor(int descriptor, bool close_on_exec) {
   if (state_ != State::kNotified) return fail(EBUSY);
   const std::shared_lock lock(waiting_.motion);
   slot_ = 0;
-  const int number =
-      TRY(listener_.answer_with_descriptor(notification_, descriptor, close_on_exec));
+  TRY(listener_.answer_with_descriptor(notification_, descriptor, close_on_exec));
   state_ = State::kAnswered;
-  return number;
+  return {};
 }
 
 // ERESTARTSYS would reach the program if another thread took the signal first. After a ptrace stop
 // the kernel always deals with it.
-void TrappedCall::answer_interrupted() {
+void TrappedCall::answer_restartable() {
   constexpr int kRestartSys = 512;
   bool stopped = false;
   if (state_ == State::kNotified) {

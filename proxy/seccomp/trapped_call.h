@@ -40,10 +40,10 @@ class TrappedCall {
   // Only the first of these has any effect. A negative result is an errno.
   void answer(int64_t result);
   void not_ours();
-  SysResult<int> answer_with_descriptor(int descriptor, bool close_on_exec);
+  SysResult<> answer_with_descriptor(int descriptor, bool close_on_exec);
 
-  // Ends the call as a driver does for a signal: with EINTR or a restart, as the handler asks.
-  void answer_interrupted();
+  // Ends the call as ERESTARTSYS does: with EINTR or a restart, as the signal's handler asks.
+  void answer_restartable();
 
  private:
   enum class State : uint8_t { kNotified, kParked, kAbandoned, kAnswered };

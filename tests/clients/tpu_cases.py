@@ -142,7 +142,10 @@ def main(chip, door_name):
             case.call(device)
         except OSError as error:
             errno = error.errno
-        results[case.name] = [errno, device.maps_seen() - maps - cost + device.ioctls_seen() - ioctls]
+        results[case.name] = [
+            errno,
+            device.maps_seen() - maps - cost + device.ioctls_seen() - ioctls,
+        ]
     assert device.harm() == 0
     print(json.dumps(results))
 

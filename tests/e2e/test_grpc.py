@@ -55,7 +55,9 @@ def test_a_refusal_carries_its_rule_and_is_recorded(connect, daemon):
     from devgate.v1.gate_pb2 import IoctlRequest
 
     device = connect()
-    response = device.door.stub.Ioctl(IoctlRequest(handle=device.door.fd, request=0x4008DC00, value=3))
+    response = device.door.stub.Ioctl(
+        IoctlRequest(handle=device.door.fd, request=0x4008DC00, value=3)
+    )
     error = response.error
     assert (error.code, error.rule, error.detail) == (errno.EINVAL, "reset-type", "value=0x3")
     [record] = [r for r in read_audit(Path(device.sandbox.audit_log)) if r["verdict"] == "deny"]
@@ -75,7 +77,11 @@ def test_batches_and_streams_keep_their_order(connect):
         return [response.error.code for response in responses]
 
     assert codes(door.call("IoctlBatch", calls=calls).results) == [0, errno.EINVAL]
-    assert codes(door.call("IoctlBatch", calls=calls, keep_going=True).results) == [0, errno.EINVAL, 0]
+    assert codes(door.call("IoctlBatch", calls=calls, keep_going=True).results) == [
+        0,
+        errno.EINVAL,
+        0,
+    ]
     assert codes(door.stub.IoctlStream(iter(calls))) == [0, errno.EINVAL, 0]
     assert status_of(door.call, "IoctlBatch", calls=calls * 400) == grpc.StatusCode.INVALID_ARGUMENT
     assert device.ioctls_seen() == 5
@@ -98,7 +104,9 @@ def test_reads_and_writes_keep_to_the_windows(connect):
 
 
 def test_quotas_hold_and_are_given_back(connect):
-    policy = 'version = 1\ntpu-v4.quota = { pinned_bytes = "12 KiB", mappings = 2, descriptors = 3 }'
+    policy = (
+        'version = 1\ntpu-v4.quota = { pinned_bytes = "12 KiB", mappings = 2, descriptors = 3 }'
+    )
     device = connect(policy=policy)
     door = device.door
     buffer, address = door.buffer(3 * PAGE)
@@ -129,7 +137,10 @@ def test_a_bad_message_fails_alone(connect):
     assert refusal(door.ioctl, 0x4008DC00, bytes(8)) == (errno.EINVAL, "gate.malformed")
     assert refusal(door.call, "Ioctl", handle=-1)[0] == errno.EBADF
     assert refusal(door.call, "Open", path="/dev/accel0")[0] == errno.EINVAL
-    assert refusal(door.call, "Open", path="/etc/é\n", access=1) == (errno.ENOENT, "gate.not-granted")
+    assert refusal(door.call, "Open", path="/etc/é\n", access=1) == (
+        errno.ENOENT,
+        "gate.not-granted",
+    )
     assert refusal(door.buffer, 2**64 - PAGE)[0] == errno.ENOMEM
     assert status_of(next, door.watch(door.fd)) == grpc.StatusCode.NOT_FOUND
     assert device.ioctls_seen() == 0
@@ -182,5 +193,7 @@ def test_health_and_reflection(connect, daemon):
     serving, list_services = b"\x08\x01", b"\x3a\x00"
     for channel, name in ((connect().door.channel, b"Gate"), (daemon.admin.channel, b"Admin")):
         assert channel.unary_unary("/grpc.health.v1.Health/Check")(b"") == serving
-        reflect = channel.stream_stream("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
+        reflect = channel.stream_stream(
+            "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+        )
         assert b"devgate.v1." + name in next(reflect(iter([list_services])))

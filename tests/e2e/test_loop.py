@@ -64,7 +64,9 @@ def test_losetup_attaches_shows_and_detaches(loop):
     with loop.devgate.start("sh", "-c", script, **loop.settings) as process:
         size, shown, listed = (process.stdout.readline() for _ in range(3))
         assert size == f"{SIZE}\n", process.stderr.read()
-        assert shown.startswith(loop.node) and shown.endswith(f":{loop.image.stat().st_ino} ({loop.image})\n")
+        assert shown.startswith(loop.node) and shown.endswith(
+            f":{loop.image.stat().st_ino} ({loop.image})\n"
+        )
         assert listed == f"{loop.node} {loop.image}\n"
         assert loop.sysfs("size") == str(SIZE // 512)
         assert process.communicate("\n") == ("", "")
@@ -91,14 +93,21 @@ SET_BLOCK_SIZE = """if True:
     ("extra", "status", "rule", "block_size"),
     [
         ("", EPERM, "gate.not-allowed", "512"),
-        ('allow.resize = { reason = "A test.", ioctls = ["LOOP_SET_BLOCK_SIZE"] }', 0, None, "2048"),
+        (
+            'allow.resize = { reason = "A test.", ioctls = ["LOOP_SET_BLOCK_SIZE"] }',
+            0,
+            None,
+            "2048",
+        ),
     ],
 )
 def test_a_request_that_the_policy_leaves_out_never_reaches_the_driver(
     loop, extra, status, rule, block_size
 ):
     assert loop.run("losetup", loop.node, loop.image).returncode == 0
-    result = loop.run(PYTHON, "-c", SET_BLOCK_SIZE, loop.node, policy=f"version = 1\n[loop]\n{extra}")
+    result = loop.run(
+        PYTHON, "-c", SET_BLOCK_SIZE, loop.node, policy=f"version = 1\n[loop]\n{extra}"
+    )
     assert result.returncode == status
     assert loop.sysfs("queue/logical_block_size") == block_size
     assert [record["rule"] for record in loop.devgate.audit("deny")] == ([rule] if rule else [])

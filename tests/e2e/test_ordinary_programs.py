@@ -43,7 +43,9 @@ sys.exit(subprocess.call(sys.argv[2:]))
 
 @pytest.fixture(params=["plain", "after-adoption"])
 def output(request, devgate):
-    parent = [] if request.param == "plain" else [PYTHON, "-c", ADOPT_FIRST, devgate.stage / "clients"]
+    parent = (
+        [] if request.param == "plain" else [PYTHON, "-c", ADOPT_FIRST, devgate.stage / "clients"]
+    )
     return lambda *command: devgate.output(*parent, *command)
 
 
@@ -56,7 +58,7 @@ def test_thousands_of_background_jobs(output, shell):
 
 
 def test_a_compile(output):
-    source = '#include <iostream>\nint main() { std::cout << 6 * 7; }'
+    source = "#include <iostream>\nint main() { std::cout << 6 * 7; }"
     script = f"cd /tmp && echo '{source}' >a.cc && g++ -O1 a.cc && ./a.out"
     assert output("sh", "-c", script) == "42"
 

@@ -15,7 +15,8 @@ def test_streams_and_exit_status_pass_through(devgate):
 
 
 @pytest.mark.parametrize(
-    ("command", "status"), [(["sh", "-c", "kill -KILL $$"], 137), (["absent"], 127), (["/etc"], 126)]
+    ("command", "status"),
+    [(["sh", "-c", "kill -KILL $$"], 137), (["absent"], 127), (["/etc"], 126)],
 )
 def test_other_endings_read_as_in_a_shell(devgate, command, status):
     assert devgate.run(*command).returncode == status
@@ -39,7 +40,9 @@ def test_signals_pass_through(devgate, start_daemon, number, with_daemon):
 def test_the_sandbox_sees_only_its_devices(devgate):
     script = """stat -c %F /dev/accel*; ls /sys/class /run /run/devgate | xargs
         cat /sys/class/accel/*/device/device | xargs; ls -A /dev/shm | wc -l"""
-    lines = devgate.output("sh", "-c", script, devices=["sim:tpu-v4lite", "sim:tpu-v4"]).splitlines()
+    lines = devgate.output(
+        "sh", "-c", script, devices=["sim:tpu-v4lite", "sim:tpu-v4"]
+    ).splitlines()
     assert lines == [
         *["character special file"] * 2,
         "/run: devgate /run/devgate: gate.sock /sys/class: accel",
@@ -70,7 +73,12 @@ def test_root_runs_the_command_as_another_user(devgate, options, uid):
         init = children(children(process.pid)["bwrap"]).popitem()[1]
         status = Path(f"/proc/{init}/status").read_text()
         process.communicate("\n")
-    for line in (f"Uid:\t{uid}\t{uid}\t{uid}\t{uid}", "Groups:\t ", f"CapPrm:\t{0:016}", "Seccomp:\t2"):
+    for line in (
+        f"Uid:\t{uid}\t{uid}\t{uid}\t{uid}",
+        "Groups:\t ",
+        f"CapPrm:\t{0:016}",
+        "Seccomp:\t2",
+    ):
         assert f"\n{line}\n" in status
 
 
@@ -87,7 +95,10 @@ def test_root_runs_the_command_as_another_user(devgate, options, uid):
         ({"options": ["--user", "no-such-user"]}, "no such user"),
         ({"options": ["--user", "0"]}, " root "),
         ({"options": ["--bogus"]}, "--bogus"),
-        ({"policy": "version = 1\n[tpu-v4.quota]\npinned = 1\n"}, "policy.toml:3:10: unknown key 'pinned'"),
+        (
+            {"policy": "version = 1\n[tpu-v4.quota]\npinned = 1\n"},
+            "policy.toml:3:10: unknown key 'pinned'",
+        ),
         ({"policy": "version = 1\n[tpu-v4\n"}, "policy.toml:2:"),
     ],
 )
@@ -163,7 +174,15 @@ def test_the_demo_needs_no_root(devgate):
 
 
 def test_an_installed_tree_finds_its_helpers(devgate):
-    install = ["meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", devgate.scratch / "root"]
+    install = [
+        "meson",
+        "install",
+        "-C",
+        BUILD,
+        "--no-rebuild",
+        "--destdir",
+        devgate.scratch / "root",
+    ]
     subprocess.run(install, check=True, capture_output=True)
     words = devgate.command_line(["echo", "hello"])
     words[0] = next(devgate.scratch.glob("root/**/bin/devgate"))

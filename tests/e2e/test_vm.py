@@ -66,11 +66,15 @@ def test_edu_gets_bar_access_dma_both_ways_and_an_msi(guest):
 
 
 def test_the_vfio_policy_and_ledger(guest):
-    (guest.vm.shared / "small.toml").write_text('version = 1\nvfio-pci.quota.pinned_bytes = "1 MiB"')
+    (guest.vm.shared / "small.toml").write_text(
+        'version = 1\nvfio-pci.quota.pinned_bytes = "1 MiB"'
+    )
     guest.vm.run("echo 4 >/proc/sys/vm/nr_hugepages")
     names = scenarios("vfio_rules")
     script = " && ".join(f"{guest.workloads}/vfio_rules {name}" for name in names)
-    output = guest.output(EDU_ADDRESS, "sh", "-c", script, options=["--policy", "/shared/small.toml"])
+    output = guest.output(
+        EDU_ADDRESS, "sh", "-c", script, options=["--policy", "/shared/small.toml"]
+    )
     assert output == "".join(f"ok {name}\n" for name in names)
     assert guest.refusing_rules() == {
         *("hot-reset", "irq-vectors", "quota.pinned-bytes", "gate.bad-address"),
@@ -94,11 +98,24 @@ def test_the_worker_has_a_cgroup_with_its_devices_alone(guest):
     assert guest.vm.run(script).stdout.split() == ["devgate-worker", str(5 << 30), "/dev/vfio/1"]
 
 
-def test_blocking_calls_and_nested_pointers_of_a_profile_from_a_folder(guest):
+def test_a_blocking_call_holds_up_no_other_and_ends_as_its_profile_says(guest):
+    client = guest.workloads / "console_client"
+    profiles = guest.stage / "clients/console"
+
+    def output(scenario, folder=profiles):
+        return guest.output("/dev/tty1", client, scenario, options=["--profiles", folder])
+
+    assert output("others-go-on") == "ok others-go-on\n"
+    assert (
+        output("interrupted") == guest.native(client, "interrupted").stdout == "1 ok interrupted\n"
+    )
+    guest.vm.run(f"cp -r {profiles} /run/restarts; sed -i s/EINTR/ERESTARTSYS/ /run/restarts/*")
+    assert output("interrupted", "/run/restarts") == "2 ok interrupted\n"
+
+
+def test_a_nested_pointer_gives_what_it_does_natively_through_both_doors(guest):
     client = guest.workloads / "console_client"
     options = ["--profiles", guest.stage / "clients/console"]
-    for name in ("interrupted", "others-go-on"):
-        assert guest.output("/dev/tty1", client, name, options=options) == f"ok {name}\n"
     native = guest.native(client, "nested").stdout
     assert native.endswith("ffff:ffff ok nested\n")
     assert guest.output("/dev/tty1", client, "nested", options=options) == native

@@ -12,7 +12,7 @@ on = "main"
 request = 4
 argument = "inout"
 size = 48
-blocking = true
+blocking = "EINTR"
 field.from = { offset = 0, type = "u64" }
 field.to = { offset = 8, type = "u64" }
 field.count = { offset = 16, type = "u64" }

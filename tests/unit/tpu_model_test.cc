@@ -272,7 +272,7 @@ TEST_CASE("TPU model: MAP_BUFFER checks what the driver checks", "[tpu]") {
   CHECK(tpu.logged(journal::kMappedPages) == 3);
 }
 
-TEST_CASE("TPU model: UNMAP_BUFFER works by the page, even when it fails", "[tpu]") {
+TEST_CASE("TPU model: UNMAP_BUFFER works by the page even when it fails", "[tpu]") {
   Tpu tpu;
   REQUIRE(tpu.map(kZeros.start, 0, 1ULL << 38) == 0);
   CHECK(tpu.logged(journal::kMappedPages) == 0x400'0000);
@@ -343,7 +343,7 @@ TEST_CASE("TPU model: a reset drops mappings and eventfds but keeps memory", "[t
   CHECK(tpu.window(kBar2Offset + dma::kChipMemory, kRead)[0] == 42);
 }
 
-TEST_CASE("TPU model: the journal counts failed calls, and those before it was mapped", "[tpu]") {
+TEST_CASE("TPU model: the journal counts failed calls and those before it was mapped", "[tpu]") {
   Tpu tpu;
   CHECK(tpu.by_value(GASKET_IOCTL_CLEAR_INTERRUPT_COUNTS, 0) == 0);
   CHECK(tpu.by_value(0x1234, 0) == EINVAL);

@@ -61,6 +61,14 @@ TEST_CASE("Windows: a denial carves whole pages out of a direct window", "[windo
   CHECK(verdict(table.decide_access({0xfff, 0x1001}, kRead)) == "d EPERM");
 }
 
+TEST_CASE("Windows: a read-only checked part does not fail a writable mapping", "[windows]") {
+  const Loaded toy(toy_sources({window("w", "direct", "read-write", "[0, 0x1000]"),
+                                window("r", "checked", "read", "[0x1000, 0x1000]")}));
+  CHECK(layout(toy.windows().decide_mapping({0, 0x2000}, kReadWrite).value()) ==
+        Lines{"0-1000 direct w", "1000-2000 checked r"});
+  CHECK(verdict(toy.windows().decide_access({0x1000, 0x1001}, kWrite)) == "gate.read-only EPERM");
+}
+
 TEST_CASE("Windows: a denial inside a page leaves the rest of it checked", "[windows]") {
   const Loaded toy(toy_sources({window("w", "direct", "read-write", "[0, 0x3000]") +
                                 window("d", "deny", "", "[0x1100, 8, 2, 0x100]")}));

@@ -95,7 +95,7 @@ void SideDoors() {
   constexpr long kHigh = 1L << 40;
   ExpectErrno(syscall(SYS_ioctl, kHigh | tpu.fd(), kHigh | GASKET_IOCTL_RESET, 7), EINVAL,
               "high bits");
-  Expect(tpu.Journal(journal::kIoctlCount) == 0, "a call got past the gate");
+  Expect(tpu.IoctlsSeen() == 0, "a call got past the gate");
   Check(syscall(SYS_ioctl, kHigh | tpu.fd(), kHigh | GASKET_IOCTL_RESET, 1), "high bits, allowed");
 }
 

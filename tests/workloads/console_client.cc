@@ -12,14 +12,29 @@ using namespace workload;
 
 namespace {
 
-constexpr int kIdleConsole = 5;
+// No console is ever switched, so this never returns by itself.
+int AwaitSwitch(int console) {
+  vt_event event{};
+  event.event = VT_EVENT_SWITCH;
+  return ioctl(console, VT_WAITEVENT, &event);
+}
 
+// Prints the signals that it took to end the call. Only the first has SA_RESTART.
 void Interrupted() {
+  static std::atomic<int> signals = 0;
   const Fd console = Open("/dev/tty1");
-  Handle(SIGALRM, [](int) {}, 0);
-  alarm(1);
-  ExpectErrno(ioctl(console.get(), VT_WAITACTIVE, kIdleConsole), EINTR, "VT_WAITACTIVE");
-  Check(ioctl(console.get(), VT_WAITACTIVE, 1), "VT_WAITACTIVE for the active console");
+  const auto count = [](int number) {
+    ++signals;
+    if (number == SIGUSR1) alarm(1);
+  };
+  Handle(SIGUSR1, count, SA_RESTART);
+  Handle(SIGALRM, count, 0);
+  const std::jthread sender([waiter = pthread_self()] {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    pthread_kill(waiter, SIGUSR1);
+  });
+  ExpectErrno(AwaitSwitch(console.get()), EINTR, "VT_WAITEVENT");
+  std::printf("%d ", signals.load());
 }
 
 // The process also exits while its threads are still blocked.
@@ -28,13 +43,14 @@ void OthersGoOn() {
   const int console = Check(open("/dev/tty1", O_RDWR), "open");
   for (int thread = 0; thread < 8; ++thread) {
     std::thread([console] {
-      ioctl(console, VT_WAITACTIVE, kIdleConsole);
+      AwaitSwitch(console);
       ++returned;
     }).detach();
   }
   std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  vt_stat state{};
   for (int round = 0; round < 100; ++round)
-    Check(ioctl(console, VT_WAITACTIVE, 1), "VT_WAITACTIVE");
+    Check(ioctl(console, VT_GETSTATE, &state), "VT_GETSTATE");
   Expect(returned == 0, "the call did not block");
 }
 

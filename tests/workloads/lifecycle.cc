@@ -106,7 +106,7 @@ void Threads() {
     }
   }
   Expect(failures == 0, "a thread failed");
-  Expect(tpu.Journal(journal::kIoctlCount) == 2 * kThreads * kRounds, "calls were lost or doubled");
+  Expect(tpu.IoctlsSeen() == 2 * kThreads * kRounds, "calls were lost or doubled");
   Expect(Register(tpu.chip_memory(), 0) == kThreads * kRounds, "a mapping showed other pages");
 }
 
@@ -132,7 +132,9 @@ void UnderSignals(int handler_flags) {
     attempt([&] { return TryMapBuffer(tpu.fd(), buffer.data(), kPage, round * kPage); });
     if (handler_flags != 0) MapJournal(tpu.fd());
   }
-  Expect(tpu.Journal(journal::kIoctlCount) == succeeded, "an ioctl ran twice, or ran and failed");
+  const std::string counts = std::to_string(tpu.IoctlsSeen()) + " ioctls ran, and " +
+                             std::to_string(succeeded) + " returned";
+  Expect(tpu.IoctlsSeen() == succeeded, counts.c_str());
 }
 
 void ExitWithoutClose() {
@@ -193,7 +195,7 @@ void BadPointers() {
   ExpectErrno(TryMapBuffer(tpu.fd(), Map(kPage, PROT_READ).data(), kPage, 0), EFAULT, "read-only");
   ExpectErrno(TryMapBuffer(tpu.fd(), Map(kPage, PROT_NONE).data(), kPage, 0), EFAULT, "PROT_NONE");
   ExpectErrno(syscall(SYS_open, nullptr, O_RDWR), EFAULT, "a null path");
-  Expect(tpu.Journal(journal::kIoctlCount) == 0, "a bad call reached the model");
+  Expect(tpu.IoctlsSeen() == 0, "a bad call reached the model");
   tpu.MapBuffer(pages.first(kPage), 0);
 }
 

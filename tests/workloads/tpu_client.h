@@ -52,6 +52,7 @@ class Tpu {
  public:
   [[nodiscard]] int fd() const { return fd_.get(); }
   [[nodiscard]] uint64_t Journal(uint64_t offset) const { return Register(journal_, offset); }
+  [[nodiscard]] uint64_t IoctlsSeen() const { return Journal(journal::kIoctlCount) - seen_before_; }
   [[nodiscard]] std::span<char> chip_memory() const { return memory_; }
 
   void MapBuffer(std::span<const char> memory, uint64_t device_address) const {
@@ -89,6 +90,7 @@ class Tpu {
  private:
   Fd fd_ = Open(kNode);
   std::span<char> journal_ = MapJournal(fd());
+  uint64_t seen_before_ = Journal(journal::kIoctlCount);  // by earlier owners
   std::span<char> engine_ = MapBar2(fd(), 0, kPage);
   std::span<char> memory_ = MapBar2(fd(), dma::kChipMemory, dma::kChipMemorySize);
 };

@@ -30,10 +30,10 @@ void Demonstrate() {
   std::puts("interrupt: the transfer's end arrived on an eventfd");
 
   constexpr uint64_t kResetRegister = 0x4720008;
-  const uint64_t seen = tpu.Journal(journal::kIoctlCount);
+  const uint64_t seen = tpu.IoctlsSeen();
   ExpectErrno(TryRegisterInterrupt(tpu.fd(), event.get(), kResetRegister), EINVAL,
               "forbidden call");
-  Expect(tpu.Journal(journal::kIoctlCount) == seen, "the forbidden call reached the model");
+  Expect(tpu.IoctlsSeen() == seen, "the forbidden call reached the model");
   std::puts("refused:   aiming an interrupt at the reset register; the model never saw the call");
 }
 
