@@ -40,6 +40,16 @@ Result<> make_own_folder(const fs::path& path) {
   return {};
 }
 
+// An earlier sandbox may have had its folder to write in, and left a link or a FIFO there.
+Result<UniqueFd> open_audit_log(const std::string& path) {
+  if (!path.starts_with('/')) return fail(path + ": not an absolute path");
+  auto file = open_without_links(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_NONBLOCK, 0600);
+  if (!file && file.error() == Errno{ELOOP}) {
+    return fail(path + ": the audit log's path may hold no symbolic link");
+  }
+  return explain(std::move(file), path);
+}
+
 Sources combine(Sources base, const Sources& more) {
   base.profiles.insert(base.profiles.end(), more.profiles.begin(), more.profiles.end());
   base.policies.insert(base.policies.end(), more.policies.begin(), more.policies.end());
@@ -131,12 +141,10 @@ Result<SandboxState> Broker::try_create(const SandboxRequest& request) const {
   record.own_audit_log = request.audit_log.empty();
   if (record.own_audit_log) {
     TRY(explain(make_folders(options_.audit_dir, 0700), options_.audit_dir.native()));
-    record.audit_log = options_.audit_dir / (record.id + ".jsonl");
+    std::error_code ignored;
+    record.audit_log = fs::canonical(options_.audit_dir, ignored) / (record.id + ".jsonl");
   }
-  if (!record.audit_log.starts_with('/')) return fail(record.audit_log + ": not an absolute path");
-  const UniqueFd audit_log =
-      TRY(explain(open_file(record.audit_log, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY, 0600),
-                  record.audit_log));
+  const UniqueFd audit_log = TRY(open_audit_log(record.audit_log));
 
   const SandboxFolder folder{sandboxes() / record.id};
   leases.locks.push_back(TRY(explain(claim_folder(folder), folder.path.native())));

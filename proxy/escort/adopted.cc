@@ -177,18 +177,23 @@ SysResult<> halt_siblings(const Tracee& tracee, const Task& task) {
 
 // The parent stands still until the child has its copy, so the copy is of one moment.
 SysResult<> fork(const Tracee& tracee, const Task& task, const Registers& registers) {
-  uint64_t flags = registers.call() == SYS_clone ? registers.arguments()[0] : 0;
-  if (registers.call() == SYS_clone3) {
-    const UniqueFd memory = TRY(task.memory());
-    TRY(read_at(memory.get(), registers.arguments()[0], bytes_of(flags)));
-  }
-  if ((flags & CLONE_VM) != 0) return {};
+  const UniqueFd memory = TRY(task.memory());
+  const Arguments args = registers.arguments();
+  clone_args request{};
+  if (registers.call() == SYS_clone) request = {.flags = args[0], .child_tid = args[3]};
+  if (registers.call() == SYS_clone3) TRY(read_at(memory.get(), args[0], bytes_of(request)));
+  if ((request.flags & CLONE_VM) != 0) return {};
   TRY(halt_siblings(tracee, task));
+  // The kernel stores the child's id before the child first stops, when the page may be shared.
+  pid_t overwritten = 0;
+  const bool stores_id = (request.flags & CLONE_CHILD_SETTID) != 0 &&
+                         read_at(memory.get(), request.child_tid, bytes_of(overwritten));
   tracee.run_to_syscall();
   if (!TRY(tracee.wait()).is_birth_of_task()) return {};  // the call failed
   const Tracee child = tracee.other(TRY(tracee.new_task()));
   // A child that still shared the memory would corrupt its parent's.
   if (!unshare_from_parent(child)) child.kill_process();
+  if (stores_id) TRY(write_at(memory.get(), request.child_tid, bytes_of(overwritten)));
   return {};
 }
 

@@ -25,8 +25,10 @@ SysResult<Reply> find_node(const Task& task, const Question& question) {
     path = TRY(read_link(task.folder(), link)) + "/" + path;
   }
   const UniqueFd root = TRY(open_at(task.folder(), "root", O_PATH | O_DIRECTORY));
-  const UniqueFd found = TRY(resolve_in_root(root.get(), path, question.args[1] != 0));
-  const struct stat status = TRY(status_of(found.get()));
+  // One errno for all, since we can search folders that the sandbox cannot.
+  const auto found = resolve_in_root(root.get(), path, question.args[1] != 0);
+  if (!found) return fail(ENOENT);
+  const struct stat status = TRY(status_of(found->get()));
   if (!S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode)) return fail(ENOENT);
   return Reply{{status.st_dev, status.st_ino}, {}};
 }

@@ -24,9 +24,9 @@ Result<> confine() {
   }
   Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
   allow_threaded_runtime(filter);
-  filter.allow({SYS_accept4, SYS_fstatfs, SYS_getdents64, SYS_kcmp, SYS_kill, SYS_openat2,
-                SYS_pidfd_getfd, SYS_pidfd_open, SYS_pidfd_send_signal, SYS_ptrace, SYS_readlinkat,
-                SYS_wait4, SYS_waitid});
+  filter.allow({SYS_accept4, SYS_alarm, SYS_newfstatat, SYS_openat, SYS_fstatfs, SYS_getdents64,
+                SYS_kcmp, SYS_kill, SYS_openat2, SYS_pidfd_getfd, SYS_pidfd_open,
+                SYS_pidfd_send_signal, SYS_ptrace, SYS_readlinkat, SYS_wait4, SYS_waitid});
   return explain(filter.load(), "loading the escort's seccomp filter");
 }
 
@@ -103,6 +103,7 @@ Result<> run() {
   // The first descriptor that we open lies just past the inherited locks.
   const UniqueFd child_signals = TRY(explain(catch_signals({SIGCHLD}), "signalfd"));
   const UniqueFd stop_signals = TRY(explain(catch_signals({SIGTERM, SIGINT}), "signalfd"));
+  TRY(explain(catch_signals({SIGALRM}), "signalfd"));  // only the tracer's thread unblocks it
   TRY(confine());
   report_ready(kReadyChannel);
 

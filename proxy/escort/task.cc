@@ -29,6 +29,12 @@ SysResult<Task> Task::open(pid_t id) {
 
 SysResult<FileId> Task::pid_namespace() const { return id_of(TRY(status_at(folder(), "ns/pid"))); }
 
+SysResult<std::string> Task::user_ids() const {
+  const std::string status = TRY(read_file(folder(), "status"));
+  const std::string_view ids = field(status, "Uid");
+  return std::string(ids.substr(0, ids.find('\n')));
+}
+
 SysResult<pid_t> Task::related(std::string_view key) const {
   const std::string status = TRY(read_file(folder(), "status"));
   return leading_number<pid_t>(field(status, key), 10);
@@ -62,6 +68,7 @@ SysResult<> Sandbox::adopt(const Task& init) {
   if (id == TRY(TRY(Task::open(::getpid())).pid_namespace())) return fail(EPERM);
   const std::scoped_lock lock(mutex_);
   if (namespace_) return fail(EBUSY);
+  user_ids_ = TRY(init.user_ids());
   namespace_file_ = std::move(file);
   namespace_ = id;
   return {};
@@ -70,8 +77,9 @@ SysResult<> Sandbox::adopt(const Task& init) {
 SysResult<Task> Sandbox::member(pid_t id) const {
   Task task = TRY(Task::open(id));
   const FileId found = TRY(task.pid_namespace());
+  const std::string user_ids = TRY(task.user_ids());
   const std::scoped_lock lock(mutex_);
-  if (namespace_ != found) return fail(EPERM);
+  if (namespace_ != found || user_ids_ != user_ids) return fail(EPERM);
   return task;
 }
 

@@ -20,6 +20,7 @@ class Task {
   int folder() const { return folder_.get(); }
 
   SysResult<FileId> pid_namespace() const;
+  SysResult<std::string> user_ids() const;
   SysResult<pid_t> process() const { return related("Tgid"); }
   SysResult<pid_t> parent() const { return related("PPid"); }
   SysResult<bool> has_pending_signal() const;
@@ -36,7 +37,8 @@ class Task {
   UniqueFd folder_;
 };
 
-// The tasks that the escort may act on: those of one pid namespace, once a launcher has named it.
+// The tasks that the escort may act on: those of one user in one pid namespace, once a launcher has
+// named its init. An operator who enters that namespace as root is not among them.
 class Sandbox {
  public:
   SysResult<> adopt(const Task& init);
@@ -46,6 +48,7 @@ class Sandbox {
   mutable std::mutex mutex_;
   UniqueFd namespace_file_;  // keeps the namespace's number from being reused
   std::optional<FileId> namespace_;
+  std::string user_ids_;
 };
 
 }  // namespace devgate::escort

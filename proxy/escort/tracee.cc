@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csetjmp>
 #include <csignal>
 #include <cstdlib>
 
@@ -26,6 +27,27 @@ SysResult<long> trace(__ptrace_request request, pid_t id, uint64_t address = 0, 
   return sys(::ptrace(request, id, pointer_to(address), pointer_to(data)));
 }
 
+sigjmp_buf seize_timed_out;
+
+// Seizing waits for an exec in the task's process, which in turn waits for us to reap its other
+// threads. The kernel restarts the call after any handler, so the handler must not return.
+SysResult<> seize(pid_t id) {
+  constexpr uint64_t kOptions = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE |
+                                PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
+                                PTRACE_O_TRACESECCOMP;
+  if (sigsetjmp(seize_timed_out, 1) != 0) return fail(EAGAIN);
+  std::ignore = std::signal(SIGALRM, [](int) { siglongjmp(seize_timed_out, 1); });
+  sigset_t alarm;
+  sigemptyset(&alarm);
+  sigaddset(&alarm, SIGALRM);
+  ::pthread_sigmask(SIG_UNBLOCK, &alarm, nullptr);  // in this thread alone
+  ::alarm(1);
+  const auto seized = trace(PTRACE_SEIZE, id, 0, kOptions);
+  ::alarm(0);
+  TRY(seized);
+  return {};
+}
+
 }  // namespace
 
 bool Stop::is_syscall() const { return signal == kSyscallTrap; }
@@ -36,9 +58,7 @@ bool Stop::is_birth_of_task() const {
 
 SysResult<bool> Tracee::interrupt() const {
   if (trace(PTRACE_INTERRUPT, id_)) return true;
-  TRY(trace(PTRACE_SEIZE, id_, 0,
-            PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
-                PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESECCOMP));
+  TRY(seize(id_));
   TRY(trace(PTRACE_INTERRUPT, id_));
   return false;
 }

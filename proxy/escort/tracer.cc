@@ -29,9 +29,10 @@ class Tracer {
 
   void serve(int channel) {
     for (;;) {
-      // While a task is seized nothing is reaped, so the helper's id cannot pass to another task.
+      // While there is a helper nothing is reaped, so its id cannot pass to another task.
       if (!seized_) {
-        serve_events();
+        while (serve_events()) {
+        }
         if (wait_for_any(std::array{channel, child_signals_}) != 0) continue;
       }
       if (!answer_one(channel, [&](const Question& asked) { return handle(asked); })) return;
@@ -99,6 +100,8 @@ class Tracer {
   SysResult<Reply> freeze(const Question& question) {
     const Task caller = TRY(sandbox_.member(question.task));
     TRY(await_stop(caller.id()));
+    serve_events();  // a sibling in vfork cannot stop until its child has run
+    if (!held_.contains(caller.id()) || caller.state() != 't') return fail(ESRCH);
     const auto excused = std::bit_cast<std::array<pid_t, kMaxExcused>>(question.payload);
     const std::vector<pid_t> threads = TRY(caller.threads());
     frozen_ = false;
@@ -174,20 +177,31 @@ class Tracer {
     return Reply{};
   }
 
-  void serve_events() {
+  // Gives whether it served any. Doing so may swallow the SIGCHLD of another.
+  bool serve_events() {
     std::ignore = next_signal(child_signals_);
     int status = 0;
     for (pid_t id = 0; (id = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
       const auto held = held_.extract(id);
       const Stop stop{WSTOPSIG(status), status >> 16};
       if (!WIFSTOPPED(status) || stop.event == PTRACE_EVENT_EXEC) adopters_.erase(id);
-      if (!WIFSTOPPED(status)) continue;
-      if (held && held.mapped().process == 0) {
+      if (!WIFSTOPPED(status)) {
+        stops_.erase(id);
+      } else if (held && held.mapped().process == 0) {
         tracee(id).detach();
       } else {
-        serve_stop(tracee(id), stop);
+        stops_[id] = stop;
       }
     }
+    return 0 != std::erase_if(stops_, [&](const auto& entry) {
+             if (is_being_frozen(entry.first)) return false;
+             serve_stop(tracee(entry.first), entry.second);
+             return true;
+           });
+  }
+
+  bool is_being_frozen(pid_t id) const {
+    return seized_ && status_at(seized_->folder(), "task/" + std::to_string(id));
   }
 
   void serve_stop(const Tracee& stopped, Stop stop) {
@@ -202,12 +216,14 @@ class Tracer {
         stopped.kill_process();
       }
     } else {
-      if (stop.event == PTRACE_EVENT_STOP) hide_interruption(stopped);
-      stopped.resume(stop.event == 0 && !stop.is_syscall() ? stop.signal : 0);
+      const bool signalled = stop.event == 0 && !stop.is_syscall();
+      if (signalled || stop.event == PTRACE_EVENT_STOP) hide_interruption(stopped);
+      stopped.resume(signalled ? stop.signal : 0);
     }
   }
 
-  // Calls such as epoll_wait give EINTR for our stop too. Restart them unless a handler runs.
+  // Calls such as epoll_wait give EINTR for our stops, and under ptrace for ignored signals too.
+  // Restart them unless a handler runs.
   static void hide_interruption(const Tracee& stopped) {
     auto registers = stopped.registers();
     if (!registers || registers->result() != -EINTR || registers->call() < 0 ||
@@ -222,6 +238,7 @@ class Tracer {
   int child_signals_;
   std::map<pid_t, Held> held_;  // seized or parked
   std::set<pid_t> adopters_;
+  std::map<pid_t, Stop> stops_;  // reported, and not yet served
 
   std::optional<Task> seized_;
   bool stopped_ = false;

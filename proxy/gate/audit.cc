@@ -15,6 +15,8 @@ namespace {
 constexpr std::chrono::seconds kFoldingPeriod{10};
 // Past this many different records in a period, those that differ only in detail are folded too.
 constexpr size_t kMaxDistinctRecords = 512;
+// Past this much of a log, they always are.
+constexpr size_t kDetailedBytes = size_t{16} << 20;
 
 void count(uint64_t& counter, uint64_t amount = 1) {
   std::atomic_ref(counter).fetch_add(amount, std::memory_order_relaxed);
@@ -50,7 +52,8 @@ void AuditLog::allowed(Subject subject, const Rule& rule, const Refusal* failure
 void AuditLog::add(Record record) {
   count(counters_.calls);
   const std::scoped_lock lock(mutex_);
-  if (repeats_.size() >= kMaxDistinctRecords && !repeats_.contains(record)) {
+  const bool crowded = repeats_.size() >= kMaxDistinctRecords || written_ >= kDetailedBytes;
+  if (crowded && !record.detail.empty() && !repeats_.contains(record)) {
     record.detail = "(various)";
   }
   const auto [entry, first] = repeats_.try_emplace(std::move(record), 0);
@@ -79,6 +82,7 @@ void AuditLog::write(const Record& record, uint64_t repeats) {
   // ASCII only, so that a sandbox's text is inert wherever the log is shown.
   const std::string text =
       (torn_ ? "\n" : "") + line.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+  written_ += text.size();
   torn_ = !write_all(file_.get(), text + "\n");
   if (torn_) count(counters_.unrecorded, repeats);
 }

@@ -55,6 +55,7 @@ class AuditLog {
   std::condition_variable_any changed_;
   std::map<Record, uint64_t> repeats_;
   bool torn_ = false;
+  size_t written_ = 0;
   std::jthread flusher_;
 };
 

@@ -50,8 +50,11 @@ Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller,
                                 Devices /*devices*/) {
   const OpenFile& file = *request.file;
   const Access access = request.write ? kWrite : kRead;
-  const Extent offsets = TRY(offsets_of(request.offset, request.length));
-  if (!file.access().covers(access)) return refuse(rules::kOpenMode, describe(offsets));
+  const Extent inside = TRY(offsets_of(request.offset, request.length));
+  if (inside.end > request.mapped.length()) return refuse(rules::kBadAddress, describe(inside));
+  const Extent offsets{request.mapped.start + inside.start, request.mapped.start + inside.end};
+  if (!file.access().covers(access) || !request.mapped_for.covers(access))
+    return refuse(rules::kOpenMode, describe(offsets));
   if (offsets.empty()) return AdmittedTransfer{rules::kGranted, request, 0, {}, {}};
 
   const Window& window = *TRY(file.policy().windows[file.kind()].decide_access(offsets, access));

@@ -44,6 +44,9 @@ struct TransferRequest {
   uint64_t offset = 0;
   uint64_t length = 0;
   uint64_t address = 0;  // of the caller's buffer
+  // What a mapping that it goes through shows and allows. `offset` counts from its start.
+  Extent mapped{0, ~uint64_t{0}};
+  Access mapped_for = kReadWrite;
 };
 
 struct MapRequest {

@@ -104,10 +104,9 @@ Outcome Session::transfer(int32_t handle, bool write, Extent offsets, std::span<
   TransferRequest request{nullptr, write, offsets.start, offsets.length(),
                           MessageCaller::kMainAddress};
   if (const auto mapping = connection_.find<CheckedMapping>(handle)) {
-    TRY(check_inside(offsets, mapping->offsets.length()));
-    if (write && !mapping->access.write) return refuse(rules::kOpenMode, describe(offsets));
     request.file = mapping->file;
-    request.offset += mapping->offsets.start;
+    request.mapped = mapping->offsets;
+    request.mapped_for = mapping->access;
   } else {
     request.file = TRY(file(handle));
   }

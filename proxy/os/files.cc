@@ -25,7 +25,16 @@ SysResult<UniqueFd> resolve_in_root(int root, const std::string& path, bool foll
   open_how how{};
   how.flags = as_register(O_PATH | O_CLOEXEC | (follow_last ? 0 : O_NOFOLLOW));
   how.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS;
-  return sys_fd(::syscall(SYS_openat2, root, path.c_str(), &how, sizeof(how)));
+  // The walk gives up on ".." if anything on the host is renamed meanwhile.
+  for (int tries = 1;; ++tries) {
+    auto found = sys_fd(::syscall(SYS_openat2, root, path.c_str(), &how, sizeof(how)));
+    if (found || found.error() != Errno{EAGAIN} || tries == 1000) return found;
+  }
+}
+
+SysResult<UniqueFd> open_without_links(const std::string& path, int flags, mode_t mode) {
+  const open_how how{as_register(flags | O_CLOEXEC), mode, RESOLVE_NO_SYMLINKS};
+  return sys_fd(::syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof(how)));
 }
 
 SysResult<UniqueFd> duplicate(int descriptor, int lowest) {
@@ -34,7 +43,8 @@ SysResult<UniqueFd> duplicate(int descriptor, int lowest) {
 
 SysResult<struct stat> status_of(int descriptor) {
   struct stat status{};
-  TRY(sys(::fstat(descriptor, &status)));
+  TRY(sys(
+      ::syscall(SYS_fstat, descriptor, &status)));  // glibc's takes a path, which no filter sees
   return status;
 }
 

@@ -29,6 +29,8 @@ inline SysResult<UniqueFd> open_file(const std::string& path, int flags, mode_t 
 }
 // An O_PATH descriptor for `path`, resolved as if `root` were the root.
 SysResult<UniqueFd> resolve_in_root(int root, const std::string& path, bool follow_last);
+// ELOOP if any part of the path is a symbolic link.
+SysResult<UniqueFd> open_without_links(const std::string& path, int flags, mode_t mode);
 SysResult<UniqueFd> duplicate(int descriptor, int lowest = 0);
 
 SysResult<struct stat> status_of(int descriptor);

@@ -59,8 +59,8 @@ void allow_threaded_runtime(Filter& filter) {
   filter.allow({SYS_restart_syscall, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,
                 SYS_sigaltstack});
   filter.add(SCMP_ACT_ALLOW, SYS_tgkill, {int_is(0, as_register(::getpid()))});
-  filter.allow({SYS_close, SYS_fstat, SYS_lseek, SYS_newfstatat, SYS_openat, SYS_poll, SYS_pread64,
-                SYS_pwrite64, SYS_read, SYS_recvmsg, SYS_sendmsg, SYS_shutdown, SYS_write});
+  filter.allow({SYS_close, SYS_fstat, SYS_lseek, SYS_poll, SYS_pread64, SYS_pwrite64, SYS_read,
+                SYS_recvmsg, SYS_sendmsg, SYS_shutdown, SYS_write});
   // Not F_SETOWN, which would aim signals at other processes.
   for (const int command : {F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_DUPFD_CLOEXEC, F_ADD_SEALS}) {
     filter.add(SCMP_ACT_ALLOW, SYS_fcntl, {int_is(1, as_register(command))});

@@ -68,6 +68,10 @@ SysResult<std::string> sandbox_filter(std::span<const Profile* const> granted) {
   }
   filter.add(SCMP_ACT_ERRNO(EPERM), SYS_seccomp,
              {bits_are(1, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
+  // Keyrings have no namespace, and the launcher's session keyring is inherited.
+  for (const int call : {SYS_add_key, SYS_keyctl, SYS_request_key}) {
+    filter.add(SCMP_ACT_ERRNO(ENOSYS), call);
+  }
   // Ways to type into the terminal that the sandbox was started from.
   for (const uint64_t request : {uint64_t{TIOCSTI}, uint64_t{TIOCLINUX}}) {
     filter.add(SCMP_ACT_ERRNO(EPERM), SYS_ioctl, {int_is(1, request)});

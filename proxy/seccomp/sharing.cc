@@ -83,7 +83,8 @@ Checked<std::optional<MemorySharing::Piece>> MemorySharing::find_piece(TrappedCa
   }
   piece.file = std::make_shared<const UniqueFd>(std::move(opened->descriptor));
   piece.page_size = opened->values[0];
-  if (area.adopted && writable) remember(area.file, piece.file);
+  // The sandbox can give that name to a file of huge pages.
+  if (area.adopted && writable && piece.page_size == kPageSize) remember(area.file, piece.file);
   return piece;
 }
 
@@ -124,8 +125,10 @@ Checked<MemorySharing::Pieces> MemorySharing::adopt(TrappedCall& call, int maps,
   return pieces;
 }
 
-SysResult<DmaMemory> MemorySharing::map_pieces(const Pieces& pieces, Extent range, Access access) {
+SysResult<DmaMemory> MemorySharing::map_pieces(const Pieces& pieces, Extent range, Access access,
+                                               Charge areas) {
   struct Alias {
+    Charge areas;
     Mapping mapping;
     std::vector<MemoryFile> files;
   };
@@ -134,7 +137,7 @@ SysResult<DmaMemory> MemorySharing::map_pieces(const Pieces& pieces, Extent rang
   const uint64_t slack = unit == kPageSize ? 0 : 3 * unit;
   Mapping reserved = TRY(Mapping::anonymous(range.length() + slack, {}));
   const uint64_t lead = ((unit - (reserved.address() % unit)) % unit) + (range.start % unit);
-  const auto alias = std::make_shared<Alias>(Alias{std::move(reserved), {}});
+  const auto alias = std::make_shared<Alias>(Alias{std::move(areas), std::move(reserved), {}});
   for (const Piece& piece : pieces) {
     const uint64_t before = piece.addresses.start % piece.page_size;
     const uint64_t after =
@@ -161,7 +164,9 @@ Checked<DmaMemory> MemorySharing::share(TrappedCall& call, Extent range, Access 
     pieces.push_back(std::move(*piece));
   }
   if (!call.still_waiting()) return refuse(rules::kBadAddress, "the caller has gone");
-  return or_refuse(map_pieces(pieces, range, access), rules::kUnavailable, "mapping DMA memory");
+  Charge areas = TRY(areas_.take(pieces.size()));
+  return or_refuse(map_pieces(pieces, range, access, std::move(areas)), rules::kUnavailable,
+                   "mapping DMA memory");
 }
 
 }  // namespace devgate

@@ -36,7 +36,11 @@ class MemorySharing {
   Checked<Pieces> adopt(TrappedCall& call, int maps, Extent range, Access access);
   Checked<> adopt_area(Seizure& seizure, const Area& area, Pieces& pieces);
   void remember(FileId id, const MemoryFile& file);
-  static SysResult<DmaMemory> map_pieces(const Pieces& pieces, Extent range, Access access);
+  static SysResult<DmaMemory> map_pieces(const Pieces& pieces, Extent range, Access access,
+                                         Charge areas);
+
+  // Each piece is an area of the worker's, which must keep well below vm.max_map_count.
+  Meter areas_{32768, rules::kMappings};
 
   // Adopted memory that a device uses. Holding no more lets the kernel free the rest when the
   // program unmaps it.

@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "proxy/os/cast.h"
 #include "proxy/os/listener.h"
 #include "proxy/os/privileges.h"
 
@@ -73,6 +74,8 @@ Filter worker_filter(std::span<const Policy* const> policies) {
   filter.allow(
       {SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_eventfd2, SYS_fchmod, SYS_ftruncate});
   filter.allow({SYS_accept4, SYS_bind, SYS_connect, SYS_getsockname, SYS_getsockopt, SYS_listen});
+  // A folder's descriptor from the sandbox would be a way out of the empty root.
+  filter.add(SCMP_ACT_ALLOW, SYS_openat, {int_is(0, low_word(as_register(AT_FDCWD)))});
   filter.add(SCMP_ACT_ALLOW, SYS_socket, {int_is(0, AF_UNIX)});
   for (const uint64_t comparison : {uint64_t{KCMP_EPOLL_TFD}, uint64_t{KCMP_VM}}) {
     filter.add(SCMP_ACT_ALLOW, SYS_kcmp, {int_is(2, comparison)});

@@ -96,6 +96,8 @@ def test_reads_and_writes_keep_to_the_windows(connect):
     assert door.read(door.fd, bar2 + 0x80000, 5) == b"\0odd\0"
     assert refusal(door.read, mapping.handle, 0xFFFC, 8) == (errno.EPERM, "gate.no-window")
     assert refusal(door.read, mapping.handle, 0x40000, 8)[0] == errno.EFAULT
+    read_only = door.map(bar2, PAGE, write=False)
+    assert refusal(door.write, read_only, 0, b"x") == (errno.EBADF, "gate.open-mode")
     assert refusal(door.read, door.fd, 2**64 - 1, 8)[0] == errno.EINVAL
     assert refusal(door.write, door.fd, 0, b"x") == (errno.EPERM, "gate.read-only")
     assert len(door.read(door.fd, bar2 + 0xA00000, 4 << 20)) == 1 << 20

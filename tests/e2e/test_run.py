@@ -125,6 +125,12 @@ def test_a_missing_kernel_feature_is_named(devgate, call):
     assert f"this kernel lacks or forbids {call} (" in result.stderr
 
 
+def test_the_audit_log_is_not_opened_through_a_link(devgate):
+    devgate.audit_log.symlink_to(devgate.scratch / "target")
+    assert "may hold no symbolic link" in devgate.run("true").stderr
+    assert not (devgate.scratch / "target").exists()
+
+
 def test_missing_bubblewrap_is_named(devgate):
     devgate.environment["PATH"] = "/absent"
     result = devgate.run("/bin/true")

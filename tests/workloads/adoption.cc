@@ -1,5 +1,6 @@
 // Memory that has been mapped for DMA goes on behaving as it did.
 #include <malloc.h>
+#include <spawn.h>
 #include <sys/epoll.h>
 
 #include <array>
@@ -264,6 +265,49 @@ void AlreadyShared() {
   Expect(tpu.Transfer(dma::kToChip, 0, kPage) == EFAULT, "DMA from a truncated file");
 }
 
+// glibc has the kernel store the child's id there.
+void ThreadControlBlock() {
+  const Tpu tpu;
+  const auto block = reinterpret_cast<uintptr_t>(__builtin_thread_pointer());
+  tpu.MapBuffer({static_cast<char*>(__builtin_thread_pointer()) - (block % kPage), 2 * kPage}, 0);
+  pthread_mutex_t mutex = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+  pthread_mutex_lock(&mutex);
+  InChild([] {});
+  Expect(pthread_mutex_unlock(&mutex) == 0, "the parent has taken the child's id");
+}
+
+void SiblingSpawns() {
+  const Tpu tpu;
+  std::string name = "/bin/true";
+  const std::jthread spawner([&](const std::stop_token& stop) {
+    std::array<char*, 2> words{name.data(), nullptr};
+    for (pid_t child = 0; !stop.stop_requested(); Reap(child)) {
+      Expect(posix_spawn(&child, words[0], nullptr, nullptr, words.data(), environ) == 0, "spawn");
+    }
+  });
+  for (uint64_t page = 0; page < 200; ++page) tpu.MapBuffer(Map(kPage), page * kPage);
+}
+
+void SiblingExecs() {
+  for (int round = 0; round < 30; ++round) {
+    InChild([&] {
+      const Tpu tpu;
+      std::thread([&] { TryMapBuffer(tpu.fd(), Map(kPage).data(), kPage, 0); }).detach();
+      std::this_thread::sleep_for(std::chrono::microseconds(20 * round));
+      Check(execl("/bin/true", "true", nullptr), "exec");
+    });
+  }
+}
+
+void IgnoredSignal() {
+  const Tpu tpu;
+  tpu.MapBuffer(Map(kPage), 0);
+  const pid_t child = Fork([] { std::this_thread::sleep_for(std::chrono::milliseconds(20)); });
+  epoll_event event{};
+  Check(epoll_wait(Fd(epoll_create1(0), "epoll").get(), &event, 1, 200), "epoll_wait");
+  Reap(child);
+}
+
 void JobControl() {
   const pid_t child = Fork([] {
     const Tpu tpu;
@@ -290,6 +334,10 @@ int main(int count, char** words) {
                       {"fork", Forking},
                       {"fork-is-one-moment", ForkingIsOneMoment},
                       {"free", Freeing},
+                      {"ignored-signal", IgnoredSignal},
+                      {"sibling-execs", SiblingExecs},
+                      {"sibling-spawns", SiblingSpawns},
+                      {"thread-control-block", ThreadControlBlock},
                       {"job-control", JobControl},
                       {"mapped-twice", MappedTwice},
                       {"mremap", Remapping},

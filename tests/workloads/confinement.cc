@@ -88,6 +88,7 @@ void SideDoors() {
   ExpectErrno(
       syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, nullptr),
       EPERM, "a second listener");
+  ExpectErrno(syscall(SYS_keyctl, 0, -3, 0), ENOSYS, "the session keyring");
   ExpectErrno(unshare(CLONE_NEWUSER), ENOSPC, "a user namespace");
   ExpectErrno(open("/proc/1/mem", O_RDWR), EACCES, "init's memory");
   ExpectErrno(ioctl(tpu.fd(), 0xDE01), EINVAL, "the helper thread's request");

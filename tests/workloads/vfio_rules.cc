@@ -67,10 +67,14 @@ void ReadOnlyMemory() {
 void HugePages() {
   const Device device(kEdu);
   constexpr size_t kHugePage = size_t{2} << 20;
-  const auto memory =
-      Map(2 * kHugePage, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_HUGETLB);
-  Check(TryMapDma(device.container_fd(), memory.subspan(kHugePage - kPage, 2 * kPage), 0),
-        "MAP_DMA");
+  // With the name of adopted memory, which must not make the worker take them for small pages.
+  const Fd file(memfd_create("devgate-adopted", MFD_HUGETLB), "memfd_create");
+  Check(ftruncate(file.get(), 2 * kHugePage), "ftruncate");
+  const auto memory = Map(2 * kHugePage, PROT_READ | PROT_WRITE, MAP_SHARED, file.get());
+  for (const uint64_t iova : {size_t{0}, kQuota}) {
+    Check(TryMapDma(device.container_fd(), memory.subspan(kHugePage - kPage, 2 * kPage), iova),
+          "MAP_DMA");
+  }
 }
 
 // The driver allows one open of a group, so each close must be over before the next call.
