@@ -89,6 +89,7 @@ void Threads() {
   constexpr uint64_t kRounds = 20;
   const Tpu tpu;
   std::atomic<int> failures = 0;
+  Register(tpu.chip_memory(), 0) = 0;
   const auto work = [&](uint64_t index) {
     for (uint64_t round = 0; round < kRounds; ++round) {
       const auto buffer = Map(kPage);
