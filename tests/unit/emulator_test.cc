@@ -1,0 +1,672 @@
+// The emulator against the CPU itself: each instruction runs on ordinary memory, then again on
+// memory that faults, and the two results must be the same.
+#include "client/preload/emulator.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <csignal>
+#include <cstring>
+#include <random>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/preload/emulator_execute.h"
+#include "tests/unit/catch.h"
+
+// emulator_enter loads every register but RSP from emulator_cpu, calls its argument and stores them
+// back. Its second argument is 0 without AVX, 1 to leave the upper lanes unused and 2 to load them.
+// Each `row` makes a Row of the current Group. RSI and RDI point into the window, and R9 is 8.
+asm(R"gas(
+.pushsection .bss
+.balign 4096
+emulator_window: .skip 3 * 4096
+emulator_cpu: .skip 640
+.popsection
+
+.macro each_general op
+  .set place, 0
+  .irp r,rax,rcx,rdx,rbx,rbp,rsi,rdi,r8,r9,r10,r11,r12,r13,r14,r15
+    \op %\r, mov, emulator_cpu+place
+    .set place, place + 8
+  .endr
+.endm
+.macro each_vector op, move, prefix
+  .irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15
+    \op %\prefix\n, \move, emulator_cpu+128+32*\n
+  .endr
+.endm
+.macro fill reg, move, at
+  \move \at(%rip), \reg
+.endm
+.macro spill reg, move, at
+  \move \reg, \at(%rip)
+.endm
+
+.pushsection .text
+emulator_enter:
+  .irp r,rbx,rbp,r12,r13,r14,r15,rsi,rdi
+    push %\r
+  .endr
+  cmp $1, %esi
+  jb 1f
+  vzeroupper
+  je 1f
+  each_vector fill, vmovdqu, ymm
+  jmp 2f
+1:each_vector fill, movdqu, xmm
+2:pushq emulator_cpu+120(%rip)
+  popfq
+  each_general fill
+  call *(%rsp)
+  each_general spill
+  pushfq
+  popq emulator_cpu+120(%rip)
+  cld
+  each_vector spill, movdqu, xmm
+  cmpl $0, 8(%rsp)
+  je 3f
+  each_vector spill, vmovdqu, ymm
+  vzeroupper
+3:.irp r,rdi,rsi,r15,r14,r13,r12,rbp,rbx
+    pop %\r
+  .endr
+emulator_return:
+  ret
+.popsection
+
+.macro row width, text
+  .pushsection .text
+  1: \text
+  ret
+  .popsection
+  .pushsection .rodata
+  2: .asciz "\text"
+  .popsection
+  .quad 1b, 2b, group, \width
+.endm
+.macro both width, op, reg
+  row \width, "\op (%rsi), \reg"
+  row \width, "\op \reg, (%rdi)"
+.endm
+.macro sized width, op, suffix, operands
+  row \width, "\op\suffix \operands"
+.endm
+.macro integers width, suffix, reg
+  .irp op,mov,add,adc,sub,sbb,and,or,xor,cmp,test
+    both \width, \op, \reg
+    sized \width, \op, \suffix, "$-3, (%rdi)"
+    sized \width, \op, \suffix, "$127, (%rdi)"
+  .endr
+  .irp op,inc,dec,not,neg
+    sized \width, \op, \suffix, "(%rdi)"
+  .endr
+.endm
+.macro strings width, suffix
+  .irp op,movs,stos,lods
+    sized \width, \op, \suffix
+    sized \width, "rep \op", \suffix
+  .endr
+.endm
+.macro lanes v, source, width, suffix
+  .irp n,0,1,7,255
+    row \width, "\v\()pinsr\suffix $\n, (%rsi), \source %xmm3"
+    row \width, "\v\()pextr\suffix $\n, %xmm12, (%rdi)"
+  .endr
+.endm
+.macro wholes v, width, reg
+  .irp op,movups,movupd,movaps,movapd,movdqu,movdqa
+    both \width, \v\op, \reg
+  .endr
+  .irp op,movntps,movntpd,movntdq
+    row \width, "\v\op \reg, (%rdi)"
+  .endr
+  row \width, "\v\()lddqu (%rsi), \reg"
+  row \width, "\v\()movntdqa (%rsi), \reg"
+.endm
+.macro vectors v, source
+  wholes "\v", 16, %xmm9
+  .irp op,movlps,movhps,movlpd,movhpd
+    row 8, "\v\op (%rsi), \source %xmm3"
+    row 8, "\v\op %xmm12, (%rdi)"
+  .endr
+  lanes "\v", "\source", 1, b
+  lanes "\v", "\source", 2, w
+  lanes "\v", "\source", 4, d
+  lanes "\v", "\source", 8, q
+  both 4, "\v\()movd", %xmm0
+  both 8, "\v\()movq", %xmm15
+  both 4, "\v\()movss", %xmm1
+  both 8, "\v\()movsd", %xmm8
+  row 8, "\v\()movddup (%rsi), %xmm2"
+  row 4, "\v\()extractps $2, %xmm2, (%rdi)"
+.endm
+
+.pushsection .data
+.balign 8
+emulator_rows:
+.set group, 0
+  integers 1, b, %cl
+  integers 1, b, %ah
+  integers 2, w, %r10w
+  integers 4, l, %ebp
+  integers 8, q, %r15
+  .irp r,al,dl,bl,ch,dh,bh,bpl,sil,dil,r8b,r15b
+    both 1, mov, %\r
+  .endr
+  .irp r,rax,rcx,rdx,rbx,rbp,rsi,rdi,r8,r9,r10,r11,r12,r13,r14
+    both 8, mov, %\r
+  .endr
+  row 8, "movq $-0x12345678, -8(%rdi,%r9,4)"
+  row 8, "andq $-0x12345678, 0x400(%rdi)"
+  row 4, "movl $0x87654321, emulator_window+5(%rip)"
+  row 4, "mov 3(,%rsi,1), %eax"
+  .irp op,movz,movs
+    row 1, "\op\()bw (%rsi), %dx"
+    row 1, "\op\()bl (%rsi), %edx"
+    row 1, "\op\()bq (%rsi), %rdx"
+    row 2, "\op\()wl (%rsi), %edx"
+    row 2, "\op\()wq (%rsi), %rdx"
+  .endr
+  row 4, "movslq (%rsi), %r11"
+  row 4, "movnti %eax, (%rdi)"
+  row 8, "movnti %rax, (%rdi)"
+  vectors "", ""
+.set group, 1
+  vectors v, "%xmm5,"
+  wholes v, 32, %ymm14
+  row 4, "vbroadcastss (%rsi), %xmm4"
+  row 4, "vbroadcastss (%rsi), %ymm4"
+  row 8, "vbroadcastsd (%rsi), %ymm4"
+  row 16, "vbroadcastf128 (%rsi), %ymm4"
+  .irp n,0,1,2
+    row 16, "vinsertf128 $\n, (%rsi), %ymm5, %ymm4"
+    row 16, "vextractf128 $\n, %ymm5, (%rdi)"
+  .endr
+.set group, 2
+  .irp r,xmm7,ymm7
+    row 1, "vpbroadcastb (%rsi), %\r"
+    row 2, "vpbroadcastw (%rsi), %\r"
+    row 4, "vpbroadcastd (%rsi), %\r"
+    row 8, "vpbroadcastq (%rsi), %\r"
+  .endr
+  row 16, "vbroadcasti128 (%rsi), %ymm4"
+  row 16, "vinserti128 $1, (%rsi), %ymm4, %ymm4"
+  row 16, "vextracti128 $1, %ymm5, (%rdi)"
+  both 2, movbe, %cx
+  both 4, movbe, %ecx
+  both 8, movbe, %rcx
+.set group, 3
+  strings 1, b
+  strings 2, w
+  strings 4, l
+  strings 8, q
+  row 1, "repne movsb"
+.set group, 4
+  row 0, "lock addl $1, (%rdi)"
+  row 0, "lock cmpxchg %ecx, (%rdi)"
+  row 0, "xchg %eax, (%rdi)"
+  row 0, "mov %gs:(%rsi), %eax"
+  row 0, "mov %ds, (%rdi)"
+  row 0, "movq (%rsi), %mm0"
+  row 0, "paddd (%rsi), %xmm0"
+  row 0, "imul (%rsi), %eax"
+  row 0, "fldt (%rsi)"
+  row 0, "pushq (%rsi)"
+  row 0, "repe cmpsb"
+.set group, 5
+  row 1, "vmovdqu8 64(%rsi), %zmm17{%k1}"
+  row 2, "vmovdqu16 64(%rsi), %ymm31{%k1}"
+  row 4, "vmovdqu32 64(%rsi), %zmm2{%k1}{z}"
+  row 8, "vmovdqu64 64(%rsi), %xmm2{%k1}"
+  row 4, "vmovdqa32 64(%rsi), %ymm2{%k1}{z}"
+  row 8, "vmovdqa64 64(%rsi), %zmm17"
+  row 4, "vmovups 64(%rsi), %zmm2{%k1}"
+  row 8, "vmovapd 64(%rsi), %zmm31{%k1}"
+  row 1, "vmovdqu 64(%rsi), %ymm2"
+  row 1, "vmovdqu8 %ymm17, 64(%rdi){%k1}"
+  row 1, "vmovdqu8 %zmm17, 64(%rdi){%k1}"
+  row 2, "vmovdqu16 %zmm2, 64(%rdi){%k1}"
+  row 4, "vmovdqa32 %xmm31, 64(%rdi){%k1}"
+  row 8, "vmovdqu64 %ymm31, 64(%rdi)"
+  row 8, "vmovdqa64 %zmm31, 64(%rdi){%k1}"
+  row 1, "vmovntdq %zmm2, 64(%rdi)"
+.quad 0, 0, 0, 0
+.popsection
+)gas");
+
+namespace devgate::preload {
+enum class Group : uint64_t { kBase, kAvx, kAvx2, kString, kUndecodable, kEvex };
+
+struct Row {
+  const void* code;
+  const char* text;
+  Group group;
+  size_t width;  // of the access, or of an element in string and EVEX rows
+};
+
+struct Cpu {
+  std::array<uint64_t, 15> general;
+  uint64_t flags;
+  std::array<std::array<uint64_t, 4>, 16> vectors;
+};
+
+using Memory = std::array<uint8_t, 3 * kPageBytes>;
+
+extern "C" {
+extern Memory emulator_window;
+extern Cpu emulator_cpu;
+extern const Row emulator_rows;
+void emulator_enter(const void* code, uint64_t lanes);
+void emulator_return();
+}
+
+namespace {
+
+constexpr size_t kRcx = 1;
+constexpr size_t kRsi = 5;
+constexpr size_t kRdi = 6;
+constexpr size_t kR9 = 8;
+constexpr uint64_t kFlags = 0x8d5;
+constexpr uint64_t kBackward = 0x400;
+
+// What the Bus has in place of the window, and what it has been asked for.
+struct Device {
+  Memory memory{};
+  size_t limit = sizeof memory;  // accesses that go past it are refused
+  bool read_only = false;
+  size_t reads = 0;
+  size_t writes = 0;
+  size_t bytes = 0;
+  Emulated outcome = Emulated::kDone;
+  bool in_row = false;
+} device;
+
+uint64_t window(size_t offset = 0) { return std::bit_cast<uint64_t>(&emulator_window) + offset; }
+
+void* reach(uint64_t address, size_t length) {
+  const uint64_t offset = address - window();
+  if (offset >= sizeof(Memory)) return std::bit_cast<void*>(address);
+  device.bytes += length;
+  return offset + length <= device.limit ? &device.memory[offset] : nullptr;
+}
+
+constexpr Bus kBus = {
+    [](uint64_t address, void* to, size_t length) {
+      ++device.reads;
+      const void* from = reach(address, length);
+      if (from) std::memcpy(to, from, length);
+      return from != nullptr;
+    },
+    [](uint64_t address, const void* from, size_t length) {
+      ++device.writes;
+      void* to = device.read_only ? nullptr : reach(address, length);
+      if (to) std::memcpy(to, from, length);
+      return to != nullptr;
+    },
+};
+
+void protect(int protection) { mprotect(&emulator_window, sizeof(Memory), protection); }
+
+void on_fault(int, siginfo_t*, void* frame) {
+  auto& context = *static_cast<ucontext_t*>(frame);
+  const Emulated outcome = emulate(context, kBus);
+  if (outcome == Emulated::kDone) return;
+  device.outcome = outcome;
+  if (device.in_row)
+    context.uc_mcontext.gregs[REG_RIP] = std::bit_cast<greg_t>(&emulator_return);
+  else
+    protect(PROT_READ | PROT_WRITE);
+}
+
+template <typename Action>
+void with_faults(Action action) {
+  struct sigaction handler{};
+  struct sigaction previous{};
+  handler.sa_sigaction = on_fault;
+  handler.sa_flags = SA_SIGINFO;
+  sigaction(SIGSEGV, &handler, &previous);
+  protect(PROT_NONE);
+  action();
+  protect(PROT_READ | PROT_WRITE);
+  sigaction(SIGSEGV, &previous, nullptr);
+}
+
+std::vector<Row> rows(Group group) {
+  std::vector<Row> found;
+  for (const Row* row = &emulator_rows; row->code; ++row)
+    if (row->group == group) found.push_back(*row);
+  return found;
+}
+
+std::vector<Row> single_access_rows() {
+  std::vector<Row> found = rows(Group::kBase);
+  if (__builtin_cpu_supports("avx")) std::ranges::copy(rows(Group::kAvx), back_inserter(found));
+  if (__builtin_cpu_supports("avx2")) std::ranges::copy(rows(Group::kAvx2), back_inserter(found));
+  return found;
+}
+
+void require_same(const Cpu& actual, const Cpu& expected) {
+  REQUIRE(actual.general == expected.general);
+  REQUIRE((actual.flags & (kFlags | kBackward)) == (expected.flags & (kFlags | kBackward)));
+  REQUIRE(actual.vectors == expected.vectors);
+}
+
+struct Rig {
+  Rig() {
+    REQUIRE(load_decoder());
+    for (uint8_t& byte : memory) byte = static_cast<uint8_t>(random());
+  }
+
+  // Often at the edges where flags change.
+  uint64_t number() {
+    const uint64_t edge = uint64_t{1} << ((8U << random() % 4) - 1);
+    const std::array<uint64_t, 8> choices = {0,        1,        UINT64_MAX, edge,
+                                             edge - 1, random(), random(),   random()};
+    return choices[random() % choices.size()];
+  }
+
+  void shuffle() {
+    device = {memory};
+    if (__builtin_cpu_supports("avx")) lanes = 1 + random() % 2;
+    for (uint64_t& value : cpu.general) value = number();
+    for (auto& vector : cpu.vectors)
+      vector = {random(), random(), lanes == 2 ? random() : 0, lanes == 2 ? random() : 0};
+    cpu.flags = random() & kFlags;
+    cpu.general[kR9] = 8;
+    for (const size_t pointer : {kRsi, kRdi}) {
+      const size_t offset = 32 * (random() % 256);
+      const uint64_t value = number();
+      std::memcpy(&memory[offset], &value, sizeof value);
+      cpu.general[pointer] = window(offset);
+    }
+    device.memory = memory;
+  }
+
+  Cpu native(const void* code) const {
+    emulator_window = memory;
+    emulator_cpu = cpu;
+    emulator_enter(code, lanes);
+    return emulator_cpu;
+  }
+
+  Cpu emulated(const void* code) const {
+    device.in_row = true;
+    emulator_cpu = cpu;
+    with_faults([&] { emulator_enter(code, lanes); });
+    return emulator_cpu;
+  }
+
+  void compare(const void* code) const {
+    const Cpu expected = native(code);
+    const Cpu actual = emulated(code);
+    REQUIRE(device.outcome == Emulated::kDone);
+    require_same(actual, expected);
+    REQUIRE((device.memory == emulator_window));
+  }
+
+  void require_untouched(const void* code, Emulated outcome) const {
+    require_same(emulated(code), cpu);
+    REQUIRE(device.outcome == outcome);
+    REQUIRE((device.memory == memory));
+  }
+
+  std::mt19937_64 random{1};
+  Memory memory{};
+  Cpu cpu{};
+  uint64_t lanes = 0;
+};
+
+TEST_CASE("Emulated moves and arithmetic match the CPU in one access of their width") {
+  Rig rig;
+  for (const Row& row : single_access_rows()) {
+    INFO(row.text);
+    for (int round = 0; round < 24; ++round) {
+      rig.shuffle();
+      rig.compare(row.code);
+      REQUIRE(std::max(device.reads, device.writes) == 1);
+      REQUIRE(device.bytes == row.width * (device.reads + device.writes));
+    }
+  }
+}
+
+TEST_CASE("A refused access leaves an emulated instruction undone") {
+  Rig rig;
+  for (const Row& row : single_access_rows()) {
+    INFO(row.text);
+    rig.shuffle();
+    rig.emulated(row.code);
+    const bool writes = device.writes != 0;
+    rig.shuffle();
+    device.limit = 0;
+    rig.require_untouched(row.code, Emulated::kRefused);
+    if (!writes) continue;
+    rig.shuffle();
+    device.read_only = true;
+    rig.require_untouched(row.code, Emulated::kRefused);
+  }
+}
+
+TEST_CASE("An undecodable instruction touches nothing") {
+  Rig rig;
+  for (const Row& row : rows(Group::kUndecodable)) {
+    INFO(row.text);
+    rig.shuffle();
+    rig.cpu.general[kRcx] = 1;
+    rig.require_untouched(row.code, Emulated::kUndecodable);
+    REQUIRE(device.reads + device.writes == 0);
+  }
+  // These would fault elsewhere than in the window: mov (%esi), mov %fs:(%rsi), and no
+  // instruction.
+  for (const char* code : {"\x67\x8b\x06", "\x64\x8b\x06", "\x06"}) {
+    ucontext_t context{};
+    context.uc_mcontext.gregs[REG_RIP] = std::bit_cast<greg_t>(code);
+    REQUIRE(emulate(context, kBus) == Emulated::kUndecodable);
+  }
+}
+
+TEST_CASE("Emulated string instructions match the CPU in either direction and when they overlap") {
+  Rig rig;
+  for (const Row& row : rows(Group::kString)) {
+    for (int round = 0; round < 60; ++round) {
+      INFO(row.text << " in round " << round);
+      rig.shuffle();
+      const uint64_t from = window(kPageBytes + 100 + rig.random() % 3900);
+      rig.cpu.general[kRsi] = from;
+      rig.cpu.general[kRdi] = round % 2 ? from + rig.random() % 41 - 20
+                                        : window(kPageBytes + rig.random() % kPageBytes);
+      rig.cpu.general[kRcx] = round < 4 ? 0 : rig.random() % (4000 / row.width);
+      if (round % 3 == 0) rig.cpu.flags |= kBackward;
+      rig.compare(row.code);
+    }
+  }
+}
+
+TEST_CASE("A refused string instruction stops at the element that was refused") {
+  constexpr size_t kAllowed = 37;
+  Rig rig;
+  for (const Row& row : rows(Group::kString)) {
+    const std::string_view text = row.text;
+    for (const size_t pointer : {kRsi, kRdi}) {
+      const char* unaffected = pointer == kRsi ? "stos" : "lods";
+      if (!text.starts_with("rep") || text.find(unaffected) != std::string_view::npos) continue;
+      INFO(text);
+      rig.shuffle();
+      rig.cpu.general[kRsi] = rig.cpu.general[kRdi] = window();
+      rig.cpu.general[pointer] = window(kPageBytes - 16);
+      device.limit = kPageBytes - 16 + kAllowed * row.width;
+      rig.cpu.general[kRcx] = kAllowed;
+      Cpu expected = rig.native(row.code);
+      expected.general[kRcx] = 100;
+      rig.cpu.general[kRcx] = kAllowed + 100;
+      require_same(rig.emulated(row.code), expected);
+      REQUIRE(device.outcome == Emulated::kRefused);
+      REQUIRE((device.memory == emulator_window));
+    }
+  }
+}
+
+TEST_CASE("A forward string move is emulated a page at a time") {
+  Rig rig;
+  rig.shuffle();
+  Memory source = rig.memory;
+  rig.cpu.general[kRsi] = std::bit_cast<uint64_t>(source.data());
+  rig.cpu.general[kRdi] = window();
+  rig.cpu.general[kRcx] = source.size();
+  rig.compare(rows(Group::kString).back().code);
+  REQUIRE(device.writes <= 6);
+}
+
+TEST_CASE("An emulated instruction may cross a page or end before an unmapped one") {
+  Rig rig;
+  auto* code = static_cast<uint8_t*>(
+      mmap(nullptr, 2 * kPageBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  REQUIRE(code != MAP_FAILED);
+  // Both directions of movabs, whose address is only known now, and a return.
+  uint8_t* start = code + kPageBytes - 5;
+  const uint64_t address = window(40);
+  for (const int opcode : {0xa0, 0xa1, 0xa2, 0xa3}) {
+    REQUIRE(mprotect(code, 2 * kPageBytes, PROT_READ | PROT_WRITE) == 0);
+    start[0] = static_cast<uint8_t>(opcode);
+    std::memcpy(start + 1, &address, sizeof address);
+    start[9] = 0xc3;
+    REQUIRE(mprotect(code, 2 * kPageBytes, PROT_READ | PROT_EXEC) == 0);
+    rig.shuffle();
+    rig.compare(start);
+  }
+
+  REQUIRE(mprotect(code, kPageBytes, PROT_READ | PROT_WRITE) == 0);
+  REQUIRE(mprotect(code + kPageBytes, kPageBytes, PROT_NONE) == 0);
+  code[kPageBytes - 2] = 0x8a;  // mov (%rsi), %al
+  code[kPageBytes - 1] = 0x06;
+  ucontext_t context{};
+  greg_t* registers = context.uc_mcontext.gregs;
+  registers[REG_RIP] = std::bit_cast<greg_t>(code + kPageBytes - 2);
+  registers[REG_RSI] = static_cast<greg_t>(address);
+  REQUIRE(emulate(context, kBus) == Emulated::kDone);
+  REQUIRE(registers[REG_RAX] == device.memory[40]);
+  REQUIRE(registers[REG_RIP] == std::bit_cast<greg_t>(code + kPageBytes));
+  munmap(code, 2 * kPageBytes);
+}
+
+TEST_CASE("The C library's memcpy and memmove and memset work through the emulator") {
+  Rig rig;
+  // Looked up in libc itself, to get past the compiler's and the sanitizers' versions.
+  void* libc = dlopen("libc.so.6", RTLD_NOW | RTLD_NOLOAD);
+  REQUIRE(libc);
+  using Copy = void* (*)(void*, const void*, size_t);
+  const auto copy = std::bit_cast<Copy>(dlsym(libc, "memcpy"));
+  const auto move = std::bit_cast<Copy>(dlsym(libc, "memmove"));
+  const auto set = std::bit_cast<void* (*)(void*, int, size_t)>(dlsym(libc, "memset"));
+  for (size_t size = 0; size < 8000; size += 1 + size / 12) {
+    for (int round = 0; round < 3; ++round) {
+      const size_t a = rig.random() % 200;
+      const size_t b = rig.random() % 200;
+      INFO(size << " bytes at " << a << " and " << b);
+      const auto work = [&](uint8_t* mapping, Memory& ordinary) {
+        copy(&ordinary[a], mapping + b, size);
+        move(mapping + a, mapping + b, size);
+        copy(mapping + 4000 + b, &ordinary[a + 1], size);
+        set(mapping + 2000 + a, static_cast<int>(b), size);
+      };
+      device = {rig.memory};
+      Memory expected = rig.memory;
+      Memory expected_copy{};
+      Memory actual_copy{};
+      work(expected.data(), expected_copy);
+      with_faults([&] { work(emulator_window.data(), actual_copy); });
+      REQUIRE(device.outcome == Emulated::kDone);
+      REQUIRE((device.memory == expected));
+      REQUIRE((actual_copy == expected_copy));
+    }
+  }
+  dlclose(libc);
+}
+
+// A made-up signal frame of a CPU with AVX-512, so that any CPU can run the EVEX rows. They are
+// checked against a model, not against hardware.
+struct Frame {
+  static constexpr XsaveLayout kLayout = {0, 0, 576, 0, 0, 1088, 1152, 1664};
+
+  explicit Frame(Rig& rig) {
+    for (uint8_t& byte : area) byte = static_cast<uint8_t>(rig.random());
+    const std::array<uint32_t, 5> description = {0x46505853, sizeof area + 4, 0xe7, 0, sizeof area};
+    std::memcpy(&area[464], description.data(), sizeof description);
+    // Components are unused at random, with stale bytes in their place.
+    area[512] &= 0xe7;
+    context.uc_mcontext.fpregs = std::bit_cast<fpregset_t>(area.data());
+    context.uc_mcontext.gregs[REG_RSI] = context.uc_mcontext.gregs[REG_RDI] =
+        static_cast<greg_t>(window());
+  }
+
+  uint8_t at(size_t component, size_t offset) const {
+    const size_t start = component == 1 ? 160 : kLayout[component];
+    return (area[512] >> component) & 1 ? area[start + offset] : 0;
+  }
+
+  uint8_t zmm(size_t index, size_t byte) const {
+    if (index >= 16) return at(7, (index - 16) * 64 + byte);
+    return byte >= 32 ? at(6, index * 32 + byte - 32) : at(1 + byte / 16, index * 16 + byte % 16);
+  }
+
+  std::array<Vector, 32> vectors() const {
+    std::array<Vector, 32> all{};
+    for (size_t i = 0; i < sizeof all; ++i) all[i / 64][i % 64] = zmm(i / 64, i % 64);
+    return all;
+  }
+
+  bool k1(size_t bit) const { return ((at(5, 8 + bit / 8) >> (bit % 8)) & 1) != 0; }
+
+  Emulated run(const Row& row, const XsaveLayout& layout = kLayout) {
+    context.uc_mcontext.gregs[REG_RIP] = std::bit_cast<greg_t>(row.code);
+    return emulate_with_layout(context, kBus, layout);
+  }
+
+  alignas(64) std::array<uint8_t, 2688> area{};
+  ucontext_t context{};
+};
+
+void check_evex(Rig& rig, const Row& row) {
+  const std::string_view text = row.text;
+  const auto has = [&](const char* part) { return text.find(part) != std::string_view::npos; };
+  const size_t name = text.find("mm");
+  const size_t width = size_t{16} << (text[name - 1] - 'x');
+  const size_t index = std::stoul(std::string(text.substr(name + 2)));
+
+  rig.shuffle();
+  Frame frame(rig);
+  auto vectors = frame.vectors();
+  Memory memory = rig.memory;
+  size_t bytes = 0;
+  for (size_t i = 0; i < 64; ++i) {
+    const bool on = i < width && (!has("k1") || frame.k1(i / row.width));
+    if (on) ++bytes;
+    if (has("rdi")) {
+      if (on) memory[64 + i] = vectors[index][i];
+    } else if (on) {
+      vectors[index][i] = memory[64 + i];
+    } else if (i >= width || has("{z}")) {
+      vectors[index][i] = 0;
+    }
+  }
+  REQUIRE(frame.run(row) == Emulated::kDone);
+  REQUIRE((frame.vectors() == vectors));
+  REQUIRE((device.memory == memory));
+  REQUIRE(device.bytes == bytes);
+}
+
+TEST_CASE("EVEX moves are emulated on a synthetic XSAVE area") {
+  Rig rig;
+  for (const Row& row : rows(Group::kEvex)) {
+    INFO(row.text);
+    for (int round = 0; round < 24; ++round) check_evex(rig, row);
+    REQUIRE(Frame(rig).run(row, {}) == Emulated::kUndecodable);
+  }
+}
+
+}  // namespace
+}  // namespace devgate::preload
