@@ -1,0 +1,21 @@
+# The programs that tools/bench runs. Those that link none of devgate's code are never sanitized.
+executable('static_calls', 'plain_calls.cc', kwargs: workload)
+foreach name : ['dma_costs', 'seccomp_floor', 'spin_floor']
+  executable(name, name + '.cc', kwargs: workload)
+endforeach
+
+executable('plain_calls', 'plain_calls.cc', dependencies: [strict, threads], override_options: plain)
+executable(
+  'fuse_peer',
+  'fuse_peer.cc',
+  dependencies: [strict, threads, dependency('fuse3', include_type: 'system')],
+  override_options: plain,
+)
+
+executable('library_calls', 'library_calls.cc', dependencies: [strict, threads, libdevgate_dep])
+executable('grpc_calls', 'grpc_calls.cc', dependencies: [strict, threads, api])
+executable(
+  'policy_decision',
+  'policy_decision.cc',
+  dependencies: [policy, threads, dependency('benchmark', include_type: 'system')],
+)
