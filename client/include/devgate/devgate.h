@@ -141,7 +141,7 @@ devgate_status* devgate_event_create(devgate_device* device, devgate_event** eve
 void devgate_event_destroy(devgate_event* event);
 /* What to put where an ioctl takes an eventfd. */
 int32_t devgate_event_number(const devgate_event* event);
-/* For poll(2): readable while the count is above zero. It stays the event's. */
+/* For poll(2): readable while the count is above zero. Do not close it. -1 in a forked child. */
 int devgate_event_fd(const devgate_event* event);
 /* Waits until the count is above zero, and takes all of it; or fails with ETIMEDOUT. A negative
  * timeout never ends. `count` may be null. */

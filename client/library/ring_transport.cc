@@ -1,0 +1,190 @@
+// The transport over shared memory.
+#include <algorithm>
+
+#include "client/library/side_channel.h"
+#include "client/ring_client.h"
+
+namespace devgate::library {
+namespace {
+
+using ring::Ask;
+using ring::Op;
+
+static_assert(kMaxBytes <= ring::kMaxTransfer);
+static_assert(kMaxBytes + kMaxNested * sizeof(ring::Nested) <= ring::kDataBytes);
+
+// A slot, for the length of one call.
+class Claim {
+ public:
+  explicit Claim(ring::Client& client) : client_(client), index_(client.claim()) {
+    // Sleeping here spares every release the cost of looking for a waiter.
+    while (index_ == ring::kSlots) [[unlikely]] {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+      index_ = client.claim();
+    }
+  }
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() { client_.release(index_); }
+
+  ring::Slot& slot() const { return client_.ring()->slots[index_]; }
+
+ private:
+  ring::Client& client_;
+  size_t index_;
+};
+
+class RingInterrupts final : public Interrupts {
+ public:
+  RingInterrupts(Fd counter, pollfd hangup) : counter_(std::move(counter)), hangup_(hangup) {}
+
+  int counter() const override { return counter_.get(); }
+  pollfd end() const override { return hangup_; }
+  Status why_ended() const override { return disconnected(); }
+
+ private:
+  Fd counter_;
+  pollfd hangup_;
+};
+
+class RingTransport final : public Transport {
+ public:
+  explicit RingTransport(Fd socket) : channel_(std::move(socket)) {}
+
+  Status attach() {
+    SideChannel::Reply reply;
+    RETURN_IF_FAILED(channel_.ask_for_descriptor({Ask::kRing, 0, ring::kVersion}, reply));
+    RETURN_IF_FAILED(ring_.map(sizeof(ring::Ring), MAP_SHARED, reply.fd.get(), MADV_DONTFORK));
+    client_.attach(ring_.as<ring::Ring>());
+    return nullptr;
+  }
+
+  Status list_devices(std::vector<devgate_info>& devices) override {
+    return channel_.list_devices(devices);
+  }
+
+  Status open(const std::string& node, bool writable, int32_t& file) override {
+    ring::Question question{Ask::kOpen, 0, writable ? 1U : 0U};
+    if (node.size() >= question.path.size()) {
+      return bad_argument("The node's path is too long.", ENAMETOOLONG);
+    }
+    std::ranges::copy(node, question.path.begin());
+    SideChannel::Reply reply;
+    RETURN_IF_FAILED(channel_.ask(question, reply));
+    file = static_cast<int32_t>(reply.answer.result);
+    return nullptr;
+  }
+
+  Status close(int32_t handle) override {
+    SideChannel::Reply reply;
+    return channel_.ask({Ask::kClose, handle}, reply);
+  }
+
+  Status ioctl(int32_t file, const Ioctl& call, int64_t& result) override {
+    const Claim claim(client_);
+    std::byte* const start = claim.slot().data.data();
+    std::byte* next = start;
+    const auto put = [&](ConstBytes from) { next = std::ranges::copy(from, next).out; };
+    for (const devgate_nested& nested : call.nested) {
+      const ring::Nested entry{address_of(nested.data), nested.size};
+      put(bytes_at(&entry, sizeof entry));
+    }
+    std::byte* const buffers = next;
+    for (const devgate_nested& nested : call.nested) put(bytes_at(nested.data, nested.size));
+    put(call.data);
+
+    RETURN_IF_FAILED(send(claim.slot(),
+                          {.op = Op::kIoctl,
+                           .is_buffer = static_cast<uint8_t>(call.is_buffer),
+                           .nested = static_cast<uint8_t>(call.nested.size()),
+                           .request = call.request,
+                           .length = static_cast<uint32_t>(next - start),
+                           .file = static_cast<uint64_t>(file),
+                           .value = call.value},
+                          result));
+
+    next = buffers;
+    const auto get = [&](Bytes to) {
+      std::copy_n(next, to.size(), to.data());
+      next += to.size();
+    };
+    for (const devgate_nested& nested : call.nested) get(bytes_at(nested.data, nested.size));
+    get(call.data);
+    return nullptr;
+  }
+
+  Status read(int32_t handle, uint64_t offset, Bytes to, size_t& moved) override {
+    const Claim claim(client_);
+    RETURN_IF_FAILED(move(claim.slot(), Op::kRead, handle, offset, to.size(), moved));
+    std::copy_n(claim.slot().data.data(), moved, to.data());
+    return nullptr;
+  }
+
+  Status write(int32_t handle, uint64_t offset, ConstBytes from, size_t& moved) override {
+    const Claim claim(client_);
+    std::ranges::copy(from, claim.slot().data.data());
+    return move(claim.slot(), Op::kWrite, handle, offset, from.size(), moved);
+  }
+
+  Status allocate(int32_t file, uint64_t size, Allocation& made) override {
+    SideChannel::Reply reply;
+    RETURN_IF_FAILED(channel_.ask_for_descriptor({Ask::kBuffer, file, size}, reply));
+    made = {static_cast<int32_t>(reply.answer.result), reply.answer.address, std::move(reply.fd)};
+    return nullptr;
+  }
+
+  Status create_event(int32_t file, int32_t& event,
+                      std::unique_ptr<Interrupts>& interrupts) override {
+    SideChannel::Reply reply;
+    RETURN_IF_FAILED(channel_.ask_for_descriptor({Ask::kEvent, file}, reply));
+    event = static_cast<int32_t>(reply.answer.result);
+    interrupts = std::make_unique<RingInterrupts>(std::move(reply.fd), channel_.hangup());
+    return nullptr;
+  }
+
+ private:
+  Status send(ring::Slot& slot, const ring::Header& header, int64_t& result) {
+    if (ended_.load(std::memory_order_relaxed)) return disconnected();
+    result = client_.call(slot, header, [this] {
+      pollfd hangup = channel_.hangup();
+      if (::poll(&hangup, 1, 0) > 0) ended_ = true;
+      return !ended_;
+    });
+    if (result >= 0) [[likely]] {
+      return nullptr;
+    }
+    return ended_ ? disconnected() : refusal(result, slot.error);
+  }
+
+  Status move(ring::Slot& slot, Op op, int32_t handle, uint64_t offset, size_t size,
+              size_t& moved) {
+    int64_t result = 0;
+    RETURN_IF_FAILED(send(slot,
+                          {.op = op,
+                           .length = static_cast<uint32_t>(size),
+                           .file = static_cast<uint64_t>(handle),
+                           .value = offset},
+                          result));
+    moved = std::min(size, static_cast<size_t>(result));
+    return nullptr;
+  }
+
+  ring::Client client_{};
+  std::atomic<bool> ended_ = false;  // so that only the first call waits to find out
+  SideChannel channel_;
+  Mapping ring_;
+};
+
+}  // namespace
+
+Status connect_ring(const std::string& gate_socket, std::unique_ptr<Transport>& made) {
+  const std::string folder = gate_socket.substr(0, gate_socket.rfind('/') + 1);
+  Fd socket;
+  RETURN_IF_FAILED(connect_to(folder + ring::kSocketName, SOCK_SEQPACKET, socket));
+  auto transport = std::make_unique<RingTransport>(std::move(socket));
+  RETURN_IF_FAILED(transport->attach());
+  made = std::move(transport);
+  return nullptr;
+}
+
+}  // namespace devgate::library

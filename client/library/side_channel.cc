@@ -1,0 +1,95 @@
+#include "client/library/side_channel.h"
+
+#include <charconv>
+#include <cstring>
+
+namespace devgate::library {
+namespace {
+
+// Removes the text up to the separator, and gives it.
+std::string take(std::string_view& text, char separator) {
+  const std::string_view field = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), field.size() + 1));
+  return std::string(field);
+}
+
+template <class Number>
+Number take_number(std::string_view& fields, Number otherwise) {
+  const std::string field = take(fields, '\t');
+  std::from_chars(field.data(), field.data() + field.size(), otherwise);
+  return otherwise;
+}
+
+void read_line(std::string_view fields, std::vector<devgate_info>& devices) {
+  const auto text = [&] { return take(fields, '\t'); };
+  const auto size = [&] { return take_number(fields, uint64_t{0}); };
+  const std::string kind = text();
+  if (kind == "device") {
+    devices.push_back({text(), text(), size() != 0, text(), text(), take_number(fields, -1)});
+  } else if (kind == "node" && !devices.empty()) {
+    devices.back().nodes.push_back(text());
+  } else if (kind == "region" && !devices.empty()) {
+    devices.back().regions.push_back({text(), text(), size(), size()});
+  }
+}
+
+}  // namespace
+
+Status refusal(int64_t result, const ring::ErrorText& text) {
+  std::string_view rest(text.data(), text.size());
+  const std::string rule = take(rest, '\0');
+  const std::string reason = take(rest, '\0');
+  return failure(static_cast<int>(-result), rule, reason, take(rest, '\0'));
+}
+
+Status SideChannel::ask(const ring::Question& question, Reply& reply) {
+  iovec body{&reply.answer, sizeof reply.answer};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr message{.msg_iov = &body,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
+                 .msg_controllen = control.size()};
+  const std::scoped_lock lock(turn_);
+  if (TEMP_FAILURE_RETRY(::send(socket_.get(), &question, sizeof question, MSG_NOSIGNAL)) < 0) {
+    return errno == EPIPE || errno == ECONNRESET ? disconnected() : system_failure("send");
+  }
+  const ssize_t size = TEMP_FAILURE_RETRY(::recvmsg(socket_.get(), &message, MSG_CMSG_CLOEXEC));
+  if (size <= 0) {
+    ::shutdown(socket_.get(), SHUT_RDWR);  // a late answer must not reach the next question
+    return disconnected();
+  }
+  if (const cmsghdr* passed = CMSG_FIRSTHDR(&message);
+      passed && passed->cmsg_type == SCM_RIGHTS && passed->cmsg_len >= CMSG_LEN(sizeof(int))) {
+    int fd = -1;
+    std::memcpy(&fd, CMSG_DATA(passed), sizeof fd);
+    reply.fd = Fd(fd);
+  }
+  if (std::cmp_less(size, sizeof reply.answer)) return bad_answer("a short message");
+  return reply.answer.result < 0 ? refusal(reply.answer.result, reply.answer.error) : nullptr;
+}
+
+Status SideChannel::ask_for_descriptor(const ring::Question& question, Reply& reply) {
+  RETURN_IF_FAILED(ask(question, reply));
+  if (reply.fd.get() >= 0) return nullptr;
+  // The kernel drops a descriptor for which this process has no room.
+  if (question.ask == ring::Ask::kBuffer || question.ask == ring::Ask::kEvent) {
+    ask({ring::Ask::kClose, static_cast<int32_t>(reply.answer.result)}, reply);
+  }
+  return system_failure("recvmsg", EMFILE);
+}
+
+Status SideChannel::list_devices(std::vector<devgate_info>& devices) {
+  Reply reply;
+  RETURN_IF_FAILED(ask_for_descriptor({ring::Ask::kListDevices}, reply));
+  std::string text;
+  std::array<char, 4096> block{};
+  while (const ssize_t size =
+             ::pread(reply.fd.get(), block.data(), block.size(), std::ssize(text))) {
+    if (size < 0) return system_failure("pread");
+    text.append(block.data(), static_cast<size_t>(size));
+  }
+  for (std::string_view rest = text; !rest.empty();) read_line(take(rest, '\n'), devices);
+  return nullptr;
+}
+
+}  // namespace devgate::library

@@ -1,0 +1,38 @@
+// The ring's socket, which carries what is rare or needs a descriptor.
+#pragma once
+
+#include <mutex>
+
+#include "client/library/transport.h"
+#include "proto/ring.h"
+
+namespace devgate::library {
+
+// The failure that a negative result and its text stand for.
+Status refusal(int64_t result, const ring::ErrorText& text);
+
+class SideChannel {
+ public:
+  struct Reply {
+    ring::Answer answer;
+    Fd fd;
+  };
+
+  explicit SideChannel(Fd socket) : socket_(std::move(socket)) {}
+  SideChannel(const SideChannel&) = delete;
+  SideChannel& operator=(const SideChannel&) = delete;
+  // Closing alone would leave the connection to any forked child.
+  ~SideChannel() { ::shutdown(socket_.get(), SHUT_RDWR); }
+
+  Status ask(const ring::Question& question, Reply& reply);
+  Status ask_for_descriptor(const ring::Question& question, Reply& reply);
+  Status list_devices(std::vector<devgate_info>& devices);
+
+  pollfd hangup() const { return {socket_.get(), POLLRDHUP, 0}; }
+
+ private:
+  std::mutex turn_;  // answers do not name their questions
+  Fd socket_;
+};
+
+}  // namespace devgate::library

@@ -1,0 +1,94 @@
+// What the ring and gRPC have in common. Handles are those of gate.proto.
+#pragma once
+
+#include <poll.h>
+
+#include <span>
+#include <vector>
+
+#include "client/library/os.h"
+
+struct devgate_info {  // NOLINT(readability-identifier-naming)
+  struct Region {
+    std::string name;
+    std::string kind;
+    uint64_t offset = 0;
+    uint64_t size = 0;
+  };
+
+  std::string name;
+  std::string profile;
+  bool is_model = false;
+  std::string pci_address;
+  std::string pci_id;
+  int numa_node = -1;
+  std::vector<std::string> nodes;
+  std::vector<Region> regions;
+};
+
+namespace devgate::library {
+
+using Bytes = std::span<std::byte>;
+using ConstBytes = std::span<const std::byte>;
+
+inline Bytes bytes_at(void* data, size_t size) { return {static_cast<std::byte*>(data), size}; }
+inline ConstBytes bytes_at(const void* data, size_t size) {
+  return {static_cast<const std::byte*>(data), size};
+}
+
+// For one read or write, and for an ioctl's buffers together.
+inline constexpr size_t kMaxBytes = size_t{1} << 20;
+inline constexpr size_t kMaxNested = 255;
+
+struct Ioctl {
+  uint32_t request = 0;
+  bool is_buffer = false;
+  uint64_t value = 0;
+  Bytes data;
+  std::span<const devgate_nested> nested;
+};
+
+struct Allocation {
+  int32_t handle = 0;
+  uint64_t address = 0;
+  Fd memfd;  // none over gRPC
+};
+
+// Where one event's interrupts arrive.
+class Interrupts {
+ public:
+  virtual ~Interrupts() = default;
+
+  // A non-blocking eventfd.
+  virtual int counter() const = 0;
+  // Ready once no more can arrive; why_ended() may be asked only then.
+  virtual pollfd end() const = 0;
+  virtual Status why_ended() const = 0;
+};
+
+// Thread-safe. It outlives its Interrupts.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  virtual Status list_devices(std::vector<devgate_info>& devices) = 0;
+  virtual Status open(const std::string& node, bool writable, int32_t& file) = 0;
+  virtual Status close(int32_t handle) = 0;
+  virtual Status ioctl(int32_t file, const Ioctl& call, int64_t& result) = 0;
+  // These two may move less than they are given.
+  virtual Status read(int32_t handle, uint64_t offset, Bytes to, size_t& moved) = 0;
+  virtual Status write(int32_t handle, uint64_t offset, ConstBytes from, size_t& moved) = 0;
+  virtual Status allocate(int32_t file, uint64_t size, Allocation& made) = 0;
+  virtual Status create_event(int32_t file, int32_t& event,
+                              std::unique_ptr<Interrupts>& interrupts) = 0;
+};
+
+Status connect_ring(const std::string& gate_socket, std::unique_ptr<Transport>& made);
+Status connect_grpc(const std::string& gate_socket, std::unique_ptr<Transport>& made);
+
+// The gRPC module's one symbol. The types here are no stable interface, so it gives null to a
+// library of any other release.
+using Connect = Status (*)(const std::string& gate_socket, std::unique_ptr<Transport>& made);
+extern "C" [[gnu::visibility("default")]] Connect devgate_grpc_module(const char* release);
+
+}  // namespace devgate::library

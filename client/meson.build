@@ -1,0 +1,58 @@
+client_headers = include_directories('include')
+client_arguments = ['-DDEVGATE_VERSION="@0@"'.format(meson.project_version())]
+
+libdevgate = shared_library(
+  'devgate',
+  'library/connection.cc',
+  'library/device.cc',
+  'library/event.cc',
+  'library/grpc_loader.cc',
+  'library/memory.cc',
+  'library/platform.cc',
+  'library/queue.cc',
+  'library/ring_transport.cc',
+  'library/side_channel.cc',
+  'library/status.cc',
+  'library/stream.cc',
+  'library/timer.cc',
+  'library/transfer.cc',
+  cpp_args: client_arguments,
+  include_directories: client_headers,
+  dependencies: [strict, threads, dependency('dl')],
+  gnu_symbol_visibility: 'inlineshidden',
+  # A stream that its own callback destroyed may still be running when the host calls dlclose.
+  link_args: [
+    '-Wl,-z,nodelete',
+    '-Wl,--version-script=' + meson.current_source_dir() / 'library/exports.map',
+  ],
+  link_depends: 'library/exports.map',
+  version: '1.0.0',
+  install: true,
+)
+
+libdevgate_grpc = shared_module(
+  'devgate-grpc',
+  'grpc/call.cc',
+  'grpc/transport.cc',
+  cpp_args: client_arguments,
+  include_directories: client_headers,
+  dependencies: [strict, threads, cpp.find_library('grpc'), cpp.find_library('gpr')],
+  gnu_symbol_visibility: 'inlineshidden',
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'grpc/exports.map',
+  link_depends: 'grpc/exports.map',
+  install: true,
+  install_dir: get_option('libdir') / 'devgate',
+)
+
+install_headers('include/devgate/client.h', 'include/devgate/devgate.h', subdir: 'devgate')
+
+libdevgate_dep = declare_dependency(link_with: libdevgate, include_directories: client_headers)
+meson.override_dependency('devgate', libdevgate_dep)
+
+import('pkgconfig').generate(
+  libdevgate,
+  name: 'devgate',
+  description: 'Devices behind a devgate sandbox',
+)
+
+subdir('preload')

@@ -1,0 +1,20 @@
+# Unlike the workloads, these have the build's sanitizers: the library is under test.
+add_languages('c', native: false)
+
+executable('scenarios', 'scenarios.cc', dependencies: [strict, threads, libdevgate_dep])
+
+executable(
+  'plain_c',
+  'plain_c.c',
+  c_args: ['-Wpedantic', '-Wconversion'],
+  dependencies: libdevgate_dep,
+  override_options: ['c_std=c99'],
+)
+
+# Its symbols are exported, so that a module that shared any of them would bind to the host's.
+executable(
+  'grpc_host',
+  'grpc_host.cc',
+  dependencies: [strict, threads, api, libdevgate_dep],
+  export_dynamic: true,
+)
