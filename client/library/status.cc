@@ -1,3 +1,5 @@
+#include <system_error>
+
 #include "client/library/boundary.h"
 
 namespace devgate::library {

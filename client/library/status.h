@@ -4,7 +4,6 @@
 #include <cerrno>
 #include <memory>
 #include <string>
-#include <system_error>
 
 #include "devgate/devgate.h"
 
@@ -34,13 +33,8 @@ struct FreeStatus {
 // Null for success.
 using Status = std::unique_ptr<devgate_status, FreeStatus>;
 
-[[gnu::cold]] inline Status failure(int code, const std::string& rule, const std::string& reason,
-                                    const std::string& detail = {}) {
-  std::string message = std::generic_category().message(code);
-  if (!rule.empty()) message += ": " + rule + ": " + reason;
-  if (!detail.empty()) message += " (" + detail + ")";
-  return Status(new devgate_status{code, rule, reason, detail, std::move(message)});
-}
+[[gnu::cold]] Status failure(int code, const std::string& rule, const std::string& reason,
+                             const std::string& detail = {});
 
 inline Status copy_of(const devgate_status* status) {
   return status ? failure(status->code, status->rule, status->reason, status->detail) : nullptr;
