@@ -20,7 +20,14 @@ def output(*command, **settings):
 
 def run(devgate, transport, program, *arguments):
     program = devgate.stage / "tests/library" / program
-    return devgate.output("env", f"TRANSPORT={transport}", program, *arguments)
+    settings = [f"TRANSPORT={transport}"]
+    if transport == "grpc":
+        # The system's gRPC is not instrumented, so TSan cannot see its locks.
+        libraries = ("libgrpc", "libgpr", "libabsl_", "libprotobuf")
+        rules = "".join(f"race:{name}\n" for name in libraries)
+        (devgate.stage / "tsan.supp").write_text(rules)
+        settings.append(f"TSAN_OPTIONS=suppressions={devgate.stage}/tsan.supp")
+    return devgate.output("env", *settings, program, *arguments)
 
 
 def python(devgate, script, library=None):
@@ -32,6 +39,7 @@ def python(devgate, script, library=None):
         f"PYTHONPATH={devgate.stage}/clients",
         f"LD_PRELOAD={' '.join(runtimes)}",
         "ASAN_OPTIONS=detect_leaks=0",
+        "TSAN_OPTIONS=report_bugs=0",  # Python is not instrumented
         *(PYTHON, "-u", "-c", f"from library_door import *\nif True:{script}"),
     ]
 
