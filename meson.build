@@ -34,6 +34,7 @@ seccomp = dependency('libseccomp', include_type: 'system')
 cpp.has_header('tl/expected.hpp', required: true)
 
 subdir('proto')
+subdir('client')
 subdir('policy')
 subdir('drivers')
 subdir('proxy')

@@ -28,6 +28,7 @@ struct Device {
   std::string model;  // "sim:..."; empty for hardware
   std::string pci_address;
   std::string pci_id;
+  int numa_node = -1;
   std::vector<DeviceNode> nodes;
   std::vector<SysfsEntry> sysfs;
 };

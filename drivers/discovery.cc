@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <sstream>
 
 #include "drivers/sysfs.h"
 
@@ -23,7 +24,7 @@ std::string fill(std::string pattern, std::string_view key, std::string_view val
 std::optional<std::string> number_in(const Profile& profile, const std::string& path) {
   for (const Node& node : profile.nodes) {
     const size_t at = std::min(node.path.find(kNumber), path.size());
-    const std::string digits = path.substr(at, path.find_first_not_of("0123456789", at) - at);
+    std::string digits = path.substr(at, path.find_first_not_of("0123456789", at) - at);
     if (fill(node.path, kNumber, digits) == path) return digits;
   }
   return std::nullopt;
@@ -174,6 +175,8 @@ class Finder {
     if (function != nullptr) {
       device.pci_address = name;
       device.pci_id = function->id;
+      std::istringstream(sysfs_.line(function->folder / "numa_node").value_or("-1")) >>
+          device.numa_node;
       show_pci_function(function->folder, device);
       show_files(profile, function->folder, device);
     }

@@ -49,7 +49,7 @@ class IoctlReader {
 
   Result<Field> input_field(const Value& table, std::string_view key, Use use = Use::kRead) {
     const Value& name = *TRY(table.at(key));
-    if (!copies_in(ioctl_.argument)) return name.fault("needs argument = \"in\" or \"inout\"");
+    if (!copies_in(ioctl_.argument)) return name.fault(R"(needs argument = "in" or "inout")");
     Field field = ioctl_.fields[TRY(index_by_name(name, "field", ioctl_.fields))];
     TRY(claim(table, field, use));
     return field;

@@ -40,6 +40,8 @@ inline constexpr Rule kNoWindow{"gate.no-window", "No window of the policy cover
 inline constexpr Rule kNotDirect{"gate.not-direct",
                                  "These offsets can be read or written, but not mapped."};
 inline constexpr Rule kReadOnly{"gate.read-only", "The window is read-only."};
+inline constexpr Rule kUndecodable{"gate.undecodable",
+                                   "This instruction cannot be used on a checked mapping."};
 inline constexpr Rule kOpenMode{"gate.open-mode", "The descriptor was not opened for this.", EBADF};
 inline constexpr Rule kOwner{"gate.owner", "Only the process that owns the device may do this."};
 inline constexpr Rule kMalformed{"gate.malformed", "The request is malformed.", EINVAL};

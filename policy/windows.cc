@@ -15,13 +15,11 @@ WindowTable::WindowTable(std::vector<Window> windows) : windows_(std::move(windo
 }
 
 std::span<const Window> WindowTable::overlapping(Extent offsets) const {
-  const auto first = std::partition_point(
-      windows_.begin(), windows_.end(),
-      [&](const Window& window) { return window.offsets.end <= offsets.start; });
-  const auto last = std::partition_point(first, windows_.end(), [&](const Window& window) {
-    return window.offsets.start < offsets.end;
-  });
-  return {first, last};
+  const auto first = std::ranges::partition_point(
+      windows_, [&](const Window& window) { return window.offsets.end <= offsets.start; });
+  const auto last = std::ranges::partition_point(
+      windows_, [&](const Window& window) { return window.offsets.start < offsets.end; });
+  return {first, std::max(first, last)};
 }
 
 Checked<const Window*> WindowTable::decide_access(Extent offsets, Access access) const {

@@ -25,6 +25,7 @@ enum class Op : uint8_t {
   kWrite,        // the data, to offset `value`
   kDescribe,     // how the argument of `request` is copied: a Layout in the data
   kUndecodable,  // an instruction that touched offset `value` cannot be emulated
+  kIsChecked,    // 1 if a mapping of `request` pages at offset `value` would have a checked part
 };
 
 struct Header {

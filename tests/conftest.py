@@ -28,8 +28,8 @@ def open_folder():
 def stage():
     """The programs and clients, where a sandbox's user can read them."""
     for folder in open_folder():
-        for built in ("tools", "tests/workloads"):
-            (folder / built).mkdir(parents=True)
+        for built in ("tools", "client", "client/preload", "tests/library", "tests/workloads"):
+            (folder / built).mkdir(parents=True, exist_ok=True)
             for program in (BUILD / built).iterdir():
                 if program.is_file():
                     shutil.copy(program, folder / built)

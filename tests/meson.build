@@ -1,2 +1,4 @@
 subdir('unit')
 subdir('workloads')
+subdir('library')
+subdir('bench')

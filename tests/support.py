@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -68,6 +69,16 @@ class Devgate:
 
     def workload(self, name):
         return self.stage / "tests/workloads" / name
+
+    def python_with_library(self):
+        """Python, able to load libdevgate. A sanitized one needs its runtime loaded first."""
+        library = self.stage / "client/libdevgate.so"
+        needed = subprocess.check_output(["ldd", library], text=True)
+        runtimes = re.findall(r"=> (\S+/lib(?:asan|tsan|stdc\+\+)\.so\S*)", needed)
+        return [
+            *("sh", "-c", f'LD_PRELOAD="{" ".join(runtimes)} $LD_PRELOAD" exec "$@"', "sh", "env"),
+            *(f"DEVGATE_LIBRARY={library}", "ASAN_OPTIONS=detect_leaks=0", PYTHON),
+        ]
 
     def file(self, name, text):
         path = self.scratch / name

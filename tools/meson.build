@@ -5,11 +5,18 @@ command_line = declare_dependency(
 
 executable(
   'devgate',
-  'cli/admin_client.cc',
   'cli/main.cc',
   'cli/run.cc',
-  dependencies: [proxy, api, command_line],
+  dependencies: [proxy, command_line],
   install: true,
+)
+
+shared_module(
+  'devgate-admin',
+  'cli/admin_client.cc',
+  dependencies: [proxy, api],
+  install: true,
+  install_dir: 'libexec/devgate',
 )
 
 executable(

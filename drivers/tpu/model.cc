@@ -11,6 +11,8 @@ namespace {
 class AccelFile final : public DriverFile {
  public:
   AccelFile(Device& device, Access mode) : device_(device), mode_(mode) { device_.open(mode_); }
+  AccelFile(const AccelFile&) = delete;
+  AccelFile& operator=(const AccelFile&) = delete;
   ~AccelFile() override { device_.release(mode_); }
 
   SysResult<int64_t> ioctl(uint32_t request, uint64_t argument) override {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "proto/ring.h"
 #include "proxy/gate/counters.h"
 #include "proxy/worker/spec.h"
 
@@ -23,6 +24,7 @@ struct SandboxFolder {
   // What the sandbox is shown: its /dev, /sys and /run/devgate.
   std::filesystem::path view() const { return path / "view"; }
   std::filesystem::path gate_socket() const { return view() / "run/gate.sock"; }
+  std::filesystem::path ring_socket() const { return view() / "run" / ring::kSocketName; }
 };
 
 // The host's nodes that every sandbox gets, and the parts of /sys that ordinary programs read.

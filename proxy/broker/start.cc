@@ -11,6 +11,7 @@ struct Wiring {
   UniqueFd spec;
   UniqueFd counters;
   UniqueFd gate_socket;
+  UniqueFd ring_socket;
   UniqueFd control_socket;
   SocketPair listener;
   SocketPair lookups;
@@ -25,6 +26,7 @@ SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spe
   TRY(write_at(wiring.counters.get(), 0, bytes_of(zero)));
   // The folder guards it: it is open to whoever it is bound in for.
   wiring.gate_socket = TRY(listen_at(folder.gate_socket(), SOCK_STREAM | SOCK_NONBLOCK, 0666));
+  wiring.ring_socket = TRY(listen_at(folder.ring_socket(), SOCK_SEQPACKET, 0666));
   wiring.control_socket = TRY(listen_at(folder.control_socket(), SOCK_SEQPACKET, 0600));
   for (SocketPair* pair : {&wiring.listener, &wiring.lookups, &wiring.tracer}) {
     *pair = TRY(make_channel());
@@ -54,7 +56,8 @@ Result<> start_processes(const SandboxFolder& folder, const WorkerSpec& spec, in
   const Starting worker =
       TRY(start("devgate-worker",
                 {wiring.spec.get(), audit_log, wiring.counters.get(), wiring.gate_socket.get(),
-                 wiring.listener.near.get(), wiring.lookups.near.get(), wiring.tracer.near.get()}));
+                 wiring.ring_socket.get(), wiring.listener.near.get(), wiring.lookups.near.get(),
+                 wiring.tracer.near.get()}));
 
   std::vector<int> inherited{wiring.control_socket.get(), wiring.listener.far.get(),
                              wiring.lookups.far.get(), wiring.tracer.far.get(),

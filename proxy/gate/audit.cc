@@ -18,8 +18,10 @@ constexpr size_t kMaxDistinctRecords = 512;
 // Past this much of a log, they always are.
 constexpr size_t kDetailedBytes = size_t{16} << 20;
 
+// Every writer holds the log's lock, but other processes read at any time.
 void count(uint64_t& counter, uint64_t amount = 1) {
-  std::atomic_ref(counter).fetch_add(amount, std::memory_order_relaxed);
+  const std::atomic_ref shared(counter);
+  shared.store(shared.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
 }
 
 std::string now() {
@@ -39,24 +41,34 @@ AuditLog::AuditLog(UniqueFd file, std::string sandbox, Counters& counters)
       flusher_([this](const std::stop_token& stop) { flush_when_due(stop); }) {}
 
 void AuditLog::denied(Subject subject, const Refusal& refusal) {
+  const std::scoped_lock lock(mutex_);
+  count(counters_.calls);
   count(counters_.denials);
   add({false, subject.device, subject.request, refusal.rule.id, refusal.rule.reason,
        refusal.rule.error, refusal.detail});
 }
 
 void AuditLog::allowed(Subject subject, const Rule& rule, const Refusal* failure) {
+  const std::scoped_lock lock(mutex_);
+  count(counters_.calls);
+  if (failure == nullptr && latest_ != nullptr &&
+      latest_->first.device.data() == subject.device.data() &&
+      latest_->first.request.data() == subject.request.data() &&
+      latest_->first.rule.data() == rule.id.data()) {
+    ++latest_->second;
+    return;
+  }
   add({true, subject.device, subject.request, rule.id, rule.reason,
        failure == nullptr ? 0 : failure->rule.error, failure == nullptr ? "" : failure->detail});
 }
 
 void AuditLog::add(Record record) {
-  count(counters_.calls);
-  const std::scoped_lock lock(mutex_);
   const bool crowded = repeats_.size() >= kMaxDistinctRecords || written_ >= kDetailedBytes;
   if (crowded && !record.detail.empty() && !repeats_.contains(record)) {
     record.detail = "(various)";
   }
   const auto [entry, first] = repeats_.try_emplace(std::move(record), 0);
+  if (entry->first.allowed && entry->first.error == 0) latest_ = &*entry;
   if (!first) {
     ++entry->second;
     return;
@@ -92,6 +104,7 @@ void AuditLog::flush() {
   for (const auto& [record, repeats] : repeats_) {
     if (repeats > 0) write(record, repeats);
   }
+  latest_ = nullptr;
   repeats_.clear();
 }
 

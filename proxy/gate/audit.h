@@ -43,7 +43,7 @@ class AuditLog {
     auto operator<=>(const Record&) const = default;
   };
 
-  void add(Record record);
+  void add(Record record);  // under the lock
   void write(const Record& record, uint64_t count);
   void flush_when_due(const std::stop_token& stop);
 
@@ -54,6 +54,8 @@ class AuditLog {
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::map<Record, uint64_t> repeats_;
+  // The entry of the latest success, so that a run of the same call costs one comparison each.
+  std::pair<const Record, uint64_t>* latest_ = nullptr;
   bool torn_ = false;
   size_t written_ = 0;
   std::jthread flusher_;

@@ -17,6 +17,7 @@ Subject subject_of(const IoctlRequest& request, Devices /*devices*/) {
 }
 
 Subject subject_of(const TransferRequest& request, Devices /*devices*/) {
+  if (request.undecodable) return {device_of(request.file), "access"};
   return {device_of(request.file), request.write ? "write" : "read"};
 }
 
@@ -37,6 +38,7 @@ void Gate::grant(Device device, const Policy& policy, std::unique_ptr<Backend> b
 }
 
 Outcome Gate::submit(const Request& request, Caller& caller) {
+  if (std::holds_alternative<OpenRequest>(request)) departures_.await();
   return std::visit(
       [&](const auto& asked) -> Outcome {
         const Subject subject = subject_of(asked, devices_);

@@ -7,6 +7,7 @@
 
 #include "proxy/gate/admitted.h"
 #include "proxy/gate/audit.h"
+#include "proxy/gate/departures.h"
 #include "proxy/gate/request.h"
 
 namespace devgate {
@@ -25,11 +26,14 @@ class Gate {
   void grant(Device device, const Policy& policy, std::unique_ptr<Backend> backend);
   Devices devices() const { return devices_; }
 
+  Departures& departures() { return departures_; }
+
   // Safe from any number of threads.
   Outcome submit(const Request& request, Caller& caller);
 
  private:
   AuditLog& audit_;
+  Departures departures_;
   std::map<const Policy*, Meters> meters_;
   std::vector<std::unique_ptr<GrantedDevice>> devices_;
 };

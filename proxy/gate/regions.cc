@@ -49,6 +49,9 @@ SysResult<size_t> transfer(AdmittedTransfer& call) {
 Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller,
                                 Devices /*devices*/) {
   const OpenFile& file = *request.file;
+  if (request.undecodable) {
+    return refuse(rules::kUndecodable, fmt::format("offset={:#x}", request.offset));
+  }
   const Access access = request.write ? kWrite : kRead;
   const Extent inside = TRY(offsets_of(request.offset, request.length));
   if (inside.end > request.mapped.length()) return refuse(rules::kBadAddress, describe(inside));
@@ -89,13 +92,14 @@ Checked<AdmittedMap> admit(const MapRequest& request, Caller& /*caller*/, Device
 
   MappingPlan plan{offsets, {}, {}, {}};
   plan.windows = TRY(file.policy().windows[file.kind()].decide_mapping(offsets, request.access));
+  const Rule rule = plan.windows.front().rule;
   if (request.direct) {
     std::erase_if(plan.windows, [](const Window& part) { return part.mode != Mode::kDirect; });
-    if (plan.windows.empty()) return refuse(rules::kNotDirect.with(EINVAL), describe(offsets));
+    if (plan.windows.empty() && !request.emulated)
+      return refuse(rules::kNotDirect.with(EINVAL), describe(offsets));
   } else {
     plan.handle = TRY(file.device().meters().descriptors.take(1));
   }
-  const Rule rule = plan.windows.front().rule;
   return AdmittedMap{rule, request, std::move(plan)};
 }
 

@@ -47,6 +47,7 @@ struct TransferRequest {
   // What a mapping that it goes through shows and allows. `offset` counts from its start.
   Extent mapped{0, ~uint64_t{0}};
   Access mapped_for = kReadWrite;
+  bool undecodable = false;  // an instruction of which only the offset is known
 };
 
 struct MapRequest {
@@ -55,7 +56,8 @@ struct MapRequest {
   uint64_t length = 0;
   Access access;
   bool executable = false;
-  bool direct = false;  // the caller is to get the pages, not just a right to ask
+  bool direct = false;    // the caller is to get the pages, not just a right to ask
+  bool emulated = false;  // and it turns faults on the checked parts into requests
 };
 
 // A buffer or an event that the worker is to keep for a caller that cannot share its own.

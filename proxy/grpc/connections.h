@@ -6,7 +6,7 @@
 #include <mutex>
 #include <string>
 
-#include "proxy/grpc/connection.h"
+#include "proxy/handles/connection.h"
 
 namespace devgate {
 

@@ -11,6 +11,7 @@ inline void describe_device(const Device& device, v1::Device& message) {
   message.set_model(!device.model.empty());
   message.set_pci_address(device.pci_address);
   message.set_pci_id(device.pci_id);
+  message.set_numa_node(device.numa_node);
   for (const DeviceNode& node : device.nodes) message.add_nodes(node.path);
 }
 

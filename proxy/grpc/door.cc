@@ -17,7 +17,7 @@ constexpr uint64_t kListening = 0;
 class GrpcDoor {
  public:
   GrpcDoor(Gate& gate, const Epoll& epoll)
-      : epoll_(epoll), service_(make_gate_service(gate, connections_)) {}
+      : gate_(gate), epoll_(epoll), service_(make_gate_service(gate, connections_)) {}
 
   SysResult<> accept(int listener) {
     UniqueFd socket = TRY(accept_from(listener, SOCK_NONBLOCK));
@@ -26,7 +26,8 @@ class GrpcDoor {
     UniqueFd copy = TRY(duplicate(socket.get()));
     TRY(epoll_.add(copy.get(), EPOLLRDHUP, ++last_key_));
     connections_.add(GrpcServer::peer_name(socket), connection);
-    clients_.emplace(last_key_, Client{std::move(copy), std::move(connection)});
+    auto ticket = gate_.departures().watch(copy.get());
+    clients_.emplace(last_key_, Client{std::move(copy), std::move(ticket), std::move(connection)});
     if (!server_) server_.emplace(*service_);
     server_->serve(std::move(socket));
     return {};
@@ -34,15 +35,18 @@ class GrpcDoor {
 
   void hang_up(uint64_t key) {
     epoll_.remove(clients_.at(key).socket.get());
+    clients_.at(key).connection->close();
     clients_.erase(key);
   }
 
  private:
   struct Client {
     UniqueFd socket;  // gRPC does not say when a connection ends, so we watch a copy
+    std::shared_ptr<void> ticket;
     std::shared_ptr<Connection> connection;
   };
 
+  Gate& gate_;
   const Epoll& epoll_;
   Connections connections_;
   std::shared_ptr<grpc::Service> service_;

@@ -5,7 +5,7 @@
 
 #include "devgate/v1/gate.pb.h"
 #include "proxy/gate/gate.h"
-#include "proxy/grpc/message_caller.h"
+#include "proxy/handles/message_caller.h"
 
 namespace devgate {
 

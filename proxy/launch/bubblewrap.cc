@@ -54,6 +54,14 @@ std::vector<std::string> command_line(const fs::path& view, const std::string& l
   add({"--setenv", "DEVGATE_GATE_SOCKET", "/run/devgate/gate.sock", "--unsetenv",
        "DEVGATE_SOCKET"});
   add({"--setenv", "SYSTEMD_DEVICE_VERIFY_SYSFS", "0"});  // else libudev ignores our /sys
+  if (options.preload) {
+    // A copy, since the user may have no path to it, and the view may be mounted noexec.
+    const std::string library = "/run/libdevgate-preload.so";
+    const char* others = ::secure_getenv("LD_PRELOAD");
+    add({"--perms", "0555", "--ro-bind-data", std::to_string(init.preload), library});
+    add({"--setenv", "LD_PRELOAD",
+         others == nullptr ? library : std::string(others) + ":" + library});
+  }
   // By descriptor, since the user may have no path to it.
   add({"--", "/proc/self/fd/" + std::to_string(init.program), std::to_string(init.channel),
        std::to_string(init.filter)});
@@ -75,7 +83,8 @@ Result<> become_bubblewrap(const SandboxFolder& folder, const LaunchOptions& opt
     // Before bubblewrap starts: under root, its --uid would still be the host's root.
     TRY(become(options.user->uid, options.user->gid, {}));
   }
-  TRY(explain(pass_on_only({init.program, init.channel, init.filter}), "close_range"));
+  TRY(explain(pass_on_only({init.program, init.channel, init.filter, init.preload}),
+              "close_range"));
   const Errno error = execute(command_line(view, live_folders, options, init));
   return fail("bwrap: " + describe(error) + " (is bubblewrap installed?)");
 }

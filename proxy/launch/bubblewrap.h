@@ -4,11 +4,12 @@
 
 namespace devgate {
 
-// What the sandbox's init is given.
+// What the sandbox is started with.
 struct InitDescriptors {
   int program = -1;
   int channel = -1;
   int filter = -1;
+  int preload = -1;
 };
 
 // Turns this process, just forked, into bubblewrap. Returns only on failure.

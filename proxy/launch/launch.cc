@@ -32,6 +32,11 @@ class Launch {
     const std::string path = TRY(find_program("devgate-init"));
     const UniqueFd program = TRY(explain(open_file(path, O_PATH), path));
     const UniqueFd filter = TRY(explain(open_file(folder_.filter(), O_RDONLY), "the filter"));
+    UniqueFd preload;
+    if (options.preload) {
+      const std::string library = TRY(find_program("libdevgate-preload.so"));
+      preload = TRY(explain(open_file(library, O_RDONLY), library));
+    }
     SocketPair channel = TRY(explain(make_channel(), "socketpair"));
     TRY(explain(want_senders(channel.near.get()), "SO_PASSCRED"));
     channel_ = std::move(channel.near);
@@ -45,8 +50,8 @@ class Launch {
     bubblewrap_ = TRY(explain(sys(::fork()), "fork"));
     if (bubblewrap_ != 0) return {};
     ::pthread_sigmask(SIG_SETMASK, &mask, nullptr);
-    const auto failed =
-        become_bubblewrap(folder_, options, {program.get(), channel.far.get(), filter.get()});
+    const auto failed = become_bubblewrap(
+        folder_, options, {program.get(), channel.far.get(), filter.get(), preload.get()});
     std::ignore = write_all(STDERR_FILENO, "devgate: " + failed.error().message + "\n");
     std::_Exit(kOwnFailure);
   }

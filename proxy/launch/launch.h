@@ -22,6 +22,7 @@ struct LaunchOptions {
   std::vector<std::string> readable;
   std::vector<std::string> writable;
   bool network = false;
+  bool preload = true;
 };
 
 struct Finished {

@@ -52,7 +52,7 @@ void allow_threaded_runtime(Filter& filter) {
       SCMP_ACT_ALLOW, SYS_clone,
       {int_is(0, CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
                      CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)});
-  filter.allow({SYS_exit, SYS_exit_group, SYS_futex, SYS_getpid, SYS_gettid, SYS_rseq,
+  filter.allow({SYS_exit, SYS_exit_group, SYS_futex, SYS_getcpu, SYS_getpid, SYS_gettid, SYS_rseq,
                 SYS_sched_getaffinity, SYS_sched_yield, SYS_set_robust_list});
   filter.allow(
       {SYS_clock_gettime, SYS_clock_nanosleep, SYS_gettimeofday, SYS_nanosleep, SYS_getrandom});
@@ -66,7 +66,7 @@ void allow_threaded_runtime(Filter& filter) {
     filter.add(SCMP_ACT_ALLOW, SYS_fcntl, {int_is(1, as_register(command))});
   }
   filter.add(SCMP_ACT_ALLOW, SYS_ioctl, {int_is(1, kProcmapQuery)});
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   filter.allow({SYS_pipe, SYS_pipe2});  // the sanitizers test pointers by writing to a pipe
 #endif
 }

@@ -41,7 +41,8 @@ Result<> become(uid_t uid, gid_t gid, std::initializer_list<int> capabilities) {
 
 SysResult<> pass_on_only(std::initializer_list<int> kept) {
   TRY(sys(::close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC)));
-  for (const int descriptor : kept) TRY(sys(::fcntl(descriptor, F_SETFD, 0)));
+  for (const int descriptor : kept)
+    if (descriptor >= 0) TRY(sys(::fcntl(descriptor, F_SETFD, 0)));
   return {};
 }
 

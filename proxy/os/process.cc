@@ -28,8 +28,8 @@ std::vector<char*> as_argv(const std::vector<std::string>& words) {
 // Only a sanitizer's settings pass, so that nothing else steers a privileged helper.
 std::vector<std::string> helper_environment() {
   std::vector<std::string> kept;
-#ifdef __SANITIZE_ADDRESS__
-  for (const std::string name : {"ASAN_OPTIONS", "UBSAN_OPTIONS"}) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  for (const std::string name : {"ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"}) {
     if (const char* value = ::secure_getenv(name.c_str())) kept.push_back(name + "=" + value);
   }
 #endif
@@ -148,8 +148,9 @@ Result<std::string> find_program(const std::string& name) {
   const std::filesystem::path self =
       TRY(explain(read_link(AT_FDCWD, "/proc/self/exe"), "/proc/self/exe"));
   const auto folder = self.parent_path();
-  // Side by side in a build tree; in libexec once installed.
-  for (const auto& path : {folder / name, folder / "../libexec/devgate" / name}) {
+  // Where a build tree has it, or in libexec once installed.
+  for (const auto& path :
+       {folder / name, folder / "../client/preload" / name, folder / "../libexec/devgate" / name}) {
     if (::access(path.c_str(), X_OK) == 0) return path.lexically_normal();
   }
   return fail(name + " is missing: it belongs in ../libexec/devgate or beside " + self.native());

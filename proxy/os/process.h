@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <span>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "proxy/os/fd.h"
@@ -51,6 +52,17 @@ struct CaughtSignal {
   bool from_terminal = false;
 };
 SysResult<CaughtSignal> next_signal(int signalfd);
+
+// On a thread that nobody joins.
+template <class Work>
+SysResult<> start_thread(Work work) {
+  try {
+    std::thread(std::move(work)).detach();
+  } catch (const std::system_error&) {
+    return fail(ENOMEM);
+  }
+  return {};
+}
 
 // Threads that `work` starts take no signals.
 template <class Work>

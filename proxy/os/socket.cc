@@ -1,5 +1,6 @@
 #include "proxy/os/socket.h"
 
+#include <poll.h>
 #include <sys/un.h>
 
 #include <array>
@@ -83,6 +84,11 @@ SysResult<ucred> peer_of(int socket) {
   socklen_t length = sizeof(peer);
   TRY(sys(::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length)));
   return peer;
+}
+
+bool has_hung_up(int socket) {
+  pollfd state{socket, POLLRDHUP, 0};
+  return ::poll(&state, 1, 0) > 0;
 }
 
 SysResult<> want_senders(int socket) {

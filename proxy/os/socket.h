@@ -28,6 +28,7 @@ SysResult<UniqueFd> listen_at(const std::string& path, int type, mode_t mode);
 SysResult<UniqueFd> connect_to(const std::string& path, int type);
 SysResult<UniqueFd> accept_from(int listener, int flags = 0);
 SysResult<ucred> peer_of(int socket);
+bool has_hung_up(int socket);
 
 struct Received {
   UniqueFd descriptor;

@@ -26,7 +26,8 @@ std::optional<Request> request_on(FileRef file, const Notification& call) {
                         .length = args[1],
                         .access = {(args[2] & PROT_READ) != 0, (args[2] & PROT_WRITE) != 0},
                         .executable = (args[2] & PROT_EXEC) != 0,
-                        .direct = true};
+                        .direct = true,
+                        .emulated = (args[3] & ring::kMapChecked) != 0};
     default:
       return std::nullopt;
   }
@@ -54,9 +55,13 @@ SysResult<std::vector<std::byte>> read_path(TaskMemory& memory, pid_t task, uint
 
 }  // namespace
 
-SeccompDoor::SeccompDoor(Gate& gate, SandboxTasks& tasks, std::map<FileId, std::string> nodes,
-                         UniqueFd listener)
-    : gate_(gate), tasks_(tasks), nodes_(std::move(nodes)), listener_(std::move(listener)) {
+SeccompDoor::SeccompDoor(Gate& gate, SandboxTasks& tasks, RingDoor& rings,
+                         std::map<FileId, std::string> nodes, UniqueFd listener)
+    : gate_(gate),
+      tasks_(tasks),
+      rings_(rings),
+      nodes_(std::move(nodes)),
+      listener_(std::move(listener)) {
   std::thread([this] { tasks_.stand_ins.serve_closes(); }).detach();
   if (!add_thread()) std::abort();
 }
@@ -65,13 +70,9 @@ bool SeccompDoor::add_thread() {
   const size_t thread = threads_++;
   if (thread >= tasks_.waiting.by_thread.size()) return false;
   ++idle_;
-  try {
-    std::thread([this, thread] { serve(thread); }).detach();
-  } catch (const std::system_error&) {
-    --idle_;
-    return false;
-  }
-  return true;
+  if (start_thread([this, thread] { serve(thread); })) return true;
+  --idle_;
+  return false;
 }
 
 // The thread that receives a call also makes it. One is always left to receive the next, so a call
@@ -81,7 +82,10 @@ void SeccompDoor::serve(size_t thread) {
     if (tasks_.escort.serve_helper(listener_, *notification)) continue;
     const bool overloaded = --idle_ == 0 && !add_thread();
     TrappedCall call(listener_, *notification, tasks_.escort, tasks_.waiting, thread);
-    if (auto routed = route(call); !routed) {
+    if (notification->call == SYS_ioctl &&
+        low_word(notification->args[1]) == ring::kOpenRingRequest) {
+      if (const auto given = give_ring(call); !given) call.answer(-given.error().value);
+    } else if (auto routed = route(call); !routed) {
       call.not_ours();
     } else if (overloaded) {
       call.answer(-ENOMEM);
@@ -90,6 +94,14 @@ void SeccompDoor::serve(size_t thread) {
     }
     ++idle_;
   }
+}
+
+SysResult<> SeccompDoor::give_ring(TrappedCall& call) {
+  // Its parent would go on using the ring after it had been cleared away.
+  if (TRY(tasks_.memory.shares_parents_memory(call.task()))) return fail(EBUSY);
+  const pid_t process = TRY(tasks_.memory.process_of(call.task()));
+  const UniqueFd memfd = TRY(rings_.open_for(process, call.notification().args[2]));
+  return call.answer_with_descriptor(memfd.get(), true);
 }
 
 std::optional<SeccompDoor::Routed> SeccompDoor::route(TrappedCall& call) {

@@ -8,6 +8,7 @@
 
 #include "proxy/gate/gate.h"
 #include "proxy/os/files.h"
+#include "proxy/ring/door.h"
 #include "proxy/seccomp/calls_in_flight.h"
 #include "proxy/seccomp/task_caller.h"
 
@@ -17,7 +18,7 @@ namespace devgate {
 class SeccompDoor {
  public:
   // `nodes` maps each stand-in node to the path of the real one.
-  SeccompDoor(Gate& gate, SandboxTasks& tasks, std::map<FileId, std::string> nodes,
+  SeccompDoor(Gate& gate, SandboxTasks& tasks, RingDoor& rings, std::map<FileId, std::string> nodes,
               UniqueFd listener);
 
  private:
@@ -29,6 +30,7 @@ class SeccompDoor {
 
   bool add_thread();
   void serve(size_t thread);
+  SysResult<> give_ring(TrappedCall& call);
   // Empty if the call is not ours.
   std::optional<Routed> route(TrappedCall& call);
   std::optional<Routed> route_open(TrappedCall& call, int folder, uint64_t path, int flags);
@@ -36,6 +38,7 @@ class SeccompDoor {
 
   Gate& gate_;
   SandboxTasks& tasks_;
+  RingDoor& rings_;
   std::map<FileId, std::string> nodes_;
   Listener listener_;
   CallsInFlight in_flight_;

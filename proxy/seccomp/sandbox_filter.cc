@@ -7,23 +7,16 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <array>
 
+#include "proto/trapped.h"
 #include "proxy/os/filter.h"
 
 namespace devgate {
 namespace {
 
-// The type bytes of terminal, file, socket and reflink ioctls.
-constexpr std::array<uint32_t, 4> kEverydayTypes{'T', 'f', 0x89, 0x94};
-
-bool is_everyday(uint32_t type, uint32_t mask = 0xff) {
-  return std::ranges::any_of(kEverydayTypes, [&](uint32_t own) { return (own & mask) == type; });
-}
-
 // A rule cannot say "all but these", so the other types are covered by their common prefixes.
 void trap_other_types(Filter& filter, uint32_t prefix, uint32_t mask) {
-  if (!is_everyday(prefix, mask)) {
+  if (!is_everyday_ioctl_type(prefix, mask)) {
     filter.add(SCMP_ACT_NOTIFY, SYS_ioctl,
                {bits_are(1, uint64_t{mask} << 8, uint64_t{prefix} << 8)});
   } else if (mask != 0xff) {
@@ -48,7 +41,7 @@ SysResult<std::string> sandbox_filter(std::span<const Profile* const> granted) {
   for (const Profile* profile : granted) {
     any_open_mode |= std::ranges::any_of(profile->nodes, &Node::any_open_mode);
     for (const Ioctl& ioctl : profile->ioctls) {
-      if (is_everyday(_IOC_TYPE(ioctl.request))) {
+      if (is_everyday_ioctl_type(_IOC_TYPE(ioctl.request))) {
         filter.add(SCMP_ACT_NOTIFY, SYS_ioctl, {int_is(1, ioctl.request)});
       }
     }

@@ -23,8 +23,9 @@ tl::unexpected<Refusal> bad_range(Extent range, std::string_view cause) {
                 fmt::format("address={:#x} size={:#x} {}", range.start, range.length(), cause));
 }
 
-Checked<std::vector<Area>> permitted_areas(int maps, Extent range, Access access) {
-  auto areas = areas_covering(maps, range);
+Checked<std::vector<Area>> permitted_areas(TaskMemory& memory, pid_t task, Extent range,
+                                           Access access) {
+  auto areas = memory.areas(task, range);
   if (!areas) return bad_range(range, "is not all mapped");
   for (const Area& area : *areas) {
     if (!area.access.covers(access)) {
@@ -51,13 +52,18 @@ SysResult<std::unique_lock<std::shared_mutex>> freeze(TrappedCall& call, Seizure
 
 }  // namespace
 
-void MemorySharing::remember(FileId id, const MemoryFile& file) {
+SysResult<MemorySharing::MemoryFile> MemorySharing::remember(UniqueFd adopted) {
+  const struct stat status = TRY(status_of(adopted.get()));
+  const uint64_t size = std::min(as_register(status.st_size), kAdoptionUnit);
+  Mapping whole = TRY(Mapping::shared(adopted.get(), 0, size, kReadWrite));
+  auto file = std::make_shared<const File>(File{std::move(adopted), std::move(whole)});
   const std::scoped_lock lock(mutex_);
   if (in_use_.size() >= sweep_at_) {
     std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
     sweep_at_ = (2 * in_use_.size()) + 64;
   }
-  in_use_[id] = file;
+  in_use_[id_of(status)] = file;
+  return file;
 }
 
 Checked<std::optional<MemorySharing::Piece>> MemorySharing::find_piece(TrappedCall& call,
@@ -81,18 +87,21 @@ Checked<std::optional<MemorySharing::Piece>> MemorySharing::find_piece(TrappedCa
   if (!opened || opened->values[1] != area.file.inode) {
     return bad_range(area.addresses, "is shared, but not from a memory file that can be opened");
   }
-  piece.file = std::make_shared<const UniqueFd>(std::move(opened->descriptor));
   piece.page_size = opened->values[0];
   // The sandbox can give that name to a file of huge pages.
-  if (area.adopted && writable && piece.page_size == kPageSize) remember(area.file, piece.file);
+  if (area.adopted && writable && piece.page_size == kPageSize) {
+    piece.file =
+        TRY(or_refuse(remember(std::move(opened->descriptor)), rules::kUnavailable, "mmap"));
+  } else {
+    piece.file = std::make_shared<const File>(File{std::move(opened->descriptor), {}});
+  }
   return piece;
 }
 
 Checked<> MemorySharing::adopt_area(Seizure& seizure, const Area& area, Pieces& pieces) {
   const auto adopt_unit = [&](Extent unit) -> SysResult<MemoryFile> {
-    auto file = std::make_shared<const UniqueFd>(TRY(make_memfd(kAdoptedName, unit.length())));
-    remember(id_of(TRY(status_of(file->get()))), file);
-    TRY(seizure.lend(file->get()));
+    MemoryFile file = TRY(remember(TRY(make_memfd(kAdoptedName, unit.length()))));
+    TRY(seizure.lend(file->descriptor.get()));
     TRY(seizure.ask(Op::kAdopt, {unit.start, unit.length(), as_register(area.protection())}));
     return file;
   };
@@ -106,7 +115,7 @@ Checked<> MemorySharing::adopt_area(Seizure& seizure, const Area& area, Pieces& 
   return {};
 }
 
-Checked<MemorySharing::Pieces> MemorySharing::adopt(TrappedCall& call, int maps, Extent range,
+Checked<MemorySharing::Pieces> MemorySharing::adopt(TrappedCall& call, Extent range,
                                                     Access access) {
   Seizure seizure(call.escort(), call.task());
   TRY(or_refuse(call.seize(seizure), rules::kUnavailable.with(EPERM),
@@ -115,7 +124,7 @@ Checked<MemorySharing::Pieces> MemorySharing::adopt(TrappedCall& call, int maps,
       TRY(or_refuse(freeze(call, seizure), rules::kUnavailable, "stopping the caller's threads"));
   Pieces pieces;
   // Another thread may have changed the range before it stopped.
-  for (const Area& area : TRY(permitted_areas(maps, range, access))) {
+  for (const Area& area : TRY(permitted_areas(memory_, call.task(), range, access))) {
     if (auto piece = TRY(find_piece(call, area, access))) {
       pieces.push_back(std::move(*piece));
     } else {
@@ -129,36 +138,43 @@ SysResult<DmaMemory> MemorySharing::map_pieces(const Pieces& pieces, Extent rang
                                                Charge areas) {
   struct Alias {
     Charge areas;
-    Mapping mapping;
+    std::optional<Mapping> mapping;
     std::vector<MemoryFile> files;
   };
+  if (const Piece& only = pieces.front(); pieces.size() == 1 && access.write && only.file->whole) {
+    const Mapping& whole = *only.file->whole;
+    if (const auto end = checked_add(only.file_offset, range.length());
+        end && *end <= whole.bytes().size()) {
+      return DmaMemory{whole.address() + only.file_offset,
+                       std::make_shared<Alias>(Alias{std::move(areas), {}, {only.file}})};
+    }
+  }
   // Huge pages map only whole and aligned, so the alias keeps the range's place within one.
   const uint64_t unit = std::ranges::max(pieces, {}, &Piece::page_size).page_size;
   const uint64_t slack = unit == kPageSize ? 0 : 3 * unit;
   Mapping reserved = TRY(Mapping::anonymous(range.length() + slack, {}));
   const uint64_t lead = ((unit - (reserved.address() % unit)) % unit) + (range.start % unit);
-  const auto alias = std::make_shared<Alias>(Alias{std::move(areas), std::move(reserved), {}});
+  std::vector<MemoryFile> files;
   for (const Piece& piece : pieces) {
     const uint64_t before = piece.addresses.start % piece.page_size;
     const uint64_t after =
         (piece.page_size - (piece.addresses.end % piece.page_size)) % piece.page_size;
     const uint64_t start = lead + (piece.addresses.start - range.start);
-    TRY(alias->mapping.overlay({start - before, start + piece.addresses.length() + after},
-                               piece.file->get(), piece.file_offset - before, access));
-    if (piece.adopted) alias->files.push_back(piece.file);
+    TRY(reserved.overlay({start - before, start + piece.addresses.length() + after},
+                         piece.file->descriptor.get(), piece.file_offset - before, access));
+    if (piece.adopted) files.push_back(piece.file);
   }
-  return DmaMemory{alias->mapping.address() + lead, alias};
+  const uint64_t address = reserved.address() + lead;
+  return DmaMemory{address, std::make_shared<Alias>(
+                                Alias{std::move(areas), std::move(reserved), std::move(files)})};
 }
 
 Checked<DmaMemory> MemorySharing::share(TrappedCall& call, Extent range, Access access) {
-  const UniqueFd maps = TRY(or_refuse(call.escort().look_up(Op::kOpenMaps, call.task()),
-                                      rules::kUnavailable, "reading the caller's mappings"))
-                            .descriptor;
   Pieces pieces;
-  for (const Area& area : TRY(permitted_areas(maps.get(), range, access))) {
+  for (const Area& area : TRY(permitted_areas(memory_, call.task(), range, access))) {
     auto piece = TRY(find_piece(call, area, access));
     if (!piece) {
-      pieces = TRY(adopt(call, maps.get(), range, access));
+      pieces = TRY(adopt(call, range, access));
       break;
     }
     pieces.push_back(std::move(*piece));

@@ -9,18 +9,26 @@
 
 #include "proxy/gate/request.h"
 #include "proxy/os/address_map.h"
+#include "proxy/os/mapping.h"
+#include "proxy/seccomp/task_memory.h"
 #include "proxy/seccomp/trapped_call.h"
 
 namespace devgate {
 
 class MemorySharing {
  public:
+  explicit MemorySharing(TaskMemory& memory) : memory_(memory) {}
+
   // Maps the caller's `range` into the worker. Private memory is adopted first: moved into a
   // memfd that takes its place.
   Checked<DmaMemory> share(TrappedCall& call, Extent range, Access access);
 
  private:
-  using MemoryFile = std::shared_ptr<const UniqueFd>;
+  struct File {
+    UniqueFd descriptor;
+    std::optional<Mapping> whole;  // of adopted memory, so that mapping it again costs no mmap
+  };
+  using MemoryFile = std::shared_ptr<const File>;
 
   struct Piece {
     Extent addresses;
@@ -33,11 +41,13 @@ class MemorySharing {
 
   // Empty if the area has to be adopted.
   Checked<std::optional<Piece>> find_piece(TrappedCall& call, const Area& area, Access access);
-  Checked<Pieces> adopt(TrappedCall& call, int maps, Extent range, Access access);
+  Checked<Pieces> adopt(TrappedCall& call, Extent range, Access access);
   Checked<> adopt_area(Seizure& seizure, const Area& area, Pieces& pieces);
-  void remember(FileId id, const MemoryFile& file);
+  SysResult<MemoryFile> remember(UniqueFd adopted);
   static SysResult<DmaMemory> map_pieces(const Pieces& pieces, Extent range, Access access,
                                          Charge areas);
+
+  TaskMemory& memory_;
 
   // Each piece is an area of the worker's, which must keep well below vm.max_map_count.
   Meter areas_{32768, rules::kMappings};
@@ -45,7 +55,7 @@ class MemorySharing {
   // Adopted memory that a device uses. Holding no more lets the kernel free the rest when the
   // program unmaps it.
   std::mutex mutex_;
-  std::map<FileId, std::weak_ptr<const UniqueFd>> in_use_;
+  std::map<FileId, std::weak_ptr<const File>> in_use_;
   size_t sweep_at_ = 0;
 };
 

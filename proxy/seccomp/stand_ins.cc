@@ -14,11 +14,14 @@ SysResult<> StandIns::hand_over(FileRef file, const std::function<SysResult<>(in
   SocketPair pair = TRY(make_hangup_pair());
   Epoll identity = TRY(Epoll::make());
   TRY(identity.add(pair.far.get(), 0, 0));
+  const uint64_t inode = TRY(status_of(pair.far.get())).st_ino;
+  auto ticket = departures_.watch(pair.near.get());
   const GrantedDevice* device = &file->device();
   const std::scoped_lock lock(mutex_);
   TRY(hangups_.add(pair.near.get(), 0, next_key_));
-  entries_.emplace(next_key_++, Entry{std::move(file), device, std::move(pair.near),
-                                      std::move(identity), pair.far.get()});
+  entries_.emplace(next_key_++,
+                   Entry{std::move(file), device, std::move(pair.near), std::move(identity),
+                         pair.far.get(), inode, std::move(ticket)});
   // Our copy goes before the lock does, or it could hide a close that the sandbox makes at once.
   const UniqueFd ours = std::move(pair.far);
   return deliver(ours.get());
@@ -31,6 +34,14 @@ SysResult<FileRef> StandIns::find(pid_t task, int number) {
     if (same && *same) return entry.file;
     // ENOENT is a stand-in that has just been closed.
     if (!same && same.error() != Errno{ENOENT}) return tl::unexpected(same.error());
+  }
+  return nullptr;
+}
+
+FileRef StandIns::find_by_inode(uint64_t inode) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, entry] : entries_) {
+    if (entry.inode == inode) return entry.file;
   }
   return nullptr;
 }

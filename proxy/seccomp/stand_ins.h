@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "proxy/gate/departures.h"
 #include "proxy/gate/open_file.h"
 #include "proxy/os/epoll.h"
 
@@ -14,7 +15,8 @@ namespace devgate {
 
 class StandIns {
  public:
-  explicit StandIns(Epoll hangups) : hangups_(std::move(hangups)) {}
+  StandIns(Epoll hangups, Departures& departures)
+      : hangups_(std::move(hangups)), departures_(departures) {}
 
   // Makes a descriptor for `deliver` to put in the sandbox. `file` stays open until every copy of
   // it there is closed.
@@ -22,6 +24,9 @@ class StandIns {
 
   // Null if `number` in `task` is not a stand-in, and EBADF if it is closed.
   SysResult<FileRef> find(pid_t task, int number);
+
+  // For the preload library, which names one by what fstat says. Null if there is none.
+  FileRef find_by_inode(uint64_t inode);
 
   // A real close is over when it returns. This waits for any that the sandbox has made of
   // `device`, so that its next call sees the same.
@@ -37,9 +42,12 @@ class StandIns {
     UniqueFd hangup;
     Epoll identity;  // names the sandbox's end without keeping it open
     int added_as = -1;
+    uint64_t inode = 0;
+    std::shared_ptr<void> ticket;
   };
 
   Epoll hangups_;
+  Departures& departures_;
   std::mutex mutex_;
   std::condition_variable closed_;
   std::map<uint64_t, Entry> entries_;

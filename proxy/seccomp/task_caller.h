@@ -11,10 +11,11 @@ namespace devgate {
 
 // What the calls of one sandbox have in common.
 struct SandboxTasks {
-  SandboxTasks(UniqueFd lookups, UniqueFd tracer, Epoll hangups)
+  SandboxTasks(UniqueFd lookups, UniqueFd tracer, Epoll hangups, Departures& departures)
       : escort(std::move(lookups), std::move(tracer)),
         memory(escort),
-        stand_ins(std::move(hangups)) {}
+        stand_ins(std::move(hangups), departures),
+        sharing(memory) {}
 
   EscortClient escort;
   TaskMemory memory;

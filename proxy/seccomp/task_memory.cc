@@ -17,9 +17,11 @@ SysResult<std::shared_ptr<const TaskMemory::Space>> TaskMemory::space_of(pid_t t
   lock.unlock();
 
   EscortReply reply = TRY(escort_.look_up(escort::Op::kOpenMemory, task));
-  auto space =
-      std::make_shared<const Space>(Space{std::move(reply.descriptor), low_int(reply.values[0])});
-  if (reply.values[1] != 0) return space;
+  auto space = std::make_shared<Space>();
+  space->memory = std::move(reply.descriptor);
+  space->process = low_int(reply.values[0]);
+  space->borrowed = reply.values[1] != 0;
+  if (space->borrowed) return space;
   lock.lock();
   if (cache_.size() >= kMaxCached) cache_.clear();
   cache_[task] = space;
@@ -35,6 +37,21 @@ SysResult<size_t> TaskMemory::transfer(pid_t task, const Move& move) {
 }
 
 SysResult<pid_t> TaskMemory::process_of(pid_t task) { return TRY(space_of(task, false))->process; }
+
+SysResult<bool> TaskMemory::shares_parents_memory(pid_t task) {
+  return TRY(space_of(task, true))->borrowed;
+}
+
+SysResult<std::vector<Area>> TaskMemory::areas(pid_t task, Extent range) {
+  const auto space = TRY(space_of(task, false));
+  const std::scoped_lock lock(space->maps_mutex);
+  // Like the memory descriptor, this one shows nothing once its task or address space has gone.
+  if (space->maps) {
+    if (auto areas = areas_covering(space->maps.get(), range)) return areas;
+  }
+  space->maps = TRY(escort_.look_up(escort::Op::kOpenMaps, task)).descriptor;
+  return areas_covering(space->maps.get(), range);
+}
 
 SysResult<size_t> TaskMemory::read(pid_t task, uint64_t address, std::span<std::byte> to) {
   if (to.empty()) return 0;

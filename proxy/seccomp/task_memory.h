@@ -6,6 +6,7 @@
 #include <mutex>
 #include <span>
 
+#include "proxy/os/address_map.h"
 #include "proxy/seccomp/escort_client.h"
 
 namespace devgate {
@@ -16,14 +17,23 @@ class TaskMemory {
 
   SysResult<pid_t> process_of(pid_t task);
 
+  // True of a vfork child.
+  SysResult<bool> shares_parents_memory(pid_t task);
+
   // Both give the bytes moved, which a hole cuts short. Page protection is not looked at.
   SysResult<size_t> read(pid_t task, uint64_t address, std::span<std::byte> to);
   SysResult<size_t> write(pid_t task, uint64_t address, std::span<const std::byte> from);
+
+  // EFAULT unless all of `range` is mapped.
+  SysResult<std::vector<Area>> areas(pid_t task, Extent range);
 
  private:
   struct Space {
     UniqueFd memory;
     pid_t process = 0;
+    bool borrowed = false;
+    mutable std::mutex maps_mutex;
+    mutable UniqueFd maps;  // opened when first needed
   };
 
   SysResult<std::shared_ptr<const Space>> space_of(pid_t task, bool fresh);

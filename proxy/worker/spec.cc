@@ -5,7 +5,8 @@
 namespace devgate {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceNode, path, descriptor, block, major_number, minor_number)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, profile, model, pci_address, pci_id, nodes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, profile, model, pci_address, pci_id, numa_node,
+                                   nodes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SandboxRecord, version, id, devices, audit_log, own_audit_log,
                                    cgroups)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Source, name, text)

@@ -47,6 +47,7 @@ enum Inherited : uint8_t {
   kAuditFile,
   kCountersFile,
   kGateSocket,
+  kRingSocket,
   kListenerChannel,
   kLookupChannel,
   kTracerChannel,

@@ -62,16 +62,19 @@ Result<> run() {
   std::map<FileId, std::string> nodes;
   for (const StandInNode& node : spec.stand_in_nodes) nodes.emplace(node.id, node.path);
   Epoll hangups = TRY(explain(Epoll::make(), "epoll"));
-  SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel), std::move(hangups));
+  SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel), std::move(hangups),
+                     gate.departures());
+  RingDoor rings(gate, [&](uint64_t inode) { return tasks.stand_ins.find_by_inode(inode); });
   const Epoll connections = TRY(explain(Epoll::make(), "epoll"));
 
   std::thread([&] { serve_grpc_door(gate, kGateSocket, connections); }).detach();
+  std::thread([&] { rings.serve_side_channel(kRingSocket); }).detach();
   report_ready(kReadyChannel);
 
   std::optional<SeccompDoor> door;
   escort::Answer attached;
   if (auto received = receive_message(kListenerChannel, attached)) {
-    door.emplace(gate, tasks, std::move(nodes), std::move(received->descriptor));
+    door.emplace(gate, tasks, rings, std::move(nodes), std::move(received->descriptor));
     wait_readable(kListenerChannel, kForever);
   }
   audit.flush();

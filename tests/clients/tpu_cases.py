@@ -124,8 +124,12 @@ GROUPS = {
 
 def main(chip, door_name):
     import doors
+    import library_door
 
-    door = {"seccomp": doors.NodeDoor, "grpc": doors.GrpcDoor}[door_name]("/dev/accel0")
+    if door_name.startswith("library-"):
+        door = library_door.LibraryDoor("/dev/accel0", door_name.removeprefix("library-"))
+    else:
+        door = (doors.GrpcDoor if door_name == "grpc" else doors.NodeDoor)("/dev/accel0")
     device = tpu.Tpu(door)
     device.check_dma_and_interrupt()
     device.event = door.event()

@@ -3,6 +3,8 @@ unit_tests = executable(
   'audit_test.cc',
   'discovery_test.cc',
   'dma_space_test.cc',
+  'emulator_test.cc',
+  emulator_sources,
   'field_check_test.cc',
   'gate_argument_test.cc',
   'gate_pointer_test.cc',

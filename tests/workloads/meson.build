@@ -1,9 +1,19 @@
 # Static, to show that nothing in the program helps. Not sanitized: they are not under test, and
 # LeakSanitizer cannot run in a process that the escort traces.
 foreach name : [
-  'adoption', 'confinement', 'console_client', 'edu_client', 'lifecycle', 'nvme_prime', 'vfio_rules',
+  'adoption', 'confinement', 'console_client', 'edu_client', 'lifecycle', 'nvme_prime', 'scribbler',
+  'vfio_rules',
 ]
   executable(name, name + '.cc', kwargs: workload)
 endforeach
 
 executable('without_call', 'without_call.cc', dependencies: [strict, seccomp], override_options: plain)
+
+# Dynamic, so that they get the preload library.
+foreach name, source : {
+  'adoption_dynamic': 'adoption.cc',
+  'lifecycle_dynamic': 'lifecycle.cc',
+  'preloaded': 'preloaded.cc',
+}
+  executable(name, source, dependencies: [strict, threads], override_options: plain)
+endforeach

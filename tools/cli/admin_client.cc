@@ -6,6 +6,7 @@
 #include "proxy/os/socket.h"
 
 namespace devgate {
+namespace {
 
 Result<MadeSandbox> create_through_daemon(const std::string& socket,
                                           const SandboxRequest& request) {
@@ -30,5 +31,9 @@ Result<MadeSandbox> create_through_daemon(const std::string& socket,
   if (!status.ok()) return fail("devgated at " + socket + ": " + status.error_message());
   return MadeSandbox{{sandbox.folder()}, sandbox.audit_log()};
 }
+
+}  // namespace
+
+const CreateThroughDaemon kCreateThroughDaemon = &create_through_daemon;
 
 }  // namespace devgate

@@ -11,7 +11,10 @@ struct MadeSandbox {
   std::string audit_log;
 };
 
-// Has the daemon at `socket` make the sandbox.
-Result<MadeSandbox> create_through_daemon(const std::string& socket, const SandboxRequest& request);
+// Has the daemon at `socket` make the sandbox. It lies in a module, since merely loading gRPC would
+// double the time that a run with no daemon takes to start.
+using CreateThroughDaemon = Result<MadeSandbox> (*)(const std::string& socket,
+                                                    const SandboxRequest& request);
+extern "C" const CreateThroughDaemon kCreateThroughDaemon;
 
 }  // namespace devgate

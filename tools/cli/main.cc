@@ -26,6 +26,7 @@ void describe_run(CLI::App& run, devgate::RunOptions& options) {
       ->type_name("PATH");
   run.add_option("--writable", options.writable, "Let the command write here")->type_name("PATH");
   run.add_flag("--network", options.network, "Share the host's network");
+  run.add_flag("--no-preload", options.no_preload, "Do without the preload library");
   run.footer("The command follows `--`:\n  devgate run --device sim:tpu-v4 -- ls -l /dev/accel0");
 }
 

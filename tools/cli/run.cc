@@ -1,5 +1,6 @@
 #include "tools/cli/run.h"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <pwd.h>
 
@@ -67,6 +68,15 @@ Result<SandboxRequest> make_request(const RunOptions& options) {
   return request;
 }
 
+Result<MadeSandbox> create_through_daemon(const std::string& socket,
+                                          const SandboxRequest& request) {
+  void* module =
+      ::dlopen(TRY(find_program("libdevgate-admin.so")).c_str(), RTLD_NOW | RTLD_NODELETE);
+  const void* symbol = module == nullptr ? nullptr : ::dlsym(module, "kCreateThroughDaemon");
+  if (symbol == nullptr) return fail(::dlerror());
+  return (*static_cast<const CreateThroughDaemon*>(symbol))(socket, request);
+}
+
 Result<int> run_in(const MadeSandbox& sandbox, const LaunchOptions& options) {
   Finished finished = launch(sandbox.folder, options);
   const Counters& counters = finished.counters;
@@ -90,6 +100,7 @@ Result<int> run(const RunOptions& options) {
   launch_options.readable = TRY(real_paths(options.readable));
   launch_options.writable = TRY(real_paths(options.writable));
   launch_options.network = options.network;
+  launch_options.preload = !options.no_preload;
   const SandboxRequest request = TRY(make_request(options));
 
   if (const std::string socket = daemon_socket(); status_at(AT_FDCWD, socket)) {

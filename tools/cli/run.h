@@ -17,6 +17,7 @@ struct RunOptions {
   std::vector<std::string> readable;
   std::vector<std::string> writable;
   bool network = false;
+  bool no_preload = false;
   std::vector<std::string> command;
 };
 

@@ -1,10 +1,10 @@
-// A gRPC client, as the gate sees it. Its memory is the buffers of one message.
+// A client with handles, as the gate sees it. Its memory is the buffers of one message.
 #pragma once
 
 #include <functional>
 #include <vector>
 
-#include "proxy/grpc/connection.h"
+#include "proxy/handles/connection.h"
 
 namespace devgate {
 
@@ -19,6 +19,11 @@ class MessageCaller final : public Caller {
   void add_memory(uint64_t address, std::span<std::byte> bytes) {
     memory_.push_back({address, bytes});
   }
+
+  void forget_memory() { memory_.clear(); }
+
+  // Of the buffer that the request made.
+  UniqueFd take_memfd() { return std::move(memfd_); }
 
   // Of the mapping that the request made.
   std::span<const Window> windows() const { return windows_; }
@@ -47,6 +52,7 @@ class MessageCaller final : public Caller {
   std::function<bool()> cancelled_;
   std::vector<Memory> memory_;
   std::vector<Window> windows_;
+  UniqueFd memfd_;
 };
 
 }  // namespace devgate

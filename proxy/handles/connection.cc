@@ -1,4 +1,4 @@
-#include "proxy/grpc/connection.h"
+#include "proxy/handles/connection.h"
 
 #include <limits>
 
@@ -6,7 +6,7 @@ namespace devgate {
 
 SysResult<int32_t> Connection::add(Held held) {
   const std::scoped_lock lock(mutex_);
-  if (last_handle_ == std::numeric_limits<int32_t>::max()) return fail(EMFILE);
+  if (closed_ || last_handle_ == std::numeric_limits<int32_t>::max()) return fail(EMFILE);
   if (const auto* buffer = std::get_if<std::shared_ptr<DmaBuffer>>(&held)) {
     // An unused page after each, so that an overrun names no neighbour.
     const auto next = checked_add(next_address_, (*buffer)->memory.bytes().size() + kPageSize);
@@ -18,9 +18,17 @@ SysResult<int32_t> Connection::add(Held held) {
   return last_handle_;
 }
 
-SysResult<int32_t> Connection::add_buffer(uint64_t bytes, Allowance allowance) {
-  Mapping memory = TRY(Mapping::anonymous(bytes, kReadWrite));
-  return add(std::make_shared<DmaBuffer>(DmaBuffer{std::move(allowance), std::move(memory), 0}));
+std::shared_ptr<Connection> Connection::without_handles(pid_t process) {
+  auto connection = std::make_shared<Connection>(process);
+  connection->close();
+  return connection;
+}
+
+void Connection::close() {
+  std::unique_lock lock(mutex_);
+  closed_ = true;
+  const auto held = std::exchange(handles_, {});
+  lock.unlock();
 }
 
 bool Connection::remove(int32_t handle) {

@@ -1,4 +1,4 @@
-#include "proxy/grpc/message_caller.h"
+#include "proxy/handles/message_caller.h"
 
 #include <fmt/core.h>
 
@@ -74,7 +74,12 @@ Checked<int64_t> MessageCaller::receive(const MapRequest& request, MappingPlan p
 }
 
 SysResult<int64_t> MessageCaller::receive(uint64_t bytes, Allowance allowance) {
-  if (bytes > 0) return TRY(connection_.add_buffer(bytes, std::move(allowance)));
+  if (bytes > 0) {
+    memfd_ = TRY(make_memfd("devgate-buffer", bytes));
+    Mapping memory = TRY(Mapping::shared(memfd_.get(), 0, bytes, kReadWrite));
+    return TRY(connection_.add(
+        std::make_shared<DmaBuffer>(DmaBuffer{std::move(allowance), std::move(memory), 0})));
+  }
   UniqueFd eventfd = TRY(make_eventfd());
   return TRY(
       connection_.add(std::make_shared<Event>(Event{std::move(allowance), std::move(eventfd)})));

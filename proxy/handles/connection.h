@@ -1,4 +1,4 @@
-// One client of the gRPC door, with the handles that it holds.
+// One client of the gRPC or ring door, with the handles that it holds.
 #pragma once
 
 #include <map>
@@ -36,10 +36,14 @@ class Connection {
 
   explicit Connection(pid_t process) : process_(process) {}
 
+  // For a client whose departure nothing would report.
+  static std::shared_ptr<Connection> without_handles(pid_t process);
+
   pid_t process() const { return process_; }
 
   SysResult<int32_t> add(Held held);
-  SysResult<int32_t> add_buffer(uint64_t bytes, Allowance allowance);
+  // Closes every handle, and gives no more.
+  void close();
   bool remove(int32_t handle);
   bool holds(int32_t handle) const;
 
@@ -61,7 +65,8 @@ class Connection {
   mutable std::mutex mutex_;
   std::map<int32_t, Held> handles_;
   std::map<uint64_t, std::weak_ptr<DmaBuffer>> buffers_;  // by address
-  int32_t last_handle_ = 0;                               // never reused
+  bool closed_ = false;
+  int32_t last_handle_ = 0;  // never reused
   uint64_t next_address_ = uint64_t{1} << 32;
 };
 

@@ -1,0 +1,110 @@
+#include "client/preload/checked_mappings.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <span>
+
+#include "client/preload/own_ring.h"
+
+namespace devgate::preload {
+namespace {
+
+// Handlers read these with no lock. Each change leaves what is still mapped as it was.
+struct Entry {
+  std::atomic<uint64_t> start;
+  std::atomic<uint64_t> end;    // zero if the entry is free
+  std::atomic<uint64_t> shift;  // offset minus address
+  std::atomic<uint64_t> inode;
+  int descriptor;
+};
+
+std::array<Entry, 1024> entries;
+std::atomic<size_t> used;
+pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+void lock() { ::pthread_mutex_lock(&mutex); }
+void unlock() { ::pthread_mutex_unlock(&mutex); }
+
+std::span<Entry> in_use() { return {entries.data(), used.load()}; }
+
+// The program may have closed our descriptor, and have something else at that number.
+bool has_descriptor(const Entry& entry) { return stand_in_inode(entry.descriptor) == entry.inode; }
+
+bool add(const CheckedMapping& mapping, int descriptor) {
+  constexpr int kOutOfTheWay = 768;
+  auto* entry = std::ranges::find_if(entries, [](const Entry& other) { return other.end == 0; });
+  if (entry == entries.end()) return false;
+  int copy = ::fcntl(descriptor, F_DUPFD_CLOEXEC, kOutOfTheWay);
+  if (copy < 0) copy = ::fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  if (copy < 0) return false;
+  entry->descriptor = copy;
+  entry->inode = mapping.inode;
+  entry->shift = mapping.offset - mapping.start;
+  entry->start = mapping.start;
+  entry->end = mapping.end;
+  used = std::max(used.load(), static_cast<size_t>(entry - entries.begin()) + 1);
+  return true;
+}
+
+// Adds the part [from, from + length) of `entry` again, at `to`.
+void add_part(const Entry& entry, uint64_t from, uint64_t to, uint64_t length) {
+  if (has_descriptor(entry))
+    add({to, to + length, from + entry.shift, entry.inode}, entry.descriptor);
+}
+
+}  // namespace
+
+bool remember_mapping(const CheckedMapping& mapping, int descriptor) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  ::pthread_once(&once, [] { ::pthread_atfork(lock, unlock, unlock); });
+  lock();
+  const bool added = add(mapping, descriptor);
+  unlock();
+  return added;
+}
+
+void forget_mappings(uint64_t start, uint64_t end) {
+  if (const auto first = mapping_at_or_after(start); !first || first->start >= end) return;
+  lock();
+  for (Entry& entry : in_use()) {
+    if (entry.end <= start || end <= entry.start) continue;
+    if (entry.start < start) {
+      if (end < entry.end) add_part(entry, end, end, entry.end - end);
+      entry.end = start;
+    } else if (end < entry.end) {
+      entry.start = end;
+    } else {
+      entry.end = 0;
+      if (has_descriptor(entry)) ::syscall(SYS_close, entry.descriptor);
+    }
+  }
+  unlock();
+}
+
+void copy_mapping(uint64_t from, uint64_t to, uint64_t length) {
+  if (const auto first = mapping_at_or_after(from); !first || first->start > from) return;
+  lock();
+  for (const Entry& entry : in_use()) {
+    if (entry.start <= from && from < entry.end)
+      add_part(entry, from, to, std::min(length, entry.end - from));
+  }
+  unlock();
+}
+
+std::optional<CheckedMapping> mapping_at_or_after(uint64_t address) {
+  std::optional<CheckedMapping> best;
+  for (const Entry& entry : in_use()) {
+    const uint64_t end = entry.end;
+    const uint64_t start = entry.start;
+    if (address < end && (!best || start < best->start)) {
+      best = CheckedMapping{start, end, start + entry.shift, entry.inode};
+    }
+  }
+  return best;
+}
+
+}  // namespace devgate::preload

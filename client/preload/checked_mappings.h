@@ -1,0 +1,25 @@
+// This process's mappings that have checked parts.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace devgate::preload {
+
+struct CheckedMapping {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t offset = 0;  // of `start`, in the device's file
+  uint64_t inode = 0;
+};
+
+// Keeps a copy of `descriptor`, since a mapping keeps its file open. False if there is no room.
+bool remember_mapping(const CheckedMapping& mapping, int descriptor);
+void forget_mappings(uint64_t start, uint64_t end);
+// For what mremap has moved. The old place is still to be forgotten.
+void copy_mapping(uint64_t from, uint64_t to, uint64_t length);
+
+// Signal-safe: the mapping that holds `address`, else the first one above it.
+std::optional<CheckedMapping> mapping_at_or_after(uint64_t address);
+
+}  // namespace devgate::preload

@@ -1,0 +1,41 @@
+cpp.has_header('Zydis/Zydis.h', required: true)
+emulator_sources = files(
+  'emulator.cc',
+  'emulator_decode.cc',
+  'emulator_integer.cc',
+  'emulator_registers.cc',
+  'emulator_string.cc',
+  'emulator_vector.cc',
+)
+
+# The same functions under glibc's other names for them.
+aliases = {
+  'open64': 'open', '__open_2': 'open', '__open64_2': 'open',
+  'openat64': 'openat', '__openat_2': 'openat', '__openat64_2': 'openat',
+  'fopen64': 'fopen', 'mmap64': 'mmap', 'pread64': 'pread', 'pwrite64': 'pwrite',
+}
+# It needs libc alone: linking fails if anything calls into libstdc++.
+link_arguments = ['-nodefaultlibs', '-lc', '-lgcc']
+foreach alias, name : aliases
+  link_arguments += '-Wl,--defsym=@0@=@1@'.format(alias, name)
+endforeach
+
+# Never sanitized, since it is loaded into programs that are not.
+shared_library(
+  'devgate-preload',
+  'checked_mappings.cc',
+  'faults.cc',
+  'ioctl.cc',
+  'mmap.cc',
+  'own_ring.cc',
+  'retries.cc',
+  'start.cc',
+  emulator_sources,
+  cpp_args: ['-fno-exceptions', '-fno-rtti', '-U_GLIBCXX_ASSERTIONS', '-U_FILE_OFFSET_BITS'],
+  link_args: link_arguments,
+  dependencies: strict,
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: ['b_sanitize=none', 'b_lundef=true', 'optimization=2'],
+  install: true,
+  install_dir: 'libexec/devgate',
+)

@@ -1,0 +1,57 @@
+// The definitions that this library stands in front of.
+#pragma once
+
+#include <dlfcn.h>
+#include <sys/types.h>
+
+#include <atomic>
+#include <bit>
+#include <csignal>
+#include <cstdint>
+#include <cstdio>
+
+// Exports a function under a name of libc's, whatever the headers declare or rename that to.
+#define DEVGATE_AS(symbol) __asm__(symbol) __attribute__((visibility("default")))
+
+namespace devgate::preload {
+
+template <class Function>
+class Next {
+ public:
+  explicit constexpr Next(const char* name) : name_(name) {}
+
+  // Null until it has been looked up, which is not signal-safe and may allocate.
+  Function* if_known() const { return function_.load(std::memory_order_relaxed); }
+
+  Function* get() {
+    if (Function* known = if_known()) return known;
+    function_ = std::bit_cast<Function*>(::dlsym(RTLD_NEXT, name_));
+    return if_known();
+  }
+
+ private:
+  const char* name_;
+  std::atomic<Function*> function_ = nullptr;
+};
+
+namespace next {
+inline constinit Next<int(int, unsigned long, ...)> ioctl("ioctl");
+inline constinit Next<int(int, const char*, int, ...)> openat("openat");
+inline constinit Next<FILE*(const char*, const char*)> fopen("fopen");
+inline constinit Next<ssize_t(int, void*, size_t, off_t)> pread("pread");
+inline constinit Next<ssize_t(int, const void*, size_t, off_t)> pwrite("pwrite");
+inline constinit Next<void*(void*, size_t, int, int, int, off_t)> mmap("mmap");
+inline constinit Next<int(void*, size_t)> munmap("munmap");
+inline constinit Next<void*(void*, size_t, size_t, int, ...)> mremap("mremap");
+inline constinit Next<int(int, const struct sigaction*, struct sigaction*)> sigaction("sigaction");
+inline constinit Next<sighandler_t(int, sighandler_t)> signal("signal");
+inline constinit Next<int(int, const sigset_t*, sigset_t*)> sigprocmask("sigprocmask");
+inline constinit Next<int(int, const sigset_t*, sigset_t*)> pthread_sigmask("pthread_sigmask");
+}  // namespace next
+
+inline uint64_t address_of(const void* pointer) { return std::bit_cast<uintptr_t>(pointer); }
+inline void* pointer_to(uint64_t address) { return std::bit_cast<void*>(address); }
+
+inline constexpr uint64_t kPageSize = 4096;
+
+}  // namespace devgate::preload

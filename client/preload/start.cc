@@ -1,0 +1,19 @@
+#include "client/preload/next.h"
+
+namespace devgate::preload {
+
+// AddressSanitizer refuses to start behind a preloaded library, unless it is told this.
+const char* asan_options() DEVGATE_AS("__asan_default_options");
+const char* asan_options() { return "verify_asan_link_order=0"; }
+
+namespace {
+
+// Now, so that a signal handler never has to.
+[[gnu::constructor]] void look_up_everything() {
+  [](auto&... all) { (all.get(), ...); }(next::ioctl, next::openat, next::pread, next::pwrite,
+                                         next::mmap, next::munmap, next::mremap, next::sigaction,
+                                         next::signal, next::sigprocmask, next::pthread_sigmask);
+}
+
+}  // namespace
+}  // namespace devgate::preload

@@ -1,0 +1,15 @@
+// What the sandbox's filter and the preload library agree on.
+#pragma once
+
+#include <cstdint>
+
+namespace devgate {
+
+// The type bytes of terminal, file, socket and reflink ioctls, which are not trapped. With a mask,
+// whether any of them has these bits.
+constexpr bool is_everyday_ioctl_type(uint32_t type, uint32_t mask = 0xff) {
+  const auto is = [&](uint32_t own) { return (own & mask) == type; };
+  return is('T') || is('f') || is(0x89) || is(0x94);
+}
+
+}  // namespace devgate

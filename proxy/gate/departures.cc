@@ -1,0 +1,26 @@
+#include "proxy/gate/departures.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "proxy/os/socket.h"
+
+namespace devgate {
+
+std::shared_ptr<void> Departures::watch(int socket) {
+  const std::scoped_lock lock(mutex_);
+  sockets_.insert(socket);
+  return {this, [socket](Departures* self) {
+            const std::scoped_lock leaving(self->mutex_);
+            self->sockets_.erase(socket);
+            self->done_.notify_all();
+          }};
+}
+
+void Departures::await() {
+  std::unique_lock lock(mutex_);
+  done_.wait_for(lock, std::chrono::seconds(5),
+                 [&] { return std::ranges::none_of(sockets_, &has_hung_up); });
+}
+
+}  // namespace devgate

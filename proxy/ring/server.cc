@@ -1,0 +1,205 @@
+#include "proxy/ring/server.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "proto/ring_sync.h"
+#include "proxy/os/cast.h"
+#include "proxy/os/process.h"
+
+namespace devgate {
+namespace {
+
+using ring::Op;
+using ring::shared;
+
+// Each word is loaded exactly once, which a plain copy does not promise.
+ring::Header copy_header(ring::Slot& slot) {
+  std::array<uint64_t, sizeof(ring::Header) / sizeof(uint64_t)> words{};
+  for (size_t i = 0; i < words.size(); ++i) {
+    words.at(i) = *pointer_to<volatile uint64_t>(address_of(&slot.header) + (i * sizeof(uint64_t)));
+  }
+  return std::bit_cast<ring::Header>(words);
+}
+
+const Ioctl* ioctl_of(const OpenFile& file, const ring::Header& header) {
+  return file.policy().profile.find_ioctl(file.kind(), header.request);
+}
+
+bool may_take_long(const Ioctl& ioctl) {
+  return ioctl.blocking != Blocking::kNever || ioctl.effect != Effect::kNone || ioctl.returns ||
+         ioctl.dma_map || ioctl.dma_unmap;
+}
+
+ring::Layout layout_of(const Ioctl* ioctl) {
+  if (ioctl == nullptr) return {};
+  const bool plain = !may_take_long(*ioctl) && ioctl->argument != Argument::kDeviceName &&
+                     !ioctl->argsz && ioctl->descriptors.empty() && ioctl->tails.empty() &&
+                     ioctl->pointers.empty();
+  return {plain, copies_in(ioctl->argument), copies_out(ioctl->argument),
+          ioctl->blocking != Blocking::kNever, low_word(ioctl->size)};
+}
+
+bool has_checked_part(const OpenFile& file, const ring::Header& header) {
+  const auto offsets = Extent::of(header.value, header.request * kPageSize);
+  if (!offsets) return false;
+  const auto parts = file.policy().windows[file.kind()].decide_mapping(*offsets, kRead);
+  return parts && std::ranges::count(*parts, Mode::kChecked, &Window::mode) > 0;
+}
+
+Checked<> add_buffers(std::span<std::byte> data, size_t nested, MessageCaller& caller) {
+  if (nested * sizeof(ring::Nested) > data.size()) return refuse(rules::kMalformed, "nested");
+  std::span<std::byte> rest = data.subspan(nested * sizeof(ring::Nested));
+  for (size_t i = 0; i < nested; ++i) {
+    const auto* words = pointer_to<volatile uint64_t>(address_of(&data[i * sizeof(ring::Nested)]));
+    const ring::Nested buffer{*words, *std::next(words)};
+    if (buffer.length > rest.size()) return refuse(rules::kMalformed, "nested length");
+    caller.add_memory(buffer.address, rest.first(buffer.length));
+    rest = rest.subspan(buffer.length);
+  }
+  caller.add_memory(MessageCaller::kMainAddress, rest);
+  return {};
+}
+
+void answer(ring::Slot& slot, const Outcome& outcome) {
+  if (!outcome) write_error(outcome.error(), slot.error);
+  slot.result = outcome ? low_int(as_register(*outcome)) : -outcome.error().rule.error;
+  if (shared(slot.state).exchange(ring::kAnswered) == ring::kAskedAndAsleep) {
+    ring::futex_wake(slot.state);
+  }
+}
+
+}  // namespace
+
+void write_error(const Refusal& refusal, ring::ErrorText& text) {
+  const auto end =
+      fmt::format_to_n(text.begin(), text.size() - 1, "{:.120}{}{:.400}{}{:.400}", refusal.rule.id,
+                       '\0', refusal.rule.reason, '\0', refusal.detail);
+  *end.out = '\0';
+}
+
+RingServer::RingServer(Gate& gate, const FindStandIn& find_stand_in,
+                       std::shared_ptr<Connection> connection, Mapping memory, Charge charge)
+    : gate_(gate),
+      find_stand_in_(find_stand_in),
+      connection_(std::move(connection)),
+      memory_(std::move(memory)),
+      charge_(std::move(charge)) {}
+
+ring::Ring& RingServer::ring() const { return *pointer_to<ring::Ring>(memory_.address()); }
+
+SysResult<> RingServer::start() {
+  return start_thread([self = shared_from_this()] { self->run(); });
+}
+
+void RingServer::stop() {
+  stopping_ = true;
+  shared(ring().worker_asleep).store(0);
+  ring::futex_wake(ring().worker_asleep);
+}
+
+// In this order: the other thread answers before it clears its flag.
+bool RingServer::is_asked(size_t index) const {
+  return !elsewhere_[index].load() && shared(ring().slots[index].state).load() != ring::kAnswered;
+}
+
+bool RingServer::any_asked() const {
+  for (size_t index = 0; index < ring::kSlots; ++index) {
+    if (is_asked(index)) return true;
+  }
+  return false;
+}
+
+void RingServer::run() {
+  MessageCaller caller(*connection_, [this] { return stopping_.load(); });
+  ring::Ring& memory = ring();
+  for (int own_cpu = -1; !stopping_;) {
+    if (const int cpu = ::sched_getcpu(); std::exchange(own_cpu, cpu) != cpu) {
+      shared(memory.worker_cpu).store(cpu, std::memory_order_relaxed);
+    }
+    for (size_t index = 0; index < ring::kSlots; ++index) {
+      if (is_asked(index)) dispatch(index, caller);
+    }
+    if (ring::poll_briefly(client_cpu_, [&] { return any_asked(); })) continue;
+    shared(memory.worker_asleep).store(1);
+    if (!any_asked() && !stopping_) ring::futex_wait(memory.worker_asleep, 1);
+    shared(memory.worker_asleep).store(0);
+  }
+}
+
+Checked<FileRef> RingServer::file_of(const ring::Header& header) const {
+  FileRef file = header.names_stand_in != 0 ? find_stand_in_(header.file)
+                                            : connection_->find<OpenFile>(low_int(header.file));
+  if (!file) return refuse(rules::kBadDescriptor, fmt::format("file={}", header.file));
+  return file;
+}
+
+void RingServer::dispatch(size_t index, MessageCaller& caller) {
+  ring::Slot& slot = ring().slots[index];
+  const ring::Header header = copy_header(slot);
+  client_cpu_ = header.cpu;
+  Checked<FileRef> file = file_of(header);
+  if (!file) {
+    answer(slot, tl::unexpected(file.error()));
+    return;
+  }
+  const Ioctl* ioctl = header.op == Op::kIoctl ? ioctl_of(**file, header) : nullptr;
+  if (ioctl == nullptr || !may_take_long(*ioctl)) {
+    const Outcome outcome = serve(slot, header, std::move(*file), caller);
+    answer(slot, outcome);
+    return;
+  }
+  elsewhere_[index] = true;
+  const auto started = start_thread(
+      [self = shared_from_this(), &slot, index, header, owned = std::move(*file)]() mutable {
+        MessageCaller own_caller(*self->connection_, [&] { return self->stopping_.load(); });
+        const Outcome outcome = self->serve(slot, header, std::move(owned), own_caller);
+        answer(slot, outcome);
+        self->elsewhere_[index] = false;
+        // The client may have asked again while the slot was still being passed over.
+        shared(self->ring().worker_asleep).store(0);
+        ring::futex_wake(self->ring().worker_asleep);
+      });
+  if (started) return;
+  answer(slot, refuse(rules::kUnavailable, "starting a thread"));
+  elsewhere_[index] = false;
+}
+
+Outcome RingServer::serve(ring::Slot& slot, const ring::Header& header, FileRef file,
+                          MessageCaller& caller) {
+  if (header.length > slot.data.size()) {
+    return refuse(rules::kMalformed, fmt::format("length={:#x}", header.length));
+  }
+  caller.forget_memory();
+  TRY(add_buffers(std::span(slot.data).first(header.length), header.nested, caller));
+  constexpr uint64_t kData = MessageCaller::kMainAddress;
+  switch (header.op) {
+    case Op::kIoctl: {
+      const bool is_buffer = header.is_buffer != 0;
+      return gate_.submit(IoctlRequest{std::move(file), header.request,
+                                       is_buffer ? kData : header.value, is_buffer},
+                          caller);
+    }
+    case Op::kRead:
+    case Op::kWrite:
+      return gate_.submit(TransferRequest{std::move(file), header.op == Op::kWrite, header.value,
+                                          header.length, kData},
+                          caller);
+    case Op::kUndecodable:
+      return gate_.submit(
+          TransferRequest{.file = std::move(file), .offset = header.value, .undecodable = true},
+          caller);
+    case Op::kDescribe: {
+      const ring::Layout layout = layout_of(ioctl_of(*file, header));
+      std::memcpy(slot.data.data(), &layout, sizeof(layout));
+      return 0;
+    }
+    case Op::kIsChecked:
+      return has_checked_part(*file, header) ? 1 : 0;
+  }
+  return refuse(rules::kMalformed, "op");
+}
+
+}  // namespace devgate
