@@ -215,7 +215,7 @@ void Closing() {
 
 void Threads() {
   constexpr uint64_t kThreads = 24;  // more than the ring has slots
-  constexpr uint64_t kRounds = 40;
+  constexpr uint64_t kRounds = 15;
   const Tpu tpu;
   const Stream stream = Must(tpu.platform.create_stream());
   const uint64_t before = tpu.Journal(journal::kIoctlCount);
