@@ -25,6 +25,7 @@ def run(devgate, transport, program, *arguments):
         # The system's gRPC is not instrumented, so TSan cannot see its locks, or that they
         # guard the buffers that take_message reads.
         frames = ("libgrpc", "libgpr", "libabsl_", "libprotobuf", "Call::take_message")
+        frames += ("_dl_deallocate_tls",)  # glibc frees a dead thread's TLS under its own lock
         rules = "".join(f"race:{name}\n" for name in frames)
         (devgate.stage / "tsan.supp").write_text(rules)
         settings.append(f"TSAN_OPTIONS=suppressions={devgate.stage}/tsan.supp")
