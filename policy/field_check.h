@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <span>
 #include <string>
-#include <unordered_set>
 #include <variant>
 #include <vector>
 
@@ -42,16 +41,34 @@ struct SpanWithin {
   }
 };
 
-struct InTable {
-  struct Hash {
-    size_t operator()(const Tuple& values) const noexcept {
-      uint64_t hash = 0;
-      for (const uint64_t value : values) hash = (hash * 0x9e3779b97f4a7c15) + value;
-      return hash;
+// A hash table in two flat arrays, so that a look-up costs the same at any size.
+class InTable {
+ public:
+  // Of each row, the first `arity` values count.
+  InTable(std::span<const Tuple> rows, size_t arity);
+
+  bool holds(const Tuple& values) const {
+    const size_t bucket = bucket_of(values);
+    for (size_t at = starts_[bucket]; at < starts_[bucket + 1]; at += arity_) {
+      uint64_t difference = 0;
+      for (size_t i = 0; i < arity_; ++i) difference |= values_[at + i] ^ values[i];
+      if (difference == 0) return true;
     }
-  };
-  std::unordered_set<Tuple, Hash> rows;
-  bool holds(const Tuple& values) const { return rows.contains(values); }
+    return false;
+  }
+
+ private:
+  size_t bucket_of(const Tuple& values) const {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < arity_; ++i)
+      hash = ((hash >> 32) ^ hash ^ values[i]) * 0x9e3779b97f4a7c15;
+    return hash >> shift_;
+  }
+
+  size_t arity_;
+  int shift_;
+  std::vector<uint32_t> starts_;  // of each bucket, in values_
+  std::vector<uint64_t> values_;
 };
 
 struct FieldCheck {

@@ -30,9 +30,15 @@ struct Field {
   size_t width = 0;
 
   uint64_t load(std::span<const std::byte> argument) const {
-    uint64_t value = 0;
-    std::memcpy(&value, argument.subspan(offset, width).data(), std::min(width, sizeof(value)));
-    return value;
+    const std::byte* bytes = argument.subspan(offset, width).data();
+    // A copy of constant size is one instruction.
+    const auto as = [&](auto word) {
+      std::memcpy(&word, bytes, sizeof(word));
+      return uint64_t{word};
+    };
+    if (width == sizeof(uint64_t)) return as(uint64_t{});
+    if (width == sizeof(uint32_t)) return as(uint32_t{});
+    return width == sizeof(uint16_t) ? as(uint16_t{}) : as(uint8_t{});
   }
   void store(std::span<std::byte> argument, uint64_t value) const {
     std::memcpy(argument.subspan(offset, width).data(), &value, std::min(width, sizeof(value)));
@@ -116,6 +122,9 @@ struct Ioctl {
   std::optional<DmaMap> dma_map;
   std::optional<DmaUnmap> dma_unmap;
   std::optional<size_t> returns;  // a new descriptor of this kind
+
+  // Whether it changes files or DMA mappings that the gate keeps track of.
+  bool changes_state() const { return effect != Effect::kNone || returns || dma_map || dma_unmap; }
 };
 
 }  // namespace devgate

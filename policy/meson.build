@@ -2,6 +2,7 @@ policy_library = static_library(
   'policy',
   'catalog.cc',
   'document.cc',
+  'field_check.cc',
   'policy.cc',
   'read_field_check.cc',
   'read_ioctl.cc',

@@ -48,15 +48,15 @@ Result<Condition> read_within(const Value& value, Fields fields) {
 
 Result<Condition> read_values(const Value& value, Fields fields) {
   TRY(expect_fields(value, fields, 1));
-  InTable table;
+  std::vector<Tuple> rows;
   for (const Value& item : TRY(value.items())) {
-    table.rows.insert(Tuple{TRY(item.number_up_to(fields[0].largest()))});
+    rows.push_back(Tuple{TRY(item.number_up_to(fields[0].largest()))});
   }
-  return table;
+  return InTable(rows, fields.size());
 }
 
 Result<Condition> read_tuples(const Value& value, Fields fields) {
-  InTable table;
+  std::vector<Tuple> rows;
   for (const Value& row : TRY(value.items())) {
     const auto items = TRY(row.items());
     if (items.size() != fields.size()) {
@@ -66,9 +66,9 @@ Result<Condition> read_tuples(const Value& value, Fields fields) {
     for (size_t i = 0; i < items.size(); ++i) {
       tuple.at(i) = TRY(items[i].number_up_to(fields[i].largest()));
     }
-    table.rows.insert(tuple);
+    rows.push_back(tuple);
   }
-  return table;
+  return InTable(rows, fields.size());
 }
 
 Result<std::vector<Field>> read_fields(const Value& table, const Ioctl& ioctl) {

@@ -32,10 +32,9 @@ inline void futex_wake(uint32_t& word) {
 // another CPU, and otherwise yields, so that more threads than CPUs do not starve each other.
 template <class Done>
 bool poll_briefly(int other_cpu, const Done& done) {
-  constexpr int kSpins = 64;
-  constexpr int kYields = 24;
-  const int spins = other_cpu == ::sched_getcpu() ? 0 : kSpins;
-  for (int round = 0; round < kYields; ++round) {
+  const bool apart = other_cpu != ::sched_getcpu();
+  const int spins = apart ? 256 : 0;
+  for (int round = 0; round < 8; ++round) {
     for (int spin = 0; spin < spins; ++spin) {
       if (done()) return true;
       __builtin_ia32_pause();

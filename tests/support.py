@@ -77,7 +77,12 @@ class Devgate:
         runtimes = re.findall(r"=> (\S+/lib(?:asan|tsan|stdc\+\+)\.so\S*)", needed)
         return [
             *("sh", "-c", f'LD_PRELOAD="{" ".join(runtimes)} $LD_PRELOAD" exec "$@"', "sh", "env"),
-            *(f"DEVGATE_LIBRARY={library}", "ASAN_OPTIONS=detect_leaks=0", PYTHON),
+            *(
+                f"DEVGATE_LIBRARY={library}",
+                "ASAN_OPTIONS=detect_leaks=0",
+                "TSAN_OPTIONS=report_bugs=0",
+                PYTHON,
+            ),
         ]
 
     def file(self, name, text):

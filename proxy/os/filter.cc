@@ -14,6 +14,8 @@ Filter::Filter(uint32_t otherwise, uint32_t foreign_abi)
     : context_(::seccomp_init(otherwise), &::seccomp_release) {
   error_ = -::seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, foreign_abi);
   if (error_ == 0) error_ = -::seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_TSYNC, 1);
+  // The kernel caches verdicts that depend on no argument. Of the others, this is the hot one.
+  if (error_ == 0) error_ = -::seccomp_syscall_priority(context_.get(), SYS_ioctl, UINT8_MAX);
 }
 
 void Filter::add(uint32_t action, int call, std::initializer_list<scmp_arg_cmp> conditions) {

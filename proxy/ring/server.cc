@@ -29,8 +29,7 @@ const Ioctl* ioctl_of(const OpenFile& file, const ring::Header& header) {
 }
 
 bool may_take_long(const Ioctl& ioctl) {
-  return ioctl.blocking != Blocking::kNever || ioctl.effect != Effect::kNone || ioctl.returns ||
-         ioctl.dma_map || ioctl.dma_unmap;
+  return ioctl.blocking != Blocking::kNever || ioctl.changes_state();
 }
 
 ring::Layout layout_of(const Ioctl* ioctl) {
@@ -101,11 +100,11 @@ void RingServer::stop() {
 }
 
 // In this order: the other thread answers before it clears its flag.
-bool RingServer::is_asked(size_t index) const {
+inline bool RingServer::is_asked(size_t index) const {
   return !elsewhere_[index].load() && shared(ring().slots[index].state).load() != ring::kAnswered;
 }
 
-bool RingServer::any_asked() const {
+inline bool RingServer::any_asked() const {
   for (size_t index = 0; index < ring::kSlots; ++index) {
     if (is_asked(index)) return true;
   }

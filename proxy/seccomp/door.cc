@@ -33,11 +33,10 @@ std::optional<Request> request_on(FileRef file, const Notification& call) {
   }
 }
 
-bool restarts_after_signal(const Request& request) {
+const Ioctl* ioctl_of(const Request& request) {
   const auto* call = std::get_if<IoctlRequest>(&request);
-  if (call == nullptr) return false;
-  const Ioctl* ioctl = call->file->policy().profile.find_ioctl(call->file->kind(), call->request);
-  return ioctl != nullptr && ioctl->blocking == Blocking::kRestarts;
+  if (call == nullptr) return nullptr;
+  return call->file->policy().profile.find_ioctl(call->file->kind(), call->request);
 }
 
 // With its terminator. Most paths are short, so a little is read first.
@@ -134,10 +133,13 @@ std::optional<SeccompDoor::Routed> SeccompDoor::route_open(TrappedCall& call, in
 }
 
 void SeccompDoor::submit(TrappedCall& call, Routed routed) {
-  if (std::holds_alternative<OpenRequest>(routed.request)) in_flight_.await_orphans(*routed.device);
+  const Ioctl* ioctl = ioctl_of(routed.request);
+  const bool opens = std::holds_alternative<OpenRequest>(routed.request);
+  if (opens) in_flight_.await_orphans(*routed.device);
   in_flight_.begin(call.thread(), call.task(), *routed.device);
-  tasks_.stand_ins.settle(*routed.device);
-  const bool restarts = restarts_after_signal(routed.request);
+  if (opens || (ioctl != nullptr && ioctl->changes_state()))
+    tasks_.stand_ins.settle(*routed.device);
+  const bool restarts = ioctl != nullptr && ioctl->blocking == Blocking::kRestarts;
   TaskCaller caller(call, tasks_);
   const Outcome outcome = gate_.submit(routed.request, caller);
   routed.request = {};  // before the answer, after which the program may close the file

@@ -71,8 +71,8 @@ Result<> enter_jail(const SandboxRecord& sandbox, uint64_t pinned_bytes) {
 Filter worker_filter(std::span<const Policy* const> policies) {
   Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
   allow_threaded_runtime(filter);
-  filter.allow(
-      {SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_eventfd2, SYS_fchmod, SYS_ftruncate});
+  filter.allow({SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_eventfd2, SYS_fchmod,
+                SYS_ftruncate, SYS_uname});
   filter.allow({SYS_accept4, SYS_bind, SYS_connect, SYS_getsockname, SYS_getsockopt, SYS_listen});
   // A folder's descriptor from the sandbox would be a way out of the empty root.
   filter.add(SCMP_ACT_ALLOW, SYS_openat, {int_is(0, low_word(as_register(AT_FDCWD)))});

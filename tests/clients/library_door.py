@@ -52,12 +52,8 @@ class LibraryDoor:
         return receive("device_ioctl", *start, *rest, kind=c_int64).value
 
     def map(self, offset, length, write):
-        """A region is checked only when it is used, so this probes its first byte."""
-        region = receive("memory_region", self.device, c_uint64(offset), c_uint64(length))
-        first = self.read(region, 0, 1)
-        if write:
-            self.write(region, 0, first)
-        return region
+        """The library has no mappings: a region is checked when it is used."""
+        return receive("memory_region", self.device, c_uint64(offset), c_uint64(length))
 
     def read(self, memory, offset, length):
         data = ctypes.create_string_buffer(length)

@@ -43,8 +43,8 @@ def unmap_buffer(size, device, table=0):
     return lambda t: t.unmap_buffer(size, device, table)
 
 
-def mmap(offset, write=True):
-    return lambda t: t.door.map(offset, PAGE, write)
+def store(offset):
+    return lambda t: t.door.write(t.door.map(offset, PAGE, write=True), 0, b"x")
 
 
 def interrupt_cases(chip):
@@ -71,7 +71,7 @@ def interrupt_cases(chip):
     yield Case("unregister past the table", call, EINVAL, "unregister-vectors")
 
 
-def dma_cases(_chip):
+def dma_cases():
     yield Case("map in table 1", map_buffer(PAGE, 0, table=1), EFAULT, "page-table")
     yield Case("map unaligned", map_buffer(PAGE, 0, skew=8), EINVAL, "host-address-alignment")
     yield Case("map at an odd place", map_buffer(PAGE, 1), EINVAL, "device-address-alignment")
@@ -91,7 +91,7 @@ def dma_cases(_chip):
     yield Case("map after reset", map_buffer(PAGE, 0))
 
 
-def request_cases(_chip):
+def request_cases():
     for request, errno, rule in (
         (0x4010DC01, ENOSYS, "legacy-interrupts"),
         (0x4008DC02, ENOSYS, "legacy-interrupts"),
@@ -107,19 +107,17 @@ def request_cases(_chip):
     yield Case("clear counts", ioctl(tpu.CLEAR_INTERRUPT_COUNTS))
 
 
-def window_cases(_chip):
+def window_cases(door):
+    # The library maps nothing, so there it is the store that is refused, as a pwrite would be.
+    errno = EPERM if door.startswith("library") else EINVAL
     for name, offset in (("gap", 0x70000), ("source", 0x90000), ("page table", 0x13B0000)):
-        yield Case(f"mmap {name}", mmap(BAR2 + offset), EINVAL, "gate.no-window")
-    yield Case("mmap between the BARs", mmap(0x800_0000), EINVAL, "gate.no-window")
-    yield Case("mmap BAR0 to write", mmap(0), EPERM, "gate.read-only")
+        yield Case(f"store to {name}", store(BAR2 + offset), errno, "gate.no-window")
+    yield Case("store between the BARs", store(0x800_0000), errno, "gate.no-window")
+    yield Case("store to BAR0", store(0), EPERM, "gate.read-only")
 
 
-GROUPS = {
-    "interrupts": interrupt_cases,
-    "dma": dma_cases,
-    "requests": request_cases,
-    "windows": window_cases,
-}
+def all_cases(chip, door):
+    return [*interrupt_cases(chip), *dma_cases(), *request_cases(), *window_cases(door)]
 
 
 def main(chip, door_name):
@@ -136,7 +134,7 @@ def main(chip, door_name):
     _, device.host = door.buffer(2 * PAGE)
 
     results = {}
-    for case in (case for group in GROUPS.values() for case in group(chip)):
+    for case in all_cases(chip, door_name):
         # Over gRPC, each look at the journal is itself a request for pages.
         look = device.maps_seen()
         cost = device.maps_seen() - look

@@ -30,7 +30,9 @@ def test_refused_and_undecodable_accesses_are_recorded(devgate):
 @pytest.mark.parametrize("workload", ["lifecycle", "adoption"])
 def test_it_changes_no_result(devgate, workload):
     for scenario in scenarios(workload):
-        assert devgate.output(devgate.workload(f"{workload}_dynamic"), scenario) == f"ok {scenario}\n"
+        assert (
+            devgate.output(devgate.workload(f"{workload}_dynamic"), scenario) == f"ok {scenario}\n"
+        )
 
 
 def test_python_is_never_interrupted(devgate):
@@ -52,8 +54,12 @@ def test_a_sanitized_program_still_starts(devgate):
 
 
 def test_it_needs_libc_alone(stage):
-    dynamic = subprocess.check_output(["readelf", "-d", stage / "client/preload/libdevgate-preload.so"])
-    assert [line.split()[-1] for line in dynamic.splitlines() if b"NEEDED" in line] == [b"[libc.so.6]"]
+    dynamic = subprocess.check_output(
+        ["readelf", "-d", stage / "client/preload/libdevgate-preload.so"]
+    )
+    assert [line.split()[-1] for line in dynamic.splitlines() if b"NEEDED" in line] == [
+        b"[libc.so.6]"
+    ]
 
 
 def test_a_client_that_scribbles_over_its_ring_harms_only_itself(devgate):

@@ -8,12 +8,14 @@ from support import PYTHON
 @pytest.mark.parametrize("door", ["seccomp", "preload", "grpc", "library-ring", "library-grpc"])
 @pytest.mark.parametrize("chip", ["tpu-v4", "tpu-v4lite"])
 def test_table_of_cases(devgate, chip, door):
-    from tpu_cases import GROUPS
+    from tpu_cases import all_cases
 
-    cases = [case for group in GROUPS.values() for case in group(chip)]
+    cases = all_cases(chip, door)
     script = devgate.stage / "clients/tpu_cases.py"
     settings = {"devices": [f"sim:{chip}"], "options": ["--no-preload"] * (door == "seccomp")}
-    results = json.loads(devgate.output(*devgate.python_with_library(), script, chip, door, **settings))
+    results = json.loads(
+        devgate.output(*devgate.python_with_library(), script, chip, door, **settings)
+    )
 
     # The model sees a refused call never, and any other once.
     assert results == {case.name: [case.errno, 0 if case.rule else 1] for case in cases}

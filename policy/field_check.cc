@@ -1,0 +1,23 @@
+#include "policy/field_check.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace devgate {
+
+InTable::InTable(std::span<const Tuple> rows, size_t arity)
+    : arity_(arity),
+      shift_(std::countl_zero(uint64_t{rows.size()} | 1U)),
+      starts_((size_t{1} << (64 - shift_)) + 1) {
+  std::vector<Tuple> sorted(rows.begin(), rows.end());
+  std::ranges::sort(sorted, {}, [&](const Tuple& row) { return bucket_of(row); });
+  for (const Tuple& row : sorted) {
+    const auto counted = std::span(row).first(arity);
+    values_.insert(values_.end(), counted.begin(), counted.end());
+    starts_[bucket_of(row) + 1] += static_cast<uint32_t>(arity);
+  }
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+}
+
+}  // namespace devgate
