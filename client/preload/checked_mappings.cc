@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <csignal>
 #include <span>
 
 #include "client/preload/own_ring.h"
@@ -13,7 +14,7 @@
 namespace devgate::preload {
 namespace {
 
-// Handlers read these with no lock. Each change leaves what is still mapped as it was.
+// Handlers read these with no lock, and again if `changes` has moved meanwhile.
 struct Entry {
   std::atomic<uint64_t> start;
   std::atomic<uint64_t> end;    // zero if the entry is free
@@ -25,9 +26,26 @@ struct Entry {
 std::array<Entry, 1024> entries;
 std::atomic<size_t> used;
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+std::atomic<uint64_t> changes;  // odd during one
+uint64_t holders_signal_mask;
 
-void lock() { ::pthread_mutex_lock(&mutex); }
-void unlock() { ::pthread_mutex_unlock(&mutex); }
+uint64_t swap_signal_mask(uint64_t mask) {
+  uint64_t before = 0;
+  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &before, sizeof(mask));
+  return before;
+}
+
+void lock() {
+  const uint64_t before = swap_signal_mask(~uint64_t{0});
+  ::pthread_mutex_lock(&mutex);
+  holders_signal_mask = before;
+}
+
+void unlock() {
+  const uint64_t before = holders_signal_mask;
+  ::pthread_mutex_unlock(&mutex);
+  swap_signal_mask(before);
+}
 
 std::span<Entry> in_use() { return {entries.data(), used.load()}; }
 
@@ -58,18 +76,24 @@ void add_part(const Entry& entry, uint64_t from, uint64_t to, uint64_t length) {
 
 }  // namespace
 
-bool remember_mapping(const CheckedMapping& mapping, int descriptor) {
+TableChange::TableChange() {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   ::pthread_once(&once, [] { ::pthread_atfork(lock, unlock, unlock); });
   lock();
-  const bool added = add(mapping, descriptor);
-  unlock();
-  return added;
+  ++changes;
 }
 
-void forget_mappings(uint64_t start, uint64_t end) {
-  if (const auto first = mapping_at_or_after(start); !first || first->start >= end) return;
-  lock();
+TableChange::~TableChange() {
+  ++changes;
+  unlock();
+}
+
+bool remember_mapping(const TableChange& /*change*/, const CheckedMapping& mapping,
+                      int descriptor) {
+  return add(mapping, descriptor);
+}
+
+void forget_mappings(const TableChange& /*change*/, uint64_t start, uint64_t end) {
   for (Entry& entry : in_use()) {
     if (entry.end <= start || end <= entry.start) continue;
     if (entry.start < start) {
@@ -82,29 +106,25 @@ void forget_mappings(uint64_t start, uint64_t end) {
       if (has_descriptor(entry)) ::syscall(SYS_close, entry.descriptor);
     }
   }
-  unlock();
 }
 
-void copy_mapping(uint64_t from, uint64_t to, uint64_t length) {
-  if (const auto first = mapping_at_or_after(from); !first || first->start > from) return;
-  lock();
+void copy_mapping(const TableChange& /*change*/, uint64_t from, uint64_t to, uint64_t length) {
   for (const Entry& entry : in_use()) {
     if (entry.start <= from && from < entry.end)
       add_part(entry, from, to, std::min(length, entry.end - from));
   }
-  unlock();
 }
 
 std::optional<CheckedMapping> mapping_at_or_after(uint64_t address) {
-  std::optional<CheckedMapping> best;
-  for (const Entry& entry : in_use()) {
-    const uint64_t end = entry.end;
-    const uint64_t start = entry.start;
-    if (address < end && (!best || start < best->start)) {
-      best = CheckedMapping{start, end, start + entry.shift, entry.inode};
+  for (;; ::sched_yield()) {
+    const uint64_t before = changes;
+    std::optional<CheckedMapping> best;
+    for (const Entry& entry : in_use()) {
+      const CheckedMapping mapping{entry.start, entry.end, entry.start + entry.shift, entry.inode};
+      if (address < mapping.end && (!best || mapping.start < best->start)) best = mapping;
     }
+    if (before % 2 == 0 && changes == before) return best;
   }
-  return best;
 }
 
 }  // namespace devgate::preload

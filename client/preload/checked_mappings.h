@@ -13,11 +13,20 @@ struct CheckedMapping {
   uint64_t inode = 0;
 };
 
+// A lock on the table, with signals blocked, under which it is changed.
+class TableChange {
+ public:
+  TableChange();
+  TableChange(const TableChange&) = delete;
+  TableChange& operator=(const TableChange&) = delete;
+  ~TableChange();
+};
+
 // Keeps a copy of `descriptor`, since a mapping keeps its file open. False if there is no room.
-bool remember_mapping(const CheckedMapping& mapping, int descriptor);
-void forget_mappings(uint64_t start, uint64_t end);
+bool remember_mapping(const TableChange& change, const CheckedMapping& mapping, int descriptor);
+void forget_mappings(const TableChange& change, uint64_t start, uint64_t end);
 // For what mremap has moved. The old place is still to be forgotten.
-void copy_mapping(uint64_t from, uint64_t to, uint64_t length);
+void copy_mapping(const TableChange& change, uint64_t from, uint64_t to, uint64_t length);
 
 // Signal-safe: the mapping that holds `address`, else the first one above it.
 std::optional<CheckedMapping> mapping_at_or_after(uint64_t address);

@@ -17,6 +17,10 @@ namespace devgate::preload {
 namespace {
 
 std::atomic<bool> catching;
+// A vfork child shares these variables, but has signal handlers of its own.
+std::atomic<pid_t> owner;
+
+bool is_ours(int number) { return number == SIGBUS && catching && owner == ::getpid(); }
 
 // Two, so that a fault never reads one that is half written.
 std::array<struct sigaction, 2> program_actions;
@@ -123,6 +127,8 @@ const sigset_t* without_bus_error(int how, const sigset_t* set, sigset_t& copy) 
 bool catch_checked_faults() {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   ::pthread_once(&once, [] {
+    owner = ::getpid();
+    ::pthread_atfork(nullptr, nullptr, [] { owner = ::getpid(); });
     struct sigaction own{};
     own.sa_sigaction = &on_bus_error;
     // NODEFER, because another signal's handler may touch a checked mapping meanwhile.
@@ -139,7 +145,7 @@ bool catch_checked_faults() {
 int own_sigaction(int number, const struct sigaction* action, struct sigaction* old)
     DEVGATE_AS("sigaction");
 int own_sigaction(int number, const struct sigaction* action, struct sigaction* old) {
-  if (number != SIGBUS || !catching) return next::sigaction.get()(number, action, old);
+  if (!is_ours(number)) return next::sigaction.get()(number, action, old);
   const struct sigaction before = program_actions[current_action];
   if (action != nullptr) set_program_action(*action);
   if (old != nullptr) *old = before;
@@ -148,12 +154,23 @@ int own_sigaction(int number, const struct sigaction* action, struct sigaction* 
 
 sighandler_t own_signal(int number, sighandler_t handler) DEVGATE_AS("signal");
 sighandler_t own_signal(int number, sighandler_t handler) {
-  if (number != SIGBUS || !catching) return next::signal.get()(number, handler);
+  if (!is_ours(number)) return next::signal.get()(number, handler);
   struct sigaction action{};
   action.sa_handler = handler;
   action.sa_flags = SA_RESTART;
   own_sigaction(number, &action, &action);
   return action.sa_handler;
+}
+
+// What `signal` means in a strict ISO C program.
+sighandler_t own_sysv_signal(int number, sighandler_t handler) DEVGATE_AS("__sysv_signal");
+sighandler_t own_sysv_signal(int number, sighandler_t handler) {
+  if (handler == SIG_ERR) return next::signal.get()(number, handler);
+  struct sigaction action{};
+  action.sa_handler = handler;
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_NODEFER);
+  struct sigaction old{};
+  return own_sigaction(number, &action, &old) == 0 ? old.sa_handler : SIG_ERR;
 }
 
 int own_sigprocmask(int how, const sigset_t* set, sigset_t* old) DEVGATE_AS("sigprocmask");

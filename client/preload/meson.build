@@ -12,6 +12,7 @@ emulator_sources = files(
 aliases = {
   'open64': 'open', '__open_2': 'open', '__open64_2': 'open',
   'openat64': 'openat', '__openat_2': 'openat', '__openat64_2': 'openat',
+  'bsd_signal': 'signal', 'sysv_signal': '__sysv_signal',
   'fopen64': 'fopen', 'mmap64': 'mmap', 'pread64': 'pread', 'pwrite64': 'pwrite',
 }
 # It needs libc alone: linking fails if anything calls into libstdc++.

@@ -14,8 +14,19 @@ namespace {
 
 uint64_t whole_pages(size_t length) { return (length + kPageSize - 1) & ~(kPageSize - 1); }
 
+bool is_tracked(const void* start, size_t length) {
+  const auto first = mapping_at_or_after(address_of(start));
+  return length > 0 && first && first->start < address_of(start) + whole_pages(length);
+}
+
 void forget(const void* start, size_t length) {
-  forget_mappings(address_of(start), address_of(start) + whole_pages(length));
+  if (!is_tracked(start, length)) return;
+  forget_mappings(TableChange(), address_of(start), address_of(start) + whole_pages(length));
+}
+
+void* remap(void* old, size_t old_length, size_t length, int flags, void* to) {
+  if (auto* libc = next::mremap.if_known()) return libc(old, old_length, length, flags, to);
+  return std::bit_cast<void*>(::syscall(SYS_mremap, old, old_length, length, long{flags}, to));
 }
 
 // The stand-in's inode if the mapping would have a checked part, else 0.
@@ -67,7 +78,7 @@ void* own_mmap(void* at, size_t length, int protection, int flags, int descripto
   forget(start, length);
   const CheckedMapping mapping{address_of(start), address_of(start) + whole_pages(length),
                                static_cast<uint64_t>(offset), inode};
-  if (!checked || remember_mapping(mapping, descriptor)) return start;
+  if (!checked || remember_mapping(TableChange(), mapping, descriptor)) return start;
   own_munmap(start, length);
   errno = ENOMEM;
   return MAP_FAILED;
@@ -77,18 +88,23 @@ void* own_mremap(void* old, size_t old_length, size_t length, int flags, void* t
     DEVGATE_AS("mremap");
 void* own_mremap(void* old, size_t old_length, size_t length, int flags, void* to) {
   if ((flags & MREMAP_FIXED) == 0) to = nullptr;  // the caller passed no such argument
-  auto* libc = next::mremap.if_known();
-  void* start =
-      libc != nullptr
-          ? libc(old, old_length, length, flags, to)
-          : std::bit_cast<void*>(::syscall(SYS_mremap, old, old_length, length, long{flags}, to));
+  if (!is_tracked(old, old_length)) {
+    void* start = remap(old, old_length, length, flags, to);
+    if (start != MAP_FAILED) forget(start, length);
+    return start;
+  }
+  // Across the call, since another thread may be given the old addresses at once.
+  const TableChange change;
+  void* start = remap(old, old_length, length, flags, to);
   if (start == MAP_FAILED) return start;
+  const uint64_t from = address_of(old);
+  const uint64_t old_end = from + whole_pages(old_length);
   if (start != old) {
-    forget(start, length);
-    copy_mapping(address_of(old), address_of(start), whole_pages(length));
-    if ((flags & MREMAP_DONTUNMAP) == 0) forget(old, old_length);
-  } else if (whole_pages(length) < old_length) {
-    forget(pointer_to(address_of(old) + whole_pages(length)), old_length - whole_pages(length));
+    forget_mappings(change, address_of(start), address_of(start) + whole_pages(length));
+    copy_mapping(change, from, address_of(start), whole_pages(length));
+    if ((flags & MREMAP_DONTUNMAP) == 0) forget_mappings(change, from, old_end);
+  } else if (from + whole_pages(length) < old_end) {
+    forget_mappings(change, from + whole_pages(length), old_end);
   }
   return start;
 }

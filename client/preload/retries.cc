@@ -6,15 +6,16 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstring>
 
 #include "client/preload/next.h"
 
 namespace devgate::preload {
 namespace {
 
-// Opening a FIFO does wait, and a signal is how a program gives up on that.
-bool should_open_again(int folder, const char* path) {
-  if (errno != EINTR) return false;
+// Opening one end of a FIFO does wait, and a signal is how a program gives up on that.
+bool should_open_again(int folder, const char* path, bool could_wait) {
+  if (errno != EINTR || !could_wait) return errno == EINTR;
   struct stat status{};
   const bool waits = ::fstatat(folder, path, &status, 0) == 0 && S_ISFIFO(status.st_mode);
   errno = EINTR;
@@ -33,7 +34,8 @@ int own_openat(int folder, const char* path, int flags, mode_t mode) DEVGATE_AS(
 int own_openat(int folder, const char* path, int flags, mode_t mode) {
   for (;;) {
     const int result = next::openat.get()(folder, path, flags, mode);
-    if (result != -1 || !should_open_again(folder, path)) return result;
+    if (result != -1 || !should_open_again(folder, path, (flags & (O_RDWR | O_NONBLOCK)) == 0))
+      return result;
   }
 }
 
@@ -46,7 +48,8 @@ FILE* own_fopen(const char* path, const char* mode) DEVGATE_AS("fopen");
 FILE* own_fopen(const char* path, const char* mode) {
   for (;;) {
     FILE* file = next::fopen.get()(path, mode);
-    if (file != nullptr || !should_open_again(AT_FDCWD, path)) return file;
+    if (file != nullptr || !should_open_again(AT_FDCWD, path, std::strchr(mode, '+') == nullptr))
+      return file;
   }
 }
 

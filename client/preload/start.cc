@@ -10,9 +10,9 @@ namespace {
 
 // Now, so that a signal handler never has to.
 [[gnu::constructor]] void look_up_everything() {
-  [](auto&... all) { (all.get(), ...); }(next::ioctl, next::openat, next::pread, next::pwrite,
-                                         next::mmap, next::munmap, next::mremap, next::sigaction,
-                                         next::signal, next::sigprocmask, next::pthread_sigmask);
+  [](auto&... all) { (all.get(), ...); }(
+      next::ioctl, next::fopen, next::openat, next::pread, next::pwrite, next::mmap, next::munmap,
+      next::mremap, next::sigaction, next::signal, next::sigprocmask, next::pthread_sigmask);
 }
 
 }  // namespace

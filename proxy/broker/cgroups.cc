@@ -21,7 +21,7 @@ bool writable(const fs::path& path) { return ::access(path.c_str(), W_OK) == 0; 
 
 // Below our own cgroup, so that its limits hold too. In a container that is the mount itself.
 fs::path own_v1_cgroup(const std::string& controller) {
-  const fs::path mount = fs::path(kRoot) / controller;
+  fs::path mount = fs::path(kRoot) / controller;
   const std::string all = read_file(AT_FDCWD, "/proc/self/cgroup").value_or("");
   const std::string heading = ":" + controller + ":/";
   const size_t at = all.find(heading);

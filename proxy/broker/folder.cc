@@ -54,6 +54,7 @@ Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
   TRY(explain(make_skeleton(folder.view()), folder.view().native()));
   std::vector<StandInNode> stand_ins;
   std::vector<SysfsEntry> sysfs;
+  sysfs.reserve(kHarmlessSysfs.size());
   for (const char* path : kHarmlessSysfs)
     sysfs.push_back({SysfsEntry::Type::kLiveFolder, path, ""});
   for (const Device& device : devices) {

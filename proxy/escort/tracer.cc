@@ -113,11 +113,10 @@ class Tracer {
       }
       const auto sibling = sandbox_.member(id);
       if (!sibling || sibling->state() == 'Z' || sibling->state() == 'X') continue;
-      if (const auto attached = attach(*sibling); !attached && sibling->state() == 't') {
-        return tl::unexpected(attached.error());  // a debugger has it
-      } else if (!attached || (sibling->state() != 't' && std::ranges::count(excused, id) == 0)) {
-        all_still = false;
-      }
+      const auto attached = attach(*sibling);
+      const bool stopped = sibling->state() == 't';
+      if (!attached && stopped) return tl::unexpected(attached.error());  // a debugger has it
+      if (!attached || (!stopped && std::ranges::count(excused, id) == 0)) all_still = false;
     }
     if (!all_still || threads != TRY(caller.threads())) return fail(EAGAIN);
     frozen_ = true;

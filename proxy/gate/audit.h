@@ -44,7 +44,7 @@ class AuditLog {
   };
 
   void add(Record record);  // under the lock
-  void write(const Record& record, uint64_t count);
+  void write(const Record& record, uint64_t repeats);
   void flush_when_due(const std::stop_token& stop);
 
   UniqueFd file_;

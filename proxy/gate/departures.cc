@@ -3,16 +3,19 @@
 #include <algorithm>
 #include <chrono>
 
+#include "proxy/os/files.h"
 #include "proxy/os/socket.h"
 
 namespace devgate {
 
 std::shared_ptr<void> Departures::watch(int socket) {
+  auto copy = duplicate(socket);
+  if (!copy) return nullptr;
   const std::scoped_lock lock(mutex_);
-  sockets_.insert(socket);
-  return {this, [socket](Departures* self) {
+  sockets_.insert(copy->get());
+  return {this, [kept = std::move(*copy)](Departures* self) {
             const std::scoped_lock leaving(self->mutex_);
-            self->sockets_.erase(socket);
+            self->sockets_.erase(kept.get());
             self->done_.notify_all();
           }};
 }

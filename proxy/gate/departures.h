@@ -11,7 +11,7 @@ namespace devgate {
 
 class Departures {
  public:
-  // Drop the ticket once the client's files are closed, and before its socket is.
+  // Drop the ticket once the client's files are closed. It keeps the socket open.
   std::shared_ptr<void> watch(int socket);
 
   // Bounded, since a driver may never finish a close.

@@ -22,12 +22,12 @@ class GrpcDoor {
   SysResult<> accept(int listener) {
     UniqueFd socket = TRY(accept_from(listener, SOCK_NONBLOCK));
     if (clients_.size() >= kMaxConnections) return {};
-    auto connection = std::make_shared<Connection>(TRY(peer_of(socket.get())).pid);
+    const pid_t process = TRY(peer_of(socket.get())).pid;
+    auto connection = std::make_shared<Connection>(process, gate_.departures().watch(socket.get()));
     UniqueFd copy = TRY(duplicate(socket.get()));
     TRY(epoll_.add(copy.get(), EPOLLRDHUP, ++last_key_));
     connections_.add(GrpcServer::peer_name(socket), connection);
-    auto ticket = gate_.departures().watch(copy.get());
-    clients_.emplace(last_key_, Client{std::move(copy), std::move(ticket), std::move(connection)});
+    clients_.emplace(last_key_, Client{std::move(copy), std::move(connection)});
     if (!server_) server_.emplace(*service_);
     server_->serve(std::move(socket));
     return {};
@@ -42,7 +42,6 @@ class GrpcDoor {
  private:
   struct Client {
     UniqueFd socket;  // gRPC does not say when a connection ends, so we watch a copy
-    std::shared_ptr<void> ticket;
     std::shared_ptr<Connection> connection;
   };
 

@@ -19,7 +19,7 @@ SysResult<int32_t> Connection::add(Held held) {
 }
 
 std::shared_ptr<Connection> Connection::without_handles(pid_t process) {
-  auto connection = std::make_shared<Connection>(process);
+  auto connection = std::make_shared<Connection>(process, nullptr);
   connection->close();
   return connection;
 }

@@ -34,7 +34,9 @@ class Connection {
   using Held = std::variant<FileRef, std::shared_ptr<CheckedMapping>, std::shared_ptr<DmaBuffer>,
                             std::shared_ptr<Event>>;
 
-  explicit Connection(pid_t process) : process_(process) {}
+  // `ticket` is from Departures. Calls in progress keep this object, and so that, alive.
+  Connection(pid_t process, std::shared_ptr<void> ticket)
+      : process_(process), ticket_(std::move(ticket)) {}
 
   // For a client whose departure nothing would report.
   static std::shared_ptr<Connection> without_handles(pid_t process);
@@ -62,6 +64,7 @@ class Connection {
 
  private:
   pid_t process_;
+  std::shared_ptr<void> ticket_;
   mutable std::mutex mutex_;
   std::map<int32_t, Held> handles_;
   std::map<uint64_t, std::weak_ptr<DmaBuffer>> buffers_;  // by address

@@ -118,13 +118,13 @@ Checked<UniqueFd> RingDoor::serve_question(const ring::Question& question, ring:
 }
 
 void RingDoor::serve_client(int socket, pid_t process) {
-  const auto ticket = gate_.departures().watch(socket);
-  Client client{std::make_shared<Connection>(process), nullptr};
+  Client client{std::make_shared<Connection>(process, gate_.departures().watch(socket)), nullptr};
   for (;;) {
     ring::Question question;
     ring::Answer answer;
     const auto received = receive_message(socket, question);
     if (!received && received.error() != Errno{EBADMSG}) break;
+    if (has_hung_up(socket)) break;  // or its open would wait for its own departure
     const Checked<UniqueFd> served = received ? serve_question(question, answer, client)
                                               : refuse(rules::kMalformed, "a message's size");
     if (!served) {

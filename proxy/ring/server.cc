@@ -37,8 +37,9 @@ ring::Layout layout_of(const Ioctl* ioctl) {
   const bool plain = !may_take_long(*ioctl) && ioctl->argument != Argument::kDeviceName &&
                      !ioctl->argsz && ioctl->descriptors.empty() && ioctl->tails.empty() &&
                      ioctl->pointers.empty();
-  return {plain, copies_in(ioctl->argument), copies_out(ioctl->argument),
-          ioctl->blocking != Blocking::kNever, low_word(ioctl->size)};
+  const auto flag = [](bool set) { return static_cast<uint8_t>(set); };
+  return {flag(plain), flag(copies_in(ioctl->argument)), flag(copies_out(ioctl->argument)),
+          flag(ioctl->blocking != Blocking::kNever), low_word(ioctl->size)};
 }
 
 bool has_checked_part(const OpenFile& file, const ring::Header& header) {

@@ -141,8 +141,10 @@ SysResult<DmaMemory> MemorySharing::map_pieces(const Pieces& pieces, Extent rang
     std::optional<Mapping> mapping;
     std::vector<MemoryFile> files;
   };
-  if (const Piece& only = pieces.front(); pieces.size() == 1 && access.write && only.file->whole) {
-    const Mapping& whole = *only.file->whole;
+  const Piece& only = pieces.front();
+  const std::optional<Mapping>& kept = only.file->whole;
+  if (pieces.size() == 1 && access.write && kept) {
+    const Mapping& whole = *kept;
     if (const auto end = checked_add(only.file_offset, range.length());
         end && *end <= whole.bytes().size()) {
       return DmaMemory{whole.address() + only.file_offset,

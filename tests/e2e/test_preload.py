@@ -42,7 +42,8 @@ def test_python_is_never_interrupted(devgate):
         device, file = os.open("/dev/accel0", os.O_RDWR), os.memfd_create("plain")
         os.ftruncate(file, 4096)
         signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
-        print(sum(fcntl.ioctl(device, 0x4008DC00, 1) + len(mmap.mmap(file, 1)) for _ in range(5000)))
+        calls = (fcntl.ioctl(device, 0x4008DC00, 1) + len(mmap.mmap(file, 1)) for _ in range(5000))
+        print(sum(calls))
         signal.setitimer(signal.ITIMER_REAL, 0)
     """
     assert devgate.output(PYTHON, "-c", script) == "5000\n"

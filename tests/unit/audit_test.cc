@@ -101,6 +101,16 @@ TEST_CASE("Audit: a flood of different values is bounded and hides no other rule
   CHECK(total(rig, "deny") == 5001);
 }
 
+TEST_CASE("Audit: a long log stops telling values apart", "[audit]") {
+  Rig rig(toy_sources({}), "toy");
+  for (int i = 0; i < 300; ++i) {
+    rig.audit.denied({"toy", "ioctl"},
+                     {rules::kUnknownIoctl, std::string(65536, 'x') + std::to_string(i)});
+  }
+  CHECK(status_of(rig.log.get()).value().st_size < (17 << 20));
+  CHECK(text_of(rig).find("(various)") != std::string::npos);
+}
+
 TEST_CASE("Audit: a sandbox's text stays one line of printable ASCII", "[audit]") {
   Rig rig(toy_sources({}), "toy");
   CHECK_FALSE(rig.try_open("\"}\n{\x1b[2J\x7f\xff\xe2\x80\xa8").has_value());

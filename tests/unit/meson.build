@@ -10,6 +10,8 @@ unit_tests = executable(
   'gate_pointer_test.cc',
   'gate_quota_test.cc',
   'gate_region_test.cc',
+  'emulator_rows.cc',
+  'jail_test.cc',
   'main.cc',
   'policy_reader_test.cc',
   'profile_reader_test.cc',

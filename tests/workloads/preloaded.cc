@@ -161,7 +161,12 @@ void CheckedRefusals() {
   const auto registers = MapBar2(tpu.get(), kChecked, 4 * kPage);
   Expect(Reap(Fork([&] { load(&registers[3 * kPage]); })) == -SIGBUS, "with no handler");
 
+  sysv_signal(SIGBUS, SIG_IGN);
+  store(registers.data());
   Handle(SIGBUS, Land, 0);
+  // As Python's subprocess does before exec.
+  const auto reset = [](void*) { return signal(SIGBUS, SIG_DFL) == SIG_ERR ? 1 : 0; };
+  Reap(clone(reset, &Map(16 * kPage).back() + 1, CLONE_VM | CLONE_VFORK | SIGCHLD, nullptr));
   Expect(SignalFrom(store, registers.data()) == 0, "the program's handler took an allowed store");
   Expect(SignalFrom(load, &registers[2 * kPage]) == 0, "a load from the read-only page");
   Expect(SignalFrom(store, &registers[2 * kPage]) == SIGBUS, "a store to the read-only page");

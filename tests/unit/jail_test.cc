@@ -1,0 +1,73 @@
+// What holds a worker that has been taken over: its own filter, and the escort's checks.
+#include "proxy/worker/jail.h"
+
+#include <linux/kcmp.h>
+#include <linux/loop.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "proxy/escort/task.h"
+#include "proxy/os/socket.h"
+#include "tests/unit/policies.h"
+
+namespace devgate::test {
+namespace {
+
+// Each call's first argument is bad, so ENOSYS can only be the filter's.
+bool passes(const Filter& filter, long call, long second = 0, long third = 0) {
+  const pid_t child = ::fork();
+  if (child == 0) {
+    if (!filter.load()) ::_exit(2);
+    ::_exit(::syscall(call, -1L, second, third, 0L, 0L, 0L) == -1 && errno == ENOSYS ? 0 : 1);
+  }
+  const int code = wait_for_exit(child).value();
+  REQUIRE(code < 2);
+  return code == 1;
+}
+
+TEST_CASE("Jail: the worker's filter passes only the ioctls that its policy can allow", "[jail]") {
+  const Loaded loop(shipped(), "loop");
+  const Filter filter = worker_filter(std::array{&loop.policy()});
+  CHECK(passes(filter, SYS_ioctl, LOOP_CONFIGURE));
+  CHECK_FALSE(passes(filter, SYS_ioctl, LOOP_SET_BLOCK_SIZE));
+  CHECK_FALSE(passes(worker_filter({}), SYS_ioctl, LOOP_CONFIGURE));
+}
+
+TEST_CASE("Jail: the worker's capability unlocks kcmp and nothing else", "[jail]") {
+  const Filter filter = worker_filter({});
+  CHECK(passes(filter, SYS_kcmp, 0, KCMP_EPOLL_TFD));
+  CHECK_FALSE(passes(filter, SYS_kcmp, 0, KCMP_FILE));
+  for (const long call :
+       {SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_process_madvise,
+        SYS_pidfd_getfd, SYS_get_robust_list, SYS_move_pages, SYS_userfaultfd, SYS_perf_event_open,
+        SYS_setns, SYS_kill, SYS_tgkill, SYS_execve, SYS_openat, SYS_newfstatat, SYS_socket}) {
+    CAPTURE(call);
+    CHECK_FALSE(passes(filter, call));
+  }
+}
+
+TEST_CASE("Jail: the escort acts on the tasks of one pid namespace alone", "[jail]") {
+  SocketPair hold = make_channel().value();
+  const auto init = static_cast<pid_t>(
+      ::syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWPID | SIGCHLD, 0L, 0L, 0L, 0L));
+  if (init == 0) {
+    hold.near = {};
+    wait_readable(hold.far.get(), kForever);
+    ::syscall(SYS_exit_group, 0);
+  }
+  REQUIRE(init > 0);
+  const auto error_of = [](const auto& result) { return result ? 0 : result.error().value; };
+
+  escort::Sandbox sandbox;
+  CHECK(error_of(sandbox.member(init)) == EPERM);
+  CHECK(error_of(sandbox.adopt(escort::Task::open(::getpid()).value())) == EPERM);
+  CHECK(error_of(sandbox.adopt(escort::Task::open(init).value())) == 0);
+  CHECK(error_of(sandbox.member(init)) == 0);
+  CHECK(error_of(sandbox.member(::getpid())) == EPERM);
+  hold.near = {};
+  CHECK(wait_for_exit(init).value() == 0);
+}
+
+}  // namespace
+}  // namespace devgate::test
