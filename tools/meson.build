@@ -25,6 +25,7 @@ executable(
   'daemon/config.cc',
   'daemon/daemon.cc',
   'daemon/main.cc',
+  cpp_args: cpp.get_supported_arguments('-Wno-tsan'),  # Asio has fences, which TSan cannot follow
   dependencies: [
     grpc_door,
     command_line,

@@ -69,6 +69,8 @@ struct EventCounts {
 class FakeLine final : public InterruptLine {
  public:
   explicit FakeLine(EventCounts& counts) : counts_(counts) { ++counts_.references; }
+  FakeLine(const FakeLine&) = delete;
+  FakeLine& operator=(const FakeLine&) = delete;
   ~FakeLine() override { --counts_.references; }
   void signal() override { ++counts_.signals; }
 

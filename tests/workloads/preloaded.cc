@@ -146,16 +146,20 @@ void CheckedLoadsAndStores() {
 sigjmp_buf landing;
 void Land(int number) { siglongjmp(landing, number); }
 
-int SignalFrom(void (*touch)(volatile char*), char* at) {
+int SignalFrom(void (*touch)(void*), void* at) {
   if (const int number = sigsetjmp(landing, 1); number != 0) return number;
   touch(at);
   return 0;
 }
 
 void CheckedRefusals() {
-  const auto load = [](volatile char* at) { std::ignore = static_cast<char>(*at); };
-  const auto store = [](volatile char* at) { *at = 1; };
-  const auto swap = [](volatile char* at) { __atomic_exchange_n(at, 1, __ATOMIC_SEQ_CST); };
+  const auto load = [](void* at) {
+    std::ignore = static_cast<char>(*static_cast<volatile char*>(at));
+  };
+  const auto store = [](void* at) { *static_cast<volatile char*>(at) = 1; };
+  const auto swap = [](void* at) {
+    __atomic_exchange_n(static_cast<volatile char*>(at), 1, __ATOMIC_SEQ_CST);
+  };
   const Fd tpu = Open(kNode);
   Handle(SIGSEGV, Land, 0);
   const auto registers = MapBar2(tpu.get(), kChecked, 4 * kPage);
