@@ -5,11 +5,18 @@ command_line = declare_dependency(
 
 executable(
   'devgate',
-  'cli/admin_client.cc',
   'cli/main.cc',
   'cli/run.cc',
-  dependencies: [proxy, api, command_line],
+  dependencies: [proxy, command_line],
   install: true,
+)
+
+shared_module(
+  'devgate-admin',
+  'cli/admin_client.cc',
+  dependencies: [proxy, api],
+  install: true,
+  install_dir: 'libexec/devgate',
 )
 
 executable(
@@ -18,6 +25,7 @@ executable(
   'daemon/config.cc',
   'daemon/daemon.cc',
   'daemon/main.cc',
+  cpp_args: cpp.get_supported_arguments('-Wno-tsan'),  # Asio has fences, which TSan cannot follow
   dependencies: [
     grpc_door,
     command_line,

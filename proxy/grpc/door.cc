@@ -17,12 +17,13 @@ constexpr uint64_t kListening = 0;
 class GrpcDoor {
  public:
   GrpcDoor(Gate& gate, const Epoll& epoll)
-      : epoll_(epoll), service_(make_gate_service(gate, connections_)) {}
+      : gate_(gate), epoll_(epoll), service_(make_gate_service(gate, connections_)) {}
 
   SysResult<> accept(int listener) {
     UniqueFd socket = TRY(accept_from(listener, SOCK_NONBLOCK));
     if (clients_.size() >= kMaxConnections) return {};
-    auto connection = std::make_shared<Connection>(TRY(peer_of(socket.get())).pid);
+    const pid_t process = TRY(peer_of(socket.get())).pid;
+    auto connection = std::make_shared<Connection>(process, gate_.departures().watch(socket.get()));
     UniqueFd copy = TRY(duplicate(socket.get()));
     TRY(epoll_.add(copy.get(), EPOLLRDHUP, ++last_key_));
     connections_.add(GrpcServer::peer_name(socket), connection);
@@ -34,6 +35,7 @@ class GrpcDoor {
 
   void hang_up(uint64_t key) {
     epoll_.remove(clients_.at(key).socket.get());
+    clients_.at(key).connection->close();
     clients_.erase(key);
   }
 
@@ -43,6 +45,7 @@ class GrpcDoor {
     std::shared_ptr<Connection> connection;
   };
 
+  Gate& gate_;
   const Epoll& epoll_;
   Connections connections_;
   std::shared_ptr<grpc::Service> service_;

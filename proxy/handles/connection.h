@@ -1,4 +1,4 @@
-// One client of the gRPC door, with the handles that it holds.
+// One client of the gRPC or ring door, with the handles that it holds.
 #pragma once
 
 #include <map>
@@ -34,12 +34,18 @@ class Connection {
   using Held = std::variant<FileRef, std::shared_ptr<CheckedMapping>, std::shared_ptr<DmaBuffer>,
                             std::shared_ptr<Event>>;
 
-  explicit Connection(pid_t process) : process_(process) {}
+  // `ticket` is from Departures. Calls in progress keep this object, and so that, alive.
+  Connection(pid_t process, std::shared_ptr<void> ticket)
+      : process_(process), ticket_(std::move(ticket)) {}
+
+  // For a client whose departure nothing would report.
+  static std::shared_ptr<Connection> without_handles(pid_t process);
 
   pid_t process() const { return process_; }
 
   SysResult<int32_t> add(Held held);
-  SysResult<int32_t> add_buffer(uint64_t bytes, Allowance allowance);
+  // Closes every handle, and gives no more.
+  void close();
   bool remove(int32_t handle);
   bool holds(int32_t handle) const;
 
@@ -58,10 +64,12 @@ class Connection {
 
  private:
   pid_t process_;
+  std::shared_ptr<void> ticket_;
   mutable std::mutex mutex_;
   std::map<int32_t, Held> handles_;
   std::map<uint64_t, std::weak_ptr<DmaBuffer>> buffers_;  // by address
-  int32_t last_handle_ = 0;                               // never reused
+  bool closed_ = false;
+  int32_t last_handle_ = 0;  // never reused
   uint64_t next_address_ = uint64_t{1} << 32;
 };
 

@@ -1,0 +1,112 @@
+// Keeps track of mappings with checked parts. An allocator may call these before we have started,
+// and looking up libc's would call that allocator, so until then they go to the kernel.
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "client/preload/checked_mappings.h"
+#include "client/preload/faults.h"
+#include "client/preload/next.h"
+#include "client/preload/own_ring.h"
+
+namespace devgate::preload {
+namespace {
+
+uint64_t whole_pages(size_t length) { return (length + kPageSize - 1) & ~(kPageSize - 1); }
+
+bool is_tracked(const void* start, size_t length) {
+  const auto first = mapping_at_or_after(address_of(start));
+  return length > 0 && first && first->start < address_of(start) + whole_pages(length);
+}
+
+void forget(const void* start, size_t length) {
+  if (!is_tracked(start, length)) return;
+  forget_mappings(TableChange(), address_of(start), address_of(start) + whole_pages(length));
+}
+
+void* remap(void* old, size_t old_length, size_t length, int flags, void* to) {
+  if (auto* libc = next::mremap.if_known()) return libc(old, old_length, length, flags, to);
+  return std::bit_cast<void*>(::syscall(SYS_mremap, old, old_length, length, long{flags}, to));
+}
+
+// The stand-in's inode if the mapping would have a checked part, else 0.
+uint64_t checked_file(int flags, int descriptor, off_t offset, size_t length) {
+  if ((flags & (MAP_SHARED | MAP_ANONYMOUS)) != MAP_SHARED) return 0;
+  const uint64_t inode = stand_in_inode(descriptor);
+  if (inode == 0) return 0;
+  const HeldSlot slot = HeldSlot::take_patiently();
+  const auto pages =
+      static_cast<uint32_t>(std::min<uint64_t>(whole_pages(length) / kPageSize, UINT32_MAX));
+  const ring::Header question{.op = ring::Op::kIsChecked,
+                              .request = pages,
+                              .file = inode,
+                              .value = static_cast<uint64_t>(offset)};
+  return slot && slot.call(question) == 1 ? inode : 0;
+}
+
+void* map(void* at, size_t length, int protection, int flags, int descriptor, off_t offset) {
+  if (auto* libc = next::mmap.if_known())
+    return libc(at, length, protection, flags, descriptor, offset);
+  return std::bit_cast<void*>(
+      ::syscall(SYS_mmap, at, length, long{protection}, long{flags}, long{descriptor}, offset));
+}
+
+}  // namespace
+
+int own_munmap(void* start, size_t length) DEVGATE_AS("munmap");
+int own_munmap(void* start, size_t length) {
+  // First, since another thread may be given these addresses at once.
+  if (address_of(start) % kPageSize == 0) forget(start, length);
+  if (auto* libc = next::munmap.if_known()) return libc(start, length);
+  return static_cast<int>(::syscall(SYS_munmap, start, length));
+}
+
+void* own_mmap(void* at, size_t length, int protection, int flags, int descriptor, off_t offset)
+    DEVGATE_AS("mmap");
+void* own_mmap(void* at, size_t length, int protection, int flags, int descriptor, off_t offset) {
+  const int errno_before = errno;
+  const uint64_t inode = checked_file(flags, descriptor, offset, length);
+  const bool checked = inode != 0 && catch_checked_faults();
+  if (checked) flags |= ring::kMapChecked;
+  void* start = nullptr;
+  do {  // a signal can interrupt a trapped call before the worker has it
+    errno = errno_before;
+    start = map(at, length, protection, flags, descriptor, offset);
+  } while (start == MAP_FAILED && errno == EINTR);
+  if (start == MAP_FAILED) return start;
+
+  forget(start, length);
+  const CheckedMapping mapping{address_of(start), address_of(start) + whole_pages(length),
+                               static_cast<uint64_t>(offset), inode};
+  if (!checked || remember_mapping(TableChange(), mapping, descriptor)) return start;
+  own_munmap(start, length);
+  errno = ENOMEM;
+  return MAP_FAILED;
+}
+
+void* own_mremap(void* old, size_t old_length, size_t length, int flags, void* to)
+    DEVGATE_AS("mremap");
+void* own_mremap(void* old, size_t old_length, size_t length, int flags, void* to) {
+  if ((flags & MREMAP_FIXED) == 0) to = nullptr;  // the caller passed no such argument
+  if (!is_tracked(old, old_length)) {
+    void* start = remap(old, old_length, length, flags, to);
+    if (start != MAP_FAILED) forget(start, length);
+    return start;
+  }
+  // Across the call, since another thread may be given the old addresses at once.
+  const TableChange change;
+  void* start = remap(old, old_length, length, flags, to);
+  if (start == MAP_FAILED) return start;
+  const uint64_t from = address_of(old);
+  const uint64_t old_end = from + whole_pages(old_length);
+  if (start != old) {
+    forget_mappings(change, address_of(start), address_of(start) + whole_pages(length));
+    copy_mapping(change, from, address_of(start), whole_pages(length));
+    if ((flags & MREMAP_DONTUNMAP) == 0) forget_mappings(change, from, old_end);
+  } else if (from + whole_pages(length) < old_end) {
+    forget_mappings(change, from + whole_pages(length), old_end);
+  }
+  return start;
+}
+
+}  // namespace devgate::preload
