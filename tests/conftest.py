@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 import subprocess
@@ -15,6 +16,14 @@ def pytest_runtest_setup(item):
         pytest.skip("needs root")
     if item.get_closest_marker("vm") and (reason := harness.unavailable()):
         pytest.skip(reason)
+    serves_grpc = "start_daemon" in item.fixturenames or "grpc" in item.nodeid.lower()
+    if serves_grpc and is_built_with_tsan():
+        pytest.skip("TSan cannot see the locks of the system's gRPC")
+
+
+@functools.cache
+def is_built_with_tsan():
+    return b"libtsan" in subprocess.check_output(["ldd", BUILD / "tools/devgate"])
 
 
 def open_folder():

@@ -20,16 +20,7 @@ def output(*command, **settings):
 
 def run(devgate, transport, program, *arguments):
     program = devgate.stage / "tests/library" / program
-    settings = [f"TRANSPORT={transport}"]
-    if transport == "grpc":
-        # The system's gRPC is not instrumented, so TSan cannot see its locks, or that they
-        # guard the buffers that take_message reads.
-        frames = ("libgrpc", "libgpr", "libabsl_", "libprotobuf", "Call::take_message")
-        frames += ("_dl_deallocate_tls",)  # glibc frees a dead thread's TLS under its own lock
-        rules = "".join(f"race:{name}\n" for name in frames)
-        (devgate.stage / "tsan.supp").write_text(rules)
-        settings.append(f"TSAN_OPTIONS=suppressions={devgate.stage}/tsan.supp")
-    return devgate.output("env", *settings, program, *arguments)
+    return devgate.output("env", f"TRANSPORT={transport}", program, *arguments)
 
 
 def python(devgate, script, library=None):

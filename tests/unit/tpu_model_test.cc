@@ -338,7 +338,10 @@ TEST_CASE("TPU model: a reset drops mappings and eventfds but keeps memory", "[t
   CHECK(tpu.logged(journal::kMappedPages) == 1);
 
   SECTION("by ioctl") { CHECK(tpu.by_value(GASKET_IOCTL_RESET, kHighBit + 1) == 0); }
-  SECTION("at the last writable close") { tpu.file = tpu.open(kRead); }
+  SECTION("at the last writable close") {
+    tpu.file = tpu.open(kRead);
+    CHECK(tpu.by_value(GASKET_IOCTL_RESET, 1) == EPERM);
+  }
   CHECK(tpu.logged(journal::kResetCount) == 2);
   CHECK(tpu.logged(journal::kMappedPages) == 0);
   CHECK(tpu.host.event.references == 0);
