@@ -1,8 +1,12 @@
+#include <linux/futex.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "proxy/backend/backends.h"
 #include "proxy/os/cast.h"
@@ -96,6 +100,34 @@ class SystemModelHost final : public ModelHost {
 
   SysResult<> msleep_interruptible(uint32_t milliseconds) override {
     TRY(sys(::poll(nullptr, 0, static_cast<int>(milliseconds))));
+    return {};
+  }
+
+  // With a timeout, a handled signal ends the sleep even under SA_RESTART.
+  SysResult<> wait_event_interruptible(std::atomic<uint32_t>& word, uint32_t seen,
+                                       uint32_t milliseconds) override {
+    const timespec timeout{milliseconds / 1000, milliseconds % 1000 * 1'000'000L};
+    if (::syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, seen, &timeout) != 0 && errno == EINTR) {
+      return fail(EINTR);
+    }
+    return {};
+  }
+
+  void wake_up_all(std::atomic<uint32_t>& word) override {
+    ::syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, std::numeric_limits<int>::max());
+  }
+
+  uint64_t current_process() override { return static_cast<uint64_t>(::getpid()); }
+
+  SysResult<int> fd_install(const DeviceMemory& memory) override {
+    return TRY(duplicate(memory.descriptor())).release();
+  }
+
+  SysResult<> atomic_add_user(uint64_t address, uint64_t amount) override {
+    if (address == 0 || address % sizeof(uint64_t) != 0 ||
+        !guarded_add(*pointer_to<uint64_t>(address), amount)) {
+      return fail(EFAULT);
+    }
     return {};
   }
 };

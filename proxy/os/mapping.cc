@@ -47,8 +47,8 @@ void move_words(Extent registers, uint64_t buffer, bool write) {
   }
 }
 
-SysResult<> move_guarded(std::span<const std::byte> registers, std::span<const std::byte> buffer,
-                         bool write) {
+template <class Touch>
+SysResult<> guarded(const Touch& touch) {
   static std::once_flag installed;
   std::call_once(installed, [] {
     struct sigaction action{};
@@ -56,7 +56,6 @@ SysResult<> move_guarded(std::span<const std::byte> registers, std::span<const s
     action.sa_flags = SA_NODEFER;
     ::sigaction(SIGBUS, &action, nullptr);
   });
-  if (registers.size() != buffer.size()) return fail(EINVAL);
   sigjmp_buf landing;
   if (sigsetjmp(landing, 0) != 0) {
     bus_error_exit = nullptr;
@@ -64,11 +63,18 @@ SysResult<> move_guarded(std::span<const std::byte> registers, std::span<const s
   }
   bus_error_exit = &landing;
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  const uint64_t start = address_of(registers.data());
-  move_words({start, start + registers.size()}, address_of(buffer.data()), write);
+  touch();
   std::atomic_signal_fence(std::memory_order_seq_cst);
   bus_error_exit = nullptr;
   return {};
+}
+
+SysResult<> move_guarded(std::span<const std::byte> registers, std::span<const std::byte> buffer,
+                         bool write) {
+  if (registers.size() != buffer.size()) return fail(EINVAL);
+  const uint64_t start = address_of(registers.data());
+  return guarded(
+      [&] { move_words({start, start + registers.size()}, address_of(buffer.data()), write); });
 }
 
 }  // namespace
@@ -115,6 +121,10 @@ SysResult<> guarded_read(std::span<const std::byte> registers, std::span<std::by
 
 SysResult<> guarded_write(std::span<std::byte> registers, std::span<const std::byte> from) {
   return move_guarded(registers, from, true);
+}
+
+SysResult<> guarded_add(uint64_t& word, uint64_t amount) {
+  return guarded([&] { std::atomic_ref(word).fetch_add(amount); });
 }
 
 }  // namespace devgate

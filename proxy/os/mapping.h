@@ -45,5 +45,7 @@ class Mapping {
 // Copies in words as wide as alignment allows, which registers need. A missing page is EIO.
 SysResult<> guarded_read(std::span<const std::byte> registers, std::span<std::byte> to);
 SysResult<> guarded_write(std::span<std::byte> registers, std::span<const std::byte> from);
+// Adds atomically. A missing page is EIO.
+SysResult<> guarded_add(uint64_t& word, uint64_t amount);
 
 }  // namespace devgate

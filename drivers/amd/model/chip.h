@@ -48,6 +48,7 @@ struct Spec {
 
 inline constexpr uint32_t kSdmaEngines = 2;
 inline constexpr uint32_t kEopBufferSize = 4096;
+inline constexpr uint32_t kGbAddrConfig = 0x2a11'4042;
 
 inline constexpr Spec kMi210{
     .name = "aldebaran",

@@ -1,0 +1,35 @@
+// How both nodes copy an ioctl's argument.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include "drivers/bytes.h"
+#include "drivers/model_host.h"
+
+namespace devgate::amd::model {
+
+inline constexpr uint32_t kCopiedIn = 1U << 30;
+inline constexpr uint32_t kCopiedOut = 1U << 31;
+
+// The size is the one in the caller's `request`. What that leaves out reads as zero, and the
+// argument goes back even when the handler fails.
+template <class Args, class Handler>
+SysResult<> with_argument(ModelHost& host, uint32_t request, uint32_t direction, uint64_t address,
+                          const Handler& handler) {
+  std::vector<std::byte> bytes((request >> 16) & 0x3fff);
+  if (bytes.empty()) {
+    Args zeros;
+    return handler(zeros);
+  }
+  if (direction & kCopiedIn) TRY(host.copy_from_user(bytes, address));
+  auto args = copy_as<Args>(bytes);
+  const SysResult<> outcome = handler(args);
+  std::memcpy(bytes.data(), &args, std::min(sizeof(args), bytes.size()));
+  if (direction & kCopiedOut) TRY(host.copy_to_user(address, bytes));
+  return outcome;
+}
+
+}  // namespace devgate::amd::model

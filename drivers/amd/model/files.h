@@ -1,0 +1,16 @@
+// The two kinds of node. The caller holds the lock.
+#pragma once
+
+#include <memory>
+
+#include "drivers/amd/model/machine.h"
+
+namespace devgate::amd::model {
+
+std::unique_ptr<DriverFile> open_kfd(Machine& machine);
+std::unique_ptr<DriverFile> open_render_node(Machine& machine, size_t gpu);
+
+// An mmap of /dev/kfd, which goes by the caller's context whoever opened the file.
+SysResult<std::unique_ptr<DeviceMapping>> map_registers(Machine& machine, Extent offsets);
+
+}  // namespace devgate::amd::model

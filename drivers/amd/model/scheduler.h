@@ -1,0 +1,17 @@
+// When a queue's packets are looked at. The caller holds the lock.
+#pragma once
+
+#include "drivers/amd/model/machine.h"
+
+namespace devgate::amd::model {
+
+// Starts the thread that watches stalled queues, so that no doorbell has to.
+SysResult<> start_poller(Machine& machine);
+
+// After the queue is made or changed.
+void load_queue(Context& context, Queue& queue);
+
+// Does whatever can be done at once, on the caller's thread.
+void ring_doorbell(Context& context, ProcessDevice& device, uint32_t slot, uint64_t value);
+
+}  // namespace devgate::amd::model
