@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "drivers/discovery.h"
 #include "drivers/node_path.h"
@@ -12,7 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-uint32_t first_free_number(const Profile& profile, std::span<const Device> granted) {
+uint32_t first_free_number(uint32_t least, const Profile& profile,
+                           std::span<const Device> granted) {
   const auto taken = [&](const std::string& number) {
     return std::ranges::any_of(profile.nodes, [&](const Node& node) {
       const std::string path = path_of(node, number, number);
@@ -21,9 +23,17 @@ uint32_t first_free_number(const Profile& profile, std::span<const Device> grant
              });
     });
   };
-  uint32_t number = 0;
+  uint32_t number = least;
   while (taken(std::to_string(number))) ++number;
   return number;
+}
+
+// 1 for "sim:mi210#1", and 0 without such an ending.
+uint32_t place_in(std::string_view lease_name) {
+  const std::string_view digits = lease_name.substr(lease_name.find('#') + 1);
+  uint32_t place = 0;
+  std::from_chars(digits.begin(), digits.end(), place);
+  return place;
 }
 
 // As on hardware, the profile chooses which of the attributes are shown.
@@ -70,8 +80,9 @@ void show_function(const fs::path& folder, const Profile& profile, ModelSysfs& s
 
 }  // namespace
 
-Device describe_model(const Model& model, const Profile& profile, std::span<const Device> granted) {
-  Device device;
+Device describe_model(const Model& model, const Profile& profile, std::span<const Device> granted,
+                      const std::string& lease_name, const ModelFaults& faults) {
+  Device device{.lease_name = lease_name, .faults = faults};
   device.model = model.name;
   const auto twins = std::ranges::count(granted, device.model, &Device::model);
   device.name = twins == 0 ? device.model : fmt::format("{}#{}", model.name, twins);
@@ -91,7 +102,8 @@ Device describe_model(const Model& model, const Profile& profile, std::span<cons
   show_attributes(fs::path("module") / profile.match.module, profile.sysfs.module_files,
                   sysfs.module, device);
 
-  const uint32_t number = first_free_number(profile, granted);
+  const uint32_t place = model.topology == nullptr ? 0 : place_in(lease_name);
+  const uint32_t number = first_free_number(model.first_number + place, profile, granted);
   for (const Node& node : profile.nodes) add_node(node, number, model, parent, device);
 
   const fs::path child = parent / sysfs.device_class / fmt::format("{}{}", sysfs.prefix, number);
@@ -100,12 +112,16 @@ Device describe_model(const Model& model, const Profile& profile, std::span<cons
   if (device.pci_id.empty()) show_attributes(child, profile.sysfs.files, sysfs.node, device);
   show_fixed(child, profile.sysfs, device);
   if (sysfs.device_class == profile.match.device_class) {
-    show_class_device({sysfs.device_class, child, device.nodes[0]}, device);
+    const auto own = std::ranges::find_if(profile.nodes, is_per_device);
+    const auto index = own == profile.nodes.end() ? 0 : own - profile.nodes.begin();
+    show_class_device({sysfs.device_class, child, device.nodes[static_cast<size_t>(index)]},
+                      device);
     if (!device.pci_id.empty()) show_link(child / device.pci_address, parent, device);
   } else {
     // The class device has a node of its own, which the sandbox is not given.
     show_file(child / "dev", fmt::format("{}:{}\n", model.major_number + 1, number), device);
   }
+  std::ignore = survey(profile, nullptr, device);  // `check_fit` refuses what this leaves empty
   return device;
 }
 

@@ -33,7 +33,9 @@ Result<std::vector<Device>> find_devices(std::string_view spec, const Catalog& c
 // Whether its nodes' numbers may now be another device's.
 bool has_gone(const Device& device, const std::filesystem::path& sysfs = "/sys");
 
-// A model, at the first node number that `granted` leaves free.
-Device describe_model(const Model& model, const Profile& profile, std::span<const Device> granted);
+// A model, at the first node number that `granted` leaves free. One that has a topology keeps its
+// place in it, which is the number that ends its lease name.
+Device describe_model(const Model& model, const Profile& profile, std::span<const Device> granted,
+                      const std::string& lease_name = "", const ModelFaults& faults = {});
 
 }  // namespace devgate

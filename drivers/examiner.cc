@@ -62,11 +62,10 @@ std::optional<std::string> Examiner::number_if_driven(const Profile& profile,
   }
   if (profile.match.pci_ids.empty()) return std::nullopt;
   const fs::path members = fs::path("class") / profile.match.device_class;
-  for (std::string& name : sysfs_.list(members)) {
-    if (sysfs_.resolve(members / name / "device") == function.folder) {
-      std::ranges::replace(name, '!', '/');
-      return number_in(profile, "/dev/" + name);
-    }
+  // A function can have several, such as a GPU's card0 and renderD128.
+  for (const std::string& name : sysfs_.list(members)) {
+    if (sysfs_.resolve(members / name / "device") != function.folder) continue;
+    if (auto number = number_in(profile, sysfs_.node_path(members / name))) return number;
   }
   return std::nullopt;
 }
@@ -236,6 +235,8 @@ Result<> Examiner::describe_function(const std::string& address, Device& device)
     device.anchors.push_back(function.folder / "driver");
   }
   device.instance = sysfs_.identity(device.anchors);
+  TRY(survey(policy.profile, &sysfs_, device));
+  TRY(check_fit(policy, device));
   return check_version(policy, device.driver_version);
 }
 

@@ -3,6 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "drivers/amd/model/model.h"
+#include "drivers/amd/model/topology.h"
+#include "drivers/amd/share.h"
+#include "drivers/amd/survey.h"
+#include "drivers/amd/topology_source.h"
+#include "drivers/amd/topology_view.h"
 #include "drivers/tenstorrent/guard/guard.h"
 #include "drivers/tenstorrent/hand_over.h"
 #include "drivers/tenstorrent/model/model.h"
@@ -53,6 +59,24 @@ constexpr Model upmem_rank(std::string_view name, std::string_view profile) {
           }};
 }
 
+template <amd::Chip kChip>
+constexpr Model amd_gpu(std::string_view name, std::string_view pci_id) {
+  return {name,
+          "amdgpu",
+          pci_id,
+          226,
+          0,
+          [](const std::string& /*pci_address*/) { return amd::model::sysfs_of(kChip); },
+          [](ModelHost& host, const ModelSettings& settings) {
+            return amd::make_model(kChip, host, settings);
+          },
+          amd::model::kFirstRenderMinor,
+          true,
+          [](uint32_t devices, const ModelFaults& faults) {
+            return amd::model::topology_of(kChip, devices, faults.older_driver);
+          }};
+}
+
 constexpr std::array kModels{
     Model{"sim:tpu-v4", "tpu-v4", "1ae0:005e", 121, 0, &tpu::gasket_sysfs,
           &gasket_tpu<tpu::Chip::kV4>},
@@ -67,6 +91,8 @@ constexpr std::array kModels{
     tenstorrent_card<tenstorrent::Chip::kBlackhole>("sim:blackhole", "blackhole", "1e52:b140"),
     upmem_rank<upmem::Chip::kV1A>("sim:upmem-v1a", "upmem-v1a"),
     upmem_rank<upmem::Chip::kV1B>("sim:upmem-v1b", "upmem-v1b"),
+    amd_gpu<amd::Chip::kMi210>("sim:mi210", "1002:740f"),
+    amd_gpu<amd::Chip::kMi300X>("sim:mi300x", "1002:74a1"),
 };
 
 }  // namespace
@@ -89,6 +115,21 @@ Result<std::unique_ptr<Guard>> make_guard(const Policy& policy) {
   if (name == "upmem-v1a") return upmem::guard::make_guard(upmem::guard::kV1A, policy);
   if (name == "upmem-v1b") return upmem::guard::make_guard(upmem::guard::kV1B, policy);
   return fail(policy.profile.name + ": this release has no guard named '" + name + "'");
+}
+
+Result<> survey(const Profile& profile, const Sysfs* host, Device& device) {
+  if (profile.guard != "kfd") return {};
+  return amd::survey(amd::topology_with(host, std::array{&device}), device);
+}
+
+Result<> check_fit(const Policy& policy, const Device& device) {
+  if (policy.profile.guard == "kfd") TRY(amd::share_of(policy, device));
+  return {};
+}
+
+Result<> show_shares(const Policy& policy, const Sysfs& host, std::span<Device* const> granted) {
+  if (policy.profile.guard != "kfd") return {};
+  return amd::show_shares(amd::topology_with(&host, granted), policy, granted);
 }
 
 Result<> run_routine(const std::string& name, const RoutineTarget& target) {

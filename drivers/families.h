@@ -24,13 +24,27 @@ struct Model {
   uint32_t misc_minor_number = 0;  // of a node that all its devices share
   ModelSysfs (*sysfs)(const std::string& pci_address) = nullptr;
   std::unique_ptr<Backend> (*make)(ModelHost&, const ModelSettings&) = nullptr;
+  uint32_t first_number = 0;  // of its nodes
+  bool serves_all = false;    // one instance stands for all of a sandbox's devices of this model
+  // What its driver would say in /sys of a host with so many of these, if it says so in one place.
+  Attributes (*topology)(uint32_t devices, const ModelFaults&) = nullptr;
 };
+
+class Sysfs;
 
 std::span<const Model> built_in_models();
 const Model* find_model(std::string_view name);
 
 // The guard that the policy's profile names. Null if it names none.
 Result<std::unique_ptr<Guard>> make_guard(const Policy& policy);
+
+// Fills in `properties` and `agent`, where the family knows more of a device than its profile does.
+// `host` is null for a model. The errors of these two are reasons why it cannot be granted.
+Result<> survey(const Profile& profile, const Sysfs* host, Device& device);
+Result<> check_fit(const Policy& policy, const Device& device);
+
+// Makes `agent` and `sysfs` describe a sandbox's share. `granted` are its devices of this policy.
+Result<> show_shares(const Policy& policy, const Sysfs& host, std::span<Device* const> granted);
 
 // A hand-over step that takes more than a list of ioctls. The error is a reason for quarantine.
 Result<> run_routine(const std::string& name, const RoutineTarget& target);

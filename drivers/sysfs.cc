@@ -82,6 +82,17 @@ tl::unexpected<Error> Sysfs::malformed(const fs::path& entry, std::string_view h
   return fail(fmt::format("{}: {}", (root_ / entry).native(), how));
 }
 
+std::string Sysfs::node_path(const fs::path& folder) const {
+  constexpr std::string_view kKey = "DEVNAME=";
+  std::istringstream uevent(text(folder / "uevent").value_or(""));
+  for (std::string line; std::getline(uevent, line);) {
+    if (line.starts_with(kKey)) return "/dev/" + line.substr(kKey.size());
+  }
+  std::string name = folder.filename();
+  std::ranges::replace(name, '!', '/');
+  return "/dev/" + name;
+}
+
 Result<std::optional<ClassDevice>> Sysfs::find_node(const std::string& path) const {
   std::string in_dev = fs::path(path).lexically_relative("/dev");
   const std::string wanted = fmt::format("\nDEVNAME={}\n", in_dev);

@@ -40,6 +40,9 @@ class Sysfs {
   // Differs once any of the entries has been removed or made anew, by a reboot too.
   std::string identity(const std::vector<std::string>& entries) const;
 
+  // Where in /dev a class device's node would be.
+  std::string node_path(const std::filesystem::path& folder) const;
+
   // A malformed entry gives an error that names its path.
   Result<std::optional<ClassDevice>> find_node(const std::string& path) const;
   Result<PciFunction> read_function(const std::filesystem::path& link) const;

@@ -70,6 +70,27 @@ Sources combine(Sources base, const Sources& more) {
   return base;
 }
 
+// What could not be known, or read, until the devices were this sandbox's.
+Result<> describe_as_granted(std::span<Device> devices, const Inventory& inventory) {
+  const Sysfs host("/sys");
+  std::map<const Policy*, std::vector<Device*>> by_policy;
+  for (Device& device : devices) {
+    const Policy& policy = inventory.policy_of(device);
+    copy_leased_files(host, policy.profile.sysfs, device);
+    by_policy[&policy].push_back(&device);
+  }
+  for (const auto& [policy, granted] : by_policy) TRY(show_shares(*policy, host, granted));
+  return {};
+}
+
+std::set<std::string> modules_to_show(std::span<const Policy* const> policies) {
+  std::set<std::string> modules;
+  for (const Policy* policy : policies) {
+    if (policy->profile.sysfs.lsmod) modules.insert(policy->profile.match.module);
+  }
+  return modules;
+}
+
 // The filter and the cgroups, which both follow from the granted devices' policies.
 Result<> prepare_limits(const SandboxFolder& folder, const SandboxRecord& record,
                         std::span<const Policy* const> policies) {
@@ -149,10 +170,8 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
   record.devices = leases.devices;
   std::vector<const Policy*> policies;
   policies.reserve(record.devices.size());
-  for (Device& device : record.devices) {
-    policies.push_back(&inventory.policy_of(device));
-    copy_leased_files(Sysfs("/sys"), policies.back()->profile.sysfs, device);
-  }
+  for (const Device& device : record.devices) policies.push_back(&inventory.policy_of(device));
+  TRY(describe_as_granted(record.devices, inventory));
   record.environment = environment_for(policies);
   record.cgroups = plan_cgroups(record.id);
   record.audit_log = request.audit_log;
@@ -171,6 +190,7 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
   TRY(explain(write_file(folder.record(), encode(record), O_CREAT), folder.record().native()));
   TRY(prepare_limits(folder, record, policies));
   spec.stand_in_nodes = TRY(build_view(folder, record.devices));
+  TRY(explain(show_modules(folder, modules_to_show(policies)), folder.view().native()));
   TRY(start_processes(folder, spec, audit_log.get(), locks));
   return SandboxState{std::move(record), folder, {}};
 }

@@ -1,5 +1,6 @@
 #include "proxy/broker/folder.h"
 
+#include <fmt/core.h>
 #include <sys/sysmacros.h>
 
 #include <algorithm>
@@ -74,6 +75,17 @@ Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
   }
   TRY(explain(write_file(folder.live_folders(), live, O_CREAT), folder.live_folders().native()));
   return stand_ins;
+}
+
+SysResult<> show_modules(const SandboxFolder& folder, const std::set<std::string>& modules) {
+  if (modules.empty()) return {};
+  std::string table = "Module                  Size  Used by\n";
+  for (const std::string& name : modules) {
+    table += fmt::format("{:<19} {:>8}  0\n", name, 0);
+    TRY(make_sysfs_entry(folder.view() / "sys",
+                         {SysfsEntry::Type::kFile, "module/" + name + "/initstate", "live\n"}));
+  }
+  return write_file(folder.modules(), table, O_CREAT);
 }
 
 // Read, not mapped: the worker writes this file.

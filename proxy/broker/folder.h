@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct SandboxFolder {
   std::filesystem::path view() const { return path / "view"; }
   std::filesystem::path gate_socket() const { return view() / "run/gate.sock"; }
   std::filesystem::path ring_socket() const { return view() / "run" / ring::kSocketName; }
+  std::filesystem::path modules() const { return view() / "run/modules"; }  // what lsmod prints
 };
 
 // The host's nodes that every sandbox gets, and the parts of /sys that ordinary programs read.
@@ -34,6 +36,9 @@ inline constexpr std::array kHarmlessSysfs{"devices/system/cpu", "devices/system
 
 Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
                                             std::span<const Device> devices);
+
+// As loaded, whether they are built into the kernel, or models.
+SysResult<> show_modules(const SandboxFolder& folder, const std::set<std::string>& modules);
 
 Counters read_counters(int file);
 

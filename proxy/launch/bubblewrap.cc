@@ -26,9 +26,21 @@ Result<fs::path> stage_view(const fs::path& view) {
   return stage;
 }
 
+// None unless the sandbox has modules to list.
+SysResult<UniqueFd> make_lsmod(const SandboxFolder& folder) {
+  if (!status_at(AT_FDCWD, folder.modules())) return UniqueFd();
+  return memfd_holding("#!/bin/sh\nexec cat /run/devgate/modules\n");
+}
+
+std::string search_path(const Environment& environment) {
+  if (environment.contains("PATH")) return environment.at("PATH");
+  const char* inherited = ::secure_getenv("PATH");
+  return inherited == nullptr || *inherited == '\0' ? "/bin:/usr/bin" : inherited;
+}
+
 std::vector<std::string> command_line(const fs::path& view, const std::string& live_folders,
                                       const Environment& environment, const LaunchOptions& options,
-                                      InitDescriptors init) {
+                                      InitDescriptors init, int lsmod) {
   std::vector<std::string> words;
   const auto add = [&](std::initializer_list<std::string> more) {
     words.insert(words.end(), more);
@@ -64,6 +76,11 @@ std::vector<std::string> command_line(const fs::path& view, const std::string& l
     add({"--setenv", "LD_PRELOAD",
          others == nullptr ? library : std::string(others) + ":" + library});
   }
+  if (lsmod >= 0) {
+    add({"--perms", "0755", "--dir", "/run/devgate-bin"});
+    add({"--perms", "0555", "--ro-bind-data", std::to_string(lsmod), "/run/devgate-bin/lsmod"});
+    add({"--setenv", "PATH", "/run/devgate-bin:" + search_path(environment)});
+  }
   // By descriptor, since the user may have no path to it.
   add({"--", "/proc/self/fd/" + std::to_string(init.program), std::to_string(init.channel),
        std::to_string(init.filter)});
@@ -80,6 +97,7 @@ Result<> become_bubblewrap(const SandboxFolder& folder, const LaunchOptions& opt
   const SandboxRecord record =
       TRY(explain(read_file(AT_FDCWD, folder.record()), folder.record().native())
               .and_then(&decode_record));
+  const UniqueFd lsmod = TRY(explain(make_lsmod(folder), "making lsmod"));
   // Out of the terminal's reach: the launcher passes its signals on.
   TRY(explain(sys(::setsid()), "setsid"));
   fs::path view = folder.view();
@@ -88,9 +106,10 @@ Result<> become_bubblewrap(const SandboxFolder& folder, const LaunchOptions& opt
     // Before bubblewrap starts: under root, its --uid would still be the host's root.
     TRY(become(options.user->uid, options.user->gid, {}));
   }
-  TRY(explain(pass_on_only({init.program, init.channel, init.filter, init.preload}),
+  TRY(explain(pass_on_only({init.program, init.channel, init.filter, init.preload, lsmod.get()}),
               "close_range"));
-  const Errno error = execute(command_line(view, live_folders, record.environment, options, init));
+  const Errno error =
+      execute(command_line(view, live_folders, record.environment, options, init, lsmod.get()));
   return fail("bwrap: " + describe(error) + " (is bubblewrap installed?)");
 }
 

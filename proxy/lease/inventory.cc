@@ -46,13 +46,14 @@ Result<> Inventory::check() const {
 }
 
 Listing Inventory::describe(const Model& model, const std::string& lease_name) const {
-  Device device = describe_model(model, catalog_->find(model.profile)->profile, {});
-  device.lease_name = lease_name;
-  for (const std::string& name : {device.model, lease_name}) {
-    const auto faults = offer_.faults.find(name);
-    if (faults != offer_.faults.end()) device.faults = faults->second;
+  ModelFaults faults;
+  for (const std::string& name : {std::string(model.name), lease_name}) {
+    if (offer_.faults.contains(name)) faults = offer_.faults.at(name);
   }
-  return {std::move(device), ""};
+  const Policy& policy = *catalog_->find(model.profile);
+  Device device = describe_model(model, policy.profile, {}, lease_name, faults);
+  const Result<> fits = check_fit(policy, device);
+  return {std::move(device), fits ? "" : fits.error().message};
 }
 
 std::vector<Listing> Inventory::offered_models() const {

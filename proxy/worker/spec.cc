@@ -2,15 +2,32 @@
 
 #include <nlohmann/json.hpp>
 
+template <class T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& out, const std::optional<T>& value) {
+    if (value) out = *value;
+  }
+  static void from_json(const json& in, std::optional<T>& value) {
+    if (!in.is_null()) value = in.get<T>();
+  }
+};
+
 namespace devgate {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceNode, path, descriptor, block, major_number, minor_number)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Function, address, nodes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelFaults, reset_milliseconds, reset_fails)
 // With defaults, since a sandbox may have been started by a release that knew fewer fields.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelFaults, reset_milliseconds, reset_fails,
+                                                older_driver)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Agent, index, type, name, gfxip, max_wave_size,
+                                                max_queue_size, cu_num, simds_per_cu, se_num,
+                                                shader_arrays_per_se, waves_per_cu,
+                                                compute_units_per_sh, wave_slots_per_simd,
+                                                pci_domain, pci_location_id, gpu_id, vram_bytes,
+                                                gtt_bytes, queues, max_priority)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Device, name, profile, model, pci_address, pci_id,
                                                 numa_node, nodes, functions, lease_name, anchors,
-                                                instance, faults)
+                                                instance, faults, seat, properties, agent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SandboxRecord, version, id, devices, audit_log,
                                                 own_audit_log, cgroups, tenant, environment)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Source, name, text, shipped)

@@ -18,9 +18,10 @@ struct FileSettings {
 };
 
 Result<ModelFaults> read_faults(const Value& table) {
-  TRY(table.only_keys({"reset_milliseconds", "reset_fails"}));
+  TRY(table.only_keys({"reset_milliseconds", "reset_fails", "older_driver"}));
   constexpr uint64_t kOneHour = 3'600'000;
-  ModelFaults faults{.reset_fails = TRY(table.flag("reset_fails"))};
+  ModelFaults faults{.reset_fails = TRY(table.flag("reset_fails")),
+                     .older_driver = TRY(table.flag("older_driver"))};
   if (const Value* time = table.find("reset_milliseconds")) {
     faults.reset_milliseconds = static_cast<uint32_t>(TRY(time->number_up_to(kOneHour)));
   }

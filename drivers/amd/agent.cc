@@ -1,0 +1,53 @@
+#include "drivers/amd/agent.h"
+
+#include <fmt/core.h>
+
+#include <limits>
+
+namespace devgate::amd {
+namespace {
+
+constexpr uint32_t kMaxQueueSize = 128 * 1024;  // packets; a constant of the runtime
+
+// Small enough for the product of any two to fit a field.
+constexpr uint32_t kMaxCount = std::numeric_limits<uint16_t>::max();
+constexpr uint32_t kMaxNumber = std::numeric_limits<uint32_t>::max();
+
+Result<uint32_t> read(const Properties& gpu, const std::string& key, uint32_t least = 1,
+                      uint32_t most = kMaxCount) {
+  const auto found = gpu.find(key);
+  if (found == gpu.end()) return fail(key + " is missing");
+  if (found->second < least || found->second > most) {
+    return fail(fmt::format("{} is {}; expected {} to {}", key, found->second, least, most));
+  }
+  return static_cast<uint32_t>(found->second);
+}
+
+}  // namespace
+
+Result<Agent> agent_of(const Properties& gpu) {
+  Agent agent;
+  agent.type = "GPU";
+  const uint32_t version = TRY(read(gpu, "gfx_target_version", 1, kMaxNumber));
+  agent.gfxip = fmt::format("gfx{}", version / 10000);
+  agent.name = fmt::format("{}{:x}{:x}", agent.gfxip, version / 100 % 100, version % 100);
+  agent.max_wave_size = TRY(read(gpu, "wave_front_size"));
+  agent.max_queue_size = kMaxQueueSize;
+
+  agent.simds_per_cu = TRY(read(gpu, "simd_per_cu"));
+  agent.cu_num = TRY(read(gpu, "simd_count", agent.simds_per_cu)) / agent.simds_per_cu;
+  agent.shader_arrays_per_se = TRY(read(gpu, "simd_arrays_per_engine"));
+  agent.se_num =
+      TRY(read(gpu, "array_count", agent.shader_arrays_per_se)) / agent.shader_arrays_per_se;
+  agent.compute_units_per_sh = agent.cu_num / (agent.se_num * agent.shader_arrays_per_se);
+  agent.wave_slots_per_simd = TRY(read(gpu, "max_waves_per_simd"));
+  agent.waves_per_cu = agent.wave_slots_per_simd * agent.simds_per_cu;
+
+  agent.pci_domain = TRY(read(gpu, "domain", 0, kMaxNumber));
+  agent.pci_location_id = TRY(read(gpu, "location_id", 0));
+  agent.gpu_id = TRY(read(gpu, "gpu_id"));
+  agent.vram_bytes = value_or(gpu, "vram_bytes", 0);
+  return agent;
+}
+
+}  // namespace devgate::amd

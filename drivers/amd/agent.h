@@ -1,0 +1,24 @@
+// From what the driver says of a GPU to what an HSA runtime would.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "drivers/agent.h"
+#include "policy/result.h"
+
+namespace devgate::amd {
+
+// The keys and numbers of a topology's `properties` file.
+using Properties = std::map<std::string, uint64_t>;
+
+inline uint64_t value_or(const Properties& properties, const std::string& key, uint64_t absent) {
+  const auto found = properties.find(key);
+  return found == properties.end() ? absent : found->second;
+}
+
+// Of the whole GPU. Fails if a property that it needs is missing or makes no sense.
+Result<Agent> agent_of(const Properties& gpu);
+
+}  // namespace devgate::amd

@@ -1,0 +1,30 @@
+// What a policy gives one sandbox of one GPU.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "drivers/device.h"
+#include "policy/extent.h"
+#include "policy/policy.h"
+
+namespace devgate::amd {
+
+struct Share {
+  uint64_t vram_bytes = 0;  // never more than the GPU has
+  uint64_t gtt_bytes = 0;   // over all the sandbox's GPUs
+  uint64_t queues = 0;
+  uint32_t max_priority = 0;
+  // Bits of the driver's mask, unless it has them all. The sandbox numbers them from 0.
+  std::optional<Extent> compute_units;
+  // Refuses to pin memory that the GPU is to see at another address than the CPU does.
+  std::optional<Rule> same_address;
+};
+
+// Finds any fault in the policy's guard rules that is one whatever the GPU.
+Result<> check_rules(const Policy& policy);
+
+// Fails, with a reason for the operator, if the policy does not select this GPU or does not fit it.
+Result<Share> share_of(const Policy& policy, const Device& gpu);
+
+}  // namespace devgate::amd

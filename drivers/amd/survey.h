@@ -1,0 +1,12 @@
+// Finds a GPU in the topology.
+#pragma once
+
+#include "drivers/amd/topology.h"
+#include "drivers/device.h"
+
+namespace devgate::amd {
+
+// Fills in `properties` and `agent`, for the whole GPU. The error is why it cannot be granted.
+Result<> survey(const Topology& topology, Device& gpu);
+
+}  // namespace devgate::amd
