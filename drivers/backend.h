@@ -28,10 +28,22 @@ class Interface {
 
 // Where the pages behind part of a device mapping come from.
 struct Pages {
-  Extent offsets;            // in the device file
-  int descriptor = -1;       // to mmap; valid while the DriverFile lives
-  uint64_t file_offset = 0;  // of offsets.start within that descriptor
+  Extent offsets;                     // in the device file
+  int descriptor = -1;                // to mmap; valid while the DriverFile lives
+  uint64_t file_offset = 0;           // of offsets.start within that descriptor
+  std::shared_ptr<const void> owner;  // or for as long as this is held
 };
+
+// A caller's memory, as the process that calls the driver sees it.
+struct DmaMemory {
+  uint64_t address = 0;
+  std::shared_ptr<const void> owner;
+  // What is mapped there and around it, by address, so that another process can map it too.
+  std::vector<Pages> pages;
+  uint64_t page_size = kPageSize;  // the largest among them
+};
+
+class DriverProcess;
 
 // The worker's own mmap of a device, through which checked accesses go. Like any mapping, it keeps
 // its file open. Offsets count from its start. EFAULT stands for SIGBUS.
@@ -68,6 +80,9 @@ class DriverFile : public Interface {
 
   // The number by which this file is named in another ioctl of the same driver.
   virtual int number() const { return -1; }
+
+  // The executor that has this file open. Null if the worker has.
+  virtual DriverProcess* process() { return nullptr; }
 
   // Takes over a descriptor that `ioctl` returned.
   virtual SysResult<std::unique_ptr<DriverFile>> take_descriptor(int /*number*/) {

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "drivers/agent.h"
 #include "drivers/model_settings.h"
 
 namespace devgate {
@@ -48,6 +51,9 @@ struct Device {
   std::vector<std::string> anchors;  // sysfs entries that last while its driver is bound
   std::string instance;  // their identities, which a reboot, a hot-plug or a rebinding changes
   ModelFaults faults;
+  uint32_t seat = 0;                           // which of the sandboxes that share it this one is
+  std::map<std::string, uint64_t> properties;  // what its driver says of it, for its family's code
+  std::optional<Agent> agent;                  // once granted, it describes the sandbox's share
 };
 
 }  // namespace devgate

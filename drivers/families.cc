@@ -9,6 +9,7 @@
 #include "drivers/amd/survey.h"
 #include "drivers/amd/topology_source.h"
 #include "drivers/amd/topology_view.h"
+#include "drivers/amd/guard/guard.h"
 #include "drivers/tenstorrent/guard/guard.h"
 #include "drivers/tenstorrent/hand_over.h"
 #include "drivers/tenstorrent/model/model.h"
@@ -107,6 +108,7 @@ const Model* find_model(std::string_view name) {
 Result<std::unique_ptr<Guard>> make_guard(const Policy& policy) {
   const std::string& name = policy.profile.guard;
   if (name.empty()) return nullptr;
+  if (name == "kfd") return amd::guard::make_guard(policy);
   if (name == "gasket") return tpu::make_gasket_guard();
   if (name == "wormhole")
     return tenstorrent::guard::make_guard(tenstorrent::guard::kWormhole, policy);

@@ -1,4 +1,5 @@
-// A family's checks that need memory of earlier requests. Each granted device has its own.
+// A family's checks that need memory of earlier requests. Each granted device has its own,
+// unless one `serves_all`.
 #pragma once
 
 #include <chrono>
@@ -14,11 +15,30 @@
 
 namespace devgate {
 
+// What a guard has agreed to do. It is run at once, or not at all.
+using Action = std::function<SysResult<>()>;
+
+// What else a guard can ask of the gate about one request.
+class RequestServices : public Interface {
+ public:
+  // The gate's copy of the buffer that the field at `offset` points to. Empty for a null pointer.
+  virtual std::span<std::byte> nested(size_t offset) = 0;
+  // The device whose file the argument names. Null if it names none.
+  virtual const Device* named_device() const = 0;
+  // The caller's memory, for the driver to pin. It counts towards the quotas while it is held.
+  virtual Checked<DmaMemory> share(Extent addresses, Access access) = 0;
+  // The same, for memory that is not the caller's.
+  virtual Checked<std::shared_ptr<const void>> charge_pinned(uint64_t bytes) = 0;
+  // The guard makes the driver's calls itself. The caller gets the argument as `action` leaves it.
+  virtual void carry_out(Action action) = 0;
+};
+
 // A request that has passed the policy's tables.
 struct GuardedIoctl {
   const Ioctl& ioctl;
   DriverFile& file;
-  std::span<std::byte> argument;  // the gate's copy, as the driver gets or leaves it
+  std::span<std::byte> argument;        // the gate's copy, as the driver gets or leaves it
+  RequestServices* services = nullptr;  // during `admit`
 };
 
 // What a guard finds in place of each address of a BufferArray. It may change "none" to "zeros".
@@ -34,9 +54,6 @@ struct GuardedAccess {
   bool write = false;
 };
 
-// What a guard has agreed to do. It is run at once, or not at all.
-using Action = std::function<SysResult<>()>;
-
 enum class Ruling : uint8_t {
   kForward,
   kAnswered,  // it succeeds, and the driver never sees it
@@ -46,6 +63,9 @@ class Guard : public Interface {
  public:
   // Before all else. Both outlive the guard. It may read the device to judge a request.
   virtual void attach(Backend& /*backend*/, const Device& /*device*/) {}
+
+  // Whether it is attached to all of a sandbox's devices of its profile, since they share a node.
+  virtual bool serves_all() const { return false; }
 
   virtual bool watches(const Ioctl& ioctl) const = 0;
 
@@ -64,6 +84,15 @@ class Guard : public Interface {
                                           bool /*direct*/) {
     return refuse(rules::kNotAllowed, "the guard serves no region");
   }
+
+  // What a mapping or an access finds in a region whose `io` is "lent": never the file's own pages.
+  virtual Checked<Pages> lend(DriverFile& /*file*/, size_t /*region*/, Extent /*offsets*/,
+                              Access /*access*/) {
+    return refuse(rules::kNotAllowed, "the guard serves no region");
+  }
+
+  // An executor has exited, and with it all that the driver kept for it.
+  virtual void ended(const DriverProcess& /*process*/) {}
 
   // The gate is about to close this file.
   virtual void closing(DriverFile& /*file*/) {}

@@ -1,5 +1,13 @@
 # A family adds its files to these two lists, and its models to families.cc.
 family_code = files(
+  'amd/guard/events.cc',
+  'amd/guard/guard.cc',
+  'amd/guard/holdings.cc',
+  'amd/guard/lending.cc',
+  'amd/guard/memory.cc',
+  'amd/guard/process.cc',
+  'amd/guard/queues.cc',
+  'amd/guard/save_area.cc',
   'amd/agent.cc',
   'amd/model/events.cc',
   'amd/model/gpu_vm.cc',
@@ -89,6 +97,8 @@ family_code = files(
   'vfio/pci_interrupts.cc',
 )
 family_toml = [
+  'amd/amdgpu.profile.toml',
+  'amd/amdgpu.policy.toml',
   'loop/loop.policy.toml',
   'loop/loop.profile.toml',
   'vfio/vfio-pci.policy.toml',

@@ -1,6 +1,7 @@
 // The services that the kernel gives a driver, as a model gets them. Models make no system calls.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -49,6 +50,21 @@ class ModelHost : public Interface {
 
   // EINTR if a signal cuts the sleep short, or if this host cannot sleep.
   virtual SysResult<> msleep_interruptible(uint32_t /*milliseconds*/) { return fail(EINTR); }
+  // The same, but it also ends once `word` is not `seen` and `wake_up_all` has been called on it.
+  virtual SysResult<> wait_event_interruptible(std::atomic<uint32_t>& /*word*/, uint32_t /*seen*/,
+                                               uint32_t /*milliseconds*/) {
+    return fail(EINTR);
+  }
+  virtual void wake_up_all(std::atomic<uint32_t>& /*word*/) {}
+
+  // The process that is calling the driver.
+  virtual uint64_t current_process() { return 0; }
+  // A new descriptor for `memory` in that process.
+  virtual SysResult<int> fd_install(const DeviceMemory& /*memory*/) { return fail(EMFILE); }
+  // As a device's atomic operation on the aligned word at `address`.
+  virtual SysResult<> atomic_add_user(uint64_t /*address*/, uint64_t /*amount*/) {
+    return fail(EFAULT);
+  }
 };
 
 template <class T>

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "policy/result.h"
 
@@ -15,6 +16,7 @@ namespace devgate {
 struct ModelFaults {
   uint32_t reset_milliseconds = 0;
   bool reset_fails = false;
+  bool older_driver = false;  // where a model knows two versions of its driver
 
   // A model calls this wherever its driver waits for the chip to come out of reset.
   SysResult<> await_reset() const {
@@ -27,6 +29,7 @@ struct ModelFaults {
 struct ModelSettings {
   std::string pci_address;
   ModelFaults faults;
+  std::vector<std::string> nodes;  // of all the devices that this instance stands for
 };
 
 }  // namespace devgate

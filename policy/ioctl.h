@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "policy/extent.h"
+
 namespace devgate {
 
 // The most that one request may carry, nested buffers included.
@@ -79,6 +81,15 @@ struct Pointer {
   std::optional<Field> count;  // of elements; one if absent
   uint64_t element_size = 0;
   uint64_t max_size = 0;
+  bool counts_bits = false;  // then each element is a byte
+
+  // Of the buffer that `argument` names. Empty if that is above `max_size`.
+  std::optional<uint64_t> size_in(std::span<const std::byte> argument) const {
+    const uint64_t given = count ? count->load(argument) : 1;
+    const auto size = counts_bits ? (given / 8) + (given % 8 == 0 ? 0 : 1)
+                                  : checked_multiply(given, element_size);
+    return size && *size <= max_size ? size : std::nullopt;
+  }
 };
 
 // Addresses of buffers of one length, to or from one offset in the device's memories. They can be

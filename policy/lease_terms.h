@@ -12,6 +12,7 @@ namespace devgate {
 struct LeaseTerms {
   std::optional<std::vector<std::string>> pci_ids;  // narrows the profile's
   bool require_iommu = false;
+  uint32_t seats = 1;  // how many sandboxes may have the device at once
 
   // By lease name. Without it, any two devices of a linked profile may be linked.
   std::optional<std::vector<std::vector<std::string>>> linked_groups;

@@ -24,6 +24,7 @@ struct Quota {
   uint64_t pinned_bytes = 0;
   uint64_t mappings = 0;
   uint64_t descriptors = 0;
+  uint64_t executors = 0;
   std::map<std::string, uint64_t, std::less<>> of_guard;  // for each device
 };
 

@@ -35,7 +35,8 @@ struct Node {
   std::string name;
   std::string path;  // may hold {n} or {iommu_group}
   size_t descriptor = 0;
-  bool any_open_mode = false;  // programs also open it read-only or write-only
+  bool any_open_mode = false;     // programs also open it read-only or write-only
+  bool private_mappings = false;  // programs reserve addresses with private mappings of it
 };
 
 // Who shares a set of DMA mappings.
@@ -46,11 +47,20 @@ struct DescriptorKind {
   int unknown_ioctl = ENOTTY;
   bool single_owner = false;
   DmaScope dma_scope = DmaScope::kNone;
-  std::unordered_map<uint32_t, size_t> ioctl_by_request;
+  // The bits by which the driver chooses a handler. If they are not all, it takes the argument's
+  // size from the request.
+  uint32_t request_mask = ~uint32_t{0};
+  std::unordered_map<uint32_t, size_t> ioctl_by_request;  // by those bits
+
+  // How much of `ioctl`'s fixed part a caller that sends `request` has.
+  uint64_t size_given(const Ioctl& ioctl, uint32_t request) const {
+    if (request_mask == ~uint32_t{0}) return ioctl.size;
+    return std::min<uint64_t>(ioctl.size, (request >> 16) & 0x3fff);
+  }
 };
 
 struct Region {
-  enum class Io : uint8_t { kMmap, kPread, kGuard };
+  enum class Io : uint8_t { kMmap, kPread, kGuard, kLent };
   std::string name;
   size_t on = 0;
   Extent offsets;         // the driver's
@@ -68,6 +78,7 @@ struct SysfsView {
   std::vector<std::string> module_files;     // of its driver's module
   std::map<std::string, std::string> fixed;  // attributes of its node, shown so whatever they are
   bool live = false;                         // the device's own folder, read-only
+  bool lsmod = false;                        // programs look for its module in what lsmod prints
 };
 
 struct Profile {
@@ -81,13 +92,14 @@ struct Profile {
   std::vector<Ioctl> ioctls;
   SysfsView sysfs;
   HandOver hand_over;
+  bool executor = false;             // each client's calls are made by a process of their own
   std::string guard;                 // the name of its checks in C++, if it has any
   std::vector<size_t> guard_ioctls;  // that the guard makes itself, whatever the policy allows
   std::vector<std::string> quotas;   // that its guard keeps
 
   const Ioctl* find_ioctl(size_t kind, uint32_t request) const {
     const auto& by_request = descriptors[kind].ioctl_by_request;
-    const auto found = by_request.find(request);
+    const auto found = by_request.find(request & descriptors[kind].request_mask);
     return found == by_request.end() ? nullptr : &ioctls[found->second];
   }
 };

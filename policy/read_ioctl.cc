@@ -209,17 +209,23 @@ class IoctlReader {
   }
 
   Result<> read_pointer(const Value& table) {
-    TRY(table.only_keys({"address", "direction", "count", "element_size", "max_size"}));
+    TRY(table.only_keys({"address", "direction", "count", "bits", "element_size", "max_size"}));
     Pointer pointer;
     pointer.address = TRY(address_field(table, "address"));
     pointer.direction =
         TRY(TRY(table.at("direction"))
                 ->one_of<Argument>(
                     {{"in", Argument::kIn}, {"out", Argument::kOut}, {"inout", Argument::kInOut}}));
-    pointer.element_size = TRY(read_element_size(table));
+    pointer.counts_bits = table.find("bits") != nullptr;
+    if (pointer.counts_bits &&
+        (table.find("count") != nullptr || table.find("element_size") != nullptr)) {
+      return table.fault("'bits' takes the place of 'count' and 'element_size'");
+    }
+    pointer.element_size = pointer.counts_bits ? 1 : TRY(read_element_size(table));
     pointer.max_size = pointer.element_size;
-    if (table.find("count") != nullptr || table.find("max_size") != nullptr) {
-      pointer.count = TRY(input_field(table, "count"));
+    if (pointer.counts_bits || table.find("count") != nullptr ||
+        table.find("max_size") != nullptr) {
+      pointer.count = TRY(input_field(table, pointer.counts_bits ? "bits" : "count"));
       pointer.max_size = TRY(TRY(table.at("max_size"))->number_up_to(kMaxArgumentBytes));
     }
     ioctl_.pointers.push_back(std::move(pointer));
@@ -323,6 +329,11 @@ class IoctlReader {
          ioctl_.descriptors[0].descriptor.type != DescriptorIn::Type::kDeviceFile)) {
       return table_.fault("'attach' needs exactly one field that names a descriptor of the driver");
     }
+    if (kind.request_mask != ~uint32_t{0} &&
+        (ioctl_.max_size != ioctl_.size || ioctl_.argsz || ioctl_.buffers)) {
+      return table_.fault("with 'request_mask', the argument's size is the request's and no other");
+    }
+    if (profile_.executor && ioctl_.buffers) return table_.fault("an executor takes no 'buffers'");
     uint64_t total = ioctl_.max_size;
     for (const Pointer& pointer : ioctl_.pointers) total += pointer.max_size;
     if (total > kMaxArgumentBytes) {

@@ -21,6 +21,7 @@ Result<> read_quota(const Value& table, const Profile& profile, Quota& quota) {
   constexpr uint64_t kAddressSpace = uint64_t{1} << 47;
   constexpr uint64_t kMaxCount = uint64_t{1} << 20;
   std::vector<std::string_view> known{"pinned_bytes", "mappings", "descriptors"};
+  if (profile.executor) known.emplace_back("executors");
   known.insert(known.end(), profile.quotas.begin(), profile.quotas.end());
   for (const Value& amount : TRY(table.entries())) {
     if (amount.key() == "pinned_bytes") {
@@ -29,6 +30,8 @@ Result<> read_quota(const Value& table, const Profile& profile, Quota& quota) {
       quota.mappings = TRY(amount.number_up_to(kMaxCount));
     } else if (amount.key() == "descriptors") {
       quota.descriptors = TRY(amount.number_up_to(kMaxCount));
+    } else if (amount.key() == "executors" && profile.executor) {
+      quota.executors = TRY(amount.number_up_to(kMaxCount));
     } else if (std::ranges::count(known, amount.key()) > 0) {
       quota.of_guard[amount.key()] = TRY(amount.number_up_to(kAddressSpace));
     } else {

@@ -76,12 +76,16 @@ Result<Match> read_match(const Value& table) {
 }
 
 Result<DescriptorKind> read_descriptor(const Value& table) {
-  TRY(table.only_keys({"unknown_ioctl", "single_owner", "dma_space"}));
+  TRY(table.only_keys({"unknown_ioctl", "single_owner", "dma_space", "request_mask"}));
   if (table.key() == "eventfd" || table.key() == "file") return table.fault("a reserved name");
   DescriptorKind kind;
   kind.name = table.key();
   kind.single_owner = TRY(table.flag("single_owner"));
   if (const Value* name = table.find("unknown_ioctl")) kind.unknown_ioctl = TRY(name->errno_name());
+  if (const Value* mask = table.find("request_mask")) {
+    kind.request_mask = static_cast<uint32_t>(TRY(mask->number_up_to(0xffff)));
+    if (kind.request_mask == 0) return mask->fault("the mask is zero");
+  }
   if (const Value* scope = table.find("dma_space")) {
     kind.dma_scope = TRY(scope->one_of<DmaScope>(
         {{"descriptor", DmaScope::kDescriptor}, {"device", DmaScope::kDevice}}));
@@ -90,11 +94,11 @@ Result<DescriptorKind> read_descriptor(const Value& table) {
 }
 
 Result<Node> read_node(const Value& table, const Profile& profile) {
-  TRY(table.only_keys({"path", "descriptor", "any_open_mode"}));
+  TRY(table.only_keys({"path", "descriptor", "any_open_mode", "private_mappings"}));
   const Value& path = *TRY(table.at("path"));
   Node node{table.key(), std::string(TRY(path.text())),
             TRY(index_by_name(*TRY(table.at("descriptor")), "descriptor", profile.descriptors)),
-            TRY(table.flag("any_open_mode"))};
+            TRY(table.flag("any_open_mode")), TRY(table.flag("private_mappings"))};
   if (!node.path.starts_with("/dev/") || node.path.ends_with('/') ||
       std::filesystem::path(node.path).lexically_normal().native() != node.path) {
     return path.fault("expected a plain path under /dev");
@@ -108,20 +112,26 @@ Extent shown_offsets(const Region& region) {
 
 Result<Region> read_region(const Value& table, const Profile& profile) {
   TRY(table.only_keys({"on", "offset", "size", "shown_at", "access", "io"}));
-  constexpr uint64_t kLimit = uint64_t{1} << 61;  // so that offset + size is a valid off_t
   Region region;
   region.name = table.key();
   region.on = TRY(index_by_name(*TRY(table.at("on")), "descriptor", profile.descriptors));
-  const uint64_t offset = TRY(TRY(table.at("offset"))->number_up_to(kLimit));
-  region.offsets = {offset, offset + TRY(TRY(table.at("size"))->number_up_to(kLimit))};
-  const Value* shown_at = table.find("shown_at");
-  region.shown_at = shown_at != nullptr ? TRY(shown_at->number_up_to(kLimit)) : offset;
-  region.access = TRY(read_access(*TRY(table.at("access"))));
   region.io = TRY(TRY(table.at("io"))
                       ->one_of<Region::Io>({{"mmap", Region::Io::kMmap},
                                             {"pread", Region::Io::kPread},
-                                            {"guard", Region::Io::kGuard}}));
-
+                                            {"guard", Region::Io::kGuard},
+                                            {"lent", Region::Io::kLent}}));
+  // So that offset + size is a valid off_t. Lent offsets reach no system call, and must just not
+  // wrap.
+  const bool lent = region.io == Region::Io::kLent;
+  const uint64_t limit = lent ? page_floor(~uint64_t{0}) : uint64_t{1} << 61;
+  const uint64_t offset = TRY(TRY(table.at("offset"))->number_up_to(limit));
+  region.offsets = {
+      offset, offset + TRY(TRY(table.at("size"))->number_up_to(lent ? limit - offset : limit))};
+  const Value* shown_at = table.find("shown_at");
+  if (lent && shown_at != nullptr)
+    return shown_at->fault("a guard chooses the offsets of what it lends");
+  region.shown_at = shown_at != nullptr ? TRY(shown_at->number_up_to(limit)) : offset;
+  region.access = TRY(read_access(*TRY(table.at("access"))));
   if (region.offsets.empty()) return table.fault("the size is zero");
   if (!page_aligned(offset) || !page_aligned(region.shown_at)) {
     return table.fault("a region starts on a page boundary");
@@ -145,10 +155,11 @@ Result<Region> read_region(const Value& table, const Profile& profile) {
 
 Result<SysfsView> read_sysfs(const Value& table) {
   TRY(table.only_keys({"files", "node_files", "placeholders", "classes", "group_files",
-                       "module_files", "fixed", "live"}));
+                       "module_files", "fixed", "live", "lsmod"}));
   SysfsView view;
   view.fixed = TRY(read_attributes(table, "fixed"));
   view.live = TRY(table.flag("live"));
+  view.lsmod = TRY(table.flag("lsmod"));
   for (const auto& [key, names] :
        {std::pair{"files", &view.files}, std::pair{"node_files", &view.node_files},
         std::pair{"placeholders", &view.placeholders}, std::pair{"classes", &view.classes},
@@ -164,8 +175,9 @@ Result<SysfsView> read_sysfs(const Value& table) {
 Result<> add_ioctl(const Value& table, Profile& profile) {
   Ioctl ioctl = TRY(read_ioctl(table, profile));
   ioctl.index = profile.ioctls.size();
+  DescriptorKind& kind = profile.descriptors[ioctl.on];
   const auto [entry, added] =
-      profile.descriptors[ioctl.on].ioctl_by_request.emplace(ioctl.request, ioctl.index);
+      kind.ioctl_by_request.emplace(ioctl.request & kind.request_mask, ioctl.index);
   if (!added) {
     return table.fault(fmt::format("same request as {}", profile.ioctls[entry->second].name));
   }
@@ -189,11 +201,12 @@ Result<std::vector<std::string>> read_pci_ids(const Value& list) {
 Result<Profile> read_profile(const Value& root, std::vector<std::string> lineage) {
   TRY(root.only_keys({"version", "name", "summary", "extends", "abstract", "guard", "guard_ioctls",
                       "quotas", "match", "node", "descriptor", "region", "ioctl", "sysfs",
-                      "hand_over"}));
+                      "hand_over", "executor"}));
   Profile profile;
   profile.name = TRY(read_file_name(*TRY(root.at("name"))));
   profile.summary = TRY(TRY(root.at("summary"))->text());
   profile.lineage = std::move(lineage);
+  profile.executor = TRY(root.flag("executor"));
   if (const Value* match = root.find("match")) profile.match = TRY(read_match(*match));
   if (const Value* sysfs = root.find("sysfs")) profile.sysfs = TRY(read_sysfs(*sysfs));
   for (const Value& table : TRY(root.entries_of("descriptor"))) {

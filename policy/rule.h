@@ -59,6 +59,11 @@ inline constexpr Rule kPinnedBytes{"quota.pinned-bytes", "The quota on DMA memor
 inline constexpr Rule kMappings{"quota.mappings", "The quota on DMA mappings is used up.", ENOSPC};
 inline constexpr Rule kDescriptors{"quota.descriptors", "The quota on descriptors is used up.",
                                    EMFILE};
+inline constexpr Rule kExecutors{"quota.executors",
+                                 "The quota on processes that use the driver is used up.", ENOMEM};
+inline constexpr Rule kOtherProcess{
+    "gate.other-process", "The descriptor works only in the process that opened it.", EBADF};
+
 }  // namespace rules
 
 }  // namespace devgate

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "drivers/backend.h"
 #include "drivers/device.h"
@@ -16,5 +17,8 @@ std::unique_ptr<ModelHost> make_model_host();
 
 // The kernel, or the device's model.
 Result<std::unique_ptr<Backend>> make_backend(const Device& device, ModelHost& host);
+
+// For an executor: one backend that opens the nodes of all these devices.
+Result<std::unique_ptr<Backend>> make_joint_backend(std::span<const Device> devices);
 
 }  // namespace devgate

@@ -16,6 +16,7 @@ struct Wiring {
   SocketPair listener;
   SocketPair lookups;
   SocketPair tracer;
+  SocketPair lifeline;
 };
 
 SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spec) {
@@ -28,7 +29,7 @@ SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spe
   wiring.gate_socket = TRY(listen_at(folder.gate_socket(), SOCK_STREAM | SOCK_NONBLOCK, 0666));
   wiring.ring_socket = TRY(listen_at(folder.ring_socket(), SOCK_SEQPACKET, 0666));
   wiring.control_socket = TRY(listen_at(folder.control_socket(), SOCK_SEQPACKET, 0600));
-  for (SocketPair* pair : {&wiring.listener, &wiring.lookups, &wiring.tracer}) {
+  for (SocketPair* pair : {&wiring.listener, &wiring.lookups, &wiring.tracer, &wiring.lifeline}) {
     *pair = TRY(make_channel());
   }
   return wiring;
@@ -57,11 +58,11 @@ Result<> start_processes(const SandboxFolder& folder, const WorkerSpec& spec, in
       TRY(start("devgate-worker",
                 {wiring.spec.get(), audit_log, wiring.counters.get(), wiring.gate_socket.get(),
                  wiring.ring_socket.get(), wiring.listener.near.get(), wiring.lookups.near.get(),
-                 wiring.tracer.near.get()}));
+                 wiring.tracer.near.get(), wiring.lifeline.near.get()}));
 
   std::vector<int> inherited{wiring.control_socket.get(), wiring.listener.far.get(),
-                             wiring.lookups.far.get(), wiring.tracer.far.get(),
-                             worker.child.pidfd.get()};
+                             wiring.lookups.far.get(),    wiring.tracer.far.get(),
+                             worker.child.pidfd.get(),    wiring.lifeline.far.get()};
   inherited.insert(inherited.end(), locks.begin(), locks.end());
   const Result<Starting> escort = start("devgate-escort", std::move(inherited));
   wiring = {};

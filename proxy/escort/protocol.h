@@ -77,6 +77,7 @@ enum Inherited : uint8_t {
   kLookupChannel,
   kTracerChannel,
   kWorkerPidfd,
+  kLifeline,   // hangs up once the worker and all its executors have gone
   kFirstLock,  // the sandbox's and its devices'
 };
 

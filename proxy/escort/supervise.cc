@@ -46,6 +46,7 @@ class Supervisor {
       std::ignore = signal_process(kWorkerPidfd, SIGKILL);
       wait_readable(kWorkerPidfd, kForever);
     }
+    await_hang_up(kLifeline);
     // The first process of a pid namespace outlasts all the others, and so their mappings.
     if (init_) wait_readable(init_.get(), kForever);
     if (launcher_) std::ignore = send_message(launcher_.get(), ending);

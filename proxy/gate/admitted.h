@@ -26,6 +26,9 @@ Checked<T> from_driver(SysResult<T> result) {
   return detail::succeed<Refusal>(result);
 }
 
+// The driver sees only the executor, so the gate keeps its rule that a file is its opener's.
+Checked<> check_opener(const OpenFile& file, Caller& caller);
+
 struct FoundNode {
   GrantedDevice* device = nullptr;
   const DeviceNode* node = nullptr;
@@ -39,6 +42,7 @@ struct AdmittedOpen {
   pid_t process = 0;
   Charge charge;
   std::unique_lock<std::mutex> lock;
+  std::shared_ptr<Executor> executor;
 };
 Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, Devices devices);
 Outcome forward(AdmittedOpen admitted, Caller& caller);
@@ -55,6 +59,7 @@ struct AdmittedIoctl {
   std::unique_lock<std::mutex> pins_lock;
   std::unique_lock<std::mutex> guard_lock;  // held if the guard watches this request
   Ruling ruling = Ruling::kForward;
+  Action action;  // of the guard, in place of the driver's ioctl
   std::unique_lock<std::mutex> dma_lock;
 };
 Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, Devices devices);
@@ -71,6 +76,7 @@ struct AdmittedTransfer {
   std::span<std::byte> data;
   std::unique_lock<std::mutex> guard_lock;
   Action action;
+  std::optional<Pages> lent;
 };
 Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller, Devices devices);
 Outcome forward(AdmittedTransfer admitted, Caller& caller);

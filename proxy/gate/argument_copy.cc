@@ -10,12 +10,25 @@
 namespace devgate {
 namespace {
 
+tl::unexpected<Refusal> too_many(const Field& count, std::span<const std::byte> argument,
+                                 uint64_t most) {
+  return refuse(rules::kMalformed,
+                fmt::format("{}={:#x} is above {:#x}", count.name, count.load(argument), most));
+}
+
 Checked<uint64_t> array_size(const Field& count, std::span<const std::byte> argument,
                              uint64_t element_size, uint64_t limit) {
   const auto size = checked_multiply(count.load(argument), element_size);
   if (size && *size <= limit) return *size;
-  return refuse(rules::kMalformed, fmt::format("{}={:#x} is above {:#x}", count.name,
-                                               count.load(argument), limit / element_size));
+  return too_many(count, argument, limit / element_size);
+}
+
+Checked<uint64_t> nested_size(const Pointer& pointer, std::span<const std::byte> argument) {
+  if (!pointer.count) return pointer.element_size;
+  if (const auto size = pointer.size_in(argument)) return *size;
+  return too_many(
+      *pointer.count, argument,
+      pointer.counts_bits ? 8 * pointer.max_size : pointer.max_size / pointer.element_size);
 }
 
 Checked<uint64_t> offset_address(uint64_t address, uint64_t offset) {
@@ -24,6 +37,12 @@ Checked<uint64_t> offset_address(uint64_t address, uint64_t offset) {
 }
 
 }  // namespace
+
+ArgumentCopy::ArgumentCopy(const Ioctl& ioctl, const IoctlRequest& request)
+    : ioctl_(&ioctl),
+      file_(request.file.get()),
+      address_(request.argument),
+      size_given_(file_->traits().size_given(ioctl, request.request)) {}
 
 Checked<ArgumentCopy> ArgumentCopy::take(const Ioctl& ioctl, const IoctlRequest& request,
                                          Caller& caller) {
@@ -34,7 +53,9 @@ Checked<ArgumentCopy> ArgumentCopy::take(const Ioctl& ioctl, const IoctlRequest&
   copy.given_.resize(ioctl.size);
   if (ioctl.argument == Argument::kValue) ioctl.fields[0].store(copy.given_, request.argument);
   if (ioctl.argument == Argument::kDeviceName) TRY(copy.take_device_name(caller));
-  if (copies_in(ioctl.argument)) TRY(caller.read(request.argument, copy.given_));
+  if (copies_in(ioctl.argument)) {
+    TRY(caller.read(request.argument, std::span(copy.given_).first(copy.size_given_)));
+  }
   return copy;
 }
 
@@ -129,7 +150,8 @@ Checked<> ArgumentCopy::swap_descriptor(const Field& field, const DescriptorIn& 
   }
   const FileRef named = TRY(caller.find_file(number));
   if (&named->policy() != &file_->policy() || named->kind() != descriptor.kind ||
-      named->device().description().model != file_->device().description().model) {
+      named->device().description().model != file_->device().description().model ||
+      named->executor() != file_->executor()) {
     return refuse(rules::kBadDescriptor.with(EINVAL),
                   fmt::format("fd={} is a {} descriptor", number, named->traits().name));
   }
@@ -141,11 +163,9 @@ Checked<> ArgumentCopy::swap_descriptor(const Field& field, const DescriptorIn& 
 Checked<> ArgumentCopy::take_nested(const Pointer& pointer, Caller& caller) {
   const uint64_t address = pointer.address.load(given_);
   if (address == 0) return {};  // null means the same to the driver in any process
-  const uint64_t size =
-      pointer.count
-          ? TRY(array_size(*pointer.count, given_, pointer.element_size, pointer.max_size))
-          : pointer.element_size;
-  Nested& nested = nested_.emplace_back(Nested{address, pointer.direction, {}});
+  const uint64_t size = TRY(nested_size(pointer, given_));
+  Nested& nested =
+      nested_.emplace_back(Nested{pointer.address.offset, address, pointer.direction, {}});
   nested.bytes.reserve(1);  // so that an empty buffer is not null
   nested.bytes.resize(size);
   // An output is read too, so that what the driver leaves untouched comes back unchanged.
@@ -158,6 +178,11 @@ uint64_t ArgumentCopy::for_driver() const {
   if (ioctl_->argument == Argument::kNone) return 0;
   if (ioctl_->argument == Argument::kValue) return ioctl_->fields[0].load(forwarded_);
   return address_of(forwarded_.data());
+}
+
+std::span<std::byte> ArgumentCopy::nested(size_t offset) {
+  const auto found = std::ranges::find(nested_, offset, &Nested::offset);
+  return found == nested_.end() ? std::span<std::byte>() : found->bytes;
 }
 
 void ArgumentCopy::translate_region_offsets() {
@@ -190,6 +215,7 @@ Checked<> ArgumentCopy::give_back(Caller& caller, bool succeeded) {
   size_t length = forwarded_.size();
   const size_t least = succeeded ? ioctl_->size : 0;
   while (length > least && forwarded_[length - 1] == given_[length - 1]) --length;
+  if (size_given_ < ioctl_->size) length = std::min(length, size_given_);
   return caller.write(address_, std::span(forwarded_).first(length));
 }
 

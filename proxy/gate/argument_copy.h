@@ -23,6 +23,8 @@ class ArgumentCopy {
   std::span<const std::byte> given() const { return given_; }
   std::span<std::byte> forwarded() { return forwarded_; }
   uint64_t for_driver() const;
+  // The buffer that the field at `offset` points to.
+  std::span<std::byte> nested(size_t offset);
 
   // The device files that the argument names.
   std::span<const FileRef> files() const { return files_; }
@@ -32,13 +34,13 @@ class ArgumentCopy {
 
  private:
   struct Nested {
+    size_t offset = 0;  // of its field
     uint64_t address = 0;
     Argument direction = Argument::kIn;
     std::vector<std::byte> bytes;
   };
 
-  ArgumentCopy(const Ioctl& ioctl, const IoctlRequest& request)
-      : ioctl_(&ioctl), file_(request.file.get()), address_(request.argument) {}
+  ArgumentCopy(const Ioctl& ioctl, const IoctlRequest& request);
 
   Checked<> take_device_name(Caller& caller);
   Checked<uint64_t> full_size();
@@ -51,6 +53,7 @@ class ArgumentCopy {
   const Ioctl* ioctl_;
   const OpenFile* file_;
   uint64_t address_;
+  uint64_t size_given_;  // the rest of the fixed part is zero, and is not written back
   const Tail* tail_ = nullptr;
   uint64_t output_size_ = 0;  // that the caller asked for
   std::vector<std::byte> given_;

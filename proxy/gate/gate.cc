@@ -31,14 +31,37 @@ Subject subject_of(const AllocateRequest& request, Devices /*devices*/) {
   return {device_of(request.file), "allocate"};
 }
 
+// What a guard finds if it tries to open a file that only executors may.
+class NoBackend final : public Backend {
+ public:
+  SysResult<std::unique_ptr<DriverFile>> open(const std::string& /*node*/,
+                                              Access /*access*/) override {
+    return fail(ENODEV);
+  }
+};
+
 }  // namespace
 
+Result<std::shared_ptr<Guard>> Gate::guard_for(const Policy& policy) {
+  if (common_guards_.contains(&policy)) return common_guards_.at(&policy);
+  std::shared_ptr<Guard> guard = TRY(make_guard(policy));
+  if (guard && guard->serves_all()) common_guards_[&policy] = guard;
+  return guard;
+}
+
 Result<> Gate::grant(Device device, const Policy& policy, std::unique_ptr<Backend> backend) {
-  std::unique_ptr<Guard> guard = TRY(make_guard(policy));
+  std::shared_ptr<Guard> guard = TRY(guard_for(policy));
+  Executors* executors = nullptr;
+  if (policy.profile.executor) {
+    if (!start_executor_) return fail(policy.profile.name + ": this gate cannot start executors");
+    executors = &executors_.try_emplace(&policy, policy, start_executor_).first->second;
+    if (guard) executors->add_guard(guard);
+    backend = std::make_unique<NoBackend>();
+  }
   Meters& meters =
       meters_.try_emplace(&policy, policy.quota, &audit_.counters().pinned_bytes).first->second;
   devices_.push_back(std::make_unique<GrantedDevice>(std::move(device), policy, std::move(backend),
-                                                     std::move(guard), meters));
+                                                     std::move(guard), meters, executors));
   return {};
 }
 

@@ -8,13 +8,15 @@
 #include "proxy/gate/admitted.h"
 #include "proxy/gate/audit.h"
 #include "proxy/gate/departures.h"
+#include "proxy/gate/executors.h"
 #include "proxy/gate/request.h"
 
 namespace devgate {
 
 class Gate {
  public:
-  explicit Gate(AuditLog& audit) : audit_(audit) {}
+  explicit Gate(AuditLog& audit, StartExecutor start_executor = nullptr)
+      : audit_(audit), start_executor_(std::move(start_executor)) {}
 
   Gate(const Gate&) = delete;
   Gate& operator=(const Gate&) = delete;
@@ -22,7 +24,8 @@ class Gate {
   Gate& operator=(Gate&&) = delete;
   ~Gate() { audit_.flush(); }  // its records point at our devices' names
 
-  // Before the first request. `policy` outlives the gate.
+  // Before the first request. `policy` outlives the gate. If its profile asks for executors, they
+  // have the backends, and this one is null.
   Result<> grant(Device device, const Policy& policy, std::unique_ptr<Backend> backend);
   Devices devices() const { return devices_; }
 
@@ -32,10 +35,15 @@ class Gate {
   Outcome submit(const Request& request, Caller& caller);
 
  private:
+  Result<std::shared_ptr<Guard>> guard_for(const Policy& policy);
+
   AuditLog& audit_;
+  StartExecutor start_executor_;
   Departures departures_;
   std::map<const Policy*, Meters> meters_;
+  std::map<const Policy*, std::shared_ptr<Guard>> common_guards_;
   std::vector<std::unique_ptr<GrantedDevice>> devices_;
+  std::map<const Policy*, Executors> executors_;
 };
 
 }  // namespace devgate

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
 #include "proxy/gate/admitted.h"
+#include "proxy/gate/executors.h"
+#include "proxy/gate/guard_services.h"
 #include "proxy/os/cast.h"
 
 namespace devgate {
@@ -19,10 +21,7 @@ Checked<Extent> whole_pages(const Field& start, const Field& size,
 
 Checked<> share_pages(Extent host, bool writes, const Field& address, AdmittedIoctl& call,
                       Caller& caller) {
-  Meters& meters = call.file->device().meters();
-  call.pin.bytes = TRY(meters.pinned_bytes.take(host.length()));
-  call.pin.mapping = TRY(meters.mappings.take(1));
-  call.pin.memory = TRY(caller.share(host, writes ? kReadWrite : kRead));
+  call.pin = TRY(pin_memory(*call.file, host, writes ? kReadWrite : kRead, caller));
   address.store(call.argument.forwarded(), call.pin.memory.address);
   return {};
 }
@@ -69,8 +68,8 @@ Checked<> admit_dma_unmap(const DmaUnmap& unmap, AdmittedIoctl& call) {
   return {};
 }
 
-GuardedIoctl for_guard(AdmittedIoctl& call) {
-  return {*call.ioctl, *call.file->driver(), call.argument.forwarded()};
+GuardedIoctl for_guard(AdmittedIoctl& call, RequestServices* services = nullptr) {
+  return {*call.ioctl, *call.file->driver(), call.argument.forwarded(), services};
 }
 
 void record_effects(AdmittedIoctl& call) {
@@ -97,7 +96,8 @@ SysResult<FileRef> wrap_returned(AdmittedIoctl& call, size_t kind, int64_t numbe
   GrantedDevice& device = call.file->device();
   const auto lock = device.lock();
   return std::make_shared<OpenFile>(device, kind, kReadWrite, std::move(driver),
-                                    std::move(call.returned_descriptor), call.file);
+                                    std::move(call.returned_descriptor), call.file,
+                                    call.file->executor());
 }
 
 }  // namespace
@@ -111,6 +111,8 @@ Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, Device
                   fmt::format("request={:#x}", request.request));
   }
   const Rule rule = TRY(policy.decide_request(*ioctl));
+  TRY(check_opener(file, caller));
+  if (file.executor() && ioctl->effect == Effect::kAllocate) file.device().executors()->sweep();
   if (ioctl->owner_only) {
     const pid_t process = TRY(caller.process());
     if (!file.owned_by(process)) return refuse(rules::kOwner, fmt::format("pid={}", process));
@@ -133,7 +135,8 @@ Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, Device
   if (ioctl->unpin) TRY(admit_unpin(*ioctl->unpin, call));
   if (Guard* guard = file.device().guard(); guard != nullptr && guard->watches(*ioctl)) {
     call.guard_lock = guard->lock();
-    call.ruling = TRY(guard->admit(for_guard(call)));
+    GuardServices services(call, caller);
+    call.ruling = TRY(guard->admit(for_guard(call, &services)));
   }
   if (ioctl->dma_map || ioctl->dma_unmap || ioctl->effect == Effect::kClearDma) {
     call.dma_lock = std::unique_lock(file.dma()->mutex());
@@ -151,6 +154,7 @@ Outcome forward(AdmittedIoctl admitted, Caller& caller) {
   }
   const auto call = [&]() -> SysResult<int64_t> {
     if (admitted.ruling == Ruling::kAnswered) return 0;
+    if (admitted.action) return admitted.action().map([] { return int64_t{0}; });
     return admitted.file->driver()->ioctl(ioctl.request, admitted.argument.for_driver());
   };
   const SysResult<int64_t> result =

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "proxy/gate/admitted.h"
+#include "proxy/gate/executors.h"
 
 namespace devgate {
 
@@ -14,6 +15,14 @@ FoundNode find_node(Devices devices, std::string_view path) {
   return {};
 }
 
+Checked<> check_opener(const OpenFile& file, Caller& caller) {
+  if (!file.executor()) return {};
+  const pid_t process = TRY(caller.process());
+  if (process == file.executor()->client()) return {};
+  return refuse(rules::kOtherProcess,
+                fmt::format("pid={} opener={}", process, file.executor()->client()));
+}
+
 Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, Devices devices) {
   const FoundNode target = find_node(devices, request.path);
   if (target.device == nullptr) {
@@ -22,20 +31,22 @@ Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, Devices 
   if (request.access == Access{}) return refuse(rules::kMalformed, "neither reads nor writes");
   GrantedDevice& device = *target.device;
   const pid_t process = TRY(caller.process());
+  std::shared_ptr<Executor> executor;
+  if (device.executors() != nullptr) executor = TRY(device.executors()->executor_of(caller));
   auto lock = device.lock();
   if (device.policy().profile.descriptors[target.node->descriptor].single_owner &&
       request.access.write && !device.may_own(process)) {
     return refuse(rules::kOwner, fmt::format("pid={} owner={}", process, device.owner()));
   }
   Charge charge = TRY(device.meters().descriptors.take(1));
-  return AdmittedOpen{rules::kGranted,   target,         request.access, process,
-                      std::move(charge), std::move(lock)};
+  return AdmittedOpen{rules::kGranted,   target,          request.access,     process,
+                      std::move(charge), std::move(lock), std::move(executor)};
 }
 
 Outcome forward(AdmittedOpen admitted, Caller& caller) {
   const auto [device, node] = admitted.target;
-  FileRef file = TRY(from_driver(
-      device->open(*node, admitted.access, admitted.process, std::move(admitted.charge))));
+  FileRef file = TRY(from_driver(device->open(*node, admitted.access, admitted.process,
+                                              std::move(admitted.charge), admitted.executor)));
   admitted.lock.unlock();
   return from_driver(caller.receive(std::move(file)));
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "proxy/executor/executor.h"
+
 namespace devgate {
 namespace {
 
@@ -14,10 +16,11 @@ std::shared_ptr<DmaSpace> make_dma_space(const Profile& profile, size_t kind) {
 }  // namespace
 
 SysResult<FileRef> GrantedDevice::open(const DeviceNode& node, Access access, pid_t process,
-                                       Charge charge) {
-  std::unique_ptr<DriverFile> driver = TRY(backend_->open(node.path, access));
+                                       Charge charge, const std::shared_ptr<Executor>& executor) {
+  std::unique_ptr<DriverFile> driver =
+      TRY(executor ? executor->open(node, access) : backend_->open(node.path, access));
   auto file = std::make_shared<OpenFile>(*this, node.descriptor, access, std::move(driver),
-                                         std::move(charge), nullptr);
+                                         std::move(charge), nullptr, executor);
   if (file->traits().single_owner && access.write) {
     file->owns_ = true;
     file->owner_ = owner_ = process;
@@ -28,12 +31,14 @@ SysResult<FileRef> GrantedDevice::open(const DeviceNode& node, Access access, pi
 
 // The caller holds the device's lock.
 OpenFile::OpenFile(GrantedDevice& device, size_t kind, Access access,
-                   std::unique_ptr<DriverFile> driver, Charge charge, FileRef parent)
+                   std::unique_ptr<DriverFile> driver, Charge charge, FileRef parent,
+                   std::shared_ptr<Executor> executor)
     : device_(device),
       kind_(kind),
       access_(access),
       charge_(std::move(charge)),
       parent_(std::move(parent)),
+      executor_(std::move(executor)),
       driver_(std::move(driver)) {
   if (traits().dma_scope == DmaScope::kDescriptor) {
     dma_ = make_dma_space(policy().profile, kind);

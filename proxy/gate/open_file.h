@@ -16,15 +16,20 @@
 
 namespace devgate {
 
+class Executor;
+class Executors;
+
 class GrantedDevice {
  public:
+  // `executors` is null unless the profile asks for them.
   GrantedDevice(Device description, const Policy& policy, std::unique_ptr<Backend> backend,
-                std::unique_ptr<Guard> guard, Meters& meters)
+                std::shared_ptr<Guard> guard, Meters& meters, Executors* executors)
       : description_(std::move(description)),
         policy_(policy),
         backend_(std::move(backend)),
         guard_(std::move(guard)),
         meters_(meters),
+        executors_(executors),
         paces_(policy.rates.size()) {
     if (guard_) guard_->attach(*backend_, description_);
   }
@@ -32,6 +37,7 @@ class GrantedDevice {
   const Device& description() const { return description_; }
   const Policy& policy() const { return policy_; }
   Meters& meters() const { return meters_; }
+  Executors* executors() const { return executors_; }
   Pace& pace(size_t rate) { return paces_[rate]; }
   Guard* guard() const { return guard_.get(); }  // null if the profile has none
 
@@ -42,7 +48,8 @@ class GrantedDevice {
   bool may_own(pid_t process) const { return writers_ == 0 || owner_ == process; }
   pid_t owner() const { return owner_; }
 
-  SysResult<FileRef> open(const DeviceNode& node, Access access, pid_t process, Charge charge);
+  SysResult<FileRef> open(const DeviceNode& node, Access access, pid_t process, Charge charge,
+                          const std::shared_ptr<Executor>& executor);
 
  private:
   friend class OpenFile;
@@ -50,8 +57,9 @@ class GrantedDevice {
   Device description_;
   const Policy& policy_;
   std::unique_ptr<Backend> backend_;
-  std::unique_ptr<Guard> guard_;
+  std::shared_ptr<Guard> guard_;
   Meters& meters_;
+  Executors* executors_;
   std::vector<Pace> paces_;  // as Policy::rates
 
   std::mutex mutex_;
@@ -64,7 +72,7 @@ class GrantedDevice {
 class OpenFile {
  public:
   OpenFile(GrantedDevice& device, size_t kind, Access access, std::unique_ptr<DriverFile> driver,
-           Charge charge, FileRef parent);
+           Charge charge, FileRef parent, std::shared_ptr<Executor> executor);
   OpenFile(const OpenFile&) = delete;
   OpenFile& operator=(const OpenFile&) = delete;
   OpenFile(OpenFile&&) = delete;
@@ -77,6 +85,7 @@ class OpenFile {
   const DescriptorKind& traits() const { return policy().profile.descriptors[kind_]; }
   Access access() const { return access_; }
   const std::shared_ptr<DriverFile>& driver() const { return driver_; }
+  const std::shared_ptr<Executor>& executor() const { return executor_; }  // that has it open
   bool owned_by(pid_t process) const { return owns_ && owner_ == process; }
 
   PinTable& pins() { return pins_; }
@@ -94,6 +103,7 @@ class OpenFile {
   Access access_;
   Charge charge_;
   FileRef parent_;  // a descriptor that an ioctl returned keeps that ioctl's file open
+  std::shared_ptr<Executor> executor_;
   std::shared_ptr<DriverFile> driver_;
   bool owns_ = false;
   pid_t owner_ = 0;

@@ -15,31 +15,55 @@ Checked<Guard*> guard_of(const OpenFile& file) {
   return refuse(rules::kNotAllowed, "the region needs a guard, and the profile has none");
 }
 
-Checked<> consult_guard(const OpenFile& file, bool gets_pages, Window& part) {
-  if (file.policy().profile.regions[part.region].io != Region::Io::kGuard) return {};
+Region::Io io_of(const OpenFile& file, const Window& window) {
+  return file.policy().profile.regions[window.region].io;
+}
+
+Extent pages_around(uint64_t offset, uint64_t length) {
+  return {page_floor(offset), page_floor(offset + length + kPageSize - 1)};
+}
+
+Checked<Pages> borrow_pages(const OpenFile& file, size_t region, Extent offsets, Access access) {
   Guard& guard = *TRY(guard_of(file));
   const auto lock = guard.lock();
-  part.driver_offset = TRY(guard.admit_mapping(*file.driver(), part.driver_offsets(),
-                                               gets_pages && part.mode == Mode::kDirect));
+  return guard.lend(*file.driver(), region, offsets, access);
+}
+
+Checked<> consult_guard(const MapRequest& request, Window& part, MappingPlan& plan) {
+  const OpenFile& file = *request.file;
+  const bool gets_pages = request.direct && part.mode == Mode::kDirect;
+  if (io_of(file, part) == Region::Io::kLent) {
+    Pages lent =
+        TRY(borrow_pages(file, part.region, pages_around(part.driver_offset, part.offsets.length()),
+                         request.access));
+    if (gets_pages) plan.pages.push_back(std::move(lent));
+  } else if (io_of(file, part) == Region::Io::kGuard) {
+    Guard& guard = *TRY(guard_of(file));
+    const auto lock = guard.lock();
+    part.driver_offset =
+        TRY(guard.admit_mapping(*file.driver(), part.driver_offsets(), gets_pages));
+  }
   return {};
 }
 
 // For a driver that has no read or write: the worker maps the pages for this one access.
-SysResult<size_t> transfer_by_mapping(DriverFile& driver, uint64_t offset,
-                                      std::span<std::byte> data, bool write) {
-  const Extent wanted{offset, offset + data.size()};
-  const Extent pages{page_floor(wanted.start), page_floor(wanted.end + kPageSize - 1)};
+SysResult<size_t> transfer_by_mapping(const AdmittedTransfer& call) {
+  const std::span<std::byte> data = call.data;
+  const bool write = call.request.write;
+  const Extent pages = pages_around(call.driver_offset, data.size());
   const Access access = write ? kReadWrite : kRead;
+  const std::vector<Pages> parts =
+      call.lent ? std::vector{*call.lent} : TRY(call.request.file->driver()->pages(pages, access));
   Mapping view = TRY(Mapping::anonymous(pages.length(), {}));
   uint64_t covered = pages.start;
-  for (const Pages& part : TRY(driver.pages(pages, access))) {
+  for (const Pages& part : parts) {
     if (part.offsets.start != covered) break;
     covered = part.offsets.end;
     TRY(view.overlay({part.offsets.start - pages.start, covered - pages.start}, part.descriptor,
                      part.file_offset, access));
   }
   if (covered != pages.end) return fail(EIO);
-  const auto registers = view.bytes().subspan(wanted.start - pages.start, data.size());
+  const auto registers = view.bytes().subspan(call.driver_offset - pages.start, data.size());
   TRY(write ? guarded_write(registers, data) : guarded_read(registers, data));
   return data.size();
 }
@@ -51,9 +75,7 @@ SysResult<size_t> transfer(AdmittedTransfer& call) {
     TRY(call.action());
     return call.data.size();
   }
-  if (call.io == Region::Io::kMmap) {
-    return transfer_by_mapping(driver, call.driver_offset, call.data, call.request.write);
-  }
+  if (call.io != Region::Io::kPread) return transfer_by_mapping(call);
   return call.request.write ? driver.pwrite(call.driver_offset, call.data)
                             : driver.pread(call.driver_offset, call.data);
 }
@@ -71,6 +93,7 @@ Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller,
   if (request.undecodable) {
     return refuse(rules::kUndecodable, fmt::format("offset={:#x}", request.offset));
   }
+  TRY(check_opener(file, caller));
   const Access access = request.write ? kWrite : kRead;
   const Extent inside = TRY(offsets_of(request.offset, request.length));
   if (inside.end > request.mapped.length()) return refuse(rules::kBadAddress, describe(inside));
@@ -81,7 +104,7 @@ Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller,
 
   const Window& window = *TRY(file.policy().windows[file.kind()].decide_access(offsets, access));
   AdmittedTransfer call{window.rule, request, window.clipped_to(offsets).driver_offset,
-                        file.policy().profile.regions[window.region].io};
+                        io_of(file, window)};
   const size_t length = std::min(request.length, kMaxTransferBytes);
   call.buffer = std::make_unique_for_overwrite<std::byte[]>(length);  // NOLINT(*-avoid-c-arrays)
   call.data = {call.buffer.get(), length};
@@ -91,6 +114,10 @@ Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller,
     call.guard_lock = guard.lock();
     call.action =
         TRY(guard.admit_access({*file.driver(), call.driver_offset, call.data, request.write}));
+  }
+  if (call.io == Region::Io::kLent) {
+    call.lent =
+        TRY(borrow_pages(file, window.region, pages_around(call.driver_offset, length), access));
   }
   return call;
 }
@@ -104,8 +131,9 @@ Outcome forward(AdmittedTransfer admitted, Caller& caller) {
   return as_signed(count);
 }
 
-Checked<AdmittedMap> admit(const MapRequest& request, Caller& /*caller*/, Devices /*devices*/) {
+Checked<AdmittedMap> admit(const MapRequest& request, Caller& caller, Devices /*devices*/) {
   const OpenFile& file = *request.file;
+  TRY(check_opener(file, caller));
   const auto length = page_ceiling(request.length);
   const Extent offsets = TRY(offsets_of(request.offset, length.value_or(0)));
   if (offsets.empty() || !page_aligned(offsets.start)) {
@@ -120,7 +148,11 @@ Checked<AdmittedMap> admit(const MapRequest& request, Caller& /*caller*/, Device
   MappingPlan plan{offsets, {}, {}, {}};
   plan.windows = TRY(file.policy().windows[file.kind()].decide_mapping(offsets, request.access));
   const Rule rule = plan.windows.front().rule;
-  for (Window& part : plan.windows) TRY(consult_guard(file, request.direct, part));
+  if (!request.shared) {  // it only reserves addresses, and gets no pages
+    if (request.access != Access{}) return refuse(rules::kMalformed, "MAP_PRIVATE needs PROT_NONE");
+    return AdmittedMap{rule, request, {offsets, {}, {}, {}}};
+  }
+  for (Window& part : plan.windows) TRY(consult_guard(request, part, plan));
   if (request.direct) {
     std::erase_if(plan.windows, [](const Window& part) { return part.mode != Mode::kDirect; });
     if (plan.windows.empty() && !request.emulated)
@@ -135,6 +167,7 @@ Outcome forward(AdmittedMap admitted, Caller& caller) {
   const MapRequest& request = admitted.request;
   MappingPlan& plan = admitted.plan;
   for (const Window& window : request.direct ? std::span(plan.windows) : std::span<Window>()) {
+    if (io_of(*request.file, window) == Region::Io::kLent) continue;
     const auto parts = request.file->driver()->pages(window.driver_offsets(), request.access);
     for (Pages part : TRY(from_driver(parts))) {
       const uint64_t start = window.offsets.start + (part.offsets.start - window.driver_offset);

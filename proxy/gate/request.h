@@ -59,6 +59,7 @@ struct MapRequest {
   bool executable = false;
   bool direct = false;    // the caller is to get the pages, not just a right to ask
   bool emulated = false;  // and it turns faults on the checked parts into requests
+  bool shared = true;
 };
 
 // A buffer or an event that the worker is to keep for a caller that cannot share its own.
@@ -69,12 +70,6 @@ struct AllocateRequest {
 
 using Request =
     std::variant<OpenRequest, IoctlRequest, TransferRequest, MapRequest, AllocateRequest>;
-
-// A caller's memory, as the worker sees it.
-struct DmaMemory {
-  uint64_t address = 0;
-  std::shared_ptr<const void> owner;
-};
 
 struct MappingPlan {
   Extent offsets;
@@ -88,10 +83,18 @@ struct Allowance {
   Charge bytes;
 };
 
+// What an executor lasts as long as: an address space, or a connection.
+struct Presence {
+  pid_t process = 0;
+  const void* connection = nullptr;
+  std::function<bool()> has_ended;
+};
+
 // A door's view of whoever made a request. Nothing that it yields is trusted.
 class Caller : public Interface {
  public:
   virtual Checked<pid_t> process() = 0;
+  virtual Checked<Presence> presence() = 0;
 
   virtual Checked<> read(uint64_t address, std::span<std::byte> to) = 0;
   virtual Checked<> write(uint64_t address, std::span<const std::byte> from) = 0;

@@ -6,7 +6,7 @@ namespace devgate {
 
 SysResult<int32_t> Connection::add(Held held) {
   const std::scoped_lock lock(mutex_);
-  if (closed_ || last_handle_ == std::numeric_limits<int32_t>::max()) return fail(EMFILE);
+  if (*closed_ || last_handle_ == std::numeric_limits<int32_t>::max()) return fail(EMFILE);
   if (const auto* buffer = std::get_if<std::shared_ptr<DmaBuffer>>(&held)) {
     // An unused page after each, so that an overrun names no neighbour.
     const auto next = checked_add(next_address_, (*buffer)->memory.bytes().size() + kPageSize);
@@ -24,9 +24,13 @@ std::shared_ptr<Connection> Connection::without_handles(pid_t process) {
   return connection;
 }
 
+Presence Connection::presence() const {
+  return {process_, this, [closed = closed_] { return closed->load(); }};
+}
+
 void Connection::close() {
   std::unique_lock lock(mutex_);
-  closed_ = true;
+  *closed_ = true;
   const auto held = std::exchange(handles_, {});
   lock.unlock();
 }

@@ -20,6 +20,7 @@ struct CheckedMapping {
 
 struct DmaBuffer {
   Allowance allowance;
+  UniqueFd memfd;
   Mapping memory;
   uint64_t address = 0;  // as the client names it
 };
@@ -46,6 +47,7 @@ class Connection {
   static std::shared_ptr<Connection> without_handles(pid_t process);
 
   pid_t process() const { return process_; }
+  Presence presence() const;  // it ends at `close`
 
   SysResult<int32_t> add(Held held);
   // Closes every handle, and gives no more.
@@ -72,7 +74,7 @@ class Connection {
   mutable std::mutex mutex_;
   std::map<int32_t, Held> handles_;
   std::map<uint64_t, std::weak_ptr<DmaBuffer>> buffers_;  // by address
-  bool closed_ = false;
+  std::shared_ptr<std::atomic<bool>> closed_ = std::make_shared<std::atomic<bool>>();
   int32_t last_handle_ = 0;  // never reused
   uint64_t next_address_ = uint64_t{1} << 32;
 };

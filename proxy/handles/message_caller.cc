@@ -43,7 +43,12 @@ std::optional<DmaMemory> MessageCaller::already_shared(Extent range) {
 }
 
 Checked<DmaMemory> MessageCaller::share(Extent range, Access /*access*/) {
-  if (auto memory = already_shared(range)) return std::move(*memory);
+  if (const auto buffer = connection_.buffer_holding(range)) {
+    const uint64_t offset = range.start - buffer->address;
+    const uint64_t address = buffer->memory.address() + offset;
+    return DmaMemory{
+        address, buffer, {{{address, address + range.length()}, buffer->memfd.get(), offset}}};
+  }
   return refuse(rules::kBadAddress, fmt::format("no DMA buffer holds address={:#x} size={:#x}",
                                                 range.start, range.length()));
 }
@@ -80,9 +85,10 @@ Checked<int64_t> MessageCaller::receive(const MapRequest& request, MappingPlan p
 SysResult<int64_t> MessageCaller::receive(uint64_t bytes, Allowance allowance) {
   if (bytes > 0) {
     memfd_ = TRY(make_memfd("devgate-buffer", bytes));
+    UniqueFd kept = TRY(duplicate(memfd_.get()));  // for executors
     Mapping memory = TRY(Mapping::shared(memfd_.get(), 0, bytes, kReadWrite));
-    return TRY(connection_.add(
-        std::make_shared<DmaBuffer>(DmaBuffer{std::move(allowance), std::move(memory), 0})));
+    return TRY(connection_.add(std::make_shared<DmaBuffer>(
+        DmaBuffer{std::move(allowance), std::move(kept), std::move(memory), 0})));
   }
   UniqueFd eventfd = TRY(make_eventfd());
   return TRY(

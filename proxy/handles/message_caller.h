@@ -29,6 +29,7 @@ class MessageCaller final : public Caller {
   std::span<const Window> windows() const { return windows_; }
 
   Checked<pid_t> process() override { return connection_.process(); }
+  Checked<Presence> presence() override { return connection_.presence(); }
   Checked<> read(uint64_t address, std::span<std::byte> to) override;
   Checked<> write(uint64_t address, std::span<const std::byte> from) override;
   Checked<DmaMemory> share(Extent range, Access access) override;

@@ -39,6 +39,24 @@ Result<> become(uid_t uid, gid_t gid, std::initializer_list<int> capabilities) {
   return {};
 }
 
+SysResult<> drop_capabilities() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+  TRY(sys(::syscall(SYS_capset, &header, none.data())));
+  return {};
+}
+
+SysResult<> close_all_but(const std::set<int>& kept) {
+  unsigned first = STDERR_FILENO + 1;
+  for (const int descriptor : kept) {
+    const auto number = static_cast<unsigned>(descriptor);
+    if (number > first) TRY(sys(::close_range(first, number - 1, 0)));
+    first = std::max(first, number + 1);
+  }
+  TRY(sys(::close_range(first, ~0U, 0)));
+  return {};
+}
+
 SysResult<> pass_on_only(std::initializer_list<int> kept) {
   TRY(sys(::close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC)));
   for (const int descriptor : kept)

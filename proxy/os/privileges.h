@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <set>
 
 #include "policy/result.h"
 
@@ -25,5 +26,10 @@ Result<> become(uid_t uid, gid_t gid, std::initializer_list<int> capabilities);
 SysResult<> pass_on_only(std::initializer_list<int> kept);
 
 void raise_descriptor_limit();
+
+SysResult<> drop_capabilities();
+
+// But for the standard streams.
+SysResult<> close_all_but(const std::set<int>& kept);
 
 }  // namespace devgate

@@ -91,6 +91,12 @@ bool has_hung_up(int socket) {
   return ::poll(&state, 1, 0) > 0;
 }
 
+void await_hang_up(int socket) {
+  pollfd state{socket, 0, 0};
+  while (::poll(&state, 1, -1) <= 0) {
+  }
+}
+
 SysResult<> want_senders(int socket) {
   const int on = 1;
   TRY(sys(::setsockopt(socket, SOL_SOCKET, SO_PASSCRED, &on, sizeof(on))));

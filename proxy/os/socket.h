@@ -29,6 +29,7 @@ SysResult<UniqueFd> connect_to(const std::string& path, int type);
 SysResult<UniqueFd> accept_from(int listener, int flags = 0);
 SysResult<ucred> peer_of(int socket);
 bool has_hung_up(int socket);
+void await_hang_up(int socket);
 
 struct Received {
   UniqueFd descriptor;

@@ -28,23 +28,28 @@ const Ioctl* ioctl_of(const OpenFile& file, const ring::Header& header) {
   return file.policy().profile.find_ioctl(file.kind(), header.request);
 }
 
-// The client can still change `argument`, but that decides only which thread serves it.
-bool may_take_long(const Ioctl& ioctl, std::span<const std::byte> argument) {
-  constexpr uint64_t kQuickBufferBytes = 16 << 10;
-  if (ioctl.buffers && ioctl.size <= argument.size())
-    return ioctl.buffers->length.load(argument) > kQuickBufferBytes;
-
+bool may_take_long(const Ioctl& ioctl) {
   return ioctl.blocking != Blocking::kNever || ioctl.changes_state();
 }
 
-ring::Layout layout_of(const Ioctl* ioctl) {
+// The client can still change `argument`, but that decides only which thread serves it.
+bool needs_own_thread(const Ioctl& ioctl, std::span<const std::byte> argument) {
+  constexpr uint64_t kQuickBufferBytes = 16 << 10;
+  if (ioctl.buffers && ioctl.size <= argument.size())
+    return ioctl.buffers->length.load(argument) > kQuickBufferBytes;
+  return may_take_long(ioctl);
+}
+
+ring::Layout layout_of(const OpenFile& file, const ring::Header& header) {
+  const Ioctl* ioctl = ioctl_of(file, header);
   if (ioctl == nullptr) return {};
-  const bool plain = !may_take_long(*ioctl, {}) && ioctl->argument != Argument::kDeviceName &&
+  const bool plain = !may_take_long(*ioctl) && ioctl->argument != Argument::kDeviceName &&
                      !ioctl->argsz && ioctl->descriptors.empty() && ioctl->tails.empty() &&
                      ioctl->pointers.empty() && !ioctl->output && !ioctl->buffers;
   const auto flag = [](bool set) { return static_cast<uint8_t>(set); };
   return {flag(plain), flag(copies_in(ioctl->argument)), flag(copies_out(ioctl->argument)),
-          flag(ioctl->blocking != Blocking::kNever), low_word(ioctl->size)};
+          flag(ioctl->blocking != Blocking::kNever),
+          low_word(file.traits().size_given(*ioctl, header.request))};
 }
 
 bool has_checked_part(const OpenFile& file, const ring::Header& header) {
@@ -151,7 +156,7 @@ void RingServer::dispatch(size_t index, MessageCaller& caller) {
     return;
   }
   const Ioctl* ioctl = header.op == Op::kIoctl ? ioctl_of(**file, header) : nullptr;
-  if (ioctl == nullptr || !may_take_long(*ioctl, slot.data)) {
+  if (ioctl == nullptr || !needs_own_thread(*ioctl, slot.data)) {
     const Outcome outcome = serve(slot, header, std::move(*file), caller);
     answer(slot, outcome);
     return;
@@ -197,7 +202,7 @@ Outcome RingServer::serve(ring::Slot& slot, const ring::Header& header, FileRef 
           TransferRequest{.file = std::move(file), .offset = header.value, .undecodable = true},
           caller);
     case Op::kDescribe: {
-      const ring::Layout layout = layout_of(ioctl_of(*file, header));
+      const ring::Layout layout = layout_of(*file, header);
       std::memcpy(slot.data.data(), &layout, sizeof(layout));
       return 0;
     }

@@ -27,7 +27,8 @@ std::optional<Request> request_on(FileRef file, const Notification& call) {
                         .access = {(args[2] & PROT_READ) != 0, (args[2] & PROT_WRITE) != 0},
                         .executable = (args[2] & PROT_EXEC) != 0,
                         .direct = true,
-                        .emulated = (args[3] & ring::kMapChecked) != 0};
+                        .emulated = (args[3] & ring::kMapChecked) != 0,
+                        .shared = (args[3] & MAP_SHARED) != 0};
     default:
       return std::nullopt;
   }

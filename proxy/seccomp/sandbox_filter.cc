@@ -38,8 +38,10 @@ void trap_opens(Filter& filter, bool any_mode) {
 SysResult<std::string> sandbox_filter(std::span<const Profile* const> granted) {
   Filter filter(SCMP_ACT_ALLOW, SCMP_ACT_ERRNO(ENOSYS));
   bool any_open_mode = false;
+  bool private_mappings = false;
   for (const Profile* profile : granted) {
     any_open_mode |= std::ranges::any_of(profile->nodes, &Node::any_open_mode);
+    private_mappings |= std::ranges::any_of(profile->nodes, &Node::private_mappings);
     for (const Ioctl& ioctl : profile->ioctls) {
       if (is_everyday_ioctl_type(_IOC_TYPE(ioctl.request))) {
         filter.add(SCMP_ACT_NOTIFY, SYS_ioctl, {int_is(1, ioctl.request)});
@@ -49,6 +51,11 @@ SysResult<std::string> sandbox_filter(std::span<const Profile* const> granted) {
   trap_opens(filter, any_open_mode);
   trap_other_types(filter, 0, 0);
   filter.add(SCMP_ACT_NOTIFY, SYS_mmap, {bits_are(3, MAP_SHARED | MAP_ANONYMOUS, MAP_SHARED)});
+  if (private_mappings) {
+    constexpr uint64_t kPastLibraries = uint64_t{1} << 32;  // so that loading them is not trapped
+    filter.add(SCMP_ACT_NOTIFY, SYS_mmap,
+               {bits_are(3, MAP_SHARED | MAP_ANONYMOUS, 0), at_least(5, kPastLibraries)});
+  }
   for (const int call : {SYS_pread64, SYS_pwrite64}) {
     filter.add(SCMP_ACT_NOTIFY, call, {at_least(3, kFirstTrappedOffset)});
   }

@@ -147,8 +147,13 @@ SysResult<DmaMemory> MemorySharing::map_pieces(const Pieces& pieces, Extent rang
     const Mapping& whole = *kept;
     if (const auto end = checked_add(only.file_offset, range.length());
         end && *end <= whole.bytes().size()) {
-      return DmaMemory{whole.address() + only.file_offset,
-                       std::make_shared<Alias>(Alias{std::move(areas), {}, {only.file}})};
+      const uint64_t address = whole.address() + only.file_offset;
+      return DmaMemory{address,
+                       std::make_shared<Alias>(Alias{std::move(areas), {}, {only.file}}),
+                       {{{address, address + range.length()},
+                         only.file->descriptor.get(),
+                         only.file_offset,
+                         only.file}}};
     }
   }
   // Huge pages map only whole and aligned, so the alias keeps the range's place within one.
@@ -157,18 +162,26 @@ SysResult<DmaMemory> MemorySharing::map_pieces(const Pieces& pieces, Extent rang
   Mapping reserved = TRY(Mapping::anonymous(range.length() + slack, {}));
   const uint64_t lead = ((unit - (reserved.address() % unit)) % unit) + (range.start % unit);
   std::vector<MemoryFile> files;
+  std::vector<Pages> pages;
   for (const Piece& piece : pieces) {
     const uint64_t before = piece.addresses.start % piece.page_size;
     const uint64_t after =
         (piece.page_size - (piece.addresses.end % piece.page_size)) % piece.page_size;
     const uint64_t start = lead + (piece.addresses.start - range.start);
-    TRY(reserved.overlay({start - before, start + piece.addresses.length() + after},
-                         piece.file->descriptor.get(), piece.file_offset - before, access));
+    const Extent part{start - before, start + piece.addresses.length() + after};
+    const Pages& placed =
+        pages.emplace_back(Pages{{reserved.address() + part.start, reserved.address() + part.end},
+                                 piece.file->descriptor.get(),
+                                 piece.file_offset - before,
+                                 piece.file});
+    TRY(reserved.overlay(part, placed.descriptor, placed.file_offset, access));
     if (piece.adopted) files.push_back(piece.file);
   }
   const uint64_t address = reserved.address() + lead;
-  return DmaMemory{address, std::make_shared<Alias>(
-                                Alias{std::move(areas), std::move(reserved), std::move(files)})};
+  return DmaMemory{
+      address,
+      std::make_shared<Alias>(Alias{std::move(areas), std::move(reserved), std::move(files)}),
+      std::move(pages), unit};
 }
 
 Checked<DmaMemory> MemorySharing::share(TrappedCall& call, Extent range, Access access) {

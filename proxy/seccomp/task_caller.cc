@@ -28,6 +28,14 @@ Checked<pid_t> TaskCaller::process() {
                    "finding the caller's process");
 }
 
+Checked<Presence> TaskCaller::presence() {
+  auto has_ended = TRY(or_refuse(tasks_.memory.watch_space(call_.task()), rules::kUnavailable,
+                                 "finding the caller's memory"));
+  Presence client{TRY(process()), nullptr, std::move(has_ended)};
+  TRY(confirm_caller());
+  return client;
+}
+
 Checked<> TaskCaller::read(uint64_t address, std::span<std::byte> to) {
   TRY(whole(tasks_.memory.read(call_.task(), address, to), address, to.size()));
   return confirm_caller();

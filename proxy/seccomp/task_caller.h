@@ -35,6 +35,7 @@ class TaskCaller final : public Caller {
   bool was_signalled() const { return signalled_; }
 
   Checked<pid_t> process() override;
+  Checked<Presence> presence() override;
   Checked<> read(uint64_t address, std::span<std::byte> to) override;
   Checked<> write(uint64_t address, std::span<const std::byte> from) override;
   Checked<DmaMemory> share(Extent range, Access access) override;

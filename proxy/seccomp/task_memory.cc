@@ -42,6 +42,15 @@ SysResult<bool> TaskMemory::shares_parents_memory(pid_t task) {
   return TRY(space_of(task, true))->borrowed;
 }
 
+SysResult<std::function<bool()>> TaskMemory::watch_space(pid_t task) {
+  const auto space = TRY(space_of(task, true));
+  return [space] {
+    std::array<std::byte, 1> room{};
+    const auto read = read_at(space->memory.get(), 0, room);  // EIO while it lasts
+    return read && *read == 0;
+  };
+}
+
 SysResult<std::vector<Area>> TaskMemory::areas(pid_t task, Extent range) {
   const auto space = TRY(space_of(task, false));
   const std::scoped_lock lock(space->maps_mutex);

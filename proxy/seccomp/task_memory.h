@@ -1,6 +1,7 @@
 // The sandbox's memory, through /proc/PID/mem descriptors that the escort opens.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -19,6 +20,9 @@ class TaskMemory {
 
   // True of a vfork child.
   SysResult<bool> shares_parents_memory(pid_t task);
+
+  // Gives a test of whether the address space that it has now has gone, by exit or exec.
+  SysResult<std::function<bool()>> watch_space(pid_t task);
 
   // Both give the bytes moved, which a hole cuts short. Page protection is not looked at.
   SysResult<size_t> read(pid_t task, uint64_t address, std::span<std::byte> to);

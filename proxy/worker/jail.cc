@@ -68,6 +68,22 @@ Filter backend_filter() {
   return filter;
 }
 
+void allow_ioctl(uint64_t request, Filter& filter) {
+  filter.add(SCMP_ACT_ALLOW, SYS_ioctl, {int_is(1, request)});
+}
+
+void allow_driver_ioctls(const Policy& policy, Filter& filter) {
+  const Profile& profile = policy.profile;
+  for (const size_t index : profile.guard_ioctls)
+    allow_ioctl(profile.ioctls[index].request, filter);
+  for (const Ioctl& ioctl : profile.ioctls) {
+    // The gate itself unmaps what is left at the last close.
+    if (policy.ioctls[ioctl.index].reachable() || ioctl.dma_unmap || ioctl.unpin) {
+      allow_ioctl(ioctl.request, filter);
+    }
+  }
+}
+
 }  // namespace
 
 Result<> enter_jail(const SandboxRecord& sandbox, uint64_t pinned_bytes,
@@ -82,7 +98,9 @@ Filter worker_filter(std::span<const Policy* const> policies) {
   Filter filter = backend_filter();
   filter.allow({SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_eventfd2, SYS_uname});
   filter.allow({SYS_accept4, SYS_bind, SYS_connect, SYS_getsockname, SYS_getsockopt, SYS_listen});
-  filter.add(SCMP_ACT_ALLOW, SYS_socket, {int_is(0, AF_UNIX)});
+  for (const int call : {SYS_socket, SYS_socketpair}) {
+    filter.add(SCMP_ACT_ALLOW, call, {int_is(0, AF_UNIX)});
+  }
   for (const uint64_t comparison : {uint64_t{KCMP_EPOLL_TFD}, uint64_t{KCMP_VM}}) {
     filter.add(SCMP_ACT_ALLOW, SYS_kcmp, {int_is(2, comparison)});
   }
@@ -91,22 +109,21 @@ Filter worker_filter(std::span<const Policy* const> policies) {
     filter.add(SCMP_ACT_ALLOW, SYS_fcntl, {int_is(1, command)});
   }
 
-  const auto allow_ioctl = [&](uint64_t request) {
-    filter.add(SCMP_ACT_ALLOW, SYS_ioctl, {int_is(1, request)});
-  };
   for (const uint64_t request :
        {SECCOMP_IOCTL_NOTIF_RECV, SECCOMP_IOCTL_NOTIF_SEND, SECCOMP_IOCTL_NOTIF_ID_VALID,
         SECCOMP_IOCTL_NOTIF_ADDFD, uint64_t{kNotifSetFlags}}) {
-    allow_ioctl(request);
+    allow_ioctl(request, filter);
   }
   for (const Policy* policy : policies) {
-    for (const size_t index : policy->profile.guard_ioctls)
-      allow_ioctl(policy->profile.ioctls[index].request);
-    for (const Ioctl& ioctl : policy->profile.ioctls) {
-      // The gate itself unmaps what is left at the last close.
-      if (policy->ioctls[ioctl.index].reachable() || ioctl.dma_unmap || ioctl.unpin)
-        allow_ioctl(ioctl.request);
-    }
+    if (!policy->profile.executor) allow_driver_ioctls(*policy, filter);
+  }
+  return filter;
+}
+
+Filter executor_filter(std::span<const Policy* const> policies) {
+  Filter filter = backend_filter();
+  for (const Policy* policy : policies) {
+    if (policy->profile.executor) allow_driver_ioctls(*policy, filter);
   }
   return filter;
 }
@@ -116,9 +133,7 @@ Filter hand_over_filter(const Profile& profile) {
   for (const HandOverStep& step : profile.hand_over.steps) {
     std::vector<size_t> ioctls = step.routine_ioctls;
     if (!step.node && step.routine.empty()) ioctls.push_back(step.ioctl);
-    for (const size_t index : ioctls) {
-      filter.add(SCMP_ACT_ALLOW, SYS_ioctl, {int_is(1, profile.ioctls[index].request)});
-    }
+    for (const size_t index : ioctls) allow_ioctl(profile.ioctls[index].request, filter);
   }
   return filter;
 }

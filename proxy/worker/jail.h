@@ -17,6 +17,9 @@ Result<> enter_jail(const SandboxRecord& sandbox, uint64_t pinned_bytes,
 // Of the drivers' ioctls, it passes those that the policies can allow.
 Filter worker_filter(std::span<const Policy* const> policies);
 
+// The same, for the profiles that ask for executors, whose ioctls the worker's does not pass.
+Filter executor_filter(std::span<const Policy* const> policies);
+
 // It passes the ioctls of the profile's hand-over steps.
 Filter hand_over_filter(const Profile& profile);
 

@@ -67,6 +67,7 @@ enum Inherited : uint8_t {
   kListenerChannel,
   kLookupChannel,
   kTracerChannel,
+  kLifeline,  // its executors hold it too
 };
 
 }  // namespace worker

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "proxy/backend/backends.h"
+#include "proxy/executor/nursery.h"
 #include "proxy/grpc/door.h"
 #include "proxy/os/mapping.h"
 #include "proxy/os/privileges.h"
@@ -23,19 +24,34 @@ Result<const Policy*> policy_for(const Device& device, const Catalog& catalog) {
   return fail("no profile " + device.profile);
 }
 
-Result<> confine(const SandboxRecord& sandbox, const Catalog& catalog) {
+// Gives the nursery, which is null if no profile asks for executors.
+Result<std::unique_ptr<executor::Nursery>> confine(const SandboxRecord& sandbox,
+                                                   const Catalog& catalog) {
   std::set<const Policy*> of_hardware;
+  std::vector<Device> of_executors;
   for (const Device& device : sandbox.devices) {
-    if (device.model.empty()) of_hardware.insert(TRY(policy_for(device, catalog)));
+    const Policy* policy = TRY(policy_for(device, catalog));
+    if (device.model.empty()) of_hardware.insert(policy);
+    if (policy->profile.executor) of_executors.push_back(device);
   }
+  const std::vector policies(of_hardware.begin(), of_hardware.end());
   uint64_t pinned_bytes = 0;
-  for (const Policy* policy : of_hardware) pinned_bytes += policy->quota.pinned_bytes;
-
+  for (const Policy* policy : policies) pinned_bytes += policy->quota.pinned_bytes;
   raise_descriptor_limit();
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   if (::geteuid() == 0) TRY(enter_jail(sandbox, pinned_bytes, {CAP_SYS_PTRACE}));  // for kcmp alone
-  const std::vector policies(of_hardware.begin(), of_hardware.end());
-  return explain(worker_filter(policies).load(), "loading the worker's seccomp filter");
+
+  const auto set_up_executor = [&]() -> Result<std::unique_ptr<Backend>> {
+    TRY(explain(executor_filter(policies).load(), "loading its seccomp filter"));
+    return make_joint_backend(of_executors);
+  };
+  std::unique_ptr<executor::Nursery> nursery;
+  if (!of_executors.empty()) {
+    nursery =
+        TRY(explain(executor::Nursery::start(kLifeline, set_up_executor), "starting the nursery"));
+  }
+  TRY(explain(worker_filter(policies).load(), "loading the worker's seccomp filter"));
+  return nursery;
 }
 
 }  // namespace
@@ -49,14 +65,15 @@ Result<> run() {
   const auto catalog = TRY(Catalog::load(spec.sources, profiles));
   const Mapping counters = TRY(explain(
       Mapping::shared(UniqueFd(kCountersFile).get(), 0, sizeof(Counters), kReadWrite), "counters"));
-  TRY(confine(spec.sandbox, *catalog));
+  const auto nursery = TRY(confine(spec.sandbox, *catalog));
 
   AuditLog audit(UniqueFd(kAuditFile), spec.sandbox.id, *pointer_to<Counters>(counters.address()));
   const auto model_host = make_model_host();
-  Gate gate(audit);
+  Gate gate(audit, [&] { return nursery->start_executor(); });
   for (const Device& device : spec.sandbox.devices) {
     const Policy* policy = TRY(policy_for(device, *catalog));
-    std::unique_ptr<Backend> backend = TRY(make_backend(device, *model_host));
+    std::unique_ptr<Backend> backend;
+    if (!policy->profile.executor) backend = TRY(make_backend(device, *model_host));
     TRY(gate.grant(device, *policy, std::move(backend)));
   }
   std::map<FileId, std::string> nodes;

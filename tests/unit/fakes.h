@@ -59,6 +59,9 @@ class FakeCaller final : public Caller {
   int64_t pins() const { return ram_.use_count() - 1; }
 
   Checked<pid_t> process() override { return pid; }
+  Checked<Presence> presence() override {
+    return Presence{pid, nullptr, [] { return false; }};
+  }
 
   Checked<> read(uint64_t address, std::span<std::byte> to) override {
     std::ranges::copy(TRY(memory(address, to.size())), to.begin());

@@ -1,0 +1,17 @@
+// What a sandbox finds in each region. None of it is a register, or a page of a device file.
+#pragma once
+
+#include "drivers/amd/guard/call.h"
+
+namespace devgate::amd::guard {
+
+using Lender = Checked<Pages> (*)(const Call&, Extent offsets, Access access);
+
+Checked<Pages> lend_buffer(const Call& call, Extent offsets, Access access);
+Checked<Pages> lend_doorbells(const Call& call, Extent offsets, Access access);
+Checked<Pages> lend_flush_page(const Call& call, Extent offsets, Access access);
+
+// The process's for that GPU, made at its first use.
+SysResult<std::shared_ptr<Relay>> relay_of(const Call& call, const Gpu& gpu);
+
+}  // namespace devgate::amd::guard

@@ -1,0 +1,21 @@
+// Requests about buffers.
+#pragma once
+
+#include "drivers/amd/guard/call.h"
+
+namespace devgate::amd::guard {
+
+Checked<Ruling> alloc_memory_of_gpu(const Call& call, RequestServices& services);
+Checked<Ruling> free_memory_of_gpu(const Call& call, RequestServices& services);
+Checked<Ruling> map_memory_to_gpu(const Call& call, RequestServices& services);
+Checked<Ruling> unmap_memory_from_gpu(const Call& call, RequestServices& services);
+
+Checked<std::shared_ptr<Buffer>> buffer_named(const Call& call, uint64_t handle,
+                                              int error = EINVAL);
+
+// The guard's own calls. `request` maps or unmaps.
+SysResult<> change_mapping(DriverFile& file, uint32_t request, uint64_t driver_handle,
+                           const std::set<uint32_t>& gpus);
+SysResult<> free_in_driver(DriverFile& file, uint64_t driver_handle);
+
+}  // namespace devgate::amd::guard

@@ -1,0 +1,109 @@
+#include "drivers/amd/guard/process.h"
+
+#include <fmt/core.h>
+
+namespace devgate::amd::guard {
+namespace {
+
+using Apertures = std::vector<kfd_process_device_apertures>;
+
+// Where there is no device cgroup, the driver lists all of the host's GPUs.
+SysResult<Apertures> granted_apertures(const Call& call) {
+  constexpr uint32_t kRequest = AMDKFD_IOC_GET_PROCESS_APERTURES_NEW;
+  auto list = TRY(call_driver(call.file, kRequest, kfd_ioctl_get_process_apertures_new_args{}));
+  Apertures apertures(list.num_of_nodes);
+  if (apertures.empty()) return apertures;
+  list.kfd_process_device_apertures_ptr = address_in(apertures);
+  TRY(call_driver(call.file, kRequest, list));
+  std::erase_if(apertures, [&](const auto& one) { return !call.holdings.gpu(one.gpu_id); });
+  return apertures;
+}
+
+}  // namespace
+
+Checked<Ruling> get_version(const Call& call, RequestServices& services) {
+  return carry_out(services, [call]() -> SysResult<> {
+    auto version =
+        TRY(call_driver(call.file, AMDKFD_IOC_GET_VERSION, kfd_ioctl_get_version_args{}));
+    version.minor_version = std::min(version.minor_version, KFD_IOCTL_MINOR_VERSION);
+    call.put(version);
+    return {};
+  });
+}
+
+Checked<Ruling> get_process_apertures(const Call& call, RequestServices& services) {
+  return carry_out(services, [call]() -> SysResult<> {
+    kfd_ioctl_get_process_apertures_args list;
+    for (const kfd_process_device_apertures& one : TRY(granted_apertures(call))) {
+      if (list.num_of_nodes < NUM_OF_SUPPORTED_GPUS)
+        list.process_apertures.at(list.num_of_nodes++) = one;
+    }
+    call.put(list);
+    return {};
+  });
+}
+
+Checked<Ruling> get_process_apertures_new(const Call& call, RequestServices& services) {
+  using Args = kfd_ioctl_get_process_apertures_new_args;
+  const auto room = services.nested(offsetof(Args, kfd_process_device_apertures_ptr));
+  if (room.empty() && call.given<Args>().num_of_nodes != 0)
+    return refuse(rules::kBadAddress, "address=0");
+  return carry_out(services, [call, room]() -> SysResult<> {
+    auto list = call.given<Args>();
+    Apertures apertures = TRY(granted_apertures(call));
+    if (!room.empty()) {
+      apertures.resize(std::min(apertures.size(), room.size() / sizeof(apertures[0])));
+      std::ranges::copy(std::as_bytes(std::span(apertures)), room.begin());
+    }
+    list.num_of_nodes = static_cast<uint32_t>(apertures.size());
+    call.put(list);
+    return {};
+  });
+}
+
+Checked<Ruling> available_memory(const Call& call, RequestServices& services) {
+  const auto asked = call.given<kfd_ioctl_get_available_memory_args>();
+  const Gpu* gpu = TRY(call.holdings.gpu(asked.gpu_id));
+  call.holdings.refund_what_is_gone();
+  return carry_out(services, [call, asked, gpu]() -> SysResult<> {
+    auto answer = TRY(call_driver(call.file, AMDKFD_IOC_AVAILABLE_MEMORY, asked));
+    answer.available = std::min(answer.available, gpu->vram_bytes.left());
+    call.put(answer);
+    return {};
+  });
+}
+
+Checked<Ruling> acquire_vm(const Call& call, RequestServices& services) {
+  const auto asked = call.given<kfd_ioctl_acquire_vm_args>();
+  if (services.named_device() != &TRY(call.holdings.gpu(asked.gpu_id))->device) {
+    return refuse(kOtherGpu,
+                  fmt::format("drm_fd is not the render node of gpu_id={}", asked.gpu_id));
+  }
+  return carry_out(services, [call, asked]() -> SysResult<> {
+    // XNACK can be on from the start, and no queue can be made before this. A kernel that refuses
+    // has no SVM, and one that is busy has been told already.
+    const auto off =
+        call_driver(call.file, AMDKFD_IOC_SET_XNACK_MODE, kfd_ioctl_set_xnack_mode_args{});
+    if (!off && off.error() != Errno{EPERM} && off.error() != Errno{EBUSY})
+      return tl::unexpected(off.error());
+    TRY(call_driver(call.file, AMDKFD_IOC_ACQUIRE_VM, asked));
+    return {};
+  });
+}
+
+Checked<Ruling> set_xnack_mode(const Call& call, RequestServices& /*services*/) {
+  const int32_t wanted = call.given<kfd_ioctl_set_xnack_mode_args>().xnack_enabled;
+  if (wanted > 0) return refuse(kXnack, fmt::format("xnack_enabled={}", wanted));
+  call.put(kfd_ioctl_set_xnack_mode_args{});
+  return Ruling::kAnswered;
+}
+
+// It only prepares for a debugger, but some runtimes stop if it fails.
+Checked<Ruling> runtime_enable(const Call& call, RequestServices& /*services*/) {
+  auto answer = call.given<kfd_ioctl_runtime_enable_args>();
+  answer.capabilities_mask = 0;
+  call.put(answer);
+  return Ruling::kAnswered;
+}
+
+}  // namespace devgate::amd::guard

@@ -1,0 +1,16 @@
+// Requests about a process and its GPUs. Each answer shows the sandbox's share and no more.
+#pragma once
+
+#include "drivers/amd/guard/call.h"
+
+namespace devgate::amd::guard {
+
+Checked<Ruling> get_version(const Call& call, RequestServices& services);
+Checked<Ruling> get_process_apertures(const Call& call, RequestServices& services);
+Checked<Ruling> get_process_apertures_new(const Call& call, RequestServices& services);
+Checked<Ruling> available_memory(const Call& call, RequestServices& services);
+Checked<Ruling> acquire_vm(const Call& call, RequestServices& services);
+Checked<Ruling> set_xnack_mode(const Call& call, RequestServices& services);
+Checked<Ruling> runtime_enable(const Call& call, RequestServices& services);
+
+}  // namespace devgate::amd::guard

@@ -1,0 +1,144 @@
+#include "drivers/amd/guard/queues.h"
+
+#include <fmt/core.h>
+
+#include "drivers/amd/guard/lending.h"
+#include "drivers/amd/guard/save_area.h"
+
+namespace devgate::amd::guard {
+namespace {
+
+using CreateArgs = kfd_ioctl_create_queue_args;
+using Mask = std::vector<uint32_t>;
+
+constexpr uint32_t kPercentageBits = 0xff;
+
+Checked<std::shared_ptr<Queue>> queue_named(const Call& call, uint32_t id) {
+  if (call.context.queues.contains(id)) return call.context.queues.at(id);
+  return refuse(kNoHandle, fmt::format("queue_id={}", id));
+}
+
+// The sandbox counts its compute units from 0. `wants` says which of them it chooses.
+template <class Wants>
+Mask drivers_mask(Extent granted, const Wants& wants) {
+  Mask mask((granted.end + 31) / 32);
+  for (uint64_t unit = granted.start; unit < granted.end; ++unit) {
+    if (wants(unit - granted.start)) mask[unit / 32] |= 1U << (unit % 32);
+  }
+  return mask;
+}
+
+SysResult<> apply_mask(DriverFile& file, uint32_t queue_id, Mask mask) {
+  TRY(call_driver(file, AMDKFD_IOC_SET_CU_MASK,
+                  kfd_ioctl_set_cu_mask_args{queue_id, static_cast<uint32_t>(mask.size() * 32),
+                                             address_in(mask)}));
+  return {};
+}
+
+// A masked queue is made inactive, so that it never runs on all compute units.
+SysResult<> start(const Call& call, const Queue& queue, const CreateArgs& made,
+                  uint32_t percentage) {
+  if (queue.units) {
+    TRY(apply_mask(call.file, made.queue_id,
+                   drivers_mask(*queue.units, [](uint64_t) { return true; })));
+    TRY(call_driver(call.file, AMDKFD_IOC_UPDATE_QUEUE,
+                    kfd_ioctl_update_queue_args{made.ring_base_address, made.queue_id,
+                                                made.ring_size, percentage, made.queue_priority}));
+  }
+  return TRY(relay_of(call, *queue.gpu))->watch(queue.doorbell);
+}
+
+// For a queue that the driver does not have.
+void release(const Call& call, const std::shared_ptr<Queue>& queue) {
+  if (queue->save_area && !free_save_area(call.file, *queue->gpu, *queue->save_area)) {
+    call.context.abandoned.push_back(queue);
+  }
+}
+
+SysResult<CreateArgs> make_inactive(const Call& call, Queue& queue, CreateArgs request) {
+  if (queue.units) request.queue_percentage &= ~kPercentageBits;
+  if (queue.save_area) TRY(make_save_area(call.file, *queue.gpu, *queue.save_area, request));
+  return call_driver(call.file, AMDKFD_IOC_CREATE_QUEUE, request);
+}
+
+SysResult<> create(const Call& call, const std::shared_ptr<Queue>& queue, CreateArgs asked) {
+  const auto made = make_inactive(call, *queue, asked);
+  if (!made) {
+    release(call, queue);
+    return tl::unexpected(made.error());
+  }
+  queue->doorbell = made->doorbell_offset % kDoorbellBytes;
+  if (const auto started = start(call, *queue, *made, asked.queue_percentage); !started) {
+    if (call_driver(call.file, AMDKFD_IOC_DESTROY_QUEUE,
+                    kfd_ioctl_destroy_queue_args{made->queue_id})) {
+      release(call, queue);
+    } else {
+      call.context.abandoned.push_back(queue);
+    }
+    return started;
+  }
+  call.context.queues[made->queue_id] = queue;
+  asked.queue_id = made->queue_id;
+  asked.doorbell_offset = made->doorbell_offset;
+  asked.ring_size = made->ring_size;
+  call.put(asked);
+  return {};
+}
+
+// Above the driver's own limit it stays as it is, and the driver refuses it.
+uint32_t capped(uint32_t priority, const Gpu& gpu) {
+  return priority > KFD_MAX_QUEUE_PRIORITY ? priority : std::min(priority, gpu.share.max_priority);
+}
+
+}  // namespace
+
+Checked<Ruling> create_queue(const Call& call, RequestServices& services) {
+  auto asked = call.given<CreateArgs>();
+  Gpu& gpu = *TRY(call.holdings.gpu(asked.gpu_id));
+  const bool copies = asked.queue_type == KFD_IOC_QUEUE_TYPE_SDMA ||
+                      asked.queue_type == KFD_IOC_QUEUE_TYPE_SDMA_XGMI ||
+                      asked.queue_type == KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID;
+  const auto queue = std::make_shared<Queue>();
+  queue->gpu = &gpu;
+  queue->charge = TRY(gpu.queues.take(1));
+  if (!copies) queue->units = gpu.share.compute_units;
+  if (queue->units) queue->save_area = TRY(plan_save_area(call, gpu, asked));
+  asked.queue_priority = capped(asked.queue_priority, gpu);
+  return carry_out(services, [=] { return create(call, queue, asked); });
+}
+
+Checked<Ruling> destroy_queue(const Call& call, RequestServices& services) {
+  const auto asked = call.given<kfd_ioctl_destroy_queue_args>();
+  const auto queue = TRY(queue_named(call, asked.queue_id));
+  return carry_out(services, [=]() -> SysResult<> {
+    TRY(call_driver(call.file, AMDKFD_IOC_DESTROY_QUEUE, asked));
+    call.context.queues.erase(asked.queue_id);
+    release(call, queue);
+    return TRY(relay_of(call, *queue->gpu))->ignore(queue->doorbell);
+  });
+}
+
+Checked<Ruling> update_queue(const Call& call, RequestServices& /*services*/) {
+  auto request = call.given<kfd_ioctl_update_queue_args>();
+  request.queue_priority =
+      capped(request.queue_priority, *TRY(queue_named(call, request.queue_id))->gpu);
+  call.put(request);
+  return Ruling::kForward;
+}
+
+Checked<Ruling> set_cu_mask(const Call& call, RequestServices& services) {
+  const auto asked = call.given<kfd_ioctl_set_cu_mask_args>();
+  const auto queue = TRY(queue_named(call, asked.queue_id));
+  if (!queue->units) return Ruling::kForward;
+  const auto chosen = services.nested(offsetof(kfd_ioctl_set_cu_mask_args, cu_mask_ptr));
+  const Mask mask = drivers_mask(*queue->units, [&](uint64_t unit) {
+    return unit / 8 < chosen.size() &&
+           (std::to_integer<unsigned>(chosen[unit / 8]) >> (unit % 8) & 1U) != 0;
+  });
+  if (asked.num_cu_mask % 32 != 0 || std::ranges::all_of(mask, std::logical_not())) {
+    return refuse(kNoComputeUnit, fmt::format("num_cu_mask={}", asked.num_cu_mask));
+  }
+  return carry_out(services, [=] { return apply_mask(call.file, asked.queue_id, mask); });
+}
+
+}  // namespace devgate::amd::guard

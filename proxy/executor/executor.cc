@@ -1,0 +1,171 @@
+#include "proxy/executor/executor.h"
+
+#include <cstring>
+#include <map>
+
+#include "proxy/executor/lent_memory.h"
+#include "proxy/executor/parcel.h"
+#include "proxy/os/cast.h"
+#include "proxy/os/files.h"
+
+namespace devgate {
+namespace {
+
+using executor::Link;
+using executor::Op;
+using executor::Remote;
+using executor::Reply;
+
+class RemoteFile final : public DriverFile {
+ public:
+  RemoteFile(std::shared_ptr<Executor> executor, size_t kind, const Reply& opened)
+      : executor_(std::move(executor)),
+        kind_(kind),
+        file_(executor_->link(), opened.object),
+        number_(low_int(opened.value)) {}
+
+  uint64_t id() const { return file_.id(); }
+  int number() const override { return number_; }
+  DriverProcess* process() override { return executor_.get(); }
+
+  SysResult<int64_t> ioctl(uint32_t request, uint64_t argument) override {
+    const Ioctl* ioctl = executor_->profile().find_ioctl(kind_, request);
+    if (ioctl == nullptr) return fail(ENOTTY);
+    Link::Lane lane = TRY(link().lane());
+    auto parcel = TRY(executor::Parcel::pack(*ioctl, argument, lane, file_.link()));
+    const auto reply = lane.ask({Op::kIoctl, {}, {}, id(), {request, parcel.argument()}});
+    parcel.unpack();  // a driver may write after a failure too
+    if (!reply) return tl::unexpected(reply.error());
+    if (ioctl->returns) {
+      const std::scoped_lock lock(mutex_);
+      returned_kinds_[low_int(reply->value)] = *ioctl->returns;
+    }
+    return as_signed(reply->value);
+  }
+
+  SysResult<std::unique_ptr<DriverFile>> take_descriptor(int number) override {
+    std::unique_lock lock(mutex_);
+    const auto returned = returned_kinds_.extract(number);
+    lock.unlock();
+    if (!returned) return fail(EBADF);
+    const Reply taken = TRY(link().ask({Op::kTakeFile, {}, {}, id(), {as_register(number)}}));
+    return std::make_unique<RemoteFile>(executor_, returned.mapped(), taken);
+  }
+
+  SysResult<std::vector<Pages>> pages(Extent offsets, Access access) override {
+    Link::Lane lane = TRY(link().lane());
+    const Reply listed =
+        TRY(lane.ask({Op::kPages, access, {}, id(), {offsets.start, offsets.end}}));
+    std::vector<Pages> all;
+    std::map<uint64_t, std::shared_ptr<const UniqueFd>> copies;
+    for (uint64_t index = 0; index < listed.value; ++index) {
+      executor::Part part;
+      std::memcpy(&part, lane.data().subspan(index * sizeof(part), sizeof(part)).data(),
+                  sizeof(part));
+      auto& copy = copies[part.number];
+      if (!copy) {
+        copy = std::make_shared<UniqueFd>(
+            TRY(lane.ask({.op = Op::kCopy, .args = {part.number}})).descriptor);
+      }
+      all.push_back({part.offsets, copy->get(), part.file_offset, copy});
+    }
+    return all;
+  }
+
+  SysResult<size_t> pread(uint64_t offset, std::span<std::byte> data) override {
+    Link::Lane lane = TRY(link().lane());
+    const Reply read = TRY(lane.ask({Op::kRead, {}, {}, id(), {offset, data.size()}}));
+    std::copy_n(lane.data().data(), data.first(read.value).size(), data.data());
+    return read.value;
+  }
+
+  SysResult<size_t> pwrite(uint64_t offset, std::span<const std::byte> data) override {
+    Link::Lane lane = TRY(link().lane());
+    std::copy_n(data.data(), data.size(), lane.data().first(data.size()).data());
+    return TRY(lane.ask({Op::kWrite, {}, {}, id(), {offset, data.size()}})).value;
+  }
+
+ private:
+  Link& link() const { return *file_.link(); }
+
+  std::shared_ptr<Executor> executor_;
+  size_t kind_;
+  Remote file_;
+  int number_;
+  std::mutex mutex_;
+  std::map<int, size_t> returned_kinds_;
+};
+
+class RemoteRelay final : public Relay {
+ public:
+  RemoteRelay(UniqueFd slots, Remote thread)
+      : slots_(std::move(slots)), thread_(std::move(thread)) {}
+
+  int descriptor() const override { return slots_.get(); }
+  SysResult<> watch(uint64_t offset) override { return set(offset, 1); }
+  SysResult<> ignore(uint64_t offset) override { return set(offset, 0); }
+
+ private:
+  SysResult<> set(uint64_t offset, uint64_t whether) const {
+    TRY(thread_.link()->ask({Op::kWatch, {}, {}, thread_.id(), {offset, whether}}));
+    return {};
+  }
+
+  UniqueFd slots_;
+  Remote thread_;
+};
+
+}  // namespace
+
+SysResult<std::unique_ptr<DriverFile>> Executor::open(const DeviceNode& node, Access access) {
+  Link::Lane lane = TRY(link_->lane());
+  std::ranges::copy(text_bytes(node.path), lane.data().first(node.path.size()).begin());
+  const Reply opened = TRY(lane.ask({Op::kOpen, access, {}, 0, {node.path.size()}}));
+  return std::make_unique<RemoteFile>(shared_from_this(), node.descriptor, opened);
+}
+
+SysResult<DmaMemory> Executor::reach(DmaMemory memory, Access access) {
+  struct Alias {
+    std::shared_ptr<const void> original;
+    Remote area;
+  };
+  if (memory.pages.empty()) return fail(EFAULT);
+  // Huge pages map only aligned, so each keeps its place within one.
+  const uint64_t unit = memory.page_size;
+  const Extent whole{memory.pages.front().offsets.start / unit * unit,
+                     memory.pages.back().offsets.end};
+  const Reply reserved = TRY(link_->ask({.op = Op::kReserve, .args = {whole.length() + unit}}));
+  auto alias = std::make_shared<Alias>(Alias{std::move(memory.owner), {link_, reserved.object}});
+  const uint64_t lead = (unit - (reserved.value % unit)) % unit;
+  for (const Pages& part : memory.pages) {
+    const uint64_t start = lead + (part.offsets.start - whole.start);
+    TRY(link_->ask({Op::kOverlay,
+                    access,
+                    {},
+                    reserved.object,
+                    {start, start + part.offsets.length(), part.file_offset}},
+                   part.descriptor));
+  }
+  return DmaMemory{reserved.value + lead + (memory.address - whole.start), std::move(alias)};
+}
+
+SysResult<std::unique_ptr<LentMemory>> Executor::take_memory(int number) {
+  return executor::lend_memory(
+      TRY(link_->ask({.op = Op::kTake, .args = {as_register(number)}})).descriptor);
+}
+
+SysResult<std::unique_ptr<LentMemory>> Executor::make_memory(uint64_t size) {
+  return executor::lend_memory(TRY(make_memfd("devgate-lent", size)));
+}
+
+SysResult<std::unique_ptr<Relay>> Executor::relay(DriverFile& file, Extent doorbells,
+                                                  uint64_t flush) {
+  const auto* remote = dynamic_cast<RemoteFile*>(&file);
+  if (remote == nullptr || file.process() != this) return fail(EBADF);
+  UniqueFd slots = TRY(make_memfd("devgate-doorbells", doorbells.length()));
+  const Reply started = TRY(link_->ask(
+      {Op::kRelay, {}, {}, remote->id(), {doorbells.start, doorbells.end, flush}}, slots.get()));
+  return std::make_unique<RemoteRelay>(std::move(slots), Remote(link_, started.object));
+}
+
+}  // namespace devgate

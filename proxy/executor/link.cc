@@ -1,0 +1,78 @@
+#include "proxy/executor/link.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "proxy/os/files.h"
+#include "proxy/os/socket.h"
+
+namespace devgate::executor {
+
+Link::Lane::~Lane() {
+  constexpr size_t kMostIdle = 8;
+  if (!wires_.socket || !reusable_) return;
+  const std::scoped_lock lock(link_->mutex_);
+  if (!link_->ended_ && link_->idle_.size() < kMostIdle) link_->idle_.push_back(std::move(wires_));
+}
+
+SysResult<Reply> Link::Lane::ask(const Question& question, int descriptor) {
+  const int socket = wires_.socket.get();
+  const bool was_reusable = std::exchange(reusable_, false);
+  if (!send_message(socket, question, descriptor)) return fail(EBADF);
+  // The signal may come after the call that it was meant for, so that is the lane's last.
+  bool interrupted = false;
+  for (pollfd answered{socket, POLLIN, 0}; ::poll(&answered, 1, -1) < 0 && errno == EINTR;) {
+    interrupted = true;
+    std::ignore =
+        send_message(link_->control_.get(), Control{wires_.id, Control::Kind::kInterrupt});
+  }
+  Answer answer;
+  auto received = receive_message(socket, answer);
+  if (!received) return fail(received.error() == Errno{EMFILE} ? EMFILE : EBADF);
+  reusable_ = was_reusable && !interrupted;
+  if (answer.error != 0) return fail(static_cast<int>(answer.error));
+  return Reply{answer.object, answer.value, std::move(received->descriptor)};
+}
+
+SysResult<Link::Lane> Link::lane() {
+  std::unique_lock lock(mutex_);
+  if (ended_) return fail(EBADF);
+  if (idle_.empty()) {
+    const uint64_t id = ++lanes_made_;
+    lock.unlock();
+    return add_lane(id);
+  }
+  Wires wires = std::move(idle_.back());
+  idle_.pop_back();
+  lock.unlock();
+  return Lane(*this, std::move(wires));
+}
+
+SysResult<Link::Lane> Link::add_lane(uint64_t id) {
+  SocketPair sockets = TRY(make_channel());
+  const UniqueFd memfd = TRY(make_memfd("devgate-lane", kLaneBytes));
+  Mapping memory = TRY(Mapping::shared(memfd.get(), 0, kLaneBytes, kReadWrite));
+  if (!send_message(control_.get(), Control{id}, sockets.far.get())) return fail(EBADF);
+  sockets.far = {};
+  Lane lane(*this, {id, std::move(sockets.near), std::move(memory)});
+  const auto set_up = lane.ask({Op::kSetUp}, memfd.get());
+  lane.reusable_ = lane.reusable_ && set_up;
+  if (!set_up) return tl::unexpected(set_up.error());
+  lane.wires_.far_address = set_up->value;
+  return lane;
+}
+
+bool Link::has_exited() const { return has_hung_up(control_.get()); }
+
+// A process's descriptors close after its address space has gone, and a driver's context with that.
+bool Link::end(std::chrono::milliseconds limit) {
+  {
+    const std::scoped_lock lock(mutex_);
+    ended_ = true;
+    idle_.clear();
+  }
+  ::shutdown(control_.get(), SHUT_WR);
+  return wait_readable(control_.get(), limit);
+}
+
+}  // namespace devgate::executor

@@ -1,0 +1,94 @@
+// The worker's end of one executor's sockets. Once that has gone, every call gives EBADF.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "proxy/executor/protocol.h"
+#include "proxy/os/fd.h"
+#include "proxy/os/mapping.h"
+
+namespace devgate::executor {
+
+struct Reply {
+  uint64_t object = 0;
+  uint64_t value = 0;
+  UniqueFd descriptor;
+};
+
+class Link {
+  struct Wires {
+    uint64_t id = 0;
+    UniqueFd socket;
+    Mapping memory;
+    uint64_t far_address = 0;
+  };
+
+ public:
+  // The use of a lane, for one thread.
+  class Lane {
+   public:
+    Lane(Link& link, Wires wires) : link_(&link), wires_(std::move(wires)) {}
+    Lane(Lane&&) = default;
+    Lane& operator=(Lane&&) = delete;
+    Lane(const Lane&) = delete;
+    Lane& operator=(const Lane&) = delete;
+    ~Lane();
+
+    std::span<std::byte> data() const { return wires_.memory.bytes(); }
+    uint64_t far_address() const { return wires_.far_address; }
+
+    // A signal to this thread is passed on to the one that makes the call.
+    SysResult<Reply> ask(const Question& question, int descriptor = -1);
+
+   private:
+    friend class Link;
+    Link* link_;
+    Wires wires_;
+    bool reusable_ = true;
+  };
+
+  explicit Link(UniqueFd control) : control_(std::move(control)) {}
+
+  SysResult<Lane> lane();
+  SysResult<Reply> ask(const Question& question, int descriptor = -1) {
+    return TRY(lane()).ask(question, descriptor);
+  }
+
+  bool has_exited() const;
+  // Tells it to exit, and gives whether it has done so in time.
+  bool end(std::chrono::milliseconds limit);
+
+ private:
+  SysResult<Lane> add_lane(uint64_t id);
+
+  UniqueFd control_;
+  std::mutex mutex_;
+  std::vector<Wires> idle_;
+  uint64_t lanes_made_ = 0;
+  bool ended_ = false;
+};
+
+// Something that the executor keeps until this goes.
+class Remote {
+ public:
+  Remote(std::shared_ptr<Link> link, uint64_t id) : link_(std::move(link)), id_(id) {}
+  Remote(Remote&&) = default;
+  Remote& operator=(Remote&&) = delete;
+  Remote(const Remote&) = delete;
+  Remote& operator=(const Remote&) = delete;
+  ~Remote() {
+    if (link_) std::ignore = link_->ask({.op = Op::kRelease, .object = id_});
+  }
+
+  const std::shared_ptr<Link>& link() const { return link_; }
+  uint64_t id() const { return id_; }
+
+ private:
+  std::shared_ptr<Link> link_;
+  uint64_t id_;
+};
+
+}  // namespace devgate::executor

@@ -1,0 +1,71 @@
+#include "proxy/executor/nursery.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "proxy/executor/serve.h"
+#include "proxy/os/files.h"
+#include "proxy/os/privileges.h"
+#include "proxy/os/socket.h"
+
+namespace devgate::executor {
+namespace {
+
+struct OneMore {
+  char unused = 0;
+};
+
+// `parent` may have died before the signal was asked for.
+void die_with(pid_t parent) {
+  if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) std::_Exit(EXIT_FAILURE);
+}
+
+[[noreturn]] void be_executor(UniqueFd control, const Nursery::SetUp& set_up) {
+  auto backend = set_up();
+  if (!backend) {
+    std::ignore = write_all(STDERR_FILENO, "devgate: executor: " + backend.error().message + "\n");
+    std::_Exit(EXIT_FAILURE);
+  }
+  // So that the worker sees a hang-up only when this process, and what it had of a driver, is gone.
+  const auto until_exit = duplicate(control.get());
+  if (until_exit) serve(std::move(control), std::move(*backend));
+  std::_Exit(EXIT_SUCCESS);
+}
+
+[[noreturn]] void be_nursery(UniqueFd channel, const Nursery::SetUp& set_up) {
+  std::ignore = std::signal(SIGCHLD, SIG_IGN);
+  const pid_t self = ::getpid();
+  for (OneMore order;;) {
+    auto received = receive_message(channel.get(), order);
+    if (!received) std::_Exit(EXIT_SUCCESS);
+    // If there is no child, the worker finds that socket closed.
+    if (::fork() != 0) continue;
+    die_with(self);
+    channel = {};
+    be_executor(std::move(received->descriptor), set_up);
+  }
+}
+
+}  // namespace
+
+SysResult<std::unique_ptr<Nursery>> Nursery::start(int lifeline, const SetUp& set_up) {
+  SocketPair channel = TRY(make_channel());
+  const pid_t worker = ::getpid();
+  if (TRY(sys(::fork())) != 0) return std::make_unique<Nursery>(std::move(channel.near));
+  if (!drop_capabilities() || !close_all_but({lifeline, channel.far.get()})) {
+    std::_Exit(EXIT_FAILURE);
+  }
+  die_with(worker);
+  be_nursery(std::move(channel.far), set_up);
+}
+
+SysResult<UniqueFd> Nursery::start_executor() const {
+  SocketPair control = TRY(make_channel());
+  TRY(send_message(channel_.get(), OneMore{}, control.far.get()));
+  return std::move(control.near);
+}
+
+}  // namespace devgate::executor

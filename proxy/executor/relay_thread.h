@@ -1,0 +1,37 @@
+// Passes a sandbox's doorbell stores on to the device. Nothing reports a store, so it polls.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <stop_token>
+#include <thread>
+
+#include "drivers/backend.h"
+#include "proxy/os/mapping.h"
+
+namespace devgate::executor {
+
+class RelayThread {
+ public:
+  // What a slot holds when there is nothing to pass on. Zero is a ring like any other.
+  static constexpr uint64_t kIdle = ~uint64_t{0};
+
+  // `flush` may be null.
+  RelayThread(Mapping slots, std::unique_ptr<DeviceMapping> doorbells,
+              std::unique_ptr<DeviceMapping> flush);
+
+  // One caller at a time. With no slot to watch there is no thread.
+  SysResult<> watch(uint64_t offset, bool whether);
+
+ private:
+  bool pass_on();
+  void run(const std::stop_token& stop);
+
+  Mapping slots_;
+  std::unique_ptr<DeviceMapping> doorbells_;
+  std::unique_ptr<DeviceMapping> flush_;
+  std::set<uint64_t> watched_;  // changed only while the thread is stopped
+  std::jthread thread_;
+};
+
+}  // namespace devgate::executor

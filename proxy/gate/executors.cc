@@ -1,0 +1,71 @@
+#include "proxy/gate/executors.h"
+
+namespace devgate {
+namespace {
+
+constexpr std::chrono::milliseconds kSweepPeriod{250};
+constexpr std::chrono::seconds kExitTime{
+    5};  // past it, a driver is stuck; a later sweep looks again
+
+}  // namespace
+
+Executors::Executors(const Policy& policy, StartExecutor start)
+    : profile_(policy.profile),
+      start_(std::move(start)),
+      meter_(policy.quota.executors, rules::kExecutors),
+      sweeper_([this](const std::stop_token& stop) { sweep_when_due(stop); }) {}
+
+Executors::~Executors() {
+  sweeper_ = {};
+  end_those([](const Entry& /*entry*/) { return true; });
+}
+
+Checked<std::shared_ptr<Executor>> Executors::executor_of(Caller& caller) {
+  Presence client = TRY(caller.presence());
+  sweep();  // so that a process that has called exec, or has another's old id, gets a new one
+  const std::scoped_lock lock(mutex_);
+  for (const Entry& entry : entries_) {
+    if (!entry.ending && entry.client.process == client.process &&
+        entry.client.connection == client.connection) {
+      return entry.executor;
+    }
+  }
+  Charge charge = TRY(meter_.take(1));
+  UniqueFd control = TRY(or_refuse(start_(), rules::kUnavailable, "starting an executor"));
+  auto executor = std::make_shared<Executor>(profile_, std::move(control), client.process);
+  entries_.push_back({std::move(client), executor, std::move(charge)});
+  added_.notify_all();
+  return executor;
+}
+
+void Executors::sweep() {
+  const std::scoped_lock lock(mutex_);
+  end_those([](const Entry& entry) {
+    return entry.client.has_ended() || entry.executor->link()->has_exited();
+  });
+}
+
+void Executors::end_those(const std::function<bool(const Entry&)>& is_over) {
+  for (Entry& entry : entries_) entry.ending = entry.ending || is_over(entry);
+  std::erase_if(entries_, [&](const Entry& entry) {
+    if (!entry.ending || !entry.executor->link()->end(kExitTime)) return false;
+    for (const std::shared_ptr<Guard>& guard : guards_) {
+      const auto guarded = guard->lock();
+      guard->ended(*entry.executor);
+    }
+    return true;
+  });
+}
+
+// Nothing reports an exec, or the exit of a process that has closed its files.
+void Executors::sweep_when_due(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    std::unique_lock lock(mutex_);
+    added_.wait(lock, stop, [&] { return !entries_.empty(); });
+    added_.wait_for(lock, stop, kSweepPeriod, [] { return false; });
+    lock.unlock();
+    sweep();
+  }
+}
+
+}  // namespace devgate

@@ -1,0 +1,60 @@
+// The executors of one profile in one sandbox: one for each client, for as long as that lasts.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <thread>
+#include <vector>
+
+#include "drivers/guard.h"
+#include "proxy/executor/executor.h"
+#include "proxy/gate/meter.h"
+#include "proxy/gate/request.h"
+
+namespace devgate {
+
+// Gives a new executor's control socket.
+using StartExecutor = std::function<SysResult<UniqueFd>()>;
+
+class Executors {
+ public:
+  Executors(const Policy& policy, StartExecutor start);
+  Executors(const Executors&) = delete;
+  Executors& operator=(const Executors&) = delete;
+  Executors(Executors&&) = delete;
+  Executors& operator=(Executors&&) = delete;
+  ~Executors();
+
+  // Before the first request. It is told of each executor that ends.
+  void add_guard(std::shared_ptr<Guard> guard) { guards_.insert(std::move(guard)); }
+
+  Checked<std::shared_ptr<Executor>> executor_of(Caller& caller);
+
+  // Ends those whose clients have. Call it with no guard locked.
+  void sweep();
+
+ private:
+  struct Entry {
+    Presence client;
+    std::shared_ptr<Executor> executor;
+    Charge charge;
+    bool ending = false;
+  };
+
+  void end_those(const std::function<bool(const Entry&)>& is_over);  // under the lock
+  void sweep_when_due(const std::stop_token& stop);
+
+  const Profile& profile_;
+  StartExecutor start_;
+  Meter meter_;
+  std::set<std::shared_ptr<Guard>> guards_;
+  std::mutex mutex_;
+  std::condition_variable_any added_;
+  std::vector<Entry> entries_;
+  std::jthread sweeper_;
+};
+
+}  // namespace devgate

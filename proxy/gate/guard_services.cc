@@ -1,0 +1,43 @@
+#include "proxy/gate/guard_services.h"
+
+#include "drivers/driver_process.h"
+
+namespace devgate {
+namespace {
+
+Checked<Pin> charge(const OpenFile& file, uint64_t bytes) {
+  Meters& meters = file.device().meters();
+  Pin pin;
+  pin.bytes = TRY(meters.pinned_bytes.take(bytes));
+  pin.mapping = TRY(meters.mappings.take(1));
+  return pin;
+}
+
+}  // namespace
+
+Checked<Pin> pin_memory(const OpenFile& file, Extent addresses, Access access, Caller& caller) {
+  Pin pin = TRY(charge(file, addresses.length()));
+  pin.memory = TRY(caller.share(addresses, access));
+  if (DriverProcess* executor = file.driver()->process()) {
+    pin.memory = TRY(or_refuse(executor->reach(std::move(pin.memory), access), rules::kUnavailable,
+                               "mapping DMA memory in the executor"));
+  }
+  pin.memory.pages = {};  // which hold descriptors
+  return pin;
+}
+
+const Device* GuardServices::named_device() const {
+  const auto files = call_.argument.files();
+  return files.empty() ? nullptr : &files[0]->device().description();
+}
+
+Checked<DmaMemory> GuardServices::share(Extent addresses, Access access) {
+  const auto pin = std::make_shared<Pin>(TRY(pin_memory(*call_.file, addresses, access, caller_)));
+  return DmaMemory{pin->memory.address, pin};
+}
+
+Checked<std::shared_ptr<const void>> GuardServices::charge_pinned(uint64_t bytes) {
+  return std::make_shared<const Pin>(TRY(charge(*call_.file, bytes)));
+}
+
+}  // namespace devgate
