@@ -37,7 +37,7 @@ void move_word(uint64_t register_address, uint64_t buffer_address, bool write) {
 void move_words(Extent registers, uint64_t buffer, bool write) {
   for (uint64_t at = registers.start; at < registers.end;) {
     uint64_t width = sizeof(uint64_t);
-    while (at % width != 0 || registers.end - at < width) width /= 2;
+    while ((at & (width - 1)) != 0 || registers.end - at < width) width /= 2;
     if (width == 8) move_word<uint64_t>(at, buffer, write);
     if (width == 4) move_word<uint32_t>(at, buffer, write);
     if (width == 2) move_word<uint16_t>(at, buffer, write);
@@ -47,8 +47,9 @@ void move_words(Extent registers, uint64_t buffer, bool write) {
   }
 }
 
+// False if `touch` met a missing page.
 template <class Touch>
-SysResult<> guarded(const Touch& touch) {
+bool survives(const Touch& touch) {
   static std::once_flag installed;
   std::call_once(installed, [] {
     struct sigaction action{};
@@ -59,22 +60,23 @@ SysResult<> guarded(const Touch& touch) {
   sigjmp_buf landing;
   if (sigsetjmp(landing, 0) != 0) {
     bus_error_exit = nullptr;
-    return fail(EIO);
+    return false;
   }
   bus_error_exit = &landing;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   touch();
   std::atomic_signal_fence(std::memory_order_seq_cst);
   bus_error_exit = nullptr;
-  return {};
+  return true;
 }
 
 SysResult<> move_guarded(std::span<const std::byte> registers, std::span<const std::byte> buffer,
                          bool write) {
   if (registers.size() != buffer.size()) return fail(EINVAL);
   const uint64_t start = address_of(registers.data());
-  return guarded(
-      [&] { move_words({start, start + registers.size()}, address_of(buffer.data()), write); });
+  const Extent range{start, start + registers.size()};
+  if (!survives([&] { move_words(range, address_of(buffer.data()), write); })) return fail(EIO);
+  return {};
 }
 
 }  // namespace
@@ -124,7 +126,8 @@ SysResult<> guarded_write(std::span<std::byte> registers, std::span<const std::b
 }
 
 SysResult<> guarded_add(uint64_t& word, uint64_t amount) {
-  return guarded([&] { std::atomic_ref(word).fetch_add(amount); });
+  if (!survives([&] { std::atomic_ref(word).fetch_add(amount); })) return fail(EIO);
+  return {};
 }
 
 }  // namespace devgate
