@@ -107,9 +107,10 @@ struct Answer {
 };
 
 // The list of devices is lines of tab-separated fields, with numbers in decimal. Readers skip lines
-// and trailing fields that they do not know. Nodes and regions belong to the device before them.
+// and trailing fields that they do not know. The others belong to the device before them.
 //   device  NAME  PROFILE  IS_MODEL  PCI_ADDRESS  PCI_ID  NUMA_NODE (or -1)
 //   node    PATH
 //   region  NAME  DESCRIPTOR_KIND  OFFSET  SIZE
+//   agent   TYPE  NAME  GFXIP, and then the numbers of gate.proto's Agent, in its order
 
 }  // namespace devgate::ring

@@ -26,6 +26,29 @@ std::vector<std::string> texts_in(const Repeated<std::string>& texts) {
   return {texts.begin(), texts.end()};
 }
 
+Agent agent_in(const v1::Agent& message) {
+  return {.index = message.index(),
+          .type = message.type(),
+          .name = message.name(),
+          .gfxip = message.gfxip(),
+          .max_wave_size = message.max_wave_size(),
+          .max_queue_size = message.max_queue_size(),
+          .cu_num = message.cu_num(),
+          .simds_per_cu = message.simds_per_cu(),
+          .se_num = message.se_num(),
+          .shader_arrays_per_se = message.shader_arrays_per_se(),
+          .waves_per_cu = message.waves_per_cu(),
+          .compute_units_per_sh = message.compute_units_per_sh(),
+          .wave_slots_per_simd = message.wave_slots_per_simd(),
+          .pci_domain = message.pci_domain(),
+          .pci_location_id = message.pci_location_id(),
+          .gpu_id = message.gpu_id(),
+          .vram_bytes = message.vram_bytes(),
+          .gtt_bytes = message.gtt_bytes(),
+          .queues = message.queues(),
+          .max_priority = message.max_priority()};
+}
+
 }  // namespace
 
 v1::CreateSandboxRequest to_message(const SandboxRequest& request) {
@@ -98,6 +121,7 @@ v1::DeviceStatus to_message(const DeviceStatus& status) {
   message.set_detail(status.detail);
   message.set_seconds(status.seconds);
   message.mutable_caveats()->Assign(status.caveats.begin(), status.caveats.end());
+  if (status.agent) describe_agent(*status.agent, *message.mutable_agent());
   return message;
 }
 
@@ -117,7 +141,8 @@ DeviceStatus from_message(const v1::DeviceStatus& message) {
           .tenant = message.tenant(),
           .detail = message.detail(),
           .seconds = message.seconds(),
-          .caveats = texts_in(message.caveats())};
+          .caveats = texts_in(message.caveats()),
+          .agent = message.has_agent() ? std::optional(agent_in(message.agent())) : std::nullopt};
 }
 
 }  // namespace devgate

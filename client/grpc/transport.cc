@@ -18,6 +18,29 @@ struct Response {
   Reader fields;  // a view of the text
 };
 
+void read_agent(const Reader& agent, devgate_info& info) {
+  info.agent_type = agent.string(2);
+  info.agent_name = agent.string(3);
+  info.agent_gfxip = agent.string(4);
+  info.agent = devgate_agent{.index = agent.number<uint32_t>(1),
+                             .max_wave_size = agent.number<uint32_t>(5),
+                             .max_queue_size = agent.number<uint32_t>(6),
+                             .cu_num = agent.number<uint32_t>(7),
+                             .simds_per_cu = agent.number<uint32_t>(8),
+                             .se_num = agent.number<uint32_t>(9),
+                             .shader_arrays_per_se = agent.number<uint32_t>(10),
+                             .waves_per_cu = agent.number<uint32_t>(11),
+                             .compute_units_per_sh = agent.number<uint32_t>(12),
+                             .wave_slots_per_simd = agent.number<uint32_t>(13),
+                             .pci_domain = agent.number<uint32_t>(14),
+                             .pci_location_id = agent.number<uint32_t>(15),
+                             .gpu_id = agent.number<uint32_t>(16),
+                             .vram_bytes = agent.number(17),
+                             .gtt_bytes = agent.number(18),
+                             .queues = agent.number<uint32_t>(19),
+                             .max_priority = agent.number<uint32_t>(20)};
+}
+
 devgate_info read_device(const Reader& device) {
   devgate_info info{.name = device.string(1),
                     .profile = device.string(2),
@@ -31,6 +54,7 @@ devgate_info read_device(const Reader& device) {
     info.regions.push_back(
         {region.string(1), region.string(2), region.number(3), region.number(4)});
   }
+  for (const std::string_view text : device.repeated(10)) read_agent(Reader(text), info);
   return info;
 }
 

@@ -98,3 +98,11 @@ uint64_t devgate_info_region_size(const devgate_info* info, size_t index) {
   const auto* region = item(info->regions, index);
   return region ? region->size : 0;
 }
+
+const devgate_agent* devgate_info_agent(const devgate_info* info) {
+  return info->agent ? &*info->agent : nullptr;
+}
+
+const char* devgate_info_agent_type(const devgate_info* info) { return info->agent_type.c_str(); }
+const char* devgate_info_agent_name(const devgate_info* info) { return info->agent_name.c_str(); }
+const char* devgate_info_agent_gfxip(const devgate_info* info) { return info->agent_gfxip.c_str(); }

@@ -20,6 +20,19 @@ Number take_number(std::string_view& fields, Number otherwise) {
   return otherwise;
 }
 
+void read_agent(std::string_view fields, devgate_info& info) {
+  for (std::string* text : {&info.agent_type, &info.agent_name, &info.agent_gfxip}) {
+    *text = take(fields, '\t');
+  }
+  const auto next = [&]<class Number>(Number& field) { field = take_number(fields, Number{0}); };
+  const auto read = [&](auto&... each) { (next(each), ...); };
+  devgate_agent& agent = info.agent.emplace();
+  read(agent.index, agent.max_wave_size, agent.max_queue_size, agent.cu_num, agent.simds_per_cu,
+       agent.se_num, agent.shader_arrays_per_se, agent.waves_per_cu, agent.compute_units_per_sh,
+       agent.wave_slots_per_simd, agent.pci_domain, agent.pci_location_id, agent.gpu_id,
+       agent.vram_bytes, agent.gtt_bytes, agent.queues, agent.max_priority);
+}
+
 void read_line(std::string_view fields, std::vector<devgate_info>& devices) {
   const auto text = [&] { return take(fields, '\t'); };
   const auto size = [&] { return take_number(fields, uint64_t{0}); };
@@ -30,6 +43,8 @@ void read_line(std::string_view fields, std::vector<devgate_info>& devices) {
     devices.back().nodes.push_back(text());
   } else if (kind == "region" && !devices.empty()) {
     devices.back().regions.push_back({text(), text(), size(), size()});
+  } else if (kind == "agent" && !devices.empty()) {
+    read_agent(fields, devices.back());
   }
 }
 

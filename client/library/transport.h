@@ -3,6 +3,7 @@
 
 #include <poll.h>
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -24,6 +25,10 @@ struct devgate_info {  // NOLINT(readability-identifier-naming)
   int numa_node = -1;
   std::vector<std::string> nodes;
   std::vector<Region> regions;
+  std::string agent_type;
+  std::string agent_name;
+  std::string agent_gfxip;
+  std::optional<devgate_agent> agent;
 };
 
 namespace devgate::library {

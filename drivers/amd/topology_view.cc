@@ -36,8 +36,8 @@ Agent narrowed(Agent agent, const Share& share) {
 }
 
 // Engines, arrays and caches stay as they are: a share is spread over them all, and runtimes divide
-// by their numbers. So do cwsr_size and ctl_stack_size, which the driver dictates. But ROCm may
-// size a queue's save area from simd_count instead, and then offers less than the driver demands.
+// by their numbers. cwsr_size and ctl_stack_size stay too, since the driver dictates them. Where
+// ROCm sizes a queue's save area from simd_count instead, the guard supplies a whole one.
 void narrow(PropertyFile& gpu, const Agent& share) {
   const auto limit = [&](const std::string& key, uint64_t most) {
     gpu.change(key, std::min(gpu.get(key), most));

@@ -39,7 +39,8 @@ DeviceStatus identify(const Device& device) {
                       .pci_id = device.pci_id,
                       .driver = device.driver,
                       .driver_version = device.driver_version,
-                      .numa_node = device.numa_node};
+                      .numa_node = device.numa_node,
+                      .agent = device.agent};
   if (status.model) return status;  // each sandbox has it at a place of its own
   status.iommu_group = device.iommu_group;
   if (!device.pci_address.empty()) status.pci_addresses.push_back(device.pci_address);

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "drivers/agent.h"
 #include "policy/result.h"
 
 namespace devgate {
@@ -30,6 +32,7 @@ struct DeviceStatus {
   std::string detail;
   uint64_t seconds = 0;
   std::vector<std::string> caveats;
+  std::optional<Agent> agent;
 };
 
 // `also` names devices to include that are neither PCI nor offered.

@@ -141,7 +141,8 @@ def test_the_library_exports_its_header_and_nothing_else():
     versions = {"devgate.h": "DEVGATE_1", "tenstorrent.h": "DEVGATE_2", "upmem.h": "DEVGATE_2"}
     for file, version in versions.items():
         header = (ROOT / "client/include/devgate" / file).read_text()
-        declared |= {f"{name}@@{version}" for name in re.findall(r"\b(devgate_\w+)\(", header)}
+        for name in re.findall(r"\b(devgate_\w+)\(", header):
+            declared.add(f"{name}@@{'DEVGATE_3' if '_info_agent' in name else version}")
     assert exports(LIBRARY) == declared
     assert "[libdevgate.so.1]" in output("readelf", "-d", LIBRARY)
     assert needs(LIBRARY) == set()

@@ -19,7 +19,7 @@ executable(
   export_dynamic: true,
 )
 
-foreach name : ['tenstorrent', 'tenstorrent_tiles', 'upmem']
+foreach name : ['agents', 'tenstorrent', 'tenstorrent_tiles', 'upmem']
   executable(name, name + '.cc', dependencies: [strict, threads, libdevgate_dep])
 endforeach
 

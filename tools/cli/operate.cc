@@ -29,6 +29,29 @@ std::string in_units(uint64_t bytes) {
   return fmt::format("{:.4g} {}iB", amount, prefixes.front());
 }
 
+Json as_json(const Agent& agent) {
+  return {{"index", agent.index},
+          {"type", agent.type},
+          {"name", agent.name},
+          {"gfxip", agent.gfxip},
+          {"max_wave_size", agent.max_wave_size},
+          {"max_queue_size", agent.max_queue_size},
+          {"cu_num", agent.cu_num},
+          {"simds_per_cu", agent.simds_per_cu},
+          {"se_num", agent.se_num},
+          {"shader_arrays_per_se", agent.shader_arrays_per_se},
+          {"waves_per_cu", agent.waves_per_cu},
+          {"compute_units_per_sh", agent.compute_units_per_sh},
+          {"wave_slots_per_simd", agent.wave_slots_per_simd},
+          {"pci_domain", agent.pci_domain},
+          {"pci_location_id", agent.pci_location_id},
+          {"gpu_id", agent.gpu_id},
+          {"vram_bytes", agent.vram_bytes},
+          {"gtt_bytes", agent.gtt_bytes},
+          {"queues", agent.queues},
+          {"max_priority", agent.max_priority}};
+}
+
 Json as_json(const DeviceStatus& device) {
   return {{"name", device.name},
           {"kind", device.kind},
@@ -45,7 +68,8 @@ Json as_json(const DeviceStatus& device) {
           {"tenant", device.tenant},
           {"detail", device.detail},
           {"seconds", device.seconds},
-          {"caveats", device.caveats}};
+          {"caveats", device.caveats},
+          {"agent", device.agent ? as_json(*device.agent) : Json()}};
 }
 
 Json as_json(const SandboxState& sandbox) {
@@ -63,6 +87,28 @@ Json as_json(const std::vector<Item>& items) {
   Json all = Json::array();
   for (const Item& item : items) all.push_back(as_json(item));
   return all;
+}
+
+// Empty if none of the devices is an agent.
+std::string agent_table(const std::vector<DeviceStatus>& devices) {
+  using std::to_string;
+  std::vector<Row> rows{{"DEVICE", "INDEX", "TYPE", "NAME", "GFXIP", "VRAM", "CUS", "SIMDS/CU",
+                         "SES", "ARRAYS/SE", "CUS/ARRAY", "WAVE", "WAVES/CU", "WAVES/SIMD", "QUEUE",
+                         "LOCATION"}};
+  for (const DeviceStatus& device : devices) {
+    if (!device.agent) continue;
+    const Agent& agent = *device.agent;
+    const uint32_t place = agent.pci_location_id;
+    rows.push_back({device.name, to_string(agent.index), agent.type, agent.name, agent.gfxip,
+                    in_units(agent.vram_bytes), to_string(agent.cu_num),
+                    to_string(agent.simds_per_cu), to_string(agent.se_num),
+                    to_string(agent.shader_arrays_per_se), to_string(agent.compute_units_per_sh),
+                    to_string(agent.max_wave_size), to_string(agent.waves_per_cu),
+                    to_string(agent.wave_slots_per_simd), to_string(agent.max_queue_size),
+                    fmt::format("{:04x}:{:02x}:{:02x}.{}", agent.pci_domain, place >> 8U,
+                                (place >> 3U) & 0x1fU, place & 7U)});
+  }
+  return rows.size() == 1 ? "" : "\n" + format_table(rows);
 }
 
 // What is too long for the table.
@@ -96,7 +142,7 @@ Result<std::string> show_devices(bool json) {
                     device.numa_node < 0 ? "" : std::to_string(device.numa_node), device.state,
                     device.holder, device.tenant});
   }
-  return format_table(rows) + footnotes(devices);
+  return format_table(rows) + agent_table(devices) + footnotes(devices);
 }
 
 Result<std::string> show_status(bool json) {

@@ -153,6 +153,12 @@ struct DeviceInfo {
   std::vector<RegionInfo> regions;
 };
 
+struct AgentInfo : devgate_agent {
+  std::string type;
+  std::string name;
+  std::string gfxip;
+};
+
 class Memory : public Owner<devgate_memory, devgate_memory_destroy> {
  public:
   using Owner::Owner;
@@ -350,6 +356,13 @@ class Platform : public Owner<devgate_platform, devgate_platform_destroy> {
       all.emplace_back(info);
     }
     return all;
+  }
+  // Of the device at this index in devices(). Empty unless that is a GPU.
+  std::optional<AgentInfo> agent(size_t device) const {
+    const devgate_info* info = devgate_platform_device_info(get(), device);
+    if (info == nullptr || devgate_info_agent(info) == nullptr) return std::nullopt;
+    return AgentInfo{*devgate_info_agent(info), devgate_info_agent_type(info),
+                     devgate_info_agent_name(info), devgate_info_agent_gfxip(info)};
   }
 
   Result<Device> open(const std::string& node, Access access = Access::kReadWrite) const {

@@ -87,6 +87,34 @@ uint64_t devgate_info_region_offset(const devgate_info* info, size_t index);
 /* An upper bound: the driver or the policy may allow less. */
 uint64_t devgate_info_region_size(const devgate_info* info, size_t index);
 
+/* A GPU as an HSA runtime would describe it, cut down to this sandbox's share. */
+typedef struct devgate_agent {
+  uint32_t index;          /* among the granted GPUs, in the order of the sandbox's topology */
+  uint32_t max_wave_size;  /* in work-items */
+  uint32_t max_queue_size; /* in packets */
+  uint32_t cu_num;         /* the compute units that may be used */
+  uint32_t simds_per_cu;
+  uint32_t se_num; /* shader engines; a share is spread over them all */
+  uint32_t shader_arrays_per_se;
+  uint32_t waves_per_cu;
+  uint32_t compute_units_per_sh; /* rounded down, perhaps to 0 */
+  uint32_t wave_slots_per_simd;
+  uint32_t pci_domain;
+  uint32_t pci_location_id; /* bus << 8 | device << 3 | function */
+  uint32_t gpu_id;          /* its name in the driver's ioctls */
+  uint64_t vram_bytes;      /* this and the rest are the sandbox's limits */
+  uint64_t gtt_bytes;       /* for all its GPUs together */
+  uint32_t queues;
+  uint32_t max_priority;
+} devgate_agent;
+
+/* Null unless the device is a GPU. */
+const devgate_agent* devgate_info_agent(const devgate_info* info);
+/* Such as "GPU", "gfx90a" and "gfx9". Empty unless the device is a GPU. */
+const char* devgate_info_agent_type(const devgate_info* info);
+const char* devgate_info_agent_name(const devgate_info* info);
+const char* devgate_info_agent_gfxip(const devgate_info* info);
+
 /* Device: an open file, from a node or from an ioctl. */
 
 enum { DEVGATE_ACCESS_READ = 1, DEVGATE_ACCESS_READ_WRITE = 2 };
