@@ -64,7 +64,8 @@ struct Lane : Rig {
     return ioctl(AMDKFD_IOC_DESTROY_QUEUE, kfd_ioctl_destroy_queue_args{args.queue_id});
   }
 
-  uint64_t write(uint64_t header, uint64_t completion, const std::array<uint64_t, 5>& body = {}) {
+  uint64_t write(uint64_t header, uint64_t completion,
+                 const std::array<uint64_t, 5>& body = {}) const {
     const uint64_t index = control[kWriteIndex]++;
     const size_t first = index % kPackets * kPacket;
     for (size_t at = 0; at < body.size(); ++at) ring[first + 1 + at] = body.at(at);
@@ -75,7 +76,8 @@ struct Lane : Rig {
   void ring_doorbell(uint64_t index) const {
     REQUIRE(doorbells->store(args.doorbell_offset % kDoorbellBytes, bytes_of(index)));
   }
-  void submit(uint64_t header, uint64_t completion, const std::array<uint64_t, 5>& body = {}) {
+  void submit(uint64_t header, uint64_t completion,
+              const std::array<uint64_t, 5>& body = {}) const {
     ring_doorbell(write(header, completion, body));
   }
 
