@@ -1,5 +1,9 @@
 unit_tests = executable(
   'unit-tests',
+  'amd_abi_test.cc',
+  'amd_model_event_test.cc',
+  'amd_model_queue_test.cc',
+  'amd_model_test.cc',
   'audit_test.cc',
   'discovery_test.cc',
   'dma_space_test.cc',
