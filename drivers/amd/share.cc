@@ -39,7 +39,7 @@ Result<std::vector<std::string>> read_gfx_list(const Value& table, std::string_v
     const std::string_view name = TRY(item.text());
     if (!name.starts_with("gfx") || name.size() == 3 ||
         name.find_first_not_of("0123456789abcdef", 3) != std::string_view::npos) {
-      return item.fault("expected \"gfx\" and digits, such as \"gfx90a\" or \"gfx9\"");
+      return item.fault(R"(expected "gfx" and digits, such as "gfx90a" or "gfx9")");
     }
   }
   return list->texts();
