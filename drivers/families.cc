@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "drivers/amd/guard/guard.h"
 #include "drivers/amd/model/model.h"
 #include "drivers/amd/model/topology.h"
 #include "drivers/amd/share.h"
 #include "drivers/amd/survey.h"
 #include "drivers/amd/topology_source.h"
 #include "drivers/amd/topology_view.h"
-#include "drivers/amd/guard/guard.h"
 #include "drivers/tenstorrent/guard/guard.h"
 #include "drivers/tenstorrent/hand_over.h"
 #include "drivers/tenstorrent/model/model.h"
