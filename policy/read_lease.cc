@@ -39,6 +39,13 @@ Result<std::vector<std::vector<std::string>>> read_groups(const Value& list) {
   return groups;
 }
 
+Result<uint32_t> read_seats(const Value& value) {
+  constexpr uint64_t kMaxSeats = 64;
+  const uint64_t seats = TRY(value.number_up_to(kMaxSeats));
+  if (seats == 0) return value.fault("expected at least 1");
+  return static_cast<uint32_t>(seats);
+}
+
 bool is_variable_name(std::string_view name) {
   constexpr std::string_view kLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
   return !name.empty() && name.find_first_not_of(kLetters) == std::string_view::npos;
@@ -56,8 +63,9 @@ Result<std::chrono::seconds> read_seconds(const Value& value) {
 Result<> read_lease_terms(const Value& table, LeaseTerms& terms) {
   TRY(table.only_keys({"pci_ids", "require_iommu", "linked_groups", "whole_groups",
                        "accept_driver_versions", "accept_uncleared_memory", "accept_split_links",
-                       "hand_over_seconds", "wait_seconds"}));
+                       "hand_over_seconds", "wait_seconds", "seats"}));
   if (const Value* ids = table.find("pci_ids")) terms.pci_ids = TRY(read_pci_ids(*ids));
+  if (const Value* seats = table.find("seats")) terms.seats = TRY(read_seats(*seats));
   if (const Value* groups = table.find("linked_groups"))
     terms.linked_groups = TRY(read_groups(*groups));
   if (const Value* versions = table.find("accept_driver_versions")) {

@@ -4,9 +4,11 @@
 #include <sys/sysmacros.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "drivers/node_path.h"
 #include "proxy/os/files.h"
+#include "proxy/os/privileges.h"
 
 namespace devgate {
 namespace {
@@ -15,7 +17,7 @@ using Names = std::vector<std::string>;
 
 std::vector<DeviceNode> own_nodes(const Device& device, const Profile& profile) {
   std::vector<DeviceNode> nodes = device.nodes;
-  // A device that has numbered nodes shares the others.
+  // A device that has numbered nodes shares the others, which other sandboxes rightly have open.
   if (std::ranges::none_of(profile.nodes, &is_per_device)) return nodes;
   std::erase_if(nodes, [&](const DeviceNode& node) {
     return std::ranges::count(profile.nodes, node.path, &Node::path) > 0;
@@ -78,6 +80,19 @@ std::string folder_of_live_thread(const std::string& process) {
   return "";
 }
 
+// An executor has its worker's uid, whatever it is called. Each such uid is a pid above the lowest.
+SysResult<bool> is_worker_or_executor(const std::string& process) {
+  constexpr uint64_t kMaxPid = uint64_t{1} << 22;
+  constexpr std::string_view kUidLine = "\nUid:";
+  const std::string status = TRY(or_nothing(read_file(AT_FDCWD, process + "/status")));
+  if (status.starts_with("Name:\tdevgate-worker\n")) return true;
+  const size_t line = status.find(kUidLine);
+  if (line == std::string::npos) return false;
+  const uint64_t uid = std::strtoull(&status[line + kUidLine.size()], nullptr, 10);
+  const uint64_t lowest = private_uid() - static_cast<uid_t>(::getpid());
+  return uid > lowest && uid <= lowest + kMaxPid;
+}
+
 }  // namespace
 
 Result<> check_no_survivors(const Device& device, const Profile& profile) {
@@ -89,7 +104,7 @@ Result<> check_no_survivors(const Device& device, const Profile& profile) {
     if (nodes_can_be_mapped(profile) && TRY(explain(maps_any(folder, nodes), folder))) {
       return fail(fmt::format("a mapping of it survives in process {}", process));
     }
-    if (read_file(AT_FDCWD, folder + "/comm") == "devgate-worker\n" &&
+    if (TRY(explain(is_worker_or_executor(folder), folder)) &&
         TRY(explain(links_to_any(folder + "/fd", nodes), folder))) {
       return fail(fmt::format("a descriptor of it survives in process {}", process));
     }

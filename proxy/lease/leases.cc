@@ -15,7 +15,13 @@ namespace {
 struct Wish {
   std::string spec;
   std::vector<Listing> candidates;
-  const Device* chosen = nullptr;
+  Device* chosen = nullptr;
+};
+
+enum class Round : uint8_t {
+  kFirst,
+  kLater,
+  kLast,  // the hand-over that was preferred to a seat has taken too long
 };
 
 // The gate has one policy and one backend for each node.
@@ -44,9 +50,9 @@ std::vector<Device> place(std::span<const Wish> wishes, const Inventory& invento
   for (const Wish& wish : wishes) {
     const Model* model = find_model(wish.chosen->model);
     if (model == nullptr) continue;
-    Device device = describe_model(*model, inventory.policy_of(*wish.chosen).profile, devices);
-    device.lease_name = wish.chosen->lease_name;
-    device.faults = wish.chosen->faults;
+    Device device = describe_model(*model, inventory.policy_of(*wish.chosen).profile, devices,
+                                   wish.chosen->lease_name, wish.chosen->faults);
+    device.seat = wish.chosen->seat;
     devices.push_back(std::move(device));
   }
   return devices;
@@ -61,11 +67,21 @@ std::vector<Device> later_functions(const Device& device) {
   return parts;
 }
 
+// Not if another sandbox has joined meanwhile, whether or not it is still there.
+void restore_records(const Leases& leases, const Ledger& ledger) {
+  for (const auto& [device, record] : leases.earlier_records) {
+    // If this fails the device stays dirty, which is safe.
+    if (ledger.last_holder(device) == leases.sandbox) std::ignore = ledger.write(device, record);
+  }
+}
+
 // One look at the ledger, which is frozen from its first use until the attempt ends.
 class Attempt {
  public:
-  Attempt(const Lessee& lessee, const Inventory& inventory, bool is_first)
-      : lessee_(lessee), inventory_(inventory), is_first_(is_first) {}
+  Attempt(const Lessee& lessee, const Inventory& inventory, Round round)
+      : lessee_(lessee), inventory_(inventory), round_(round) {}
+
+  bool passed_over_a_seat() const { return passed_over_a_seat_; }
 
   // Gives what is in the way; if that will pass, the hand-overs that it takes have been started.
   Result<std::optional<Obstacle>> choose(std::span<const std::string> specs) {
@@ -93,18 +109,10 @@ class Attempt {
   }
 
   Result<Leases> commit() && {
-    Leases leases{std::move(devices_)};
-    for (const Device& device : leases.devices) {
-      if (device.lease_name.empty()) continue;
-      if (const Result<> taken = take(device, leases); !taken) {
-        leases.undo(inventory_.ledger());
-        return tl::unexpected(taken.error());
-      }
-    }
-    for (const Device& device : leases.devices) {
-      for (const Device& part : later_functions(device)) {
-        leases.locks.push_back(std::move(entries_.at(part.lease_name).standing.lock));
-      }
+    Leases leases{.devices = std::move(devices_), .sandbox = lessee_.sandbox};
+    if (const Result<> taken = take_all(leases); !taken) {
+      restore_records(leases, inventory_.ledger());
+      return tl::unexpected(taken.error());
     }
     return leases;
   }
@@ -136,6 +144,12 @@ class Attempt {
   Result<std::optional<Obstacle>> obstacle_to(const Listing& listing) {
     const Device& device = listing.device;
     if (!listing.unusable.empty()) return Obstacle{listing.unusable};
+    const Policy& policy = inventory_.policy_of(device);
+    if (policy.lease.seats > 1 && !policy.profile.executor) {
+      return fail(fmt::format(
+          "{}.lease.seats: sandboxes can share a device only if its profile has `executor = true`",
+          policy.profile.name));
+    }
     if (device.lease_name.empty()) return std::nullopt;
     if (is_chosen(device)) return Obstacle{"in use by this sandbox already"};
     for (const Device& part : later_functions(device)) {
@@ -144,8 +158,10 @@ class Attempt {
       if (TRY(standing_of(device))->lock)
         return Obstacle{"its function " + part.lease_name + " is in use", kNoticingTime};
     }
-    const Policy& policy = inventory_.policy_of(device);
-    auto worst = own_obstacle(*TRY(standing_of(device)), policy, lessee_.tenant);
+    const Standing& standing = *TRY(standing_of(device));
+    auto worst = would_join(standing, policy)
+                     ? obstacle_to_joining(device, standing, policy, lessee_.tenant)
+                     : own_obstacle(standing, policy, lessee_.tenant);
     if (!policy.profile.hand_over.linked) return worst;
     for (const auto& [other, unusable] : *TRY(linked_with(device))) {
       if (other.lease_name == device.lease_name) continue;
@@ -170,7 +186,15 @@ class Attempt {
 
   // A request first sets an idle device going, so that many requests do not queue for one chip.
   bool is_better_to_await(const Device& device) const {
-    return (entries_.at(device.lease_name).standing.state == DeviceState::kDirty) == is_first_;
+    return (seen(device).state == DeviceState::kDirty) == (round_ == Round::kFirst);
+  }
+
+  const Standing& seen(const Device& device) const {
+    return entries_.at(device.lease_name).standing;
+  }
+
+  size_t sharers_of(const Device& device) const {
+    return device.lease_name.empty() ? 0 : seen(device).seats.size();
   }
 
   Result<> check_whole_groups() {
@@ -189,16 +213,22 @@ class Attempt {
     return {};
   }
 
-  // Chooses a free device, or else one that is about to be. Failing that, says why for each.
+  // Chooses a free device, or else one that needs only its hand-over, or else a seat beside the
+  // fewest others, or else what a sandbox is about to leave. Failing that, says why for each.
   Result<std::optional<Obstacle>> choose_for(Wish& wish) {
-    std::optional<std::pair<const Device*, Obstacle>> soon;
+    Device* emptiest = nullptr;
+    std::optional<std::pair<Device*, Obstacle>> soon;
     Obstacle refusal;
-    for (const Listing& listing : wish.candidates) {
-      const Device& device = listing.device;
+    for (Listing& listing : wish.candidates) {
+      Device& device = listing.device;
       auto obstacle = TRY(obstacle_to(listing));
       if (!obstacle) {
-        wish.chosen = &device;
-        return std::nullopt;
+        if (sharers_of(device) == 0) {
+          wish.chosen = &device;
+          return std::nullopt;
+        }
+        if (emptiest == nullptr || sharers_of(device) < sharers_of(*emptiest)) emptiest = &device;
+        continue;
       }
       obstacle->cause = device.lease_name + ": " + obstacle->cause;
       if (obstacle->patience >= std::chrono::seconds(1) &&
@@ -208,7 +238,13 @@ class Attempt {
       refusal.cause += (refusal.cause.empty() ? "" : "; ") + obstacle->cause;
       refusal.patience = std::max(refusal.patience, obstacle->patience);
     }
+    if (emptiest != nullptr && (!soon || sharers_of(*soon->first) > 0 || round_ == Round::kLast)) {
+      emptiest->seat = seen(*emptiest).lowest_free_seat();
+      wish.chosen = emptiest;
+      return std::nullopt;
+    }
     if (soon) {
+      passed_over_a_seat_ |= emptiest != nullptr;
       wish.chosen = soon->first;
       awaited_.push_back(wish.chosen->lease_name);
       return soon->second;
@@ -227,28 +263,56 @@ class Attempt {
     return {};
   }
 
+  Result<> take_all(Leases& leases) {
+    for (const Device& device : leases.devices) {
+      if (!device.lease_name.empty()) TRY(take(device, leases));
+    }
+    for (const Device& device : leases.devices) {
+      const Policy& policy = inventory_.policy_of(device);
+      for (const Device& part : later_functions(device)) {
+        leases.locks.push_back(TRY(lock_of(part, policy)));
+      }
+      if (device.lease_name.empty() || policy.lease.seats == 1) continue;
+      const SeatRecord seat{lessee_.sandbox, sharing_terms(device, policy)};
+      leases.locks.push_back(TRY(inventory_.ledger().take_seat(device, seat)));
+    }
+    return {};
+  }
+
+  Result<UniqueFd> lock_of(const Device& device, const Policy& policy) {
+    UniqueFd lock = std::move(entries_.at(device.lease_name).standing.lock);
+    if (policy.lease.seats == 1) return lock;
+    return inventory_.ledger().share(device, std::move(lock));
+  }
+
   Result<> take(const Device& device, Leases& leases) {
-    Standing& standing = entries_.at(device.lease_name).standing;
+    const Standing& standing = seen(device);
     const Policy& policy = inventory_.policy_of(device);
     const Profile& profile = policy.profile;
-    leases.locks.push_back(std::move(standing.lock));
+    leases.locks.push_back(TRY(lock_of(device, policy)));
+    TRY(inventory_.ledger().note_holder(device, lessee_.sandbox));
     if (has_hand_over(profile) || profile.hand_over.linked ||
         profile.hand_over.memory != HandOver::Memory::kNone) {
       using enum DeviceRecord::Condition;
       leases.earlier_records.emplace_back(device, standing.record);
-      TRY(inventory_.ledger().write(device, {.condition = has_hand_over(profile) ? kDirty : kClean,
-                                             .instance = device.instance,
-                                             .tenant = lessee_.tenant,
-                                             .profile = profile.name,
-                                             .reaches_links = policy.lease.whole_groups}));
+      DeviceRecord record{.condition = has_hand_over(profile) ? kDirty : kClean,
+                          .instance = device.instance,
+                          .tenant = lessee_.tenant,
+                          .profile = profile.name,
+                          .reaches_links = policy.lease.whole_groups};
+      if (would_join(standing, policy)) {
+        if (standing.record.tenant != record.tenant) record.tenant = kSeveralTenants;
+        record.reaches_links |= standing.record.reaches_links;
+      }
+      TRY(inventory_.ledger().write(device, record));
     }
-    TRY(inventory_.ledger().note_holder(device, lessee_.sandbox));
     return explain(set_flag(leases.locks.back().get(), true), device.lease_name);
   }
 
   const Lessee& lessee_;
   const Inventory& inventory_;
-  bool is_first_;
+  Round round_;
+  bool passed_over_a_seat_ = false;
   UniqueFd frozen_;  // before the entries, so that their locks go first
   std::map<std::string, Entry> entries_;
   std::map<std::string, std::vector<Listing>> links_;
@@ -260,8 +324,8 @@ class Attempt {
 }  // namespace
 
 void Leases::undo(const Ledger& ledger) const {
-  // If this fails the device stays dirty, which is safe.
-  for (const auto& [device, record] : earlier_records) std::ignore = ledger.write(device, record);
+  if (earlier_records.empty()) return;
+  if (const auto frozen = ledger.freeze()) restore_records(*this, ledger);
 }
 
 Result<Leases> lease(std::span<const std::string> specs, const Lessee& lessee,
@@ -270,14 +334,17 @@ Result<Leases> lease(std::span<const std::string> specs, const Lessee& lessee,
     return fail(fmt::format("name 1 to {} devices", kMaxDevices));
   }
   const Patience patience(cancelled);
-  for (bool is_first = true;; is_first = false) {
+  for (Round round = Round::kFirst;;) {
     std::optional<Obstacle> obstacle;
+    bool could_share = false;
     {
-      Attempt attempt(lessee, inventory, is_first);
+      Attempt attempt(lessee, inventory, round);
       obstacle = TRY(attempt.choose(specs));
       if (!obstacle) return std::move(attempt).commit();
+      could_share = attempt.passed_over_a_seat();
     }
-    if (patience.pause(obstacle->patience)) continue;
+    round = patience.pause(obstacle->patience) ? Round::kLater : Round::kLast;
+    if (round == Round::kLater || (could_share && !(cancelled && cancelled()))) continue;
     const auto waited = std::chrono::floor<std::chrono::seconds>(obstacle->patience).count();
     return fail(waited == 0 ? obstacle->cause
                             : fmt::format("gave up after {} s on {}", waited, obstacle->cause));

@@ -1,4 +1,4 @@
-// Exclusive use of devices, granted all or none.
+// The use of devices, alone or in one of their seats, granted all or none.
 #pragma once
 
 #include <span>
@@ -19,6 +19,7 @@ struct Leases {
   std::vector<Device> devices;
   std::vector<UniqueFd> locks;  // first one for each device that has a lease name, in order
   std::vector<std::pair<Device, DeviceRecord>> earlier_records;
+  std::string sandbox;
 
   // For a sandbox that never started: its tenant has left nothing behind.
   void undo(const Ledger& ledger) const;

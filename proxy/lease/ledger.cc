@@ -1,5 +1,7 @@
 #include "proxy/lease/ledger.h"
 
+#include <sys/file.h>
+
 #include <algorithm>
 
 #include "proxy/lease/patience.h"
@@ -14,6 +16,9 @@ using Condition = DeviceRecord::Condition;
 constexpr std::string_view kHardwareLocks = "/run/devgate/locks";
 constexpr std::string_view kHardwareRecords = "/var/lib/devgate/devices";
 constexpr std::string_view kRecordSuffix = ".json";
+
+// The escort lowers flag 0 on all its locks when its sandbox begins to end. This one stays up.
+constexpr uint32_t kSeatTaken = 1;
 
 std::string swapped(std::string name, char from, char to) {
   std::ranges::replace(name, from, to);
@@ -50,11 +55,30 @@ DeviceState state_of_idle(const DeviceRecord& record, const Device& device) {
   return clean ? DeviceState::kFree : DeviceState::kDirty;
 }
 
+// A complaint is entered in the record once they have all gone, but keeps others out from now on.
+Result<> describe_sharers(int lock, Standing& standing) {
+  for (const Seat& seat : standing.seats) {
+    standing.holder += (standing.holder.empty() ? "" : ",") + seat.record.sandbox;
+  }
+  const bool ending = std::ranges::all_of(standing.seats, &Seat::ending);
+  standing.state = ending ? DeviceState::kReleasing : DeviceState::kLeased;
+  const std::string complaint = TRY(explain(read_all(lock), "reading its lock"));
+  if (!complaint.empty()) {
+    standing.record.condition = Condition::kQuarantined;
+    standing.record.reason = complaint;
+  }
+  return {};
+}
+
 }  // namespace
 
 fs::path Ledger::lock_path(const Device& device) const {
   return (device.model.empty() ? kHardwareLocks : state_dir_ / "locks") /
          swapped(device.lease_name, '/', '!');
+}
+
+fs::path Ledger::seat_path(const Device& device, uint32_t number) const {
+  return lock_path(device).concat(".seat" + std::to_string(number));
 }
 
 fs::path Ledger::record_path(const Device& device) const {
@@ -87,6 +111,22 @@ Result<> Ledger::take_complaint(const Device& device, int lock, DeviceRecord& re
   return {};
 }
 
+// The files have no gaps, since the lowest free seat is taken and none is ever removed.
+Result<std::vector<Seat>> Ledger::taken_seats(const Device& device) const {
+  std::vector<Seat> seats;
+  for (uint32_t number = 0;; ++number) {
+    const std::string path = seat_path(device, number);
+    auto opened = open_file(path, O_RDONLY);
+    if (!opened && opened.error() == Errno{ENOENT}) return seats;
+    const UniqueFd file = TRY(explain(std::move(opened), path));
+    if (!TRY(explain(is_flagged(file.get(), kSeatTaken), path))) continue;
+    const bool live = TRY(explain(is_flagged(file.get()), path));
+    // Nobody agrees with terms that cannot be read.
+    const auto record = decode_seat_record(TRY(explain(read_all(file.get()), path)));
+    seats.push_back({number, !live, record.value_or(SeatRecord{"(unknown)"})});
+  }
+}
+
 Result<Standing> Ledger::inspect(const Device& device) const {
   const std::string path = lock_path(device);
   TRY(explain(make_folders(fs::path(path).parent_path(), 0700), path));
@@ -96,7 +136,10 @@ Result<Standing> Ledger::inspect(const Device& device) const {
 
   Standing standing;
   standing.record = read_record(record_path(device));
-  if (locked) {
+  standing.seats = TRY(taken_seats(device));
+  if (!standing.seats.empty()) {
+    TRY(describe_sharers(file.get(), standing));
+  } else if (locked) {
     TRY(take_complaint(device, file.get(), standing.record));
     standing.state = state_of_idle(standing.record, device);
     standing.lock = std::move(file);
@@ -105,7 +148,7 @@ Result<Standing> Ledger::inspect(const Device& device) const {
     standing.step = *step;
     standing.elapsed = age_of(path + ".step");
   } else {
-    standing.holder = read_file(AT_FDCWD, path + ".holder").value_or("");
+    standing.holder = last_holder(device);
     // A sandbox of release 0.1 has the lock alone.
     const bool live = TRY(explain(is_flagged(file.get()), path)) || standing.holder.empty();
     standing.state = live ? DeviceState::kLeased : DeviceState::kReleasing;
@@ -152,6 +195,26 @@ Result<> Ledger::note_holder(const Device& device, const std::string& sandbox) c
 Result<> Ledger::note_step(const Device& device, const std::string& step) const {
   const std::string path = lock_path(device).native() + ".step";
   return explain(replace_file(path, step, Durability::kInMemory), path);
+}
+
+std::string Ledger::last_holder(const Device& device) const {
+  return read_file(AT_FDCWD, lock_path(device).concat(".holder")).value_or("");
+}
+
+Result<UniqueFd> Ledger::share(const Device& device, UniqueFd lock) const {
+  const std::string path = lock_path(device);
+  if (!lock) lock = TRY(explain(open_file(path, O_RDWR), path));
+  TRY(explain(sys(::flock(lock.get(), LOCK_SH | LOCK_NB)), path));
+  return lock;
+}
+
+Result<UniqueFd> Ledger::take_seat(const Device& device, const SeatRecord& record) const {
+  const std::string path = seat_path(device, device.seat);
+  UniqueFd file = TRY(explain(open_file(path, O_RDWR | O_CREAT | O_TRUNC, 0600), path));
+  TRY(explain(write_all(file.get(), encode(record)), path));
+  TRY(explain(set_flag(file.get(), true, kSeatTaken), path));
+  TRY(explain(set_flag(file.get(), true), path));
+  return file;
 }
 
 }  // namespace devgate

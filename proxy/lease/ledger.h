@@ -4,6 +4,9 @@
 // Whoever uses a device holds its lock: the escort of its sandbox, or its hand-over. Only the
 // lock's holder writes the record, and a lease writes "dirty" before the sandbox starts. An escort,
 // which can write nothing else, asks for a quarantine by putting the reason in the lock's file.
+//
+// Sandboxes that share a device share its lock, which keeps out a hand-over, an exclusive lease and
+// older releases alike. Each also holds a file for its seat. They write only under `freeze`.
 #pragma once
 
 #include <chrono>
@@ -29,13 +32,26 @@ enum class DeviceState : uint8_t {
   kQuarantined,
 };
 
+struct Seat {
+  uint32_t number = 0;
+  bool ending = false;  // its sandbox is
+  SeatRecord record;
+};
+
 struct Standing {
   DeviceState state = DeviceState::kDirty;
   DeviceRecord record;
-  std::string holder;              // a sandbox's id
+  std::string holder;              // a sandbox's id, or several with commas between
   std::string step;                // of the hand-over
   std::chrono::seconds elapsed{};  // in that step
   UniqueFd lock;                   // the device's, if nobody else had it
+  std::vector<Seat> seats;         // that are taken, in order
+
+  uint32_t lowest_free_seat() const {
+    uint32_t number = 0;
+    while (number < seats.size() && seats[number].number == number) ++number;
+    return number;
+  }
 
   bool in_transit() const {
     return state == DeviceState::kReleasing || state == DeviceState::kDirty ||
@@ -64,10 +80,19 @@ class Ledger {
   Result<> write(const Device& device, const DeviceRecord& record) const;
   Result<> note_holder(const Device& device, const std::string& sandbox) const;
   Result<> note_step(const Device& device, const std::string& step) const;
+  // The sandbox that was granted it last.
+  std::string last_holder(const Device& device) const;
+
+  // Makes the device's lock a shared one, or, if `lock` is empty, joins those who share it.
+  Result<UniqueFd> share(const Device& device, UniqueFd lock) const;
+  // `device.seat` is taken for as long as the result is open.
+  Result<UniqueFd> take_seat(const Device& device, const SeatRecord& record) const;
 
  private:
+  Result<std::vector<Seat>> taken_seats(const Device& device) const;
   Result<> take_complaint(const Device& device, int lock, DeviceRecord& record) const;
   std::filesystem::path lock_path(const Device& device) const;
+  std::filesystem::path seat_path(const Device& device, uint32_t number) const;
   std::filesystem::path record_path(const Device& device) const;
 
   std::filesystem::path state_dir_;

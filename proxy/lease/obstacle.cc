@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace devgate {
 namespace {
 
@@ -21,11 +23,23 @@ std::string how_to_change_tenant(const Policy& policy) {
       policy.profile.name);
 }
 
+std::string in_use_by(const Standing& standing) {
+  if (standing.seats.size() > 1) return "in use by other sandboxes, " + standing.holder;
+  return "in use by another sandbox" + (standing.holder.empty() ? "" : ", " + standing.holder);
+}
+
+std::string difference(const SharingTerms& theirs, const SharingTerms& ours) {
+  if (theirs.profile != ours.profile) return "under another profile";
+  if (theirs.instance != ours.instance) return "since before its driver was bound again";
+  return fmt::format("with {}.lease.seats = {}, not {}", ours.profile, theirs.seats, ours.seats);
+}
+
 }  // namespace
 
 std::string describe_activity(const Standing& standing) {
   switch (standing.state) {
     case DeviceState::kReleasing:
+      if (standing.seats.size() > 1) return fmt::format("sandboxes {} are ending", standing.holder);
       return fmt::format("sandbox {} is ending", standing.holder);
     case DeviceState::kDirty:
       return "its hand-over has yet to run";
@@ -40,11 +54,7 @@ std::string describe_activity(const Standing& standing) {
 
 std::optional<Obstacle> own_obstacle(const Standing& standing, const Policy& policy,
                                      const std::string& tenant) {
-  if (standing.state == DeviceState::kLeased) {
-    return Obstacle{
-        "in use by another sandbox" + (standing.holder.empty() ? "" : ", " + standing.holder),
-        kNoticingTime};
-  }
+  if (standing.state == DeviceState::kLeased) return Obstacle{in_use_by(standing), kNoticingTime};
   if (standing.state == DeviceState::kQuarantined) {
     return Obstacle{fmt::format("quarantined, as {}; `devgate reset` tries its hand-over again",
                                 standing.record.reason)};
@@ -55,6 +65,33 @@ std::optional<Obstacle> own_obstacle(const Standing& standing, const Policy& pol
   }
   if (standing.in_transit()) return Obstacle{describe_activity(standing), policy.lease.wait_time};
   return std::nullopt;
+}
+
+std::optional<Obstacle> obstacle_to_joining(const Device& device, const Standing& standing,
+                                            const Policy& policy, const std::string& tenant) {
+  const auto refusal = [&](const std::string& why) {
+    return Obstacle{fmt::format("{}, {}", in_use_by(standing), why), kNoticingTime};
+  };
+  if (standing.record.condition == DeviceRecord::Condition::kQuarantined) {
+    return refusal("and then quarantined, as " + standing.record.reason);
+  }
+  const SharingTerms terms = sharing_terms(device, policy);
+  for (const Seat& seat : standing.seats) {
+    if (seat.record.terms != terms) return refusal(difference(seat.record.terms, terms));
+  }
+  // No hand-over comes between them, so it is no help if that would clear the memory.
+  if (is_anothers(standing, tenant) && policy.profile.hand_over.memory != HandOver::Memory::kNone &&
+      !policy.lease.accept_uncleared_memory) {
+    return refusal(fmt::format(
+        "for tenant {}, and nothing proves that memory is cleared between sandboxes that share it; "
+        "accept that with {}.lease.accept_uncleared_memory",
+        standing.record.tenant, policy.profile.name));
+  }
+  if (standing.lowest_free_seat() < terms.seats) return std::nullopt;
+  const auto leaver = std::ranges::find_if(standing.seats, &Seat::ending);
+  if (leaver == standing.seats.end()) return refusal(fmt::format("in all {} seats", terms.seats));
+  return Obstacle{fmt::format("sandbox {} is ending", leaver->record.sandbox),
+                  policy.lease.wait_time};
 }
 
 std::optional<Obstacle> linked_obstacle(const std::string& name, const Standing& standing,

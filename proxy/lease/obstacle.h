@@ -21,6 +21,20 @@ struct Obstacle {
 std::optional<Obstacle> own_obstacle(const Standing& standing, const Policy& policy,
                                      const std::string& tenant);
 
+inline SharingTerms sharing_terms(const Device& device, const Policy& policy) {
+  return {policy.lease.seats, device.profile, device.instance};
+}
+
+// Whether a lease under `policy` would be one beside others that are there now.
+inline bool would_join(const Standing& standing, const Policy& policy) {
+  return policy.lease.seats > 1 && standing.state == DeviceState::kLeased &&
+         !standing.seats.empty();
+}
+
+// In place of `own_obstacle`, for such a lease.
+std::optional<Obstacle> obstacle_to_joining(const Device& device, const Standing& standing,
+                                            const Policy& policy, const std::string& tenant);
+
 // What a device called `name`, which may be able to reach the wanted one, puts in the way.
 std::optional<Obstacle> linked_obstacle(const std::string& name, const Standing& standing,
                                         const Policy& policy, const std::string& tenant);

@@ -10,6 +10,10 @@ namespace {
 constexpr int kVersion = 1;
 constexpr std::array<std::string_view, 3> kConditions{"clean", "dirty", "quarantined"};
 
+std::string text_of(const nlohmann::ordered_json& fields) {
+  return fields.dump(2, ' ', true, nlohmann::json::error_handler_t::replace) + "\n";
+}
+
 }  // namespace
 
 std::string encode(const DeviceRecord& record) {
@@ -22,7 +26,15 @@ std::string encode(const DeviceRecord& record) {
       {"attempts", record.attempts},
       {"profile", record.profile},
       {"reaches_links", record.reaches_links}};
-  return fields.dump(2, ' ', true, nlohmann::json::error_handler_t::replace) + "\n";
+  return text_of(fields);
+}
+
+std::string encode(const SeatRecord& record) {
+  return text_of({{"version", kVersion},
+                  {"sandbox", record.sandbox},
+                  {"seats", record.terms.seats},
+                  {"profile", record.terms.profile},
+                  {"instance", record.terms.instance}});
 }
 
 Result<DeviceRecord> decode_device_record(std::string_view text) try {
@@ -38,6 +50,19 @@ Result<DeviceRecord> decode_device_record(std::string_view text) try {
   fields.at("attempts").get_to(record.attempts);
   fields.at("profile").get_to(record.profile);
   fields.at("reaches_links").get_to(record.reaches_links);
+  return record;
+} catch (const nlohmann::json::exception& error) {
+  return fail(error.what());
+}
+
+Result<SeatRecord> decode_seat_record(std::string_view text) try {
+  const auto fields = nlohmann::json::parse(text);
+  if (fields.at("version") != kVersion) return fail("this release reads version 1 only");
+  SeatRecord record;
+  fields.at("sandbox").get_to(record.sandbox);
+  fields.at("seats").get_to(record.terms.seats);
+  fields.at("profile").get_to(record.terms.profile);
+  fields.at("instance").get_to(record.terms.instance);
   return record;
 } catch (const nlohmann::json::exception& error) {
   return fail(error.what());
