@@ -18,6 +18,12 @@ foreach name, source : {
   executable(name, source, dependencies: [strict, threads], override_options: plain)
 endforeach
 
+# Debian's package has no pkg-config file. Without it, the tests of the HSA runtime are skipped.
+hsa = cpp.find_library('hsa-runtime64', has_headers: 'hsa/hsa.h', required: false)
+if hsa.found()
+  executable('hsa_program', 'hsa_program.cc', dependencies: [strict, threads, hsa], override_options: plain)
+endif
+
 # Built here, so that it is staged for the VM with the workloads.
 executable(
   'vfio_differential',
