@@ -8,7 +8,7 @@ import time
 
 from support import ROOT
 
-from . import decision, dma, latency, report, sandbox, steady_io, tenstorrent, upmem
+from . import amd, decision, dma, latency, report, sandbox, steady_io, tenstorrent, upmem
 from .results import Results
 from .rig import Rig
 
@@ -26,6 +26,8 @@ SECTIONS = {
     "upmem-calls": upmem.calls,
     "upmem-bulk": upmem.bulk,
     "upmem-memory": upmem.memory,
+    "amd-doorbell": amd.doorbell,
+    "amd-idle": amd.idle,
     "work": sandbox.work,
     "start": sandbox.start,
     "idle": sandbox.idle,

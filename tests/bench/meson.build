@@ -12,6 +12,9 @@ executable(
   dependencies: [strict, threads, dependency('fuse3', include_type: 'system')],
   override_options: plain,
 )
+if hsa.found()
+  executable('amd_doorbell', 'amd_doorbell.cc', dependencies: [strict, threads, hsa], override_options: plain)
+endif
 
 executable('library_calls', 'library_calls.cc', dependencies: [strict, threads, libdevgate_dep])
 executable('tenstorrent_bulk', 'tenstorrent_bulk.cc', dependencies: [strict, threads, libdevgate_dep])
