@@ -24,7 +24,10 @@ class Relay : public Interface {
  public:
   virtual int descriptor() const = 0;
   // Both forget what the sandbox has stored at `offset` so far.
-  virtual SysResult<> watch(uint64_t offset) = 0;
+  //
+  // A store can overwrite a higher one that has not been passed on. So `write_index`, unless its
+  // address is 0, counts the queue's packets, and the last of them is rung too if that is later.
+  virtual SysResult<> watch(uint64_t offset, DmaMemory write_index) = 0;
   virtual SysResult<> ignore(uint64_t offset) = 0;
 };
 

@@ -29,4 +29,13 @@ inline std::string path_of(const Node& node, std::string_view number, std::strin
   return path;
 }
 
+// Whether a node with the profile's `pattern` could have this path.
+inline bool could_be(std::string_view pattern, std::string_view path) {
+  const size_t start = pattern.find('{');
+  if (start == std::string_view::npos || pattern.substr(0, start) != path.substr(0, start))
+    return pattern == path;
+  const size_t end = std::min(path.find_first_not_of("0123456789", start), path.size());
+  return end > start && path.substr(end) == pattern.substr(pattern.find('}') + 1);
+}
+
 }  // namespace devgate

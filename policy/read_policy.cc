@@ -57,7 +57,13 @@ Result<> apply_section(const Value& section, RuleSet& rules, Policy& policy) {
   if (const Value* ids = section.find("remove")) TRY(remove_rules(*ids, rules));
   if (const Value* table = section.find("quota"))
     TRY(read_quota(*table, policy.profile, policy.quota));
-  if (const Value* table = section.find("lease")) TRY(read_lease_terms(*table, policy.lease));
+  if (const Value* table = section.find("lease")) {
+    TRY(read_lease_terms(*table, policy.lease));
+    if (policy.lease.seats > 1 && !policy.profile.executor) {
+      return TRY(table->at("seats"))
+          ->fault("sandboxes can share a device only if its profile has `executor = true`");
+    }
+  }
   for (const Value& table : TRY(section.entries_of("environment"))) {
     TRY(read_environment(table, policy.environments));
   }

@@ -41,9 +41,15 @@ struct TopologyNode {
   }
 };
 
+// Whether a sandbox can map the driver's own memory, as it can from Linux 6.4. The broker never
+// opens the driver, so it goes by a key that came with 6.5.
+inline bool exports_buffers(const PropertyFile& gpu) { return gpu.values().contains("num_xcc"); }
+
+// A bank's heap_type, for VRAM that a CPU can and cannot see.
+inline constexpr uint64_t kFbPublic = 1;
+inline constexpr uint64_t kFbPrivate = 2;
+
 inline bool is_vram(const PropertyFile& bank) {
-  constexpr uint64_t kFbPublic = 1;
-  constexpr uint64_t kFbPrivate = 2;
   return bank.get("heap_type") == kFbPublic || bank.get("heap_type") == kFbPrivate;
 }
 

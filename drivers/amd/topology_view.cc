@@ -49,10 +49,11 @@ void narrow(PropertyFile& gpu, const Agent& share) {
   gpu.change("debug_prop", 0);
 }
 
-void narrow(std::vector<PropertyFile>& banks, const Agent& share) {
+void narrow(std::vector<PropertyFile>& banks, const PropertyFile& gpu, const Agent& share) {
   uint64_t left = share.vram_bytes;
   for (PropertyFile& bank : banks) {
     if (!is_vram(bank)) continue;
+    if (!exports_buffers(gpu)) bank.change("heap_type", kFbPrivate);
     bank.change("size_in_bytes", std::min(bank.get("size_in_bytes"), left));
     left -= bank.get("size_in_bytes");
   }
@@ -101,6 +102,9 @@ class View {
     for (PropertyFile& link : TRY(host_.parts_of(node, kind))) {
       const auto to = link.values().find("node_to");
       if (to == link.values().end() || !numbers_.contains(to->second)) continue;
+      // As behind a small BAR, no link leads from a CPU to VRAM that it cannot map.
+      const auto& [target, share] = nodes_[numbers_.at(to->second)];
+      if (node.gpu_id == 0 && share && !exports_buffers(target.properties)) continue;
       link.change("node_from", numbers_.at(node.number));
       link.change("node_to", numbers_.at(to->second));
       kept.push_back(std::move(link));
@@ -123,7 +127,7 @@ class View {
     }
     if (share) {
       narrow(shown.properties, *share);
-      narrow(banks, *share);
+      narrow(banks, node.properties, *share);
     }
     write_parts("mem_banks", banks, shown);
     for (const char* kind : {"io_links", "p2p_links"}) {

@@ -190,6 +190,9 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
   TRY(explain(write_file(folder.record(), encode(record), O_CREAT), folder.record().native()));
   TRY(prepare_limits(folder, record, policies));
   spec.stand_in_nodes = TRY(build_view(folder, record.devices));
+  for (const Policy& policy : inventory.catalog().policies()) {
+    for (const Node& node : policy.profile.nodes) spec.known_nodes.insert(node.path);
+  }
   TRY(explain(show_modules(folder, modules_to_show(policies)), folder.view().native()));
   TRY(start_processes(folder, spec, audit_log.get(), locks));
   return SandboxState{std::move(record), folder, {}};

@@ -102,16 +102,22 @@ class RemoteRelay final : public Relay {
       : slots_(std::move(slots)), thread_(std::move(thread)) {}
 
   int descriptor() const override { return slots_.get(); }
-  SysResult<> watch(uint64_t offset) override { return set(offset, 1); }
-  SysResult<> ignore(uint64_t offset) override { return set(offset, 0); }
 
- private:
-  SysResult<> set(uint64_t offset, uint64_t whether) const {
-    TRY(thread_.link()->ask({Op::kWatch, {}, {}, thread_.id(), {offset, whether}}));
+  SysResult<> watch(uint64_t offset, DmaMemory write_index) override {
+    TRY(thread_.link()->ask({Op::kWatch, {}, {}, thread_.id(), {offset, 1, write_index.address}}));
+    write_indexes_[offset] = std::move(write_index);
     return {};
   }
 
+  SysResult<> ignore(uint64_t offset) override {
+    TRY(thread_.link()->ask({Op::kWatch, {}, {}, thread_.id(), {offset, 0}}));
+    write_indexes_.erase(offset);
+    return {};
+  }
+
+ private:
   UniqueFd slots_;
+  std::map<uint64_t, DmaMemory> write_indexes_;  // which outlast the thread that reads them
   Remote thread_;
 };
 

@@ -18,8 +18,9 @@ struct OneMore {
   char unused = 0;
 };
 
-// `parent` may have died before the signal was asked for.
-void die_with(pid_t parent) {
+// It is to die with `parent`, which may have died before the signal was asked for.
+void begin_life(const char* name, pid_t parent) {
+  ::prctl(PR_SET_NAME, name);
   if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) std::_Exit(EXIT_FAILURE);
 }
 
@@ -43,7 +44,7 @@ void die_with(pid_t parent) {
     if (!received) std::_Exit(EXIT_SUCCESS);
     // If there is no child, the worker finds that socket closed.
     if (::fork() != 0) continue;
-    die_with(self);
+    begin_life("devgate-exec", self);
     channel = {};
     be_executor(std::move(received->descriptor), set_up);
   }
@@ -58,7 +59,7 @@ SysResult<std::unique_ptr<Nursery>> Nursery::start(int lifeline, const SetUp& se
   if (!drop_capabilities() || !close_all_but({lifeline, channel.far.get()})) {
     std::_Exit(EXIT_FAILURE);
   }
-  die_with(worker);
+  begin_life("devgate-nursery", worker);
   be_nursery(std::move(channel.far), set_up);
 }
 

@@ -38,7 +38,7 @@ enum class Op : uint8_t {
   kReserve,   // (length) -> an area, and its address
   kOverlay,   // area (start, end, offset) of a descriptor
   kRelay,     // file (start, end, flush) and the memfd that the sandbox rings -> a relay
-  kWatch,     // relay (offset, whether)
+  kWatch,     // relay (offset, whether, write_index)
 };
 
 struct Question {

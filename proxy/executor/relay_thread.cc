@@ -25,6 +25,13 @@ std::atomic_ref<uint64_t> slot_at(const Mapping& slots, uint64_t offset) {
   return std::atomic_ref(*pointer_to<uint64_t>(slots.address() + offset));
 }
 
+// The sandbox may have cut the file behind it short.
+uint64_t count_at(uint64_t address) {
+  uint64_t count = 0;
+  if (address == 0) return 0;
+  return guarded_read({pointer_to<std::byte>(address), sizeof(count)}, bytes_of(count)) ? count : 0;
+}
+
 }  // namespace
 
 RelayThread::RelayThread(Mapping slots, std::unique_ptr<DeviceMapping> doorbells,
@@ -33,32 +40,38 @@ RelayThread::RelayThread(Mapping slots, std::unique_ptr<DeviceMapping> doorbells
   std::ranges::fill(slots_.bytes(), std::byte{0xff});
 }
 
-SysResult<> RelayThread::watch(uint64_t offset, bool whether) {
+SysResult<> RelayThread::watch(uint64_t offset, bool whether, uint64_t write_index) {
   if (offset % sizeof(uint64_t) != 0 || offset >= slots_.bytes().size()) return fail(EINVAL);
   thread_ = {};
   slot_at(slots_, offset).store(kIdle);
   watched_.erase(offset);
-  if (whether) watched_.insert(offset);
+  if (whether) watched_[offset] = write_index;
   if (watched_.empty()) return {};
   try {
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
   } catch (const std::system_error&) {
+    watched_.erase(offset);
     return fail(ENOMEM);
   }
   return {};
 }
 
 // A store to a device reports nothing to its maker, so neither do these.
-bool RelayThread::pass_on() {
+void RelayThread::ring(uint64_t offset, uint64_t value) {
   constexpr uint32_t kFlush = 1;
+  if (flush_) std::ignore = flush_->store(0, bytes_of(kFlush));
+  std::ignore = doorbells_->store(offset, bytes_of(value));
+}
+
+bool RelayThread::pass_on() {
   bool rang = false;
-  for (const uint64_t offset : watched_) {
+  for (const auto& [offset, write_index] : watched_) {
     const std::atomic_ref slot = slot_at(slots_, offset);
     if (slot.load(std::memory_order_relaxed) == kIdle) continue;
     const uint64_t value = slot.exchange(kIdle);
     if (value == kIdle) continue;
-    if (flush_) std::ignore = flush_->store(0, bytes_of(kFlush));
-    std::ignore = doorbells_->store(offset, bytes_of(value));
+    ring(offset, value);
+    if (const uint64_t count = count_at(write_index); count > value + 1) ring(offset, count - 1);
     rang = true;
   }
   return rang;

@@ -1,8 +1,8 @@
 // Passes a sandbox's doorbell stores on to the device. Nothing reports a store, so it polls.
 #pragma once
 
+#include <map>
 #include <memory>
-#include <set>
 #include <stop_token>
 #include <thread>
 
@@ -21,16 +21,18 @@ class RelayThread {
               std::unique_ptr<DeviceMapping> flush);
 
   // One caller at a time. With no slot to watch there is no thread.
-  SysResult<> watch(uint64_t offset, bool whether);
+  SysResult<> watch(uint64_t offset, bool whether, uint64_t write_index);
 
  private:
+  void ring(uint64_t offset, uint64_t value);
   bool pass_on();
   void run(const std::stop_token& stop);
 
   Mapping slots_;
   std::unique_ptr<DeviceMapping> doorbells_;
   std::unique_ptr<DeviceMapping> flush_;
-  std::set<uint64_t> watched_;  // changed only while the thread is stopped
+  // The address of each slot's write index. It is changed only while the thread is stopped.
+  std::map<uint64_t, uint64_t> watched_;
   std::jthread thread_;
 };
 

@@ -141,7 +141,8 @@ class Lane {
                 ->overlay({args[0], args[1]}, given.get(), args[2], question.access));
         return Reply{};
       case Op::kWatch:
-        TRY(TRY(holdings_.find<RelayThread>(question.object))->watch(args[0], args[1] != 0));
+        TRY(TRY(holdings_.find<RelayThread>(question.object))
+                ->watch(args[0], args[1] != 0, args[2]));
         return Reply{};
       default:
         return handle_file(*TRY(holdings_.find<DriverFile>(question.object)), question, given);

@@ -36,7 +36,7 @@ Checked<> consult_guard(const MapRequest& request, Window& part, MappingPlan& pl
     Pages lent =
         TRY(borrow_pages(file, part.region, pages_around(part.driver_offset, part.offsets.length()),
                          request.access));
-    if (gets_pages) plan.pages.push_back(std::move(lent));
+    if (gets_pages && !lent.offsets.empty()) plan.pages.push_back(std::move(lent));
   } else if (io_of(file, part) == Region::Io::kGuard) {
     Guard& guard = *TRY(guard_of(file));
     const auto lock = guard.lock();

@@ -145,11 +145,6 @@ class Attempt {
     const Device& device = listing.device;
     if (!listing.unusable.empty()) return Obstacle{listing.unusable};
     const Policy& policy = inventory_.policy_of(device);
-    if (policy.lease.seats > 1 && !policy.profile.executor) {
-      return fail(fmt::format(
-          "{}.lease.seats: sandboxes can share a device only if its profile has `executor = true`",
-          policy.profile.name));
-    }
     if (device.lease_name.empty()) return std::nullopt;
     if (is_chosen(device)) return Obstacle{"in use by this sandbox already"};
     for (const Device& part : later_functions(device)) {

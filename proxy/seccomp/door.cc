@@ -7,6 +7,7 @@
 #include <climits>
 #include <thread>
 
+#include "drivers/node_path.h"
 #include "proxy/os/cast.h"
 
 namespace devgate {
@@ -55,8 +56,8 @@ SysResult<std::vector<std::byte>> read_path(TaskMemory& memory, pid_t task, uint
 
 }  // namespace
 
-SeccompDoor::SeccompDoor(Gate& gate, SandboxTasks& tasks, RingDoor& rings,
-                         std::map<FileId, std::string> nodes, UniqueFd listener)
+SeccompDoor::SeccompDoor(Gate& gate, SandboxTasks& tasks, RingDoor& rings, Nodes nodes,
+                         UniqueFd listener)
     : gate_(gate),
       tasks_(tasks),
       rings_(rings),
@@ -82,10 +83,11 @@ void SeccompDoor::serve(size_t thread) {
     if (tasks_.escort.serve_helper(listener_, *notification)) continue;
     const bool overloaded = --idle_ == 0 && !add_thread();
     TrappedCall call(listener_, *notification, tasks_.escort, tasks_.waiting, thread);
+    std::string path;
     if (notification->call == SYS_ioctl &&
         low_word(notification->args[1]) == ring::kOpenRingRequest) {
       if (const auto given = give_ring(call); !given) call.answer(-given.error().value);
-    } else if (auto routed = route(call); !routed) {
+    } else if (auto routed = route(call, path); !routed) {
       call.not_ours();
     } else if (overloaded) {
       call.answer(-ENOMEM);
@@ -104,12 +106,12 @@ SysResult<> SeccompDoor::give_ring(TrappedCall& call) {
   return call.answer_with_descriptor(memfd.get(), true);
 }
 
-std::optional<SeccompDoor::Routed> SeccompDoor::route(TrappedCall& call) {
+std::optional<SeccompDoor::Routed> SeccompDoor::route(TrappedCall& call, std::string& path) {
   const Notification& trapped = call.notification();
   const auto& args = trapped.args;
-  if (trapped.call == SYS_open) return route_open(call, AT_FDCWD, args[0], low_int(args[1]));
+  if (trapped.call == SYS_open) return route_open(call, AT_FDCWD, args[0], low_int(args[1]), path);
   if (trapped.call == SYS_openat) {
-    return route_open(call, low_int(args[0]), args[1], low_int(args[2]));
+    return route_open(call, low_int(args[0]), args[1], low_int(args[2]), path);
   }
   const int number = low_int(args[trapped.call == SYS_mmap ? 4 : 0]);
   const FileRef file = tasks_.stand_ins.find(call.task(), number).value_or(nullptr);
@@ -120,26 +122,41 @@ std::optional<SeccompDoor::Routed> SeccompDoor::route(TrappedCall& call) {
 
 // Should the path change before the kernel reads it again, a stand-in node just fails to open.
 std::optional<SeccompDoor::Routed> SeccompDoor::route_open(TrappedCall& call, int folder,
-                                                           uint64_t path, int flags) {
-  const auto found = read_path(tasks_.memory, call.task(), path).and_then([&](const auto& text) {
-    return tasks_.escort.look_up(escort::Op::kFindNode, call.task(),
-                                 {as_register(folder), (flags & O_NOFOLLOW) == 0 ? 1U : 0U}, text);
-  });
-  const auto node = found ? nodes_.find({found->values[0], found->values[1]}) : nodes_.end();
-  if (node == nodes_.end() || !call.still_waiting()) return std::nullopt;
+                                                           uint64_t address, int flags,
+                                                           std::string& path) {
+  const auto text = read_path(tasks_.memory, call.task(), address);
+  if (!text) return std::nullopt;
+  const auto found =
+      tasks_.escort.look_up(escort::Op::kFindNode, call.task(),
+                            {as_register(folder), (flags & O_NOFOLLOW) == 0 ? 1U : 0U}, *text);
+  if (!call.still_waiting()) return std::nullopt;
+  if (found) {
+    const auto node = nodes_.granted.find({found->values[0], found->values[1]});
+    if (node == nodes_.granted.end()) return std::nullopt;
+    path = node->second;
+  } else {
+    // The kernel would say ENOENT too, but the gate records why.
+    path = pointer_to<char>(address_of(text->data()));
+    const auto fits = [&](const std::string& known) { return could_be(known, path); };
+    if (std::ranges::none_of(nodes_.known, fits) ||
+        find_node(gate_.devices(), path).device != nullptr)
+      return std::nullopt;
+  }
   const int mode = flags & O_ACCMODE;
   const Access access{mode == O_RDONLY || mode == O_RDWR, mode == O_WRONLY || mode == O_RDWR};
-  return Routed{OpenRequest{node->second, access}, find_node(gate_.devices(), node->second).device,
+  return Routed{OpenRequest{path, access}, find_node(gate_.devices(), path).device,
                 (flags & O_CLOEXEC) != 0};
 }
 
 void SeccompDoor::submit(TrappedCall& call, Routed routed) {
   const Ioctl* ioctl = ioctl_of(routed.request);
   const bool opens = std::holds_alternative<OpenRequest>(routed.request);
-  if (opens) in_flight_.await_orphans(*routed.device);
-  in_flight_.begin(call.thread(), call.task(), *routed.device);
-  if (opens || (ioctl != nullptr && ioctl->changes_state()))
-    tasks_.stand_ins.settle(*routed.device);
+  if (routed.device != nullptr) {
+    if (opens) in_flight_.await_orphans(*routed.device);
+    in_flight_.begin(call.thread(), call.task(), *routed.device);
+    if (opens || (ioctl != nullptr && ioctl->changes_state()))
+      tasks_.stand_ins.settle(*routed.device);
+  }
   const bool restarts = ioctl != nullptr && ioctl->blocking == Blocking::kRestarts;
   TaskCaller caller(call, tasks_);
   const Outcome outcome = gate_.submit(routed.request, caller);

@@ -34,7 +34,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Source, name, text, shipped)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sources, profiles, policies)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileId, device, inode)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StandInNode, id, path)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSpec, sandbox, sources, stand_in_nodes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSpec, sandbox, sources, stand_in_nodes, known_nodes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HandOverSpec, device, record, new_tenant, sources, state_dir)
 
 namespace {

@@ -1,6 +1,7 @@
 // What the broker tells a worker or a hand-over, and what it remembers of a sandbox.
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,6 +34,7 @@ struct WorkerSpec {
   SandboxRecord sandbox;
   Sources sources;
   std::vector<StandInNode> stand_in_nodes;
+  std::set<std::string> known_nodes;  // of every profile, granted or not
 };
 
 struct HandOverSpec {

@@ -76,8 +76,8 @@ Result<> run() {
     if (!policy->profile.executor) backend = TRY(make_backend(device, *model_host));
     TRY(gate.grant(device, *policy, std::move(backend)));
   }
-  std::map<FileId, std::string> nodes;
-  for (const StandInNode& node : spec.stand_in_nodes) nodes.emplace(node.id, node.path);
+  SeccompDoor::Nodes nodes{.known = spec.known_nodes};
+  for (const StandInNode& node : spec.stand_in_nodes) nodes.granted.emplace(node.id, node.path);
   Epoll hangups = TRY(explain(Epoll::make(), "epoll"));
   SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel), std::move(hangups),
                      gate.departures());

@@ -76,11 +76,13 @@ def test_a_gpu_that_is_not_granted_cannot_be_seen_or_named(devgate, start_daemon
     }
     naming = ("ALLOC_MEMORY_OF_GPU", "MAP_MEMORY_TO_GPU", "FREE_MEMORY_OF_GPU", "mmap")
     assert refusals(devgate) >= {(request, "guard.other-gpu") for request in naming}
+    assert ("open", "gate.not-granted") in refusals(devgate)
     assert forwarded(devgate, "MAP_MEMORY_TO_GPU") == 0
 
 
-def test_without_a_grant_there_is_no_kfd(client):
+def test_without_a_grant_there_is_no_kfd(devgate, client):
     assert client("open-kfd", devices=["sim:tpu-v4"]) == "ENOENT"
+    assert refusals(devgate) == {("open", "gate.not-granted")}
 
 
 @pytest.mark.parametrize("kind", ["vram", "gtt"])

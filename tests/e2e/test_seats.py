@@ -135,7 +135,7 @@ def test_a_killed_escort_frees_its_seat_and_a_killed_daemon_frees_none(offer):
 def test_a_profile_without_executors_has_no_seats(devgate):
     result = devgate.run("true", policy="version = 1\ntpu-v4.lease.seats = 2")
     assert result.returncode == 125
-    assert "tpu-v4.lease.seats: " in result.stderr and "executor = true" in result.stderr
+    assert "policy.toml:2:22: seats: " in result.stderr and "executor = true" in result.stderr
 
 
 @pytest.mark.root

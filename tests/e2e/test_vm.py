@@ -4,6 +4,7 @@ import hashlib
 import random
 
 import pytest
+from executors import with_executors
 from support import AS_NOBODY, PYTHON, scenarios
 from vm.harness import EDU_ADDRESS, NVME_ADDRESS, TPU7X_ADDRESSES, TPU_ADDRESS
 
@@ -62,6 +63,14 @@ def test_edu_gets_bar_access_dma_both_ways_and_an_msi(guest):
     steps = ("bar-mmap", "bar-pread", "dma-to-device", "dma-from-device", "msi")
     assert guest.output(EDU_ADDRESS, *client) == "".join(f"ok {step}\n" for step in steps)
     assert "Permission denied" in guest.native(*AS_NOBODY, *client).stderr
+
+
+@pytest.mark.release_only
+def test_edu_works_through_an_executor(guest):
+    with_executors(guest.vm.shared / "executors", "vfio-pci", "vfio")
+    client = [guest.workloads / "edu_client", EDU_ADDRESS]
+    output = guest.output(EDU_ADDRESS, *client, options=["--profiles", "/shared/executors"])
+    assert output == guest.output(EDU_ADDRESS, *client)
 
 
 def test_the_vfio_policy_and_ledger(guest):

@@ -296,7 +296,7 @@ TEST_CASE("AMD model: the render node says what libdrm asks", "[amd]") {
   CHECK(version.name_len == 6);
   CHECK(name == "amd.");
   CHECK(call(*rig.render, DRM_IOCTL_VERSION ^ 0x100, version) == ENOTTY);
-  CHECK(call(*rig.render, DRM_IOCTL_GET_CLIENT, drm_client{}) == 0);
+  CHECK(call(*rig.render, DRM_IOCTL_GET_CLIENT, drm_client{}) == EACCES);
 
   std::array<uint32_t, 5> answer{};
   const auto query = [&](uint32_t what, uint32_t number = 0) {

@@ -52,7 +52,7 @@ std::string described(const Properties& gpu) {
 Loaded policy_with(const std::string& text) {
   Sources sources = toy_sources({text});
   sources.profiles[0].text.insert(
-      0, "guard = 'kfd'\nquotas = ['vram_bytes', 'gtt_bytes', 'queues']\n");
+      0, "executor = true\nguard = 'kfd'\nquotas = ['vram_bytes', 'gtt_bytes', 'queues']\n");
   return Loaded(sources);
 }
 

@@ -120,12 +120,13 @@ class AmdHost : public Host {
     }
     add_topology_node(
         node, 1000 * node,
-        fmt::format("cpu_cores_count 0\nsimd_count 416\ncaches_count 1\nmax_waves_per_simd 8\n"
-                    "wave_front_size 64\narray_count 8\nsimd_arrays_per_engine 1\nsimd_per_cu 4\n"
-                    "gfx_target_version 90010\nlocation_id {}\ndomain 0\ndrm_render_minor {}\n"
-                    "num_cp_queues 24\ncwsr_size 63508480\nctl_stack_size 36864\n"
-                    "capability 746037888\ndebug_prop 470\nunique_id 18446744073709551615",
-                    std::stoi(address.substr(5, 2), nullptr, 16) << 8, minor),
+        fmt::format(
+            "cpu_cores_count 0\nsimd_count 416\ncaches_count 1\nmax_waves_per_simd 8\n"
+            "wave_front_size 64\narray_count 8\nsimd_arrays_per_engine 1\nsimd_per_cu 4\n"
+            "gfx_target_version 90010\nlocation_id {}\ndomain 0\ndrm_render_minor {}\n"
+            "num_cp_queues 24\ncwsr_size 63508480\nctl_stack_size 36864\n"
+            "capability 746037888\ndebug_prop 470\nnum_xcc 1\nunique_id 18446744073709551615",
+            std::stoi(address.substr(5, 2), nullptr, 16) << 8, minor),
         {5 - node, node - 2}, {3 - node});
     set(fmt::format("nodes/{}/mem_banks/0/properties", node),
         fmt::format("heap_type 1\nsize_in_bytes {}", kVram));
@@ -190,6 +191,8 @@ TEST_CASE("AMD discovery: an unusable GPU comes with the reason", "[amd]") {
         "it is split into 2 partitions, and only whole GPUs are served");
   CHECK(after("properties", "cores_count 0", "cores_count 8").starts_with("it is an APU"));
   CHECK(after("mem_banks/0/properties", "type 1", "type 0").starts_with("it is an APU"));
+  host.replace("nodes/3/properties", "version 90010", "version 110000");
+  CHECK(after("properties", "num_xcc", "other") == "a GPU from gfx11 on needs Linux 6.5 or later");
   CHECK(after("properties", "per_cu 4", "per_cu 0") ==
         node + ": simd_per_cu is 0; expected 1 to 65535");
   for (const char* line : {"simd_count", "simd_count -4", "simd_count 416 x", " 416",

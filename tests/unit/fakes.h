@@ -32,6 +32,7 @@ inline constexpr int kFirstDeviceFd = 9100;
 class FakeCaller final : public Caller {
  public:
   pid_t pid = 41;
+  std::shared_ptr<std::atomic<bool>> ended = std::make_shared<std::atomic<bool>>();
   bool writable = true;
   bool accepts_files = true;
   std::map<int, FileRef> files;
@@ -60,7 +61,7 @@ class FakeCaller final : public Caller {
 
   Checked<pid_t> process() override { return pid; }
   Checked<Presence> presence() override {
-    return Presence{pid, nullptr, [] { return false; }};
+    return Presence{pid, nullptr, [flag = ended] { return flag->load(); }};
   }
 
   Checked<> read(uint64_t address, std::span<std::byte> to) override {

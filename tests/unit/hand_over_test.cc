@@ -36,6 +36,7 @@ TEST_CASE("Hand-over: each model passes its profile's steps unless its reset fai
   for (const Model& model : built_in_models()) {
     CAPTURE(model.name);
     CHECK(Chip(model.name).hand_over() == "ok");
+    if (Chip(model.name).loaded.policy().profile.hand_over.steps.empty()) continue;
     CHECK(Chip(model.name, {.reset_fails = true}).hand_over().find("` failed: ") !=
           std::string::npos);
   }

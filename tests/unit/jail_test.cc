@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "drivers/amd/abi.h"
 #include "drivers/tenstorrent/abi.h"
 #include "proxy/escort/task.h"
 #include "proxy/os/socket.h"
@@ -44,6 +45,18 @@ ioctls = ["TENSTORRENT_IOCTL_CONFIGURE_TLB", "TENSTORRENT_IOCTL_LOCK_CTL"]
   const Filter filter = worker_filter(std::array{&card.policy()});
   CHECK(passes(filter, SYS_ioctl, tenstorrent::TENSTORRENT_IOCTL_CONFIGURE_TLB));
   CHECK_FALSE(passes(filter, SYS_ioctl, tenstorrent::TENSTORRENT_IOCTL_LOCK_CTL));
+}
+
+TEST_CASE("Jail: only an executor may call a driver that asks for one", "[jail]") {
+  const Loaded gpu(shipped(), "amdgpu");
+  const Filter filter = executor_filter(std::array{&gpu.policy()});
+  CHECK(passes(filter, SYS_ioctl, amd::AMDKFD_IOC_ALLOC_MEMORY_OF_GPU));
+  CHECK(passes(filter, SYS_ioctl, amd::AMDKFD_IOC_EXPORT_DMABUF));
+  CHECK_FALSE(passes(filter, SYS_ioctl, 0xc018'4b20));  // SVM
+  CHECK_FALSE(passes(filter, SYS_kcmp, 0, KCMP_EPOLL_TFD));
+  CHECK_FALSE(passes(filter, SYS_prctl));
+  CHECK_FALSE(passes(worker_filter(std::array{&gpu.policy()}), SYS_ioctl,
+                     amd::AMDKFD_IOC_ALLOC_MEMORY_OF_GPU));
 }
 
 TEST_CASE("Jail: the worker's capability unlocks kcmp and nothing else", "[jail]") {

@@ -67,6 +67,23 @@ TEST_CASE("Profile: a fault is refused with its line and cause", "[profile]") {
       {"hand_over.steps = [{ open = 'main' }, { ioctl = 'X' }]\n" +
            with_fields("pointer.b = { address = 'p', direction = 'in', element_size = 1 }"),
        "6: ioctl: a step can pass no array, nested buffer or DMA memory"},
+      {"descriptor.other.request_mask = 0", "6: request_mask: the mask is zero"},
+      {"descriptor.other.request_mask = 0xff\nioctl.A = { on = 'other', request = 1, argument = "
+       "'none' }\n"
+       "ioctl.B = { on = 'other', request = 0x101, argument = 'none' }",
+       "8: B: same request as A"},
+      {"descriptor.other.request_mask = 0xff\nioctl.A = { on = 'other', request = 1, argument = "
+       "'in', size = 4, "
+       "argsz = 'n', field.n = { offset = 0, type = 'u32' } }",
+       "7: A: with 'request_mask', the argument's size is the request's and no other"},
+      {"executor = true\n" + with_buffers("in", "offset = 8, count = 2"),
+       "7: X: an executor takes no 'buffers'"},
+      {with_fields("pointer.b = { address = 'p', direction = 'in', bits = 'n', element_size = 1 }"),
+       "13: b: 'bits' takes the place of 'count' and 'element_size'"},
+      {region("r", "offset = 0, size = 1, shown_at = 4096", "lent"),
+       "6: shown_at: a guard chooses the offsets of what it lends"},
+      {region("r", "offset = '0xffffffffffffe000', size = 8192", "lent"),
+       "6: size: 8192 is above the limit of 4096"},
       {"sysfs.live = 1", "6: live: expected true or false"},
       {"descriptor.eventfd = {}", "6: eventfd: a reserved name"},
       {"node.n = { path = '/etc/x', descriptor = 'main' }",

@@ -23,9 +23,8 @@ Checked<Ruling> get_clock_counters(const Call& call, RequestServices& services) 
 }
 
 // These name no GPU and no buffer, and take no lock, so a wait holds up nothing.
-constexpr std::array kUnwatched{AMDKFD_IOC_SET_EVENT,   AMDKFD_IOC_RESET_EVENT,
-                                AMDKFD_IOC_WAIT_EVENTS, DRM_IOCTL_VERSION,
-                                DRM_IOCTL_GET_CLIENT,   DRM_IOCTL_AMDGPU_INFO};
+constexpr std::array kUnwatched{AMDKFD_IOC_SET_EVENT, AMDKFD_IOC_RESET_EVENT,
+                                AMDKFD_IOC_WAIT_EVENTS, DRM_IOCTL_VERSION, DRM_IOCTL_AMDGPU_INFO};
 
 struct Route {
   uint32_t request = 0;
@@ -57,6 +56,7 @@ constexpr std::array kRoutes{
     Route{AMDKFD_IOC_SET_CU_MASK, &set_cu_mask},
     Route{AMDKFD_IOC_CREATE_EVENT, &create_event},
     Route{AMDKFD_IOC_DESTROY_EVENT, &destroy_event},
+    Route{DRM_IOCTL_GET_CLIENT, &get_client},
 };
 
 Lender lender_of(const Region& region) {

@@ -74,7 +74,7 @@ struct Context {
 
   bool is_unused() const {
     return last_handle == 0 && !has_event_page && events.empty() && relays.empty() &&
-           flush_pages.empty() && abandoned.empty();
+           abandoned.empty();
   }
 };
 

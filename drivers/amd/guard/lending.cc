@@ -20,8 +20,11 @@ Checked<Pages> lend_buffer(const Call& call, Extent offsets, Access access) {
   const auto& buffers = call.context.buffers_by_offset;
   const auto next = buffers.upper_bound(offsets.start);
   const Buffer* buffer = next == buffers.begin() ? nullptr : std::prev(next)->second;
-  if (buffer == nullptr || !buffer->memory || offsets.end - buffer->offset > buffer->bytes) {
+  if (buffer == nullptr || offsets.end - buffer->offset > buffer->bytes)
     return refuse(kNotMappable, describe(offsets));
+  if (!buffer->memory) {
+    if (access == Access{}) return Pages{};  // so runtimes reserve the addresses of hidden VRAM
+    return refuse(kNotMappable, describe(offsets) + " is hidden from CPUs");
   }
   if (access.write && !buffer->has(KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE)) {
     return refuse(kNotMappable.with(EACCES), describe(offsets) + " is read-only");

@@ -4,6 +4,8 @@
 
 #include <limits>
 
+#include "drivers/amd/guard/process.h"
+
 namespace devgate::amd::guard {
 namespace {
 
@@ -27,16 +29,6 @@ Checked<uint64_t> backing_bytes(const AllocArgs& asked) {
   }
   const bool mapped_twice = (asked.flags & KFD_IOC_ALLOC_MEM_FLAGS_AQL_QUEUE_MEM) != 0;
   return mapped_twice ? page_floor((bytes / 2) + kPageSize - 1) : bytes;
-}
-
-Checked<bool> driver_exports(const Call& call) {
-  std::optional<uint32_t>& minor = call.context.driver_minor;
-  if (!minor) {
-    minor = TRY(needed(call_driver(call.file, AMDKFD_IOC_GET_VERSION, kfd_ioctl_get_version_args{}),
-                       "its version"))
-                .minor_version;
-  }
-  return *minor >= kMinorWithDmabufExport;
 }
 
 Checked<DmaMemory> share_callers_pages(const Buffer& buffer, const Gpu& gpu,
@@ -136,7 +128,7 @@ Checked<Ruling> alloc_memory_of_gpu(const Call& call, RequestServices& services)
   buffer->asked = call.given<AllocArgs>();
   buffer->bytes = TRY(backing_bytes(buffer->asked));
   Gpu& gpu = *TRY(call.holdings.gpu(buffer->asked.gpu_id));
-  const bool exports = TRY(driver_exports(call));
+  const bool exports = TRY(driver_minor(call)) >= kMinorWithDmabufExport;
   buffer->imitates_gtt = buffer->has(kGtt) && !exports;
 
   call.holdings.refund_what_is_gone();

@@ -106,4 +106,20 @@ Checked<Ruling> runtime_enable(const Call& call, RequestServices& /*services*/) 
   return Ruling::kAnswered;
 }
 
+// libdrm asks this only because a stand-in does not look like a render node, which would refuse it.
+Checked<Ruling> get_client(const Call& call, RequestServices& /*services*/) {
+  call.put(drm_client{});
+  return Ruling::kAnswered;
+}
+
+Checked<uint32_t> driver_minor(const Call& call) {
+  std::optional<uint32_t>& minor = call.context.driver_minor;
+  if (!minor) {
+    const auto version =
+        call_driver(call.file, AMDKFD_IOC_GET_VERSION, kfd_ioctl_get_version_args{});
+    minor = TRY(needed(version, "its version")).minor_version;
+  }
+  return *minor;
+}
+
 }  // namespace devgate::amd::guard

@@ -12,5 +12,8 @@ Checked<Ruling> available_memory(const Call& call, RequestServices& services);
 Checked<Ruling> acquire_vm(const Call& call, RequestServices& services);
 Checked<Ruling> set_xnack_mode(const Call& call, RequestServices& services);
 Checked<Ruling> runtime_enable(const Call& call, RequestServices& services);
+Checked<Ruling> get_client(const Call& call, RequestServices& services);
+
+Checked<uint32_t> driver_minor(const Call& call);
 
 }  // namespace devgate::amd::guard

@@ -35,6 +35,23 @@ SysResult<> apply_mask(DriverFile& file, uint32_t queue_id, Mask mask) {
   return {};
 }
 
+// Only an AQL queue has several producers. Its index is out of reach if it lies in hidden VRAM.
+SysResult<DmaMemory> write_index_of(const Call& call, const CreateArgs& made) {
+  const uint64_t address = made.write_pointer_address;
+  if (made.queue_type != KFD_IOC_QUEUE_TYPE_COMPUTE_AQL || address % sizeof(uint64_t) != 0)
+    return DmaMemory{};
+  for (const auto& [handle, buffer] : call.context.buffers) {
+    const uint64_t inside = address - buffer->asked.va_addr;
+    if (inside >= buffer->bytes || !buffer->mapped_on.contains(made.gpu_id)) continue;
+    if (buffer->host_pages.owner)
+      return DmaMemory{buffer->host_pages.address + inside, buffer->host_pages.owner};
+    if (!buffer->memory) break;
+    const Pages page{{0, kPageSize}, buffer->memory->descriptor(), page_floor(inside)};
+    return call.process.reach({inside % kPageSize, buffer->memory, {page}}, kRead);
+  }
+  return DmaMemory{};
+}
+
 // A masked queue is made inactive, so that it never runs on all compute units.
 SysResult<> start(const Call& call, const Queue& queue, const CreateArgs& made,
                   uint32_t percentage) {
@@ -45,7 +62,17 @@ SysResult<> start(const Call& call, const Queue& queue, const CreateArgs& made,
                     kfd_ioctl_update_queue_args{made.ring_base_address, made.queue_id,
                                                 made.ring_size, percentage, made.queue_priority}));
   }
-  return TRY(relay_of(call, *queue.gpu))->watch(queue.doorbell);
+  return TRY(relay_of(call, *queue.gpu))->watch(queue.doorbell, TRY(write_index_of(call, made)));
+}
+
+SysResult<> destroy(DriverFile& file, uint32_t queue_id) {
+  TRY(call_driver(file, AMDKFD_IOC_DESTROY_QUEUE, kfd_ioctl_destroy_queue_args{queue_id}));
+  return {};
+}
+
+// The driver drops a queue even if it could not preempt it.
+bool is_gone(const SysResult<>& destroyed) {
+  return destroyed || destroyed.error() == Errno{ETIME} || destroyed.error() == Errno{EIO};
 }
 
 // For a queue that the driver does not have.
@@ -69,8 +96,7 @@ SysResult<> create(const Call& call, const std::shared_ptr<Queue>& queue, Create
   }
   queue->doorbell = made->doorbell_offset % kDoorbellBytes;
   if (const auto started = start(call, *queue, *made, asked.queue_percentage); !started) {
-    if (call_driver(call.file, AMDKFD_IOC_DESTROY_QUEUE,
-                    kfd_ioctl_destroy_queue_args{made->queue_id})) {
+    if (is_gone(destroy(call.file, made->queue_id))) {
       release(call, queue);
     } else {
       call.context.abandoned.push_back(queue);
@@ -101,8 +127,12 @@ Checked<Ruling> create_queue(const Call& call, RequestServices& services) {
   const auto queue = std::make_shared<Queue>();
   queue->gpu = &gpu;
   queue->charge = TRY(gpu.queues.take(1));
-  if (!copies) queue->units = gpu.share.compute_units;
-  if (queue->units) queue->save_area = TRY(plan_save_area(call, gpu, asked));
+  if (!copies && gpu.share.compute_units) {
+    queue->units = gpu.share.compute_units;
+    queue->save_area = TRY(plan_save_area(call, gpu));
+  } else if (!copies) {
+    TRY(check_control_stack(call, gpu, asked.ctl_stack_size));
+  }
   asked.queue_priority = capped(asked.queue_priority, gpu);
   return carry_out(services, [=] { return create(call, queue, asked); });
 }
@@ -111,10 +141,12 @@ Checked<Ruling> destroy_queue(const Call& call, RequestServices& services) {
   const auto asked = call.given<kfd_ioctl_destroy_queue_args>();
   const auto queue = TRY(queue_named(call, asked.queue_id));
   return carry_out(services, [=]() -> SysResult<> {
-    TRY(call_driver(call.file, AMDKFD_IOC_DESTROY_QUEUE, asked));
+    const SysResult<> destroyed = destroy(call.file, asked.queue_id);
+    if (!is_gone(destroyed)) return destroyed;
     call.context.queues.erase(asked.queue_id);
     release(call, queue);
-    return TRY(relay_of(call, *queue->gpu))->ignore(queue->doorbell);
+    TRY(TRY(relay_of(call, *queue->gpu))->ignore(queue->doorbell));
+    return destroyed;
   });
 }
 

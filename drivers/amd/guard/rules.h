@@ -18,6 +18,8 @@ inline constexpr Rule kEventPage{
     "The driver fills 32 KiB of the event page, so it is GTT of that size, and set once.", EINVAL};
 inline constexpr Rule kNoComputeUnit{
     "guard.compute-units", "The mask leaves none of the sandbox's compute units.", EINVAL};
+inline constexpr Rule kControlStack{
+    "guard.control-stack", "A queue's control stack has the size that the GPU needs.", EINVAL};
 inline constexpr Rule kXnack{"guard.xnack",
                              "With XNACK, a GPU's fault would bring in the executor's memory."};
 inline constexpr Rule kNotUnderstood{"guard.not-understood",

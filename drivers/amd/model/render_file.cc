@@ -54,12 +54,6 @@ SysResult<> serve(Machine& machine, drm_version& args) {
   return give(args.desc, args.desc_len, "AMD GPU model");
 }
 
-SysResult<> serve(Machine& machine, drm_client& args) {
-  if (args.idx != 0) return fail(EINVAL);
-  args = {.pid = machine.host.current_process(), .uid = 65'534};
-  return {};
-}
-
 SysResult<> serve(Machine& machine, drm_amdgpu_info& args) {
   if (args.return_size == 0 || args.return_pointer == 0) return fail(EINVAL);
   const auto give = [&](auto value) {
@@ -128,7 +122,7 @@ class RenderFile final : public DriverFile {
       case nr_of(DRM_IOCTL_VERSION):
         return call<drm_version>(DRM_IOCTL_VERSION, request, argument);
       case nr_of(DRM_IOCTL_GET_CLIENT):
-        return call<drm_client>(DRM_IOCTL_GET_CLIENT, request, argument);
+        return fail(EACCES);  // only a primary node answers it
       case nr_of(DRM_IOCTL_AMDGPU_INFO):
         return call<drm_amdgpu_info>(DRM_IOCTL_AMDGPU_INFO, request, argument);
       default:

@@ -140,9 +140,9 @@ Node gpu_node(const Spec& spec, size_t index, size_t gpus, bool older_driver) {
                            {"capability", kCapability},
                            {"debug_prop", spec.debug_prop},
                            {"sdma_fw_version", spec.sdma_fw_version},
-                           {"unique_id", kHiveId + (uint64_t{node.gpu_id} << 8)},
-                           {"num_xcc", spec.num_xcc},
-                           {"max_engine_clk_ccompute", kCpuMegahertz}});
+                           {"unique_id", kHiveId + (uint64_t{node.gpu_id} << 8)}});
+  if (!older_driver) keys.emplace_back("num_xcc", spec.num_xcc);
+  keys.emplace_back("max_engine_clk_ccompute", kCpuMegahertz);
   return node;
 }
 
