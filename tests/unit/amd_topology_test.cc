@@ -255,7 +255,7 @@ TEST_CASE("AMD topology: it and the agent describe the share", "[amd]") {
         "wave_front_size 64\narray_count 8\nsimd_arrays_per_engine 1\nsimd_per_cu 4\n"
         "gfx_target_version 90010\nlocation_id 33536\ndomain 0\ndrm_render_minor 128\n"
         "num_cp_queues 3\ncwsr_size 63508480\nctl_stack_size 36864\ncapability 74457088\n"
-        "debug_prop 0\nunique_id 18446744073709551615\n"
+        "debug_prop 0\nnum_xcc 1\nunique_id 18446744073709551615\n"
         "mem_banks_count 2\nio_links_count 1\np2p_links_count 1\n");
   CHECK(property(view, "nodes/2/mem_banks/0", "size_in_bytes") == uint64_t{256} << 20);
   CHECK(property(view, "nodes/2/mem_banks/1", "size_in_bytes") == uint64_t{3840} << 20);
