@@ -7,6 +7,7 @@
 #include <functional>
 #include <mutex>
 #include <span>
+#include <utility>
 
 #include "drivers/backend.h"
 #include "drivers/device.h"
@@ -14,6 +15,8 @@
 #include "policy/rule.h"
 
 namespace devgate {
+
+struct Quota;
 
 // What a guard has agreed to do. It is run at once, or not at all.
 using Action = std::function<SysResult<>()>;
@@ -72,6 +75,10 @@ class Guard : public Interface {
   // The gate holds this for all that follows, and from a verdict through what comes of it.
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
+  // Before each `admit`, with the quota that this request is to be judged by.
+  void judge_by(const Quota& quota) {
+    if (std::exchange(quota_, &quota) != &quota) set_quota(quota);
+  }
   virtual Checked<Ruling> admit(const GuardedIoctl& call) = 0;
   virtual void succeeded(const GuardedIoctl& call) = 0;
 
@@ -105,7 +112,10 @@ class Guard : public Interface {
   virtual void disowned() {}
 
  private:
+  virtual void set_quota(const Quota& /*quota*/) {}
+
   std::mutex mutex_;
+  const Quota* quota_ = nullptr;
 };
 
 }  // namespace devgate

@@ -50,8 +50,8 @@ Result<std::vector<ProfileFile>> parse_profiles(std::span<const Source> sources)
   return files;
 }
 
-Result<Profile> resolve(const ProfileFile& file, std::span<const ProfileFile> files) {
-  Value root = file.root;
+Result<Profile> resolve(const ProfileFile& file, std::span<const ProfileFile> files, Value& root) {
+  root = file.root;
   std::vector<std::string> lineage{file.name};
   for (const Value* base_name = file.root.find("extends"); base_name != nullptr;) {
     const ProfileFile& base = files[TRY(index_by_name(*base_name, "profile", files))];
@@ -95,7 +95,8 @@ Result<std::unique_ptr<const Catalog>> Catalog::load(const Sources& sources,
   }
   for (const ProfileFile& file : files) {
     if (!only.empty() && std::ranges::count(only, file.name) == 0) continue;
-    catalog->policies_.push_back(TRY(read_policy(TRY(resolve(file, files)), catalog->layers_)));
+    Profile profile = TRY(resolve(file, files, catalog->descriptions_.emplace_back()));
+    catalog->policies_.push_back(TRY(read_policy(std::move(profile), catalog->layers_)));
   }
   return catalog;
 }

@@ -26,8 +26,13 @@ class Catalog {
   std::span<const Policy> policies() const { return policies_; }
   const Policy* find(std::string_view profile) const;
 
+  // What they were compiled from. A description is a profile with all that it inherits.
+  std::span<const Value> layers() const { return layers_; }
+  std::span<const Value> descriptions() const { return descriptions_; }  // as `policies`
+
  private:
   std::vector<Value> layers_;  // the rules' ids and reasons live here
+  std::vector<Value> descriptions_;
   std::vector<Policy> policies_;
 };
 

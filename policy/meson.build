@@ -1,9 +1,13 @@
+sha256 = dependency('libmd', include_type: 'system')
+
 policy_library = static_library(
   'policy',
   'catalog.cc',
   'document.cc',
   'environment.cc',
   'field_check.cc',
+  'narrowing.cc',
+  'outline.cc',
   'policy.cc',
   'read_field_check.cc',
   'read_hand_over.cc',
@@ -14,6 +18,6 @@ policy_library = static_library(
   'read_windows.cc',
   'toml.cc',
   'windows.cc',
-  dependencies: [strict, fmt, dependency('tomlplusplus', include_type: 'system')],
+  dependencies: [strict, fmt, sha256, dependency('tomlplusplus', include_type: 'system')],
 )
 policy = declare_dependency(link_with: policy_library, dependencies: [strict, fmt])

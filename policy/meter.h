@@ -45,27 +45,41 @@ class Charge {
   uint64_t amount_ = 0;
 };
 
-class Meter {
+// What is in use, against a limit that each taker brings.
+class Usage {
  public:
-  Meter(uint64_t limit, Rule rule, uint64_t* total = nullptr)
-      : limit_(limit), rule_(rule), total_(total) {}
+  explicit Usage(Rule rule, uint64_t* total = nullptr) : rule_(rule), total_(total) {}
 
-  Checked<Charge> take(uint64_t amount) {
+  // A limit may have been lowered below what is in use.
+  Checked<Charge> take(uint64_t amount, uint64_t limit) {
     uint64_t used = used_.load();
-    while (amount <= limit_ - used) {
+    while (amount <= limit - std::min(used, limit)) {
       if (used_.compare_exchange_weak(used, used + amount)) return Charge(used_, amount, total_);
     }
     return refuse(rule_, "wanted=" + std::to_string(amount) + " used=" + std::to_string(used) +
-                             " limit=" + std::to_string(limit_));
+                             " limit=" + std::to_string(limit));
   }
 
-  uint64_t left() const { return limit_ - used_.load(); }
+  uint64_t used() const { return used_.load(); }
 
  private:
-  uint64_t limit_;
   Rule rule_;
   uint64_t* total_;
   std::atomic<uint64_t> used_ = 0;
+};
+
+// The same with a limit of its own, which only a lock on all its takers may change.
+class Meter {
+ public:
+  Meter(uint64_t limit, Rule rule) : limit_(limit), usage_(rule) {}
+
+  Checked<Charge> take(uint64_t amount) { return usage_.take(amount, limit_); }
+  uint64_t left() const { return limit_ - std::min(usage_.used(), limit_); }
+  void set_limit(uint64_t limit) { limit_ = limit; }
+
+ private:
+  uint64_t limit_;
+  Usage usage_;
 };
 
 }  // namespace devgate

@@ -58,14 +58,16 @@ v1::CreateSandboxRequest to_message(const SandboxRequest& request) {
   add_files(request.sources.policies, *message.mutable_policies());
   message.set_audit_log(request.audit_log);
   message.set_tenant(request.tenant);
+  message.set_container(request.container);
+  message.set_tenant_is_annotated(request.tenant_is_annotated);
   return message;
 }
 
 SandboxRequest from_message(const v1::CreateSandboxRequest& message) {
-  return {texts_in(message.devices()),
-          {sources_in(message.profiles()), sources_in(message.policies())},
-          message.audit_log(),
-          message.tenant()};
+  return {
+      texts_in(message.devices()), {sources_in(message.profiles()), sources_in(message.policies())},
+      message.audit_log(),         message.tenant(),
+      message.container(),         message.tenant_is_annotated()};
 }
 
 v1::Sandbox to_message(const SandboxState& sandbox) {
@@ -83,18 +85,23 @@ v1::Sandbox to_message(const SandboxState& sandbox) {
   message.set_calls(sandbox.counters.calls);
   message.set_denials(sandbox.counters.denials);
   message.set_tenant(record.tenant);
+  message.set_container(record.container);
+  message.set_policy_digest(record.policy_digest);
   message.set_pinned_bytes(sandbox.counters.pinned_bytes);
   message.mutable_environment()->insert(record.environment.begin(), record.environment.end());
   return message;
 }
 
 SandboxState from_message(const v1::Sandbox& message) {
-  SandboxState sandbox{
-      {.id = message.id(), .audit_log = message.audit_log(), .tenant = message.tenant()},
-      {message.folder()},
-      {.calls = message.calls(),
-       .denials = message.denials(),
-       .pinned_bytes = message.pinned_bytes()}};
+  SandboxState sandbox{{.id = message.id(),
+                        .audit_log = message.audit_log(),
+                        .tenant = message.tenant(),
+                        .container = message.container(),
+                        .policy_digest = message.policy_digest()},
+                       {message.folder()},
+                       {.calls = message.calls(),
+                        .denials = message.denials(),
+                        .pinned_bytes = message.pinned_bytes()}};
   for (const v1::Device& device : message.devices()) {
     sandbox.record.devices.push_back({.name = device.name(),
                                       .profile = device.profile(),
@@ -143,6 +150,29 @@ DeviceStatus from_message(const v1::DeviceStatus& message) {
           .seconds = message.seconds(),
           .caveats = texts_in(message.caveats()),
           .agent = message.has_agent() ? std::optional(agent_in(message.agent())) : std::nullopt};
+}
+
+v1::ReloadResponse to_message(const Reloaded& report) {
+  v1::ReloadResponse message;
+  message.set_policy_digest(report.policy_digest);
+  for (const SandboxChange& change : report.sandboxes) {
+    v1::SandboxChange& added = *message.add_sandboxes();
+    added.set_id(change.id);
+    added.set_tenant(change.tenant);
+    added.mutable_applied()->Assign(change.applied.begin(), change.applied.end());
+    added.mutable_unreachable()->Assign(change.unreachable.begin(), change.unreachable.end());
+    added.set_problem(change.problem);
+  }
+  return message;
+}
+
+Reloaded from_message(const v1::ReloadResponse& message) {
+  Reloaded report{message.policy_digest()};
+  for (const v1::SandboxChange& change : message.sandboxes()) {
+    report.sandboxes.push_back({change.id(), change.tenant(), texts_in(change.applied()),
+                                texts_in(change.unreachable()), change.problem()});
+  }
+  return report;
 }
 
 }  // namespace devgate

@@ -3,6 +3,7 @@
 
 #include "devgate/v1/admin.pb.h"
 #include "proxy/broker/broker.h"
+#include "proxy/broker/reload.h"
 
 namespace devgate {
 
@@ -14,5 +15,8 @@ SandboxState from_message(const v1::Sandbox& message);  // as much as the messag
 
 v1::DeviceStatus to_message(const DeviceStatus& status);
 DeviceStatus from_message(const v1::DeviceStatus& message);
+
+v1::ReloadResponse to_message(const Reloaded& report);
+Reloaded from_message(const v1::ReloadResponse& message);
 
 }  // namespace devgate

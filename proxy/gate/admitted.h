@@ -12,10 +12,23 @@
 #include "proxy/gate/buffer_transfer.h"
 #include "proxy/gate/open_file.h"
 #include "proxy/gate/request.h"
+#include "proxy/gate/revision.h"
 
 namespace devgate {
 
 using Devices = std::span<const std::unique_ptr<GrantedDevice>>;
+
+// What one request is judged by.
+struct Grants {
+  Devices devices;
+  const Revision& revision;
+
+  const Terms& terms(const GrantedDevice& device) const { return revision.of(device.index()); }
+  const Quota& quota(const GrantedDevice& device) const { return terms(device).policy->quota; }
+  Checked<Charge> take_descriptor(const GrantedDevice& device) const {
+    return device.meters().descriptors.take(1, quota(device).descriptors);
+  }
+};
 
 // Why a request failed: the gate's refusal, or, with no rule id, the driver's own errno.
 using Outcome = Checked<int64_t>;
@@ -44,13 +57,14 @@ struct AdmittedOpen {
   std::unique_lock<std::mutex> lock;
   std::shared_ptr<Executor> executor;
 };
-Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, Devices devices);
+Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, const Grants& grants);
 Outcome forward(AdmittedOpen admitted, Caller& caller);
 
 struct AdmittedIoctl {
   Rule rule;
   FileRef file;
   const Ioctl* ioctl = nullptr;
+  const Quota* quota = nullptr;
   ArgumentCopy argument;
   std::optional<BufferTransfer> buffers;
   Charge returned_descriptor;
@@ -62,7 +76,7 @@ struct AdmittedIoctl {
   Action action;  // of the guard, in place of the driver's ioctl
   std::unique_lock<std::mutex> dma_lock;
 };
-Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, Devices devices);
+Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, const Grants& grants);
 Outcome forward(AdmittedIoctl admitted, Caller& caller);
 
 Checked<Extent> offsets_of(uint64_t offset, uint64_t length);
@@ -78,7 +92,8 @@ struct AdmittedTransfer {
   Action action;
   std::optional<Pages> lent;
 };
-Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller, Devices devices);
+Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller,
+                                const Grants& grants);
 Outcome forward(AdmittedTransfer admitted, Caller& caller);
 
 struct AdmittedMap {
@@ -86,7 +101,7 @@ struct AdmittedMap {
   MapRequest request;
   MappingPlan plan;
 };
-Checked<AdmittedMap> admit(const MapRequest& request, Caller& caller, Devices devices);
+Checked<AdmittedMap> admit(const MapRequest& request, Caller& caller, const Grants& grants);
 Outcome forward(AdmittedMap admitted, Caller& caller);
 
 struct AdmittedAllocation {
@@ -94,7 +109,8 @@ struct AdmittedAllocation {
   uint64_t bytes = 0;
   Allowance allowance;
 };
-Checked<AdmittedAllocation> admit(const AllocateRequest& request, Caller& caller, Devices devices);
+Checked<AdmittedAllocation> admit(const AllocateRequest& request, Caller& caller,
+                                  const Grants& grants);
 Outcome forward(AdmittedAllocation admitted, Caller& caller);
 
 }  // namespace devgate

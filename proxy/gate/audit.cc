@@ -7,6 +7,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "proxy/gate/tally.h"
 #include "proxy/os/files.h"
 
 namespace devgate {
@@ -44,8 +45,9 @@ void AuditLog::denied(Subject subject, const Refusal& refusal) {
   const std::scoped_lock lock(mutex_);
   count(counters_.calls);
   count(counters_.denials);
+  count(denials_by(refusal.rule.id, counters_));
   add({false, subject.device, subject.request, refusal.rule.id, refusal.rule.reason,
-       refusal.rule.error, refusal.detail});
+       refusal.rule.error, refusal.detail, subject.policy});
 }
 
 void AuditLog::allowed(Subject subject, const Rule& rule, const Refusal* failure) {
@@ -54,12 +56,14 @@ void AuditLog::allowed(Subject subject, const Rule& rule, const Refusal* failure
   if (failure == nullptr && latest_ != nullptr &&
       latest_->first.device.data() == subject.device.data() &&
       latest_->first.request.data() == subject.request.data() &&
+      latest_->first.policy.data() == subject.policy.data() &&
       latest_->first.rule.data() == rule.id.data()) {
     ++latest_->second;
     return;
   }
   add({true, subject.device, subject.request, rule.id, rule.reason,
-       failure == nullptr ? 0 : failure->rule.error, failure == nullptr ? "" : failure->detail});
+       failure == nullptr ? 0 : failure->rule.error, failure == nullptr ? "" : failure->detail,
+       subject.policy});
 }
 
 void AuditLog::add(Record record) {
@@ -88,6 +92,7 @@ void AuditLog::write(const Record& record, uint64_t repeats) {
                               {"rule", record.rule},
                               {"errno", record.error},
                               {"count", repeats}};
+  if (!record.policy.empty()) line["policy"] = record.policy;
   if (error_name != nullptr) line["error"] = error_name;
   if (!record.detail.empty()) line["detail"] = record.detail;
   if (!record.allowed) line["reason"] = record.reason;

@@ -15,10 +15,11 @@
 
 namespace devgate {
 
-// Both must last until the log is next flushed.
+// All must last until the log is next flushed.
 struct Subject {
   std::string_view device;
   std::string_view request;
+  std::string_view policy;  // its digest
 };
 
 class AuditLog {
@@ -42,6 +43,7 @@ class AuditLog {
     std::string_view reason;
     int error = 0;
     std::string detail;
+    std::string_view policy;
     auto operator<=>(const Record&) const = default;
   };
 

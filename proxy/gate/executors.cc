@@ -9,10 +9,10 @@ constexpr std::chrono::seconds kExitTime{
 
 }  // namespace
 
-Executors::Executors(const Policy& policy, StartExecutor start)
-    : profile_(policy.profile),
+Executors::Executors(const Profile& profile, StartExecutor start)
+    : profile_(profile),
       start_(std::move(start)),
-      meter_(policy.quota.executors, rules::kExecutors),
+
       sweeper_([this](const std::stop_token& stop) { sweep_when_due(stop); }) {}
 
 Executors::~Executors() {
@@ -20,7 +20,7 @@ Executors::~Executors() {
   end_those([](const Entry& /*entry*/) { return true; });
 }
 
-Checked<std::shared_ptr<Executor>> Executors::executor_of(Caller& caller) {
+Checked<std::shared_ptr<Executor>> Executors::executor_of(Caller& caller, uint64_t quota) {
   Presence client = TRY(caller.presence());
   sweep();  // so that a process that has called exec, or has another's old id, gets a new one
   const std::scoped_lock lock(mutex_);
@@ -30,7 +30,7 @@ Checked<std::shared_ptr<Executor>> Executors::executor_of(Caller& caller) {
       return entry.executor;
     }
   }
-  Charge charge = TRY(meter_.take(1));
+  Charge charge = TRY(usage_.take(1, quota));
   UniqueFd control = TRY(or_refuse(start_(), rules::kUnavailable, "starting an executor"));
   auto executor = std::make_shared<Executor>(profile_, std::move(control), client.process);
   entries_.push_back({std::move(client), executor, std::move(charge)});

@@ -21,7 +21,7 @@ using StartExecutor = std::function<SysResult<UniqueFd>()>;
 
 class Executors {
  public:
-  Executors(const Policy& policy, StartExecutor start);
+  Executors(const Profile& profile, StartExecutor start);
   Executors(const Executors&) = delete;
   Executors& operator=(const Executors&) = delete;
   Executors(Executors&&) = delete;
@@ -31,7 +31,7 @@ class Executors {
   // Before the first request. It is told of each executor that ends.
   void add_guard(std::shared_ptr<Guard> guard) { guards_.insert(std::move(guard)); }
 
-  Checked<std::shared_ptr<Executor>> executor_of(Caller& caller);
+  Checked<std::shared_ptr<Executor>> executor_of(Caller& caller, uint64_t quota);
 
   // Ends those whose clients have. Call it with no guard locked.
   void sweep();
@@ -49,7 +49,7 @@ class Executors {
 
   const Profile& profile_;
   StartExecutor start_;
-  Meter meter_;
+  Usage usage_{rules::kExecutors};
   std::set<std::shared_ptr<Guard>> guards_;
   std::mutex mutex_;
   std::condition_variable_any added_;

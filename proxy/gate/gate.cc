@@ -1,6 +1,7 @@
 #include "proxy/gate/gate.h"
 
 #include "drivers/families.h"
+#include "proxy/gate/tally.h"
 
 namespace devgate {
 namespace {
@@ -54,23 +55,45 @@ Result<> Gate::grant(Device device, const Policy& policy, std::unique_ptr<Backen
   Executors* executors = nullptr;
   if (policy.profile.executor) {
     if (!start_executor_) return fail(policy.profile.name + ": this gate cannot start executors");
-    executors = &executors_.try_emplace(&policy, policy, start_executor_).first->second;
+    executors = &executors_.try_emplace(&policy, policy.profile, start_executor_).first->second;
     if (guard) executors->add_guard(guard);
     backend = std::make_unique<NoBackend>();
   }
-  Meters& meters =
-      meters_.try_emplace(&policy, policy.quota, &audit_.counters().pinned_bytes).first->second;
-  devices_.push_back(std::make_unique<GrantedDevice>(std::move(device), policy, std::move(backend),
-                                                     std::move(guard), meters, executors));
+  Meters& meters = meters_.try_emplace(&policy, &audit_.counters().pinned_bytes).first->second;
+  revisions_.front().add(policy, policy, nullptr);
+  devices_.push_back(std::make_unique<GrantedDevice>(devices_.size(), std::move(device), policy,
+                                                     std::move(backend), std::move(guard), meters,
+                                                     executors));
+  return {};
+}
+
+Result<> Gate::revise(const Catalog& catalog, std::string digest) {
+  for (const auto& device : devices_) {
+    const Profile& profile = device->policy().profile;
+    const Policy* wanted = catalog.find(profile.name);
+    if (wanted == nullptr || !std::ranges::equal(wanted->profile.ioctls, profile.ioctls, {},
+                                                 &Ioctl::name, &Ioctl::name)) {
+      return fail(profile.name + ": the profile has changed");
+    }
+  }
+  Revision& next = revisions_.emplace_back(std::move(digest));
+  for (const auto& device : devices_) {
+    const Policy& first = device->policy();
+    next.add(*catalog.find(first.profile.name), first, &revision_.load()->of(device->index()));
+  }
+  revision_ = &next;
   return {};
 }
 
 Outcome Gate::submit(const Request& request, Caller& caller) {
+  const LatencySample sample(audit_.counters());
   if (std::holds_alternative<OpenRequest>(request)) departures_.await();
   return std::visit(
       [&](const auto& asked) -> Outcome {
-        const Subject subject = subject_of(asked, devices_);
-        auto admitted = admit(asked, caller, devices_);
+        const Grants grants{devices_, *revision_.load()};
+        Subject subject = subject_of(asked, devices_);
+        subject.policy = grants.revision.digest();
+        auto admitted = admit(asked, caller, grants);
         if (!admitted) {
           audit_.denied(subject, admitted.error());
           return tl::unexpected(std::move(admitted).error());

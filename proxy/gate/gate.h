@@ -1,10 +1,13 @@
 // The one way from any door to any driver.
 #pragma once
 
+#include <atomic>
+#include <list>
 #include <map>
 #include <memory>
 #include <vector>
 
+#include "policy/catalog.h"
 #include "proxy/gate/admitted.h"
 #include "proxy/gate/audit.h"
 #include "proxy/gate/departures.h"
@@ -15,8 +18,10 @@ namespace devgate {
 
 class Gate {
  public:
-  explicit Gate(AuditLog& audit, StartExecutor start_executor = nullptr)
-      : audit_(audit), start_executor_(std::move(start_executor)) {}
+  explicit Gate(AuditLog& audit, StartExecutor start_executor = nullptr, std::string digest = "")
+      : audit_(audit),
+        start_executor_(std::move(start_executor)),
+        revision_(&revisions_.emplace_back(std::move(digest))) {}
 
   Gate(const Gate&) = delete;
   Gate& operator=(const Gate&) = delete;
@@ -27,8 +32,12 @@ class Gate {
   // Before the first request. `policy` outlives the gate. If its profile asks for executors, they
   // have the backends, and this one is null.
   Result<> grant(Device device, const Policy& policy, std::unique_ptr<Backend> backend);
+  // One caller at a time. Later requests are judged by `catalog`, whose profiles are the same.
+  Result<> revise(const Catalog& catalog, std::string digest);
+
   Devices devices() const { return devices_; }
 
+  const std::string& policy_digest() const { return revision_.load()->digest(); }
   Departures& departures() { return departures_; }
 
   // Safe from any number of threads.
@@ -39,6 +48,8 @@ class Gate {
 
   AuditLog& audit_;
   StartExecutor start_executor_;
+  std::list<Revision> revisions_;  // all stay, since calls and audit records point into them
+  std::atomic<const Revision*> revision_;
   Departures departures_;
   std::map<const Policy*, Meters> meters_;
   std::map<const Policy*, std::shared_ptr<Guard>> common_guards_;

@@ -5,20 +5,21 @@
 namespace devgate {
 namespace {
 
-Checked<Pin> charge(const OpenFile& file, uint64_t bytes) {
-  Meters& meters = file.device().meters();
+Checked<Pin> charge(const AdmittedIoctl& call, uint64_t bytes) {
+  Meters& meters = call.file->device().meters();
   Pin pin;
-  pin.bytes = TRY(meters.pinned_bytes.take(bytes));
-  pin.mapping = TRY(meters.mappings.take(1));
+  pin.bytes = TRY(meters.pinned_bytes.take(bytes, call.quota->pinned_bytes));
+  pin.mapping = TRY(meters.mappings.take(1, call.quota->mappings));
   return pin;
 }
 
 }  // namespace
 
-Checked<Pin> pin_memory(const OpenFile& file, Extent addresses, Access access, Caller& caller) {
-  Pin pin = TRY(charge(file, addresses.length()));
+Checked<Pin> pin_memory(const AdmittedIoctl& call, Extent addresses, Access access,
+                        Caller& caller) {
+  Pin pin = TRY(charge(call, addresses.length()));
   pin.memory = TRY(caller.share(addresses, access));
-  if (DriverProcess* executor = file.driver()->process()) {
+  if (DriverProcess* executor = call.file->driver()->process()) {
     pin.memory = TRY(or_refuse(executor->reach(std::move(pin.memory), access), rules::kUnavailable,
                                "mapping DMA memory in the executor"));
   }
@@ -32,12 +33,12 @@ const Device* GuardServices::named_device() const {
 }
 
 Checked<DmaMemory> GuardServices::share(Extent addresses, Access access) {
-  const auto pin = std::make_shared<Pin>(TRY(pin_memory(*call_.file, addresses, access, caller_)));
+  const auto pin = std::make_shared<Pin>(TRY(pin_memory(call_, addresses, access, caller_)));
   return DmaMemory{pin->memory.address, pin};
 }
 
 Checked<std::shared_ptr<const void>> GuardServices::charge_pinned(uint64_t bytes) {
-  return std::make_shared<const Pin>(TRY(charge(*call_.file, bytes)));
+  return std::make_shared<const Pin>(TRY(charge(call_, bytes)));
 }
 
 }  // namespace devgate

@@ -6,7 +6,7 @@
 namespace devgate {
 
 // Charges the caller's memory to the file's quotas, and maps it where the driver is called.
-Checked<Pin> pin_memory(const OpenFile& file, Extent addresses, Access access, Caller& caller);
+Checked<Pin> pin_memory(const AdmittedIoctl& call, Extent addresses, Access access, Caller& caller);
 
 class GuardServices final : public RequestServices {
  public:

@@ -21,7 +21,7 @@ Checked<Extent> whole_pages(const Field& start, const Field& size,
 
 Checked<> share_pages(Extent host, bool writes, const Field& address, AdmittedIoctl& call,
                       Caller& caller) {
-  call.pin = TRY(pin_memory(*call.file, host, writes ? kReadWrite : kRead, caller));
+  call.pin = TRY(pin_memory(call, host, writes ? kReadWrite : kRead, caller));
   address.store(call.argument.forwarded(), call.pin.memory.address);
   return {};
 }
@@ -102,10 +102,11 @@ SysResult<FileRef> wrap_returned(AdmittedIoctl& call, size_t kind, int64_t numbe
 
 }  // namespace
 
-Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, Devices /*devices*/) {
+Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, const Grants& grants) {
   const OpenFile& file = *request.file;
-  const Policy& policy = file.policy();
-  const Ioctl* ioctl = policy.profile.find_ioctl(file.kind(), request.request);
+  const Terms& terms = grants.terms(file.device());
+  const Policy& policy = *terms.policy;
+  const Ioctl* ioctl = file.policy().profile.find_ioctl(file.kind(), request.request);
   if (ioctl == nullptr) {
     return refuse(rules::kUnknownIoctl.with(file.traits().unknown_ioctl),
                   fmt::format("request={:#x}", request.request));
@@ -120,12 +121,12 @@ Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, Device
   ArgumentCopy argument = TRY(ArgumentCopy::take(*ioctl, request, caller));
   TRY(policy.decide_argument(*ioctl, argument.given()));
   for (const size_t rate : policy.ioctls[ioctl->index].rates) {
-    TRY(file.device().pace(rate).take(policy.rates[rate], Pace::Clock::now()));
+    TRY(terms.paces[rate]->take(policy.rates[rate], Pace::Clock::now()));
   }
   TRY(argument.complete(caller));
 
-  AdmittedIoctl call{rule, request.file, ioctl, std::move(argument)};
-  if (ioctl->returns) call.returned_descriptor = TRY(file.device().meters().descriptors.take(1));
+  AdmittedIoctl call{rule, request.file, ioctl, &policy.quota, std::move(argument)};
+  if (ioctl->returns) call.returned_descriptor = TRY(grants.take_descriptor(file.device()));
   if (ioctl->dma_map) TRY(admit_dma_map(*ioctl->dma_map, call, caller));
   if (ioctl->buffers) {
     call.buffers = TRY(BufferTransfer::plan(*ioctl->buffers, call.argument.given(),
@@ -135,6 +136,7 @@ Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, Device
   if (ioctl->unpin) TRY(admit_unpin(*ioctl->unpin, call));
   if (Guard* guard = file.device().guard(); guard != nullptr && guard->watches(*ioctl)) {
     call.guard_lock = guard->lock();
+    guard->judge_by(policy.quota);
     GuardServices services(call, caller);
     call.ruling = TRY(guard->admit(for_guard(call, &services)));
   }

@@ -2,24 +2,18 @@
 #pragma once
 
 #include "policy/meter.h"
-#include "policy/policy.h"
 
 namespace devgate {
 
 struct Meters {
-  explicit Meters(const Quota& quota, uint64_t* total_pinned = nullptr)
-      : pinned_bytes(quota.pinned_bytes, rules::kPinnedBytes, total_pinned),
-        mappings(quota.mappings, rules::kMappings),
-        descriptors(quota.descriptors, rules::kDescriptors),
-        buffer_bytes(quota.pinned_bytes, rules::kPinnedBytes),
-        buffers(quota.mappings, rules::kMappings) {}
+  explicit Meters(uint64_t* total_pinned) : pinned_bytes(rules::kPinnedBytes, total_pinned) {}
 
-  Meter pinned_bytes;
-  Meter mappings;
-  Meter descriptors;
+  Usage pinned_bytes;
+  Usage mappings{rules::kMappings};
+  Usage descriptors{rules::kDescriptors};
   // Memory that the worker allocates for callers, mapped or not.
-  Meter buffer_bytes;
-  Meter buffers;
+  Usage buffer_bytes{rules::kPinnedBytes};
+  Usage buffers{rules::kMappings};
 };
 
 }  // namespace devgate

@@ -23,8 +23,8 @@ Checked<> check_opener(const OpenFile& file, Caller& caller) {
                 fmt::format("pid={} opener={}", process, file.executor()->client()));
 }
 
-Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, Devices devices) {
-  const FoundNode target = find_node(devices, request.path);
+Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, const Grants& grants) {
+  const FoundNode target = find_node(grants.devices, request.path);
   if (target.device == nullptr) {
     return refuse(rules::kNotGranted, fmt::format("path={}", request.path.substr(0, 256)));
   }
@@ -32,13 +32,14 @@ Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, Devices 
   GrantedDevice& device = *target.device;
   const pid_t process = TRY(caller.process());
   std::shared_ptr<Executor> executor;
-  if (device.executors() != nullptr) executor = TRY(device.executors()->executor_of(caller));
+  if (device.executors() != nullptr)
+    executor = TRY(device.executors()->executor_of(caller, grants.quota(device).executors));
   auto lock = device.lock();
   if (device.policy().profile.descriptors[target.node->descriptor].single_owner &&
       request.access.write && !device.may_own(process)) {
     return refuse(rules::kOwner, fmt::format("pid={} owner={}", process, device.owner()));
   }
-  Charge charge = TRY(device.meters().descriptors.take(1));
+  Charge charge = TRY(grants.take_descriptor(device));
   return AdmittedOpen{rules::kGranted,   target,          request.access,     process,
                       std::move(charge), std::move(lock), std::move(executor)};
 }
@@ -52,16 +53,19 @@ Outcome forward(AdmittedOpen admitted, Caller& caller) {
 }
 
 Checked<AdmittedAllocation> admit(const AllocateRequest& request, Caller& /*caller*/,
-                                  Devices /*devices*/) {
+                                  const Grants& grants) {
   if (!page_aligned(request.bytes)) {
     return refuse(rules::kMalformed, fmt::format("size={:#x} is not whole pages", request.bytes));
   }
-  Meters& meters = request.file->device().meters();
+  const GrantedDevice& device = request.file->device();
+  const Quota& quota = grants.quota(device);
   AdmittedAllocation admitted{rules::kGranted, request.bytes, {}};
   // A buffer is there to be mapped, and an event is a descriptor.
   admitted.allowance.handle =
-      TRY((request.bytes > 0 ? meters.buffers : meters.descriptors).take(1));
-  admitted.allowance.bytes = TRY(meters.buffer_bytes.take(request.bytes));
+      TRY(request.bytes > 0 ? device.meters().buffers.take(1, quota.mappings)
+                            : grants.take_descriptor(device));
+  admitted.allowance.bytes =
+      TRY(device.meters().buffer_bytes.take(request.bytes, quota.pinned_bytes));
   return admitted;
 }
 

@@ -10,7 +10,6 @@
 #include "policy/policy.h"
 #include "proxy/gate/dma_space.h"
 #include "proxy/gate/meter.h"
-#include "proxy/gate/pace.h"
 #include "proxy/gate/pin_table.h"
 #include "proxy/gate/request.h"
 
@@ -22,24 +21,35 @@ class Executors;
 class GrantedDevice {
  public:
   // `executors` is null unless the profile asks for them.
-  GrantedDevice(Device description, const Policy& policy, std::unique_ptr<Backend> backend,
-                std::shared_ptr<Guard> guard, Meters& meters, Executors* executors)
-      : description_(std::move(description)),
+  GrantedDevice(size_t index, Device description, const Policy& policy,
+                std::unique_ptr<Backend> backend, std::shared_ptr<Guard> guard, Meters& meters,
+                Executors* executors)
+      : index_(index),
+        description_(std::move(description)),
         policy_(policy),
         backend_(std::move(backend)),
         guard_(std::move(guard)),
         meters_(meters),
-        executors_(executors),
-        paces_(policy.rates.size()) {
+        executors_(executors) {
     if (guard_) guard_->attach(*backend_, description_);
   }
 
+  size_t index() const { return index_; }  // among the sandbox's
   const Device& description() const { return description_; }
+  // As it was granted. A Revision has the parts that can change.
   const Policy& policy() const { return policy_; }
   Meters& meters() const { return meters_; }
   Executors* executors() const { return executors_; }
-  Pace& pace(size_t rate) { return paces_[rate]; }
   Guard* guard() const { return guard_.get(); }  // null if the profile has none
+
+  // Before the first request, if a user outside the sandbox could take a helper thread's
+  // descriptor. Its direct windows are then checked ones, but for memory that a guard lends.
+  void withhold_pages() { withholds_pages_ = true; }
+  Mode mode_of(const Window& window) const {
+    const bool withheld = withholds_pages_ && window.mode == Mode::kDirect &&
+                          policy_.profile.regions[window.region].io != Region::Io::kLent;
+    return withheld ? Mode::kChecked : window.mode;
+  }
 
   // Held from `may_own` through `open`, and while a file closes.
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
@@ -54,13 +64,14 @@ class GrantedDevice {
  private:
   friend class OpenFile;
 
+  size_t index_;
   Device description_;
   const Policy& policy_;
   std::unique_ptr<Backend> backend_;
   std::shared_ptr<Guard> guard_;
   Meters& meters_;
   Executors* executors_;
-  std::vector<Pace> paces_;  // as Policy::rates
+  bool withholds_pages_ = false;
 
   std::mutex mutex_;
   pid_t owner_ = 0;

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "policy/profile.h"
 #include "proxy/gate/dma_space.h"
 
 namespace devgate {

@@ -88,7 +88,7 @@ Checked<Extent> offsets_of(uint64_t offset, uint64_t length) {
 }
 
 Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller,
-                                Devices /*devices*/) {
+                                const Grants& /*grants*/) {
   const OpenFile& file = *request.file;
   if (request.undecodable) {
     return refuse(rules::kUndecodable, fmt::format("offset={:#x}", request.offset));
@@ -131,7 +131,7 @@ Outcome forward(AdmittedTransfer admitted, Caller& caller) {
   return as_signed(count);
 }
 
-Checked<AdmittedMap> admit(const MapRequest& request, Caller& caller, Devices /*devices*/) {
+Checked<AdmittedMap> admit(const MapRequest& request, Caller& caller, const Grants& grants) {
   const OpenFile& file = *request.file;
   TRY(check_opener(file, caller));
   const auto length = page_ceiling(request.length);
@@ -152,13 +152,16 @@ Checked<AdmittedMap> admit(const MapRequest& request, Caller& caller, Devices /*
     if (request.access != Access{}) return refuse(rules::kMalformed, "MAP_PRIVATE needs PROT_NONE");
     return AdmittedMap{rule, request, {offsets, {}, {}, {}}};
   }
-  for (Window& part : plan.windows) TRY(consult_guard(request, part, plan));
+  for (Window& part : plan.windows) {
+    part.mode = file.device().mode_of(part);
+    TRY(consult_guard(request, part, plan));
+  }
   if (request.direct) {
     std::erase_if(plan.windows, [](const Window& part) { return part.mode != Mode::kDirect; });
     if (plan.windows.empty() && !request.emulated)
       return refuse(rules::kNotDirect.with(EINVAL), describe(offsets));
   } else {
-    plan.handle = TRY(file.device().meters().descriptors.take(1));
+    plan.handle = TRY(grants.take_descriptor(file.device()));
   }
   return AdmittedMap{rule, request, std::move(plan)};
 }

@@ -29,9 +29,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Device, name, profile, model, pc
                                                 numa_node, nodes, functions, lease_name, anchors,
                                                 instance, faults, seat, properties, agent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SandboxRecord, version, id, devices, audit_log,
-                                                own_audit_log, cgroups, tenant, environment)
+                                                own_audit_log, cgroups, tenant, environment,
+                                                container, policy_digest, caller)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Source, name, text, shipped)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sources, profiles, policies)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PolicyHistory, version, first, requested, in_force)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RevisionSpec, sources, digest)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileId, device, inode)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StandInNode, id, path)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSpec, sandbox, sources, stand_in_nodes, known_nodes)
@@ -60,6 +63,25 @@ Result<T> from_cbor(std::string_view bytes) {
 std::string encode(const SandboxRecord& record) { return to_cbor(record); }
 std::string encode(const WorkerSpec& spec) { return to_cbor(spec); }
 std::string encode(const HandOverSpec& spec) { return to_cbor(spec); }
+
+std::string encode(const PolicyHistory& history) { return to_cbor(history); }
+std::string encode(const RevisionSpec& spec) { return to_cbor(spec); }
+
+Result<PolicyHistory> decode_policy_history(std::string_view bytes) {
+  PolicyHistory history = TRY(from_cbor<PolicyHistory>(bytes));
+  if (history.version != 1) return fail("this release reads version 1 only");
+  return history;
+}
+
+Result<RevisionSpec> decode_revision_spec(std::string_view bytes) {
+  return from_cbor<RevisionSpec>(bytes);
+}
+
+std::vector<std::string> profiles_of(std::span<const Device> devices) {
+  std::vector<std::string> names;
+  for (const Device& device : devices) names.push_back(device.profile);
+  return names;
+}
 
 Result<SandboxRecord> decode_record(std::string_view bytes) {
   SandboxRecord record = TRY(from_cbor<SandboxRecord>(bytes));

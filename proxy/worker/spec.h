@@ -8,6 +8,7 @@
 
 #include "drivers/device.h"
 #include "policy/catalog.h"
+#include "policy/outline.h"
 #include "proxy/os/files.h"
 #include "proxy/os/process.h"
 
@@ -23,6 +24,9 @@ struct SandboxRecord {
   std::vector<std::string> cgroups;  // the file that a process writes to, to join each
   std::string tenant;
   Environment environment;
+  std::string container;
+  std::string policy_digest;
+  std::optional<uid_t> caller;  // who leased it and launches it, unless that is the broker's user
 };
 
 struct StandInNode {
@@ -37,6 +41,24 @@ struct WorkerSpec {
   std::set<std::string> known_nodes;  // of every profile, granted or not
 };
 
+// Kept in the sandbox's folder, for reloads.
+struct PolicyHistory {
+  int version = 1;
+  Sources first;      // all that it started with
+  Sources requested;  // the part of that which its request brought
+  Outline in_force;
+};
+
+struct RevisionSpec {
+  Sources sources;
+  std::string digest;
+};
+
+// Carries a memfd with one of those to the worker, and comes back with an errno.
+struct RevisionMessage {
+  int32_t error = 0;
+};
+
 struct HandOverSpec {
   Device device;
   std::string record;       // as the ledger stores it
@@ -48,9 +70,15 @@ struct HandOverSpec {
 std::string encode(const SandboxRecord& record);
 std::string encode(const WorkerSpec& spec);
 std::string encode(const HandOverSpec& spec);
+std::string encode(const PolicyHistory& history);
+std::string encode(const RevisionSpec& spec);
 Result<SandboxRecord> decode_record(std::string_view bytes);
 Result<WorkerSpec> decode_spec(std::string_view bytes);
 Result<HandOverSpec> decode_hand_over_spec(std::string_view bytes);
+Result<PolicyHistory> decode_policy_history(std::string_view bytes);
+Result<RevisionSpec> decode_revision_spec(std::string_view bytes);
+
+std::vector<std::string> profiles_of(std::span<const Device> devices);
 
 namespace hand_over {
 enum Inherited : uint8_t { kSpecFile = kFirstInherited, kDeviceLock };
@@ -69,6 +97,7 @@ enum Inherited : uint8_t {
   kListenerChannel,
   kLookupChannel,
   kTracerChannel,
+  kRevisionSocket,
   kLifeline,  // its executors hold it too
 };
 

@@ -36,8 +36,9 @@ Result<> start_watchdogs(const Gate& gate, AuditLog& audit, int channel) {
   for (const auto& device : gate.devices()) {
     if (device->guard() == nullptr || device->guard()->health_period().count() == 0) continue;
     TRY(explain(start_thread([&gate, &audit, channel, &watched = *device] {
-                  audit.denied({watched.description().name, "health"},
-                               await_failure(*watched.guard()));
+                  const Refusal failure = await_failure(*watched.guard());
+                  audit.denied({watched.description().name, "health", gate.policy_digest()},
+                               failure);
                   std::ignore = send_message(channel, hang_of(watched, gate.devices()));
                 }),
                 "starting a watchdog"));

@@ -14,6 +14,7 @@
 #include "proxy/os/socket.h"
 #include "proxy/seccomp/door.h"
 #include "proxy/worker/jail.h"
+#include "proxy/worker/revisions.h"
 #include "proxy/worker/watchdog.h"
 
 namespace devgate::worker {
@@ -59,22 +60,22 @@ Result<std::unique_ptr<executor::Nursery>> confine(const SandboxRecord& sandbox,
 Result<> run() {
   const WorkerSpec spec =
       TRY(decode_spec(TRY(explain(read_all(UniqueFd(kSpecFile).get()), "reading the spec"))));
-  std::vector<std::string> profiles;
-  profiles.reserve(spec.sandbox.devices.size());
-  for (const Device& device : spec.sandbox.devices) profiles.push_back(device.profile);
-  const auto catalog = TRY(Catalog::load(spec.sources, profiles));
+  const auto catalog = TRY(Catalog::load(spec.sources, profiles_of(spec.sandbox.devices)));
   const Mapping counters = TRY(explain(
       Mapping::shared(UniqueFd(kCountersFile).get(), 0, sizeof(Counters), kReadWrite), "counters"));
   const auto nursery = TRY(confine(spec.sandbox, *catalog));
 
   AuditLog audit(UniqueFd(kAuditFile), spec.sandbox.id, *pointer_to<Counters>(counters.address()));
   const auto model_host = make_model_host();
-  Gate gate(audit, [&] { return nursery->start_executor(); });
+  Gate gate(audit, [&] { return nursery->start_executor(); }, spec.sandbox.policy_digest);
   for (const Device& device : spec.sandbox.devices) {
     const Policy* policy = TRY(policy_for(device, *catalog));
     std::unique_ptr<Backend> backend;
     if (!policy->profile.executor) backend = TRY(make_backend(device, *model_host));
     TRY(gate.grant(device, *policy, std::move(backend)));
+  }
+  if (spec.sandbox.caller) {
+    for (const auto& device : gate.devices()) device->withhold_pages();
   }
   SeccompDoor::Nodes nodes{.known = spec.known_nodes};
   for (const StandInNode& node : spec.stand_in_nodes) nodes.granted.emplace(node.id, node.path);
@@ -82,18 +83,20 @@ Result<> run() {
   SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel), std::move(hangups),
                      gate.departures());
   RingDoor rings(gate, [&](uint64_t inode) { return tasks.stand_ins.find_by_inode(inode); });
+  SeccompDoor door(gate, tasks, rings, std::move(nodes));
   const Epoll connections = TRY(explain(Epoll::make(), "epoll"));
 
   TRY(start_watchdogs(gate, audit, kListenerChannel));
   std::thread([&] { serve_grpc_door(gate, kGateSocket, connections); }).detach();
-  std::thread([&] { rings.serve_side_channel(kRingSocket); }).detach();
+  std::thread([&] {
+    rings.serve_side_channel(kRingSocket, std::bind_front(&SeccompDoor::serve_entrant, &door));
+  }).detach();
+  std::thread([&] { serve_revisions(gate, kRevisionSocket); }).detach();
   report_ready(kReadyChannel);
 
-  std::optional<SeccompDoor> door;
   escort::Answer attached;
   if (auto received = receive_message(kListenerChannel, attached)) {
-    door.emplace(gate, tasks, rings, std::move(nodes), std::move(received->descriptor));
-    wait_readable(kListenerChannel, kForever);
+    if (door.serve(std::move(received->descriptor))) wait_readable(kListenerChannel, kForever);
   }
   audit.flush();
   std::_Exit(EXIT_SUCCESS);

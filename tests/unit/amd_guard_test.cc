@@ -153,6 +153,19 @@ TEST_CASE("AMD guard: VRAM and GTT each have a quota for the whole sandbox", "[a
   CHECK(second.try_allocate(2 * kGiB, kGtt) == "ok");
 }
 
+TEST_CASE("AMD guard: its quotas follow a revision", "[amd]") {
+  Sandbox sandbox;
+  Process process(sandbox);
+  process.allocate(kGiB, kVram);
+  for (const uint64_t quota : {3 * kGiB, kMiB}) {
+    const auto catalog =
+        devgate::test::load(Sandbox::sources(fmt::format("amdgpu.quota.vram_bytes = {}", quota)));
+    REQUIRE(sandbox.gate.revise(*catalog, "").has_value());
+    CHECK(process.available() == quota - std::min(quota, kGiB));
+  }
+  CHECK(process.try_allocate(kPageSize, kVram) == "quota.vram-bytes ENOMEM");
+}
+
 TEST_CASE("AMD guard: freed memory stays charged while it is mapped", "[amd]") {
   const auto [flags, options] =
       GENERATE(std::pair{kPublicVram, model::Options{}}, std::pair{kGtt, model::Options{}},

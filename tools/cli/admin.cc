@@ -34,6 +34,10 @@ class OwnBroker final : public Admin {
     return broker_.reset(spec, new_tenant);
   }
 
+  Result<Reloaded> reload(bool /*dry_run*/) override {
+    return fail("no daemon is at " + daemon_socket() + ", so there is nothing to reload");
+  }
+
  private:
   Broker broker_;
 };

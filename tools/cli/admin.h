@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "proxy/broker/broker.h"
+#include "proxy/broker/reload.h"
 
 namespace devgate {
 
@@ -23,6 +24,7 @@ class Admin : public Interface {
 
   virtual Result<std::vector<DeviceStatus>> devices() = 0;
   virtual Result<Lines> reset(const std::string& spec, bool new_tenant) = 0;  // gives their names
+  virtual Result<Reloaded> reload(bool dry_run) = 0;
 };
 
 Result<std::unique_ptr<Admin>> find_admin();

@@ -57,6 +57,12 @@ class DaemonClient final : public Admin {
     return Lines(response.devices().begin(), response.devices().end());
   }
 
+  Result<Reloaded> reload(bool dry_run) override {
+    v1::ReloadRequest asked;
+    asked.set_dry_run(dry_run);
+    return from_message(TRY(call(&Stub::Reload, asked)));
+  }
+
  private:
   template <class Asked, class Response>
   Result<Response> call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Asked&, Response*),
@@ -69,6 +75,7 @@ class DaemonClient final : public Admin {
         return response;
       case grpc::FAILED_PRECONDITION:
       case grpc::NOT_FOUND:
+      case grpc::PERMISSION_DENIED:
         return fail(status.error_message());
       case grpc::UNIMPLEMENTED:
         return fail("devgated at " + socket_ + " is of an older release; restart it");

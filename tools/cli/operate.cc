@@ -52,6 +52,14 @@ Json as_json(const Agent& agent) {
           {"max_priority", agent.max_priority}};
 }
 
+Json as_json(const SandboxChange& change) {
+  return {{"id", change.id},
+          {"tenant", change.tenant},
+          {"applied", change.applied},
+          {"unreachable", change.unreachable},
+          {"problem", change.problem}};
+}
+
 Json as_json(const DeviceStatus& device) {
   return {{"name", device.name},
           {"kind", device.kind},
@@ -75,6 +83,8 @@ Json as_json(const DeviceStatus& device) {
 Json as_json(const SandboxState& sandbox) {
   return {{"id", sandbox.record.id},
           {"tenant", sandbox.record.tenant},
+          {"container", sandbox.record.container},
+          {"policy_digest", sandbox.record.policy_digest},
           {"devices", inventory_names(sandbox)},
           {"pinned_bytes", sandbox.counters.pinned_bytes},
           {"calls", sandbox.counters.calls},
@@ -149,12 +159,12 @@ Result<std::string> show_status(bool json) {
   const std::vector<SandboxState> sandboxes = TRY(TRY(find_admin())->sandboxes());
   if (json) return document("sandboxes", as_json(sandboxes));
   if (sandboxes.empty()) return "No sandbox is running.\n";
-  std::vector<Row> rows{{"SANDBOX", "TENANT", "PINNED", "CALLS", "DENIALS", "DEVICES"}};
+  std::vector<Row> rows{{"SANDBOX", "TENANT", "PINNED", "CALLS", "DENIALS", "POLICY", "DEVICES"}};
   for (const SandboxState& sandbox : sandboxes) {
     const Counters& counters = sandbox.counters;
     rows.push_back({sandbox.record.id, sandbox.record.tenant, in_units(counters.pinned_bytes),
                     std::to_string(counters.calls), std::to_string(counters.denials),
-                    joined(inventory_names(sandbox))});
+                    sandbox.record.policy_digest, joined(inventory_names(sandbox))});
   }
   return format_table(rows);
 }
@@ -180,6 +190,26 @@ Result<std::string> reset_devices(const std::string& spec, bool new_tenant, bool
   const Progress progress(*admin, {resolved});
   const Lines names = TRY(admin->reset(resolved, new_tenant));
   return json ? document("reset", names) : fmt::format("Reset {}.\n", fmt::join(names, ", "));
+}
+
+Result<std::string> reload_daemon(bool dry_run, bool json) {
+  const Reloaded report = TRY(TRY(find_admin())->reload(dry_run));
+  if (json) {
+    return document("reload", {{"dry_run", dry_run},
+                               {"policy_digest", report.policy_digest},
+                               {"sandboxes", as_json(report.sandboxes)}});
+  }
+  std::string text = fmt::format("{} {}.\n", dry_run ? "The policy would be" : "The policy is now",
+                                 report.policy_digest);
+  for (const SandboxChange& change : report.sandboxes) {
+    text += fmt::format("sandbox {} of {}\n", change.id, change.tenant);
+    for (const std::string& part : change.applied)
+      text += fmt::format("  {} {}\n", dry_run ? "would take " : "took       ", part);
+    for (const std::string& part : change.unreachable)
+      text += fmt::format("  cannot take {}\n", part);
+    if (!change.problem.empty()) text += fmt::format("  {}\n", change.problem);
+  }
+  return text;
 }
 
 }  // namespace devgate

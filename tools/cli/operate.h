@@ -11,5 +11,6 @@ Result<std::string> show_devices(bool json);
 Result<std::string> show_status(bool json);
 Result<std::string> revoke_sandbox(const std::string& sandbox, bool json);
 Result<std::string> reset_devices(const std::string& spec, bool new_tenant, bool json);
+Result<std::string> reload_daemon(bool dry_run, bool json);
 
 }  // namespace devgate

@@ -67,7 +67,7 @@ Lender lender_of(const Region& region) {
 
 class KfdGuard final : public Guard {
  public:
-  explicit KfdGuard(const Policy& policy) : policy_(policy), holdings_(policy.quota) {
+  explicit KfdGuard(const Policy& policy) : policy_(policy) {
     for (const Region& region : policy.profile.regions) lenders_.push_back(lender_of(region));
   }
 
@@ -101,6 +101,8 @@ class KfdGuard final : public Guard {
   void closing(DriverFile& file) override { holdings_.forget_if_unused(*file.process()); }
 
  private:
+  void set_quota(const Quota& quota) override { holdings_.set_limits(quota); }
+
   Call call_on(DriverFile& file, std::span<std::byte> argument) {
     DriverProcess& process = *file.process();
     return {file, argument, process, holdings_, holdings_.context_of(process)};

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "drivers/amd/guard/rules.h"
-
 namespace devgate::amd::guard {
 namespace {
 
@@ -16,20 +14,22 @@ uint64_t value_or_zero(const Map& map, const std::string& key) {
 }  // namespace
 
 Gpu::Gpu(const Device& granted, const Share& given)
-    : device(granted),
-      id(static_cast<uint32_t>(property("gpu_id"))),
-      share(given),
-      vram_bytes(given.vram_bytes, kVramBytes),
-      queues(given.queues, kQueues) {}
+    : device(granted), id(static_cast<uint32_t>(property("gpu_id"))), share(given) {}
 
 uint64_t Gpu::property(const std::string& key) const {
   return value_or_zero(device.properties, key);
 }
 
-Holdings::Holdings(const Quota& quota)
-    : gtt_bytes_(value_or_zero(quota.of_guard, "gtt_bytes"), kGttBytes),
-      buffers_(value_or_zero(quota.of_guard, "buffers"), kBuffers),
-      events_(value_or_zero(quota.of_guard, "events"), kEvents) {}
+void Holdings::set_limits(const Quota& quota) {
+  const auto limit = [&](const std::string& name) { return value_or_zero(quota.of_guard, name); };
+  gtt_bytes_.set_limit(limit("gtt_bytes"));
+  buffers_.set_limit(limit("buffers"));
+  events_.set_limit(limit("events"));
+  for (Gpu& gpu : gpus_) {
+    gpu.vram_bytes.set_limit(std::min(limit("vram_bytes"), gpu.property("vram_bytes")));
+    gpu.queues.set_limit(limit("queues"));
+  }
+}
 
 Checked<Gpu*> Holdings::gpu(uint64_t id) {
   const auto found = std::ranges::find(gpus_, id, &Gpu::id);

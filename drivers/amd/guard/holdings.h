@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "drivers/amd/abi.h"
+#include "drivers/amd/guard/rules.h"
 #include "drivers/amd/share.h"
 #include "drivers/driver_process.h"
 #include "policy/meter.h"
@@ -24,8 +25,8 @@ struct Gpu {
   const Device& device;
   uint32_t id;
   Share share;
-  Meter vram_bytes;
-  Meter queues;
+  Meter vram_bytes{0, kVramBytes};
+  Meter queues{0, kQueues};
 };
 
 struct Buffer {
@@ -80,7 +81,8 @@ struct Context {
 
 class Holdings {
  public:
-  explicit Holdings(const Quota& quota);
+  // Until then, nothing can be had.
+  void set_limits(const Quota& quota);
 
   void add_gpu(const Device& device, const Share& share) { gpus_.emplace_back(device, share); }
   Checked<Gpu*> gpu(uint64_t id);
@@ -99,9 +101,9 @@ class Holdings {
 
  private:
   std::list<Gpu> gpus_;
-  Meter gtt_bytes_;
-  Meter buffers_;
-  Meter events_;
+  Meter gtt_bytes_{0, kGttBytes};
+  Meter buffers_{0, kBuffers};
+  Meter events_{0, kEvents};
   std::vector<std::shared_ptr<Buffer>> retired_;
   std::map<const DriverProcess*, Context> contexts_;
 };

@@ -35,8 +35,7 @@ void keep_tiles_powered(std::span<std::byte> argument) {
 
 class NocGuard final : public Guard {
  public:
-  NocGuard(const ChipFacts& chip, Rules rules, const Quota& quota)
-      : chip_(chip), rules_(std::move(rules)), holdings_(quota) {}
+  NocGuard(const ChipFacts& chip, Rules rules) : chip_(chip), rules_(std::move(rules)) {}
 
   void attach(Backend& backend, const Device& device) override {
     card_ = std::make_unique<Card>(chip_, backend, device.nodes.at(0).path);
@@ -156,6 +155,8 @@ class NocGuard final : public Guard {
   }
 
  private:
+  void set_quota(const Quota& quota) override { holdings_.set_limits(quota); }
+
   Checked<Targets> targets() {
     if (!floorplan_ && !is_hung_) is_hung_ = TRY(from_card(is_hung(*card_), "opening the card"));
     if (is_hung_) return refuse(kUnreachable, "the chip hangs");
@@ -219,7 +220,7 @@ class NocGuard final : public Guard {
 
 Result<std::unique_ptr<Guard>> make_guard(const ChipFacts& chip, const Policy& policy) {
   Rules rules = TRY(read_rules(chip, policy));
-  return std::make_unique<NocGuard>(chip, std::move(rules), policy.quota);
+  return std::make_unique<NocGuard>(chip, std::move(rules));
 }
 
 }  // namespace devgate::tenstorrent::guard

@@ -26,9 +26,10 @@ HostRange range_of(uint64_t bus_address, std::optional<uint64_t> noc_address, ui
 
 }  // namespace
 
-Holdings::Holdings(const Quota& quota)
-    : limits_{limit_of(quota, "windows"), limit_of(quota, "dma_buffers"),
-              limit_of(quota, "dma_buffer_bytes")} {}
+void Holdings::set_limits(const Quota& quota) {
+  limits_ = {limit_of(quota, "windows"), limit_of(quota, "dma_buffers"),
+             limit_of(quota, "dma_buffer_bytes")};
+}
 
 Holdings::Amounts Holdings::in_use(DriverFile& asker) {
   std::erase_if(lingering_,

@@ -26,7 +26,7 @@ struct HostRange {
 
 class Holdings {
  public:
-  explicit Holdings(const Quota& quota);
+  void set_limits(const Quota& quota);
 
   Checked<> check_room_for_window(DriverFile& asker);
   Checked<> check_room_for_buffer(DriverFile& asker, uint64_t bytes);

@@ -1,0 +1,89 @@
+#include "policy/outline.h"
+
+#include <fmt/core.h>
+#include <sha2.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "policy/catalog.h"
+
+namespace devgate {
+namespace {
+
+std::string quoted(std::string_view text) { return fmt::format("{}:{}", text.size(), text); }
+
+// NOLINTNEXTLINE(misc-no-recursion): a document's depth is bounded
+std::string canonical(const Value& value, const Value& parent) {
+  std::string text;
+  if (const auto number = value.number()) return std::to_string(*number);
+  if (const auto words = value.text()) return quoted(*words);
+  if (const auto items = value.items()) {
+    for (const Value& item : *items) text += canonical(item, value) + ",";
+    return "[" + text + "]";
+  }
+  if (const auto entries = value.entries()) {
+    for (const Value& entry : *entries) text += quoted(entry.key()) + canonical(entry, value) + ",";
+    return "{" + text + "}";
+  }
+  return parent.flag(value.key()).value_or(false) ? "true" : "false";
+}
+
+// The catalog has checked it, so nothing here can fail.
+std::span<const Value> entries(const Value& table) {
+  return table.entries().value_or(std::span<const Value>());
+}
+
+void apply(const Value& section, const std::string& profile, Outline& outline) {
+  const auto name = [&](std::string_view kind, std::string_view id) {
+    return fmt::format("{}.{}.{}", profile, kind, id);
+  };
+  if (const Value* removed = section.find("remove")) {
+    for (const std::string& id : removed->texts().value_or(std::vector<std::string>())) {
+      for (const char* kind : {"allow", "deny", "require", "rate", "window", "guard"}) {
+        outline.erase(name(kind, id));
+      }
+    }
+  }
+  for (const Value& kind : entries(section)) {
+    for (const Value& part : entries(kind)) {
+      if (kind.key() != "environment") {
+        outline[name(kind.key(), part.key())] = canonical(part, kind);
+        continue;
+      }
+      for (const Value& variable : entries(part)) {
+        outline[name(kind.key(), part.key() + "." + variable.key())] = variable.text().value_or("");
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Outline outline_of(const Catalog& catalog, std::span<const std::string> profiles) {
+  Outline outline;
+  for (size_t index = 0; index < catalog.policies().size(); ++index) {
+    const Profile& profile = catalog.policies()[index].profile;
+    if (!profiles.empty() && std::ranges::count(profiles, profile.name) == 0) continue;
+    const Value& description = catalog.descriptions()[index];
+    outline[profile.name + ".profile"] = canonical(description, description);
+    for (const Value& layer : catalog.layers()) {
+      for (const std::string& base : profile.lineage) {
+        if (const Value* section = layer.find(base)) apply(*section, profile.name, outline);
+      }
+    }
+  }
+  return outline;
+}
+
+std::string digest_of(const Outline& outline) {
+  constexpr size_t kDigits = 16;
+  std::string text;
+  for (const auto& [name, part] : outline) text += quoted(name) + quoted(part);
+  std::array<char, SHA256_DIGEST_STRING_LENGTH> digits{};
+  ::SHA256Data(std::bit_cast<const uint8_t*>(text.data()), text.size(), digits.data());
+  return {digits.data(), kDigits};
+}
+
+}  // namespace devgate
