@@ -3,15 +3,36 @@ command_line = declare_dependency(
   dependencies: dependency('CLI11', include_type: 'system'),
 )
 
+doctor_checks = static_library(
+  'doctor-checks',
+  'cli/doctor_devices.cc',
+  'cli/doctor_files.cc',
+  'cli/doctor_kernel.cc',
+  'cli/doctor_programs.cc',
+  dependencies: proxy,
+)
+
 executable(
   'devgate',
   'cli/admin.cc',
+  'cli/doctor.cc',
   'cli/main.cc',
   'cli/operate.cc',
   'cli/progress.cc',
   'cli/run.cc',
   'cli/table.cc',
+  'runtime/cdi.cc',
+  link_with: doctor_checks,
   dependencies: [proxy, command_line, json],
+  install: true,
+)
+
+subdir('runtime')
+executable(
+  'devgate-runtime',
+  'runtime/main.cc',
+  link_with: runtime_library,
+  dependencies: [proxy, json],
   install: true,
 )
 
@@ -28,17 +49,26 @@ shared_module(
 
 executable(
   'devgated',
+  'daemon/admin_door.cc',
   'daemon/admin_service.cc',
   'daemon/caretaker.cc',
   'daemon/config.cc',
   'daemon/daemon.cc',
+  'daemon/log.cc',
   'daemon/main.cc',
+  'daemon/metrics.cc',
+  'daemon/read_tenants.cc',
+  'daemon/running.cc',
+  'daemon/service_manager.cc',
+  'daemon/totals.cc',
   link_with: admin_messages,
   cpp_args: cpp.get_supported_arguments('-Wno-tsan'),  # Asio has fences, which TSan cannot follow
   dependencies: [
     grpc_door,
     command_line,
     dependency('boost', version: '>=1.81', include_type: 'system'),
+    dependency('libsystemd', include_type: 'system'),
+    dependency('prometheus-cpp-pull', include_type: 'system'),
     dependency('spdlog', include_type: 'system'),
   ],
   install: true,
@@ -56,4 +86,21 @@ endforeach
 
 plain = ['b_sanitize=none', 'b_pie=false']
 workload = {'dependencies': [strict, threads], 'link_args': '-static', 'override_options': plain}
+
+# Static, since it runs in any image.
+executable(
+  'devgate-enter',
+  'helpers/enter.cc',
+  '../proxy/launch/enter.cc',
+  '../proxy/os/files.cc',
+  '../proxy/os/listener.cc',
+  '../proxy/os/process.cc',
+  '../proxy/os/socket.cc',
+  kwargs: workload,
+  install: true,
+  install_dir: 'libexec/devgate',
+)
+
 executable('tpu-demo', '../tests/workloads/tpu_demo.cc', kwargs: workload)
+
+subdir('systemd')

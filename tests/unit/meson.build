@@ -11,6 +11,7 @@ unit_tests = executable(
   'audit_test.cc',
   'discovery_test.cc',
   'dma_space_test.cc',
+  'doctor_test.cc',
   'emulator_test.cc',
   emulator_sources,
   'field_check_test.cc',
@@ -24,9 +25,12 @@ unit_tests = executable(
   'lease_test.cc',
   'lent_memory_test.cc',
   'main.cc',
+  'narrowing_test.cc',
   'policy_reader_test.cc',
   'profile_reader_test.cc',
+  'runtime_test.cc',
   'seats_test.cc',
+  'revision_test.cc',
   'shipped_profiles_test.cc',
   'tenstorrent_gate_test.cc',
   'tenstorrent_guard_test.cc',
@@ -36,6 +40,7 @@ unit_tests = executable(
   'upmem_model_test.cc',
   'vfio_model_test.cc',
   'windows_test.cc',
+  link_with: [doctor_checks, runtime_library],
   dependencies: [proxy, json, dependency('catch2'), cpp.find_library('rapidcheck')],
 )
 test('unit', unit_tests, timeout: 120)

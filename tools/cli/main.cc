@@ -6,8 +6,10 @@
 
 #include "proxy/launch/init.h"
 #include "proxy/os/process.h"
+#include "tools/cli/doctor.h"
 #include "tools/cli/operate.h"
 #include "tools/cli/run.h"
+#include "tools/runtime/cdi.h"
 
 namespace {
 
@@ -40,6 +42,7 @@ struct Operands {
   std::string name;
   bool json = false;
   bool new_tenant = false;
+  bool dry_run = false;
 };
 
 using Operation = std::function<devgate::Result<std::string>()>;
@@ -59,6 +62,10 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
       [&] { return devgate::revoke_sandbox(given.name, given.json); })
       ->add_option("SANDBOX", given.name, "Its id, as `status` shows it")
       ->required();
+  add("reload", "Have the daemon read its configuration and policies again",
+      [&] { return devgate::reload_daemon(given.dry_run, given.json); })
+      ->add_flag("--dry-run", given.dry_run,
+                 "Only check them, and list the sandboxes that would change");
   CLI::App* reset = add("reset", "Run a device's hand-over again, to clear a quarantine", [&] {
     return devgate::reset_devices(given.name, given.new_tenant, given.json);
   });
@@ -66,6 +73,10 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
       ->required();
   reset->add_flag("--new-tenant", given.new_tenant,
                   "Let any tenant have it next, even if its memory may not have been cleared");
+  app.add_subcommand("cdi", "Print a CDI spec, by which container engines can name the devices")
+      ->callback([&] { chosen = [&] { return devgate::describe_for_cdi(given.name); }; })
+      ->add_option("--output", given.name, "Write it in this folder, such as /etc/cdi")
+      ->type_name("DIR");
 }
 
 int report(const devgate::Error& error, int exit_code) {
@@ -83,6 +94,8 @@ int run_command_line(std::vector<std::string> words) {
   describe_run(*app.add_subcommand("run", "Run a command in a sandbox with guarded devices"),
                options);
   describe_operations(app, operands, operation);
+  CLI::App* doctor = app.add_subcommand("doctor", "Check this host, and say how to mend it");
+  doctor->add_flag("--json", operands.json, "Print JSON");
 
   if (const auto split = std::ranges::find(words, "--"); split != words.end()) {
     options.command.assign(std::next(split), words.end());
@@ -91,8 +104,10 @@ int run_command_line(std::vector<std::string> words) {
   try {
     app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : devgate::kOwnFailure;
+    if (app.exit(error) == 0) return EXIT_SUCCESS;
+    return doctor->parsed() ? devgate::kDoctorCouldNotRun : devgate::kOwnFailure;
   }
+  if (doctor->parsed()) return devgate::run_doctor(operands.json);
   if (operation) {
     const auto text = operation();
     if (!text) return report(text.error(), EXIT_FAILURE);

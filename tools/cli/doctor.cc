@@ -1,0 +1,109 @@
+#include "tools/cli/doctor.h"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "drivers/families.h"
+#include "proxy/broker/broker.h"
+#include "proxy/broker/kernel_features.h"
+#include "proxy/os/files.h"
+#include "proxy/os/process.h"
+#include "tools/cli/doctor_checks.h"
+#include "tools/daemon_socket.h"
+
+namespace devgate {
+namespace doctor {
+namespace {
+
+Result<uint64_t> hard_limit(int resource) {
+  rlimit limit{};
+  TRY(explain(sys(::getrlimit(resource, &limit)), "getrlimit"));
+  return limit.rlim_max;
+}
+
+Result<Machine> this_machine() {
+  const char* path = ::secure_getenv("PATH");
+  Machine machine{.user = ::geteuid(),
+                  .kernel_features = check_kernel_features(),
+                  .memlock_limit = TRY(hard_limit(RLIMIT_MEMLOCK)),
+                  .nofile_limit = TRY(hard_limit(RLIMIT_NOFILE)),
+                  .state_folders = {"/run/devgate", "/var/lib/devgate", "/var/log/devgate"},
+                  .socket = std::filesystem::absolute(daemon_socket()),
+                  .search_path = path == nullptr ? "/bin:/usr/bin" : path,
+                  .find_helper = &find_program};
+  if (!machine.text("proc/self/status")) return fail("/proc is not mounted");
+  return machine;
+}
+
+Result<Findings> examine() {
+  Machine machine = TRY(this_machine());
+  const auto options = default_broker_options();
+  if (options && machine.user != 0) machine.state_folders.push_back(options->state_dir);
+
+  auto catalog = options.and_then([](const auto& usual) { return Catalog::load(usual.sources); });
+  Findings findings = check_kernel(machine);
+  if (catalog) {
+    findings.push_back(ok("profiles", "they load"));
+  } else {
+    findings.push_back(failure("profiles", catalog.error().message,
+                               "mend that file, or take it out of /etc/devgate/profiles"));
+    catalog = TRY(Catalog::load(built_in_sources()));
+  }
+  for (const Findings& more :
+       {check_limits(machine, **catalog), check_devices(machine, **catalog),
+        check_permissions(machine), Findings{check_daemon(machine)}, check_programs(machine)}) {
+    findings.insert(findings.end(), more.begin(), more.end());
+  }
+  return findings;
+}
+
+std::string_view name_of(Level level) {
+  if (level == Level::kOk) return "ok";
+  return level == Level::kWarning ? "warning" : "failure";
+}
+
+std::ptrdiff_t count(const Findings& findings, Level level) {
+  return std::ranges::count(findings, level, &Finding::level);
+}
+
+std::string as_json(const Findings& findings) {
+  using Json = nlohmann::ordered_json;
+  Json rows = Json::array();
+  for (const auto& [check, level, found, remedy] : findings) {
+    rows.push_back(
+        {{"check", check}, {"level", name_of(level)}, {"found", found}, {"remedy", remedy}});
+  }
+  const Json whole{{"version", 1}, {"findings", rows}};
+  return whole.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string as_text(const Findings& findings) {
+  std::string text;
+  for (const auto& [check, level, found, remedy] : findings) {
+    text += fmt::format("{:9}{:17}{}\n", name_of(level), check, found);
+    if (!remedy.empty()) text += fmt::format("{:26}to mend: {}\n", "", remedy);
+  }
+  return text + fmt::format("\nfailures: {}, warnings: {}\n", count(findings, Level::kFailure),
+                            count(findings, Level::kWarning));
+}
+
+Result<int> report(bool json) {
+  const Findings findings = TRY(examine());
+  TRY(explain(write_all(STDOUT_FILENO, json ? as_json(findings) : as_text(findings)),
+              "standard output"));
+  return count(findings, Level::kFailure) == 0 ? EXIT_SUCCESS : kDoctorFoundFailure;
+}
+
+}  // namespace
+}  // namespace doctor
+
+int run_doctor(bool json) {
+  const auto code = doctor::report(json);
+  if (!code) fmt::print(stderr, "devgate: {}\n", code.error().message);
+  return code.value_or(kDoctorCouldNotRun);
+}
+
+}  // namespace devgate
