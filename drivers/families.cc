@@ -119,6 +119,23 @@ Result<std::unique_ptr<Guard>> make_guard(const Policy& policy) {
   return fail(policy.profile.name + ": this release has no guard named '" + name + "'");
 }
 
+bool only_restricts(const Profile& profile, const GuardRule& rule) {
+  const auto says = [&](std::string_view key, std::initializer_list<std::string_view> choices) {
+    const Value* value = rule.table->find(key);
+    return value != nullptr && std::ranges::count(choices, value->text().value_or("")) > 0;
+  };
+  const std::string& name = profile.guard;
+  if (name == "kfd") return says("check", {"gpus", "compute-units", "priority", "same-address"});
+  if (name == "wormhole" || name == "blackhole") {
+    // Any other target allows, and `hang` can put a card in quarantine.
+    if (says("check", {"target"})) return says("access", {"none"});
+    return says("check", {"length", "aim", "cores", "messages"});
+  }
+  // `values` lists what may be sent.
+  if (name.starts_with("upmem-")) return says("check", {"memory", "threads", "targets"});
+  return name.empty();  // a base profile, whose heirs are judged one by one
+}
+
 Result<> survey(const Profile& profile, const Sysfs* host, Device& device) {
   if (profile.guard != "kfd") return {};
   return amd::survey(amd::topology_with(host, std::array{&device}), device);

@@ -38,6 +38,9 @@ const Model* find_model(std::string_view name);
 // The guard that the policy's profile names. Null if it names none.
 Result<std::unique_ptr<Guard>> make_guard(const Policy& policy);
 
+// Whether adding this rule can only make the profile's guard refuse more.
+bool only_restricts(const Profile& profile, const GuardRule& rule);
+
 // Fills in `properties` and `agent`, where the family knows more of a device than its profile does.
 // `host` is null for a model. The errors of these two are reasons why it cannot be granted.
 Result<> survey(const Profile& profile, const Sysfs* host, Device& device);

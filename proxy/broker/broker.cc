@@ -9,6 +9,7 @@
 #include "drivers/sysfs_view.h"
 #include "proxy/broker/cgroups.h"
 #include "proxy/broker/kernel_features.h"
+#include "proxy/broker/limits.h"
 #include "proxy/broker/source_files.h"
 #include "proxy/broker/start.h"
 #include "proxy/escort/protocol.h"
@@ -20,9 +21,6 @@ namespace devgate {
 namespace {
 
 namespace fs = std::filesystem;
-
-// For the worker itself, its gRPC buffers and its models. DMA memory comes on top.
-constexpr uint64_t kWorkerMemory = uint64_t{1} << 30;
 
 std::string new_id() {
   std::random_device random;
@@ -41,33 +39,29 @@ Result<> make_own_folder(const fs::path& path) {
   return {};
 }
 
+// An operator who makes the logs' folder setgid means its group to read them.
+mode_t mode_of_logs_in(const fs::path& folder) {
+  const auto status = status_at(AT_FDCWD, folder);
+  return status && (status->st_mode & S_ISGID) != 0 ? 0640 : 0600;
+}
+
 // An earlier sandbox may have had its folder to write in, and left a link or a FIFO there.
-Result<UniqueFd> open_audit_log(const std::string& path) {
+Result<UniqueFd> open_audit_log(const std::string& path, mode_t mode) {
   if (!path.starts_with('/')) return fail(path + ": not an absolute path");
-  auto file = open_without_links(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_NONBLOCK, 0600);
+  auto file = open_without_links(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_NONBLOCK, mode);
   if (!file && file.error() == Errno{ELOOP}) {
     return fail(path + ": the audit log's path may hold no symbolic link");
   }
   return explain(std::move(file), path);
 }
 
-// It goes into records, messages and tables.
-Result<std::string> tenant_of(const SandboxRequest& request) {
-  constexpr size_t kMaxLength = 128;
-  constexpr std::string_view kLetters =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
-  if (request.tenant.size() > kMaxLength ||
-      request.tenant.find_first_not_of(kLetters) != std::string::npos) {
-    return fail(fmt::format(
-        "a tenant's name is up to {} letters, digits, dots, dashes and underscores", kMaxLength));
+// Of those that owe a hand-over.
+std::vector<std::string> soiled_names(const SandboxRecord& sandbox, const Ledger& ledger) {
+  std::vector<std::string> names;
+  for (const Device& device : sandbox.devices) {
+    if (ledger.is_soiled(device)) names.push_back(device.lease_name);
   }
-  return request.tenant.empty() ? std::string(kDefaultTenant) : request.tenant;
-}
-
-Sources combine(Sources base, const Sources& more) {
-  base.profiles.insert(base.profiles.end(), more.profiles.begin(), more.profiles.end());
-  base.policies.insert(base.policies.end(), more.policies.begin(), more.policies.end());
-  return base;
+  return names;
 }
 
 // What could not be known, or read, until the devices were this sandbox's.
@@ -95,14 +89,13 @@ std::set<std::string> modules_to_show(std::span<const Policy* const> policies) {
 Result<> prepare_limits(const SandboxFolder& folder, const SandboxRecord& record,
                         std::span<const Policy* const> policies) {
   std::vector<const Profile*> profiles;
-  uint64_t memory_limit = kWorkerMemory;
+
   for (const Policy* policy : std::set(policies.begin(), policies.end())) {
     profiles.push_back(&policy->profile);
-    memory_limit += policy->quota.pinned_bytes;
   }
   const std::string filter = TRY(explain(sandbox_filter(profiles), "compiling the seccomp filter"));
   TRY(explain(write_file(folder.filter(), filter, O_CREAT), folder.filter().native()));
-  return make_cgroups(record.cgroups, record.devices, memory_limit);
+  return make_cgroups(record.cgroups, record.devices, memory_limit(policies));
 }
 
 void clear_away(const SandboxFolder& folder, const Result<SandboxRecord>& record) {
@@ -135,7 +128,8 @@ Result<Broker> Broker::make(BrokerOptions options) {
   Broker broker(std::move(options));
   TRY(make_own_folder(broker.options_.state_dir));
   TRY(make_own_folder(broker.sandboxes()));
-  TRY(explain(sys(::chmod(broker.sandboxes().c_str(), 0700)), broker.sandboxes().native()));
+  // Callers pass through it to their own folders, but can neither list it nor lock it.
+  TRY(explain(sys(::chmod(broker.sandboxes().c_str(), 0711)), broker.sandboxes().native()));
   return broker;
 }
 
@@ -144,7 +138,12 @@ Result<Inventory> Broker::inventory(const Sources& more) const {
                          Ledger(options_.state_dir));
 }
 
-Result<> Broker::check() const { return TRY(inventory()).check(); }
+Result<> Broker::check() const {
+  const Inventory host = TRY(inventory());
+  TRY(host.check());
+  for (const auto& [name, tenant] : options_.tenants.all()) TRY(check_tenant(tenant, host));
+  return {};
+}
 
 SysResult<UniqueFd> Broker::lock_sandboxes() const {
   UniqueFd lock = TRY(open_file(sandboxes(), O_RDONLY | O_DIRECTORY));
@@ -167,12 +166,19 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
   SandboxRecord& record = spec.sandbox;
   record.id = lessee.sandbox;
   record.tenant = lessee.tenant;
+  record.container = request.container;
+  record.caller = request.caller;
   record.devices = leases.devices;
   std::vector<const Policy*> policies;
   policies.reserve(record.devices.size());
   for (const Device& device : record.devices) policies.push_back(&inventory.policy_of(device));
   TRY(describe_as_granted(record.devices, inventory));
   record.environment = environment_for(policies);
+  const PolicyHistory history{
+      .first = spec.sources,
+      .requested = request.sources,
+      .in_force = outline_of(inventory.catalog(), profiles_of(record.devices))};
+  record.policy_digest = digest_of(history.in_force);
   record.cgroups = plan_cgroups(record.id);
   record.audit_log = request.audit_log;
   record.own_audit_log = request.audit_log.empty();
@@ -181,15 +187,18 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
     std::error_code ignored;
     record.audit_log = fs::canonical(options_.audit_dir, ignored) / (record.id + ".jsonl");
   }
-  const UniqueFd audit_log = TRY(open_audit_log(record.audit_log));
+  const UniqueFd audit_log = TRY(open_audit_log(
+      record.audit_log, record.own_audit_log ? mode_of_logs_in(options_.audit_dir) : 0600));
 
   const SandboxFolder folder{sandboxes() / record.id};
   const UniqueFd alive = TRY(explain(claim_folder(folder), folder.path.native()));
   std::vector<int> locks{alive.get()};
   for (const UniqueFd& lock : leases.locks) locks.push_back(lock.get());
   TRY(explain(write_file(folder.record(), encode(record), O_CREAT), folder.record().native()));
+  TRY(explain(write_file(folder.policy_history(), encode(history), O_CREAT),
+              folder.policy_history().native()));
   TRY(prepare_limits(folder, record, policies));
-  spec.stand_in_nodes = TRY(build_view(folder, record.devices));
+  spec.stand_in_nodes = TRY(build_view(folder, record));
   for (const Policy& policy : inventory.catalog().policies()) {
     for (const Node& node : policy.profile.nodes) spec.known_nodes.insert(node.path);
   }
@@ -200,9 +209,17 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
 
 Result<SandboxState> Broker::create(const SandboxRequest& request,
                                     const Cancelled& cancelled) const {
-  const std::string tenant = TRY(tenant_of(request));
-  const Lessee lessee{new_id(), tenant};
-  const Inventory known = TRY(inventory(request.sources));
+  const Admission admission = TRY(options_.tenants.admit(request));
+  const Lessee lessee{new_id(), admission.tenant};
+  Inventory known =
+      TRY(Inventory::make(TRY(sources_for(request)), options_.offer, Ledger(options_.state_dir)));
+  std::unique_ptr<Claim> claim;
+  if (const Tenant* tenant = admission.limits) {
+    TRY(confine(known, *tenant, request.caller || !request.container.empty()));
+    claim = TRY(Claim::make(
+        options_.state_dir / "claims", *tenant, {lessee.sandbox, request.devices.size()},
+        [&] { return holdings_of(*tenant); }, cancelled));
+  }
   const Leases leases = TRY(lease(request.devices, lessee, known, cancelled));
   auto sandbox = start(request, lessee, known, leases);
   if (!sandbox) {
@@ -242,10 +259,7 @@ Result<> Broker::end(const SandboxState& sandbox, std::chrono::milliseconds limi
 
 std::vector<std::string> Broker::settle(const SandboxRecord& sandbox, const Sources& more,
                                         const Cancelled& cancelled) const {
-  std::vector<std::string> names;
-  for (const Device& device : sandbox.devices) {
-    if (Ledger(options_.state_dir).is_soiled(device)) names.push_back(device.lease_name);
-  }
+  const std::vector<std::string> names = soiled_names(sandbox, Ledger(options_.state_dir));
   if (names.empty()) return {};
   const auto known = inventory(more);
   if (!known) return {known.error().message};
@@ -253,13 +267,16 @@ std::vector<std::string> Broker::settle(const SandboxRecord& sandbox, const Sour
 }
 
 Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::string& id,
-                                                                const Cancelled& cancelled) const {
+                                                                const Cancelled& cancelled,
+                                                                Caller caller) const {
   // Past this a driver is slow to close, and `settle` waits for as long as its policy says.
   constexpr std::chrono::seconds kEndingTime{60};
-  for (const SandboxState& sandbox : survey()) {
+  for (const SandboxState& sandbox : TRY(survey_for(caller))) {
     if (sandbox.record.id != id) continue;
     TRY(end(sandbox, kEndingTime));
-    std::vector<std::string> problems = settle(sandbox.record, {}, cancelled);
+    const auto names = soiled_names(sandbox.record, Ledger(options_.state_dir));
+    std::vector<std::string> problems;
+    if (!names.empty()) problems = devgate::settle(names, TRY(inventory_for(caller)), cancelled);
     for (const SandboxState& other : survey()) {
       if (other.record.id == id) problems.emplace_back("its processes have not gone yet");
     }
@@ -275,12 +292,12 @@ bool Broker::start_hand_overs() const {
   return known && start_due_hand_overs(names, *known);
 }
 
-Result<std::vector<DeviceStatus>> Broker::devices() const {
+Result<std::vector<DeviceStatus>> Broker::devices(Caller caller) const {
   std::vector<std::string> also = Ledger(options_.state_dir).soiled();
   for (const SandboxState& sandbox : survey()) {
     for (const Device& device : sandbox.record.devices) also.push_back(device.name);
   }
-  return device_statuses(TRY(inventory()), also);
+  return device_statuses(TRY(inventory_for(caller)), also);
 }
 
 Result<std::vector<std::string>> Broker::reset(const std::string& spec, bool new_tenant,

@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "proxy/broker/claim.h"
 #include "proxy/broker/folder.h"
+#include "proxy/broker/tenants.h"
 #include "proxy/lease/device_status.h"
 #include "proxy/lease/leases.h"
 
@@ -17,16 +19,23 @@ struct BrokerOptions {
   std::filesystem::path audit_dir;
   Offer offer;
   Sources sources;
+  Tenants tenants;
 };
 
 // With the usual folders for this user, and the standard sources.
 Result<BrokerOptions> default_broker_options();
+
+// The uid at the other end of the socket. Empty if it is the broker's own.
+using Caller = std::optional<uid_t>;
 
 struct SandboxRequest {
   std::vector<std::string> devices;
   Sources sources;  // added to the broker's
   std::string audit_log;
   std::string tenant;  // empty for the default one
+  std::string container;
+  bool tenant_is_annotated = false;
+  Caller caller;
 };
 
 struct SandboxState {
@@ -40,13 +49,20 @@ class Broker {
   // Checks the kernel and the state folder.
   static Result<Broker> make(BrokerOptions options);
 
-  // Checks the broker's own policies and the devices that it offers.
+  // Checks the broker's own policies, the devices that it offers, and the same of its tenants.
   Result<> check() const;
+
+  const Tenants& tenants() const { return options_.tenants; }
+
+  // The broker's sources, the tenant's and the request's, if the request is within its rights.
+  Result<Sources> sources_for(const SandboxRequest& request) const;
 
   Result<SandboxState> create(const SandboxRequest& request, const Cancelled& cancelled = {}) const;
 
   // The live sandboxes. It clears away what the others have left.
   std::vector<SandboxState> survey() const;
+  // Those of the caller's tenant.
+  Result<std::vector<SandboxState>> survey_for(Caller caller) const;
 
   // Kills the sandbox, and waits no longer than `limit` for it to be gone.
   Result<> end(const SandboxState& sandbox, std::chrono::milliseconds limit) const;
@@ -56,14 +72,15 @@ class Broker {
   std::vector<std::string> settle(const SandboxRecord& sandbox, const Sources& more = {},
                                   const Cancelled& cancelled = {}) const;
 
-  // Both of those. Empty if there is no such sandbox.
+  // Both of those. Empty if there is no such sandbox, or none that is the caller's.
   Result<std::optional<std::vector<std::string>>> destroy(const std::string& id,
-                                                          const Cancelled& cancelled = {}) const;
+                                                          const Cancelled& cancelled = {},
+                                                          Caller caller = {}) const;
 
   // Starts every hand-over that is due. Gives whether any device is still on its way to free.
   bool start_hand_overs() const;
 
-  Result<std::vector<DeviceStatus>> devices() const;
+  Result<std::vector<DeviceStatus>> devices(Caller caller = {}) const;
   Result<std::vector<std::string>> reset(const std::string& spec, bool new_tenant,
                                          const Cancelled& cancelled = {}) const;
 
@@ -71,6 +88,10 @@ class Broker {
   explicit Broker(BrokerOptions options) : options_(std::move(options)) {}
 
   Result<Inventory> inventory(const Sources& more = {}) const;
+  Result<Inventory> inventory_for(Caller caller) const;
+  Result<> confine(Inventory& inventory, const Tenant& tenant, bool discreet) const;
+  Result<> check_tenant(const Tenant& tenant, const Inventory& host) const;
+  Result<Holdings> holdings_of(const Tenant& tenant) const;
   std::filesystem::path sandboxes() const { return options_.state_dir / "sandboxes"; }
   SysResult<UniqueFd> lock_sandboxes() const;
   SysResult<UniqueFd> claim_folder(const SandboxFolder& folder) const;

@@ -40,6 +40,12 @@ Result<> add_folder(const std::string& folder, Sources& sources) {
   return {};
 }
 
+Sources combine(Sources base, const Sources& more) {
+  base.profiles.insert(base.profiles.end(), more.profiles.begin(), more.profiles.end());
+  base.policies.insert(base.policies.end(), more.policies.begin(), more.policies.end());
+  return base;
+}
+
 Result<Sources> standard_sources() {
   const std::string folder = "/etc/devgate/profiles";
   Sources sources = built_in_sources();

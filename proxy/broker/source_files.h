@@ -15,6 +15,8 @@ Result<Source> read_policy_source(const std::string& name, const std::string& fo
 // Adds the folder's *.profile.toml and *.policy.toml files.
 Result<> add_folder(const std::string& folder, Sources& sources);
 
+Sources combine(Sources base, const Sources& more);
+
 // The built-in ones, and those in /etc/devgate/profiles.
 Result<Sources> standard_sources();
 

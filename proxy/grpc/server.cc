@@ -10,22 +10,16 @@
 #include <chrono>
 
 namespace devgate {
-namespace {
 
-constexpr int kMaxMessageBytes = 4 << 20;
-constexpr int kMaxThreads = 128;
-constexpr size_t kMaxBufferedBytes = size_t{256} << 20;
-
-}  // namespace
-
-GrpcServer::GrpcServer(grpc::Service& service) {
+GrpcServer::GrpcServer(grpc::Service& service, const ServerLimits& limits) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.RegisterService(&service);
-  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  builder.SetMaxReceiveMessageSize(limits.message_bytes);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, limits.calls_per_connection);
   builder.SetResourceQuota(
-      grpc::ResourceQuota().SetMaxThreads(kMaxThreads).Resize(kMaxBufferedBytes));
+      grpc::ResourceQuota().SetMaxThreads(limits.threads).Resize(limits.buffered_bytes));
   // A small compressed message could unpack to any size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);

@@ -2,6 +2,7 @@
 // the only way to learn who is at the other end.
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <string>
 
@@ -14,10 +15,18 @@ class Service;
 
 namespace devgate {
 
+// Over all of a server's connections, but for the first two.
+struct ServerLimits {
+  int message_bytes = 4 << 20;
+  int calls_per_connection = std::numeric_limits<int>::max();
+  int threads = 128;
+  size_t buffered_bytes = size_t{256} << 20;
+};
+
 class GrpcServer {
  public:
   // `service` outlives the server.
-  explicit GrpcServer(grpc::Service& service);
+  explicit GrpcServer(grpc::Service& service, const ServerLimits& limits = {});
   GrpcServer(const GrpcServer&) = delete;
   GrpcServer& operator=(const GrpcServer&) = delete;
   GrpcServer(GrpcServer&&) = delete;

@@ -82,9 +82,10 @@ Result<std::vector<DeviceStatus>> device_statuses(const Inventory& inventory,
       status.caveats = caveats_of(*policy);
     }
     const bool visible = status.model || ::geteuid() == 0;
-    add_state(listing,
-              visible ? inventory.inspect(listing.device) : fail("only root can see its state"),
-              status);
+    Result<Standing> standing =
+        visible ? inventory.inspect(listing.device) : fail("only root can see its state");
+    if (standing) standing = inventory.as_shown(*standing);
+    add_state(listing, standing, status);
   }
   return statuses;
 }

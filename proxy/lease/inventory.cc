@@ -1,14 +1,16 @@
 #include "proxy/lease/inventory.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 namespace devgate {
 namespace {
 
 constexpr std::string_view kNotOffered = "not among the devices that the daemon offers";
+constexpr std::string_view kWithheld = "(withheld)";
 
 const Model* model_named_by(std::string_view spec) {
   return find_model(spec.substr(0, spec.find('#')));
@@ -84,7 +86,7 @@ void Inventory::mark_not_offered(std::vector<Listing>& hardware) const {
   }
 }
 
-Result<std::vector<Listing>> Inventory::look_up(const std::string& spec) const {
+Result<std::vector<Listing>> Inventory::look_up_on_host(const std::string& spec) const {
   const Model* model = model_named_by(spec);
   if (model == nullptr) {
     std::vector<Listing> hardware = TRY(devgate::look_up(spec, *catalog_));
@@ -102,9 +104,38 @@ Result<std::vector<Listing>> Inventory::look_up(const std::string& spec) const {
   return models;
 }
 
+void Inventory::keep_in_scope(std::vector<Listing>& listings) const {
+  if (!scope_) return;
+  std::vector<Listing> own;
+  for (const std::string& spec : scope_->devices) {
+    std::ranges::move(look_up_on_host(spec).value_or(std::vector<Listing>()),
+                      std::back_inserter(own));
+  }
+  std::erase_if(listings, [&](const Listing& listing) {
+    return std::ranges::none_of(own, [&](const Listing& mine) {
+      // A kind also finds, as unusable, chips of its ID that another profile has claimed.
+      return lease_name_of(mine) == lease_name_of(listing) &&
+             mine.device.model == listing.device.model &&
+             (mine.unusable.empty() || !listing.unusable.empty());
+    });
+  });
+}
+
+Result<std::vector<Listing>> Inventory::look_up(const std::string& spec) const {
+  if (!scope_ || std::ranges::count(scope_->devices, spec) > 0) return look_up_on_host(spec);
+  // The same words whether or not the host has such a device.
+  std::vector<Listing> listings = look_up_on_host(spec).value_or(std::vector<Listing>());
+  keep_in_scope(listings);
+  if (!listings.empty()) return listings;
+  return fail(fmt::format(
+      "{}: not among the devices of tenant {} ({})", spec, scope_->tenant,
+      scope_->devices.empty() ? "none" : fmt::to_string(fmt::join(scope_->devices, ", "))));
+}
+
 Result<std::vector<Listing>> Inventory::list(std::span<const std::string> also) const {
   std::vector<Listing> listings = TRY(list_hardware(*catalog_));
-  for (const auto specs : {std::span(offer_.devices), also}) {
+  const auto in_scope = scope_ ? scope_->devices : std::vector<std::string>();
+  for (const auto specs : {std::span(offer_.devices), std::span(in_scope), also}) {
     for (const std::string& spec : specs) {
       if (!spec.starts_with('/')) continue;
       for (Listing& listing : devgate::look_up(spec, *catalog_).value_or(std::vector<Listing>())) {
@@ -115,6 +146,7 @@ Result<std::vector<Listing>> Inventory::list(std::span<const std::string> also) 
   }
   mark_not_offered(listings);
   std::ranges::move(offered_models(), std::back_inserter(listings));
+  keep_in_scope(listings);
   return listings;
 }
 
@@ -143,6 +175,27 @@ Result<Standing> Inventory::inspect(const Device& device) const {
     standing.state = DeviceState::kFree;
   }
   return standing;
+}
+
+Standing Inventory::as_shown(const Standing& standing) const {
+  Standing shown{standing.state, standing.record,  standing.holder,
+                 standing.step,  standing.elapsed, {},
+                 standing.seats};
+  if (!scope_ || !scope_->discreet) return shown;
+  const auto shown_id = [&](const std::string& sandbox) {
+    return scope_->sandboxes.contains(sandbox) ? sandbox : std::string(kWithheld);
+  };
+  std::vector<std::string> holders;
+  for (const auto& id : std::views::split(standing.holder, ',')) {
+    holders.push_back(shown_id({id.begin(), id.end()}));
+  }
+  shown.holder = fmt::to_string(fmt::join(holders, ","));
+  for (Seat& seat : shown.seats) seat.record.sandbox = shown_id(seat.record.sandbox);
+  if (shown.record.tenant != scope_->tenant) {
+    if (!shown.record.tenant.empty()) shown.record.tenant = kWithheld;
+    if (!shown.record.reason.empty()) shown.record.reason = kWithheld;
+  }
+  return shown;
 }
 
 }  // namespace devgate

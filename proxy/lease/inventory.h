@@ -2,6 +2,8 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,11 +18,23 @@ struct Offer {
   std::map<std::string, ModelFaults> faults;  // by model or lease name
 };
 
+// The part of an inventory that a mapped tenant has.
+struct Scope {
+  std::string tenant;
+  std::vector<std::string> devices;  // specs
+  Sources host_sources;              // for hand-overs, which no tenant's policy bears on
+  bool discreet = false;             // whoever asks is to learn nothing of other tenants
+  std::set<std::string> sandboxes;   // the tenant's
+};
+
 class Inventory {
  public:
   static Result<Inventory> make(Sources sources, Offer offer, Ledger ledger);
 
+  void confine_to(Scope scope) { scope_ = std::move(scope); }
+
   const Sources& sources() const { return sources_; }
+  const Sources& hand_over_sources() const { return scope_ ? scope_->host_sources : sources_; }
   const Catalog& catalog() const { return *catalog_; }
   const Ledger& ledger() const { return ledger_; }
   const Policy& policy_of(const Device& device) const;
@@ -28,7 +42,8 @@ class Inventory {
   // Fails if one of the offered devices is not there.
   Result<> check() const;
 
-  // What `spec` could mean. A device that is not on offer comes as unusable.
+  // What `spec` could mean. A device that is not on offer comes as unusable, and one
+  // that is out of scope does not come.
   Result<std::vector<Listing>> look_up(const std::string& spec) const;
 
   // All PCI devices and models, and those others that are offered or named in `also`.
@@ -40,6 +55,9 @@ class Inventory {
   // The ledger's entry. A device whose profile has no hand-over is never dirty.
   Result<Standing> inspect(const Device& device) const;
 
+  // To make messages from: a copy with no lock, and without what the scope withholds.
+  Standing as_shown(const Standing& standing) const;
+
  private:
   Inventory(Sources sources, std::unique_ptr<const Catalog> catalog, Offer offer, Ledger ledger)
       : sources_(std::move(sources)),
@@ -48,6 +66,8 @@ class Inventory {
         ledger_(std::move(ledger)) {}
 
   Listing describe(const Model& model, const std::string& lease_name) const;
+  Result<std::vector<Listing>> look_up_on_host(const std::string& spec) const;
+  void keep_in_scope(std::vector<Listing>& listings) const;
   std::vector<Listing> offered_models() const;
   void mark_not_offered(std::vector<Listing>& hardware) const;
 
@@ -55,6 +75,7 @@ class Inventory {
   std::unique_ptr<const Catalog> catalog_;
   Offer offer_;
   Ledger ledger_;
+  std::optional<Scope> scope_;
 };
 
 // Whether anything has to be done, or checked, between two of its leases.

@@ -153,15 +153,15 @@ class Attempt {
       if (TRY(standing_of(device))->lock)
         return Obstacle{"its function " + part.lease_name + " is in use", kNoticingTime};
     }
-    const Standing& standing = *TRY(standing_of(device));
+    const Standing standing = inventory_.as_shown(*TRY(standing_of(device)));
     auto worst = would_join(standing, policy)
                      ? obstacle_to_joining(device, standing, policy, lessee_.tenant)
                      : own_obstacle(standing, policy, lessee_.tenant);
     if (!policy.profile.hand_over.linked) return worst;
     for (const auto& [other, unusable] : *TRY(linked_with(device))) {
       if (other.lease_name == device.lease_name) continue;
-      auto obstacle =
-          linked_obstacle(other.lease_name, *TRY(standing_of(other)), policy, lessee_.tenant);
+      const Standing theirs = inventory_.as_shown(*TRY(standing_of(other)));
+      auto obstacle = linked_obstacle(other.lease_name, theirs, policy, lessee_.tenant);
       if (!obstacle) continue;
       if (unusable.empty()) {
         awaited_.push_back(other.lease_name);

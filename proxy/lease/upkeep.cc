@@ -24,8 +24,7 @@ Result<Standing> advance(const Device& device, const Inventory& inventory) {
   const UniqueFd frozen = TRY(inventory.ledger().freeze());
   Standing standing = TRY(inventory.inspect(device));
   if (standing.state == DeviceState::kDirty) TRY(start_hand_over(device, standing, inventory));
-  standing.lock = {};
-  return standing;
+  return inventory.as_shown(standing);
 }
 
 std::vector<std::string> await_all(const std::vector<Device>& devices, const Inventory& inventory,

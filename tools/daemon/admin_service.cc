@@ -4,6 +4,7 @@
 
 #include "devgate/v1/admin.grpc.pb.h"
 #include "tools/admin_messages.h"
+#include "tools/daemon/log.h"
 
 namespace devgate {
 namespace {
@@ -16,25 +17,65 @@ Cancelled hang_up_of(const ServerContext* context) {
   return [context] { return context->IsCancelled(); };
 }
 
+// A cause may quote the request, and a client drops a status that is too long.
+Status failure(StatusCode code, const Error& error) {
+  constexpr size_t kMaxLength = 6000;
+  return {code, error.message.substr(0, kMaxLength)};
+}
+
+// Whatever is asked.
+class RefusingService final : public v1::Admin::Service {
+ public:
+  Status CreateSandbox(ServerContext* /*context*/, const v1::CreateSandboxRequest* /*asked*/,
+                       v1::Sandbox* /*response*/) override {
+    return refusal_;
+  }
+  Status ListSandboxes(ServerContext* /*context*/, const v1::ListSandboxesRequest* /*asked*/,
+                       v1::ListSandboxesResponse* /*response*/) override {
+    return refusal_;
+  }
+  Status DestroySandbox(ServerContext* /*context*/, const v1::DestroySandboxRequest* /*asked*/,
+                        v1::DestroySandboxResponse* /*response*/) override {
+    return refusal_;
+  }
+  Status ListInventory(ServerContext* /*context*/, const v1::ListInventoryRequest* /*asked*/,
+                       v1::ListInventoryResponse* /*response*/) override {
+    return refusal_;
+  }
+  Status ResetDevice(ServerContext* /*context*/, const v1::ResetDeviceRequest* /*asked*/,
+                     v1::ResetDeviceResponse* /*response*/) override {
+    return refusal_;
+  }
+  Status Reload(ServerContext* /*context*/, const v1::ReloadRequest* /*asked*/,
+                v1::ReloadResponse* /*response*/) override {
+    return refusal_;
+  }
+
+ private:
+  Status refusal_{StatusCode::PERMISSION_DENIED,
+                  "this user is not mapped to a tenant in devgated's configuration"};
+};
+
 class AdminService final : public v1::Admin::Service {
  public:
-  explicit AdminService(const Broker& broker) : broker_(broker) {}
+  AdminService(Running& running, Caller caller) : running_(running), caller_(caller) {}
 
   Status CreateSandbox(ServerContext* context, const v1::CreateSandboxRequest* asked,
                        v1::Sandbox* response) override {
-    const auto sandbox = broker_.create(from_message(*asked), hang_up_of(context));
-    if (!sandbox) {
-      spdlog::warn("refused a sandbox: {}", sandbox.error().message);
-      return {StatusCode::FAILED_PRECONDITION, sandbox.error().message};
-    }
+    if (Status mapped = check_mapped(); !mapped.ok()) return mapped;
+    SandboxRequest request = from_message(*asked);
+    request.caller = caller_;
+    const auto sandbox = running_.create(request, hang_up_of(context));
+    if (!sandbox) return refuse("a sandbox", StatusCode::FAILED_PRECONDITION, sandbox.error());
     if (context->IsCancelled()) {  // nobody would ever learn its id
-      std::ignore = broker_.end(*sandbox, {});
+      std::ignore = running_.broker()->end(*sandbox, {});
       return Status::CANCELLED;
     }
+    const LogFields fields(sandbox->record);
     for (const Device& device : sandbox->record.devices) {
-      spdlog::info("granted {} to sandbox {} of tenant {}",
+      spdlog::info("granted {} to sandbox {} of tenant {}{}",
                    device.lease_name.empty() ? device.name : device.lease_name, sandbox->record.id,
-                   sandbox->record.tenant);
+                   sandbox->record.tenant, for_whom());
     }
     *response = to_message(*sandbox);
     return Status::OK;
@@ -42,35 +83,41 @@ class AdminService final : public v1::Admin::Service {
 
   Status ListSandboxes(ServerContext* /*context*/, const v1::ListSandboxesRequest* /*asked*/,
                        v1::ListSandboxesResponse* response) override {
-    for (const SandboxState& sandbox : broker_.survey()) {
-      *response->add_sandboxes() = to_message(sandbox);
-    }
+    if (Status mapped = check_mapped(); !mapped.ok()) return mapped;
+    const auto sandboxes = running_.broker()->survey_for(caller_);
+    if (!sandboxes) return failure(StatusCode::INTERNAL, sandboxes.error());
+    for (const SandboxState& sandbox : *sandboxes) *response->add_sandboxes() = to_message(sandbox);
     return Status::OK;
   }
 
   Status DestroySandbox(ServerContext* context, const v1::DestroySandboxRequest* asked,
                         v1::DestroySandboxResponse* response) override {
-    const auto problems = broker_.destroy(asked->id(), hang_up_of(context));
-    if (!problems) return {StatusCode::INTERNAL, problems.error().message};
+    if (Status mapped = check_mapped(); !mapped.ok()) return mapped;
+    const auto problems = running_.broker()->destroy(asked->id(), hang_up_of(context), caller_);
+    if (!problems) return failure(StatusCode::INTERNAL, problems.error());
     const std::optional<std::vector<std::string>>& lines = *problems;
-    if (!lines) return {StatusCode::NOT_FOUND, asked->id() + ": no sandbox has this id"};
-    spdlog::info("ended sandbox {}", asked->id());
+    if (!lines) return failure(StatusCode::NOT_FOUND, {asked->id() + ": no sandbox has this id"});
+    const LogFields fields("SANDBOX", asked->id());
+    spdlog::info("ended sandbox {}{}", asked->id(), for_whom());
     response->mutable_problems()->Assign(lines->begin(), lines->end());
     return Status::OK;
   }
 
   Status ListInventory(ServerContext* /*context*/, const v1::ListInventoryRequest* /*asked*/,
                        v1::ListInventoryResponse* response) override {
-    const auto devices = broker_.devices();
-    if (!devices) return {StatusCode::INTERNAL, devices.error().message};
+    if (Status mapped = check_mapped(); !mapped.ok()) return mapped;
+    const auto devices = running_.broker()->devices(caller_);
+    if (!devices) return failure(StatusCode::INTERNAL, devices.error());
     for (const DeviceStatus& device : *devices) *response->add_devices() = to_message(device);
     return Status::OK;
   }
 
   Status ResetDevice(ServerContext* context, const v1::ResetDeviceRequest* asked,
                      v1::ResetDeviceResponse* response) override {
-    const auto names = broker_.reset(asked->device(), asked->new_tenant(), hang_up_of(context));
-    if (!names) return {StatusCode::FAILED_PRECONDITION, names.error().message};
+    if (caller_) return refuse("a reset", StatusCode::PERMISSION_DENIED, {"only root can reset"});
+    const auto names =
+        running_.broker()->reset(asked->device(), asked->new_tenant(), hang_up_of(context));
+    if (!names) return failure(StatusCode::FAILED_PRECONDITION, names.error());
     for (const std::string& name : *names) {
       spdlog::info("reset {}{}", name, asked->new_tenant() ? ", for a new tenant" : "");
       response->add_devices(name);
@@ -78,14 +125,44 @@ class AdminService final : public v1::Admin::Service {
     return Status::OK;
   }
 
+  Status Reload(ServerContext* /*context*/, const v1::ReloadRequest* asked,
+                v1::ReloadResponse* response) override {
+    if (caller_) return refuse("a reload", StatusCode::PERMISSION_DENIED, {"only root can reload"});
+    const auto reloaded = running_.reload(asked->dry_run());
+    if (!reloaded) return refuse("a reload", StatusCode::FAILED_PRECONDITION, reloaded.error());
+    *response = to_message(*reloaded);
+    return Status::OK;
+  }
+
  private:
-  const Broker& broker_;
+  std::string for_whom() const { return caller_ ? fmt::format(" for uid {}", *caller_) : ""; }
+
+  Status refuse(std::string_view what, StatusCode code, const Error& error) const {
+    Status status = failure(code, error);
+    spdlog::warn("refused {}{}: {}", what, for_whom(), status.error_message());
+    return status;
+  }
+
+  // A reload may have dropped the user since they connected.
+  Status check_mapped() const {
+    if (!caller_) return Status::OK;
+    const auto broker = running_.broker();
+    const auto tenant = broker->tenants().of_user(*caller_);
+    return tenant ? Status::OK : refuse("a call", StatusCode::PERMISSION_DENIED, tenant.error());
+  }
+
+  Running& running_;
+  Caller caller_;
 };
 
 }  // namespace
 
-std::shared_ptr<grpc::Service> make_admin_service(const Broker& broker) {
-  return std::make_shared<AdminService>(broker);
+std::shared_ptr<grpc::Service> make_admin_service(Running& running, Caller caller) {
+  return std::make_shared<AdminService>(running, caller);
+}
+
+std::shared_ptr<grpc::Service> make_refusing_service() {
+  return std::make_shared<RefusingService>();
 }
 
 }  // namespace devgate

@@ -1,6 +1,9 @@
 #include "tools/daemon/config.h"
 
+#include <arpa/inet.h>
+
 #include "proxy/broker/source_files.h"
+#include "tools/daemon/read_tenants.h"
 #include "tools/daemon_socket.h"
 
 namespace devgate {
@@ -15,6 +18,8 @@ struct FileSettings {
   std::string profiles;
   std::optional<Source> policy;
   Offer offer;
+  Tenants tenants;
+  std::optional<MetricsAddress> metrics;
 };
 
 Result<ModelFaults> read_faults(const Value& table) {
@@ -28,10 +33,26 @@ Result<ModelFaults> read_faults(const Value& table) {
   return faults;
 }
 
+Result<MetricsAddress> read_metrics(const Value& table) {
+  TRY(table.only_keys({"address", "port"}));
+  MetricsAddress metrics;
+  if (const Value* address = table.find("address")) {
+    metrics.address = TRY(address->text());
+    const int family = metrics.address.find(':') == std::string::npos ? AF_INET : AF_INET6;
+    if (in6_addr parsed{}; ::inet_pton(family, metrics.address.c_str(), &parsed) != 1) {
+      return address->fault("expected an IP address, such as 127.0.0.1 or ::1");
+    }
+  }
+  if (const Value* port = table.find("port")) {
+    metrics.port = static_cast<uint16_t>(TRY(port->number_up_to(UINT16_MAX)));
+  }
+  return metrics;
+}
+
 Result<FileSettings> read_settings(const std::string& file) {
   const Value root = TRY(Value::parse(TRY(read_source(file))));
-  TRY(root.only_keys(
-      {"version", "socket", "state_dir", "audit_dir", "profiles", "policy", "devices", "model"}));
+  TRY(root.only_keys({"version", "socket", "state_dir", "audit_dir", "profiles", "policy",
+                      "devices", "metrics", "model", "tenant"}));
   FileSettings settings;
   for (const auto& [key, path] :
        {std::pair{"socket", &settings.socket}, std::pair{"state_dir", &settings.state_dir},
@@ -51,6 +72,8 @@ Result<FileSettings> read_settings(const std::string& file) {
   for (const Value& table : TRY(root.entries_of("model"))) {
     settings.offer.faults[table.key()] = TRY(read_faults(table));
   }
+  if (const Value* table = root.find("metrics")) settings.metrics = TRY(read_metrics(*table));
+  settings.tenants = TRY(read_tenants(root, fs::path(file).parent_path()));
   return settings;
 }
 
@@ -65,9 +88,11 @@ Result<DaemonConfig> load_config(const DaemonOptions& options) {
 
   DaemonConfig config;
   config.socket = fs::absolute(settings.socket.empty() ? daemon_socket() : settings.socket);
+  config.metrics = settings.metrics;
   BrokerOptions& broker = config.broker;
   broker = TRY(default_broker_options());
   broker.offer = settings.offer;
+  broker.tenants = settings.tenants;
   if (!settings.state_dir.empty()) {
     broker.state_dir = fs::absolute(settings.state_dir);
     broker.audit_dir = broker.state_dir / "audit";

@@ -15,9 +15,16 @@ struct DaemonOptions {
   std::vector<std::string> devices;
 };
 
+struct MetricsAddress {
+  std::string address = "127.0.0.1";
+  uint16_t port = 9746;  // 0 takes any that is free
+  bool operator==(const MetricsAddress&) const = default;
+};
+
 struct DaemonConfig {
   std::string socket;
   BrokerOptions broker;
+  std::optional<MetricsAddress> metrics;
 };
 
 Result<DaemonConfig> load_config(const DaemonOptions& options);

@@ -1,0 +1,166 @@
+#include "policy/narrowing.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "policy/outline.h"
+
+namespace devgate {
+namespace {
+
+tl::unexpected<Error> widens(const Policy& policy, std::string_view kind, std::string_view id,
+                             std::string_view why) {
+  return fail(fmt::format("{}.{}.{}: {}", policy.profile.name, kind, id, why));
+}
+
+// A request must pass every rule of these kinds, so each has to stay just as it is.
+Result<> check_refusals_stay(const Policy& policy, const Outline& wide, const Outline& narrow) {
+  for (const std::string_view kind : {"deny", "require", "rate", "guard"}) {
+    const std::string prefix = fmt::format("{}.{}.", policy.profile.name, kind);
+    for (auto part = wide.lower_bound(prefix);
+         part != wide.end() && part->first.starts_with(prefix); ++part) {
+      const auto kept = narrow.find(part->first);
+      if (kept == narrow.end()) return fail(part->first + ": the rule is removed");
+      if (kept->second != part->second) {
+        return fail(part->first + ": the rule is changed; add one with another id");
+      }
+    }
+  }
+  return {};
+}
+
+Result<> check_ioctls(const Policy& wide, const Policy& narrow) {
+  for (const Ioctl& ioctl : narrow.profile.ioctls) {
+    const Checked<Rule> allowed_by = narrow.decide_request(ioctl);
+    if (allowed_by && !wide.decide_request(ioctl)) {
+      return widens(narrow, "allow", allowed_by->id, "it also allows " + ioctl.name);
+    }
+  }
+  return {};
+}
+
+Result<> check_guard_rules(const Policy& wide, const Policy& narrow, OnlyRestricts only_restricts) {
+  for (const GuardRule& rule : narrow.guard_rules) {
+    const auto is_same = [&](const GuardRule& other) { return other.rule.id == rule.rule.id; };
+    if (std::ranges::none_of(wide.guard_rules, is_same) && !only_restricts(narrow.profile, rule)) {
+      return widens(narrow, "guard", rule.rule.id, "a rule of this kind could allow more");
+    }
+  }
+  return {};
+}
+
+bool is_direct(const Window& window) { return window.mode == Mode::kDirect; }
+
+Result<> check_windows(const Policy& wide, const Policy& narrow) {
+  for (size_t kind = 0; kind < narrow.windows.size(); ++kind) {
+    const WindowTable& bounds = wide.windows.at(kind);
+    for (const Window& window : narrow.windows[kind].all()) {
+      if (window.mode == Mode::kDeny) continue;
+      const auto fault = [&](std::string_view what) {
+        return widens(narrow, "window", window.rule.id,
+                      fmt::format("it {} {}", what, describe(window.offsets)));
+      };
+      if (!bounds.decide_access(window.offsets, {})) return fault("opens more, within");
+      if (!bounds.decide_access(window.offsets, window.access)) return fault("adds writing to");
+      if (!is_direct(window)) continue;
+      const auto parts = bounds.decide_mapping(window.offsets, window.access);
+      if (!parts || !std::ranges::all_of(*parts, is_direct)) {
+        return fault("maps directly what was checked, within");
+      }
+    }
+  }
+  return {};
+}
+
+std::map<std::string, uint64_t, std::less<>> amounts_of(const Quota& quota) {
+  auto amounts = quota.of_guard;
+  amounts.insert({{"pinned_bytes", quota.pinned_bytes},
+                  {"mappings", quota.mappings},
+                  {"descriptors", quota.descriptors},
+                  {"executors", quota.executors}});
+  return amounts;
+}
+
+Result<> check_quotas(const Policy& wide, const Policy& narrow) {
+  auto limits = amounts_of(wide.quota);
+  for (const auto& [name, amount] : amounts_of(narrow.quota)) {
+    if (const uint64_t limit = limits[name]; amount > limit) {
+      return widens(narrow, "quota", name, fmt::format("{} is above {}", amount, limit));
+    }
+  }
+  return {};
+}
+
+// No file can take a variable away.
+Result<> check_environments(const Policy& wide, const Policy& narrow) {
+  auto given = wide.environments;
+  for (const auto& [count, environment] : narrow.environments) {
+    for (const auto& [name, value] : environment) {
+      if (given[count][name] == value) continue;  // which is never empty
+      const std::string table = count == kAnyCount ? "any" : std::to_string(count);
+      return widens(narrow, "environment." + table, name, "it sets a variable");
+    }
+  }
+  return {};
+}
+
+// The key of the first that `next` does not keep. Empty if it keeps them all.
+std::string_view broken_host_term(const LeaseTerms& base, const LeaseTerms& next) {
+  if (next.pci_ids != base.pci_ids) return "pci_ids";
+  if (next.linked_groups != base.linked_groups) return "linked_groups";
+  if (next.accept_driver_versions != base.accept_driver_versions) return "accept_driver_versions";
+  if (next.hand_over_time != base.hand_over_time) return "hand_over_seconds";
+  if (next.accept_uncleared_memory && !base.accept_uncleared_memory) {
+    return "accept_uncleared_memory";
+  }
+  if (next.accept_split_links && !base.accept_split_links) return "accept_split_links";
+  if (base.require_iommu && !next.require_iommu) return "require_iommu";
+  if (base.whole_groups && !next.whole_groups) return "whole_groups";
+  return {};
+}
+
+Result<> check_lease(const Policy& wide, const Policy& narrow) {
+  std::string_view key = broken_host_term(wide.lease, narrow.lease);
+  if (narrow.lease.seats != wide.lease.seats) key = "seats";
+  if (narrow.lease.whole_groups != wide.lease.whole_groups) key = "whole_groups";
+  if (narrow.lease.wait_time > wide.lease.wait_time) key = "wait_seconds";
+  if (key.empty()) return {};
+  return widens(narrow, "lease", key, "this term is the operator's to set");
+}
+
+}  // namespace
+
+Result<> check_narrowing(const Sources& wide, const Sources& narrow, OnlyRestricts only_restricts) {
+  const auto narrow_catalog = TRY(Catalog::load(narrow));
+  const auto wide_catalog = TRY(Catalog::load(wide));
+  const Outline narrow_outline = outline_of(*narrow_catalog);
+  const Outline wide_outline = outline_of(*wide_catalog);
+  for (const Policy& policy : narrow_catalog->policies()) {
+    const Policy* bounds = wide_catalog->find(policy.profile.name);
+    const std::string profile = policy.profile.name + ".profile";
+    if (bounds == nullptr || wide_outline.at(profile) != narrow_outline.at(profile)) {
+      return fail(profile + ": the profile is new or changed");
+    }
+    TRY(check_refusals_stay(policy, wide_outline, narrow_outline));
+    TRY(check_ioctls(*bounds, policy));
+    TRY(check_guard_rules(*bounds, policy, only_restricts));
+    TRY(check_windows(*bounds, policy));
+    TRY(check_quotas(*bounds, policy));
+    TRY(check_environments(*bounds, policy));
+    TRY(check_lease(*bounds, policy));
+  }
+  return {};
+}
+
+Result<> check_keeps_host_terms(const Catalog& host, const Catalog& tenant) {
+  for (const Policy& base : host.policies()) {
+    const Policy* own = tenant.find(base.profile.name);
+    const std::string_view key = own == nullptr ? "" : broken_host_term(base.lease, own->lease);
+    if (key.empty()) continue;
+    return widens(base, "lease", key, "it bears on other tenants; set it in the daemon's policy");
+  }
+  return {};
+}
+
+}  // namespace devgate

@@ -1,0 +1,86 @@
+// The part of Broker that holds a request to its tenant's limits.
+#include <fmt/core.h>
+
+#include "policy/narrowing.h"
+#include "proxy/broker/broker.h"
+#include "proxy/broker/source_files.h"
+#include "proxy/os/files.h"
+
+namespace devgate {
+namespace {
+
+// Empty if it has ended, or has yet to be described.
+SysResult<std::optional<SandboxRecord>> record_if_alive(const SandboxFolder& folder) {
+  const auto alive = open_file(folder.alive_lock(), O_RDONLY);
+  const auto stored = alive.and_then([&](auto&) { return read_file(AT_FDCWD, folder.record()); });
+  if (!stored && stored.error() != Errno{ENOENT}) return tl::unexpected(stored.error());
+  if (!stored || lock_file(alive->get(), false)) return std::nullopt;
+  auto record = decode_record(*stored);
+  return record ? std::optional(std::move(*record)) : std::nullopt;
+}
+
+}  // namespace
+
+Result<> Broker::check_tenant(const Tenant& tenant, const Inventory& host) const {
+  const auto fault = [&](const std::string& place, const Error& error) {
+    return fail(fmt::format("{}: tenant {}: {}", place, tenant.name, error.message));
+  };
+  for (const auto& [spec, place] : tenant.devices) {
+    if (const auto found = host.look_up(spec); !found) return fault(place, found.error());
+  }
+  if (tenant.policies.empty()) return {};
+  const Result<> kept = inventory({.policies = tenant.policies}).and_then([&](const auto& own) {
+    return check_keeps_host_terms(host.catalog(), own.catalog());
+  });
+  return kept ? kept : fault(tenant.place, kept.error());
+}
+
+Result<Sources> Broker::sources_for(const SandboxRequest& request) const {
+  const Admission admission = TRY(options_.tenants.admit(request));
+  Sources own = options_.sources;
+  if (admission.limits != nullptr) own = combine(own, {.policies = admission.limits->policies});
+  Sources asked = combine(own, request.sources);
+  if (!admission.only_narrows || request.sources.policies.empty()) return asked;
+  const Result<> narrows = check_narrowing(own, asked, &only_restricts);
+  if (narrows) return asked;
+  return fail(fmt::format("a policy can only narrow what tenant {} has: {}", admission.tenant,
+                          narrows.error().message));
+}
+
+// Unlike a survey, it fails rather than miss one.
+Result<Holdings> Broker::holdings_of(const Tenant& tenant) const {
+  const std::string path = sandboxes();
+  const UniqueFd all = TRY(explain(lock_sandboxes(), path));
+  Holdings holdings;
+  for (const std::string& id : TRY(explain(list_folder(all.get(), "."), path))) {
+    const auto record = TRY(explain(record_if_alive({sandboxes() / id}), path));
+    if (record && record->tenant == tenant.name) holdings[id] = record->devices.size();
+  }
+  return holdings;
+}
+
+Result<> Broker::confine(Inventory& inventory, const Tenant& tenant, bool discreet) const {
+  Scope scope{.tenant = tenant.name, .host_sources = options_.sources, .discreet = discreet};
+  for (const DeviceSpec& spec : tenant.devices) scope.devices.push_back(spec.text);
+  for (const auto& [id, devices] : TRY(holdings_of(tenant))) scope.sandboxes.insert(id);
+  inventory.confine_to(std::move(scope));
+  return {};
+}
+
+Result<Inventory> Broker::inventory_for(Caller caller) const {
+  if (!caller) return inventory();
+  const Tenant& tenant = *TRY(options_.tenants.of_user(*caller));
+  Inventory own = TRY(inventory({.policies = tenant.policies}));
+  TRY(confine(own, tenant, true));
+  return own;
+}
+
+Result<std::vector<SandboxState>> Broker::survey_for(Caller caller) const {
+  if (!caller) return survey();
+  const Tenant& tenant = *TRY(options_.tenants.of_user(*caller));
+  std::vector<SandboxState> own = survey();
+  std::erase_if(own, [&](const SandboxState& one) { return one.record.tenant != tenant.name; });
+  return own;
+}
+
+}  // namespace devgate

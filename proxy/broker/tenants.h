@@ -1,0 +1,63 @@
+// Who may lease what, as the operator's configuration says. No system calls.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "policy/catalog.h"
+
+namespace devgate {
+
+struct SandboxRequest;
+
+struct DeviceSpec {
+  std::string text;
+  std::string place;  // file:line:column
+};
+
+struct Tenant {
+  std::string name;
+  std::string place;
+  std::vector<uid_t> users;
+  std::vector<Source> policies;  // on top of the broker's
+  std::vector<DeviceSpec> devices;
+  size_t max_devices = kMaxDevices;  // at once, over all its sandboxes
+  bool annotation = false;           // a container may choose it by annotation
+};
+
+// What a request is held to.
+struct Admission {
+  std::string tenant;
+  const Tenant* limits = nullptr;  // if that tenant is mapped
+  bool only_narrows = false;
+};
+
+// It goes into records, messages and tables.
+Result<> check_tenant_name(std::string_view name);
+
+class Tenants {
+ public:
+  // Fails if one of its users has a tenant already.
+  Result<> add(Tenant tenant);
+
+  const std::map<std::string, Tenant>& all() const { return by_name_; }
+  bool has_users() const { return !name_by_user_.empty(); }
+
+  // Fails for a user who is not mapped.
+  Result<const Tenant*> of_user(uid_t user) const;
+
+  // Judges all but the request's devices and what its policies say.
+  Result<Admission> admit(const SandboxRequest& request) const;
+
+ private:
+  Result<Admission> admit_user(uid_t user, const SandboxRequest& request) const;
+  Result<Admission> admit_operator(const SandboxRequest& request) const;
+
+  std::map<std::string, Tenant> by_name_;
+  std::map<uid_t, std::string> name_by_user_;
+};
+
+}  // namespace devgate

@@ -1,0 +1,13 @@
+// The configuration's [tenant.NAME] tables.
+#pragma once
+
+#include <string>
+
+#include "proxy/broker/tenants.h"
+
+namespace devgate {
+
+// Policy files are looked for in `folder`.
+Result<Tenants> read_tenants(const Value& root, const std::string& folder);
+
+}  // namespace devgate
