@@ -91,6 +91,7 @@ enum class Ask : uint32_t {
   kClose,        // handle
   kBuffer,       // handle of a file; value = bytes -> a handle, its DMA address, and its memfd
   kEvent,        // handle of a file -> a handle, and its eventfd, which is non-blocking
+  kListener,     // carries the seccomp listener of a process in a container, which is then served
 };
 
 struct Question {

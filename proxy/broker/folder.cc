@@ -1,11 +1,15 @@
 #include "proxy/broker/folder.h"
 
 #include <fmt/core.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 
 #include "proxy/os/cast.h"
+#include "proxy/os/socket.h"
 
 namespace devgate {
 namespace {
@@ -30,11 +34,11 @@ SysResult<> make_skeleton(const fs::path& view) {
   return {};
 }
 
-// It is shown on a nodev mount, so it cannot be opened. Without root, only 0:0 can be made.
-SysResult<FileId> make_stand_in(const fs::path& view, const DeviceNode& node) {
+// It is shown on a nodev mount, so it cannot be opened.
+SysResult<FileId> make_stand_in(const fs::path& view, const DeviceNode& node, bool real_number) {
   const fs::path path = view / fs::path(node.path).relative_path();
   TRY(make_visible_folder(path.parent_path()));
-  const dev_t number = ::geteuid() == 0 ? makedev(node.major_number, node.minor_number) : 0;
+  const dev_t number = real_number ? makedev(node.major_number, node.minor_number) : 0;
   TRY(make_node(path, (node.block ? S_IFBLK : S_IFCHR) | 0666, number));
   return id_of(TRY(status_at(AT_FDCWD, path)));
 }
@@ -49,22 +53,50 @@ SysResult<> make_sysfs_entry(const fs::path& sys, const SysfsEntry& entry) {
   return made || made.error() == Errno{EEXIST} ? SysResult<>() : made;  // devices may share a node
 }
 
+// By an access control list, since an owner could make the folder writable, and a group is shared.
+SysResult<> allow_search(const fs::path& folder, uid_t user) {
+  constexpr auto kNoId = static_cast<uint32_t>(ACL_UNDEFINED_ID);
+  struct List {
+    posix_acl_xattr_header header;
+    std::array<posix_acl_xattr_entry, 5> entries;
+  };
+  const List list{{POSIX_ACL_XATTR_VERSION},
+                  {{{ACL_USER_OBJ, ACL_READ | ACL_WRITE | ACL_EXECUTE, kNoId},
+                    {ACL_USER, ACL_EXECUTE, user},
+                    {ACL_GROUP_OBJ, 0, kNoId},
+                    {ACL_MASK, ACL_EXECUTE, kNoId},
+                    {ACL_OTHER, 0, kNoId}}}};
+  TRY(sys(::setxattr(folder.c_str(), "system.posix_acl_access", &list, sizeof(list), 0)));
+  return {};
+}
+
+SysResult<> add_mode(const fs::path& path, mode_t mode) {
+  TRY(sys(::chmod(path.c_str(), (TRY(status_at(AT_FDCWD, path)).st_mode & ALLPERMS) | mode)));
+  return {};
+}
+
 }  // namespace
 
 Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
-                                            std::span<const Device> devices) {
+                                            const SandboxRecord& sandbox) {
   TRY(explain(make_skeleton(folder.view()), folder.view().native()));
+  if (!sandbox.container.empty()) {
+    TRY(explain(sys(::link(folder.filter().c_str(), folder.container_filter().c_str())),
+                folder.container_filter().native()));
+  }
+  // Without root, only 0:0 can be made. A caller reaches the view with no nodev mount in between.
+  const bool real_numbers = ::geteuid() == 0 && !sandbox.caller;
   std::vector<StandInNode> stand_ins;
   std::vector<SysfsEntry> sysfs;
   sysfs.reserve(kHarmlessSysfs.size());
   for (const char* path : kHarmlessSysfs)
     sysfs.push_back({SysfsEntry::Type::kLiveFolder, path, ""});
-  for (const Device& device : devices) {
+  for (const Device& device : sandbox.devices) {
     sysfs.insert(sysfs.end(), device.sysfs.begin(), device.sysfs.end());
     for (const DeviceNode& node : device.nodes) {
       if (std::ranges::count(stand_ins, node.path, &StandInNode::path) > 0) continue;
-      const FileId id =
-          TRY(explain(make_stand_in(folder.view(), node), "making a stand-in for " + node.path));
+      const FileId id = TRY(explain(make_stand_in(folder.view(), node, real_numbers),
+                                    "making a stand-in for " + node.path));
       stand_ins.push_back({id, node.path});
     }
   }
@@ -75,6 +107,24 @@ Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
   }
   TRY(explain(write_file(folder.live_folders(), live, O_CREAT), folder.live_folders().native()));
   return stand_ins;
+}
+
+Result<> let_in(const SandboxFolder& folder, uid_t caller) {
+  const fs::path state = folder.path.parent_path().parent_path();
+  TRY(explain(add_mode(state, S_IXGRP | S_IXOTH), state.native()));
+  TRY(explain(add_mode(folder.counters(), S_IRGRP | S_IROTH), folder.counters().native()));
+  TRY(explain(sys(::chmod(folder.policy_history().c_str(), S_IRUSR | S_IWUSR)),
+              folder.policy_history().native()));
+  return explain(allow_search(folder.path, caller),
+                 "setting an access control list on " + folder.path.native());
+}
+
+Result<UniqueFd> connect_to_escort(const SandboxFolder& folder) {
+  auto escort = connect_to(folder.control_socket(), SOCK_SEQPACKET);
+  if (!escort && escort.error() == Errno{EACCES}) {
+    escort = connect_to(folder.caller_socket(), SOCK_SEQPACKET);
+  }
+  return explain(std::move(escort), "reaching the escort");
 }
 
 SysResult<> show_modules(const SandboxFolder& folder, const std::set<std::string>& modules) {

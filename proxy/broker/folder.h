@@ -1,4 +1,5 @@
-// A sandbox's folder, which only the broker's user can enter.
+// A sandbox's folder, which only the broker's user can write to, and only it and the sandbox's
+// caller can enter.
 #pragma once
 
 #include <filesystem>
@@ -17,8 +18,11 @@ struct SandboxFolder {
 
   std::filesystem::path alive_lock() const { return path / "alive"; }  // held by the escort
   std::filesystem::path record() const { return path / "record"; }
+  std::filesystem::path policy_history() const { return path / "policies"; }
+  std::filesystem::path revision_socket() const { return path / "revision.sock"; }
   std::filesystem::path counters() const { return path / "counters"; }
   std::filesystem::path control_socket() const { return path / "control.sock"; }
+  std::filesystem::path caller_socket() const { return path / "caller.sock"; }
   std::filesystem::path filter() const { return path / "filter.bpf"; }
   std::filesystem::path live_folders() const { return path / "live-folders"; }  // one a line
 
@@ -26,6 +30,7 @@ struct SandboxFolder {
   std::filesystem::path view() const { return path / "view"; }
   std::filesystem::path gate_socket() const { return view() / "run/gate.sock"; }
   std::filesystem::path ring_socket() const { return view() / "run" / ring::kSocketName; }
+  std::filesystem::path container_filter() const { return view() / "run/filter.bpf"; }
   std::filesystem::path modules() const { return view() / "run/modules"; }  // what lsmod prints
 };
 
@@ -35,7 +40,13 @@ inline constexpr std::array kHarmlessSysfs{"devices/system/cpu", "devices/system
                                            "kernel/mm/transparent_hugepage"};
 
 Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
-                                            std::span<const Device> devices);
+                                            const SandboxRecord& sandbox);
+
+// Lets a user pass through the state folder and this one, to what is open to all in it.
+Result<> let_in(const SandboxFolder& folder, uid_t caller);
+
+// Where this process may speak to the sandbox's escort.
+Result<UniqueFd> connect_to_escort(const SandboxFolder& folder);
 
 // As loaded, whether they are built into the kernel, or models.
 SysResult<> show_modules(const SandboxFolder& folder, const std::set<std::string>& modules);

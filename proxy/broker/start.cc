@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "proxy/escort/protocol.h"
 #include "proxy/os/socket.h"
 
 namespace devgate {
@@ -12,12 +13,24 @@ struct Wiring {
   UniqueFd counters;
   UniqueFd gate_socket;
   UniqueFd ring_socket;
+  UniqueFd terms;
   UniqueFd control_socket;
+  UniqueFd caller_socket;
+  UniqueFd revision_socket;
   SocketPair listener;
   SocketPair lookups;
   SocketPair tracer;
   SocketPair lifeline;
 };
+
+SysResult<UniqueFd> terms_for_escort(const SandboxRecord& sandbox) {
+  constexpr uint32_t kContainerSeconds = 60;
+  const escort::Terms terms{sandbox.container.empty() ? 0 : kContainerSeconds,
+                            sandbox.caller ? 1U : 0U, sandbox.caller.value_or(0)};
+  UniqueFd file = TRY(make_memfd("devgate-terms", sizeof(terms)));
+  TRY(write_at(file.get(), 0, bytes_of(terms)));
+  return file;
+}
 
 SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spec) {
   Wiring wiring;
@@ -28,7 +41,11 @@ SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spe
   // The folder guards it: it is open to whoever it is bound in for.
   wiring.gate_socket = TRY(listen_at(folder.gate_socket(), SOCK_STREAM | SOCK_NONBLOCK, 0666));
   wiring.ring_socket = TRY(listen_at(folder.ring_socket(), SOCK_SEQPACKET, 0666));
+  wiring.caller_socket =
+      TRY(listen_at(folder.caller_socket(), SOCK_SEQPACKET, spec.sandbox.caller ? 0666 : 0600));
+  wiring.terms = TRY(terms_for_escort(spec.sandbox));
   wiring.control_socket = TRY(listen_at(folder.control_socket(), SOCK_SEQPACKET, 0600));
+  wiring.revision_socket = TRY(listen_at(folder.revision_socket(), SOCK_SEQPACKET, 0600));
   for (SocketPair* pair : {&wiring.listener, &wiring.lookups, &wiring.tracer, &wiring.lifeline}) {
     *pair = TRY(make_channel());
   }
@@ -54,15 +71,17 @@ Result<Starting> start(const std::string& name, std::vector<int> inherited) {
 Result<> start_processes(const SandboxFolder& folder, const WorkerSpec& spec, int audit_log,
                          std::span<const int> locks) {
   Wiring wiring = TRY(explain(make_wiring(folder, spec), folder.path.native()));
-  const Starting worker =
-      TRY(start("devgate-worker",
-                {wiring.spec.get(), audit_log, wiring.counters.get(), wiring.gate_socket.get(),
-                 wiring.ring_socket.get(), wiring.listener.near.get(), wiring.lookups.near.get(),
-                 wiring.tracer.near.get(), wiring.lifeline.near.get()}));
+  if (spec.sandbox.caller) TRY(let_in(folder, *spec.sandbox.caller));
+  const Starting worker = TRY(
+      start("devgate-worker",
+            {wiring.spec.get(), audit_log, wiring.counters.get(), wiring.gate_socket.get(),
+             wiring.ring_socket.get(), wiring.listener.near.get(), wiring.lookups.near.get(),
+             wiring.tracer.near.get(), wiring.revision_socket.get(), wiring.lifeline.near.get()}));
 
-  std::vector<int> inherited{wiring.control_socket.get(), wiring.listener.far.get(),
-                             wiring.lookups.far.get(),    wiring.tracer.far.get(),
-                             worker.child.pidfd.get(),    wiring.lifeline.far.get()};
+  std::vector<int> inherited{wiring.terms.get(),         wiring.control_socket.get(),
+                             wiring.caller_socket.get(), wiring.listener.far.get(),
+                             wiring.lookups.far.get(),   wiring.tracer.far.get(),
+                             worker.child.pidfd.get(),   wiring.lifeline.far.get()};
   inherited.insert(inherited.end(), locks.begin(), locks.end());
   const Result<Starting> escort = start("devgate-escort", std::move(inherited));
   wiring = {};

@@ -7,6 +7,7 @@
 
 #include "proxy/escort/serve.h"
 #include "proxy/os/address_map.h"
+#include "proxy/os/listener.h"
 
 namespace devgate::escort {
 namespace {
@@ -90,6 +91,12 @@ SysResult<Reply> open_shared_area(const Task& task, uint64_t address, bool writa
   return reply;
 }
 
+SysResult<Reply> vet_listener(const UniqueFd& descriptor, Sandbox& sandbox) {
+  if (!Listener::is_one(descriptor.get())) return fail(EBADF);
+  TRY(sandbox.admit_entrant());
+  return Reply{};
+}
+
 SysResult<Reply> look_up(const Question& question, const Sandbox& sandbox) {
   const Task task = TRY(sandbox.member(question.task));
   switch (question.op) {
@@ -113,8 +120,12 @@ SysResult<Reply> look_up(const Question& question, const Sandbox& sandbox) {
 
 }  // namespace
 
-void serve_lookups(int channel, const Sandbox& sandbox) {
-  while (answer_one(channel, [&](const Question& asked) { return look_up(asked, sandbox); })) {
+void serve_lookups(int channel, Sandbox& sandbox) {
+  const auto handler = [&](const Question& asked, const UniqueFd& descriptor) {
+    return asked.op == Op::kVetListener ? vet_listener(descriptor, sandbox)
+                                        : look_up(asked, sandbox);
+  };
+  while (answer_one(channel, handler)) {
   }
 }
 

@@ -20,6 +20,7 @@ enum class Op : uint8_t {
   kFetchFile,         // (fd) -> a copy; EINVAL unless it is a regular file
   kOpenSharedArea,    // (address, writable) -> the memory file mapped there, and its page size
   kHasPendingSignal,  // -> whether the task has a signal that it does not block
+  kVetListener,       // a descriptor and no task; fails unless it is a listener, in a container
 
   // On the tracer channel, in this order. From kSeize to kPark, nothing else may be asked there.
   kSeize,        // takes hold of a task that waits in a notification
@@ -55,10 +56,17 @@ inline constexpr int kBorrowedNumber = 0;
 // What a launcher or the daemon says on the control socket. The escort ends the sandbox when a
 // launcher hangs up, and hangs up itself once the sandbox is gone.
 struct Control {
-  enum class Kind : uint8_t { kAttach, kEnd };
+  enum class Kind : uint8_t { kAttach, kEnd, kAttachContainer, kWatchContainer };
   Kind kind = Kind::kEnd;
   std::array<uint8_t, 3> unused{};
-  pid_t init = 0;  // with kAttach, which also carries the seccomp listener
+  pid_t init = 0;  // with all but kEnd; kAttach also carries the seccomp listener
+};
+
+// What the broker says of the sandbox.
+struct Terms {
+  uint32_t container_seconds = 0;  // how long it waits for its container; 0 if it is not for one
+  uint32_t has_caller = 0;
+  uid_t caller = 0;
 };
 
 // The last word to a launcher.
@@ -72,7 +80,9 @@ struct Hang {
 // The descriptors that the escort starts with.
 enum Inherited : uint8_t {
   kReadyChannel = kFirstInherited,
+  kTermsFile,
   kControlSocket,
+  kCallerSocket,  // like the control socket, but for one visit by the caller
   kListenerChannel,
   kLookupChannel,
   kTracerChannel,

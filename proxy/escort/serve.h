@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "proxy/escort/protocol.h"
-#include "proxy/escort/task.h"
+#include "proxy/escort/sandbox.h"
 #include "proxy/os/socket.h"
 
 namespace devgate::escort {
@@ -19,13 +19,14 @@ struct Reply {
 template <class Handler>
 bool answer_one(int channel, const Handler& handler) {
   Question question;
-  if (!receive_message(channel, question)) return false;
-  const SysResult<Reply> reply = handler(question);
+  const auto received = receive_message(channel, question);
+  if (!received) return false;
+  const SysResult<Reply> reply = handler(question, received->descriptor);
   if (!reply) return send_message(channel, Answer{reply.error().value, {}}).has_value();
   return send_message(channel, Answer{0, reply->values}, reply->descriptor.get()).has_value();
 }
 
-void serve_lookups(int channel, const Sandbox& sandbox);
+void serve_lookups(int channel, Sandbox& sandbox);
 
 // `child_signals` reads SIGCHLD.
 void serve_tracing(int channel, const Sandbox& sandbox, int child_signals);

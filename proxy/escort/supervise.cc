@@ -1,12 +1,15 @@
 #include "proxy/escort/supervise.h"
 
 #include <linux/capability.h>
+#include <linux/nsfs.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 
 #include <cstdlib>
 #include <thread>
 
 #include "proxy/escort/serve.h"
+#include "proxy/escort/visit.h"
 #include "proxy/os/filter.h"
 #include "proxy/os/privileges.h"
 
@@ -28,13 +31,34 @@ Result<> confine() {
                 SYS_kcmp, SYS_kill, SYS_openat2, SYS_pidfd_getfd, SYS_pidfd_open,
                 SYS_pidfd_send_signal, SYS_ptrace, SYS_readlinkat, SYS_wait4, SYS_waitid});
   filter.add(SCMP_ACT_ALLOW, SYS_fcntl, {int_is(1, F_OFD_SETLK)});
+  filter.add(SCMP_ACT_ALLOW, SYS_getsockopt, {int_is(1, SOL_SOCKET), int_is(2, SO_PEERCRED)});
+  filter.add(SCMP_ACT_ALLOW, SYS_ioctl, {int_is(1, NS_GET_OWNER_UID)});
   return explain(filter.load(), "loading the escort's seccomp filter");
+}
+
+// Never readable if `seconds` is 0.
+SysResult<UniqueFd> start_timer(uint32_t seconds) {
+  UniqueFd timer = TRY(sys_fd(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)));
+  const itimerspec once{.it_value = {.tv_sec = seconds}};
+  TRY(sys(::timerfd_settime(timer.get(), 0, &once, nullptr)));
+  return timer;
 }
 
 class Supervisor {
  public:
-  Supervisor(Sandbox& sandbox, int stop_signals, int past_locks)
-      : sandbox_(sandbox), stop_signals_(stop_signals), past_locks_(past_locks) {}
+  struct Descriptors {
+    int stop_signals = -1;
+    int container_deadline = -1;
+    int past_locks = 0;
+  };
+
+  Supervisor(Sandbox& sandbox, const Terms& terms, CallerVisit& caller, Descriptors descriptors)
+      : sandbox_(sandbox),
+        terms_(terms),
+        caller_(caller),
+        stop_signals_(descriptors.stop_signals),
+        container_deadline_(descriptors.container_deadline),
+        past_locks_(descriptors.past_locks) {}
 
   void run() {
     const Ending ending = await_ending();
@@ -48,7 +72,8 @@ class Supervisor {
     }
     await_hang_up(kLifeline);
     // The first process of a pid namespace outlasts all the others, and so their mappings.
-    if (init_) wait_readable(init_.get(), kForever);
+    // A caller could keep it from ending, but has no mapping of a device.
+    if (init_) wait_readable(init_.get(), terms_.has_caller != 0 ? kWorkerGrace : kForever);
     if (launcher_) std::ignore = send_message(launcher_.get(), ending);
     // Whoever waits for our hang-up must find the locks free, so those go first.
     for (int lock = kFirstLock; lock < past_locks_; ++lock) ::close(lock);
@@ -57,16 +82,21 @@ class Supervisor {
  private:
   Ending await_ending() {
     for (;;) {
-      switch (wait_for_any(std::array<int, 6>{kListenerChannel, init_.get(), kWorkerPidfd,
-                                              kControlSocket, launcher_.get(), stop_signals_})) {
+      switch (wait_for_any(std::array<int, 9>{
+          kListenerChannel, init_.get(), watched_.get(), kWorkerPidfd, kControlSocket,
+          caller_.arrival(), launcher_.get(), stop_signals_, container_deadline_})) {
         case 0:
           return hear_worker();
         case 1:
-          return Ending::kExited;
         case 2:
-          return Ending::kWorkerDied;
+          return Ending::kExited;
         case 3:
-          if (asked_to_end()) return Ending::kAsked;
+          return Ending::kWorkerDied;
+        case 4:
+          if (ends_sandbox(receive_visit(kControlSocket))) return Ending::kAsked;
+          break;
+        case 5:
+          if (ends_sandbox(caller_.take())) return Ending::kAsked;
           break;
         default:
           return Ending::kAsked;
@@ -85,37 +115,62 @@ class Supervisor {
     return Ending::kDeviceHung;
   }
 
-  bool asked_to_end() {
-    auto connection = accept_from(kControlSocket);
-    if (!connection) return false;
-    Control control;
-    // A launcher connects before it starts anything, so one that fails later ends the sandbox.
-    const auto received = receive_message(connection->get(), control);
-    if (received && control.kind == Control::Kind::kAttach) {
-      const auto attached = attach(control.init, received->descriptor);
-      std::ignore = send_message(connection->get(), Answer{attached ? 0 : attached.error().value});
-      if (attached) launcher_ = std::move(*connection);
-      return !launcher_;
+  bool is_attached() const { return init_ || watched_; }
+
+  // A launcher connects before it starts anything, so one that fails later ends the sandbox.
+  bool ends_sandbox(SysResult<Visit> visit) {
+    if (!visit) return false;
+    UniqueFd& connection = visitors_.emplace_back(std::move(visit->connection));
+    if (visit->control.kind == Control::Kind::kEnd) return true;
+    const auto attached = attach(*visit);
+    std::ignore = send_message(connection.get(), Answer{attached ? 0 : attached.error().value});
+    if (attached && visit->control.kind == Control::Kind::kAttach) {
+      launcher_ = std::move(connection);
     }
-    asker_ = std::move(*connection);
-    return true;
+    return !is_attached();
   }
 
-  SysResult<> attach(pid_t init, const UniqueFd& listener) {
-    if (!listener) return fail(EBADF);
-    const Task task = TRY(Task::open(init));
-    UniqueFd pidfd = TRY(open_pidfd(init));
-    TRY(sandbox_.adopt(task));
-    init_ = std::move(pidfd);
-    return send_message(kListenerChannel, Answer{}, listener.get());
+  SysResult<> attach(const Visit& visit) {
+    const Control::Kind kind = visit.control.kind;
+    if (is_attached()) return fail(EBUSY);
+    if ((kind == Control::Kind::kAttach) != (terms_.container_seconds == 0)) return fail(EINVAL);
+    const std::optional<Owner> owner =
+        terms_.has_caller != 0 ? std::optional(Owner{terms_.caller, visit.group}) : std::nullopt;
+    Task task = TRY(Task::open(visit.control.init));
+    UniqueFd pidfd = TRY(open_pidfd(task.id()));
+    // The task is read after this, which shows that the pidfd is its own.
+    switch (kind) {
+      case Control::Kind::kAttach:
+        if (!visit.listener) return fail(EBADF);
+        TRY(sandbox_.adopt(std::move(task), Sandbox::Kind::kLaunched, owner));
+        TRY(send_message(kListenerChannel, Answer{}, visit.listener.get()));
+        init_ = std::move(pidfd);
+        break;
+      case Control::Kind::kAttachContainer:
+        TRY(sandbox_.adopt(std::move(task), Sandbox::Kind::kContainer, owner));
+        init_ = std::move(pidfd);
+        break;
+      case Control::Kind::kWatchContainer:
+        TRY(check_owner(task, TRY(task.credentials()), owner));
+        watched_ = std::move(pidfd);
+        break;
+      default:
+        return fail(EPROTO);
+    }
+    container_deadline_ = -1;
+    return {};
   }
 
   Sandbox& sandbox_;
+  Terms terms_;
+  CallerVisit& caller_;
   int stop_signals_;
+  int container_deadline_;
   int past_locks_;
   UniqueFd init_;
+  UniqueFd watched_;  // in place of init_, for a container that uses only the API
   UniqueFd launcher_;
-  UniqueFd asker_;
+  std::vector<UniqueFd> visitors_;  // they learn from our hang-up that the sandbox is gone
 };
 
 }  // namespace
@@ -125,13 +180,19 @@ Result<> run() {
   const UniqueFd child_signals = TRY(explain(catch_signals({SIGCHLD}), "signalfd"));
   const UniqueFd stop_signals = TRY(explain(catch_signals({SIGTERM, SIGINT}), "signalfd"));
   TRY(explain(catch_signals({SIGALRM}), "signalfd"));  // only the tracer's thread unblocks it
+  Terms terms;
+  TRY(explain(read_at(UniqueFd(kTermsFile).get(), 0, bytes_of(terms)), "reading the terms"));
+  const UniqueFd deadline = TRY(explain(start_timer(terms.container_seconds), "timerfd"));
+  CallerVisit caller(TRY(explain(make_eventfd(), "eventfd")));
   TRY(confine());
   report_ready(kReadyChannel);
 
   Sandbox sandbox;
   std::thread([&] { serve_lookups(kLookupChannel, sandbox); }).detach();
   std::thread([&] { serve_tracing(kTracerChannel, sandbox, child_signals.get()); }).detach();
-  Supervisor supervisor(sandbox, stop_signals.get(), child_signals.get());
+  if (terms.has_caller != 0) std::thread([&] { caller.await(kCallerSocket); }).detach();
+  Supervisor supervisor(sandbox, terms, caller,
+                        {stop_signals.get(), deadline.get(), child_signals.get()});
   supervisor.run();
   std::_Exit(EXIT_SUCCESS);
 }

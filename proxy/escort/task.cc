@@ -1,5 +1,8 @@
 #include "proxy/escort/task.h"
 
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
+
 #include <charconv>
 #include <string>
 
@@ -20,6 +23,15 @@ SysResult<T> leading_number(std::string_view text, int base) {
   return number;
 }
 
+SysResult<Credentials::Ids> leading_ids(std::string_view text) {
+  Credentials::Ids ids{};
+  for (uint32_t& id : ids) {
+    id = TRY(leading_number<uint32_t>(text, 10));
+    text.remove_prefix(text.find('\t') + 1);
+  }
+  return ids;
+}
+
 }  // namespace
 
 SysResult<Task> Task::open(pid_t id) {
@@ -29,10 +41,29 @@ SysResult<Task> Task::open(pid_t id) {
 
 SysResult<FileId> Task::pid_namespace() const { return id_of(TRY(status_at(folder(), "ns/pid"))); }
 
-SysResult<std::string> Task::user_ids() const {
+SysResult<bool> Task::is_init() const {
   const std::string status = TRY(read_file(folder(), "status"));
-  const std::string_view ids = field(status, "Uid");
-  return std::string(ids.substr(0, ids.find('\n')));
+  const std::string_view ids = field(status, "NSpid");  // the innermost comes last
+  return ids.substr(0, ids.find('\n')).ends_with("\t1");
+}
+
+SysResult<Credentials> Task::credentials() const {
+  const std::string status = TRY(read_file(folder(), "status"));
+  Credentials found;
+  found.users = TRY(leading_ids(field(status, "Uid")));
+  found.groups = TRY(leading_ids(field(status, "Gid")));
+  found.permitted = TRY(leading_number<uint64_t>(field(status, "CapPrm"), 16));
+  found.bounding = TRY(leading_number<uint64_t>(field(status, "CapBnd"), 16));
+  found.filtered =
+      field(status, "NoNewPrivs").starts_with('1') && field(status, "Seccomp").starts_with('2');
+  return found;
+}
+
+SysResult<uid_t> Task::user_namespace_owner() const {
+  const UniqueFd file = TRY(open_at(folder(), "ns/user", O_RDONLY));
+  uid_t owner = 0;
+  TRY(sys(::ioctl(file.get(), NS_GET_OWNER_UID, &owner)));
+  return owner;
 }
 
 SysResult<pid_t> Task::related(std::string_view key) const {
@@ -60,27 +91,6 @@ SysResult<std::vector<pid_t>> Task::threads() const {
     ids.push_back(TRY(leading_number<pid_t>(name, 10)));
   }
   return ids;
-}
-
-SysResult<> Sandbox::adopt(const Task& init) {
-  UniqueFd file = TRY(open_at(init.folder(), "ns/pid", O_RDONLY));
-  const FileId id = id_of(TRY(status_of(file.get())));
-  if (id == TRY(TRY(Task::open(::getpid())).pid_namespace())) return fail(EPERM);
-  const std::scoped_lock lock(mutex_);
-  if (namespace_) return fail(EBUSY);
-  user_ids_ = TRY(init.user_ids());
-  namespace_file_ = std::move(file);
-  namespace_ = id;
-  return {};
-}
-
-SysResult<Task> Sandbox::member(pid_t id) const {
-  Task task = TRY(Task::open(id));
-  const FileId found = TRY(task.pid_namespace());
-  const std::string user_ids = TRY(task.user_ids());
-  const std::scoped_lock lock(mutex_);
-  if (namespace_ != found || user_ids_ != user_ids) return fail(EPERM);
-  return task;
 }
 
 }  // namespace devgate::escort

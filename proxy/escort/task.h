@@ -3,14 +3,23 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
-#include <mutex>
-#include <optional>
 #include <string_view>
 
 #include "proxy/os/files.h"
 
 namespace devgate::escort {
+
+struct Credentials {
+  using Ids = std::array<uint32_t, 4>;  // real, effective, saved and file system
+
+  Ids users{};
+  Ids groups{};
+  uint64_t permitted = 0;  // capabilities
+  uint64_t bounding = 0;
+  bool filtered = false;  // it has a seccomp filter, and no_new_privs
+};
 
 class Task {
  public:
@@ -20,7 +29,9 @@ class Task {
   int folder() const { return folder_.get(); }
 
   SysResult<FileId> pid_namespace() const;
-  SysResult<std::string> user_ids() const;
+  SysResult<bool> is_init() const;  // of its pid namespace
+  SysResult<Credentials> credentials() const;
+  SysResult<uid_t> user_namespace_owner() const;
   SysResult<pid_t> process() const { return related("Tgid"); }
   SysResult<pid_t> parent() const { return related("PPid"); }
   SysResult<bool> has_pending_signal() const;
@@ -35,20 +46,6 @@ class Task {
 
   pid_t id_;
   UniqueFd folder_;
-};
-
-// The tasks that the escort may act on: those of one user in one pid namespace, once a launcher has
-// named its init. An operator who enters that namespace as root is not among them.
-class Sandbox {
- public:
-  SysResult<> adopt(const Task& init);
-  SysResult<Task> member(pid_t id) const;
-
- private:
-  mutable std::mutex mutex_;
-  UniqueFd namespace_file_;  // keeps the namespace's number from being reused
-  std::optional<FileId> namespace_;
-  std::string user_ids_;
 };
 
 }  // namespace devgate::escort

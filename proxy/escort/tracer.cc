@@ -35,7 +35,8 @@ class Tracer {
         }
         if (wait_for_any(std::array{channel, child_signals_}) != 0) continue;
       }
-      if (!answer_one(channel, [&](const Question& asked) { return handle(asked); })) return;
+      const auto handler = [&](const Question& asked, const UniqueFd&) { return handle(asked); };
+      if (!answer_one(channel, handler)) return;
     }
   }
 

@@ -113,8 +113,7 @@ class Launch {
 
 Finished launch(const SandboxFolder& folder, const LaunchOptions& options) {
   const auto counters = open_file(folder.counters(), O_RDONLY);
-  const auto escort =
-      explain(connect_to(folder.control_socket(), SOCK_SEQPACKET), "reaching the escort");
+  const auto escort = connect_to_escort(folder);
   if (!escort) return {tl::unexpected(escort.error()), {}};
   sigset_t mask;
   ::pthread_sigmask(SIG_SETMASK, nullptr, &mask);

@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "proxy/os/cast.h"
+#include "proxy/os/files.h"
 
 namespace devgate {
 namespace {
@@ -29,6 +30,11 @@ SysResult<UniqueFd> Listener::install(std::string_view program) {
   return sys_fd(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                           SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
                           &filter));
+}
+
+bool Listener::is_one(int descriptor) {
+  const auto name = read_link(AT_FDCWD, "/proc/self/fd/" + std::to_string(descriptor));
+  return name && *name == "anon_inode:seccomp notify";
 }
 
 Listener::Listener(UniqueFd listener) : listener_(std::move(listener)) {

@@ -27,9 +27,14 @@ class Listener {
   // Puts the calling thread under `program`, and gives the listener's descriptor.
   static SysResult<UniqueFd> install(std::string_view program);
 
+  // It needs /proc, and asks nothing of the file itself, which could be anything.
+  static bool is_one(int descriptor);
+
   explicit Listener(UniqueFd listener);
 
-  // Empty once no task is left under the filter.
+  int descriptor() const { return listener_.get(); }
+
+  // Empty once no task is left under the filter. Before Linux 6.11, it takes a signal to notice.
   std::optional<Notification> receive() const;
   bool still_waiting(const Notification& call) const;
 

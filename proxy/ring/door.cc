@@ -107,8 +107,8 @@ Checked<UniqueFd> RingDoor::allocate(const ring::Question& question, ring::Answe
   return or_refuse(duplicate(event->eventfd.get()), rules::kUnavailable, "dup");
 }
 
-Checked<UniqueFd> RingDoor::serve_question(const ring::Question& question, ring::Answer& answer,
-                                           Client& client) {
+Checked<UniqueFd> RingDoor::serve_question(const ring::Question& question, UniqueFd carried,
+                                           ring::Answer& answer, Client& client) {
   Connection& connection = *client.connection;
   switch (question.ask) {
     case Ask::kRing: {
@@ -132,6 +132,9 @@ Checked<UniqueFd> RingDoor::serve_question(const ring::Question& question, ring:
     case Ask::kBuffer:
     case Ask::kEvent:
       return allocate(question, answer, connection);
+    case Ask::kListener:
+      TRY(take_listener_(std::move(carried)));
+      return UniqueFd();
   }
   return refuse(rules::kMalformed, "an unknown question");
 }
@@ -141,11 +144,12 @@ void RingDoor::serve_client(int socket, pid_t process) {
   for (;;) {
     ring::Question question;
     ring::Answer answer;
-    const auto received = receive_message(socket, question);
+    auto received = receive_message(socket, question);
     if (!received && received.error() != Errno{EBADMSG}) break;
     if (has_hung_up(socket)) break;  // or its open would wait for its own departure
-    const Checked<UniqueFd> served = received ? serve_question(question, answer, client)
-                                              : refuse(rules::kMalformed, "a message's size");
+    const Checked<UniqueFd> served =
+        received ? serve_question(question, std::move(received->descriptor), answer, client)
+                 : refuse(rules::kMalformed, "a message's size");
     if (!served) {
       answer.result = -served.error().rule.error;
       write_error(served.error(), answer.error);
@@ -156,7 +160,8 @@ void RingDoor::serve_client(int socket, pid_t process) {
   client.connection->close();
 }
 
-void RingDoor::serve_side_channel(int listener) {
+void RingDoor::serve_side_channel(int listener, TakeListener take_listener) {
+  take_listener_ = std::move(take_listener);
   const auto accept = [&]() -> SysResult<> {
     UniqueFd socket = TRY(accept_from(listener));
     const pid_t process = TRY(peer_of(socket.get())).pid;

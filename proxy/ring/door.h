@@ -2,6 +2,7 @@
 // library through the seccomp door.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -16,7 +17,8 @@ class RingDoor {
   RingDoor(Gate& gate, FindStandIn find_stand_in)
       : gate_(gate), find_stand_in_(std::move(find_stand_in)) {}
 
-  [[noreturn]] void serve_side_channel(int listener);
+  using TakeListener = std::function<Checked<>(UniqueFd)>;
+  [[noreturn]] void serve_side_channel(int listener, TakeListener take_listener);
 
   // The memfd of a ring for a process under the filter, in place of any that it had.
   SysResult<UniqueFd> open_for(pid_t process, uint64_t version);
@@ -33,8 +35,8 @@ class RingDoor {
 
   Checked<NewRing> make_ring(std::shared_ptr<Connection> connection, uint64_t version);
   void serve_client(int socket, pid_t process);
-  Checked<UniqueFd> serve_question(const ring::Question& question, ring::Answer& answer,
-                                   Client& client);
+  Checked<UniqueFd> serve_question(const ring::Question& question, UniqueFd carried,
+                                   ring::Answer& answer, Client& client);
   Checked<UniqueFd> allocate(const ring::Question& question, ring::Answer& answer,
                              Connection& connection);
 
@@ -42,6 +44,7 @@ class RingDoor {
 
   Gate& gate_;
   FindStandIn find_stand_in_;
+  TakeListener take_listener_;
   Meter rings_{256, kTooMany};
   Meter clients_{256, kTooMany};
 

@@ -56,45 +56,40 @@ SysResult<std::vector<std::byte>> read_path(TaskMemory& memory, pid_t task, uint
 
 }  // namespace
 
-SeccompDoor::SeccompDoor(Gate& gate, SandboxTasks& tasks, RingDoor& rings, Nodes nodes,
-                         UniqueFd listener)
+SeccompDoor::SeccompDoor(Gate& gate, SandboxTasks& tasks, RingDoor& rings, Nodes nodes)
     : gate_(gate),
       tasks_(tasks),
       rings_(rings),
       nodes_(std::move(nodes)),
-      listener_(std::move(listener)) {
+      listeners_(tasks.waiting.by_thread.size(), std::bind_front(&SeccompDoor::handle, this)) {
   std::thread([this] { tasks_.stand_ins.serve_closes(); }).detach();
-  if (!add_thread()) std::abort();
 }
 
-bool SeccompDoor::add_thread() {
-  const size_t thread = threads_++;
-  if (thread >= tasks_.waiting.by_thread.size()) return false;
-  ++idle_;
-  if (start_thread([this, thread] { serve(thread); })) return true;
-  --idle_;
-  return false;
+Checked<> SeccompDoor::serve_entrant(UniqueFd listener) {
+  if (const auto vetted = tasks_.escort.vet_listener(listener.get()); !vetted) {
+    return vetted.error() == Errno{EBADF}
+               ? refuse(rules::kBadDescriptor.with(EBADF), "not a seccomp listener")
+               : refuse(rules::kUnavailable.with(EPERM), "no container is attached");
+  }
+  if (const auto served = serve(std::move(listener)); !served) {
+    return refuse(rules::kUnavailable.with(served.error().value), "too many listeners or threads");
+  }
+  return {};
 }
 
-// The thread that receives a call also makes it. One is always left to receive the next, so a call
-// that blocks holds up no other.
-void SeccompDoor::serve(size_t thread) {
-  while (const auto notification = listener_.receive()) {
-    if (tasks_.escort.serve_helper(listener_, *notification)) continue;
-    const bool overloaded = --idle_ == 0 && !add_thread();
-    TrappedCall call(listener_, *notification, tasks_.escort, tasks_.waiting, thread);
-    std::string path;
-    if (notification->call == SYS_ioctl &&
-        low_word(notification->args[1]) == ring::kOpenRingRequest) {
-      if (const auto given = give_ring(call); !given) call.answer(-given.error().value);
-    } else if (auto routed = route(call, path); !routed) {
-      call.not_ours();
-    } else if (overloaded) {
-      call.answer(-ENOMEM);
-    } else {
-      submit(call, std::move(*routed));
-    }
-    ++idle_;
+void SeccompDoor::handle(const Listener& listener, const Notification& notification,
+                         Listeners::Turn turn) {
+  if (tasks_.escort.serve_helper(listener, notification)) return;
+  TrappedCall call(listener, notification, tasks_.escort, tasks_.waiting, turn.thread);
+  std::string path;
+  if (notification.call == SYS_ioctl && low_word(notification.args[1]) == ring::kOpenRingRequest) {
+    if (const auto given = give_ring(call); !given) call.answer(-given.error().value);
+  } else if (auto routed = route(call, path); !routed) {
+    call.not_ours();
+  } else if (turn.overloaded) {
+    call.answer(-ENOMEM);
+  } else {
+    submit(call, std::move(*routed));
   }
 }
 

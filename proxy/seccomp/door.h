@@ -1,7 +1,6 @@
 // The door for unmodified programs: their trapped system calls become requests.
 #pragma once
 
-#include <atomic>
 #include <map>
 #include <optional>
 #include <set>
@@ -11,6 +10,7 @@
 #include "proxy/os/files.h"
 #include "proxy/ring/door.h"
 #include "proxy/seccomp/calls_in_flight.h"
+#include "proxy/seccomp/listeners.h"
 #include "proxy/seccomp/task_caller.h"
 
 namespace devgate {
@@ -23,7 +23,12 @@ class SeccompDoor {
     std::set<std::string> known;            // as profiles spell them
   };
 
-  SeccompDoor(Gate& gate, SandboxTasks& tasks, RingDoor& rings, Nodes nodes, UniqueFd listener);
+  SeccompDoor(Gate& gate, SandboxTasks& tasks, RingDoor& rings, Nodes nodes);
+
+  // Serves the tasks under a filter until the last has gone. The escort has vetted its listener.
+  SysResult<> serve(UniqueFd listener) { return listeners_.add(std::move(listener)); }
+  // The same for one that comes from inside a container.
+  Checked<> serve_entrant(UniqueFd listener);
 
  private:
   struct Routed {
@@ -32,8 +37,7 @@ class SeccompDoor {
     bool close_on_exec = true;              // for a descriptor that it returns
   };
 
-  bool add_thread();
-  void serve(size_t thread);
+  void handle(const Listener& listener, const Notification& notification, Listeners::Turn turn);
   SysResult<> give_ring(TrappedCall& call);
   // Empty if the call is not ours.
   std::optional<Routed> route(TrappedCall& call, std::string& path);  // which an open refers to
@@ -45,10 +49,8 @@ class SeccompDoor {
   SandboxTasks& tasks_;
   RingDoor& rings_;
   Nodes nodes_;
-  Listener listener_;
   CallsInFlight in_flight_;
-  std::atomic<size_t> threads_ = 0;
-  std::atomic<size_t> idle_ = 0;
+  Listeners listeners_;
 };
 
 }  // namespace devgate

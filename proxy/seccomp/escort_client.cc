@@ -12,11 +12,11 @@ namespace {
 using escort::Op;
 
 SysResult<EscortReply> exchange(int channel, Op op, pid_t task, const EscortClient::Args& args,
-                                std::span<const std::byte> payload) {
+                                std::span<const std::byte> payload, int descriptor = -1) {
   escort::Question question{op, {}, task, args, {}};
   if (payload.size() > question.payload.size()) return fail(ENAMETOOLONG);
   std::ranges::copy(payload, bytes_of(question.payload).begin());
-  TRY(send_message(channel, question));
+  TRY(send_message(channel, question, descriptor));
   escort::Answer answer;
   Received received = TRY(receive_message(channel, answer));
   if (answer.error != 0) return fail(static_cast<int>(answer.error));
@@ -29,6 +29,12 @@ SysResult<EscortReply> EscortClient::look_up(Op op, pid_t task, const Args& args
                                              std::span<const std::byte> payload) {
   const std::scoped_lock lock(lookups_mutex_);
   return exchange(lookups_.get(), op, task, args, payload);
+}
+
+SysResult<> EscortClient::vet_listener(int descriptor) {
+  const std::scoped_lock lock(lookups_mutex_);
+  TRY(exchange(lookups_.get(), Op::kVetListener, 0, {}, {}, descriptor));
+  return {};
 }
 
 void EscortClient::release(pid_t task, std::optional<int64_t> result) {

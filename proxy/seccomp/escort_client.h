@@ -26,6 +26,9 @@ class EscortClient {
   SysResult<EscortReply> look_up(escort::Op op, pid_t task, const Args& args = {},
                                  std::span<const std::byte> payload = {});
 
+  // Whether a descriptor from the sandbox may be served as a listener.
+  SysResult<> vet_listener(int descriptor);
+
   // Resumes a task that a Seizure left parked.
   void release(pid_t task, std::optional<int64_t> result);
 

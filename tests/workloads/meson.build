@@ -1,13 +1,15 @@
 # Static, to show that nothing in the program helps. Not sanitized: they are not under test, and
 # LeakSanitizer cannot run in a process that the escort traces.
 foreach name : [
-  'adoption', 'confinement', 'console_client', 'edu_client', 'lifecycle', 'nvme_prime', 'scribbler',
-  'vfio_rules',
+  'adoption', 'confinement', 'console_client', 'edu_client', 'lifecycle', 'nvme_prime', 'raw_calls',
+  'scribbler', 'vfio_rules',
 ]
   executable(name, name + '.cc', kwargs: workload)
 endforeach
 
 executable('without_call', 'without_call.cc', dependencies: [strict, seccomp], override_options: plain)
+
+executable('attach', 'attach.cc', dependencies: proxy)
 
 # Dynamic, so that they get the preload library.
 foreach name, source : {

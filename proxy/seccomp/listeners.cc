@@ -1,0 +1,88 @@
+#include "proxy/seccomp/listeners.h"
+
+#include <chrono>
+#include <memory>
+
+#include "proxy/gate/interruptible.h"
+#include "proxy/os/process.h"
+#include "proxy/os/socket.h"
+
+namespace devgate {
+namespace {
+
+// How many idle threads a listener keeps while another might go short.
+constexpr size_t kSpareThreads = 2;
+
+}  // namespace
+
+Listeners::Listeners(size_t max_threads, Handler handler)
+    : max_threads_(max_threads), handler_(std::move(handler)) {
+  while (max_threads > 0) free_threads_.push_back(--max_threads);
+}
+
+SysResult<> Listeners::add(UniqueFd listener) {
+  const auto served = std::make_shared<Served>(std::move(listener));
+  {
+    const std::scoped_lock lock(mutex_);
+    if (listeners_ == kMaxListeners) return fail(EMFILE);
+    ++listeners_;
+  }
+  if (!add_thread(served)) {
+    const std::scoped_lock lock(mutex_);
+    --listeners_;
+    return fail(ENOMEM);
+  }
+  // Without this, an older kernel only keeps its threads waiting.
+  std::ignore = start_thread([this, served] { dismiss_threads(*served); });
+  return {};
+}
+
+bool Listeners::add_thread(const std::shared_ptr<Served>& served) {
+  const std::scoped_lock lock(mutex_);
+  if (free_threads_.empty()) return false;
+  const size_t thread = free_threads_.back();
+  ++served->idle;
+  if (!start_thread([this, served, thread] { serve(served, thread); })) {
+    --served->idle;
+    return false;
+  }
+  free_threads_.pop_back();
+  ++threads_;
+  ++served->threads;
+  return true;
+}
+
+// The thread that receives a call also makes it. One is always left to receive the next, so a call
+// that blocks holds up no other.
+void Listeners::serve(const std::shared_ptr<Served>& served, size_t thread) {
+  std::unique_lock lock(mutex_);
+  served->started.insert(::pthread_self());
+  lock.unlock();
+  for (;;) {
+    const auto notification = served->listener.receive();
+    const bool was_last = --served->idle == 0;
+    if (!notification) break;
+    handler_(served->listener, *notification, {thread, was_last && !add_thread(served)});
+    if (threads_ > max_threads_ / 2 && served->idle >= kSpareThreads) break;
+    ++served->idle;
+  }
+  lock.lock();
+  served->started.erase(::pthread_self());
+  free_threads_.push_back(thread);
+  --threads_;
+  if (--served->threads == 0) --listeners_;
+}
+
+// Only when all are idle, so that no driver's call is interrupted.
+void Listeners::dismiss_threads(const Served& served) {
+  await_hang_up(served.listener.descriptor());
+  for (;;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    const std::scoped_lock lock(mutex_);
+    if (served.threads == 0) return;
+    if (served.idle != served.threads) continue;
+    for (const pthread_t thread : served.started) interrupt_thread(thread);
+  }
+}
+
+}  // namespace devgate

@@ -1,0 +1,56 @@
+// The listeners of one sandbox, and the threads that wait on them. A container has one listener for
+// each process that its runtime starts.
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "proxy/os/listener.h"
+
+namespace devgate {
+
+// Its threads are never joined, so it must last as long as the process.
+class Listeners {
+ public:
+  static constexpr size_t kMaxListeners = 128;
+
+  struct Turn {
+    size_t thread = 0;        // below `max_threads`, and no other live thread's
+    bool overloaded = false;  // no other thread waits on this listener, so this one must not block
+  };
+  using Handler = std::function<void(const Listener&, const Notification&, Turn)>;
+
+  Listeners(size_t max_threads, Handler handler);
+
+  // Serves it until the last task under its filter has gone. EMFILE if there are too many.
+  SysResult<> add(UniqueFd listener);
+
+ private:
+  struct Served {
+    explicit Served(UniqueFd descriptor) : listener(std::move(descriptor)) {}
+
+    Listener listener;
+    std::atomic<size_t> idle = 0;
+    size_t threads = 0;           // these two under mutex_
+    std::set<pthread_t> started;  // those of them that can be signalled
+  };
+
+  bool add_thread(const std::shared_ptr<Served>& served);
+  void serve(const std::shared_ptr<Served>& served, size_t thread);
+  void dismiss_threads(const Served& served);
+
+  size_t max_threads_;
+  Handler handler_;
+  std::atomic<size_t> threads_ = 0;
+  std::mutex mutex_;
+  std::vector<size_t> free_threads_;
+  size_t listeners_ = 0;
+};
+
+}  // namespace devgate

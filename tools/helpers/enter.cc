@@ -1,0 +1,33 @@
+// devgate-enter -- COMMAND...: comes before each command that is started in a container.
+#include "proxy/launch/enter.h"
+
+#include <sys/prctl.h>
+
+#include "proxy/launch/init.h"
+#include "proxy/os/files.h"
+#include "proxy/os/process.h"
+
+namespace {
+
+int complain(const std::string& message, int exit_code) {
+  std::ignore = devgate::write_all(STDERR_FILENO, "devgate: " + message + "\n");
+  return exit_code;
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  using devgate::kOwnFailure;
+  // Until it is under the filter, the container's other processes must not steer this one.
+  if (::prctl(PR_SET_DUMPABLE, 0) != 0) return complain("PR_SET_DUMPABLE failed", kOwnFailure);
+  const std::vector<std::string> all(words, std::next(words, count));
+  if (all.size() < 3 || all[1] != "--") {
+    return complain("usage: devgate-enter -- COMMAND...", kOwnFailure);
+  }
+  if (const auto entered = devgate::enter_sandbox(); !entered) {
+    return complain(entered.error().message, kOwnFailure);
+  }
+  devgate::offer_preload_library();
+  const devgate::Errno error = devgate::execute({std::next(all.begin(), 2), all.end()});
+  return complain(all[2] + ": " + devgate::describe(error), error.value == ENOENT ? 127 : 126);
+}
