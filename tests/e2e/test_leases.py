@@ -110,6 +110,7 @@ def test_eight_chips_that_are_slow_to_let_go_are_waited_for(devgate, offer):
         first.kill()
         opens = "import os; print(len([os.open(f'/dev/vfio/{n}', os.O_RDWR) for n in range(8)]))"
         assert devgate.output("python3", "-c", opens, devices=eight) == "8\n"
+    wait_until(lambda: set(states(daemon).values()) == {"free"}, "the last hand-overs")
 
 
 def test_a_slow_hand_over_shows_progress_and_holds_up_no_other_device(devgate, offer):
