@@ -28,17 +28,26 @@ strict = declare_dependency(
 )
 
 threads = dependency('threads')
+
+with_programs = get_option('programs').disable_auto_if(meson.is_subproject()).allowed()
+subdir('client')
+if not with_programs
+  subdir_done()
+endif
+
 fmt = dependency('fmt', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
 seccomp = dependency('libseccomp', include_type: 'system')
 cpp.has_header('tl/expected.hpp', required: true)
 
 subdir('proto')
-subdir('client')
+subdir('client/preload')
 subdir('policy')
 subdir('drivers')
 subdir('proxy')
 subdir('tools')
+subdir('tools/completion')
+subdir('tools/man')
 if get_option('tests')
   subdir('tests')
 endif

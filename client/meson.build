@@ -42,20 +42,28 @@ libdevgate = shared_library(
   install: true,
 )
 
-libdevgate_grpc = shared_module(
-  'devgate-grpc',
-  'grpc/call.cc',
-  'grpc/transport.cc',
-  'library/failure.cc',
-  cpp_args: client_arguments,
-  include_directories: client_headers,
-  dependencies: [strict, threads, cpp.find_library('grpc'), cpp.find_library('gpr')],
-  gnu_symbol_visibility: 'inlineshidden',
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'grpc/exports.map',
-  link_depends: 'grpc/exports.map',
-  install: true,
-  install_dir: get_option('libdir') / 'devgate',
+# The library loads this only for a program that asks for gRPC.
+grpc_core = cpp.find_library(
+  'grpc',
+  has_headers: 'grpc/grpc.h',
+  required: with_programs ? true : get_option('grpc_module'),
 )
+if grpc_core.found()
+  libdevgate_grpc = shared_module(
+    'devgate-grpc',
+    'grpc/call.cc',
+    'grpc/transport.cc',
+    'library/failure.cc',
+    cpp_args: client_arguments,
+    include_directories: client_headers,
+    dependencies: [strict, threads, grpc_core, cpp.find_library('gpr')],
+    gnu_symbol_visibility: 'inlineshidden',
+    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'grpc/exports.map',
+    link_depends: 'grpc/exports.map',
+    install: true,
+    install_dir: get_option('libdir') / 'devgate',
+  )
+endif
 
 install_headers(
   'include/devgate/client.h',
@@ -74,5 +82,3 @@ import('pkgconfig').generate(
   name: 'devgate',
   description: 'Devices behind a devgate sandbox',
 )
-
-subdir('preload')

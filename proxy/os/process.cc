@@ -156,10 +156,11 @@ Result<std::string> find_program(const std::string& name) {
   const std::filesystem::path self =
       TRY(explain(read_link(AT_FDCWD, "/proc/self/exe"), "/proc/self/exe"));
   const auto folder = self.parent_path();
+  const int use = name.ends_with(".so") ? R_OK : X_OK;  // packages' libraries have mode 0644
   // Where a build tree has it, or in libexec once installed.
   for (const auto& path :
        {folder / name, folder / "../client/preload" / name, folder / "../libexec/devgate" / name}) {
-    if (::access(path.c_str(), X_OK) == 0) return path.lexically_normal();
+    if (::access(path.c_str(), use) == 0) return path.lexically_normal();
   }
   return fail(name + " is missing: it belongs in ../libexec/devgate or beside " + self.native());
 }

@@ -1,0 +1,56 @@
+# Completion for devgate(1).
+# shellcheck shell=bash
+
+# The first column of `devgate devices` or `devgate status`.
+_devgate_names() {
+  "$1" "$2" 2>/dev/null | awk 'NF == 0 { exit } NR > 1 { print $1 }'
+}
+
+_devgate_specs() {
+  _devgate_names "$1" devices
+  echo sim:tpu-{v4,v4lite,v5e,v5p,v6e,v6p} sim:{wormhole,blackhole,upmem-v1a,upmem-v1b,mi210,mi300x}
+}
+
+# shellcheck disable=SC2034 # bash-completion fills and reads some of these.
+_devgate() {
+  local cur prev words cword offered i
+  _init_completion -n : || return
+
+  for ((i = 1; i < COMP_CWORD; i++)); do
+    [[ ${COMP_WORDS[i]} == -- ]] && { _command_offset $((i + 1)); return; }
+  done
+  case $prev in
+    --policy | --audit | --readable | --writable) _filedir; return ;;
+    --profiles | --output) _filedir -d; return ;;
+    --user) mapfile -t COMPREPLY < <(compgen -u -- "$cur") && return ;;
+    --tenant) return ;;
+  esac
+
+  if ((cword == 1)); then
+    offered="run devices status revoke reset reload cdi doctor --version --help"
+  elif [[ $prev == --device || (${words[1]} == reset && $cur != -*) ]]; then
+    [[ $cur == /* ]] && { _filedir; return; }
+    offered=$(_devgate_specs "$1")
+  elif [[ ${words[1]} == revoke && $cur != -* ]]; then
+    offered=$(_devgate_names "$1" status)
+  else
+    case ${words[1]} in
+      run)
+        offered="--device --policy --profiles --audit --user --tenant --readable --writable
+          --network --no-preload --help --"
+        ;;
+      reset) offered="--new-tenant --json --help" ;;
+      cdi) offered="--output --help" ;;
+      reload) offered="--dry-run --json --help" ;;
+      *) offered="--json --help" ;;
+    esac
+  fi
+
+  # Not compgen -W, which would expand what the list holds.
+  for i in $offered; do
+    if [[ $i == "$cur"* ]]; then COMPREPLY+=("$i"); fi
+  done
+  __ltrim_colon_completions "$cur"
+}
+
+complete -F _devgate devgate
