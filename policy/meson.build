@@ -19,5 +19,7 @@ policy_library = static_library(
   'toml.cc',
   'windows.cc',
   dependencies: [strict, fmt, sha256, dependency('tomlplusplus', include_type: 'system')],
+  # Every start compiles the policies, which under a sanitizer is most of a test's time.
+  override_options: get_option('b_sanitize') == 'none' ? [] : ['optimization=1'],
 )
 policy = declare_dependency(link_with: policy_library, dependencies: [strict, fmt])

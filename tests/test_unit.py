@@ -5,6 +5,8 @@ import subprocess
 import pytest
 from support import BUILD, TIMEOUT
 
+pytestmark = pytest.mark.unit
+
 PROGRAM = BUILD / "tests/unit/unit-tests"
 # Slow under sanitizers, where the property test covers the same code.
 RELEASE_ONLY = "UPMEM hand-over: it stops a program"
