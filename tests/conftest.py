@@ -8,8 +8,18 @@ from pathlib import Path
 
 import pytest
 import vendor
+from containers import Runtime
 from support import BUILD, ROOT, Daemon, Devgate, Guest
 from vm import harness
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [
+        item
+        for item in items
+        if not item.get_closest_marker("newest_kernel")
+        or item.callspec.params["guest"] == harness.KERNELS[-1]
+    ]
 
 
 def pytest_runtest_setup(item):
@@ -104,3 +114,11 @@ def start_daemon(devgate):
 @pytest.fixture
 def daemon(start_daemon):
     return start_daemon()
+
+
+@pytest.fixture
+def runtime(request, devgate):
+    """devgate-runtime over runc, unless the test's parameter names another."""
+    made = Runtime(devgate, getattr(request, "param", "runc"))
+    yield made
+    made.close()

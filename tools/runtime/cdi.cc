@@ -1,0 +1,85 @@
+#include "tools/runtime/cdi.h"
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "drivers/families.h"
+#include "tools/cli/admin.h"
+#include "tools/daemon_socket.h"
+#include "tools/runtime/hook_words.h"
+
+namespace devgate {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using namespace runtime;
+
+constexpr std::string_view kKind = "devgate.io/device";
+
+// CDI allows neither / nor #.
+std::string cdi_name(std::string spec) {
+  constexpr std::string_view kNodes = "/dev/";
+  if (spec.starts_with(kNodes)) spec.erase(0, kNodes.size());
+  std::ranges::replace(spec, '/', '.');
+  std::ranges::replace(spec, '#', '.');
+  return spec;
+}
+
+// By CDI name. Whether a container may have one is for the daemon to say when it starts.
+Result<std::map<std::string, std::string>> known_specs() {
+  std::map<std::string, std::string> specs;
+  const auto add = [&](const std::string& spec) { specs.emplace(cdi_name(spec), spec); };
+  for (const DeviceStatus& device : TRY(TRY(find_admin())->devices())) {
+    add(device.name);
+    if (!device.model && !device.kind.empty()) add(device.kind);
+  }
+  for (const Model& model : built_in_models()) add(std::string(model.name));
+  return specs;
+}
+
+Json hooks(const std::string& program, Lines words) {
+  words.insert(words.begin(), kProgram);
+  return Json::array({{{"hookName", "createRuntime"},
+                       {"path", program},
+                       {"args", words},
+                       {"env", Lines{kHookEnvironment}}}});
+}
+
+// It has no deviceNodes: each would open the device cgroup to a real node.
+Json spec_for(const std::map<std::string, std::string>& specs, const std::string& program) {
+  Json devices = Json::array();
+  for (const auto& [name, spec] : specs) {
+    devices.push_back(
+        {{"name", name},
+         {"containerEdits", {{"hooks", hooks(program, {kHookCommand, kWant, spec})}}}});
+  }
+  const Json place{{"hostPath", "tmpfs"},
+                   {"containerPath", kCdiRunFolder},
+                   {"type", "tmpfs"},
+                   {"options", Lines{"nosuid", "nodev", "noexec", "size=4k"}}};
+  const std::string socket = std::filesystem::absolute(daemon_socket());
+  const Json edits{
+      {"env", Lines{std::string("DEVGATE_GATE_SOCKET=") + kCdiRunFolder + "/gate.sock"}},
+      {"mounts", Json::array({place})},
+      {"hooks", hooks(program, {"--devgate-socket=" + socket, kHookCommand, kLease})}};
+  // The first version in which a name can start with a digit, as a PCI address does.
+  return {
+      {"cdiVersion", "0.5.0"}, {"kind", kKind}, {"containerEdits", edits}, {"devices", devices}};
+}
+
+}  // namespace
+
+Result<std::string> describe_for_cdi(const std::string& folder) {
+  const auto specs = TRY(known_specs());
+  const std::string text = spec_for(specs, TRY(find_program(kProgram))).dump(2) + "\n";
+  if (folder.empty()) return text;
+  const std::string path = folder + "/devgate.json";
+  TRY(explain(make_folders(folder, 0755), folder));
+  TRY(explain(replace_file(path, text, Durability::kOnDisk), path));
+  TRY(explain(sys(::chmod(path.c_str(), 0644)), path));  // any user's engine reads the folder
+  std::string names;
+  for (const auto& [name, spec] : specs) names.append(kKind).append("=").append(name).append("\n");
+  return names;
+}
+
+}  // namespace devgate

@@ -1,0 +1,13 @@
+// `devgate cdi`: names by which an engine can ask for devices.
+#pragma once
+
+#include <string>
+
+#include "policy/result.h"
+
+namespace devgate {
+
+// Gives what to print: the spec, or with a `folder` to write it in, the names.
+Result<std::string> describe_for_cdi(const std::string& folder);
+
+}  // namespace devgate

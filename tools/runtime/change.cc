@@ -1,0 +1,74 @@
+// exec, update and checkpoint.
+#include "proxy/launch/container.h"
+#include "tools/runtime/commands.h"
+#include "tools/runtime/guarded_bundle.h"
+#include "tools/runtime/refusals.h"
+
+namespace devgate::runtime {
+namespace {
+
+// A path at which the real runtime reads just what we have checked, and which leaves nothing
+// behind.
+Result<std::string> pass_on(const Json& object) {
+  UniqueFd file = TRY(explain(memfd_holding(object.dump()), "memfd"));
+  TRY(explain(sys(::fcntl(file.get(), F_SETFD, 0)), "fcntl"));
+  return "/proc/self/fd/" + std::to_string(file.release());
+}
+
+Result<> guard_exec(Invocation& call, const Grant& grant) {
+  Words variables;
+  for (const Option& option : call.options.all) {
+    if (option.name == "cap") TRY(check_capability(option.value));
+    if (option.name == "env" && !option.value.empty()) variables.push_back(option.value);
+  }
+  if (const std::string file = call.options.last("process").value_or(""); !file.empty()) {
+    Json process = TRY(read_object(file));
+    TRY(check_process(process));
+    guard_process(process, grant);
+    call.options.replace("process", TRY(pass_on(process)));
+    return {};
+  }
+  // The rest comes from the guarded spec, but crun drops its variables if it is given any.
+  if (!variables.empty()) std::ranges::copy(variables_of(grant), std::back_inserter(variables));
+  call.options.erase("env");  // runc takes only one spelling of a flag
+  for (const std::string& variable : variables) call.options.add("env", variable);
+  call.options.replace("no-new-privs", "");
+  Words& operands = call.operands;
+  if (operands.size() > 1 && operands[1] == "--") operands.erase(std::next(operands.begin()));
+  if (operands.size() == 1) return fail("it has no command");
+  operands.insert(std::next(operands.begin()), {kContainerEnter, "--"});
+  return {};
+}
+
+Result<> guard_update(Invocation& call) {
+  const std::string file = call.options.last("resources").value_or("");
+  if (file.empty()) return {};
+  const Json resources =
+      TRY(file == "-" ? parse_object(TRY(explain(read_all(STDIN_FILENO), "stdin")), "the resources")
+                      : read_object(file));
+  // Even a list of denials: it takes the place of the one that we checked.
+  if (!member(resources, "devices").empty()) return fail("an update may not change its devices");
+  call.options.replace("resources", TRY(pass_on(resources)));
+  return {};
+}
+
+Result<> guard(Invocation& call, const std::string& guarded) {
+  if (call.command == "checkpoint") return fail("a device's state cannot be checkpointed");
+  TRY(check_all_known(call.options));
+  return call.command == "exec" ? guard_exec(call, TRY(read_grant(guarded))) : guard_update(call);
+}
+
+}  // namespace
+
+Result<Words> prepare_change(Invocation call, const RealRuntime& real) {
+  if (call.operands.empty()) return call.untouched;
+  const std::string container = call.operands[0];
+  const ContainerState state = TRY(real.state_of(container, call.global));
+  if (!is_guarded_bundle(state.bundle)) return call.untouched;
+  if (const Result<> guarded = guard(call, state.bundle); !guarded) {
+    return fail("refused " + call.command + " in " + container + ": " + guarded.error().message);
+  }
+  return call.words();
+}
+
+}  // namespace devgate::runtime

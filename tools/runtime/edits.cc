@@ -1,0 +1,116 @@
+#include "tools/runtime/edits.h"
+
+#include "proxy/launch/container.h"
+#include "tools/runtime/hook_words.h"
+#include "tools/runtime/host.h"
+#include "tools/runtime/request.h"
+#include "tools/runtime/seccomp_profile.h"
+
+namespace devgate::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path program_folder() { return fs::path(kContainerEnter).parent_path(); }
+
+void set_variable(Words& variables, const std::string& assignment) {
+  const std::string start = assignment.substr(0, assignment.find('=') + 1);
+  std::erase_if(variables, [&](const std::string& old) { return old.starts_with(start); });
+  variables.push_back(assignment);
+}
+
+void put_lsmod_first(Words& variables) {
+  constexpr std::string_view kStart = "PATH=";
+  std::string path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+  for (const std::string& variable : variables) {
+    if (variable.starts_with(kStart)) path = variable.substr(kStart.size());
+  }
+  set_variable(variables, "PATH=" + program_folder().native() + ":" + path);
+}
+
+// nodev is what makes a stand-in of a node.
+Json shown(const fs::path& source, const fs::path& destination) {
+  return {{"destination", destination.native()},
+          {"type", "bind"},
+          {"source", source.native()},
+          {"options", Words{"bind", "private", "ro", "nosuid", "nodev"}}};
+}
+
+Json mounts_for(const Bundle& bundle, const Grant& grant) {
+  Json mounts = Json::array();
+  Json cgroups = Json::array();
+  for (Json mount : member(bundle.spec, "mounts")) {
+    if (is_bind(mount)) mount["source"] = (bundle.folder / text_of(mount, "source")).native();
+    const fs::path destination = destination_of(mount);
+    if (is_within(destination, kCgroupFolder)) {
+      cgroups.push_back(std::move(mount));
+    } else if (!is_within(destination, "/sys") && destination != kCdiRunFolder) {
+      mounts.push_back(std::move(mount));
+    }
+  }
+  const fs::path view = grant.folder.view();
+  mounts.push_back(shown(view / "sys", "/sys"));
+  for (const std::string& folder : grant.live_folders) mounts.push_back(shown(folder, folder));
+  mounts.insert(mounts.end(), cgroups.begin(), cgroups.end());
+  for (const fs::path node : grant.nodes)
+    mounts.push_back(shown(view / node.relative_path(), node));
+  mounts.push_back(shown(view / "run", kContainerRunFolder));
+  mounts.push_back(shown(grant.enter, kContainerEnter));
+  mounts.push_back(shown(grant.preload, kContainerPreload));
+  if (!grant.lsmod.empty()) mounts.push_back(shown(grant.lsmod, program_folder() / "lsmod"));
+  return mounts;
+}
+
+Json hook(const std::string& program, const Words& operands) {
+  Words words{kProgram, kHookCommand};
+  words.insert(words.end(), operands.begin(), operands.end());
+  return {{"path", program}, {"args", words}, {"env", Words{kHookEnvironment}}};
+}
+
+}  // namespace
+
+Words variables_of(const Grant& grant) {
+  Words variables;
+  for (const auto& [name, value] : grant.environment) {
+    variables.push_back(std::string(name).append("=").append(value));
+  }
+  set_variable(variables, std::string("DEVGATE_GATE_SOCKET=") + kContainerRunFolder + "/gate.sock");
+  set_variable(variables, "SYSTEMD_DEVICE_VERIFY_SYSFS=0");  // else libudev ignores our /sys
+  return variables;
+}
+
+void guard_process(Json& process, const Grant& grant) {
+  Words command = member_or(Words(), process, "args");
+  command.insert(command.begin(), {kContainerEnter, "--"});
+  Words variables = member_or(Words(), process, "env");
+  for (const std::string& variable : variables_of(grant)) set_variable(variables, variable);
+  if (!grant.lsmod.empty()) put_lsmod_first(variables);
+  process["args"] = command;
+  process["env"] = variables;
+  process["noNewPrivileges"] = true;
+}
+
+Result<Json> guarded_spec(const Bundle& bundle, const Grant& grant, const std::string& program,
+                          const fs::path& guarded) {
+  Json spec = bundle.spec;
+  spec["root"]["path"] = bundle.root().native();
+  spec["mounts"] = mounts_for(bundle, grant);
+  spec["linux"]["seccomp"] = TRY(with_our_denials(member(bundle.spec, "linux", "seccomp")));
+  guard_process(spec["process"], grant);
+
+  // It hides the host's disks, and the view has only those that are granted.
+  Words masked = member_or(Words(), spec, "linux", "maskedPaths");
+  std::erase(masked, "/sys/dev/block");
+  spec["linux"]["maskedPaths"] = masked;
+
+  // Ours takes the place of CDI's.
+  Json hooks = Json::array({hook(program, {kAttach, grant.folder.path})});
+  for (const Json& other : member(bundle.spec, "hooks", "createRuntime")) {
+    if (hook_operands(other).empty()) hooks.push_back(other);
+  }
+  spec["hooks"]["createRuntime"] = std::move(hooks);
+  spec["hooks"]["poststop"].push_back(hook(program, {kRelease, grant.folder.path, guarded}));
+  return spec;
+}
+
+}  // namespace devgate::runtime

@@ -1,0 +1,32 @@
+// Turns an engine's spec into a guarded container's.
+#pragma once
+
+#include "proxy/broker/folder.h"
+#include "tools/runtime/invocation.h"
+#include "tools/runtime/spec.h"
+
+namespace devgate::runtime {
+
+// What a sandbox gives its container. The paths are the host's.
+struct Grant {
+  SandboxFolder folder;
+  Words nodes;
+  Words live_folders;
+  Environment environment;
+  std::string enter;
+  std::string preload;
+  std::string lsmod;  // empty unless it has modules to list
+};
+
+inline constexpr const char* kCgroupFolder = "/sys/fs/cgroup";
+
+// As NAME=VALUE.
+Words variables_of(const Grant& grant);
+
+void guard_process(Json& process, const Grant& grant);
+
+// A spec for the bundle `guarded`, whose hooks run `program`.
+Result<Json> guarded_spec(const Bundle& bundle, const Grant& grant, const std::string& program,
+                          const std::filesystem::path& guarded);
+
+}  // namespace devgate::runtime

@@ -1,0 +1,86 @@
+// This program as a hook: of the wrapper's specs, and of CDI's.
+#include <linux/magic.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/statfs.h>
+
+#include "proxy/launch/container.h"
+#include "tools/runtime/commands.h"
+#include "tools/runtime/guarded_bundle.h"
+#include "tools/runtime/hook_words.h"
+#include "tools/runtime/lease.h"
+#include "tools/runtime/refusals.h"
+#include "tools/runtime/request.h"
+
+namespace devgate::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A CDI spec is the same for every container, so it mounts an empty tmpfs, which this covers. The
+// container has its mounts by now, but still the host's root, and none of its code has run.
+SysResult<> show_sockets(const SandboxFolder& folder, pid_t init, const fs::path& root) {
+  const UniqueFd sockets = TRY(sys_fd(
+      ::open_tree(AT_FDCWD, (folder.view() / "run").c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC)));
+  mount_attr attributes{.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+                        .propagation = MS_PRIVATE};
+  TRY(sys(::mount_setattr(sockets.get(), "", AT_EMPTY_PATH, &attributes, sizeof(attributes))));
+
+  const UniqueFd container = TRY(open_pidfd(init));
+  TRY(sys(::unshare(CLONE_FS)));  // from gRPC's threads
+  TRY(sys(::setns(container.get(), CLONE_NEWNS)));
+  const UniqueFd place =
+      TRY(open_without_links(root.native() + kCdiRunFolder, O_PATH | O_DIRECTORY, 0));
+  struct statfs found{};
+  TRY(sys(::fstatfs(place.get(), &found)));
+  if (found.f_type != TMPFS_MAGIC) return fail(EXDEV);
+  TRY(sys(::move_mount(sockets.get(), "", place.get(), "",
+                       MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH)));
+  return {};
+}
+
+Result<> serve_api_alone(const Bundle& bundle, const Host& host, const SandboxFolder& folder,
+                         pid_t init) {
+  TRY(watch_container(folder, init));
+  TRY(check_container(bundle, TRY(with_lease(host, folder))));
+  std::error_code error;
+  const fs::path root = fs::canonical(bundle.root(), error);
+  if (error) return fail(bundle.root().native() + ": " + error.message());
+  return explain(show_sockets(folder, init, root), std::string("mounting ") + kCdiRunFolder);
+}
+
+Result<> lease_for_cdi(const Json& state, const Settings& settings) {
+  if (!is_host_root()) return fail("the runtime is rootless, so it sets no device cgroup");
+  const fs::path path = text_of(state, "bundle");
+  const Bundle bundle{path, TRY(read_object(path / "config.json"))};
+  const SandboxRequest request = TRY(request_of(bundle, text_of(state, "id"), settings));
+  const Host host = TRY(Host::survey(settings.socket));
+  TRY(check_container(bundle, host));
+  const SandboxFolder folder = TRY(take_lease(settings.socket, request));
+  Result<> served = serve_api_alone(bundle, host, folder, member_or(0, state, "pid"));
+  if (!served) end_lease(folder);
+  return served;
+}
+
+}  // namespace
+
+Result<> run_hook(const Invocation& call) {
+  const Json state = TRY(parse_object(TRY(explain(read_all(STDIN_FILENO), "stdin")), "the state"));
+  const Words& operands = call.operands;
+  const auto is = [&](const char* verb, size_t count) {
+    return operands.size() == count + 1 && operands[0] == verb;
+  };
+  if (is(kAttach, 1)) return attach_container({operands[1]}, member_or(0, state, "pid"));
+  if (is(kRelease, 2)) {
+    end_lease({operands[1]});
+    remove_guarded_bundle(operands[2]);
+    return {};
+  }
+  if (is(kWant, 1)) return {};
+  if (!is(kLease, 0)) return fail("unknown hook");
+  return lease_for_cdi(state, TRY(load_settings(call.own))).map_error([&](const Error& reason) {
+    return refusal(text_of(state, "id"), reason);
+  });
+}
+
+}  // namespace devgate::runtime

@@ -1,0 +1,86 @@
+#include "tools/runtime/host.h"
+
+#include <mntent.h>
+#include <sys/sysmacros.h>
+
+#include <array>
+#include <set>
+
+#include "drivers/node_path.h"
+#include "proxy/broker/source_files.h"
+#include "proxy/os/files.h"
+
+namespace devgate::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+void add_nodes(const fs::path& pattern, Host& host) {
+  const fs::path folder = pattern.parent_path();
+  host.keep(folder, "the host's " + folder.native(), false);
+  for (const std::string& name :
+       list_folder(AT_FDCWD, folder).value_or(std::vector<std::string>())) {
+    const std::string path = folder / name;
+    if (!could_be(pattern.native(), path)) continue;
+    if (const auto status = status_at(AT_FDCWD, path)) {
+      host.nodes.push_back({.path = path,
+                            .block = S_ISBLK(status->st_mode),
+                            .major_number = major(status->st_rdev),
+                            .minor_number = minor(status->st_rdev)});
+    }
+  }
+}
+
+// Wherever they are mounted, as in a chroot.
+Result<> keep_kernel_mounts(Host& host) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> table(::setmntent("/proc/self/mounts", "re"),
+                                                    &::endmntent);
+  if (!table) return fail("cannot read /proc/self/mounts");
+  mntent entry{};
+  std::array<char, 16384> line{};
+  while (::getmntent_r(table.get(), &entry, line.data(), line.size()) != nullptr) {
+    const std::string type = entry.mnt_type;
+    if (type == "devtmpfs") host.kept.push_back({entry.mnt_dir, "the host's /dev", false});
+    if (type == "proc" || type == "sysfs" || type == "cgroup" || type == "cgroup2") {
+      host.kept.push_back({entry.mnt_dir, "the host's " + type});
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Host> Host::survey(const std::string& admin_socket) {
+  Host host;
+  host.keep("/dev", "the host's /dev", false);
+  host.keep("/proc", "the host's /proc");
+  host.keep("/sys", "the host's /sys");
+  TRY(keep_kernel_mounts(host));
+  host.keep(admin_socket, "devgate's admin socket");
+  host.keep("/run/devgate", "devgate's state folder");
+  host.keep("/var/lib/devgate", "devgate's state folder");
+  host.keep("/etc/devgate", "devgate's configuration");
+
+  std::set<std::string> patterns;
+  const auto catalog = TRY(Catalog::load(TRY(standard_sources())));
+  for (const Policy& policy : catalog->policies()) {
+    for (const Node& node : policy.profile.nodes) patterns.insert(node.path);
+  }
+  for (const std::string& pattern : patterns) add_nodes(pattern, host);
+  host.node_patterns.assign(patterns.begin(), patterns.end());
+  return host;
+}
+
+void Host::keep(const fs::path& path, const std::string& what, bool with_contents) {
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(path, error);
+  kept.push_back({error ? path : real, what, with_contents});
+}
+
+bool is_host_root() {
+  // The first user namespace maps every id. A kernel without user namespaces has no such file.
+  const auto ids = read_file(AT_FDCWD, "/proc/self/uid_map");
+  return ::geteuid() == 0 && (!ids || ids->find(" 4294967295") != std::string::npos);
+}
+
+}  // namespace devgate::runtime

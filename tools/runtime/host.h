@@ -1,0 +1,37 @@
+// What on this host a guarded container must not reach.
+#pragma once
+
+#include <algorithm>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "drivers/device.h"
+#include "policy/result.h"
+
+namespace devgate::runtime {
+
+struct KeptPath {
+  std::filesystem::path path;  // with no symbolic link in it
+  std::string what;
+  bool with_contents = true;  // else only it and the folders above it are kept
+};
+
+struct Host {
+  std::vector<std::string> node_patterns;  // of every profile
+  std::vector<DeviceNode> nodes;           // those that exist, and those granted
+  std::vector<KeptPath> kept;
+
+  static Result<Host> survey(const std::string& admin_socket);
+  void keep(const std::filesystem::path& path, const std::string& what, bool with_contents = true);
+};
+
+inline bool is_within(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
+         folder.end();
+}
+
+// Only the host's root can set a device cgroup.
+bool is_host_root();
+
+}  // namespace devgate::runtime

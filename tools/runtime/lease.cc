@@ -1,0 +1,108 @@
+#include "tools/runtime/lease.h"
+
+#include <dlfcn.h>
+
+#include "proxy/escort/protocol.h"
+#include "proxy/os/socket.h"
+#include "tools/cli/admin.h"
+
+namespace devgate::runtime {
+namespace {
+
+constexpr std::chrono::seconds kEndingTime{60};
+
+// The minder's answer is one of these, then the folder or the error.
+constexpr char kGranted = '+';
+constexpr char kRefused = '-';
+
+// Only now is gRPC loaded.
+Result<std::unique_ptr<Admin>> reach_daemon(const std::string& socket) {
+  // Without the errno, from which podman would conclude that the command is missing.
+  if (!connect_to(socket, SOCK_STREAM | SOCK_NONBLOCK)) {
+    return fail("it asks for a device, but devgated is not running: nothing answers at " + socket);
+  }
+  void* module =
+      ::dlopen(TRY(find_program("libdevgate-admin.so")).c_str(), RTLD_NOW | RTLD_NODELETE);
+  const void* symbol = module == nullptr ? nullptr : ::dlsym(module, "kConnectToDaemon");
+  if (symbol == nullptr) return fail(::dlerror());
+  return (*static_cast<const ConnectToDaemon*>(symbol))(socket);
+}
+
+// An engine waits for the pipes that it gave the runtime to close.
+void let_go_of_all_but(int first, int second) {
+  const auto low = static_cast<unsigned>(std::min(first, second));
+  const auto high = static_cast<unsigned>(std::max(first, second));
+  ::close_range(0, low - 1, 0);
+  ::close_range(low + 1, high - 1, 0);
+  ::close_range(high + 1, ~0U, 0);
+  fill_standard_streams();
+}
+
+}  // namespace
+
+Result<SandboxFolder> take_lease(const std::string& socket, const SandboxRequest& request) {
+  const std::unique_ptr<Admin> daemon = TRY(reach_daemon(socket));
+  const SandboxFolder folder = TRY(daemon->create(request)).folder;
+  // An older daemon would have let the container's policy widen its tenant's.
+  const Result<SandboxRecord> record = read_record(folder);
+  if (record && record->container == request.container) return folder;
+  end_lease(folder);
+  return fail(record ? "devgated is of a release that knows no containers; restart it"
+                     : record.error().message);
+}
+
+Result<SandboxFolder> take_minded_lease(
+    const std::string& socket, const SandboxRequest& request,
+    const std::function<void(const SandboxFolder&)>& afterwards) {
+  const UniqueFd runtime = TRY(explain(open_pidfd(::getpid()), "pidfd_open"));
+  std::array<int, 2> ends{};
+  TRY(explain(sys(::pipe2(ends.data(), O_CLOEXEC)), "pipe"));
+  const UniqueFd heard(ends[0]);
+  UniqueFd said(ends[1]);
+  const pid_t child = TRY(explain(sys(::fork()), "fork"));
+  if (child == 0) {
+    // A grandchild, since `crun run` waits for all its children.
+    if (::setsid() < 0 || ::fork() != 0) std::_Exit(EXIT_SUCCESS);
+    std::ignore = std::signal(SIGPIPE, SIG_IGN);
+    let_go_of_all_but(runtime.get(), said.get());
+    const Result<SandboxFolder> folder = take_lease(socket, request);
+    std::ignore = write_all(
+        said.get(), folder ? kGranted + folder->path.native() : kRefused + folder.error().message);
+    said = {};
+    if (folder) {
+      wait_readable(runtime.get(), kForever);
+      afterwards(*folder);
+    }
+    std::_Exit(EXIT_SUCCESS);
+  }
+  said = {};
+  std::ignore = wait_for_exit(child);
+  const std::string answer = TRY(explain(read_all(heard.get()), "waiting for the lease"));
+  if (answer.starts_with(kGranted)) return SandboxFolder{answer.substr(1)};
+  return fail(answer.empty() ? "the process that asks for the lease has died" : answer.substr(1));
+}
+
+void end_lease(const SandboxFolder& folder) {
+  const auto escort = connect_to(folder.control_socket(), SOCK_SEQPACKET | SOCK_NONBLOCK);
+  if (escort && send_message(escort->get(), escort::Control{})) {
+    wait_readable(escort->get(), kEndingTime);
+  }
+}
+
+Result<SandboxRecord> read_record(const SandboxFolder& folder) {
+  const auto bytes = read_file(AT_FDCWD, folder.record());
+  if (!bytes) return fail("its lease has ended, or " + folder.path.native() + " is out of reach");
+  return decode_record(*bytes);
+}
+
+Result<Host> with_lease(Host host, const SandboxFolder& folder) {
+  const SandboxRecord record = TRY(read_record(folder));
+  for (const Device& device : record.devices) {
+    host.nodes.insert(host.nodes.end(), device.nodes.begin(), device.nodes.end());
+  }
+  host.keep(folder.path.parent_path().parent_path(), "devgate's state folder");
+  host.keep(std::filesystem::path(record.audit_log).parent_path(), "devgate's audit logs");
+  return host;
+}
+
+}  // namespace devgate::runtime

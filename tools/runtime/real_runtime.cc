@@ -1,0 +1,73 @@
+#include "tools/runtime/real_runtime.h"
+
+#include <sys/mman.h>
+
+#include <sstream>
+
+#include "proxy/os/process.h"
+#include "tools/runtime/spec.h"
+
+namespace devgate::runtime {
+namespace {
+
+// This program may be installed under the name of the one that it wraps.
+bool is_other_program(const std::string& path) {
+  std::error_code error;
+  return ::access(path.c_str(), X_OK) == 0 &&
+         !std::filesystem::equivalent(path, "/proc/self/exe", error);
+}
+
+std::string contents_of(const UniqueFd& file) {
+  ::lseek(file.get(), 0, SEEK_SET);
+  std::string text = read_all(file.get()).value_or("");
+  while (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+}  // namespace
+
+Result<RealRuntime> RealRuntime::find(const Settings& settings) {
+  if (!settings.runtime.empty()) {
+    if (is_other_program(settings.runtime)) return RealRuntime(settings.runtime);
+    return fail(settings.runtime + " is not the path of another runtime");
+  }
+  // podman gives some commands no PATH.
+  const char* given = ::secure_getenv("PATH");
+  const std::string search = std::string(given == nullptr ? "" : given) +
+                             ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+  for (const char* name : {"/runc", "/crun"}) {
+    std::istringstream folders(search);
+    for (std::string folder; std::getline(folders, folder, ':');) {
+      if (folder.starts_with('/') && is_other_program(folder + name)) {
+        return RealRuntime(folder + name);
+      }
+    }
+  }
+  return fail("neither runc nor crun is installed");
+}
+
+Error RealRuntime::become(Words words) const {
+  words.insert(words.begin(), path_);
+  return {path_ + ": " + describe(execute(words))};
+}
+
+Result<ContainerState> RealRuntime::state_of(const std::string& container,
+                                             const Options& global) const {
+  Invocation asking{.global = global, .command = "state", .operands = {container}};
+  // An engine takes the last error in its log for the cause of a failure.
+  for (const char* name : {"log", "log-format", "debug"}) asking.global.erase(name);
+  const UniqueFd output = TRY(explain(sys_fd(::memfd_create("state", MFD_CLOEXEC)), "memfd"));
+  const UniqueFd errors = TRY(explain(sys_fd(::memfd_create("errors", MFD_CLOEXEC)), "memfd"));
+  const pid_t child = TRY(explain(sys(::fork()), "fork"));
+  if (child == 0) {
+    ::dup2(output.get(), STDOUT_FILENO);
+    ::dup2(errors.get(), STDERR_FILENO);
+    std::ignore = write_all(STDERR_FILENO, become(asking.words()).message);
+    std::_Exit(EXIT_FAILURE);
+  }
+  if (TRY(explain(wait_for_exit(child), path_)) != 0) return fail(contents_of(errors));
+  const Json state = TRY(parse_object(contents_of(output), "the state of " + container));
+  return ContainerState{text_of(state, "bundle"), text_of(state, "status") == "stopped"};
+}
+
+}  // namespace devgate::runtime

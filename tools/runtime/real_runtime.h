@@ -1,0 +1,29 @@
+// runc or crun.
+#pragma once
+
+#include "tools/runtime/settings.h"
+
+namespace devgate::runtime {
+
+struct ContainerState {
+  std::string bundle;
+  bool stopped = false;
+};
+
+class RealRuntime {
+ public:
+  static Result<RealRuntime> find(const Settings& settings);
+
+  // In this very process, so that it has the engine's descriptors, signals and parent. Returns only
+  // on failure.
+  Error become(Words words) const;
+
+  Result<ContainerState> state_of(const std::string& container, const Options& global) const;
+
+ private:
+  explicit RealRuntime(std::string path) : path_(std::move(path)) {}
+
+  std::string path_;
+};
+
+}  // namespace devgate::runtime

@@ -1,0 +1,32 @@
+#include "tools/runtime/spec.h"
+
+#include <algorithm>
+
+namespace devgate::runtime {
+
+bool lists(const Json& array, std::string_view text) {
+  return std::any_of(array.begin(), array.end(),
+                     [&](const Json& item) { return item.get_ref<const std::string&>() == text; });
+}
+
+Result<Json> parse_object(const std::string& text, const std::string& name) {
+  Json parsed = Json::parse(text, nullptr, false);
+  if (!parsed.is_object()) return fail(name + ": not a JSON object");
+  return parsed;
+}
+
+Result<Json> read_object(const std::string& path) {
+  return parse_object(TRY(explain(read_file(AT_FDCWD, path), path)), path);
+}
+
+bool is_bind(const Json& mount) {
+  const Json& options = member(mount, "options");
+  return text_of(mount, "type") == "bind" || lists(options, "bind") || lists(options, "rbind");
+}
+
+std::filesystem::path destination_of(const Json& mount) {
+  const std::filesystem::path root = "/";
+  return (root / text_of(mount, "destination") / "").lexically_normal().parent_path();
+}
+
+}  // namespace devgate::runtime

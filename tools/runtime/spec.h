@@ -1,0 +1,53 @@
+// Reading the OCI runtime's JSON. A value of the wrong type throws, which fails the command.
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "proxy/os/files.h"
+
+namespace devgate::runtime {
+
+using Json = nlohmann::json;
+
+// Null, which iterates as empty, if any key is absent.
+template <class... Keys>
+const Json& member(const Json& object, const char* key, Keys... deeper) {
+  static const Json absent;
+  const auto found = object.find(key);
+  if (found == object.end()) return absent;
+  if constexpr (sizeof...(deeper) == 0) {
+    return *found;
+  } else {
+    return member(*found, deeper...);
+  }
+}
+
+template <class T, class... Keys>
+T member_or(T otherwise, const Json& object, Keys... keys) {
+  const Json& found = member(object, keys...);
+  return found.is_null() ? otherwise : found.get<T>();
+}
+
+template <class... Keys>
+std::string text_of(const Json& object, Keys... keys) {
+  return member_or(std::string(), object, keys...);
+}
+
+bool lists(const Json& array, std::string_view text);
+
+Result<Json> parse_object(const std::string& text, const std::string& name);
+Result<Json> read_object(const std::string& path);
+
+struct Bundle {
+  std::filesystem::path folder;  // absolute; relative paths in `spec` count from it
+  Json spec;
+
+  std::filesystem::path root() const { return folder / text_of(spec, "root", "path"); }
+};
+
+bool is_bind(const Json& mount);
+std::filesystem::path destination_of(const Json& mount);
+
+}  // namespace devgate::runtime

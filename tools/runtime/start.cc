@@ -1,0 +1,92 @@
+// create, run and restore.
+#include "tools/runtime/commands.h"
+#include "tools/runtime/guarded_bundle.h"
+#include "tools/runtime/lease.h"
+#include "tools/runtime/refusals.h"
+#include "tools/runtime/request.h"
+#include "tools/runtime/seccomp_profile.h"
+
+namespace devgate::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+Result<> check_invocation(const Invocation& call) {
+  if (call.command == "restore") return fail("a device's state cannot be restored");
+  if (!is_host_root() || call.global.is_on("rootless")) {
+    return fail("the runtime is rootless, so it sets no device cgroup");
+  }
+  if (call.global.last("cgroup-manager") == "disabled") {
+    return fail("cgroups are disabled, so it has no device cgroup");
+  }
+  if (call.options.is_on("no-pivot")) return fail("with --no-pivot it could reach the host's root");
+  return check_all_known(call.options);
+}
+
+// Once the runtime has exited. From then on the lease follows the container's first process.
+void end_unless_left_running(const Invocation& call, const RealRuntime& real,
+                             const SandboxFolder& folder, const fs::path& guarded) {
+  const auto state = real.state_of(call.operands[0], call.global);
+  const bool exists = state && fs::path(state->bundle).filename() == guarded.filename();
+  const bool detached = call.command == "create" || call.options.is_on("detach");
+  if (!exists || state->stopped || !detached) end_lease(folder);
+  if (!exists) remove_guarded_bundle(guarded);
+}
+
+Result<Words> guard(Invocation call, const Bundle& bundle, const Settings& settings,
+                    const RealRuntime& real) {
+  // All that can be refused without a lease is, since each lease costs a hand-over.
+  TRY(check_invocation(call));
+  const SandboxRequest request = TRY(request_of(bundle, call.operands[0], settings));
+  Host host = TRY(Host::survey(settings.socket));
+  host.keep(bundle.folder, "its own bundle", false);
+  TRY(check_container(bundle, host));
+  TRY(with_our_denials(member(bundle.spec, "linux", "seccomp")));
+
+  const SandboxFolder folder =
+      TRY(take_minded_lease(settings.socket, request, [&](const SandboxFolder& leased) {
+        end_unless_left_running(call, real, leased, guarded_bundle(bundle.folder, leased));
+      }));
+  const Result<> written =
+      with_lease(host, folder)
+          .and_then([&](const Host& known) { return check_container(bundle, known); })
+          .and_then([&] { return write_guarded_bundle(bundle, folder); });
+  if (!written) end_lease(folder);
+  TRY(written);
+
+  call.options.erase("config");
+  call.options.replace("bundle", guarded_bundle(bundle.folder, folder));
+  if (const auto socket = call.options.last("console-socket");
+      socket && !socket->starts_with('/')) {
+    call.options.replace("console-socket", bundle.folder / *socket);
+  }
+  return call.words();
+}
+
+}  // namespace
+
+Result<Words> prepare_start(Invocation call, const Settings& settings, const RealRuntime& real) {
+  // Where it would fail anyway, the real runtime says why.
+  std::error_code error;
+  const fs::path folder =
+      fs::canonical(fs::path(".") / call.options.last("bundle").value_or(""), error);
+  if (error || call.operands.empty()) return call.untouched;
+  const auto config = call.options.last("config");
+  const std::string path = config ? fs::path(*config) : folder / "config.json";
+  const auto text = read_file(AT_FDCWD, path);
+  if (!text) return call.untouched;
+
+  Result<Json> spec = parse_object(*text, path);
+  // runc reads some things that are not JSON.
+  if (!spec && settings.devices.empty() && text->find("devgate") == std::string::npos) {
+    return call.untouched;
+  }
+  const Bundle bundle{folder, TRY(std::move(spec))};
+  if (!asks_for_devices(bundle.spec, settings)) return call.untouched;
+  const std::string container = call.operands[0];
+  return guard(std::move(call), bundle, settings, real).map_error([&](const Error& reason) {
+    return refusal(container, reason);
+  });
+}
+
+}  // namespace devgate::runtime
