@@ -16,6 +16,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kRoot = "/sys/fs/cgroup";
+constexpr std::string_view kDelegated = "/sys/fs/cgroup/system.slice/devgate-sandboxes.service";
+
+// The unit makes it once the tree is ready for use.
+fs::path helpers_cgroup() { return fs::path(kDelegated) / "helpers/cgroup.procs"; }
 
 bool writable(const fs::path& path) { return ::access(path.c_str(), W_OK) == 0; }
 
@@ -90,9 +94,10 @@ Result<> limit_v2(const fs::path& cgroup, std::span<const DeviceNode> nodes,
                   uint64_t memory_limit) {
   TRY(explain(attach_device_program(cgroup, nodes), "limiting the devices of " + cgroup.native()));
   // This fails where the memory controller is not ours to use; memory.max is then absent.
-  for (const fs::path& above : {fs::path(kRoot), cgroup.parent_path()}) {
-    std::ignore = set(above / "cgroup.subtree_control", "+memory");
-  }
+  const fs::path parent = cgroup.parent_path();
+  if (parent != kDelegated)
+    std::ignore = set(fs::path(kRoot) / "cgroup.subtree_control", "+memory");
+  std::ignore = set(parent / "cgroup.subtree_control", "+memory");
   if (!writable(cgroup / "memory.max")) return {};
   return set(cgroup / "memory.max", std::to_string(memory_limit));
 }
@@ -114,6 +119,7 @@ Result<> limit_v1(const fs::path& cgroup, std::span<const DeviceNode> nodes,
 
 std::vector<std::string> plan_cgroups(const std::string& sandbox) {
   if (::geteuid() != 0) return {};
+  if (writable(helpers_cgroup())) return {fs::path(kDelegated) / sandbox / "cgroup.procs"};
   const fs::path root(kRoot);
   // Not below our own: a cgroup that holds processes cannot hand controllers down.
   if (writable(root / "cgroup.subtree_control"))
@@ -136,6 +142,8 @@ Result<> make_cgroups(std::span<const std::string> cgroups, std::span<const Devi
   }
   return {};
 }
+
+void join_helpers_cgroup() { std::ignore = write_file(helpers_cgroup(), "0"); }
 
 bool remove_cgroups(std::span<const std::string> cgroups) {
   bool all = true;

@@ -131,5 +131,18 @@ TEST_CASE("Audit: records that cannot be written are counted", "[audit]") {
   CHECK(counters.unrecorded == 3);
 }
 
+TEST_CASE("Audit: denials by more rules than have room are counted together", "[audit]") {
+  Counters counters;
+  std::vector<std::string> ids(counters.by_rule.size() + 2);
+  for (size_t i = 0; i < ids.size(); ++i) ids[i] = std::to_string(i) + std::string(i * 2, 'x');
+  AuditLog audit(open_file("/dev/null", O_WRONLY).value(), "box", counters);
+  for (int round = 0; round < 3; ++round) {
+    for (const std::string& id : ids) audit.denied({"toy", "open"}, {{id, "Because."}, ""});
+  }
+  for (const RuleCount& entry : counters.by_rule) CHECK(entry.denials == 3);
+  CHECK(std::string(counters.by_rule[1].rule.data()) == "1xx");
+  CHECK(counters.by_other_rules == 6);
+}
+
 }  // namespace
 }  // namespace devgate::test

@@ -4,16 +4,33 @@
 
 #include <algorithm>
 
+#include "tools/daemon/log.h"
+
 namespace devgate {
 
-Caretaker::Caretaker(const Broker& broker) : broker_(broker) {
-  for (const SandboxState& sandbox : broker_.survey()) inherited_.insert(sandbox.record.id);
+Caretaker::Caretaker(const Running& running) : running_(running) {
+  for (const SandboxState& sandbox : running_.broker()->survey())
+    inherited_.insert(sandbox.record.id);
+}
+
+void Caretaker::log_endings(std::span<const SandboxState> live) {
+  std::map<std::string, SandboxRecord> now;
+  for (const SandboxState& sandbox : live) now[sandbox.record.id] = sandbox.record;
+  for (const auto& [id, sandbox] : known_) {
+    if (now.contains(id)) continue;
+    const LogFields fields(sandbox);
+    spdlog::info("sandbox {} has ended", id);
+  }
+  known_ = std::move(now);
 }
 
 bool Caretaker::look_around() {
+  const auto broker = running_.broker();
+  const std::vector<SandboxState> live = broker->survey();
+  log_endings(live);
   bool watching = false;
   std::set<std::string> ending;
-  for (const SandboxState& sandbox : broker_.survey()) {
+  for (const SandboxState& sandbox : live) {
     const SandboxRecord& record = sandbox.record;
     watching |= inherited_.contains(record.id);
     // The kernel could give its node's number to another tenant's device.
@@ -21,17 +38,18 @@ bool Caretaker::look_around() {
         std::ranges::find_if(record.devices, [](const Device& device) { return has_gone(device); });
     if (gone == record.devices.end()) continue;
     if (!ending_.contains(record.id)) {
+      const LogFields fields(record);
       spdlog::warn("ending sandbox {}: {} was removed or unbound", record.id, gone->name);
     }
-    if (ending_.contains(record.id) || broker_.end(sandbox, {})) ending.insert(record.id);
+    if (ending_.contains(record.id) || broker->end(sandbox, {})) ending.insert(record.id);
     watching = true;
   }
   ending_ = std::move(ending);
-  return broker_.start_hand_overs() || watching;
+  return broker->start_hand_overs() || watching;
 }
 
 void Caretaker::log_inventory() {
-  const auto devices = broker_.devices();
+  const auto devices = running_.broker()->devices();
   if (!devices) {
     spdlog::error("{}", devices.error().message);
     return;
@@ -44,12 +62,15 @@ void Caretaker::log_inventory() {
     const std::string news =
         ailing ? device.state + ": " + device.detail : "usable, as " + device.kind;
     if (logged_[device.name] != news) {
+      const LogFields name("DEVICE", device.name);
+      const LogFields state("STATE", device.state);
       spdlog::log(ailing ? spdlog::level::warn : spdlog::level::info, "{} is {}", device.name,
                   news);
     }
     now[device.name] = news;
   }
   for (const auto& [name, news] : logged_) {
+    const LogFields device("DEVICE", name);
     if (!now.contains(name)) spdlog::info("{} is no longer listed", name);
   }
   logged_ = std::move(now);

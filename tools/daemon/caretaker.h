@@ -1,25 +1,32 @@
 // What the daemon does unasked: it hands devices over as soon as their sandboxes end, ends a
-// sandbox whose device has gone, and logs how the inventory changes.
+// sandbox whose device has gone, and logs how sandboxes and the inventory change.
 #pragma once
 
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 
-#include "proxy/broker/broker.h"
+#include "tools/daemon/running.h"
 
 namespace devgate {
 
 class Caretaker {
  public:
-  explicit Caretaker(const Broker& broker);
+  explicit Caretaker(const Running& running);
+
+  // So that its end is logged, even if it is gone by the next look.
+  void welcome(const SandboxRecord& sandbox) { known_[sandbox.id] = sandbox; }
 
   // Gives whether something may happen that no signal will tell of, so that it needs a later look.
   bool look_around();
   void log_inventory();
 
  private:
-  const Broker& broker_;
+  void log_endings(std::span<const SandboxState> live);
+
+  const Running& running_;
+  std::map<std::string, SandboxRecord> known_;
   std::set<std::string> inherited_;  // sandboxes whose processes are not our children
   std::set<std::string> ending_;
   std::map<std::string, std::string> logged_;

@@ -1,19 +1,23 @@
 #include "tools/daemon/daemon.h"
 
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/wait.h>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
 
 #include "drivers/udev.h"
 #include "proxy/os/socket.h"
-#include "tools/daemon/admin_service.h"
+#include "tools/daemon/admin_door.h"
 #include "tools/daemon/caretaker.h"
+#include "tools/daemon/log.h"
+#include "tools/daemon/metrics.h"
+#include "tools/daemon/service_manager.h"
 
 namespace devgate {
 namespace {
@@ -23,7 +27,7 @@ using Local = asio::local::stream_protocol;
 using Events = asio::posix::stream_descriptor;
 
 Result<UniqueFd> claim_socket(const std::filesystem::path& path) {
-  TRY(explain(make_folders(path.parent_path(), 0700), path.parent_path().native()));
+  TRY(explain(make_folders(path.parent_path(), 0711), path.parent_path().native()));
   if (connect_to(path, SOCK_STREAM)) return fail(path.native() + ": another devgated is there");
   if (std::error_code error; std::filesystem::is_socket(path, error)) {
     std::filesystem::remove(path, error);
@@ -31,52 +35,80 @@ Result<UniqueFd> claim_socket(const std::filesystem::path& path) {
   return explain(listen_at(path, SOCK_STREAM | SOCK_NONBLOCK, 0600), path.native());
 }
 
+void log_start(const std::string& socket, const Running& running) {
+  const LogFields digest("POLICY_DIGEST", running.policy_digest());
+  spdlog::info("listening on {}, with {} sandboxes running", socket,
+               running.broker()->survey().size());
+}
+
 class Daemon {
  public:
-  Daemon(const Broker& broker, UniqueFd socket)
-      : caretaker_(broker),
+  // `metrics` may be null.
+  Daemon(Running& running, Metrics* metrics, UniqueFd socket, std::filesystem::path path)
+      : running_(running),
+        metrics_(metrics),
+        caretaker_(running),
         hot_plug_(HotPlug::watch()),
         acceptor_(io_, Local(), socket.release()),
         signals_(io_, SIGTERM, SIGINT, SIGCHLD),
-        service_(make_admin_service(broker)),
-        // Else a signal could interrupt the broker's calls on one of gRPC's threads.
-        server_(with_signals_blocked([&] { return std::make_unique<GrpcServer>(*service_); })) {}
+        door_(running, std::move(path)),
+        reloader_(with_signals_blocked([] { return std::make_unique<asio::thread_pool>(1); })) {
+    signals_.add(SIGHUP);
+    door_.update_access();
+    running_.on_reloaded([this] { door_.update_access(); });
+    running_.on_created([this](const SandboxState& sandbox) { welcome(sandbox); });
+  }
 
   void run() {
     accept_next();
     await_signal();
     watch_hot_plug();
     take_care();
+    service_manager::report_ready();
+    if (const auto period = service_manager::watchdog_period()) keep_reporting_alive(*period);
     io_.run();
+    service_manager::report_stopping();
   }
 
  private:
+  // From the event loop, which waits for no lease, hand-over or reload.
+  void keep_reporting_alive(std::chrono::microseconds period) {
+    service_manager::report_alive();
+    watchdog_timer_.expires_after(period);
+    watchdog_timer_.async_wait([this, period](boost::system::error_code error) {
+      if (!error) keep_reporting_alive(period);
+    });
+  }
+
+  // On the request's thread.
+  void welcome(const SandboxState& sandbox) {
+    if (metrics_ != nullptr) metrics_->totals().follow(sandbox);
+    asio::post(io_, [this, record = sandbox.record] { caretaker_.welcome(record); });
+  }
+
+  void reload() {
+    const auto reloaded = running_.reload(false);
+    if (!reloaded) spdlog::error("keeping the old policy: {}", reloaded.error().message);
+  }
+
   void accept_next() {
     acceptor_.async_wait(Local::acceptor::wait_read, [this](boost::system::error_code error) {
       if (error) return;
-      while (auto socket = accept_from(acceptor_.native_handle(), SOCK_NONBLOCK)) {
-        admit(std::move(*socket));
+      // One at a time, so that a flood of connections holds up nothing else.
+      if (auto socket = accept_from(acceptor_.native_handle(), SOCK_NONBLOCK)) {
+        door_.admit(std::move(*socket));
       }
       accept_next();
     });
   }
 
-  // The socket's mode says the same, but that can be changed.
-  void admit(UniqueFd socket) {
-    const auto peer = peer_of(socket.get());
-    if (peer && peer->uid == ::geteuid()) {
-      server_->serve(std::move(socket));
-    } else if (peer) {
-      spdlog::warn("refused a connection from uid {}", peer->uid);
-    }
-  }
-
   void await_signal() {
     signals_.async_wait([this](boost::system::error_code error, int number) {
-      if (error || number != SIGCHLD) {
+      if (error || number == SIGTERM || number == SIGINT) {
         io_.stop();
         return;
       }
+      if (number == SIGHUP) asio::post(*reloader_, [this] { reload(); });
       while (::waitpid(-1, nullptr, WNOHANG) > 0) {
       }
       take_care();
@@ -108,6 +140,7 @@ class Daemon {
   void take_care() {
     if (caretaker_.look_around() || !events_.is_open()) look_again_soon();
     caretaker_.log_inventory();
+    if (metrics_ != nullptr) metrics_->totals().update();
   }
 
   void look_again_soon() {
@@ -119,29 +152,41 @@ class Daemon {
     });
   }
 
+  Running& running_;
+  Metrics* metrics_;
   Caretaker caretaker_;
   Result<HotPlug> hot_plug_;
   asio::io_context io_;
   Events events_{io_};
   asio::steady_timer timer_{io_};
   bool timer_is_set_ = false;
+  asio::steady_timer watchdog_timer_{io_};
   Local::acceptor acceptor_;
   asio::signal_set signals_;
-  std::shared_ptr<grpc::Service> service_;
-  std::unique_ptr<GrpcServer> server_;
+  AdminDoor door_;
+  std::unique_ptr<asio::thread_pool> reloader_;
 };
 
 }  // namespace
 
-Result<> run_daemon(DaemonConfig config) {
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("devgated"));
-  const Broker broker = TRY(Broker::make(std::move(config.broker)));
-  TRY(broker.check());
-  Daemon daemon(broker, TRY(claim_socket(config.socket)));
-  spdlog::info("listening on {}, with {} sandboxes running", config.socket, broker.survey().size());
+Result<> run_daemon(DaemonOptions options) {
+  start_log();
+  UniqueFd socket = TRY(service_manager::passed_socket());
+  const bool own_socket = !socket;
+  const auto running = TRY(Running::start(std::move(options)));
+  const DaemonConfig& config = running->config();
+  std::unique_ptr<Metrics> metrics;
+  if (config.metrics) {
+    metrics = TRY(with_signals_blocked([&] { return Metrics::serve(*config.metrics, *running); }));
+  }
+  if (own_socket) socket = TRY(claim_socket(config.socket));
+
+  const std::string path = own_socket ? config.socket : path_of(socket.get()).native();
+  Daemon daemon(*running, metrics.get(), std::move(socket), path);
+  log_start(own_socket ? config.socket : "systemd's socket", *running);
   daemon.run();
   std::error_code ignored;
-  std::filesystem::remove(config.socket, ignored);
+  if (own_socket) std::filesystem::remove(config.socket, ignored);
   return {};
 }
 

@@ -4,7 +4,7 @@
 
 namespace devgate {
 
-// Serves the admin socket until SIGTERM or SIGINT. Sandboxes go on afterwards.
-Result<> run_daemon(DaemonConfig config);
+// Serves the admin socket until SIGTERM or SIGINT. Sandboxes go on afterwards. SIGHUP reloads.
+Result<> run_daemon(DaemonOptions options);
 
 }  // namespace devgate

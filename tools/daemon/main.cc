@@ -17,7 +17,7 @@ int main(int count, char** words) try {
   app.add_option("--device", options.devices, "Offer only these devices")->type_name("SPEC");
   CLI11_PARSE(app, count, words);
 
-  const auto served = devgate::load_config(options).and_then(&devgate::run_daemon);
+  const auto served = devgate::run_daemon(std::move(options));
   if (!served) fmt::print(stderr, "devgated: {}\n", served.error().message);
   return served ? EXIT_SUCCESS : EXIT_FAILURE;
 } catch (const std::exception& error) {

@@ -1,0 +1,30 @@
+// Where spdlog's lines go: to the journal, with fields, if standard error leads there. They are
+// printable ASCII, so that others' text is inert wherever it is shown.
+#pragma once
+
+#include <string_view>
+
+#include "proxy/worker/spec.h"
+
+namespace devgate {
+
+void start_log();
+
+// While it lasts, what this thread logs has these journal fields.
+class LogFields {
+ public:
+  LogFields(std::string_view name, std::string_view value);  // DEVGATE_ goes before the name
+  explicit LogFields(const SandboxRecord& sandbox);
+  LogFields(const LogFields&) = delete;
+  LogFields& operator=(const LogFields&) = delete;
+  LogFields(LogFields&&) = delete;
+  LogFields& operator=(LogFields&&) = delete;
+  ~LogFields();
+
+ private:
+  void add(std::string_view name, std::string_view value);
+
+  size_t added_ = 0;
+};
+
+}  // namespace devgate

@@ -1,0 +1,36 @@
+// Serves /metrics to Prometheus. Each scrape reads the sandboxes' and the devices' files anew.
+#pragma once
+
+#include <memory>
+
+#include "tools/daemon/running.h"
+#include "tools/daemon/totals.h"
+
+namespace prometheus {
+class Collectable;
+class Exposer;
+}  // namespace prometheus
+
+namespace devgate {
+
+class Metrics {
+ public:
+  // `running` outlives it. It starts threads.
+  static Result<std::unique_ptr<Metrics>> serve(const MetricsAddress& at, const Running& running);
+
+  explicit Metrics(const Running& running);
+  Metrics(const Metrics&) = delete;
+  Metrics& operator=(const Metrics&) = delete;
+  Metrics(Metrics&&) = delete;
+  Metrics& operator=(Metrics&&) = delete;
+  ~Metrics();
+
+  Totals& totals() { return totals_; }
+
+ private:
+  Totals totals_;
+  std::shared_ptr<prometheus::Collectable> collector_;
+  std::unique_ptr<prometheus::Exposer> exposer_;
+};
+
+}  // namespace devgate
