@@ -235,5 +235,7 @@ class Podman:
     def run(self, *words):
         # Its own limits can be above the host's, or need a controller that is not there.
         limits = ["--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096", "--pids-limit=0"]
-        place = ["--network=none", "--pull=never", f"--cgroup-parent=/{self.machine.cgroup}"]
+        place = ["--network=none", "--pull=never"]
+        if "--cgroups=disabled" not in words:
+            place.append(f"--cgroup-parent=/{self.machine.cgroup}")
         return self("run", *limits, *place, *words)

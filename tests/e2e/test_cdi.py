@@ -61,6 +61,8 @@ def test_without_the_wrapper_a_container_gets_its_own_sockets_alone(devgate, dae
         assert "reset-type" in succeed(podman.run(TPU, "base", client))
         await_release(daemon)
         refused = cause(podman.run(TPU, "--cap-add=SYS_PTRACE", "base", "true"))
+        if real == "crun":  # runc cannot do without cgroups
+            assert "hook" in cause(podman.run(TPU, "--cgroups=disabled", "base", "true"))
         daemon.stop()
         down = cause(podman.run(TPU, "base", "true"))
         if real == "runc":  # crun does not pass on what a hook says

@@ -43,7 +43,6 @@ def test_podman_shows_why_a_container_is_refused(devgate, daemon):
             ("--privileged", "it is privileged"),
             ("--pid=host", "no pid namespace of its own"),
             ("--cap-add=SYS_PTRACE", "the capability CAP_SYS_PTRACE"),
-            ("--cgroups=disabled", "cgroup"),
         ):
             assert reason in cause(podman.run(option, *ASK, "base", "true"))
         daemon.stop()

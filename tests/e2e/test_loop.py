@@ -8,6 +8,7 @@ from errno import ENOTTY, EPERM
 from pathlib import Path
 
 import pytest
+from containers import cause, needs, succeed
 from support import AS_NOBODY, NOBODY, PYTHON, children, wait_until
 
 pytestmark = pytest.mark.root
@@ -150,3 +151,21 @@ def test_the_worker_has_a_node_of_its_own_and_nothing_else(loop):
 def test_hardware_needs_root(loop):
     loop.devgate.give_up_root()
     assert "only root can grant hardware" in loop.run("true").stderr
+
+
+@pytest.mark.release_only
+@needs("runc", "busybox")
+def test_a_containers_root_reaches_it_only_through_the_gate(loop, daemon, runtime):
+    subprocess.run(["losetup", loop.node, loop.image], check=True, env=loop.devgate.environment)
+    runtime.spec["annotations"]["devgate.devices"] = loop.node
+    runtime.leave_running()
+    size = ("exec", "one", "busybox", "blockdev", "--getsize64")
+    assert succeed(runtime(*size, loop.node)) == f"{SIZE}\n"
+    minor = os.minor(os.stat(loop.node).st_rdev)
+    succeed(runtime("exec", "one", "mknod", "/dev/own", "b", "7", str(minor)))
+    assert "not permitted" in cause(runtime(*size, "/dev/own"))
+    succeed(runtime("delete", "--force", "one"))
+
+    runtime.spec["annotations"]["devgate.devices"] = "sim:tpu-v4"
+    runtime.spec["mounts"].append({"destination": "/disk", "type": "bind", "source": loop.node})
+    assert f"the real node {loop.node}" in cause(runtime.run("true"))

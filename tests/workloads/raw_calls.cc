@@ -27,7 +27,8 @@ int main(int count, char** words) {
   return workload::Report([&] {
     for (const char* call : std::span(words, static_cast<size_t>(count)).subspan(1)) {
       const int code = workload::Reap(workload::Fork([&] { _exit(ErrnoOf(call)); }));
-      std::puts(code < 0 ? "killed" : code == 0 ? "ok" : strerrorname_np(code));
+      const char* without_errno = code == 0 ? "ok" : "killed";
+      std::puts(code > 0 ? strerrorname_np(code) : without_errno);
     }
   });
 }

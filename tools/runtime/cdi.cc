@@ -71,7 +71,7 @@ Json spec_for(const std::map<std::string, std::string>& specs, const std::string
 
 Result<std::string> describe_for_cdi(const std::string& folder) {
   const auto specs = TRY(known_specs());
-  const std::string text = spec_for(specs, TRY(find_program(kProgram))).dump(2) + "\n";
+  std::string text = spec_for(specs, TRY(find_program(kProgram))).dump(2) + "\n";
   if (folder.empty()) return text;
   const std::string path = folder + "/devgate.json";
   TRY(explain(make_folders(folder, 0755), folder));

@@ -53,6 +53,8 @@ Result<> lease_for_cdi(const Json& state, const Settings& settings) {
   if (!is_host_root()) return fail("the runtime is rootless, so it sets no device cgroup");
   const fs::path path = text_of(state, "bundle");
   const Bundle bundle{path, TRY(read_object(path / "config.json"))};
+  // A hook does not see the flag that turns cgroups off, but podman then names none.
+  if (text_of(bundle.spec, "linux", "cgroupsPath").empty()) return fail("it has no device cgroup");
   const SandboxRequest request = TRY(request_of(bundle, text_of(state, "id"), settings));
   const Host host = TRY(Host::survey(settings.socket));
   TRY(check_container(bundle, host));

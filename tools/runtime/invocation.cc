@@ -180,7 +180,11 @@ Invocation Invocation::parse(const Words& words) {
   if (!rest.empty()) parsed.command = take(rest);
 
   const std::optional<Grammar> grammar = grammar_of(parsed.command);
-  for (bool ended = !grammar; !rest.empty();) {
+  if (!grammar) {
+    parsed.operands.assign(rest.begin(), rest.end());
+    return parsed;
+  }
+  for (bool ended = false; !rest.empty();) {
     if (!ended && rest.front() == "--") {
       take(rest);
       ended = true;

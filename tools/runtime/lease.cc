@@ -42,7 +42,7 @@ void let_go_of_all_but(int first, int second) {
 
 Result<SandboxFolder> take_lease(const std::string& socket, const SandboxRequest& request) {
   const std::unique_ptr<Admin> daemon = TRY(reach_daemon(socket));
-  const SandboxFolder folder = TRY(daemon->create(request)).folder;
+  SandboxFolder folder = TRY(daemon->create(request)).folder;
   // An older daemon would have let the container's policy widen its tenant's.
   const Result<SandboxRecord> record = read_record(folder);
   if (record && record->container == request.container) return folder;

@@ -208,7 +208,7 @@ Result<> check_leaves_room(const Json& profile) {
   };
   if (!text_of(profile, "listenerPath").empty() ||
       text_of(profile, "defaultAction") == "SCMP_ACT_NOTIFY" ||
-      std::any_of(entries.begin(), entries.end(), notifies)) {
+      std::ranges::any_of(entries, notifies)) {
     return fail("its seccomp profile has a listener of its own, and a process can have only one");
   }
   TRY(check_may_allow(profile, "seccomp",

@@ -5,8 +5,8 @@
 namespace devgate::runtime {
 
 bool lists(const Json& array, std::string_view text) {
-  return std::any_of(array.begin(), array.end(),
-                     [&](const Json& item) { return item.get_ref<const std::string&>() == text; });
+  return std::ranges::any_of(
+      array, [&](const Json& item) { return item.get_ref<const std::string&>() == text; });
 }
 
 Result<Json> parse_object(const std::string& text, const std::string& name) {

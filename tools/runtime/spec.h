@@ -25,7 +25,7 @@ const Json& member(const Json& object, const char* key, Keys... deeper) {
 }
 
 template <class T, class... Keys>
-T member_or(T otherwise, const Json& object, Keys... keys) {
+T member_or(const T& otherwise, const Json& object, Keys... keys) {
   const Json& found = member(object, keys...);
   return found.is_null() ? otherwise : found.get<T>();
 }
