@@ -4,7 +4,8 @@ import json
 import os
 import subprocess
 
-from support import TIMEOUT
+import pytest
+from support import AS_NOBODY, TIMEOUT
 
 
 def examine(devgate):
@@ -25,6 +26,12 @@ def test_a_host_that_runs_sandboxes_has_no_failure(devgate, daemon):
 def test_a_dead_daemon_is_a_failure(devgate, daemon):
     daemon.kill()
     assert examine(devgate)["daemon"]["level"] == "failure"
+
+
+@pytest.mark.root
+def test_a_user_whom_the_daemon_does_not_admit_is_warned(devgate, daemon):
+    devgate.prefix = AS_NOBODY
+    assert "this user may not use" in examine(devgate)["daemon"]["found"]
 
 
 def test_it_needs_no_root_and_leaves_nothing_behind(devgate):

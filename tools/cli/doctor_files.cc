@@ -110,8 +110,8 @@ Finding check_daemon(const Machine& machine) {
     return warning("daemon", "there is none at " + path + "; containers and tenants need one",
                    "run `systemctl enable --now devgated`, or set DEVGATE_SOCKET");
   }
-  const Finding refused = warning("daemon", "this user may not use " + path,
-                                  "run as root, or ask root to map this user to a tenant");
+  Finding refused = warning("daemon", "this user may not use " + path,
+                            "run as root, or ask root to map this user to a tenant");
   if (!connection && connection.error() == Errno{EACCES}) return refused;
   if (!connection) {
     return failure("daemon", fmt::format("{}: {}", path, describe(connection.error())), restart);
@@ -121,7 +121,8 @@ Finding check_daemon(const Machine& machine) {
   }
   char first = 0;
   if (::read(connection->get(), &first, 1) == 1) return ok("daemon", "it answers at " + path);
-  return machine.user == 0 ? failure("daemon", "it hangs up at " + path, restart) : refused;
+  if (machine.user != 0) return refused;
+  return failure("daemon", "it hangs up at " + path, restart);
 }
 
 }  // namespace devgate::doctor

@@ -35,7 +35,7 @@ constexpr Program kContainerd{"containerd", "containerd", {1, 6, 20}, Level::kWa
 std::optional<fs::path> search(const Machine& machine, const Program& program) {
   std::istringstream folders(machine.search_path);
   for (std::string folder; std::getline(folders, folder, ':');) {
-    const fs::path path = fs::path(folder) / program.command;
+    fs::path path = fs::path(folder) / program.command;
     if (path.is_absolute() && ::access(path.c_str(), X_OK) == 0) return path;
   }
   return {};
