@@ -1,7 +1,7 @@
 project(
   'devgate',
   'cpp',
-  version: '0.2.0',
+  version: '0.3.0',
   meson_version: '>=1.0',
   default_options: ['cpp_std=c++20', 'warning_level=2', 'optimization=2', 'debug=false', 'b_pie=true'],
 )
