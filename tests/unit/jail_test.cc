@@ -9,7 +9,7 @@
 
 #include "drivers/amd/abi.h"
 #include "drivers/tenstorrent/abi.h"
-#include "proxy/escort/task.h"
+#include "proxy/escort/sandbox.h"
 #include "proxy/os/socket.h"
 #include "tests/unit/policies.h"
 
@@ -74,20 +74,32 @@ TEST_CASE("Jail: the worker's capability unlocks kcmp and nothing else", "[jail]
 
 TEST_CASE("Jail: the escort acts on the tasks of one pid namespace alone", "[jail]") {
   SocketPair hold = make_channel().value();
+  const Filter anything(SCMP_ACT_ALLOW, SCMP_ACT_ALLOW);
   const auto init = static_cast<pid_t>(
       ::syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWPID | SIGCHLD, 0L, 0L, 0L, 0L));
   if (init == 0) {
     hold.near = {};
-    wait_readable(hold.far.get(), kForever);
+    char order = 0;
+    if (receive_message(hold.far.get(), order) && anything.load() &&
+        send_message(hold.far.get(), order)) {
+      wait_readable(hold.far.get(), kForever);
+    }
     ::syscall(SYS_exit_group, 0);
   }
+  hold.far = {};
   REQUIRE(init > 0);
   const auto error_of = [](const auto& result) { return result ? 0 : result.error().value; };
 
   escort::Sandbox sandbox;
   CHECK(error_of(sandbox.member(init)) == EPERM);
-  CHECK(error_of(sandbox.adopt(escort::Task::open(::getpid()).value())) == EPERM);
-  CHECK(error_of(sandbox.adopt(escort::Task::open(init).value())) == 0);
+  const auto adopt = [&](pid_t id) {
+    return error_of(
+        sandbox.adopt(escort::Task::open(id).value(), escort::Sandbox::Kind::kLaunched, {}));
+  };
+  CHECK(adopt(::getpid()) == ECHILD);
+  CHECK(adopt(init) == 0);
+  char order = 0;
+  REQUIRE((send_message(hold.near.get(), order) && receive_message(hold.near.get(), order)));
   CHECK(error_of(sandbox.member(init)) == 0);
   CHECK(error_of(sandbox.member(::getpid())) == EPERM);
   hold.near = {};

@@ -130,7 +130,8 @@ TEST_CASE("Tenstorrent: a buffer stays charged for as long as a mapping keeps it
   const auto kernel = make_kernel_backend();
   auto first = kernel->open(node, kReadWrite).value();
   const auto second = kernel->open(node, kReadWrite).value();
-  guard::Holdings holdings({.of_guard = {{"dma_buffers", 1}, {"dma_buffer_bytes", kPageSize}}});
+  guard::Holdings holdings;
+  holdings.set_limits({.of_guard = {{"dma_buffers", 1}, {"dma_buffer_bytes", kPageSize}}});
   holdings.add_buffer(*first, {.in = {kPageSize}});
   REQUIRE(holdings.note_direct_mapping(*first).has_value());
   auto mapping = first->map({0, kPageSize}, kReadWrite).value();
