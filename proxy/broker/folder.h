@@ -34,6 +34,8 @@ struct SandboxFolder {
   std::filesystem::path modules() const { return view() / "run/modules"; }  // what lsmod prints
 };
 
+inline constexpr std::string_view kLsmodScript = "#!/bin/sh\nexec cat /run/devgate/modules\n";
+
 // The host's nodes that every sandbox gets, and the parts of /sys that ordinary programs read.
 inline constexpr std::array kHarmlessNodes{"full", "null", "random", "tty", "urandom", "zero"};
 inline constexpr std::array kHarmlessSysfs{"devices/system/cpu", "devices/system/node",

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
+#include <cstdio>
 #include <set>
 
 #include "proxy/broker/limits.h"
@@ -46,18 +48,30 @@ std::vector<std::string> held_back(const Catalog& first, const Catalog& wanted) 
   return names;
 }
 
-// A sandbox's own files may no longer narrow its tenant's. It must not keep more for that.
-Result<Sources> sources_now(const SandboxRecord& record, const PolicyHistory& history,
-                            const Broker& broker, SandboxChange& change) {
-  SandboxRequest request{.sources = history.requested,
-                         .tenant = record.tenant,
-                         .container = record.container,
-                         .caller = record.caller};
-  auto sources = broker.sources_for(request);
-  if (sources || request.sources.policies.empty()) return sources;
-  change.problem = "its own policies are set aside, as " + sources.error().message;
-  request.sources.policies.clear();
-  return broker.sources_for(request);
+// Its own files may no longer narrow its tenant's, or its user may have lost that tenant. It then
+// gets what the tenant has now, but keeps to what it started with.
+Result<RevisionSpec> what_it_gets(const SandboxRecord& record, const PolicyHistory& history,
+                                  const Broker& broker, SandboxChange& change) {
+  auto sources = broker.sources_for({.sources = history.requested,
+                                     .tenant = record.tenant,
+                                     .container = record.container,
+                                     .caller = record.caller});
+  if (sources) return RevisionSpec{std::move(*sources)};
+  change.problem = "it can only lose rights, as " + sources.error().message;
+  return RevisionSpec{TRY(broker.sources_for({.sources = {.profiles = history.requested.profiles},
+                                              .tenant = record.tenant})),
+                      "", true};
+}
+
+// Not replace_file, since a launcher that is not root reads the record.
+SysResult<> replace_keeping_mode(const std::string& path, const std::string& bytes) {
+  const mode_t mode = TRY(status_at(AT_FDCWD, path)).st_mode & ALLPERMS;
+  const std::string draft = path + ".new";
+  const UniqueFd file = TRY(open_file(draft, O_WRONLY | O_CREAT | O_TRUNC, mode));
+  TRY(sys(::fchmod(file.get(), mode)));
+  TRY(write_all(file.get(), bytes));
+  TRY(sys(::rename(draft.c_str(), path.c_str())));
+  return {};
 }
 
 Result<> tell_worker(const SandboxFolder& folder, const RevisionSpec& spec) {
@@ -80,9 +94,9 @@ Result<> bring_up_to_date(const SandboxState& sandbox, const Broker& broker, boo
   PolicyHistory history = TRY(decode_policy_history(*stored));
   SandboxRecord record = sandbox.record;
   const std::vector<std::string> profiles = profiles_of(record.devices);
-  const Sources sources = TRY(sources_now(record, history, broker, change));
+  RevisionSpec next = TRY(what_it_gets(record, history, broker, change));
   const auto first = TRY(Catalog::load(history.first, profiles));
-  const auto wanted = TRY(Catalog::load(sources, profiles));
+  const auto wanted = TRY(Catalog::load(next.sources, profiles));
 
   Outline in_force = outline_of(*first);
   const Outline target = outline_of(*wanted);
@@ -106,15 +120,16 @@ Result<> bring_up_to_date(const SandboxState& sandbox, const Broker& broker, boo
     change.unreachable.push_back(name);
     in_force[name] = "held back";  // for the digest
   }
-  if (!applied.empty() && !dry_run) {
-    record.policy_digest = digest_of(in_force);
+  if (next.within_first) in_force["within"] = record.id;
+  // Even with nothing to apply, since an earlier reload may have been cut short.
+  if (!dry_run) {
+    record.policy_digest = next.digest = digest_of(in_force);
     TRY(raise_limits(record, *wanted));
-    TRY(tell_worker(sandbox.folder, {sources, record.policy_digest}));
-    for (const auto& [path, bytes] :
-         {std::pair{sandbox.folder.record(), encode(record)},
-          std::pair{sandbox.folder.policy_history(), encode(history)}}) {
-      TRY(explain(replace_file(path, bytes, Durability::kInMemory), path.native()));
-    }
+    TRY(tell_worker(sandbox.folder, next));
+    TRY(explain(replace_keeping_mode(sandbox.folder.record(), encode(record)),
+                "writing its record"));
+    TRY(explain(replace_keeping_mode(sandbox.folder.policy_history(), encode(history)),
+                "writing its policies"));
   }
   change.applied = std::move(applied);
   return {};

@@ -14,12 +14,17 @@ Result<Source> read_source(const std::string& path) {
   return Source{path, std::move(text)};
 }
 
+std::optional<Source> shipped_policy(const std::string& name) {
+  for (Source& source : named_policies()) {
+    if (source.name.ends_with("/" + name + ".named.toml")) return std::move(source);
+  }
+  return std::nullopt;
+}
+
 Result<Source> read_policy_source(const std::string& name, const std::string& folder) {
   const std::string path = std::filesystem::path(folder) / name;
   if (const auto found = status_at(AT_FDCWD, path); !found || S_ISDIR(found->st_mode)) {
-    for (Source& source : named_policies()) {
-      if (source.name.ends_with("/" + name + ".named.toml")) return std::move(source);
-    }
+    if (auto shipped = shipped_policy(name)) return std::move(*shipped);
   }
   return read_source(path);
 }

@@ -1,6 +1,7 @@
 // Profiles and policies from disk.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "policy/catalog.h"
@@ -8,6 +9,8 @@
 namespace devgate {
 
 Result<Source> read_source(const std::string& path);
+
+std::optional<Source> shipped_policy(const std::string& name);
 
 // The file `name` in `folder`; or, if there is none, the shipped policy of that name.
 Result<Source> read_policy_source(const std::string& name, const std::string& folder = "");

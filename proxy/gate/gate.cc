@@ -60,14 +60,14 @@ Result<> Gate::grant(Device device, const Policy& policy, std::unique_ptr<Backen
     backend = std::make_unique<NoBackend>();
   }
   Meters& meters = meters_.try_emplace(&policy, &audit_.counters().pinned_bytes).first->second;
-  revisions_.front().add(policy, policy, nullptr);
+  revisions_.front().add(changeable_part(policy), policy, nullptr);
   devices_.push_back(std::make_unique<GrantedDevice>(devices_.size(), std::move(device), policy,
                                                      std::move(backend), std::move(guard), meters,
                                                      executors));
   return {};
 }
 
-Result<> Gate::revise(const Catalog& catalog, std::string digest) {
+Result<> Gate::revise(const Catalog& catalog, std::string digest, bool within_first) {
   for (const auto& device : devices_) {
     const Profile& profile = device->policy().profile;
     const Policy* wanted = catalog.find(profile.name);
@@ -79,7 +79,9 @@ Result<> Gate::revise(const Catalog& catalog, std::string digest) {
   Revision& next = revisions_.emplace_back(std::move(digest));
   for (const auto& device : devices_) {
     const Policy& first = device->policy();
-    next.add(*catalog.find(first.profile.name), first, &revision_.load()->of(device->index()));
+    const Policy& wanted = *catalog.find(first.profile.name);
+    next.add(within_first ? stricter_of(wanted, first) : changeable_part(wanted), first,
+             &revision_.load()->of(device->index()));
   }
   revision_ = &next;
   return {};

@@ -32,8 +32,9 @@ class Gate {
   // Before the first request. `policy` outlives the gate. If its profile asks for executors, they
   // have the backends, and this one is null.
   Result<> grant(Device device, const Policy& policy, std::unique_ptr<Backend> backend);
-  // One caller at a time. Later requests are judged by `catalog`, whose profiles are the same.
-  Result<> revise(const Catalog& catalog, std::string digest);
+  // One caller at a time. Later requests are judged by `catalog`, whose profiles are the same;
+  // with `within_first`, by the policies that were granted as well.
+  Result<> revise(const Catalog& catalog, std::string digest, bool within_first = false);
 
   Devices devices() const { return devices_; }
 

@@ -1,13 +1,16 @@
 #include "proxy/gate/revision.h"
 
+#include <algorithm>
+
 namespace devgate {
 namespace {
 
 // So that a reload gives no rule a fresh burst.
-std::shared_ptr<Pace> pace_for(const Rate& rate, const Terms* previous) {
+std::shared_ptr<Pace> pace_for(const Rate& rate, const Terms* previous, const Terms& next) {
   for (size_t index = 0; previous != nullptr && index < previous->paces.size(); ++index) {
     const Rate& before = previous->policy->rates[index];
-    if (before.rule.id == rate.rule.id && before.period == rate.period) {
+    if (before.rule.id == rate.rule.id && before.period == rate.period &&
+        std::ranges::count(next.paces, previous->paces[index]) == 0) {
       return previous->paces[index];
     }
   }
@@ -21,11 +24,34 @@ void Revision::keep(Rule& rule) {
   rule.reason = *texts_.emplace(rule.reason).first;
 }
 
-void Revision::add(const Policy& wanted, const Policy& first, const Terms* previous) {
-  const auto policy = std::make_shared<Policy>();
-  policy->ioctls = wanted.ioctls;
-  policy->rates = wanted.rates;
-  policy->quota = wanted.quota;
+Policy changeable_part(const Policy& policy) {
+  return {.ioctls = policy.ioctls, .quota = policy.quota, .rates = policy.rates};
+}
+
+Policy stricter_of(const Policy& one, const Policy& other) {
+  Policy both = changeable_part(one);
+  for (const auto amount :
+       {&Quota::pinned_bytes, &Quota::mappings, &Quota::descriptors, &Quota::executors}) {
+    both.quota.*amount = std::min(one.quota.*amount, other.quota.*amount);
+  }
+  for (auto& [name, amount] : both.quota.of_guard) {
+    amount =
+        other.quota.of_guard.contains(name) ? std::min(amount, other.quota.of_guard.at(name)) : 0;
+  }
+  both.rates.insert(both.rates.end(), other.rates.begin(), other.rates.end());
+  for (size_t index = 0; index < both.ioctls.size(); ++index) {
+    IoctlRules& rules = both.ioctls[index];
+    const IoctlRules& more = other.ioctls[index];
+    rules.checks.insert(rules.checks.end(), more.checks.begin(), more.checks.end());
+    for (const size_t rate : more.rates) rules.rates.push_back(one.rates.size() + rate);
+    if (!more.allowed_by) rules.allowed_by.reset();
+    if (!rules.denied_by) rules.denied_by = more.denied_by;
+  }
+  return both;
+}
+
+void Revision::add(Policy wanted, const Policy& first, const Terms* previous) {
+  const auto policy = std::make_shared<Policy>(std::move(wanted));
   for (size_t index = 0; index < policy->ioctls.size(); ++index) {
     IoctlRules& rules = policy->ioctls[index];
     if (rules.reachable() && !first.ioctls[index].reachable()) {
@@ -39,7 +65,7 @@ void Revision::add(const Policy& wanted, const Policy& first, const Terms* previ
   Terms& terms = terms_.emplace_back(Terms{policy, {}});
   for (Rate& rate : policy->rates) {
     keep(rate.rule);
-    terms.paces.push_back(pace_for(rate, previous));
+    terms.paces.push_back(pace_for(rate, previous, terms));
   }
 }
 

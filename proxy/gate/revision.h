@@ -19,6 +19,10 @@ struct Terms {
   std::vector<std::shared_ptr<Pace>> paces;  // as Policy::rates
 };
 
+Policy changeable_part(const Policy& policy);
+// The same of two policies for one profile: it allows only what both do.
+Policy stricter_of(const Policy& one, const Policy& other);
+
 class Revision {
  public:
   explicit Revision(std::string digest) : digest_(std::move(digest)) {}
@@ -28,9 +32,9 @@ class Revision {
   Revision& operator=(Revision&&) = delete;
   ~Revision() = default;
 
-  // For each device in turn. It keeps nothing of `wanted`. `first` is the policy that the device
+  // For each device in turn. It copies the texts of `wanted`. `first` is the policy that the device
   // was granted under: the filters were made from that, so what it shut out stays out.
-  void add(const Policy& wanted, const Policy& first, const Terms* previous);
+  void add(Policy wanted, const Policy& first, const Terms* previous);
 
   const std::string& digest() const { return digest_; }
   const Terms& of(size_t device) const { return terms_[device]; }

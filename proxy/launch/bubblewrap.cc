@@ -29,7 +29,7 @@ Result<fs::path> stage_view(const fs::path& view) {
 // None unless the sandbox has modules to list.
 SysResult<UniqueFd> make_lsmod(const SandboxFolder& folder) {
   if (!status_at(AT_FDCWD, folder.modules())) return UniqueFd();
-  return memfd_holding("#!/bin/sh\nexec cat /run/devgate/modules\n");
+  return memfd_holding(kLsmodScript);
 }
 
 std::string search_path(const Environment& environment) {

@@ -10,6 +10,7 @@
 
 #include "proto/trapped.h"
 #include "proxy/os/filter.h"
+#include "proxy/seccomp/denied_calls.h"
 
 namespace devgate {
 namespace {
@@ -60,18 +61,11 @@ SysResult<std::string> sandbox_filter(std::span<const Profile* const> granted) {
     filter.add(SCMP_ACT_NOTIFY, call, {at_least(3, kFirstTrappedOffset)});
   }
 
-  // Ways to take a helper thread's descriptor, move a mapping, or get past this filter.
-  filter.add(SCMP_ACT_ERRNO(EPERM), SYS_pidfd_getfd);
-  for (const int call :
-       {SYS_remap_file_pages, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register}) {
-    filter.add(SCMP_ACT_ERRNO(ENOSYS), call);
-  }
+  for (const DeniedCall& call : kDeniedCalls)
+    filter.add(SCMP_ACT_ERRNO(static_cast<uint32_t>(call.error)), call.number);
+  // The newest listener would get the calls.
   filter.add(SCMP_ACT_ERRNO(EPERM), SYS_seccomp,
              {bits_are(1, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
-  // Keyrings have no namespace, and the launcher's session keyring is inherited.
-  for (const int call : {SYS_add_key, SYS_keyctl, SYS_request_key}) {
-    filter.add(SCMP_ACT_ERRNO(ENOSYS), call);
-  }
   // Ways to type into the terminal that the sandbox was started from.
   for (const uint64_t request : {uint64_t{TIOCSTI}, uint64_t{TIOCLINUX}}) {
     filter.add(SCMP_ACT_ERRNO(EPERM), SYS_ioctl, {int_is(1, request)});

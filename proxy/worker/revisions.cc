@@ -12,9 +12,10 @@ namespace {
 Result<> revise(Gate& gate, const UniqueFd& memfd) {
   const RevisionSpec spec =
       TRY(explain(read_all(memfd.get()), "reading").and_then(&decode_revision_spec));
+  if (spec.digest == gate.policy_digest()) return {};
   std::vector<std::string> profiles;
   for (const auto& device : gate.devices()) profiles.push_back(device->policy().profile.name);
-  return gate.revise(*TRY(Catalog::load(spec.sources, profiles)), spec.digest);
+  return gate.revise(*TRY(Catalog::load(spec.sources, profiles)), spec.digest, spec.within_first);
 }
 
 SysResult<> serve_one(Gate& gate, int listener) {

@@ -34,7 +34,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SandboxRecord, version, id, devi
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Source, name, text, shipped)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sources, profiles, policies)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PolicyHistory, version, first, requested, in_force)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RevisionSpec, sources, digest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RevisionSpec, sources, digest, within_first)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileId, device, inode)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StandInNode, id, path)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSpec, sandbox, sources, stand_in_nodes, known_nodes)

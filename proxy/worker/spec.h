@@ -52,6 +52,7 @@ struct PolicyHistory {
 struct RevisionSpec {
   Sources sources;
   std::string digest;
+  bool within_first = false;  // what it started with goes on binding it too
 };
 
 // Carries a memfd with one of those to the worker, and comes back with an errno.

@@ -141,6 +141,34 @@ def test_a_sandbox_keeps_its_own_policy_on_top(site):
         mapper.communicate(timeout=TIMEOUT)
 
 
+def test_a_sandbox_that_its_tenant_no_longer_covers_only_loses_rights(devgate, site):
+    own = "version = 1\ngasket.quota.pinned_bytes = 8192\n" + LOW
+    devgate.file("config.toml", site.config.read_text() + "tenant.a.devices = ['sim:tpu-v4']")
+    site.reload("")
+    with site.start_mapper(policy=own, options=["--tenant", "a"]) as mapper:
+        assert map_page(mapper, 100) == EPERM
+        [change] = site.reload("gasket.quota.pinned_bytes = 4096")
+        assert change["problem"].startswith("it can only lose rights, as a policy can only narrow")
+        assert [map_page(mapper, page) for page in (100, 1, 2)] == [EPERM, 0, ENOMEM]
+        mapper.communicate(timeout=TIMEOUT)
+
+
+def test_a_reload_mends_one_that_was_cut_short(site):
+    with site.start_mapper() as mapper:
+        assert map_page(mapper, 100) == 0
+        [sandbox] = site.daemon.admin.list()
+        stored = {
+            f: f.read_bytes() for f in map(Path(sandbox.folder).joinpath, ("record", "policies"))
+        }
+        site.reload(LOW)
+        assert Path(sandbox.folder, "record").stat().st_mode & 0o777 == 0o644
+        for file, before in stored.items():
+            file.write_bytes(before)
+        site.reload("")
+        assert map_page(mapper, 101) == 0
+        mapper.communicate(timeout=TIMEOUT)
+
+
 @pytest.mark.root
 def test_a_higher_quota_raises_the_workers_memory_limit(site):
     site.daemon.admin.create("sim:tpu-v4")

@@ -45,6 +45,10 @@ def test_each_refusal_gives_its_reason_and_keeps_no_lease(devgate, daemon, runti
         assert result.stdout == ""
         assert list(daemon.admin.list()) == []
 
+    runtime.spec = copy.deepcopy(good)
+    del runtime.spec["process"]["capabilities"]
+    assert "it lists no capabilities" in cause(runtime.run("true"))
+
     runtime.spec = good
     words = runtime.words("run", ["true"])
     assert "rootless" in cause(runtime.machine.run(*AS_NOBODY, runtime.program, *words))
@@ -55,3 +59,22 @@ def test_each_refusal_gives_its_reason_and_keeps_no_lease(devgate, daemon, runti
     good["mounts"].append(bind(os.path.relpath(volume, runtime.bundle))[1])
     assert succeed(runtime.run("cat", "/mnt/file")) == "shared\n"
     await_release(daemon)
+
+
+def test_the_nodes_of_the_daemons_own_profiles_are_refused_too(devgate, start_daemon, runtime):
+    profile = """version = 1
+        name = "own"
+        summary = "A test."
+        node.main = { path = "/dev/own{n}", descriptor = "main" }
+        descriptor.main = {}
+    """
+    devgate.file("more/own.profile.toml", profile)
+    start_daemon("--config", devgate.file("config.toml", 'version = 1\nprofiles = "more"'))
+    node = {"path": "/dev/own1", "type": "c", "major": 1, "minor": 3}
+    runtime.spec["linux"].setdefault("devices", []).append(node)
+    assert "the real node /dev/own1" in cause(runtime.run("true"))
+
+
+def test_a_pods_pause_container_takes_no_device(runtime):
+    runtime.spec["annotations"]["io.kubernetes.cri.container-type"] = "sandbox"
+    assert "accel0" not in succeed(runtime.run("ls", "/dev"))  # with no daemon, at that

@@ -13,9 +13,9 @@ struct RevisedRig : Rig {
   }
 
   // The catalog is gone by the time that the next request comes.
-  void revise(const std::string& overrides) {
+  void revise(const std::string& overrides, bool within_first = false) {
     const auto catalog = Catalog::load(shipped(overrides), std::array<std::string, 1>{"tpu-v4"});
-    REQUIRE(gate.revise(*catalog.value(), "next").has_value());
+    REQUIRE(gate.revise(*catalog.value(), "next", within_first).has_value());
   }
   std::string map(uint64_t at) {
     return verdict(call(accel, tpu::GASKET_IOCTL_MAP_BUFFER,
@@ -80,6 +80,23 @@ TEST_CASE("Revision: only a request that was allowed at the start can be allowed
   CHECK(rig.reset() == "gate.not-allowed EPERM");
   rig.revise("");
   CHECK(rig.reset() == (at_start ? "ok" : "gate.not-allowed EPERM"));
+}
+
+TEST_CASE("Revision: within the first policy only what both allow passes", "[reload]") {
+  RevisedRig rig(std::string(R"(
+gasket.quota.mappings = 1
+gasket.rate.resets = { reason = 'A test.', ioctls = ['GASKET_IOCTL_RESET'], count = 1, seconds = 3600 }
+)") + kLowAddresses);
+  rig.revise(
+      "gasket.require.high = { reason = 'A test.', ioctls = ['GASKET_IOCTL_MAP_BUFFER'], field = "
+      "'device_address', range = [0x1000, 0x9000] }",
+      true);
+  CHECK(rig.map(0x8000) == "low EPERM");
+  CHECK(rig.map(0) == "high EPERM");
+  CHECK(rig.map(0x1000) == "ok");
+  CHECK(rig.map(0x2000) == "quota.mappings ENOSPC");
+  CHECK(rig.reset() == "ok");
+  CHECK(rig.reset() == "resets EBUSY");
 }
 
 TEST_CASE("Revision: a catalog without the device's profile changes nothing", "[reload]") {

@@ -15,7 +15,7 @@ constexpr const char* kSandboxLink = "sandbox";
 constexpr const char* kLsmod = "lsmod";
 
 SysResult<> write_lsmod(const std::string& path) {
-  TRY(write_file(path, "#!/bin/sh\nexec cat /run/devgate/modules\n", O_CREAT));
+  TRY(write_file(path, kLsmodScript, O_CREAT));
   TRY(sys(::chmod(path.c_str(), 0555)));
   return {};
 }

@@ -6,8 +6,8 @@
 #include <array>
 #include <set>
 
+#include "drivers/families.h"
 #include "drivers/node_path.h"
-#include "proxy/broker/source_files.h"
 #include "proxy/os/files.h"
 
 namespace devgate::runtime {
@@ -61,14 +61,18 @@ Result<Host> Host::survey(const std::string& admin_socket) {
   host.keep("/var/lib/devgate", "devgate's state folder");
   host.keep("/etc/devgate", "devgate's configuration");
 
-  std::set<std::string> patterns;
-  const auto catalog = TRY(Catalog::load(TRY(standard_sources())));
-  for (const Policy& policy : catalog->policies()) {
-    for (const Node& node : policy.profile.nodes) patterns.insert(node.path);
-  }
-  for (const std::string& pattern : patterns) add_nodes(pattern, host);
-  host.node_patterns.assign(patterns.begin(), patterns.end());
+  TRY(host.add_profiles(built_in_sources()));  // the daemon's own are known once it gives a lease
   return host;
+}
+
+Result<> Host::add_profiles(const Sources& sources) {
+  const auto catalog = TRY(Catalog::load({.profiles = sources.profiles}));
+  for (const Policy& policy : catalog->policies()) {
+    for (const Node& node : policy.profile.nodes) {
+      if (node_patterns.insert(node.path).second) add_nodes(node.path, *this);
+    }
+  }
+  return {};
 }
 
 void Host::keep(const fs::path& path, const std::string& what, bool with_contents) {

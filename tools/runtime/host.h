@@ -3,11 +3,12 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "drivers/device.h"
-#include "policy/result.h"
+#include "policy/catalog.h"
 
 namespace devgate::runtime {
 
@@ -18,11 +19,12 @@ struct KeptPath {
 };
 
 struct Host {
-  std::vector<std::string> node_patterns;  // of every profile
-  std::vector<DeviceNode> nodes;           // those that exist, and those granted
+  std::set<std::string> node_patterns;  // of every profile
+  std::vector<DeviceNode> nodes;        // those that exist, and those granted
   std::vector<KeptPath> kept;
 
   static Result<Host> survey(const std::string& admin_socket);
+  Result<> add_profiles(const Sources& sources);
   void keep(const std::filesystem::path& path, const std::string& what, bool with_contents = true);
 };
 

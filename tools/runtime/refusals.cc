@@ -177,6 +177,9 @@ Result<> check_container(const Bundle& bundle, const Host& host) {
   const Json& spec = bundle.spec;
   if (is_privileged(spec)) return fail("it is privileged");
   TRY(check_process(member(spec, "process")));
+  if (!member(spec, "process", "capabilities").is_object()) {
+    return fail("it lists no capabilities, so a runtime may leave it all of them");
+  }
   TRY(check_own_namespace(spec, "pid"));
   TRY(check_own_namespace(spec, "mount"));
   TRY(check_devices(member(spec, "linux", "devices"), host));

@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "drivers/families.h"
+#include "proxy/broker/source_files.h"
 #include "tools/runtime/hook_words.h"
 #include "tools/runtime/image_annotations.h"
 
@@ -30,9 +30,7 @@ Words wanted_devices(const Json& spec, const Settings& settings) {
 // Never a path: whoever writes annotations may have no right to the host's files.
 Result<Source> policy_in(const std::string& annotation) {
   if (annotation.find('=') != std::string::npos) return Source{"devgate.policy", annotation};
-  for (Source& source : named_policies()) {
-    if (source.name.ends_with("/" + annotation + ".named.toml")) return std::move(source);
-  }
+  if (auto shipped = shipped_policy(annotation)) return std::move(*shipped);
   return fail("devgate.policy: '" + annotation + "' is neither a shipped policy's name nor TOML");
 }
 
@@ -60,6 +58,8 @@ Words hook_operands(const Json& hook) {
 }
 
 bool asks_for_devices(const Json& spec, const Settings& settings) {
+  // A pod's annotations reach its pause container too, which would hold the device for nothing.
+  if (text_of(spec, "annotations", "io.kubernetes.cri.container-type") == "sandbox") return false;
   return !wanted_devices(spec, settings).empty();
 }
 

@@ -7,6 +7,7 @@
 
 #include <set>
 
+#include "proxy/seccomp/denied_calls.h"
 #include "tools/runtime/bit_patterns.h"
 
 namespace devgate::runtime {
@@ -231,12 +232,7 @@ Result<Json> with_our_denials(const Json& profile) {
   // A call through any other ABI then kills its thread.
   merged["architectures"] = Json::array({"SCMP_ARCH_X86_64"});
 
-  // proxy/seccomp/sandbox_filter.cc says why.
-  deny(merged, "pidfd_getfd", EPERM);
-  for (const char* call : {"remap_file_pages", "io_uring_setup", "io_uring_enter",
-                           "io_uring_register", "add_key", "keyctl", "request_key"}) {
-    deny(merged, call, ENOSYS);
-  }
+  for (const DeniedCall& call : kDeniedCalls) deny(merged, call.name, call.error);
   constexpr uint64_t kInt = 0xffffffff;
   TRY(deny_when(merged, "ioctl", 1, {{kInt, TIOCSTI}, {kInt, TIOCLINUX}}));
 
