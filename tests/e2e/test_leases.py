@@ -1,9 +1,11 @@
 """Leases, hand-overs and the operator's commands, on models that a daemon offers."""
 
+import itertools
 import json
 import os
 import signal
 import subprocess
+from functools import partial
 
 import grpc
 import pytest
@@ -263,31 +265,35 @@ def test_the_daemon_can_be_killed_at_each_call_that_changes_state(devgate, offer
     daemon.kill()
     daemon = offer(V5E, **broken)
 
-    def lease_and_end():
-        """Gives whether the device was granted, and whether the daemon lived."""
-        granted = False
-        try:
-            sandbox = daemon.admin.create(V5E)
-            granted = True
-            daemon.admin.destroy(sandbox.id)
-        except grpc.RpcError as error:
-            assert error.code() == grpc.StatusCode.UNAVAILABLE
-            return granted, False
-        return granted, True
+    def survives(request, call, count):
+        injection = [f"--trace={call}", f"--inject={call}:signal=KILL:when={count}"]
+        strace = ["strace", "-f", "-b", "execve", "-o", os.devnull, *injection]
+        with subprocess.Popen(
+            [*strace, "-p", str(daemon.process.pid)], stderr=subprocess.PIPE
+        ) as tracer:
+            assert b"attached" in tracer.stderr.readline()
+            try:
+                request()
+            except grpc.RpcError as error:
+                assert error.code() == grpc.StatusCode.UNAVAILABLE
+                return False
+            finally:
+                daemon.kill()
+        return True
 
     outcomes = set()
-    for call in ("flock", "fsync", "rename", "clone3", "sendmsg"):
+    # strace counts for each thread, so a request's calls would hide those of the next.
+    calls = ("flock", "fsync", "rename", "clone3", "sendmsg")
+    for ending, call in itertools.product((False, True), calls):
         for count in range(1, 100):
             wait_until(lambda: "devgate-handove" not in children(daemon.process.pid), "quiet")  # noqa: B023
             record.write_text(clean)
-            injection = [f"--trace={call}", f"--inject={call}:signal=KILL:when={count}"]
-            strace = ["strace", "-f", "-b", "execve", "-o", os.devnull, *injection]
-            with subprocess.Popen(
-                [*strace, "-p", str(daemon.process.pid)], stderr=subprocess.PIPE
-            ) as tracer:
-                assert b"attached" in tracer.stderr.readline()
-                granted, lived = lease_and_end()
-                daemon.kill()
+            if ending:
+                request = partial(daemon.admin.destroy, daemon.admin.create(V5E).id)
+            else:
+                request = partial(daemon.admin.create, V5E)
+            lived = survives(request, call, count)
+            granted = ending or lived
 
             daemon = offer(V5E, **broken)
             assert json.loads(record.read_text())["version"] == 1

@@ -86,7 +86,7 @@ def test_the_vfio_policy_and_ledger(guest):
     assert output == "".join(f"ok {name}\n" for name in names)
     assert guest.refusing_rules() == {
         *("hot-reset", "irq-vectors", "quota.pinned-bytes", "gate.bad-address"),
-        *("gate.no-window", "gate.other-device", "gate.read-only"),
+        *("gate.no-window", "gate.not-granted", "gate.other-device", "gate.read-only"),
     }
 
 
