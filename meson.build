@@ -29,6 +29,9 @@ strict = declare_dependency(
 
 threads = dependency('threads')
 
+# UBSan's tables hold two million pointers, which would be relocated at every start.
+quick_start = get_option('b_sanitize').contains('undefined') ? ['-no-pie'] : []
+
 with_programs = get_option('programs').disable_auto_if(meson.is_subproject()).allowed()
 subdir('client')
 if not with_programs

@@ -8,6 +8,7 @@
 #include <bit>
 
 #include "policy/catalog.h"
+#include "policy/readers.h"
 
 namespace devgate {
 namespace {
@@ -41,9 +42,7 @@ void apply(const Value& section, const std::string& profile, Outline& outline) {
   };
   if (const Value* removed = section.find("remove")) {
     for (const std::string& id : removed->texts().value_or(std::vector<std::string>())) {
-      for (const char* kind : {"allow", "deny", "require", "rate", "window", "guard"}) {
-        outline.erase(name(kind, id));
-      }
+      for (const std::string_view kind : kRuleKinds) outline.erase(name(kind, id));
     }
   }
   for (const Value& kind : entries(section)) {

@@ -67,7 +67,7 @@ Result<> apply_section(const Value& section, RuleSet& rules, Policy& policy) {
   for (const Value& table : TRY(section.entries_of("environment"))) {
     TRY(read_environment(table, policy.environments));
   }
-  for (const std::string_view kind : {"allow", "deny", "require", "rate", "window", "guard"}) {
+  for (const std::string_view kind : kRuleKinds) {
     for (const Value& table : TRY(section.entries_of(kind))) {
       Declared& slot = rules[table.key()];
       // Else an allow could replace a check just by taking its name.

@@ -1,13 +1,19 @@
 // From documents to tables. Each reader refuses what it does not understand.
 #pragma once
 
+#include <array>
 #include <span>
+#include <string_view>
 
 #include "policy/document.h"
 #include "policy/policy.h"
 #include "policy/profile.h"
 
 namespace devgate {
+
+// The tables of a policy whose entries share one space of ids, and that `remove` reaches.
+inline constexpr std::array<std::string_view, 6> kRuleKinds{"allow", "deny",   "require",
+                                                            "rate",  "window", "guard"};
 
 // `root` already holds what it inherits.
 Result<Profile> read_profile(const Value& root, std::vector<std::string> lineage);

@@ -23,6 +23,7 @@ executable(
   'cli/table.cc',
   'runtime/cdi.cc',
   link_with: doctor_checks,
+  link_args: quick_start,
   dependencies: [proxy, command_line, json],
   install: true,
 )
@@ -32,6 +33,7 @@ executable(
   'devgate-runtime',
   'runtime/main.cc',
   link_with: runtime_library,
+  link_args: quick_start,
   dependencies: [proxy, json],
   install: true,
 )
@@ -62,6 +64,7 @@ executable(
   'daemon/service_manager.cc',
   'daemon/totals.cc',
   link_with: admin_messages,
+  link_args: quick_start,
   cpp_args: cpp.get_supported_arguments('-Wno-tsan'),  # Asio has fences, which TSan cannot follow
   dependencies: [
     grpc_door,
@@ -79,6 +82,7 @@ foreach name, needs : {'escort': proxy, 'handover': proxy, 'init': proxy, 'worke
     'devgate-' + name,
     'helpers' / name + '.cc',
     dependencies: needs,
+    link_args: quick_start,
     install: true,
     install_dir: 'libexec/devgate',
   )

@@ -41,6 +41,7 @@ unit_tests = executable(
   'vfio_model_test.cc',
   'windows_test.cc',
   link_with: [doctor_checks, runtime_library],
+  link_args: quick_start,
   dependencies: [proxy, json, dependency('catch2'), cpp.find_library('rapidcheck')],
 )
 test('unit', unit_tests, timeout: 120)
