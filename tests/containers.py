@@ -80,7 +80,7 @@ class Machine:
     def start(self, *words, **streams):
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams
         words = ["nsenter", f"--target={self.holder.pid}", "--mount", "--net", *words]
-        environment = {"PATH": PATH, "DEVGATE_SOCKET": self.devgate.socket}
+        environment = self.devgate.environment | {"PATH": PATH}
         return subprocess.Popen(words, env=environment, text=True, **streams)
 
     def run(self, *words, stdin=""):

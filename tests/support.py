@@ -63,7 +63,12 @@ class Devgate:
         self.scratch = scratch
         self.audit_log = scratch / "audit.jsonl"
         self.socket = scratch / "admin.sock"
-        self.environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEVGATE_SOCKET": self.socket}
+        self.environment = {
+            "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+            "DEVGATE_SOCKET": self.socket,
+            # GCC 12's leak check can misread a loaded module's thread-local block, and crash.
+            "ASAN_OPTIONS": "intercept_tls_get_addr=0",
+        }
         self.prefix = []
 
     def give_up_root(self):

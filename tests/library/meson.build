@@ -30,3 +30,6 @@ executable(
   dependencies: libdevgate_dep,
   override_options: ['c_std=c99'],
 )
+
+# tools/test-packages builds it as a project of its own. Here it meets the warnings and the linters.
+executable('consumer', '../packaging/consumer/consumer.cc', dependencies: [strict, libdevgate_dep])
