@@ -46,13 +46,14 @@ void apply(const Value& section, const std::string& profile, Outline& outline) {
     }
   }
   for (const Value& kind : entries(section)) {
-    for (const Value& part : entries(kind)) {
+    for (const Value& value : entries(kind)) {
       if (kind.key() != "environment") {
-        outline[name(kind.key(), part.key())] = canonical(part, kind);
+        outline[name(kind.key(), value.key())] = canonical(value, kind);
         continue;
       }
-      for (const Value& variable : entries(part)) {
-        outline[name(kind.key(), part.key() + "." + variable.key())] = variable.text().value_or("");
+      for (const Value& variable : entries(value)) {
+        outline[name(kind.key(), value.key() + "." + variable.key())] =
+            variable.text().value_or("");
       }
     }
   }

@@ -17,6 +17,7 @@ TEST_CASE("Lent memory retires when its last mapping has gone", "[executor]") {
       executor::lend_memory(is_memfd ? make_memfd("lent", kPageSize).value()
                                      : UniqueFd(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)));
   std::vector<Mapping> mappings;
+  mappings.reserve(2);
   for (int count = 0; count < 2; ++count)
     mappings.push_back(Mapping::shared(lent->descriptor(), 0, kPageSize, kRead).value());
   for (; !mappings.empty(); mappings.pop_back()) CHECK_FALSE(lent->retire());
