@@ -7,6 +7,7 @@ proxy_library = static_library(
   'broker/broker_tenants.cc',
   'broker/cgroups.cc',
   'broker/claim.cc',
+  'broker/ending.cc',
   'broker/folder.cc',
   'broker/kernel_features.cc',
   'broker/limits.cc',

@@ -8,11 +8,11 @@
 
 #include "drivers/sysfs_view.h"
 #include "proxy/broker/cgroups.h"
+#include "proxy/broker/ending.h"
 #include "proxy/broker/kernel_features.h"
 #include "proxy/broker/limits.h"
 #include "proxy/broker/source_files.h"
 #include "proxy/broker/start.h"
-#include "proxy/escort/protocol.h"
 #include "proxy/lease/upkeep.h"
 #include "proxy/os/socket.h"
 #include "proxy/seccomp/sandbox_filter.h"
@@ -89,7 +89,6 @@ std::set<std::string> modules_to_show(std::span<const Policy* const> policies) {
 Result<> prepare_limits(const SandboxFolder& folder, const SandboxRecord& record,
                         std::span<const Policy* const> policies) {
   std::vector<const Profile*> profiles;
-
   for (const Policy* policy : std::set(policies.begin(), policies.end())) {
     profiles.push_back(&policy->profile);
   }
@@ -248,11 +247,7 @@ std::vector<SandboxState> Broker::survey() const {
 }
 
 Result<> Broker::end(const SandboxState& sandbox, std::chrono::milliseconds limit) const {
-  const UniqueFd control =
-      TRY(explain(connect_to(sandbox.folder.control_socket(), SOCK_SEQPACKET | SOCK_NONBLOCK),
-                  "reaching its escort"));
-  TRY(explain(send_message(control.get(), escort::Control{}), "asking its escort to end"));
-  wait_readable(control.get(), limit);
+  TRY(ask_to_end(sandbox.folder, limit));
   survey();
   return {};
 }
@@ -269,8 +264,6 @@ std::vector<std::string> Broker::settle(const SandboxRecord& sandbox, const Sour
 Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::string& id,
                                                                 const Cancelled& cancelled,
                                                                 Caller caller) const {
-  // Past this a driver is slow to close, and `settle` waits for as long as its policy says.
-  constexpr std::chrono::seconds kEndingTime{60};
   for (const SandboxState& sandbox : TRY(survey_for(caller))) {
     if (sandbox.record.id != id) continue;
     TRY(end(sandbox, kEndingTime));

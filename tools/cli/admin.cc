@@ -1,7 +1,6 @@
 #include "tools/cli/admin.h"
 
-#include <dlfcn.h>
-
+#include "tools/cli/admin_module.h"
 #include "tools/daemon_socket.h"
 
 namespace devgate {
@@ -41,14 +40,6 @@ class OwnBroker final : public Admin {
  private:
   Broker broker_;
 };
-
-Result<std::unique_ptr<Admin>> connect_to_daemon(const std::string& socket) {
-  void* module =
-      ::dlopen(TRY(find_program("libdevgate-admin.so")).c_str(), RTLD_NOW | RTLD_NODELETE);
-  const void* symbol = module == nullptr ? nullptr : ::dlsym(module, "kConnectToDaemon");
-  if (symbol == nullptr) return fail(::dlerror());
-  return (*static_cast<const ConnectToDaemon*>(symbol))(socket);
-}
 
 }  // namespace
 

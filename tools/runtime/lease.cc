@@ -1,15 +1,11 @@
 #include "tools/runtime/lease.h"
 
-#include <dlfcn.h>
-
-#include "proxy/escort/protocol.h"
+#include "proxy/broker/ending.h"
 #include "proxy/os/socket.h"
-#include "tools/cli/admin.h"
+#include "tools/cli/admin_module.h"
 
 namespace devgate::runtime {
 namespace {
-
-constexpr std::chrono::seconds kEndingTime{60};
 
 // The minder's answer is one of these, then the folder or the error.
 constexpr char kGranted = '+';
@@ -21,11 +17,7 @@ Result<std::unique_ptr<Admin>> reach_daemon(const std::string& socket) {
   if (!connect_to(socket, SOCK_STREAM | SOCK_NONBLOCK)) {
     return fail("it asks for a device, but devgated is not running: nothing answers at " + socket);
   }
-  void* module =
-      ::dlopen(TRY(find_program("libdevgate-admin.so")).c_str(), RTLD_NOW | RTLD_NODELETE);
-  const void* symbol = module == nullptr ? nullptr : ::dlsym(module, "kConnectToDaemon");
-  if (symbol == nullptr) return fail(::dlerror());
-  return (*static_cast<const ConnectToDaemon*>(symbol))(socket);
+  return connect_to_daemon(socket);
 }
 
 // An engine waits for the pipes that it gave the runtime to close.
@@ -82,12 +74,7 @@ Result<SandboxFolder> take_minded_lease(
   return fail(answer.empty() ? "the process that asks for the lease has died" : answer.substr(1));
 }
 
-void end_lease(const SandboxFolder& folder) {
-  const auto escort = connect_to(folder.control_socket(), SOCK_SEQPACKET | SOCK_NONBLOCK);
-  if (escort && send_message(escort->get(), escort::Control{})) {
-    wait_readable(escort->get(), kEndingTime);
-  }
-}
+void end_lease(const SandboxFolder& folder) { std::ignore = ask_to_end(folder, kEndingTime); }
 
 Result<SandboxRecord> read_record(const SandboxFolder& folder) {
   const auto bytes = read_file(AT_FDCWD, folder.record());

@@ -1,0 +1,16 @@
+#include "proxy/broker/ending.h"
+
+#include "proxy/escort/protocol.h"
+#include "proxy/os/socket.h"
+
+namespace devgate {
+
+Result<> ask_to_end(const SandboxFolder& folder, std::chrono::milliseconds limit) {
+  const UniqueFd control = TRY(explain(
+      connect_to(folder.control_socket(), SOCK_SEQPACKET | SOCK_NONBLOCK), "reaching its escort"));
+  TRY(explain(send_message(control.get(), escort::Control{}), "asking its escort to end"));
+  wait_readable(control.get(), limit);
+  return {};
+}
+
+}  // namespace devgate
