@@ -4,15 +4,14 @@ namespace devgate {
 namespace {
 
 constexpr std::chrono::milliseconds kSweepPeriod{250};
-constexpr std::chrono::seconds kExitTime{
-    5};  // past it, a driver is stuck; a later sweep looks again
+// Past this a driver is stuck, and a later sweep looks again.
+constexpr std::chrono::seconds kExitTime{5};
 
 }  // namespace
 
 Executors::Executors(const Profile& profile, StartExecutor start)
     : profile_(profile),
       start_(std::move(start)),
-
       sweeper_([this](const std::stop_token& stop) { sweep_when_due(stop); }) {}
 
 Executors::~Executors() {
