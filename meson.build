@@ -1,7 +1,7 @@
 project(
   'devgate',
   'cpp',
-  version: '0.3.0',
+  version: '0.4.0',
   meson_version: '>=1.0',
   default_options: ['cpp_std=c++20', 'warning_level=2', 'optimization=2', 'debug=false', 'b_pie=true'],
 )
@@ -46,6 +46,7 @@ cpp.has_header('tl/expected.hpp', required: true)
 subdir('proto')
 subdir('client/preload')
 subdir('policy')
+subdir('policy/review')
 subdir('drivers')
 subdir('proxy')
 subdir('tools')

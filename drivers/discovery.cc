@@ -7,22 +7,12 @@
 #include <set>
 
 #include "drivers/examiner.h"
+#include "policy/spelling.h"
 
 namespace devgate {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::optional<std::string> parse_pci_address(std::string_view spec) {
-  constexpr std::string_view kShape = "0000:00:00.0";
-  std::string address(spec.size() == kShape.size() - 5 ? "0000:" : "");
-  for (const unsigned char letter : spec) address += static_cast<char>(std::tolower(letter));
-  const auto fits = [](char shape, unsigned char given) {
-    return shape == '0' ? std::isxdigit(given) != 0 : shape == static_cast<char>(given);
-  };
-  if (!std::ranges::equal(kShape, address, fits)) return std::nullopt;
-  return address;
-}
 
 Result<Listing> by_address(const std::string& address, const Examiner& examiner) {
   if (!examiner.sysfs().has(fs::path("bus/pci/devices") / address)) {

@@ -1,4 +1,5 @@
 # A family adds its files to these two lists, and its models to families.cc.
+# If its guard reads rules, it adds their review to review.cc.
 family_code = files(
   'amd/guard/events.cc',
   'amd/guard/guard.cc',
@@ -22,7 +23,9 @@ family_code = files(
   'amd/model/render_file.cc',
   'amd/model/scheduler.cc',
   'amd/model/topology.cc',
+  'amd/review.cc',
   'amd/share.cc',
+  'amd/share_rules.cc',
   'amd/survey.cc',
   'amd/topology.cc',
   'amd/topology_source.cc',
@@ -62,6 +65,8 @@ family_code = files(
   'tenstorrent/model/telemetry.cc',
   'tenstorrent/model/window_owners.cc',
   'tenstorrent/model/windows.cc',
+  'tenstorrent/review.cc',
+  'tenstorrent/target_gains.cc',
   'tpu/bar.cc',
   'tpu/bar2_windows.cc',
   'tpu/chip_tables.cc',
@@ -71,6 +76,7 @@ family_code = files(
   'tpu/interrupts.cc',
   'tpu/model.cc',
   'tpu/page_table.cc',
+  'tpu/review.cc',
   'tpu/sysfs.cc',
   'tpu/vfio_function.cc',
   'upmem/guard/command.cc',
@@ -87,6 +93,7 @@ family_code = files(
   'upmem/model/sysfs_files.cc',
   'upmem/model/threads.cc',
   'upmem/model/tuning.cc',
+  'upmem/review.cc',
   'vfio/container.cc',
   'vfio/file_numbers.cc',
   'vfio/group.cc',
@@ -147,6 +154,7 @@ drivers_library = static_library(
   'discovery.cc',
   'examiner.cc',
   'families.cc',
+  'review.cc',
   'sysfs.cc',
   'sysfs_view.cc',
   'udev.cc',
@@ -159,6 +167,6 @@ drivers_library = static_library(
       'NAMED': '\n'.join(embedded['named']),
     },
   ),
-  dependencies: [policy, threads, udev],
+  dependencies: [review, threads, udev],
 )
-drivers = declare_dependency(link_with: drivers_library, dependencies: [policy, threads, udev])
+drivers = declare_dependency(link_with: drivers_library, dependencies: [review, threads, udev])

@@ -3,37 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <charconv>
 #include <cstring>
 
-#include "policy/extent.h"
+#include "policy/spelling.h"
 
 namespace devgate {
-namespace {
-
-// TOML's integers stop at 2^63 and have no units, so a number may also be written as text.
-std::optional<uint64_t> parse_quantity(std::string_view text) {
-  const bool hex = text.starts_with("0x") || text.starts_with("0X");
-  if (hex) text.remove_prefix(2);
-  uint64_t count = 0;
-  const auto [rest, error] = std::from_chars(text.begin(), text.end(), count, hex ? 16 : 10);
-  if (error != std::errc{}) return std::nullopt;
-  std::string_view unit(rest, text.end());
-  if (unit.empty()) return count;
-  if (hex) return std::nullopt;
-  if (unit.starts_with(' ')) unit.remove_prefix(1);
-  uint64_t scale = 1;
-  for (const std::string_view name : {"B", "KiB", "MiB", "GiB", "TiB"}) {
-    if (unit == name) return checked_multiply(count, scale);
-    scale *= 1024;
-  }
-  return std::nullopt;
-}
-
-}  // namespace
-
 std::string Value::place() const { return fmt::format("{}:{}:{}", *file_, line_, column_); }
 
 tl::unexpected<Error> Value::fault(std::string_view cause) const {
@@ -42,13 +17,17 @@ tl::unexpected<Error> Value::fault(std::string_view cause) const {
 
 tl::unexpected<Error> Value::unknown(std::string_view what, std::string_view given,
                                      std::span<const std::string_view> known) const {
-  return fail(fmt::format("{}: unknown {} '{}' (known: {})", place(), what, given,
-                          known.empty() ? "none" : fmt::to_string(fmt::join(known, ", "))));
+  const std::string_view nearest = nearest_name(given, known);
+  return tl::unexpected(
+      Error{fmt::format("{}: unknown {} '{}' (known: {})", place(), what, given,
+                        known.empty() ? "none" : fmt::to_string(fmt::join(known, ", "))),
+            nearest.empty() ? "" : fmt::format("did you mean '{}'?", nearest)});
 }
 
 Result<uint64_t> Value::number() const {
   if (type_ == Type::kInteger && integer_ >= 0) return static_cast<uint64_t>(integer_);
   if (type_ != Type::kText) return fault("expected a whole number, zero or above");
+  // TOML's integers stop at 2^63 and have no units, so a number may also be written as text.
   if (const auto quantity = parse_quantity(text_)) return *quantity;
   return fault(fmt::format(
       "'{}' is not a 64-bit number; sizes take the units KiB, MiB, GiB and TiB", text_));
@@ -109,7 +88,13 @@ const Value* Value::find(std::string_view key) const {
 Result<const Value*> Value::at(std::string_view key) const {
   TRY(entries());
   if (const Value* found = find(key)) return found;
-  return fault(fmt::format("'{}' is missing", key));
+  auto missing = fault(fmt::format("'{}' is missing", key));
+  for (const Value& other : children_) {
+    if (nearest_name(other.key_, {&key, 1}).empty()) continue;
+    missing.value().suggestion =
+        fmt::format("did you mean '{}' for '{}', on line {}?", key, other.key_, other.line_);
+  }
+  return missing;
 }
 
 Result<std::span<const Value>> Value::entries_of(std::string_view key) const {

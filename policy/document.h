@@ -31,6 +31,9 @@ class Value {
   static Result<Value> parse(const Source& source);
 
   const std::string& key() const { return key_; }
+  const std::string& file() const { return *file_; }
+  uint32_t line() const { return line_; }
+  uint32_t column() const { return column_; }
   std::string place() const;  // file:line:column
   tl::unexpected<Error> fault(std::string_view cause) const;
 
@@ -61,6 +64,9 @@ class Value {
   Result<bool> flag(std::string_view key) const;
   Result<> only_keys(std::initializer_list<std::string_view> known) const;
 
+  // On one line, as it would follow "key = ".
+  std::string as_toml() const;
+
   void erase(std::string_view key);
 
   // Takes from `base` each entry that this table lacks, down to `depth` levels.
@@ -82,6 +88,9 @@ class Value {
   int64_t integer_ = 0;
   std::vector<Value> children_;
 };
+
+// In quotes, with whatever is not printable escaped.
+std::string toml_text(std::string_view text);
 
 // The position of the element of `named` whose name `value` gives.
 template <class Named>

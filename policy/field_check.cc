@@ -20,4 +20,12 @@ InTable::InTable(std::span<const Tuple> rows, size_t arity)
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
 }
 
+std::vector<Tuple> InTable::rows() const {
+  std::vector<Tuple> all(values_.size() / arity_);
+  for (size_t at = 0; at < values_.size(); ++at) all[at / arity_].at(at % arity_) = values_[at];
+  std::ranges::sort(all);
+  all.erase(std::ranges::unique(all).begin(), all.end());
+  return all;
+}
+
 }  // namespace devgate

@@ -57,6 +57,8 @@ class InTable {
     return false;
   }
 
+  std::vector<Tuple> rows() const;  // sorted, each once
+
  private:
   size_t bucket_of(const Tuple& values) const {
     uint64_t hash = 0;

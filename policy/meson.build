@@ -16,8 +16,12 @@ policy_library = static_library(
   'read_policy.cc',
   'read_profile.cc',
   'read_windows.cc',
+  'spelling.cc',
+  'text.cc',
   'toml.cc',
+  'toml_scan.cc',
   'windows.cc',
+  'write_toml.cc',
   dependencies: [strict, fmt, sha256, dependency('tomlplusplus', include_type: 'system')],
   # Every start compiles the policies, which under a sanitizer is most of a test's time.
   override_options: get_option('b_sanitize') == 'none' ? [] : ['optimization=1'],

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -20,16 +21,23 @@ class Charge {
     if (total_ != nullptr) std::atomic_ref(*total_).fetch_add(amount_);
   }
   Charge(Charge&& other) noexcept
-      : used_(other.used_), total_(other.total_), amount_(std::exchange(other.amount_, 0)) {}
+      : used_(other.used_),
+        total_(other.total_),
+        amount_(std::exchange(other.amount_, 0)),
+        token_(std::move(other.token_)) {}
   Charge& operator=(Charge&& other) noexcept {
     std::swap(used_, other.used_);
     std::swap(total_, other.total_);
     std::swap(amount_, other.amount_);
+    std::swap(token_, other.token_);
     return *this;
   }
   Charge(const Charge&) = delete;
   Charge& operator=(const Charge&) = delete;
   ~Charge() { refund(amount_); }
+
+  // It goes when the charge does, and so tells when that is.
+  void carry(std::shared_ptr<const void> token) { token_ = std::move(token); }
 
   void refund(uint64_t part) {
     part = std::min(part, amount_);
@@ -43,6 +51,7 @@ class Charge {
   std::atomic<uint64_t>* used_ = nullptr;
   uint64_t* total_ = nullptr;
   uint64_t amount_ = 0;
+  std::shared_ptr<const void> token_;
 };
 
 // What is in use, against a limit that each taker brings.

@@ -73,20 +73,11 @@ Result<> check_windows(const Policy& wide, const Policy& narrow) {
   return {};
 }
 
-std::map<std::string, uint64_t, std::less<>> amounts_of(const Quota& quota) {
-  auto amounts = quota.of_guard;
-  amounts.insert({{"pinned_bytes", quota.pinned_bytes},
-                  {"mappings", quota.mappings},
-                  {"descriptors", quota.descriptors},
-                  {"executors", quota.executors}});
-  return amounts;
-}
-
 Result<> check_quotas(const Policy& wide, const Policy& narrow) {
-  auto limits = amounts_of(wide.quota);
-  for (const auto& [name, amount] : amounts_of(narrow.quota)) {
-    if (const uint64_t limit = limits[name]; amount > limit) {
-      return widens(narrow, "quota", name, fmt::format("{} is above {}", amount, limit));
+  for (const std::string_view key : quota_keys(narrow.profile)) {
+    const uint64_t amount = narrow.quota.amount(key);
+    if (const uint64_t limit = wide.quota.amount(key); amount > limit) {
+      return widens(narrow, "quota", key, fmt::format("{} is above {}", amount, limit));
     }
   }
   return {};

@@ -9,6 +9,7 @@
 
 #include "policy/catalog.h"
 #include "policy/readers.h"
+#include "policy/spelling.h"
 
 namespace devgate {
 namespace {
@@ -19,7 +20,14 @@ std::string quoted(std::string_view text) { return fmt::format("{}:{}", text.siz
 std::string canonical(const Value& value, const Value& parent) {
   std::string text;
   if (const auto number = value.number()) return std::to_string(*number);
-  if (const auto words = value.text()) return quoted(*words);
+  if (const auto words = value.text()) {
+    return quoted(parse_pci_address(*words).value_or(std::string(*words)));
+  }
+  if (value.key() == "pci_ids" && value.items()) {
+    for (const std::string& id : read_pci_ids(value).value_or(std::vector<std::string>()))
+      text += quoted(id) + ",";
+    return "[" + text + "]";
+  }
   if (const auto items = value.items()) {
     for (const Value& item : *items) text += canonical(item, value) + ",";
     return "[" + text + "]";

@@ -15,6 +15,21 @@ std::string describe(std::span<const Field> fields, std::span<const std::byte> a
 
 }  // namespace
 
+uint64_t Quota::amount(std::string_view key) const {
+  if (key == "pinned_bytes") return pinned_bytes;
+  if (key == "mappings") return mappings;
+  if (key == "descriptors") return descriptors;
+  if (const auto found = of_guard.find(key); found != of_guard.end()) return found->second;
+  return key == "executors" ? executors : 0;
+}
+
+std::vector<std::string_view> quota_keys(const Profile& profile) {
+  std::vector<std::string_view> keys{"pinned_bytes", "mappings", "descriptors"};
+  if (profile.executor) keys.emplace_back("executors");
+  keys.insert(keys.end(), profile.quotas.begin(), profile.quotas.end());
+  return keys;
+}
+
 Checked<Rule> Policy::decide_request(const Ioctl& ioctl) const {
   const IoctlRules& entry = ioctls[ioctl.index];
   if (entry.allowed_by && !entry.denied_by) return *entry.allowed_by;

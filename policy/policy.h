@@ -26,6 +26,8 @@ struct Quota {
   uint64_t descriptors = 0;
   uint64_t executors = 0;
   std::map<std::string, uint64_t, std::less<>> of_guard;  // for each device
+
+  uint64_t amount(std::string_view key) const;  // of any, by its key in a policy
 };
 
 // For each device: a burst of `count` calls, and in the long run that many in each `period`.
@@ -50,6 +52,23 @@ struct IoctlRules {
   bool reachable() const { return allowed_by && !denied_by; }
 };
 
+// A rule as a file states it.
+struct Declared {
+  std::string_view kind;
+  const Value* table = nullptr;
+};
+
+// Where the parts of a policy came from, for those who review it. No verdict depends on this.
+struct Origins {
+  std::map<std::string_view, Declared> rules;        // by id, so that a file's order never matters
+  std::map<std::string_view, const Value*> removed;  // by id: the entry of `remove`
+  std::map<std::string_view, const Value*> quotas;   // by key
+  std::map<std::string_view, const Value*> lease;    // by key
+};
+
+// The keys of the quotas that a profile has.
+std::vector<std::string_view> quota_keys(const Profile& profile);
+
 struct Policy {
   Profile profile;
   std::vector<IoctlRules> ioctls;    // as Profile::ioctls
@@ -59,6 +78,7 @@ struct Policy {
   std::vector<GuardRule> guard_rules;  // by id
   LeaseTerms lease;
   std::map<size_t, Environment> environments;  // by the number of devices granted
+  Origins origins;
 
   // Whether the request may be made at all. Gives the rule that allows it.
   Checked<Rule> decide_request(const Ioctl& ioctl) const;

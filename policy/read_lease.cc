@@ -5,6 +5,7 @@
 #include <set>
 
 #include "policy/readers.h"
+#include "policy/spelling.h"
 
 namespace devgate {
 namespace {
@@ -20,17 +21,15 @@ Result<size_t> read_device_count(const Value& table) {
   return table.fault(fmt::format("expected 'any', or a number of devices up to {}", kMaxDevices));
 }
 
-// A name that no device has would silently unlink the one that was meant, so each must be spelt as
-// `devgate devices` does.
+// A name that no device can have would silently unlink the one that was meant.
 Result<std::vector<std::vector<std::string>>> read_groups(const Value& list) {
   std::vector<std::vector<std::string>> groups;
   std::set<std::string> seen;
   for (const Value& group : TRY(list.items())) {
-    for (const std::string& name : groups.emplace_back(TRY(group.texts()))) {
-      const bool is_address = name.size() == std::string_view("0000:00:00.0").size() &&
-                              name.find_first_not_of("0123456789abcdef:.") == std::string::npos;
-      const bool is_model = name.starts_with("sim:") && name.find('#') != std::string::npos;
-      if (!is_address && !is_model) {
+    for (std::string& name : groups.emplace_back(TRY(group.texts()))) {
+      if (const auto address = parse_pci_address(name)) {
+        name = *address;
+      } else if (!name.starts_with("sim:") || name.find('#') == std::string::npos) {
         return group.fault(fmt::format("'{}' is not like 0000:0a:00.0 or sim:MODEL#0", name));
       }
       if (!seen.insert(name).second) return group.fault(fmt::format("'{}' is named twice", name));

@@ -1,28 +1,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
-#include <set>
 
 #include "policy/readers.h"
 
 namespace devgate {
 namespace {
 
-struct Declared {
-  std::string_view kind;
-  const Value* table = nullptr;
-};
-
-// By id, so that the order in a file never matters.
-using RuleSet = std::map<std::string_view, Declared>;
-
 Result<> read_quota(const Value& table, const Profile& profile, Quota& quota) {
   constexpr uint64_t kAddressSpace = uint64_t{1} << 47;
   constexpr uint64_t kMaxCount = uint64_t{1} << 20;
-  std::vector<std::string_view> known{"pinned_bytes", "mappings", "descriptors"};
-  if (profile.executor) known.emplace_back("executors");
-  known.insert(known.end(), profile.quotas.begin(), profile.quotas.end());
+  const std::vector<std::string_view> known = quota_keys(profile);
   for (const Value& amount : TRY(table.entries())) {
     if (amount.key() == "pinned_bytes") {
       quota.pinned_bytes = TRY(amount.number_up_to(kAddressSpace));
@@ -41,20 +29,24 @@ Result<> read_quota(const Value& table, const Profile& profile, Quota& quota) {
   return {};
 }
 
-Result<> remove_rules(const Value& ids, RuleSet& rules) {
+Result<> remove_rules(const Value& ids, Origins& origins) {
   for (const Value& id : TRY(ids.items())) {
-    if (rules.erase(TRY(id.text())) == 1) continue;
+    origins.removed[TRY(id.text())] = &id;
+    if (origins.rules.erase(TRY(id.text())) == 1) continue;
     std::vector<std::string_view> known;
-    for (const auto& entry : rules) known.push_back(entry.first);
+    for (const auto& entry : origins.rules) known.push_back(entry.first);
     return id.unknown("rule", TRY(id.text()), known);
   }
   return {};
 }
 
-Result<> apply_section(const Value& section, RuleSet& rules, Policy& policy) {
+Result<> apply_section(const Value& section, Policy& policy) {
+  Origins& origins = policy.origins;
   TRY(section.only_keys({"remove", "allow", "deny", "require", "rate", "window", "guard", "quota",
                          "lease", "environment"}));
-  if (const Value* ids = section.find("remove")) TRY(remove_rules(*ids, rules));
+  if (const Value* ids = section.find("remove")) TRY(remove_rules(*ids, origins));
+  for (const Value& value : TRY(section.entries_of("quota"))) origins.quotas[value.key()] = &value;
+  for (const Value& value : TRY(section.entries_of("lease"))) origins.lease[value.key()] = &value;
   if (const Value* table = section.find("quota"))
     TRY(read_quota(*table, policy.profile, policy.quota));
   if (const Value* table = section.find("lease")) {
@@ -69,13 +61,14 @@ Result<> apply_section(const Value& section, RuleSet& rules, Policy& policy) {
   }
   for (const std::string_view kind : kRuleKinds) {
     for (const Value& table : TRY(section.entries_of(kind))) {
-      Declared& slot = rules[table.key()];
+      Declared& slot = origins.rules[table.key()];
       // Else an allow could replace a check just by taking its name.
       if (slot.table != nullptr && slot.kind != kind) {
         return table.fault(
             fmt::format("this id belongs to the {} rule at {}", slot.kind, slot.table->place()));
       }
       slot = {kind, &table};
+      origins.removed.erase(table.key());
     }
   }
   return {};
@@ -92,7 +85,19 @@ Result<Rate> read_rate(const Value& table) {
   return rate;
 }
 
-Result<> add_ioctl_rule(const Declared& declared, Policy& policy) {
+// Each ioctl that a rule names gets its own copy of the rule's table.
+Result<> count_rows(const Value& table, uint64_t& rows) {
+  constexpr uint64_t kMaxRows = uint64_t{1} << 20;
+  ++rows;
+  for (const std::string_view key : {"values", "tuples"}) {
+    if (const Value* list = table.find(key)) rows += TRY(list->items()).size();
+  }
+  if (rows <= kMaxRows) return {};
+  return table.fault(
+      fmt::format("the tables of a profile's ioctls hold more than {} rows", kMaxRows));
+}
+
+Result<> add_ioctl_rule(const Declared& declared, Policy& policy, uint64_t& rows) {
   const Value& table = *declared.table;
   const Value& names = *TRY(table.at("ioctls"));
   if (TRY(names.items()).empty()) return names.fault("the list is empty");
@@ -109,6 +114,7 @@ Result<> add_ioctl_rule(const Declared& declared, Policy& policy) {
     } else if (declared.kind == "rate") {
       entry.rates.push_back(policy.rates.size() - 1);
     } else {
+      TRY(count_rows(table, rows));
       entry.checks.push_back(TRY(read_field_check(table, policy.profile.ioctls[index])));
     }
   }
@@ -132,17 +138,17 @@ Result<Policy> read_policy(Profile profile, std::span<const Value> layers) {
   policy.profile = std::move(profile);
   policy.ioctls.resize(policy.profile.ioctls.size());
 
-  RuleSet rules;
   for (const Value& layer : layers) {
     for (const std::string& name : policy.profile.lineage) {
       if (const Value* section = layer.find(name)) {
-        TRY(apply_section(*section, rules, policy));
+        TRY(apply_section(*section, policy));
       }
     }
   }
 
   std::vector<const Value*> windows;
-  for (const auto& [id, declared] : rules) {
+  uint64_t rows = 0;
+  for (const auto& [id, declared] : policy.origins.rules) {
     if (declared.kind == "window") {
       windows.push_back(declared.table);
     } else if (declared.kind == "guard") {
@@ -152,7 +158,7 @@ Result<Policy> read_policy(Profile profile, std::span<const Value> layers) {
         return declared.table->fault("this profile has no guard");
       policy.guard_rules.push_back({TRY(read_rule(*declared.table)), declared.table});
     } else {
-      TRY(add_ioctl_rule(declared, policy));
+      TRY(add_ioctl_rule(declared, policy, rows));
     }
   }
   policy.windows = TRY(read_windows(windows, policy.profile));

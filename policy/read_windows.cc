@@ -14,7 +14,7 @@ constexpr uint64_t kMaxWindows = uint64_t{1} << 18;
 using Layout = std::map<uint64_t, Window>;
 
 // A window rule, with the ranges it covers.
-struct Declared {
+struct WindowRule {
   const Value* table = nullptr;
   Window window;
   std::vector<Extent> ranges;
@@ -45,7 +45,7 @@ Result<> read_range(const Value& row, const Region& region, uint64_t& budget,
   return {};
 }
 
-Result<> check_direct(const Declared& declared, const Region& region) {
+Result<> check_direct(const WindowRule& declared, const Region& region) {
   if (region.access.write && !declared.window.access.write) {
     return declared.table->fault(
         "mprotect would make a direct read-only window writable; use mode = \"checked\"");
@@ -58,8 +58,8 @@ Result<> check_direct(const Declared& declared, const Region& region) {
   return {};
 }
 
-Result<Declared> read_window(const Value& table, const Profile& profile, uint64_t& budget) {
-  Declared declared{&table, {}, {}};
+Result<WindowRule> read_window(const Value& table, const Profile& profile, uint64_t& budget) {
+  WindowRule declared{&table, {}, {}};
   Window& window = declared.window;
   window.mode =
       TRY(TRY(table.at("mode"))
@@ -116,7 +116,7 @@ void carve(Layout& layout, Extent hole) {
   }
 }
 
-Result<> place(const Declared& declared, Layout& layout) {
+Result<> place(const WindowRule& declared, Layout& layout) {
   for (const Extent range : declared.ranges) {
     if (declared.window.mode == Mode::kDeny) {
       carve(layout, range);
@@ -133,12 +133,12 @@ Result<> place(const Declared& declared, Layout& layout) {
 Result<std::vector<WindowTable>> read_windows(std::span<const Value* const> tables,
                                               const Profile& profile) {
   uint64_t budget = kMaxWindows;
-  std::vector<Declared> all;
+  std::vector<WindowRule> all;
   for (const Value* table : tables) all.push_back(TRY(read_window(*table, profile, budget)));
   std::ranges::stable_partition(all, [](const auto& d) { return d.window.mode != Mode::kDeny; });
 
   std::vector<Layout> layouts(profile.regions.size());
-  for (const Declared& declared : all) TRY(place(declared, layouts[declared.window.region]));
+  for (const WindowRule& declared : all) TRY(place(declared, layouts[declared.window.region]));
 
   std::vector<std::vector<Window>> by_kind(profile.descriptors.size());
   for (size_t index = 0; index < layouts.size(); ++index) {

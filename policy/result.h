@@ -15,6 +15,7 @@ struct Errno {
 
 struct Error {
   std::string message;
+  std::string suggestion;  // what may have been meant
 };
 
 template <class T = void>

@@ -3,11 +3,11 @@
 #include <toml++/toml.h>
 
 #include "policy/document.h"
+#include "policy/toml_scan.h"
 
 namespace devgate {
 
 struct TomlConverter {
-  static constexpr int kMaxDepth = 16;
   std::shared_ptr<const std::string> file;
 
   Result<Value> convert(const toml::node& node, std::string_view key, int depth) const {
@@ -16,7 +16,7 @@ struct TomlConverter {
     value.line_ = node.source().begin.line;
     value.column_ = node.source().begin.column;
     value.key_ = key;
-    if (depth > kMaxDepth) return value.fault("nested too deeply");
+    if (depth > kMaxNesting) return value.fault("nested too deeply");
     if (const auto* table = node.as_table()) {
       value.type_ = Value::Type::kTable;
       for (const auto& [name, child] : *table) {
@@ -45,9 +45,10 @@ Result<Value> Value::parse(const Source& source) {
   if (source.text.size() > kMaxSourceBytes) {
     return fail(fmt::format("{}: larger than {} bytes", source.name, kMaxSourceBytes));
   }
+  const std::string text = TRY(scan_toml(source));
   toml::table table;
   try {
-    table = toml::parse(source.text);
+    table = toml::parse(text);
   } catch (const toml::parse_error& error) {
     const auto& begin = error.source().begin;
     return fail(

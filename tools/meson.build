@@ -12,17 +12,21 @@ doctor_checks = static_library(
   dependencies: proxy,
 )
 
+subdir('command')
+subdir('log')
+subdir('policy')
+
 executable(
   'devgate',
   'cli/admin.cc',
+  'cli/closing_words.cc',
   'cli/doctor.cc',
   'cli/main.cc',
   'cli/operate.cc',
   'cli/progress.cc',
   'cli/run.cc',
-  'cli/table.cc',
   'runtime/cdi.cc',
-  link_with: doctor_checks,
+  link_with: [doctor_checks, log_command, policy_commands],
   link_args: quick_start,
   dependencies: [proxy, command_line, json],
   install: true,

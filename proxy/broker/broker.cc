@@ -10,7 +10,9 @@
 #include "proxy/broker/cgroups.h"
 #include "proxy/broker/ending.h"
 #include "proxy/broker/kernel_features.h"
+#include "proxy/broker/lease_events.h"
 #include "proxy/broker/limits.h"
+#include "proxy/broker/orders.h"
 #include "proxy/broker/source_files.h"
 #include "proxy/broker/start.h"
 #include "proxy/lease/upkeep.h"
@@ -37,22 +39,6 @@ Result<> make_own_folder(const fs::path& path) {
     return fail(path.native() + ": must be a folder that only this user can write to");
   }
   return {};
-}
-
-// An operator who makes the logs' folder setgid means its group to read them.
-mode_t mode_of_logs_in(const fs::path& folder) {
-  const auto status = status_at(AT_FDCWD, folder);
-  return status && (status->st_mode & S_ISGID) != 0 ? 0640 : 0600;
-}
-
-// An earlier sandbox may have had its folder to write in, and left a link or a FIFO there.
-Result<UniqueFd> open_audit_log(const std::string& path, mode_t mode) {
-  if (!path.starts_with('/')) return fail(path + ": not an absolute path");
-  auto file = open_without_links(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_NONBLOCK, mode);
-  if (!file && file.error() == Errno{ELOOP}) {
-    return fail(path + ": the audit log's path may hold no symbolic link");
-  }
-  return explain(std::move(file), path);
 }
 
 // Of those that owe a hand-over.
@@ -97,8 +83,11 @@ Result<> prepare_limits(const SandboxFolder& folder, const SandboxRecord& record
   return make_cgroups(record.cgroups, record.devices, memory_limit(policies));
 }
 
-void clear_away(const SandboxFolder& folder, const Result<SandboxRecord>& record) {
+void clear_away(const SandboxFolder& folder, const Result<SandboxRecord>& record,
+                const EventLog& events) {
   std::error_code ignored;
+  // That file is written just before the grants are noted, and its removal keeps this to once.
+  if (record && fs::remove(folder.portrait(true), ignored)) note_releases(*record, folder, events);
   if (record && !remove_cgroups(record->cgroups)) return;  // its worker has yet to exit
   if (record && record->own_audit_log && fs::is_empty(record->audit_log, ignored)) {
     fs::remove(record->audit_log, ignored);
@@ -133,8 +122,7 @@ Result<Broker> Broker::make(BrokerOptions options) {
 }
 
 Result<Inventory> Broker::inventory(const Sources& more) const {
-  return Inventory::make(combine(options_.sources, more), options_.offer,
-                         Ledger(options_.state_dir));
+  return Inventory::make(combine(options_.sources, more), options_.offer, ledger());
 }
 
 Result<> Broker::check() const {
@@ -154,14 +142,14 @@ SysResult<UniqueFd> Broker::lock_sandboxes() const {
 SysResult<UniqueFd> Broker::claim_folder(const SandboxFolder& folder) const {
   const UniqueFd all = TRY(lock_sandboxes());
   TRY(make_folders(folder.path, 0700));
-  UniqueFd alive = TRY(open_file(folder.alive_lock(), O_RDONLY | O_CREAT | O_EXCL, 0600));
+  UniqueFd alive = TRY(open_file(folder.alive_lock(), O_RDWR | O_CREAT | O_EXCL, 0600));
   TRY(lock_file(alive.get(), false));
   return alive;
 }
 
 Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& lessee,
                                    const Inventory& inventory, const Leases& leases) const {
-  WorkerSpec spec{.sources = inventory.sources()};
+  WorkerSpec spec{.sources = inventory.sources(), .has_audit_descriptors = true};
   SandboxRecord& record = spec.sandbox;
   record.id = lessee.sandbox;
   record.tenant = lessee.tenant;
@@ -186,8 +174,7 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
     std::error_code ignored;
     record.audit_log = fs::canonical(options_.audit_dir, ignored) / (record.id + ".jsonl");
   }
-  const UniqueFd audit_log = TRY(open_audit_log(
-      record.audit_log, record.own_audit_log ? mode_of_logs_in(options_.audit_dir) : 0600));
+  const UniqueFd audit_log = TRY(open_audit_log(record));
 
   const SandboxFolder folder{sandboxes() / record.id};
   const UniqueFd alive = TRY(explain(claim_folder(folder), folder.path.native()));
@@ -202,6 +189,8 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
     for (const Node& node : policy.profile.nodes) spec.known_nodes.insert(node.path);
   }
   TRY(explain(show_modules(folder, modules_to_show(policies)), folder.view().native()));
+  TRY(show_policies(folder, policies, record.policy_digest));
+  note_grants(record, events());
   TRY(start_processes(folder, spec, audit_log.get(), locks));
   return SandboxState{std::move(record), folder, {}};
 }
@@ -210,8 +199,7 @@ Result<SandboxState> Broker::create(const SandboxRequest& request,
                                     const Cancelled& cancelled) const {
   const Admission admission = TRY(options_.tenants.admit(request));
   const Lessee lessee{new_id(), admission.tenant};
-  Inventory known =
-      TRY(Inventory::make(TRY(sources_for(request)), options_.offer, Ledger(options_.state_dir)));
+  Inventory known = TRY(Inventory::make(TRY(sources_for(request)), options_.offer, ledger()));
   std::unique_ptr<Claim> claim;
   if (const Tenant* tenant = admission.limits) {
     TRY(confine(known, *tenant, request.caller || !request.container.empty()));
@@ -234,10 +222,10 @@ std::vector<SandboxState> Broker::survey() const {
   if (!all) return live;
   for (const std::string& id : list_folder(all->get(), ".").value_or(std::vector<std::string>())) {
     const SandboxFolder folder{sandboxes() / id};
-    auto record = decode_record(read_file(AT_FDCWD, folder.record()).value_or(""));
+    auto record = read_record(folder);
     const auto alive = open_file(folder.alive_lock(), O_RDONLY);
     if (alive ? lock_file(alive->get(), false).has_value() : alive.error() == Errno{ENOENT}) {
-      clear_away(folder, record);
+      clear_away(folder, record, events());
     } else if (const auto counters = open_file(folder.counters(), O_RDONLY); record && counters) {
       live.push_back({std::move(*record), folder, read_counters(counters->get())});
     }
@@ -254,7 +242,7 @@ Result<> Broker::end(const SandboxState& sandbox, std::chrono::milliseconds limi
 
 std::vector<std::string> Broker::settle(const SandboxRecord& sandbox, const Sources& more,
                                         const Cancelled& cancelled) const {
-  const std::vector<std::string> names = soiled_names(sandbox, Ledger(options_.state_dir));
+  const std::vector<std::string> names = soiled_names(sandbox, ledger());
   if (names.empty()) return {};
   const auto known = inventory(more);
   if (!known) return {known.error().message};
@@ -266,8 +254,9 @@ Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::strin
                                                                 Caller caller) const {
   for (const SandboxState& sandbox : TRY(survey_for(caller))) {
     if (sandbox.record.id != id) continue;
+    note_for_each_device("revoke", sandbox.record, caller, events());
     TRY(end(sandbox, kEndingTime));
-    const auto names = soiled_names(sandbox.record, Ledger(options_.state_dir));
+    const auto names = soiled_names(sandbox.record, ledger());
     std::vector<std::string> problems;
     if (!names.empty()) problems = devgate::settle(names, TRY(inventory_for(caller)), cancelled);
     for (const SandboxState& other : survey()) {
@@ -279,14 +268,14 @@ Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::strin
 }
 
 bool Broker::start_hand_overs() const {
-  const std::vector<std::string> names = Ledger(options_.state_dir).soiled();
+  const std::vector<std::string> names = ledger().soiled();
   if (names.empty()) return false;
   const auto known = inventory();
   return known && start_due_hand_overs(names, *known);
 }
 
 Result<std::vector<DeviceStatus>> Broker::devices(Caller caller) const {
-  std::vector<std::string> also = Ledger(options_.state_dir).soiled();
+  std::vector<std::string> also = ledger().soiled();
   for (const SandboxState& sandbox : survey()) {
     for (const Device& device : sandbox.record.devices) also.push_back(device.name);
   }
@@ -295,7 +284,16 @@ Result<std::vector<DeviceStatus>> Broker::devices(Caller caller) const {
 
 Result<std::vector<std::string>> Broker::reset(const std::string& spec, bool new_tenant,
                                                const Cancelled& cancelled) const {
-  return devgate::reset(spec, new_tenant, TRY(inventory()), cancelled);
+  const auto names = devgate::reset(spec, new_tenant, TRY(inventory()), cancelled);
+  const std::string how = new_tenant ? "for a new tenant" : "";
+  for (const std::string& name : names.value_or(std::vector{spec})) {
+    events().add({.kind = "reset",
+                  .failed = !names,
+                  .user = ::geteuid(),
+                  .device = name,
+                  .detail = names ? how : names.error().message});
+  }
+  return names;
 }
 
 }  // namespace devgate

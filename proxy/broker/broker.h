@@ -54,6 +54,8 @@ class Broker {
 
   const Tenants& tenants() const { return options_.tenants; }
 
+  EventLog events() const { return {options_.audit_dir, options_.state_dir}; }
+
   // The broker's sources, the tenant's and the request's, if the request is within its rights.
   Result<Sources> sources_for(const SandboxRequest& request) const;
 
@@ -87,6 +89,7 @@ class Broker {
  private:
   explicit Broker(BrokerOptions options) : options_(std::move(options)) {}
 
+  Ledger ledger() const { return Ledger(options_.state_dir, options_.audit_dir); }
   Result<Inventory> inventory(const Sources& more = {}) const;
   Result<Inventory> inventory_for(Caller caller) const;
   Result<> confine(Inventory& inventory, const Tenant& tenant, bool discreet) const;

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "policy/review/portrait.h"
 #include "proxy/os/cast.h"
 #include "proxy/os/socket.h"
 
@@ -109,6 +110,19 @@ Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
   return stand_ins;
 }
 
+Result<> show_policies(const SandboxFolder& folder, std::span<const Policy* const> policies,
+                       const std::string& digest) {
+  const review::Portraits portraits(policies, digest, review::Portraits::For::kTenant);
+  for (const bool json : {false, true}) {
+    const std::string path = folder.portrait(json);
+    // Beside the view, where the sandbox cannot see half of it.
+    const std::string draft = folder.path / "portrait.new";
+    TRY(explain(write_file(draft, json ? portraits.json() : portraits.text(), O_CREAT), draft));
+    TRY(explain(sys(::rename(draft.c_str(), path.c_str())), path));
+  }
+  return {};
+}
+
 Result<> let_in(const SandboxFolder& folder, uid_t caller) {
   const fs::path state = folder.path.parent_path().parent_path();
   TRY(explain(add_mode(state, S_IXGRP | S_IXOTH), state.native()));
@@ -136,6 +150,12 @@ SysResult<> show_modules(const SandboxFolder& folder, const std::set<std::string
                          {SysfsEntry::Type::kFile, "module/" + name + "/initstate", "live\n"}));
   }
   return write_file(folder.modules(), table, O_CREAT);
+}
+
+Result<SandboxRecord> read_record(const SandboxFolder& folder) {
+  const auto bytes = read_file(AT_FDCWD, folder.record());
+  if (!bytes) return fail("its lease has ended, or " + folder.path.native() + " is out of reach");
+  return decode_record(*bytes);
 }
 
 // Read, not mapped: the worker writes this file.

@@ -13,13 +13,18 @@
 
 namespace devgate {
 
+// In a sandbox's /run/devgate.
+inline constexpr const char* kDenialsName = "denials.jsonl";
+constexpr const char* portrait_name(bool json) { return json ? "policy.json" : "policy.txt"; }
+
 struct SandboxFolder {
   std::filesystem::path path;
 
   std::filesystem::path alive_lock() const { return path / "alive"; }  // held by the escort
   std::filesystem::path record() const { return path / "record"; }
   std::filesystem::path policy_history() const { return path / "policies"; }
-  std::filesystem::path revision_socket() const { return path / "revision.sock"; }
+  std::filesystem::path order_socket() const { return path / "revision.sock"; }
+  std::filesystem::path trace_socket() const { return path / "trace.sock"; }
   std::filesystem::path counters() const { return path / "counters"; }
   std::filesystem::path control_socket() const { return path / "control.sock"; }
   std::filesystem::path caller_socket() const { return path / "caller.sock"; }
@@ -31,6 +36,8 @@ struct SandboxFolder {
   std::filesystem::path gate_socket() const { return view() / "run/gate.sock"; }
   std::filesystem::path ring_socket() const { return view() / "run" / ring::kSocketName; }
   std::filesystem::path container_filter() const { return view() / "run/filter.bpf"; }
+  std::filesystem::path denials() const { return view() / "run" / kDenialsName; }
+  std::filesystem::path portrait(bool json) const { return view() / "run" / portrait_name(json); }
   std::filesystem::path modules() const { return view() / "run/modules"; }  // what lsmod prints
 };
 
@@ -44,6 +51,10 @@ inline constexpr std::array kHarmlessSysfs{"devices/system/cpu", "devices/system
 Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
                                             const SandboxRecord& sandbox);
 
+// The policies in force, one for each profile, for the sandbox to read.
+Result<> show_policies(const SandboxFolder& folder, std::span<const Policy* const> policies,
+                       const std::string& digest);
+
 // Lets a user pass through the state folder and this one, to what is open to all in it.
 Result<> let_in(const SandboxFolder& folder, uid_t caller);
 
@@ -53,6 +64,7 @@ Result<UniqueFd> connect_to_escort(const SandboxFolder& folder);
 // As loaded, whether they are built into the kernel, or models.
 SysResult<> show_modules(const SandboxFolder& folder, const std::set<std::string>& modules);
 
+Result<SandboxRecord> read_record(const SandboxFolder& folder);
 Counters read_counters(int file);
 
 }  // namespace devgate

@@ -1,20 +1,18 @@
 #include "proxy/broker/reload.h"
 
 #include <fmt/format.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <cstdio>
 #include <set>
 
 #include "proxy/broker/limits.h"
+#include "proxy/broker/orders.h"
+#include "proxy/gate/revision.h"
 #include "proxy/os/files.h"
-#include "proxy/os/socket.h"
 
 namespace devgate {
 namespace {
-
-constexpr std::chrono::seconds kAnswerTime{10};
 
 std::vector<std::string> differences(const Outline& one, const Outline& other) {
   std::set<std::string> names;
@@ -76,15 +74,19 @@ SysResult<> replace_keeping_mode(const std::string& path, const std::string& byt
 
 Result<> tell_worker(const SandboxFolder& folder, const RevisionSpec& spec) {
   const UniqueFd memfd = TRY(explain(memfd_holding(encode(spec)), "memfd"));
-  const UniqueFd worker = TRY(explain(
-      connect_to(folder.revision_socket(), SOCK_SEQPACKET | SOCK_NONBLOCK), "reaching its worker"));
-  RevisionMessage message;
-  TRY(explain(send_message(worker.get(), message, memfd.get()), "reaching its worker"));
-  if (!wait_readable(worker.get(), kAnswerTime) || !receive_message(worker.get(), message)) {
-    return fail("its worker does not answer; reload again");
-  }
-  if (message.error != 0) return fail("its worker's release cannot read the new policies");
+  const int error = TRY(give_order(folder.order_socket(), Order::kRevise, memfd.get()));
+  if (error != 0) return fail("its worker's release cannot read the new policies");
   return {};
+}
+
+Result<> show_what_is_in_force(const SandboxFolder& folder, const Catalog& first,
+                               const Catalog& wanted, const RevisionSpec& spec) {
+  std::vector<Policy> in_force;
+  for (const Policy& before : first.policies())
+    in_force.push_back(revised(before, *wanted.find(before.profile.name), spec.within_first));
+  std::vector<const Policy*> shown;
+  for (const Policy& policy : in_force) shown.push_back(&policy);
+  return show_policies(folder, shown, spec.digest);
 }
 
 Result<> bring_up_to_date(const SandboxState& sandbox, const Broker& broker, bool dry_run,
@@ -130,6 +132,7 @@ Result<> bring_up_to_date(const SandboxState& sandbox, const Broker& broker, boo
                 "writing its record"));
     TRY(explain(replace_keeping_mode(sandbox.folder.policy_history(), encode(history)),
                 "writing its policies"));
+    TRY(show_what_is_in_force(sandbox.folder, *first, *wanted, next));
   }
   change.applied = std::move(applied);
   return {};

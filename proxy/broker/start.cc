@@ -16,7 +16,9 @@ struct Wiring {
   UniqueFd terms;
   UniqueFd control_socket;
   UniqueFd caller_socket;
-  UniqueFd revision_socket;
+  UniqueFd order_socket;
+  UniqueFd denials;
+  UniqueFd trace_socket;
   SocketPair listener;
   SocketPair lookups;
   SocketPair tracer;
@@ -41,11 +43,14 @@ SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spe
   // The folder guards it: it is open to whoever it is bound in for.
   wiring.gate_socket = TRY(listen_at(folder.gate_socket(), SOCK_STREAM | SOCK_NONBLOCK, 0666));
   wiring.ring_socket = TRY(listen_at(folder.ring_socket(), SOCK_SEQPACKET, 0666));
-  wiring.caller_socket =
-      TRY(listen_at(folder.caller_socket(), SOCK_SEQPACKET, spec.sandbox.caller ? 0666 : 0600));
+  const mode_t callers_mode = spec.sandbox.caller ? 0666 : 0600;
+  wiring.caller_socket = TRY(listen_at(folder.caller_socket(), SOCK_SEQPACKET, callers_mode));
   wiring.terms = TRY(terms_for_escort(spec.sandbox));
   wiring.control_socket = TRY(listen_at(folder.control_socket(), SOCK_SEQPACKET, 0600));
-  wiring.revision_socket = TRY(listen_at(folder.revision_socket(), SOCK_SEQPACKET, 0600));
+  wiring.order_socket = TRY(listen_at(folder.order_socket(), SOCK_SEQPACKET, 0600));
+  wiring.trace_socket = TRY(listen_at(folder.trace_socket(), SOCK_SEQPACKET, callers_mode));
+  TRY(write_file(folder.denials(), "", O_CREAT));
+  wiring.denials = TRY(open_file(folder.denials(), O_WRONLY | O_APPEND));
   for (SocketPair* pair : {&wiring.listener, &wiring.lookups, &wiring.tracer, &wiring.lifeline}) {
     *pair = TRY(make_channel());
   }
@@ -72,11 +77,12 @@ Result<> start_processes(const SandboxFolder& folder, const WorkerSpec& spec, in
                          std::span<const int> locks) {
   Wiring wiring = TRY(explain(make_wiring(folder, spec), folder.path.native()));
   if (spec.sandbox.caller) TRY(let_in(folder, *spec.sandbox.caller));
-  const Starting worker = TRY(
-      start("devgate-worker",
-            {wiring.spec.get(), audit_log, wiring.counters.get(), wiring.gate_socket.get(),
-             wiring.ring_socket.get(), wiring.listener.near.get(), wiring.lookups.near.get(),
-             wiring.tracer.near.get(), wiring.revision_socket.get(), wiring.lifeline.near.get()}));
+  const Starting worker =
+      TRY(start("devgate-worker",
+                {wiring.spec.get(), audit_log, wiring.counters.get(), wiring.gate_socket.get(),
+                 wiring.ring_socket.get(), wiring.listener.near.get(), wiring.lookups.near.get(),
+                 wiring.tracer.near.get(), wiring.order_socket.get(), wiring.lifeline.near.get(),
+                 wiring.denials.get(), wiring.trace_socket.get()}));
 
   std::vector<int> inherited{wiring.terms.get(),         wiring.control_socket.get(),
                              wiring.caller_socket.get(), wiring.listener.far.get(),

@@ -42,11 +42,28 @@ SysResult<Reply> open_memory(const Task& task) {
   return Reply{{as_register(process), borrowed ? 1U : 0U}, std::move(memory)};
 }
 
-SysResult<Reply> fetch(const Task& task, int number, bool eventfd) {
+SysResult<UniqueFd> copy_descriptor(const Task& task, int number) {
   const UniqueFd pidfd = TRY(open_pidfd(TRY(task.process())));
   TRY(task.pid_namespace());  // the task still lives, so the pidfd is its process's
   UniqueFd copy = TRY(fetch_descriptor(pidfd.get(), number));
   if ((TRY(sys(::fcntl(copy.get(), F_GETFL))) & O_PATH) != 0) return fail(EBADF);
+  return copy;
+}
+
+SysResult<Reply> fetch_standard_error(const Task& task) {
+  constexpr size_t kLongestEnvironment = size_t{8} << 20;
+  const UniqueFd file = TRY(open_at(task.folder(), "environ", O_RDONLY));
+  const std::string variables = '\0' + TRY(read_all(file.get(), kLongestEnvironment));
+  if (variables.find('\0' + std::string(kQuietVariable) + "=1" + '\0') != std::string::npos)
+    return fail(ECANCELED);
+  UniqueFd copy = TRY(copy_descriptor(task, STDERR_FILENO));
+  const mode_t mode = TRY(status_of(copy.get())).st_mode;
+  if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISCHR(mode) && !S_ISSOCK(mode)) return fail(EINVAL);
+  return Reply{{}, std::move(copy)};
+}
+
+SysResult<Reply> fetch(const Task& task, int number, bool eventfd) {
+  UniqueFd copy = TRY(copy_descriptor(task, number));
   const bool right_type = eventfd
                               ? TRY(read_link(AT_FDCWD, own_path(copy))) == "anon_inode:[eventfd]"
                               : S_ISREG(TRY(status_of(copy.get())).st_mode);
@@ -109,6 +126,8 @@ SysResult<Reply> look_up(const Question& question, const Sandbox& sandbox) {
     case Op::kFetchEventfd:
     case Op::kFetchFile:
       return fetch(task, low_int(question.args[0]), question.op == Op::kFetchEventfd);
+    case Op::kFetchStandardError:
+      return fetch_standard_error(task);
     case Op::kOpenSharedArea:
       return open_shared_area(task, question.args[0], question.args[1] != 0);
     case Op::kHasPendingSignal:

@@ -32,6 +32,9 @@ enum class Op : uint8_t {
   kAdopt,        // (address, length, prot): copies the range to that descriptor, and maps it there
   kPark,         // ends the helper and resumes the siblings; the task stays stopped
   kRelease,      // (has_result, result): resumes a parked task
+
+  // On the look-up channel too.
+  kFetchStandardError,  // -> a copy; ECANCELED if the process has asked for quiet
 };
 
 inline constexpr size_t kMaxExcused = 1024;
@@ -69,7 +72,10 @@ struct Terms {
   uid_t caller = 0;
 };
 
-// The last word to a launcher.
+// In a process's environment, this asks not to be told of denials.
+inline constexpr const char* kQuietVariable = "DEVGATE_QUIET";
+
+// The last word to a launcher. It is also written to the sandbox's lock, whose time says when.
 enum class Ending : uint8_t { kExited, kAsked, kWorkerDied, kDeviceHung };
 
 // From the worker, on the listener channel. It ends the sandbox, and quarantines these devices.

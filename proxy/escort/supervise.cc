@@ -75,6 +75,7 @@ class Supervisor {
     // A caller could keep it from ending, but has no mapping of a device.
     if (init_) wait_readable(init_.get(), terms_.has_caller != 0 ? kWorkerGrace : kForever);
     if (launcher_) std::ignore = send_message(launcher_.get(), ending);
+    std::ignore = write_at(kFirstLock, 0, bytes_of(ending));
     // Whoever waits for our hang-up must find the locks free, so those go first.
     for (int lock = kFirstLock; lock < past_locks_; ++lock) ::close(lock);
   }

@@ -1,12 +1,11 @@
 #include "proxy/gate/audit.h"
 
-#include <fmt/chrono.h>
-
 #include <atomic>
 #include <chrono>
 #include <cstring>
-#include <nlohmann/json.hpp>
 
+#include "policy/json.h"
+#include "proxy/events/time.h"
 #include "proxy/gate/tally.h"
 #include "proxy/os/files.h"
 
@@ -18,19 +17,15 @@ constexpr std::chrono::seconds kFoldingPeriod{10};
 constexpr size_t kMaxDistinctRecords = 512;
 // Past this much of a log, they always are.
 constexpr size_t kDetailedBytes = size_t{16} << 20;
+// And with each step of this much more, the period doubles. So a flood's log all but stops growing.
+constexpr size_t kBytesForEachDoubling = size_t{1} << 20;
+constexpr size_t kMostDoublings = 20;
+constexpr size_t kMaxCopiedBytes = size_t{1} << 20;
 
 // Every writer holds the log's lock, but other processes read at any time.
 void count(uint64_t& counter, uint64_t amount = 1) {
   const std::atomic_ref shared(counter);
   shared.store(shared.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
-}
-
-std::string now() {
-  using std::chrono::system_clock;
-  const auto time = std::chrono::floor<std::chrono::microseconds>(system_clock::now());
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
-  return fmt::format("{:%FT%T}.{:06}Z", fmt::gmtime(system_clock::to_time_t(seconds)),
-                     (time - seconds).count());
 }
 
 }  // namespace
@@ -41,13 +36,22 @@ AuditLog::AuditLog(UniqueFd file, std::string sandbox, Counters& counters)
       counters_(counters),
       flusher_([this](const std::stop_token& stop) { flush_when_due(stop); }) {}
 
-void AuditLog::denied(Subject subject, const Refusal& refusal) {
+void AuditLog::move_to(UniqueFd file) {
+  flush();
+  const std::scoped_lock lock(mutex_);
+  file_ = std::move(file);
+  written_ = 0;
+}
+
+bool AuditLog::denied(Subject subject, const Refusal& refusal) {
   const std::scoped_lock lock(mutex_);
   count(counters_.calls);
   count(counters_.denials);
   count(denials_by(refusal.rule.id, counters_));
   add({false, subject.device, subject.request, refusal.rule.id, refusal.rule.reason,
        refusal.rule.error, refusal.detail, subject.policy});
+  return !refusing_rules_.contains(refusal.rule.id) &&
+         refusing_rules_.emplace(refusal.rule.id).second;
 }
 
 void AuditLog::allowed(Subject subject, const Rule& rule, const Refusal* failure) {
@@ -83,25 +87,45 @@ void AuditLog::add(Record record) {
 
 void AuditLog::write(const Record& record, uint64_t repeats) {
   const char* error_name = record.error == 0 ? nullptr : strerrorname_np(record.error);
-  nlohmann::ordered_json line{{"version", 1},
-                              {"time", now()},
-                              {"sandbox", sandbox_},
-                              {"device", record.device},
-                              {"request", record.request},
-                              {"verdict", record.allowed ? "allow" : "deny"},
-                              {"rule", record.rule},
-                              {"errno", record.error},
-                              {"count", repeats}};
+  Json line{{"version", 1},
+            {"time", format_time(time_now())},
+            {"sandbox", sandbox_},
+            {"device", record.device},
+            {"request", record.request},
+            {"verdict", record.allowed ? "allow" : "deny"},
+            {"rule", record.rule},
+            {"errno", record.error},
+            {"count", repeats}};
   if (!record.policy.empty()) line["policy"] = record.policy;
   if (error_name != nullptr) line["error"] = error_name;
   if (!record.detail.empty()) line["detail"] = record.detail;
   if (!record.allowed) line["reason"] = record.reason;
-  // ASCII only, so that a sandbox's text is inert wherever the log is shown.
-  const std::string text =
-      (torn_ ? "\n" : "") + line.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
-  written_ += text.size();
-  torn_ = !write_all(file_.get(), text + "\n");
-  if (torn_) count(counters_.unrecorded, repeats);
+  if (shadow_) line["shadow"] = true;
+  if (lost_ > 0) line["unrecorded"] = lost_;
+  const std::string text = json_line(line);
+  if (!record.allowed && denials_) copy_denial(text);
+  // A write that failed may have left part of a line.
+  if (write_all(file_.get(), lost_ > 0 ? "\n" + text : text)) {
+    written_ += text.size();
+    lost_ = 0;
+  } else {
+    lost_ += repeats;
+    count(counters_.unrecorded, repeats);
+  }
+}
+
+void AuditLog::copy_denial(const std::string& line) {
+  if (copied_ + line.size() > kMaxCopiedBytes) {
+    if (!sys(::ftruncate(denials_.get(), 0))) return;
+    copied_ = 0;
+  }
+  copied_ += line.size();
+  std::ignore = write_all(denials_.get(), line);
+}
+
+std::chrono::seconds AuditLog::folding_period() const {
+  const size_t excess = written_ - std::min(written_, kDetailedBytes);
+  return kFoldingPeriod * (1 << std::min(excess / kBytesForEachDoubling, kMostDoublings));
 }
 
 void AuditLog::flush() {
@@ -118,7 +142,7 @@ void AuditLog::flush_when_due(const std::stop_token& stop) {
     {
       std::unique_lock lock(mutex_);
       changed_.wait(lock, stop, [&] { return !repeats_.empty(); });
-      changed_.wait_for(lock, stop, kFoldingPeriod, [] { return false; });
+      changed_.wait_for(lock, stop, folding_period(), [] { return false; });
     }
     flush();
   }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -26,7 +27,17 @@ class AuditLog {
  public:
   AuditLog(UniqueFd file, std::string sandbox, Counters& counters);
 
-  void denied(Subject subject, const Refusal& refusal);
+  // Before the first record. Denials are also written to this file, which is emptied when it is
+  // full.
+  void copy_denials_to(UniqueFd file) { denials_ = std::move(file); }
+  // The same. The records are of a policy that is not enforced.
+  void mark_as_shadow() { shadow_ = true; }
+
+  // After a rotation.
+  void move_to(UniqueFd file);
+
+  // Gives whether it is the first by that rule.
+  bool denied(Subject subject, const Refusal& refusal);
   void allowed(Subject subject, const Rule& rule, const Refusal* failure);
 
   Counters& counters() const { return counters_; }
@@ -49,9 +60,13 @@ class AuditLog {
 
   void add(Record record);  // under the lock
   void write(const Record& record, uint64_t repeats);
+  void copy_denial(const std::string& line);
+  std::chrono::seconds folding_period() const;
   void flush_when_due(const std::stop_token& stop);
 
   UniqueFd file_;
+  UniqueFd denials_;
+  bool shadow_ = false;
   std::string sandbox_;
   Counters& counters_;
 
@@ -60,8 +75,10 @@ class AuditLog {
   std::map<Record, uint64_t> repeats_;
   // The entry of the latest success, so that a run of the same call costs one comparison each.
   std::pair<const Record, uint64_t>* latest_ = nullptr;
-  bool torn_ = false;
+  std::set<std::string, std::less<>> refusing_rules_;
+  uint64_t lost_ = 0;  // requests whose records were not written, since the last one that was
   size_t written_ = 0;
+  size_t copied_ = 0;
   std::jthread flusher_;
 };
 

@@ -30,8 +30,7 @@ Checked<> BufferTransfer::add(size_t slot, uint64_t address, Caller& caller) {
                   fmt::format("address={:#x} in a DMA buffer is not aligned", address));
   }
   if (!buffer.shared && !range->empty()) {
-    for (std::byte byte{}; const uint64_t at : {range->start, range->end - 1})
-      TRY(caller.read(at, bytes_of(byte)));
+    for (const uint64_t at : {range->start, range->end - 1}) TRY(caller.probe(at));
   }
   buffers_.push_back(std::move(buffer));
   return {};

@@ -9,9 +9,9 @@ constexpr std::chrono::seconds kExitTime{5};
 
 }  // namespace
 
-Executors::Executors(const Profile& profile, StartExecutor start)
+Executors::Executors(const Profile& profile, MakeExecutor make)
     : profile_(profile),
-      start_(std::move(start)),
+      make_(std::move(make)),
       sweeper_([this](const std::stop_token& stop) { sweep_when_due(stop); }) {}
 
 Executors::~Executors() {
@@ -19,8 +19,7 @@ Executors::~Executors() {
   end_those([](const Entry& /*entry*/) { return true; });
 }
 
-Checked<std::shared_ptr<Executor>> Executors::executor_of(Caller& caller, uint64_t quota) {
-  Presence client = TRY(caller.presence());
+Checked<std::shared_ptr<Executor>> Executors::executor_of(Presence client, uint64_t quota) {
   sweep();  // so that a process that has called exec, or has another's old id, gets a new one
   const std::scoped_lock lock(mutex_);
   for (const Entry& entry : entries_) {
@@ -30,8 +29,8 @@ Checked<std::shared_ptr<Executor>> Executors::executor_of(Caller& caller, uint64
     }
   }
   Charge charge = TRY(usage_.take(1, quota));
-  UniqueFd control = TRY(or_refuse(start_(), rules::kUnavailable, "starting an executor"));
-  auto executor = std::make_shared<Executor>(profile_, std::move(control), client.process);
+  auto executor =
+      TRY(or_refuse(make_(profile_, client), rules::kUnavailable, "starting an executor"));
   entries_.push_back({std::move(client), executor, std::move(charge)});
   added_.notify_all();
   return executor;
@@ -39,15 +38,14 @@ Checked<std::shared_ptr<Executor>> Executors::executor_of(Caller& caller, uint64
 
 void Executors::sweep() {
   const std::scoped_lock lock(mutex_);
-  end_those([](const Entry& entry) {
-    return entry.client.has_ended() || entry.executor->link()->has_exited();
-  });
+  end_those(
+      [](const Entry& entry) { return entry.client.has_ended() || entry.executor->has_exited(); });
 }
 
 void Executors::end_those(const std::function<bool(const Entry&)>& is_over) {
   for (Entry& entry : entries_) entry.ending = entry.ending || is_over(entry);
   std::erase_if(entries_, [&](const Entry& entry) {
-    if (!entry.ending || !entry.executor->link()->end(kExitTime)) return false;
+    if (!entry.ending || !entry.executor->end(kExitTime)) return false;
     for (const std::shared_ptr<Guard>& guard : guards_) {
       const auto guarded = guard->lock();
       guard->ended(*entry.executor);

@@ -10,18 +10,15 @@
 #include <vector>
 
 #include "drivers/guard.h"
-#include "proxy/executor/executor.h"
+#include "proxy/gate/executor.h"
 #include "proxy/gate/meter.h"
 #include "proxy/gate/request.h"
 
 namespace devgate {
 
-// Gives a new executor's control socket.
-using StartExecutor = std::function<SysResult<UniqueFd>()>;
-
 class Executors {
  public:
-  Executors(const Profile& profile, StartExecutor start);
+  Executors(const Profile& profile, MakeExecutor make);
   Executors(const Executors&) = delete;
   Executors& operator=(const Executors&) = delete;
   Executors(Executors&&) = delete;
@@ -31,7 +28,7 @@ class Executors {
   // Before the first request. It is told of each executor that ends.
   void add_guard(std::shared_ptr<Guard> guard) { guards_.insert(std::move(guard)); }
 
-  Checked<std::shared_ptr<Executor>> executor_of(Caller& caller, uint64_t quota);
+  Checked<std::shared_ptr<Executor>> executor_of(Presence client, uint64_t quota);
 
   // Ends those whose clients have. Call it with no guard locked.
   void sweep();
@@ -48,7 +45,7 @@ class Executors {
   void sweep_when_due(const std::stop_token& stop);
 
   const Profile& profile_;
-  StartExecutor start_;
+  MakeExecutor make_;
   Usage usage_{rules::kExecutors};
   std::set<std::shared_ptr<Guard>> guards_;
   std::mutex mutex_;

@@ -54,8 +54,8 @@ Result<> Gate::grant(Device device, const Policy& policy, std::unique_ptr<Backen
   std::shared_ptr<Guard> guard = TRY(guard_for(policy));
   Executors* executors = nullptr;
   if (policy.profile.executor) {
-    if (!start_executor_) return fail(policy.profile.name + ": this gate cannot start executors");
-    executors = &executors_.try_emplace(&policy, policy.profile, start_executor_).first->second;
+    if (!make_executor_) return fail(policy.profile.name + ": this gate cannot start executors");
+    executors = &executors_.try_emplace(&policy, policy.profile, make_executor_).first->second;
     if (guard) executors->add_guard(guard);
     backend = std::make_unique<NoBackend>();
   }
@@ -64,6 +64,7 @@ Result<> Gate::grant(Device device, const Policy& policy, std::unique_ptr<Backen
   devices_.push_back(std::make_unique<GrantedDevice>(devices_.size(), std::move(device), policy,
                                                      std::move(backend), std::move(guard), meters,
                                                      executors));
+  devices_.back()->set_witness(witness_);
   return {};
 }
 
@@ -87,9 +88,11 @@ Result<> Gate::revise(const Catalog& catalog, std::string digest, bool within_fi
   return {};
 }
 
-Outcome Gate::submit(const Request& request, Caller& caller) {
+Outcome Gate::submit(const Request& request, Caller& asker) {
   const LatencySample sample(audit_.counters());
   if (std::holds_alternative<OpenRequest>(request)) departures_.await();
+  const auto attended = witness_ == nullptr ? nullptr : witness_->attend(request, asker);
+  Caller& caller = attended ? *attended : asker;
   return std::visit(
       [&](const auto& asked) -> Outcome {
         const Grants grants{devices_, *revision_.load()};
@@ -97,10 +100,13 @@ Outcome Gate::submit(const Request& request, Caller& caller) {
         subject.policy = grants.revision.digest();
         auto admitted = admit(asked, caller, grants);
         if (!admitted) {
-          audit_.denied(subject, admitted.error());
+          caller.hear_refused(admitted.error());
+          const bool first = audit_.denied(subject, admitted.error());
+          if (first && first_denial_) first_denial_(subject, admitted.error(), asker);
           return tl::unexpected(std::move(admitted).error());
         }
         const Rule rule = admitted->rule;
+        if (!caller.hear_allowed(rule)) return from_driver<int64_t>(fail(ECANCELED));
         Outcome outcome = forward(std::move(*admitted), caller);
         audit_.allowed(subject, rule, outcome ? nullptr : &outcome.error());
         return outcome;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "policy/catalog.h"
+#include "proxy/executor/remote_executor.h"
 #include "proxy/gate/admitted.h"
 #include "proxy/gate/audit.h"
 #include "proxy/gate/departures.h"
@@ -19,8 +20,11 @@ namespace devgate {
 class Gate {
  public:
   explicit Gate(AuditLog& audit, StartExecutor start_executor = nullptr, std::string digest = "")
+      : Gate(audit, remote_executors(std::move(start_executor)), std::move(digest), nullptr) {}
+  Gate(AuditLog& audit, MakeExecutor make_executor, std::string digest, Witness* witness)
       : audit_(audit),
-        start_executor_(std::move(start_executor)),
+        make_executor_(std::move(make_executor)),
+        witness_(witness),
         revision_(&revisions_.emplace_back(std::move(digest))) {}
 
   Gate(const Gate&) = delete;
@@ -36,19 +40,25 @@ class Gate {
   // with `within_first`, by the policies that were granted as well.
   Result<> revise(const Catalog& catalog, std::string digest, bool within_first = false);
 
+  // Before the first request. It is called once for each rule, before the caller has its answer.
+  using FirstDenial = std::function<void(const Subject&, const Refusal&, Caller&)>;
+  void on_first_denial(FirstDenial tell) { first_denial_ = std::move(tell); }
+
   Devices devices() const { return devices_; }
 
   const std::string& policy_digest() const { return revision_.load()->digest(); }
   Departures& departures() { return departures_; }
 
   // Safe from any number of threads.
-  Outcome submit(const Request& request, Caller& caller);
+  Outcome submit(const Request& request, Caller& asker);
 
  private:
   Result<std::shared_ptr<Guard>> guard_for(const Policy& policy);
 
   AuditLog& audit_;
-  StartExecutor start_executor_;
+  MakeExecutor make_executor_;
+  Witness* witness_;
+  FirstDenial first_denial_;
   std::list<Revision> revisions_;  // all stay, since calls and audit records point into them
   std::atomic<const Revision*> revision_;
   Departures departures_;

@@ -121,7 +121,7 @@ Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, const 
   ArgumentCopy argument = TRY(ArgumentCopy::take(*ioctl, request, caller));
   TRY(policy.decide_argument(*ioctl, argument.given()));
   for (const size_t rate : policy.ioctls[ioctl->index].rates) {
-    TRY(terms.paces[rate]->take(policy.rates[rate], Pace::Clock::now()));
+    TRY(terms.paces[rate]->take(policy.rates[rate], caller.now()));
   }
   TRY(argument.complete(caller));
 

@@ -32,8 +32,10 @@ Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, const Gr
   GrantedDevice& device = *target.device;
   const pid_t process = TRY(caller.process());
   std::shared_ptr<Executor> executor;
-  if (device.executors() != nullptr)
-    executor = TRY(device.executors()->executor_of(caller, grants.quota(device).executors));
+  if (Executors* executors = device.executors()) {
+    Presence client = TRY(caller.presence());
+    executor = TRY(executors->executor_of(std::move(client), grants.quota(device).executors));
+  }
   auto lock = device.lock();
   if (device.policy().profile.descriptors[target.node->descriptor].single_owner &&
       request.access.write && !device.may_own(process)) {

@@ -1,11 +1,17 @@
 #include "proxy/gate/open_file.h"
 
 #include <algorithm>
+#include <atomic>
 
-#include "proxy/executor/executor.h"
+#include "proxy/gate/executor.h"
 
 namespace devgate {
 namespace {
+
+uint64_t new_file_id() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
 
 std::shared_ptr<DmaSpace> make_dma_space(const Profile& profile, size_t kind) {
   const auto unmap = std::ranges::find_if(
@@ -21,9 +27,10 @@ SysResult<FileRef> GrantedDevice::open(const DeviceNode& node, Access access, pi
       TRY(executor ? executor->open(node, access) : backend_->open(node.path, access));
   auto file = std::make_shared<OpenFile>(*this, node.descriptor, access, std::move(driver),
                                          std::move(charge), nullptr, executor);
+  file->opener_ = process;
   if (file->traits().single_owner && access.write) {
     file->owns_ = true;
-    file->owner_ = owner_ = process;
+    owner_ = process;
     ++writers_;
   }
   return file;
@@ -33,13 +40,15 @@ SysResult<FileRef> GrantedDevice::open(const DeviceNode& node, Access access, pi
 OpenFile::OpenFile(GrantedDevice& device, size_t kind, Access access,
                    std::unique_ptr<DriverFile> driver, Charge charge, FileRef parent,
                    std::shared_ptr<Executor> executor)
-    : device_(device),
+    : id_(new_file_id()),
+      device_(device),
       kind_(kind),
       access_(access),
       charge_(std::move(charge)),
       parent_(std::move(parent)),
       executor_(std::move(executor)),
-      driver_(std::move(driver)) {
+      driver_(std::move(driver)),
+      opener_(parent_ ? parent_->opener_ : 0) {
   if (traits().dma_scope == DmaScope::kDescriptor) {
     dma_ = make_dma_space(policy().profile, kind);
   } else if (traits().dma_scope == DmaScope::kDevice) {
@@ -50,6 +59,7 @@ OpenFile::OpenFile(GrantedDevice& device, size_t kind, Access access,
 }
 
 OpenFile::~OpenFile() {
+  if (device_.witness_ != nullptr) device_.witness_->closing(*this);
   const auto lock = device_.lock();
   if (device_.guard_) {
     const auto guarded = device_.guard_->lock();

@@ -12,6 +12,7 @@
 #include "proxy/gate/meter.h"
 #include "proxy/gate/pin_table.h"
 #include "proxy/gate/request.h"
+#include "proxy/gate/witness.h"
 
 namespace devgate {
 
@@ -51,6 +52,8 @@ class GrantedDevice {
     return withheld ? Mode::kChecked : window.mode;
   }
 
+  void set_witness(Witness* witness) { witness_ = witness; }
+
   // Held from `may_own` through `open`, and while a file closes.
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
@@ -72,6 +75,7 @@ class GrantedDevice {
   Meters& meters_;
   Executors* executors_;
   bool withholds_pages_ = false;
+  Witness* witness_ = nullptr;
 
   std::mutex mutex_;
   pid_t owner_ = 0;
@@ -90,6 +94,7 @@ class OpenFile {
   OpenFile& operator=(OpenFile&&) = delete;
   ~OpenFile();
 
+  uint64_t id() const { return id_; }  // which no other file of this process has had
   GrantedDevice& device() const { return device_; }
   const Policy& policy() const { return device_.policy(); }
   size_t kind() const { return kind_; }
@@ -97,7 +102,8 @@ class OpenFile {
   Access access() const { return access_; }
   const std::shared_ptr<DriverFile>& driver() const { return driver_; }
   const std::shared_ptr<Executor>& executor() const { return executor_; }  // that has it open
-  bool owned_by(pid_t process) const { return owns_ && owner_ == process; }
+  pid_t opener() const { return opener_; }
+  bool owned_by(pid_t process) const { return owns_ && opener_ == process; }
 
   PinTable& pins() { return pins_; }
 
@@ -109,6 +115,7 @@ class OpenFile {
  private:
   friend class GrantedDevice;
 
+  uint64_t id_;
   GrantedDevice& device_;
   size_t kind_;
   Access access_;
@@ -116,8 +123,8 @@ class OpenFile {
   FileRef parent_;  // a descriptor that an ioctl returned keeps that ioctl's file open
   std::shared_ptr<Executor> executor_;
   std::shared_ptr<DriverFile> driver_;
+  pid_t opener_;
   bool owns_ = false;
-  pid_t owner_ = 0;
   std::shared_ptr<DmaSpace> dma_;
   PinTable pins_;
 

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -98,6 +99,11 @@ class Caller : public Interface {
 
   virtual Checked<> read(uint64_t address, std::span<std::byte> to) = 0;
   virtual Checked<> write(uint64_t address, std::span<const std::byte> from) = 0;
+  // Only to learn whether it has that byte.
+  virtual Checked<> probe(uint64_t address) {
+    std::byte unused{};
+    return read(address, {&unused, 1});
+  }
   virtual Checked<DmaMemory> share(Extent range, Access access) = 0;
   // If the worker has that memory mapped anyway.
   virtual std::optional<DmaMemory> already_shared(Extent /*range*/) { return std::nullopt; }
@@ -113,6 +119,13 @@ class Caller : public Interface {
 
   // Runs a driver call that may sleep, and interrupts it if the caller is signalled or goes away.
   virtual SysResult<int64_t> wait_for(const std::function<SysResult<int64_t>()>& call) = 0;
+
+  // The verdict, before anything comes of it. A caller that wants no more than that returns false.
+  virtual bool hear_allowed(const Rule& /*rule*/) { return true; }
+  virtual void hear_refused(const Refusal& /*refusal*/) {}
+
+  // For rates.
+  virtual std::chrono::steady_clock::time_point now() { return std::chrono::steady_clock::now(); }
 };
 
 // For a step that fails through no fault of the policy's.

@@ -17,6 +17,14 @@ std::shared_ptr<Pace> pace_for(const Rate& rate, const Terms* previous, const Te
   return std::make_shared<Pace>();
 }
 
+void hold_back(std::vector<IoctlRules>& wanted, const Policy& first) {
+  for (size_t index = 0; index < wanted.size(); ++index) {
+    if (!wanted[index].reachable() || first.ioctls[index].reachable()) continue;
+    wanted[index].allowed_by.reset();
+    wanted[index].denied_by = first.ioctls[index].denied_by;
+  }
+}
+
 }  // namespace
 
 void Revision::keep(Rule& rule) {
@@ -50,14 +58,26 @@ Policy stricter_of(const Policy& one, const Policy& other) {
   return both;
 }
 
+Policy revised(const Policy& first, const Policy& wanted, bool within_first) {
+  Policy next = within_first ? stricter_of(wanted, first) : changeable_part(wanted);
+  hold_back(next.ioctls, first);
+  Policy whole = first;
+  whole.ioctls = std::move(next.ioctls);
+  whole.quota = std::move(next.quota);
+  whole.rates = std::move(next.rates);
+  for (const auto& [id, declared] : wanted.origins.rules) {
+    if (declared.kind != "window" && declared.kind != "guard") whole.origins.rules[id] = declared;
+  }
+  for (const auto& [key, value] : wanted.origins.quotas) {
+    if (wanted.quota.amount(key) == whole.quota.amount(key)) whole.origins.quotas[key] = value;
+  }
+  return whole;
+}
+
 void Revision::add(Policy wanted, const Policy& first, const Terms* previous) {
   const auto policy = std::make_shared<Policy>(std::move(wanted));
-  for (size_t index = 0; index < policy->ioctls.size(); ++index) {
-    IoctlRules& rules = policy->ioctls[index];
-    if (rules.reachable() && !first.ioctls[index].reachable()) {
-      rules.allowed_by.reset();
-      rules.denied_by = first.ioctls[index].denied_by;
-    }
+  hold_back(policy->ioctls, first);
+  for (IoctlRules& rules : policy->ioctls) {
     if (rules.allowed_by) keep(*rules.allowed_by);
     if (rules.denied_by) keep(*rules.denied_by);
     for (FieldCheck& check : rules.checks) keep(check.rule);

@@ -23,6 +23,9 @@ Policy changeable_part(const Policy& policy);
 // The same of two policies for one profile: it allows only what both do.
 Policy stricter_of(const Policy& one, const Policy& other);
 
+// All that is in force after a reload, for showing. It points into both.
+Policy revised(const Policy& first, const Policy& wanted, bool within_first);
+
 class Revision {
  public:
   explicit Revision(std::string digest) : digest_(std::move(digest)) {}

@@ -25,10 +25,11 @@ Result<> start_hand_over(const Device& device, Standing& standing, const Invento
   }
 
   const std::string program = TRY(find_program("devgate-handover"));
-  const UniqueFd spec = TRY(explain(
-      memfd_holding(encode(HandOverSpec{device, encode(record), new_tenant,
-                                        inventory.hand_over_sources(), ledger.state_dir()})),
-      "memfd"));
+  const UniqueFd spec =
+      TRY(explain(memfd_holding(encode(HandOverSpec{device, encode(record), new_tenant,
+                                                    inventory.hand_over_sources(),
+                                                    ledger.state_dir(), ledger.audit_dir()})),
+                  "memfd"));
   standing.state = DeviceState::kHandingOver;
   standing.step = "starting";
   record.condition = DeviceRecord::Condition::kDirty;

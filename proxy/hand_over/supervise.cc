@@ -100,11 +100,14 @@ Result<> run() {
   if (child == 0) be_child(device, *policy, self, channel.far.get());
   channel.far = {};
 
-  const Ledger ledger(spec.state_dir);
+  const Ledger ledger(spec.state_dir, spec.audit_dir);
   const Result<> done =
       follow(channel.near.get(), policy->lease.hand_over_time,
              [&](const std::string& step) { std::ignore = ledger.note_step(device, step); });
   ::kill(child, SIGKILL);
+  ledger.note_event(
+      {.kind = "hand-over", .failed = !done, .detail = done ? "" : done.error().message}, device,
+      record.tenant);
   if (done) {
     // Some resets take the device off the bus and put it back.
     record = {.condition = DeviceRecord::Condition::kClean,

@@ -5,6 +5,7 @@
 
 #include <sstream>
 
+#include "proxy/escort/protocol.h"
 #include "proxy/os/privileges.h"
 
 namespace devgate {
@@ -68,6 +69,7 @@ std::vector<std::string> command_line(const fs::path& view, const std::string& l
   add({"--setenv", "DEVGATE_GATE_SOCKET", "/run/devgate/gate.sock", "--unsetenv",
        "DEVGATE_SOCKET"});
   add({"--setenv", "SYSTEMD_DEVICE_VERIFY_SYSFS", "0"});  // else libudev ignores our /sys
+  if (options.quiet) add({"--setenv", escort::kQuietVariable, "1"});
   if (options.preload) {
     // A copy, since the user may have no path to it, and the view may be mounted noexec.
     const std::string library = "/run/libdevgate-preload.so";
@@ -94,9 +96,7 @@ Result<> become_bubblewrap(const SandboxFolder& folder, const LaunchOptions& opt
                            InitDescriptors init) {
   const std::string live_folders =
       TRY(explain(read_file(AT_FDCWD, folder.live_folders()), folder.live_folders().native()));
-  const SandboxRecord record =
-      TRY(explain(read_file(AT_FDCWD, folder.record()), folder.record().native())
-              .and_then(&decode_record));
+  const SandboxRecord record = TRY(read_record(folder));
   const UniqueFd lsmod = TRY(explain(make_lsmod(folder), "making lsmod"));
   // Out of the terminal's reach: the launcher passes its signals on.
   TRY(explain(sys(::setsid()), "setsid"));

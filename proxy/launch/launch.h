@@ -23,6 +23,7 @@ struct LaunchOptions {
   std::vector<std::string> writable;
   bool network = false;
   bool preload = true;
+  bool quiet = false;
 };
 
 struct Finished {

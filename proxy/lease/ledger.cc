@@ -179,6 +179,8 @@ std::vector<std::string> Ledger::soiled() const {
 }
 
 Result<> Ledger::write(const Device& device, const DeviceRecord& record) const {
+  if (record.condition == Condition::kQuarantined)
+    note_event({.kind = "quarantine", .detail = record.reason}, device, record.tenant);
   const fs::path path = record_path(device);
   TRY(explain(make_folders(path.parent_path(), 0700), path.parent_path().native()));
   return explain(replace_file(path, encode(record), Durability::kOnDisk), path.native());
@@ -195,6 +197,14 @@ Result<> Ledger::note_holder(const Device& device, const std::string& sandbox) c
 Result<> Ledger::note_step(const Device& device, const std::string& step) const {
   const std::string path = lock_path(device).native() + ".step";
   return explain(replace_file(path, step, Durability::kInMemory), path);
+}
+
+void Ledger::note_event(Event event, const Device& device, const std::string& tenant) const {
+  event.sandbox = last_holder(device);
+  event.tenant = tenant;
+  event.device = device.lease_name;
+  event.profile = device.profile;
+  EventLog{audit_dir_, state_dir_}.add(event);
 }
 
 std::string Ledger::last_holder(const Device& device) const {

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "drivers/device.h"
+#include "proxy/events/event_log.h"
 #include "proxy/lease/record.h"
 #include "proxy/os/fd.h"
 
@@ -62,9 +63,11 @@ struct Standing {
 class Ledger {
  public:
   // Models are entered under `state_dir`. Hardware has one place for the whole host.
-  explicit Ledger(std::filesystem::path state_dir) : state_dir_(std::move(state_dir)) {}
+  explicit Ledger(std::filesystem::path state_dir, std::filesystem::path audit_dir = {})
+      : state_dir_(std::move(state_dir)), audit_dir_(std::move(audit_dir)) {}
 
   const std::filesystem::path& state_dir() const { return state_dir_; }
+  const std::filesystem::path& audit_dir() const { return audit_dir_; }
 
   // Hold this, briefly, from `inspect` until its locks are let go or passed on. Then nobody takes
   // a look for a use, and a choice among several devices is atomic.
@@ -80,6 +83,8 @@ class Ledger {
   Result<> write(const Device& device, const DeviceRecord& record) const;
   Result<> note_holder(const Device& device, const std::string& sandbox) const;
   Result<> note_step(const Device& device, const std::string& step) const;
+  // In the log of events, with the device's last holder.
+  void note_event(Event event, const Device& device, const std::string& tenant) const;
   // The sandbox that was granted it last.
   std::string last_holder(const Device& device) const;
 
@@ -96,6 +101,7 @@ class Ledger {
   std::filesystem::path record_path(const Device& device) const;
 
   std::filesystem::path state_dir_;
+  std::filesystem::path audit_dir_;
 };
 
 }  // namespace devgate

@@ -32,6 +32,10 @@ inline std::span<const std::byte> text_bytes(std::string_view text) {
   return std::as_bytes(std::span(text));
 }
 
+inline std::string_view text_in(std::span<const std::byte> bytes) {
+  return {pointer_to<const char>(address_of(bytes.data())), bytes.size()};
+}
+
 inline std::span<std::byte> writable_text_bytes(std::string& text) {
   return std::as_writable_bytes(std::span(text));
 }

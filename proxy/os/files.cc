@@ -115,6 +115,15 @@ SysResult<> write_all(int descriptor, std::string_view text) {
   return {};
 }
 
+SysResult<> end_torn_line(int descriptor) {
+  const struct stat status = TRY(status_of(descriptor));
+  if (!S_ISREG(status.st_mode) || status.st_size == 0) return {};
+  const UniqueFd file = TRY(open_file("/proc/self/fd/" + std::to_string(descriptor), O_RDONLY));
+  std::byte last{};
+  TRY(read_at(file.get(), static_cast<uint64_t>(status.st_size - 1), {&last, 1}));
+  return last == std::byte{'\n'} ? SysResult<>() : write_all(descriptor, "\n");
+}
+
 SysResult<std::string> read_all(int descriptor, size_t limit) {
   std::string text;
   std::array<char, 4096> block{};
@@ -194,6 +203,11 @@ uint64_t take_count(int eventfd) {
 
 bool wait_readable(int descriptor, std::chrono::milliseconds timeout) {
   pollfd watch{descriptor, POLLIN, 0};
+  return TEMP_FAILURE_RETRY(::poll(&watch, 1, static_cast<int>(timeout.count()))) > 0;
+}
+
+bool wait_writable(int descriptor, std::chrono::milliseconds timeout) {
+  pollfd watch{descriptor, POLLOUT, 0};
   return TEMP_FAILURE_RETRY(::poll(&watch, 1, static_cast<int>(timeout.count()))) > 0;
 }
 

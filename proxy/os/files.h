@@ -50,6 +50,9 @@ SysResult<std::string> read_all(int descriptor, size_t limit = size_t{1} << 28);
 SysResult<std::string> read_file(int folder, const std::string& path);
 SysResult<> write_file(const std::string& path, std::string_view text, int flags = 0);
 
+// If the regular file that `descriptor` appends to ends within a line, ends that line.
+SysResult<> end_torn_line(int descriptor);
+
 // Readers, and a crash, find the old content or the new. One writer at a time.
 enum class Durability : uint8_t { kInMemory, kOnDisk };
 SysResult<> replace_file(const std::string& path, std::string_view text, Durability durability);
@@ -69,6 +72,7 @@ uint64_t take_count(int eventfd);
 
 // Whether it became readable or hung up in time. A negative timeout waits for ever.
 bool wait_readable(int descriptor, std::chrono::milliseconds timeout);
+bool wait_writable(int descriptor, std::chrono::milliseconds timeout);
 // The index of one that is readable or hung up. Negative descriptors are passed over.
 size_t wait_for_any(std::span<const int> descriptors);
 inline constexpr std::chrono::milliseconds kForever{-1};

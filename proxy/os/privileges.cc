@@ -10,11 +10,17 @@
 #include <array>
 #include <string>
 
-#include "proxy/os/fd.h"
+#include "proxy/os/files.h"
 
 namespace devgate {
 
 uid_t private_uid() { return kFirstPrivateUid + static_cast<uid_t>(::getpid()); }
+
+bool is_host_root() {
+  // The first user namespace maps every id. A kernel without user namespaces has no such file.
+  const auto ids = read_file(AT_FDCWD, "/proc/self/uid_map");
+  return ::geteuid() == 0 && (!ids || ids->find(" 4294967295") != std::string::npos);
+}
 
 Result<> become(uid_t uid, gid_t gid, std::initializer_list<int> capabilities) {
   for (int bit = 0; ::prctl(PR_CAPBSET_READ, bit) >= 0; ++bit) {

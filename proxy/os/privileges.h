@@ -18,6 +18,9 @@ inline constexpr uid_t kFirstPrivateUid = 1'900'000'000;
 // A user id that no other live process has: that base plus this process's pid.
 uid_t private_uid();
 
+// Not just the root of a user namespace.
+bool is_host_root();
+
 // Takes `uid` and `gid` with no other groups, and keeps only `capabilities`, for good.
 // The process must have one thread.
 Result<> become(uid_t uid, gid_t gid, std::initializer_list<int> capabilities);

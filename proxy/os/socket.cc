@@ -37,13 +37,16 @@ SysResult<UniqueFd> make_socket(int type) {
   return sys_fd(::socket(AF_UNIX, type | SOCK_CLOEXEC, 0));
 }
 
-}  // namespace
-
-SysResult<SocketPair> make_channel() {
+SysResult<SocketPair> make_pair_of(int type) {
   std::array<int, 2> ends{};
-  TRY(sys(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data())));
+  TRY(sys(::socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data())));
   return SocketPair{UniqueFd(ends[0]), UniqueFd(ends[1])};
 }
+
+}  // namespace
+
+SysResult<SocketPair> make_channel() { return make_pair_of(SOCK_SEQPACKET); }
+SysResult<SocketPair> make_stream() { return make_pair_of(SOCK_STREAM); }
 
 SysResult<SocketPair> make_hangup_pair() {
   SocketPair pair;
@@ -117,6 +120,20 @@ SysResult<> send_bytes(int socket, std::span<const std::byte> message, int descr
     header.msg_controllen = control.size();
   }
   TRY(sys(TEMP_FAILURE_RETRY(::sendmsg(socket, &header, MSG_NOSIGNAL))));
+  return {};
+}
+
+SysResult<> send_within(int socket, std::string_view bytes, std::chrono::milliseconds stall) {
+  while (!bytes.empty()) {
+    iovec data{pointer_to(address_of(bytes.data())), bytes.size()};
+    const msghdr header{.msg_iov = &data, .msg_iovlen = 1};
+    const auto sent = sys(::sendmsg(socket, &header, MSG_NOSIGNAL | MSG_DONTWAIT));
+    if (!sent && sent.error() == Errno{EAGAIN}) {
+      if (!wait_writable(socket, stall)) return fail(ETIMEDOUT);
+    } else {
+      bytes.remove_prefix(static_cast<size_t>(TRY(sent)));
+    }
+  }
   return {};
 }
 

@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include <chrono>
 #include <span>
 #include <string>
 #include <utility>
@@ -18,6 +19,7 @@ struct SocketPair {
 };
 
 SysResult<SocketPair> make_channel();
+SysResult<SocketPair> make_stream();
 
 // `far` is a listening socket, on which read and write fail at once; `near` is its one pending
 // connection, which hangs up when the last copy of `far` is closed.
@@ -38,6 +40,8 @@ struct Received {
 
 SysResult<> want_senders(int socket);
 SysResult<> send_bytes(int socket, std::span<const std::byte> message, int descriptor);
+// On a stream. ETIMEDOUT if its reader takes nothing for that long.
+SysResult<> send_within(int socket, std::string_view bytes, std::chrono::milliseconds stall);
 // EPIPE at the end of the stream, EBADMSG for a message of another size.
 SysResult<Received> receive_bytes(int socket, std::span<std::byte> message);
 

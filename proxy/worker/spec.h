@@ -38,7 +38,8 @@ struct WorkerSpec {
   SandboxRecord sandbox;
   Sources sources;
   std::vector<StandInNode> stand_in_nodes;
-  std::set<std::string> known_nodes;  // of every profile, granted or not
+  std::set<std::string> known_nodes;   // of every profile, granted or not
+  bool has_audit_descriptors = false;  // a daemon of release 0.3 passes none after kLifeline
 };
 
 // Kept in the sandbox's folder, for reloads.
@@ -55,8 +56,14 @@ struct RevisionSpec {
   bool within_first = false;  // what it started with goes on binding it too
 };
 
-// Carries a memfd with one of those to the worker, and comes back with an errno.
-struct RevisionMessage {
+// What a worker can be told while it runs. Each order carries a descriptor.
+enum class Order : int32_t {
+  kRevise,   // a memfd with one of those
+  kTrace,    // a stream socket
+  kMoveLog,  // the audit log's new file
+};
+
+struct OrderAnswer {
   int32_t error = 0;
 };
 
@@ -66,6 +73,7 @@ struct HandOverSpec {
   bool new_tenant = false;  // if it succeeds, the last tenant is forgotten
   Sources sources;
   std::string state_dir;
+  std::string audit_dir;
 };
 
 std::string encode(const SandboxRecord& record);
@@ -98,8 +106,10 @@ enum Inherited : uint8_t {
   kListenerChannel,
   kLookupChannel,
   kTracerChannel,
-  kRevisionSocket,
+  kOrderSocket,
   kLifeline,  // its executors hold it too
+  kDenialsFile,
+  kTraceSocket,  // where the caller can ask for a trace, once
 };
 
 }  // namespace worker

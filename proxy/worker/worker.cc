@@ -13,8 +13,10 @@
 #include "proxy/os/privileges.h"
 #include "proxy/os/socket.h"
 #include "proxy/seccomp/door.h"
+#include "proxy/trace/taped_driver.h"
 #include "proxy/worker/jail.h"
-#include "proxy/worker/revisions.h"
+#include "proxy/worker/notice.h"
+#include "proxy/worker/orders.h"
 #include "proxy/worker/watchdog.h"
 
 namespace devgate::worker {
@@ -66,13 +68,16 @@ Result<> run() {
   const auto nursery = TRY(confine(spec.sandbox, *catalog));
 
   AuditLog audit(UniqueFd(kAuditFile), spec.sandbox.id, *pointer_to<Counters>(counters.address()));
+  if (spec.has_audit_descriptors) audit.copy_denials_to(UniqueFd(kDenialsFile));
   const auto model_host = make_model_host();
-  Gate gate(audit, [&] { return nursery->start_executor(); }, spec.sandbox.policy_digest);
+  trace::Recorder recorder(spec.sandbox);
+  Gate gate(audit, recorder.watching(remote_executors([&] { return nursery->start_executor(); })),
+            spec.sandbox.policy_digest, &recorder);
   for (const Device& device : spec.sandbox.devices) {
     const Policy* policy = TRY(policy_for(device, *catalog));
     std::unique_ptr<Backend> backend;
     if (!policy->profile.executor) backend = TRY(make_backend(device, *model_host));
-    TRY(gate.grant(device, *policy, std::move(backend)));
+    TRY(gate.grant(device, *policy, trace::taped(std::move(backend), policy->profile, device)));
   }
   if (spec.sandbox.caller) {
     for (const auto& device : gate.devices()) device->withhold_pages();
@@ -82,6 +87,7 @@ Result<> run() {
   Epoll hangups = TRY(explain(Epoll::make(), "epoll"));
   SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel), std::move(hangups),
                      gate.departures());
+  gate.on_first_denial(std::bind_front(&give_notice, std::ref(tasks.escort)));
   RingDoor rings(gate, [&](uint64_t inode) { return tasks.stand_ins.find_by_inode(inode); });
   SeccompDoor door(gate, tasks, rings, std::move(nodes));
   const Epoll connections = TRY(explain(Epoll::make(), "epoll"));
@@ -91,7 +97,9 @@ Result<> run() {
   std::thread([&] {
     rings.serve_side_channel(kRingSocket, std::bind_front(&SeccompDoor::serve_entrant, &door));
   }).detach();
-  std::thread([&] { serve_revisions(gate, kRevisionSocket); }).detach();
+  std::thread([&] { serve_orders(gate, audit, recorder, kOrderSocket); }).detach();
+  if (spec.has_audit_descriptors && spec.sandbox.caller)
+    std::thread(&serve_callers_trace, std::ref(recorder), UniqueFd(kTraceSocket)).detach();
   report_ready(kReadyChannel);
 
   escort::Answer attached;
@@ -99,6 +107,7 @@ Result<> run() {
     if (door.serve(std::move(received->descriptor))) wait_readable(kListenerChannel, kForever);
   }
   audit.flush();
+  recorder.finish();
   std::_Exit(EXIT_SUCCESS);
 }
 

@@ -12,6 +12,7 @@
 #include "proxy/os/files.h"
 #include "proxy/os/process.h"
 #include "tools/cli/doctor_checks.h"
+#include "tools/command/command.h"
 #include "tools/daemon_socket.h"
 
 namespace devgate {
@@ -94,7 +95,7 @@ Result<int> report(bool json) {
   const Findings findings = TRY(examine());
   TRY(explain(write_all(STDOUT_FILENO, json ? as_json(findings) : as_text(findings)),
               "standard output"));
-  return count(findings, Level::kFailure) == 0 ? EXIT_SUCCESS : kDoctorFoundFailure;
+  return count(findings, Level::kFailure) == 0 ? EXIT_SUCCESS : kFindings;
 }
 
 }  // namespace
@@ -103,7 +104,7 @@ Result<int> report(bool json) {
 int run_doctor(bool json) {
   const auto code = doctor::report(json);
   if (!code) fmt::print(stderr, "devgate: {}\n", code.error().message);
-  return code.value_or(kDoctorCouldNotRun);
+  return code.value_or(kCouldNotRun);
 }
 
 }  // namespace devgate

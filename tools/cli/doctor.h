@@ -3,9 +3,6 @@
 
 namespace devgate {
 
-inline constexpr int kDoctorFoundFailure = 1;
-inline constexpr int kDoctorCouldNotRun = 2;
-
 // Prints the findings, and gives the exit code.
 int run_doctor(bool json);
 

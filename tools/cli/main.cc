@@ -4,11 +4,14 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "policy/text.h"
 #include "proxy/launch/init.h"
 #include "proxy/os/process.h"
 #include "tools/cli/doctor.h"
 #include "tools/cli/operate.h"
 #include "tools/cli/run.h"
+#include "tools/log/log.h"
+#include "tools/policy/commands.h"
 #include "tools/runtime/cdi.h"
 
 namespace {
@@ -33,6 +36,9 @@ void describe_run(CLI::App& run, devgate::RunOptions& options) {
   run.add_option("--readable", options.readable, "Show a path that is hidden, as those in /tmp are")
       ->type_name("PATH");
   run.add_option("--writable", options.writable, "Let the command write here")->type_name("PATH");
+  run.add_option("--record", options.record, "Keep a trace, for `policy replay` and `policy learn`")
+      ->type_name("FILE");
+  run.add_flag("--quiet", options.quiet, "Do not tell the command of each rule's first refusal");
   run.add_flag("--network", options.network, "Share the host's network");
   run.add_flag("--no-preload", options.no_preload, "Do without the preload library");
   run.footer("The command follows `--`:\n  devgate run --device sim:tpu-v4 -- ls -l /dev/accel0");
@@ -79,9 +85,39 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
       ->type_name("DIR");
 }
 
+// `chosen` and `given` are set when it is parsed.
+void describe_command(CLI::App& parent, const devgate::Command& command,
+                      const devgate::Command*& chosen, devgate::Arguments& given) {
+  CLI::App* app = parent.add_subcommand(command.name, command.summary);
+  for (const devgate::Option& option : command.options) {
+    if (option.value.empty()) {
+      app->add_flag_callback(option.name, [&] { given.add(option.name, ""); }, option.help);
+      continue;
+    }
+    const auto add_all = [&](const std::vector<std::string>& values) {
+      for (const std::string& value : values) given.add(option.name, value);
+    };
+    CLI::Option* added =
+        app->add_option_function<std::vector<std::string>>(option.name, add_all, option.help);
+    added->type_name(option.value)->required(option.required);
+    added->allow_extra_args(option.repeats && !option.name.starts_with('-'));
+    if (!option.repeats) added->expected(1);
+  }
+  app->footer(command.example)->callback([&] { chosen = &command; });
+}
+
 int report(const devgate::Error& error, int exit_code) {
-  fmt::print(stderr, "devgate: {}\n", error.message);
+  fmt::print(
+      stderr, "devgate: {}\n",
+      devgate::inert(error.message + (error.suggestion.empty() ? "" : "; ") + error.suggestion));
   return exit_code;
+}
+
+int run_command(const devgate::Command& command, const devgate::Arguments& arguments) try {
+  const auto code = command.run(arguments).and_then(&devgate::flush_output);
+  return code ? *code : report(code.error(), devgate::kCouldNotRun);
+} catch (const std::exception& error) {
+  return report({error.what()}, devgate::kCouldNotRun);
 }
 
 int run_command_line(std::vector<std::string> words) {
@@ -96,6 +132,14 @@ int run_command_line(std::vector<std::string> words) {
   describe_operations(app, operands, operation);
   CLI::App* doctor = app.add_subcommand("doctor", "Check this host, and say how to mend it");
   doctor->add_flag("--json", operands.json, "Print JSON");
+  const devgate::Command* command = nullptr;
+  devgate::Arguments arguments;
+  CLI::App* policy = app.add_subcommand("policy", "Review policies, and try them on requests");
+  policy->require_subcommand(1);
+  const std::vector<devgate::Command> policy_commands = devgate::policy_commands();
+  for (const auto& each : policy_commands) describe_command(*policy, each, command, arguments);
+  const devgate::Command log = devgate::log_command();
+  describe_command(app, log, command, arguments);
 
   if (const auto split = std::ranges::find(words, "--"); split != words.end()) {
     options.command.assign(std::next(split), words.end());
@@ -105,8 +149,10 @@ int run_command_line(std::vector<std::string> words) {
     app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
     if (app.exit(error) == 0) return EXIT_SUCCESS;
-    return doctor->parsed() ? devgate::kDoctorCouldNotRun : devgate::kOwnFailure;
+    const bool reviews = doctor->parsed() || policy->parsed() || app.got_subcommand(log.name);
+    return reviews ? devgate::kCouldNotRun : devgate::kOwnFailure;
   }
+  if (command != nullptr) return run_command(*command, arguments);
   if (doctor->parsed()) return devgate::run_doctor(operands.json);
   if (operation) {
     const auto text = operation();

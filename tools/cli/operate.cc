@@ -2,32 +2,16 @@
 
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
 #include <set>
 
+#include "policy/json.h"
+#include "policy/text.h"
 #include "tools/cli/progress.h"
-#include "tools/cli/table.h"
 
 namespace devgate {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::string document(const std::string& key, Json value) {
-  const Json whole{{"version", 1}, {key, std::move(value)}};
-  return whole.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
 std::string joined(const Lines& words) { return fmt::to_string(fmt::join(words, ",")); }
-
-std::string in_units(uint64_t bytes) {
-  constexpr uint64_t kStep = 1024;
-  if (bytes < kStep) return fmt::format("{} B", bytes);
-  auto amount = static_cast<double>(bytes) / kStep;
-  std::string_view prefixes = "KMGTPE";
-  for (; amount >= kStep; prefixes.remove_prefix(1)) amount /= kStep;
-  return fmt::format("{:.4g} {}iB", amount, prefixes.front());
-}
 
 Json as_json(const Agent& agent) {
   return {{"index", agent.index},
@@ -142,7 +126,7 @@ std::string footnotes(const std::vector<DeviceStatus>& devices) {
 
 Result<std::string> show_devices(bool json) {
   const std::vector<DeviceStatus> devices = TRY(TRY(find_admin())->devices());
-  if (json) return document("devices", as_json(devices));
+  if (json) return json_document("devices", as_json(devices));
   if (devices.empty()) return "No device that a profile describes is present.\n";
   std::vector<Row> rows{{"DEVICE", "KIND", "PCI ID", "DRIVER", "VERSION", "GROUP", "NUMA", "STATE",
                          "HOLDER", "TENANT"}};
@@ -157,7 +141,7 @@ Result<std::string> show_devices(bool json) {
 
 Result<std::string> show_status(bool json) {
   const std::vector<SandboxState> sandboxes = TRY(TRY(find_admin())->sandboxes());
-  if (json) return document("sandboxes", as_json(sandboxes));
+  if (json) return json_document("sandboxes", as_json(sandboxes));
   if (sandboxes.empty()) return "No sandbox is running.\n";
   std::vector<Row> rows{{"SANDBOX", "TENANT", "PINNED", "CALLS", "DENIALS", "POLICY", "DEVICES"}};
   for (const SandboxState& sandbox : sandboxes) {
@@ -181,7 +165,7 @@ Result<std::string> revoke_sandbox(const std::string& sandbox, bool json) {
     return fail(
         fmt::format("sandbox {} was told to end, but: {}", sandbox, fmt::join(problems, "; ")));
   }
-  return json ? document("revoked", sandbox) : fmt::format("Ended sandbox {}.\n", sandbox);
+  return json ? json_document("revoked", sandbox) : fmt::format("Ended sandbox {}.\n", sandbox);
 }
 
 Result<std::string> reset_devices(const std::string& spec, bool new_tenant, bool json) {
@@ -189,15 +173,15 @@ Result<std::string> reset_devices(const std::string& spec, bool new_tenant, bool
   const std::unique_ptr<Admin> admin = TRY(find_admin());
   const Progress progress(*admin, {resolved});
   const Lines names = TRY(admin->reset(resolved, new_tenant));
-  return json ? document("reset", names) : fmt::format("Reset {}.\n", fmt::join(names, ", "));
+  return json ? json_document("reset", names) : fmt::format("Reset {}.\n", fmt::join(names, ", "));
 }
 
 Result<std::string> reload_daemon(bool dry_run, bool json) {
   const Reloaded report = TRY(TRY(find_admin())->reload(dry_run));
   if (json) {
-    return document("reload", {{"dry_run", dry_run},
-                               {"policy_digest", report.policy_digest},
-                               {"sandboxes", as_json(report.sandboxes)}});
+    return json_document("reload", {{"dry_run", dry_run},
+                                    {"policy_digest", report.policy_digest},
+                                    {"sandboxes", as_json(report.sandboxes)}});
   }
   std::string text = fmt::format("{} {}.\n", dry_run ? "The policy would be" : "The policy is now",
                                  report.policy_digest);

@@ -4,11 +4,16 @@
 #include <pwd.h>
 
 #include <charconv>
+#include <future>
 
+#include "policy/text.h"
+#include "proxy/broker/orders.h"
 #include "proxy/broker/source_files.h"
 #include "proxy/launch/launch.h"
 #include "proxy/os/privileges.h"
+#include "tools/cli/closing_words.h"
 #include "tools/cli/progress.h"
+#include "tools/policy/trace_copy.h"
 
 namespace devgate {
 namespace {
@@ -76,16 +81,20 @@ Result<SandboxState> create(Admin& admin, const SandboxRequest& request) {
   return admin.create(request);
 }
 
-Result<int> run_in(const SandboxState& sandbox, const LaunchOptions& options) {
-  Finished finished = launch(sandbox.folder, options);
-  const Counters& counters = finished.counters;
-  if (counters.denials > 0) {
-    fmt::print(stderr, "devgate: refused {} of {} device requests; {} says why\n", counters.denials,
-               counters.calls, sandbox.record.audit_log);
+Result<int> run_in(const SandboxState& sandbox, const RunOptions& options,
+                   const LaunchOptions& launch_options, const UniqueFd& trace_file) {
+  std::future<Result<uint64_t>> recording;
+  if (trace_file) {
+    UniqueFd stream = TRY(ask_for_trace(sandbox.folder));
+    recording = with_signals_blocked([&] {
+      return std::async(std::launch::async, copy_trace, std::move(stream), trace_file.get(),
+                        options.record, kDefaultTraceLimit, -1);
+    });
   }
-  if (counters.unrecorded > 0) {
-    fmt::print(stderr, "devgate: {} requests could not be written to {}\n", counters.unrecorded,
-               sandbox.record.audit_log);
+  Finished finished = launch(sandbox.folder, launch_options);
+  fmt::print(stderr, "{}", closing_words(finished.counters, sandbox.record, options));
+  if (const auto copied = recording.valid() ? recording.get() : 0; !copied) {
+    fmt::print(stderr, "devgate: {}\n", inert(copied.error().message));
   }
   return std::move(finished.exit_code);
 }
@@ -99,12 +108,15 @@ Result<int> run(const RunOptions& options) {
   launch_options.readable = TRY(real_paths(options.readable));
   launch_options.writable = TRY(real_paths(options.writable));
   launch_options.network = options.network;
+  launch_options.quiet = options.quiet;
   launch_options.preload = !options.no_preload;
   const SandboxRequest request = TRY(make_request(options, launch_options.user));
+  const UniqueFd trace_file =
+      options.record.empty() ? UniqueFd() : TRY(create_trace_file(options.record));
 
   const std::unique_ptr<Admin> admin = TRY(find_admin());
   const SandboxState sandbox = TRY(create(*admin, request));
-  Result<int> exit_code = run_in(sandbox, launch_options);
+  Result<int> exit_code = run_in(sandbox, options, launch_options, trace_file);
   const Progress progress(*admin, inventory_names(sandbox));
   for (const std::string& problem : admin->finish(sandbox, request)) {
     fmt::print(stderr, "devgate: {}\n", problem);

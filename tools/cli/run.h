@@ -17,6 +17,8 @@ struct RunOptions {
   std::string tenant;
   std::vector<std::string> readable;
   std::vector<std::string> writable;
+  std::string record;
+  bool quiet = false;
   bool network = false;
   bool no_preload = false;
   std::vector<std::string> command;

@@ -64,6 +64,26 @@ Result<SandboxState> Running::create(const SandboxRequest& request,
 
 Result<Reloaded> Running::reload(bool dry_run) {
   const std::scoped_lock one_at_a_time(reloading_);
+  Result<Reloaded> report = take_new_config(dry_run);
+  if (dry_run) return report;
+  const EventLog events = broker()->events();
+  events.add({.kind = "reload",
+              .failed = !report,
+              .user = ::geteuid(),
+              .policy = policy_digest(),
+              .detail = report ? "" : report.error().message});
+  for (const SandboxChange& change : report.value_or(Reloaded{}).sandboxes) {
+    if (change.applied.empty()) continue;
+    events.add({.kind = "reload",
+                .user = ::geteuid(),
+                .sandbox = change.id,
+                .tenant = change.tenant,
+                .detail = fmt::format("it took {}", fmt::join(change.applied, ", "))});
+  }
+  return report;
+}
+
+Result<Reloaded> Running::take_new_config(bool dry_run) {
   const DaemonConfig config = TRY(load_config(options_));
   if (config.socket != config_.socket || config.broker.state_dir != config_.broker.state_dir ||
       config.metrics != config_.metrics) {

@@ -34,6 +34,8 @@ class Running {
   Running(DaemonOptions options, DaemonConfig config)
       : options_(std::move(options)), config_(std::move(config)) {}
 
+  Result<Reloaded> take_new_config(bool dry_run);
+
   DaemonOptions options_;
   DaemonConfig config_;
   std::function<void(const SandboxState&)> created_;

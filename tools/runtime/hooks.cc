@@ -5,6 +5,7 @@
 #include <sys/statfs.h>
 
 #include "proxy/launch/container.h"
+#include "proxy/os/privileges.h"
 #include "tools/runtime/commands.h"
 #include "tools/runtime/guarded_bundle.h"
 #include "tools/runtime/hook_words.h"

@@ -81,10 +81,4 @@ void Host::keep(const fs::path& path, const std::string& what, bool with_content
   kept.push_back({error ? path : real, what, with_contents});
 }
 
-bool is_host_root() {
-  // The first user namespace maps every id. A kernel without user namespaces has no such file.
-  const auto ids = read_file(AT_FDCWD, "/proc/self/uid_map");
-  return ::geteuid() == 0 && (!ids || ids->find(" 4294967295") != std::string::npos);
-}
-
 }  // namespace devgate::runtime

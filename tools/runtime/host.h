@@ -32,7 +32,4 @@ inline bool is_within(const std::filesystem::path& path, const std::filesystem::
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-// Only the host's root can set a device cgroup.
-bool is_host_root();
-
 }  // namespace devgate::runtime

@@ -3,6 +3,7 @@
 #include "proxy/broker/ending.h"
 #include "proxy/os/socket.h"
 #include "tools/cli/admin_module.h"
+#include "tools/daemon_socket.h"
 
 namespace devgate::runtime {
 namespace {
@@ -18,6 +19,15 @@ Result<std::unique_ptr<Admin>> reach_daemon(const std::string& socket) {
     return fail("it asks for a device, but devgated is not running: nothing answers at " + socket);
   }
   return connect_to_daemon(socket);
+}
+
+// `devgate policy record --wait` is to miss no request.
+void let_recorder_attach(const std::string& path, const SandboxFolder& folder) {
+  constexpr std::chrono::seconds kLongestWait{10};
+  const auto recorder = connect_to(path, SOCK_STREAM | SOCK_NONBLOCK);
+  if (!recorder || !send_within(recorder->get(), folder.path.native(), kLongestWait)) return;
+  ::shutdown(recorder->get(), SHUT_WR);
+  wait_readable(recorder->get(), kLongestWait);
 }
 
 // An engine waits for the pipes that it gave the runtime to close.
@@ -37,7 +47,10 @@ Result<SandboxFolder> take_lease(const std::string& socket, const SandboxRequest
   SandboxFolder folder = TRY(daemon->create(request)).folder;
   // An older daemon would have let the container's policy widen its tenant's.
   const Result<SandboxRecord> record = read_record(folder);
-  if (record && record->container == request.container) return folder;
+  if (record && record->container == request.container) {
+    let_recorder_attach(awaiting_socket(socket, request.container), folder);
+    return folder;
+  }
   end_lease(folder);
   return fail(record ? "devgated is of a release that knows no containers; restart it"
                      : record.error().message);
@@ -75,12 +88,6 @@ Result<SandboxFolder> take_minded_lease(
 }
 
 void end_lease(const SandboxFolder& folder) { std::ignore = ask_to_end(folder, kEndingTime); }
-
-Result<SandboxRecord> read_record(const SandboxFolder& folder) {
-  const auto bytes = read_file(AT_FDCWD, folder.record());
-  if (!bytes) return fail("its lease has ended, or " + folder.path.native() + " is out of reach");
-  return decode_record(*bytes);
-}
 
 Result<Host> with_lease(Host host, const SandboxFolder& folder) {
   const SandboxRecord record = TRY(read_record(folder));

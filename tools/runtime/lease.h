@@ -19,8 +19,6 @@ Result<SandboxFolder> take_minded_lease(
 // Waits until the sandbox has gone. It may have already.
 void end_lease(const SandboxFolder& folder);
 
-Result<SandboxRecord> read_record(const SandboxFolder& folder);
-
 // Adds what only the lease tells: its devices' nodes, and where this daemon keeps its state.
 Result<Host> with_lease(Host host, const SandboxFolder& folder);
 

@@ -1,4 +1,5 @@
 // create, run and restore.
+#include "proxy/os/privileges.h"
 #include "tools/runtime/commands.h"
 #include "tools/runtime/guarded_bundle.h"
 #include "tools/runtime/lease.h"

@@ -3,31 +3,22 @@
 #include <fmt/core.h>
 
 namespace devgate::amd::guard {
-namespace {
-
-template <class Map>
-uint64_t value_or_zero(const Map& map, const std::string& key) {
-  const auto found = map.find(key);
-  return found == map.end() ? 0 : found->second;
-}
-
-}  // namespace
 
 Gpu::Gpu(const Device& granted, const Share& given)
     : device(granted), id(static_cast<uint32_t>(property("gpu_id"))), share(given) {}
 
 uint64_t Gpu::property(const std::string& key) const {
-  return value_or_zero(device.properties, key);
+  const auto found = device.properties.find(key);
+  return found == device.properties.end() ? 0 : found->second;
 }
 
 void Holdings::set_limits(const Quota& quota) {
-  const auto limit = [&](const std::string& name) { return value_or_zero(quota.of_guard, name); };
-  gtt_bytes_.set_limit(limit("gtt_bytes"));
-  buffers_.set_limit(limit("buffers"));
-  events_.set_limit(limit("events"));
+  gtt_bytes_.set_limit(quota.amount("gtt_bytes"));
+  buffers_.set_limit(quota.amount("buffers"));
+  events_.set_limit(quota.amount("events"));
   for (Gpu& gpu : gpus_) {
-    gpu.vram_bytes.set_limit(std::min(limit("vram_bytes"), gpu.property("vram_bytes")));
-    gpu.queues.set_limit(limit("queues"));
+    gpu.vram_bytes.set_limit(std::min(quota.amount("vram_bytes"), gpu.property("vram_bytes")));
+    gpu.queues.set_limit(quota.amount("queues"));
   }
 }
 

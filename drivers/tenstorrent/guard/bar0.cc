@@ -13,7 +13,6 @@ constexpr Extent kWindowRegisters{0x1FC0'0000, 0x1FD0'0000};
 // Wormhole's firmware takes messages through these.
 constexpr uint64_t kMessageCode = 0x1FF3'0074;
 constexpr uint64_t kArcControl = 0x1FF3'0100;
-constexpr uint32_t kCodePrefix = 0xAA00;
 constexpr uint32_t kDoorbell = 1U << 16U;
 
 // The page is emulated: it shows a sandbox its own windows, and the hardware never gets its stores.

@@ -7,11 +7,6 @@
 namespace devgate::tenstorrent::guard {
 namespace {
 
-uint64_t limit_of(const Quota& quota, std::string_view name) {
-  const auto found = quota.of_guard.find(name);
-  return found == quota.of_guard.end() ? 0 : found->second;
-}
-
 Checked<> check_room(const Rule& rule, std::string_view unit, uint64_t wanted, uint64_t used,
                      uint64_t limit) {
   if (used <= limit && wanted <= limit - used) return {};
@@ -27,8 +22,8 @@ HostRange range_of(uint64_t bus_address, std::optional<uint64_t> noc_address, ui
 }  // namespace
 
 void Holdings::set_limits(const Quota& quota) {
-  limits_ = {limit_of(quota, "windows"), limit_of(quota, "dma_buffers"),
-             limit_of(quota, "dma_buffer_bytes")};
+  limits_ = {quota.amount("windows"), quota.amount("dma_buffers"),
+             quota.amount("dma_buffer_bytes")};
 }
 
 Holdings::Amounts Holdings::in_use(DriverFile& asker) {

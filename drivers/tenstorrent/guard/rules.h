@@ -17,7 +17,17 @@ struct TargetRule {
   std::set<Point> positions;  // any, if empty
   std::vector<Extent> ranges;
   Access access;  // none: it denies, whatever else allows
+
+  bool applies_to(const ChipFacts& chip, Tile tile) const {
+    return kinds.contains(tile.kind) &&
+           (positions.empty() || positions.contains(first_tile_of_bank(chip, tile.position)));
+  }
+  bool denies() const { return access == Access{}; }
+  bool denies_whole_tiles() const { return denies() && ranges[0] == Extent{0, ~uint64_t{0}}; }
 };
+
+// A message is stored as its code with these bits.
+inline constexpr uint32_t kCodePrefix = 0xAA00;
 
 struct Rules {
   std::vector<TargetRule> targets;

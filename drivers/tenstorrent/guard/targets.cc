@@ -5,17 +5,6 @@
 #include "drivers/bytes.h"
 
 namespace devgate::tenstorrent::guard {
-namespace {
-
-bool applies_to(const TargetRule& target, const ChipFacts& chip, Tile tile) {
-  return target.kinds.contains(tile.kind) &&
-         (target.positions.empty() ||
-          target.positions.contains(first_tile_of_bank(chip, tile.position)));
-}
-
-bool denies(const TargetRule& target) { return target.access == Access{}; }
-
-}  // namespace
 
 Checked<Place> Targets::judge(Tile tile, uint64_t address, uint64_t length, Access access) const {
   const auto addresses = Extent::of(address, length);
@@ -28,9 +17,9 @@ Checked<Place> Targets::judge(Tile tile, uint64_t address, uint64_t length, Acce
   const bool trusts_alias = tile.kind == TileKind::kArc;
   bool allowed = false;
   for (const TargetRule& target : rules.targets) {
-    if (!applies_to(target, chip, place->tile)) continue;
+    if (!target.applies_to(chip, place->tile)) continue;
     for (const Extent range : target.ranges) {
-      if (denies(target) && range.overlaps(place->addresses))
+      if (target.denies() && range.overlaps(place->addresses))
         return refuse(target.rule, describe(*place));
       allowed |= target.access.covers(access) && range.contains(place->addresses) &&
                  (trusts_alias || range.contains(*addresses));
@@ -67,9 +56,8 @@ Checked<> Targets::judge_flags(const Aim& aim, Access access) const {
 Checked<> Targets::judge_aim(const Aim& aim, uint64_t window_size) const {
   TRY(judge_flags(aim, kWrite));
   for (const Tile tile : floorplan.tiles_of(aim.destination)) {
-    const Extent all{0, ~uint64_t{0}};
     for (const TargetRule& target : rules.targets) {
-      if (denies(target) && applies_to(target, chip, tile) && target.ranges[0] == all) {
+      if (target.denies_whole_tiles() && target.applies_to(chip, tile)) {
         return refuse(target.rule, describe(Place{tile, {aim.address, aim.address + window_size}}));
       }
     }

@@ -18,19 +18,6 @@ Checked<> below(std::string_view what, uint64_t value, uint64_t limit) {
   return refuse(kOutOfRange, fmt::format("{}={}", what, value));
 }
 
-Checked<> judge_access(const Rules& rules, Memory memory, Extent range, uint64_t dpus, bool write) {
-  for (const MemoryRule& each : rules.memories) {
-    if (each.memory != memory) continue;
-    if (range.start < each.within.start || range.end > each.within.end) {
-      return refuse(each.rule, fmt::format("start={:#x} end={:#x}", range.start, range.end));
-    }
-    if (const uint64_t others = dpus & ~(write ? each.writable : each.readable); others != 0) {
-      return refuse(each.rule, fmt::format("dpus={:#x}", others));
-    }
-  }
-  return {};
-}
-
 Checked<> judge_run_bit(const ChipFacts& chip, const Rules& rules, uint64_t bit) {
   for (const ThreadRule& each : rules.threads) {
     if (bit < chip.threads ? bit >= each.threads : bit - chip.threads >= each.notify_bits) {
@@ -74,6 +61,19 @@ uint64_t dpus_of(const dpu_transfer_mram& transfer) {
 
 }  // namespace
 
+Checked<> Judge::access(Memory memory, Extent range, uint64_t dpus, bool write) const {
+  for (const MemoryRule& each : rules.memories) {
+    if (each.memory != memory) continue;
+    if (range.start < each.within.start || range.end > each.within.end) {
+      return refuse(each.rule, fmt::format("start={:#x} end={:#x}", range.start, range.end));
+    }
+    if (const uint64_t others = dpus & ~(write ? each.writable : each.readable); others != 0) {
+      return refuse(each.rule, fmt::format("dpus={:#x}", others));
+    }
+  }
+  return {};
+}
+
 Checked<> Judge::command(const Command& command, uint64_t dpus) const {
   const auto [operation, operand, dma_register] = command;
   switch (operation) {
@@ -100,20 +100,20 @@ Checked<> Judge::command(const Command& command, uint64_t dpus) const {
     case Operation::kReadIram:
     case Operation::kWriteIram:
       TRY(below("instruction", operand, chip.iram_instructions));
-      return judge_access(rules, Memory::kIram, {operand, operand + 1}, dpus,
-                          operation == Operation::kWriteIram);
+      return access(Memory::kIram, {operand, operand + 1}, dpus,
+                    operation == Operation::kWriteIram);
     case Operation::kReadWram:
     case Operation::kWriteWram:
       TRY(below("wram_word", operand, chip.wram_words));
-      return judge_access(rules, Memory::kWram, {operand, operand + 1}, dpus,
-                          operation == Operation::kWriteWram);
+      return access(Memory::kWram, {operand, operand + 1}, dpus,
+                    operation == Operation::kWriteWram);
     default:
       return judge_setting(rules, command);
   }
 }
 
 Checked<> Judge::read(const dpu_transfer_mram& transfer) const {
-  return judge_access(rules, Memory::kMram, TRY(range_of(transfer)), dpus_of(transfer), false);
+  return access(Memory::kMram, TRY(range_of(transfer)), dpus_of(transfer), false);
 }
 
 // A write drives all eight chips of a row, and the driver gives a null slot whatever is on its
@@ -130,7 +130,7 @@ Checked<> Judge::write(dpu_transfer_mram& transfer, const Shadows& shadows) cons
       if (!shadows[ci].shields(dpu)) written |= uint64_t{1} << ((ci * kDpusPerCi) + dpu);
     }
   }
-  return judge_access(rules, Memory::kMram, TRY(range_of(transfer)), written, true);
+  return access(Memory::kMram, TRY(range_of(transfer)), written, true);
 }
 
 Checked<> Judge::slice(const dpu_configuration_slice_info& slice) {

@@ -18,6 +18,7 @@ struct Judge {
   // `dpus` are the selected ones, as a set of the rank's.
   Checked<> command(const Command& command, uint64_t dpus) const;
 
+  Checked<> access(Memory memory, Extent range, uint64_t dpus, bool write) const;
   Checked<> read(const dpu_transfer_mram& transfer) const;
 
   // Gives zeros to the null slots of the rows that are written.

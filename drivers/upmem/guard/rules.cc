@@ -6,6 +6,7 @@
 
 #include "drivers/upmem/guard/words.h"
 #include "policy/document.h"
+#include "policy/spelling.h"
 
 namespace devgate::upmem::guard {
 namespace {
@@ -93,10 +94,9 @@ constexpr std::array kSettings{
 };
 
 Result<uint8_t> read_dma_register(const Value& list) {
-  for (unsigned number = 0; number <= 0xFF; ++number) {
-    if (list.key() == fmt::format("{:02X}", number)) return static_cast<uint8_t>(number);
-  }
-  return list.fault("expected a register's two hexadecimal digits, in capitals");
+  const auto number = list.key().size() == 2 ? parse_quantity("0x" + list.key()) : std::nullopt;
+  if (!number) return list.fault("expected a register's two hexadecimal digits");
+  return static_cast<uint8_t>(*number);
 }
 
 Result<> read_values(const ChipFacts& /*chip*/, const Rule& rule, const Value& table,
@@ -130,6 +130,12 @@ Result<> check_clock(const Profile& profile, const Rules& rules) {
 }
 
 }  // namespace
+
+std::string name_of(Setting setting) {
+  const auto* named = std::ranges::find(kSettings, setting.first, &NamedSetting::operation);
+  if (named != kSettings.end()) return std::string(named->name);
+  return fmt::format("DMA register {:02X}", setting.second);
+}
 
 Result<Rules> read_rules(const ChipFacts& chip, const Policy& policy) {
   Rules rules;

@@ -42,6 +42,8 @@ struct PinnedValues {
 // An operation, and for kDmaRegister which one.
 using Setting = std::pair<Operation, uint8_t>;
 
+std::string name_of(Setting setting);
+
 struct Rules {
   std::vector<MemoryRule> memories;
   std::vector<ThreadRule> threads;

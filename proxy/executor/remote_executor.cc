@@ -1,4 +1,4 @@
-#include "proxy/executor/executor.h"
+#include "proxy/executor/remote_executor.h"
 
 #include <cstring>
 #include <map>
@@ -16,9 +16,32 @@ using executor::Op;
 using executor::Remote;
 using executor::Reply;
 
+class RemoteExecutor final : public Executor, public std::enable_shared_from_this<RemoteExecutor> {
+ public:
+  RemoteExecutor(const Profile& profile, UniqueFd control, pid_t client)
+      : Executor(client), profile_(profile), link_(std::make_shared<Link>(std::move(control))) {}
+
+  const Profile& profile() const { return profile_; }
+  const std::shared_ptr<Link>& link() const { return link_; }
+
+  SysResult<std::unique_ptr<DriverFile>> open(const DeviceNode& node, Access access) override;
+  bool has_exited() const override { return link_->has_exited(); }
+  bool end(std::chrono::seconds limit) override { return link_->end(limit); }
+
+  SysResult<DmaMemory> reach(DmaMemory memory, Access access) override;
+  SysResult<std::unique_ptr<LentMemory>> take_memory(int number) override;
+  SysResult<std::unique_ptr<LentMemory>> make_memory(uint64_t size) override;
+  SysResult<std::unique_ptr<Relay>> relay(DriverFile& file, Extent doorbells,
+                                          uint64_t flush) override;
+
+ private:
+  const Profile& profile_;
+  std::shared_ptr<Link> link_;
+};
+
 class RemoteFile final : public DriverFile {
  public:
-  RemoteFile(std::shared_ptr<Executor> executor, size_t kind, const Reply& opened)
+  RemoteFile(std::shared_ptr<RemoteExecutor> executor, size_t kind, const Reply& opened)
       : executor_(std::move(executor)),
         kind_(kind),
         file_(executor_->link(), opened.object),
@@ -88,7 +111,7 @@ class RemoteFile final : public DriverFile {
  private:
   Link& link() const { return *file_.link(); }
 
-  std::shared_ptr<Executor> executor_;
+  std::shared_ptr<RemoteExecutor> executor_;
   size_t kind_;
   Remote file_;
   int number_;
@@ -121,16 +144,14 @@ class RemoteRelay final : public Relay {
   Remote thread_;
 };
 
-}  // namespace
-
-SysResult<std::unique_ptr<DriverFile>> Executor::open(const DeviceNode& node, Access access) {
+SysResult<std::unique_ptr<DriverFile>> RemoteExecutor::open(const DeviceNode& node, Access access) {
   Link::Lane lane = TRY(link_->lane());
   std::ranges::copy(text_bytes(node.path), lane.data().first(node.path.size()).begin());
   const Reply opened = TRY(lane.ask({Op::kOpen, access, {}, 0, {node.path.size()}}));
   return std::make_unique<RemoteFile>(shared_from_this(), node.descriptor, opened);
 }
 
-SysResult<DmaMemory> Executor::reach(DmaMemory memory, Access access) {
+SysResult<DmaMemory> RemoteExecutor::reach(DmaMemory memory, Access access) {
   struct Alias {
     std::shared_ptr<const void> original;
     Remote area;
@@ -155,23 +176,35 @@ SysResult<DmaMemory> Executor::reach(DmaMemory memory, Access access) {
   return DmaMemory{reserved.value + lead + (memory.address - whole.start), std::move(alias)};
 }
 
-SysResult<std::unique_ptr<LentMemory>> Executor::take_memory(int number) {
+SysResult<std::unique_ptr<LentMemory>> RemoteExecutor::take_memory(int number) {
   return executor::lend_memory(
       TRY(link_->ask({.op = Op::kTake, .args = {as_register(number)}})).descriptor);
 }
 
-SysResult<std::unique_ptr<LentMemory>> Executor::make_memory(uint64_t size) {
+SysResult<std::unique_ptr<LentMemory>> RemoteExecutor::make_memory(uint64_t size) {
   return executor::lend_memory(TRY(make_memfd("devgate-lent", size)));
 }
 
-SysResult<std::unique_ptr<Relay>> Executor::relay(DriverFile& file, Extent doorbells,
-                                                  uint64_t flush) {
+SysResult<std::unique_ptr<Relay>> RemoteExecutor::relay(DriverFile& file, Extent doorbells,
+                                                        uint64_t flush) {
   const auto* remote = dynamic_cast<RemoteFile*>(&file);
   if (remote == nullptr || file.process() != this) return fail(EBADF);
   UniqueFd slots = TRY(make_memfd("devgate-doorbells", doorbells.length()));
   const Reply started = TRY(link_->ask(
       {Op::kRelay, {}, {}, remote->id(), {doorbells.start, doorbells.end, flush}}, slots.get()));
   return std::make_unique<RemoteRelay>(std::move(slots), Remote(link_, started.object));
+}
+
+}  // namespace
+
+MakeExecutor remote_executors(StartExecutor start) {
+  if (!start) return nullptr;
+  return
+      [start = std::move(start)](const Profile& profile,
+                                 const Presence& client) -> SysResult<std::shared_ptr<Executor>> {
+        UniqueFd control = TRY(start());
+        return std::make_shared<RemoteExecutor>(profile, std::move(control), client.process);
+      };
 }
 
 }  // namespace devgate

@@ -1,0 +1,12 @@
+// What reviews of a policy need to know of its rules for a GPU.
+#pragma once
+
+#include <memory>
+
+#include "drivers/review.h"
+
+namespace devgate::amd {
+
+std::unique_ptr<review::GuardReview> make_review();
+
+}  // namespace devgate::amd

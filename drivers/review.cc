@@ -1,0 +1,64 @@
+#include "drivers/review.h"
+
+#include "drivers/amd/review.h"
+#include "drivers/tenstorrent/review.h"
+#include "drivers/tpu/review.h"
+#include "drivers/upmem/review.h"
+
+namespace devgate::review {
+namespace {
+
+// Each guard that reads rules must be here, or `diff` would miss what they change.
+std::unique_ptr<GuardReview> review_of(const Profile& profile) {
+  const std::string& name = profile.guard;
+  if (name == "kfd") return amd::make_review();
+  if (name == "gasket") return tpu::make_review();
+  if (name == "wormhole") return tenstorrent::make_review(tenstorrent::guard::kWormhole);
+  if (name == "blackhole") return tenstorrent::make_review(tenstorrent::guard::kBlackhole);
+  if (name == "upmem-v1a") return upmem::make_review(upmem::guard::kV1A);
+  if (name == "upmem-v1b") return upmem::make_review(upmem::guard::kV1B);
+  return std::make_unique<GuardReview>();
+}
+
+}  // namespace
+
+std::vector<Gain> gains_between(const Policy& before, const Policy& after) {
+  std::vector<Gain> gains = gains_in_tables(before, after);
+  review_of(after.profile)->add_gains(before, after, gains);
+  for (Gain& gain : gains) {
+    if (gain.origin == nullptr) gain.origin = origin_of(after, gain.was_refused_by.id);
+  }
+  for (Gain& gain : gains_in_lease(before, after)) gains.push_back(std::move(gain));
+  return gains;
+}
+
+std::vector<Finding> findings_in(const Policy& policy) {
+  std::vector<Finding> findings = findings_in_tables(policy);
+  review_of(policy.profile)->add_findings(policy, findings);
+  return findings;
+}
+
+bool amend(const Policy& policy, const Attempt& attempt, const Refusal& refusal, Draft& draft) {
+  const std::string_view id = refusal.rule.id;
+  if (!depends_on_policy(id)) return false;
+  const auto declared = policy.origins.rules.find(id);
+  const bool is_guard_rule =
+      declared != policy.origins.rules.end() && declared->second.kind == "guard";
+  if (!is_guard_rule && !id.starts_with("guard."))
+    return amend_tables(policy, attempt, refusal, draft);
+  if (review_of(policy.profile)->amend(policy, refusal, draft)) return true;
+  const auto is_it = [&](const GuardRule& rule) { return rule.rule.id == id; };
+  const auto rule = std::ranges::find_if(policy.guard_rules, is_it);
+  // Without a list of values, nothing could be sent.
+  if (rule == policy.guard_rules.end() ||
+      rule->table->at("check").and_then(&Value::text) == "values")
+    return false;
+  draft.remove(policy, id);
+  return true;
+}
+
+std::vector<std::string_view> guard_permissions(const Policy& policy) {
+  return review_of(policy.profile)->permissions(policy);
+}
+
+}  // namespace devgate::review

@@ -1,0 +1,13 @@
+// What reviews of a policy need to know of its rules for a card.
+#pragma once
+
+#include <memory>
+
+#include "drivers/review.h"
+#include "drivers/tenstorrent/guard/chip.h"
+
+namespace devgate::tenstorrent {
+
+std::unique_ptr<review::GuardReview> make_review(const guard::ChipFacts& chip);
+
+}  // namespace devgate::tenstorrent

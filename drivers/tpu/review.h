@@ -1,0 +1,12 @@
+// What reviews of a policy need to know of the gasket driver.
+#pragma once
+
+#include <memory>
+
+#include "drivers/review.h"
+
+namespace devgate::tpu {
+
+std::unique_ptr<review::GuardReview> make_review();
+
+}  // namespace devgate::tpu

@@ -1,0 +1,141 @@
+// Two policies differ, if at all, at one of the few numbers that their rules name. So the guard's
+// own judge is asked about each.
+#include "drivers/upmem/review.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "drivers/upmem/guard/judge.h"
+
+namespace devgate::upmem {
+namespace {
+
+using namespace guard;
+using namespace review;
+
+// Keeps one gain for each rule and kind of request.
+class Comparison {
+ public:
+  Comparison(const Judge& old, const Judge& now, std::vector<Gain>& gains)
+      : old_(old), now_(now), gains_(gains) {}
+
+  template <class Ask>
+  void ask(const Ask& of, const std::string& what, const std::string& example,
+           const Value* origin = nullptr) {
+    const Checked<> earlier = of(old_);
+    if (earlier || !of(now_) || !seen_.emplace(earlier.error().rule.id, what).second) return;
+    gains_.push_back({what, example, earlier.error().rule, origin});
+  }
+
+  void command(Command command, const std::string& what, const Value* origin = nullptr) {
+    ask([&](const Judge& judge) { return judge.command(command, 0); }, what,
+        fmt::format("a command with the operand {:#x}", command.operand), origin);
+  }
+
+  void memory(Memory memory, std::string_view name, uint64_t size) {
+    std::set<uint64_t> edges{0, size};
+    for (const Judge* judge : {&old_, &now_}) {
+      for (const MemoryRule& rule : judge->rules.memories) {
+        if (rule.memory == memory) edges.insert({rule.within.start, rule.within.end});
+      }
+    }
+    for (const uint64_t edge : edges) {
+      for (const Extent range :
+           {Extent{edge, edge + 1}, Extent{edge - 1, edge}, Extent{edge, edge}}) {
+        if (range.start <= range.end && range.end <= size) access(memory, name, range);
+      }
+    }
+  }
+
+ private:
+  void access(Memory memory, std::string_view name, Extent range) {
+    for (const bool write : {false, true}) {
+      const std::string verb = write ? "write" : "read";
+      for (size_t bit = 0; bit <= kSlots; ++bit) {
+        const uint64_t dpus = bit == kSlots ? 0 : uint64_t{1} << bit;
+        ask([&](const Judge& judge) { return judge.access(memory, range, dpus, write); },
+            fmt::format("more {}s of {}", verb, name),
+            fmt::format("{} {} start={:#x} end={:#x} dpus={:#x}", verb, name, range.start,
+                        range.end, dpus));
+      }
+    }
+  }
+
+  const Judge& old_;
+  const Judge& now_;
+  std::vector<Gain>& gains_;
+  std::set<std::pair<std::string_view, std::string>> seen_;
+};
+
+std::string toml_values(std::span<const uint64_t> values) {
+  std::vector<std::string> items;
+  for (const uint64_t value : values) items.push_back(toml_number(value));
+  return toml_list(items);
+}
+
+class RankReview final : public GuardReview {
+ public:
+  explicit RankReview(const ChipFacts& chip) : chip_(chip) {}
+
+  void add_gains(const Policy& before, const Policy& after,
+                 std::vector<Gain>& gains) const override {
+    const Judge old{chip_, read_rules(chip_, before).value()};
+    const Judge now{chip_, read_rules(chip_, after).value()};
+    Comparison comparison(old, now, gains);
+    comparison.memory(Memory::kMram, "MRAM", kMramBytes);
+    comparison.memory(Memory::kWram, "WRAM", chip_.wram_words);
+    comparison.memory(Memory::kIram, "IRAM", chip_.iram_instructions);
+    for (uint64_t bit = 0; bit < chip_.threads + chip_.notify_bits; ++bit)
+      comparison.command({Operation::kSetRunBit, bit}, "setting more run bits");
+    comparison.command({Operation::kSelectDpu}, "selecting one DPU");
+    comparison.command({Operation::kSelectGroup}, "selecting a group");
+    comparison.command({Operation::kSelectAll}, "selecting all DPUs");
+    for (const auto& [setting, pinned] : now.rules.settings) {
+      for (const uint64_t value : pinned.values) {
+        comparison.command({setting.first, value, setting.second},
+                           "more values of " + name_of(setting), origin_of(after, pinned.rule.id));
+      }
+    }
+  }
+
+  // The detail names no setting but a DMA register, so any other must be its rule's only one.
+  bool amend(const Policy& policy, const Refusal& refusal, Draft& draft) const override {
+    const Details details(refusal.detail);
+    const auto value = details.number("value");
+    const std::string dma_register = details.text("register");
+    if (!value) return false;
+    std::vector<std::string> settings;
+    std::vector<std::string> registers;
+    size_t changed = 0;
+    Rules rules = read_rules(chip_, policy).value();
+    for (auto& [setting, pinned] : rules.settings) {
+      if (pinned.rule.id != refusal.rule.id) continue;
+      const bool is_register = setting.first == Operation::kDmaRegister;
+      const std::string key =
+          is_register ? fmt::format("{:02X}", setting.second) : name_of(setting);
+      if (is_register ? key == dma_register : dma_register.empty()) {
+        if (std::ranges::count(pinned.values, *value) == 0) pinned.values.push_back(*value);
+        ++changed;
+      }
+      (is_register ? registers : settings).push_back(key + " = " + toml_values(pinned.values));
+    }
+    if (changed != 1) return false;
+    Draft::Table& table = draft.edit(policy, refusal.rule.id);
+    if (!settings.empty()) table["settings"] = fmt::format("{{ {} }}", fmt::join(settings, ", "));
+    if (!registers.empty())
+      table["dma_registers"] = fmt::format("{{ {} }}", fmt::join(registers, ", "));
+    return true;
+  }
+
+ private:
+  const ChipFacts& chip_;
+};
+
+}  // namespace
+
+std::unique_ptr<review::GuardReview> make_review(const guard::ChipFacts& chip) {
+  return std::make_unique<RankReview>(chip);
+}
+
+}  // namespace devgate::upmem

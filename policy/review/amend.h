@@ -1,0 +1,25 @@
+// The least change to a policy that gets a request past one refusal.
+#pragma once
+
+#include "policy/review/attempt.h"
+#include "policy/review/draft.h"
+
+namespace devgate::review {
+
+inline constexpr std::string_view kReasonToFillIn = "Say here why this is safe.";
+
+// `policy` is compiled with `draft` on top. False if there is no such change. Guard rules are left
+// to drivers/review.h.
+bool amend_tables(const Policy& policy, const Attempt& attempt, const Refusal& refusal,
+                  Draft& draft);
+bool amend_windows(const Policy& policy, const Attempt& attempt, Draft& draft);
+
+struct Shortfall {
+  std::string_view key;
+  uint64_t needed = 0;
+};
+
+// If a quota refused.
+std::optional<Shortfall> shortfall_of(const Policy& policy, const Refusal& refusal);
+
+}  // namespace devgate::review

@@ -1,0 +1,274 @@
+// Tables are searched row by row. Every other condition but a span's end narrows one field alone,
+// and lower values never break a span's end. So for each row it is enough to try least values.
+#include "policy/review/field_search.h"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <numeric>
+
+namespace devgate::review {
+namespace {
+
+constexpr uint64_t kLargest = ~uint64_t{0};
+constexpr int64_t kMostSteps = int64_t{1} << 21;
+
+// The values that are left for one field.
+struct Domain {
+  uint64_t least = 0;
+  uint64_t most = kLargest;
+  uint64_t may_be_set = kLargest;
+  uint64_t must_be_set = 0;
+  uint64_t unit = 1;
+
+  void keep(uint64_t low, uint64_t high) {
+    least = std::max(least, low);
+    most = std::min(most, high);
+  }
+
+  void align(uint64_t other) {
+    may_be_set &= kLargest << std::countr_zero(other);
+    const auto common = checked_multiply(unit, other / std::gcd(unit, other));
+    if (!common) keep(0, 0);
+    unit = common.value_or(1);
+  }
+
+  bool has_bits(uint64_t value) const {
+    return (value & ~may_be_set) == 0 && (value & must_be_set) == must_be_set;
+  }
+
+  std::optional<uint64_t> with_bits_from(uint64_t value) const {
+    if (has_bits(value)) return value;
+    for (uint64_t bit = 1; bit != 0; bit <<= 1U) {
+      const uint64_t above = ((value | bit) & ~(bit - 1)) | (must_be_set & (bit - 1));
+      if ((value & bit) == 0 && has_bits(above)) return above;
+    }
+    return std::nullopt;
+  }
+};
+
+// Fields that only overlap count as independent, which can add candidates but loses none.
+using Place = std::pair<size_t, size_t>;
+using Domains = std::map<Place, Domain>;
+
+Place place_of(const Field& field) { return {field.offset, field.width}; }
+
+bool have_same_fields(const FieldCheck& one, const FieldCheck& other) {
+  return std::ranges::equal(one.fields, other.fields, {}, place_of, place_of);
+}
+
+// So that a large table which has not changed costs no search.
+bool is_part_of(const FieldCheck& part, const FieldCheck& whole) {
+  const auto* rows = std::get_if<InTable>(&part.condition);
+  const auto* table = std::get_if<InTable>(&whole.condition);
+  return rows != nullptr && table != nullptr && have_same_fields(part, whole) &&
+         std::ranges::all_of(rows->rows(), [&](const Tuple& row) { return table->holds(row); });
+}
+
+class Searcher {
+ public:
+  Searcher(const Ioctl& ioctl, std::span<const FieldCheck> passing, const FieldCheck* refusing)
+      : ioctl_(ioctl), passing_(passing), refusing_(refusing) {}
+
+  Search run() {
+    Domains domains;
+    for (const Field& field : ioctl_.fields) domains[place_of(field)].most = field.largest();
+    for (const FieldCheck& check : passing_) narrow(check, domains);
+    // Smaller tables first, since they leave fewer rows of the others.
+    std::ranges::stable_sort(tables_, {}, [](const Table& table) { return table.rows.size(); });
+    try_rows(0, domains);
+    return std::move(result_);
+  }
+
+ private:
+  using Values = std::map<Place, uint64_t>;
+  struct Table {
+    std::span<const Field> fields;
+    std::vector<Tuple> rows;
+  };
+
+  void narrow(const FieldCheck& check, Domains& domains) {
+    Domain& domain = domains[place_of(check.fields[0])];
+    const FieldCheck::Condition* condition = &check.condition;
+    if (const auto* range = std::get_if<InRange>(condition)) domain.keep(range->least, range->most);
+    if (const auto* mask = std::get_if<WithinMask>(condition)) domain.may_be_set &= mask->bits;
+    if (const auto* multiple = std::get_if<MultipleOf>(condition)) domain.align(multiple->unit);
+    if (const auto* span = std::get_if<SpanWithin>(condition)) {
+      domain.keep(span->bounds.start, span->bounds.end);
+      domains[place_of(check.fields[1])].keep(0, span->bounds.length());
+      spans_.push_back(&check);
+    }
+    if (const auto* table = std::get_if<InTable>(condition))
+      tables_.push_back({check.fields, table->rows()});
+  }
+
+  bool goes_on() {
+    if (--steps_ < 0) result_.gave_up = true;
+    return steps_ >= 0 && !result_.found;
+  }
+
+  std::optional<uint64_t> least_of(const Domain& domain) {
+    for (std::optional<uint64_t> value = domain.least; value;) {
+      value = domain.with_bits_from(*value);
+      if (!value || *value > domain.most) break;
+      if (*value % domain.unit == 0) return value;
+      if (!goes_on()) break;
+      value = checked_add(*value, domain.unit - (*value % domain.unit));
+    }
+    return std::nullopt;
+  }
+
+  static bool holds(const FieldCheck& check, const Values& values) {
+    Tuple tuple{};
+    for (size_t i = 0; i < check.fields.size(); ++i)
+      tuple.at(i) = values.at(place_of(check.fields[i]));
+    return std::visit([&](const auto& test) { return test.holds(tuple); }, check.condition);
+  }
+
+  // Empty if no values within the domains pass.
+  std::optional<Values> least_values(const Domains& domains) {
+    Values values;
+    for (const auto& [place, domain] : domains) {
+      const auto value = least_of(domain);
+      if (!value) return std::nullopt;
+      values[place] = *value;
+    }
+    const auto passes = [&](const FieldCheck* span) { return holds(*span, values); };
+    return std::ranges::all_of(spans_, passes) ? std::optional(values) : std::nullopt;
+  }
+
+  void propose(const Domains& domains) {
+    const auto values = least_values(domains);
+    if (!values || result_.found || (refusing_ != nullptr && holds(*refusing_, *values))) return;
+    std::vector<std::byte> argument(ioctl_.size);
+    for (const auto& [place, value] : *values) {
+      if (value != 0) Field{"", place.first, place.second}.store(argument, value);
+    }
+    const auto passes = [&](const FieldCheck& check) { return check.holds(argument); };
+    if (std::ranges::all_of(passing_, passes) && (refusing_ == nullptr || !passes(*refusing_))) {
+      result_.found = std::move(argument);
+    } else {
+      result_.gave_up = true;
+    }
+  }
+
+  void propose_within(Domains domains, const Field& field, uint64_t least, uint64_t most) {
+    domains[place_of(field)].keep(least, most);
+    propose(domains);
+  }
+
+  // NOLINTNEXTLINE(misc-no-recursion): one level for each table, and for each of four fields
+  void try_rows(size_t index, const Domains& domains) {
+    constexpr size_t kMostTables = 64;
+    if (!least_values(domains)) return;
+    if (index == kMostTables) result_.gave_up = true;
+    if (index == kMostTables) return;
+    if (index == tables_.size()) {
+      break_the_check(domains);
+      return;
+    }
+    const Table& table = tables_[index];
+    for (auto row = table.rows.begin(); row != table.rows.end() && goes_on(); ++row) {
+      Domains fixed = domains;
+      for (size_t i = 0; i < table.fields.size(); ++i)
+        fixed[place_of(table.fields[i])].keep(row->at(i), row->at(i));
+      try_rows(index + 1, fixed);
+    }
+  }
+
+  // NOLINTNEXTLINE(misc-no-recursion)
+  void try_each_value(std::span<const Field> fields, Domains domains) {
+    if (fields.empty()) {
+      propose(domains);
+      return;
+    }
+    const Place place = place_of(fields[0]);
+    for (auto values = least_values(domains); values && goes_on(); values = least_values(domains)) {
+      const uint64_t value = values->at(place);
+      Domains fixed = domains;
+      fixed[place].keep(value, value);
+      try_each_value(fields.subspan(1), std::move(fixed));
+      if (value == kLargest) break;
+      domains[place].least = value + 1;
+    }
+  }
+
+  // As far as leaves some values that pass.
+  Domains raised(Domains domains, const Field& field) {
+    Domain& domain = domains[place_of(field)];
+    uint64_t low = domain.least;
+    for (uint64_t high = domain.most; low < high;) {
+      domain.least = std::midpoint(high, low);
+      if (least_values(domains)) {
+        low = domain.least;
+      } else {
+        high = domain.least - 1;
+      }
+    }
+    domain.least = low;
+    return domains;
+  }
+
+  void break_span(const Domains& domains, Extent bounds) {
+    const Field& start = refusing_->fields[0];
+    const Field& length = refusing_->fields[1];
+    if (bounds.start > 0) propose_within(domains, start, 0, bounds.start - 1);
+    const auto ends_no_later = [&](const FieldCheck* span) {
+      return have_same_fields(*span, *refusing_) &&
+             std::get<SpanWithin>(span->condition).bounds.end <= bounds.end;
+    };
+    if (result_.found || std::ranges::any_of(spans_, ends_no_later)) return;
+    const Domains latest = raised(domains, start);
+    const Domains longest = raised(domains, length);
+    const auto end =
+        checked_add(latest.at(place_of(start)).least, longest.at(place_of(length)).least);
+    if (end && *end <= bounds.end) return;
+    propose(raised(latest, length));
+    propose(raised(longest, start));
+    result_.gave_up = true;
+  }
+
+  void break_the_check(const Domains& domains) {
+    propose(domains);
+    if (refusing_ == nullptr || result_.found) return;
+    const Field& field = refusing_->fields[0];
+    const Domain& domain = domains.at(place_of(field));
+    const FieldCheck::Condition* condition = &refusing_->condition;
+    if (const auto* range = std::get_if<InRange>(condition)) {
+      if (range->most < kLargest) propose_within(domains, field, range->most + 1, kLargest);
+    } else if (const auto* mask = std::get_if<WithinMask>(condition)) {
+      for (uint64_t bits = domain.may_be_set & ~mask->bits; bits != 0; bits &= bits - 1) {
+        Domains with_bit = domains;
+        with_bit[place_of(field)].must_be_set = bits & ~(bits - 1);
+        propose(with_bit);
+      }
+    } else if (const auto* span = std::get_if<SpanWithin>(condition)) {
+      break_span(domains, span->bounds);
+    } else if (const auto* multiple = std::get_if<MultipleOf>(condition)) {
+      Domain stepped = domain;
+      if (domain.may_be_set != 0) stepped.align(domain.may_be_set & ~(domain.may_be_set - 1));
+      if (stepped.unit % multiple->unit != 0) try_each_value(refusing_->fields, domains);
+    } else {
+      try_each_value(refusing_->fields, domains);
+    }
+  }
+
+  const Ioctl& ioctl_;
+  std::span<const FieldCheck> passing_;
+  const FieldCheck* refusing_;
+  std::vector<const FieldCheck*> spans_;
+  std::vector<Table> tables_;
+  int64_t steps_ = kMostSteps;
+  Search result_;
+};
+
+}  // namespace
+
+Search find_argument(const Ioctl& ioctl, std::span<const FieldCheck> passing,
+                     const FieldCheck* refusing) {
+  const auto implies_it = [&](const FieldCheck& check) { return is_part_of(check, *refusing); };
+  if (refusing != nullptr && std::ranges::any_of(passing, implies_it)) return {};
+  return Searcher(ioctl, passing, refusing).run();
+}
+
+}  // namespace devgate::review

@@ -1,0 +1,23 @@
+// Looks for an argument that some checks pass and another refuses.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "policy/field_check.h"
+
+namespace devgate::review {
+
+struct Search {
+  std::optional<std::vector<std::byte>> found;  // the checks themselves have confirmed it
+  bool gave_up = false;                         // else, if none is found, there is none
+
+  bool may_exist() const { return found || gave_up; }
+};
+
+// `refusing` may be null.
+Search find_argument(const Ioctl& ioctl, std::span<const FieldCheck> passing,
+                     const FieldCheck* refusing);
+
+}  // namespace devgate::review

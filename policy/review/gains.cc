@@ -1,0 +1,190 @@
+#include "policy/review/gains.h"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <tuple>
+
+#include "policy/review/field_search.h"
+#include "policy/review/words.h"
+#include "policy/text.h"
+
+namespace devgate::review {
+namespace {
+
+using Gains = std::vector<Gain>;
+
+void compare_ioctl(const Policy& before, const Policy& after, const Ioctl& ioctl, Gains& gains) {
+  const Checked<Rule> allowed_by = after.decide_request(ioctl);
+  if (!allowed_by) return;
+  const std::vector<FieldCheck>& checks = after.ioctls[ioctl.index].checks;
+  const auto look = [&](const std::string& what, const Rule& rule, const FieldCheck* refusing) {
+    const Search search = find_argument(ioctl, checks, refusing);
+    if (!search.may_exist()) return;
+    std::vector<FieldCheck> shown = checks;
+    if (refusing != nullptr) shown.push_back(*refusing);
+    const Value* origin = origin_of(after, rule.id);
+    gains.push_back({what, search.found ? spell(ioctl, *search.found, shown) : "", rule,
+                     origin != nullptr ? origin : origin_of(after, allowed_by->id),
+                     search.found.has_value()});
+  };
+  if (const Checked<Rule> earlier = before.decide_request(ioctl); !earlier) {
+    look(ioctl.name, earlier.error().rule, nullptr);
+    return;
+  }
+  for (const FieldCheck& check : before.ioctls[ioctl.index].checks) {
+    look(fmt::format("{}, other than where {}", ioctl.name, in_words(check)), check.rule, &check);
+  }
+}
+
+// No product wraps: a count is at most 10^9, and a period a day.
+bool is_as_slow(const Rate& one, const Rate& other) {
+  return one.count * static_cast<uint64_t>(other.period.count()) <=
+         other.count * static_cast<uint64_t>(one.period.count());
+}
+
+// A rate is kept if one rate, no more generous, is shared by all the ioctls that shared it.
+void compare_rate(const Policy& before, const Policy& after, size_t index, Gains& gains) {
+  const Rate& rate = before.rates[index];
+  std::vector<const Ioctl*> ioctls;
+  for (const Ioctl& ioctl : before.profile.ioctls) {
+    if (std::ranges::count(before.ioctls[ioctl.index].rates, index) > 0 &&
+        before.ioctls[ioctl.index].reachable() && after.ioctls[ioctl.index].reachable()) {
+      ioctls.push_back(&ioctl);
+    }
+  }
+  if (ioctls.empty()) return;
+  for (size_t other = 0; other < after.rates.size(); ++other) {
+    const auto binds = [&](const Ioctl* ioctl) {
+      // A rule that names an ioctl twice takes two of its calls each time.
+      return std::ranges::count(after.ioctls[ioctl->index].rates, other) >=
+             std::ranges::count(before.ioctls[ioctl->index].rates, index);
+    };
+    if (after.rates[other].count <= rate.count && is_as_slow(after.rates[other], rate) &&
+        std::ranges::all_of(ioctls, binds)) {
+      return;
+    }
+  }
+  Gain gain{fmt::format("more calls than {}", in_words(rate)), "", rate.rule,
+            origin_of(after, rate.rule.id), false};
+  for (const Ioctl* ioctl : ioctls) {
+    const auto any_rate = [&](const auto& test) {
+      return std::ranges::any_of(after.ioctls[ioctl->index].rates,
+                                 [&](size_t other) { return test(after.rates[other]); });
+    };
+    if (!any_rate([&](const Rate& other) { return other.count <= rate.count; })) {
+      gain.example = fmt::format("{}, {} times at once", ioctl->name, rate.count + 1);
+    } else if (!any_rate([&](const Rate& other) { return is_as_slow(other, rate); })) {
+      gain.example = ioctl->name + ", at the new pace for long enough";
+    }
+  }
+  gain.is_certain = !gain.example.empty();
+  gains.push_back(std::move(gain));
+}
+
+// Sums up the many pieces that two rules can differ in.
+class WindowGains {
+ public:
+  WindowGains(const Policy& after, const Region& region) : after_(after), region_(region) {}
+
+  // `old` is null where there was no window.
+  void compare(const Window& window, Extent piece, const Window* old) {
+    if (piece.empty()) return;
+    const Rule closed = old == nullptr ? rules::kNoWindow : old->rule;
+    if (old == nullptr || old->mode == Mode::kDeny) {
+      add(window, piece, fmt::format("{} {} access", name_of(window.mode), name_of(window.access)),
+          window.access.write ? "write" : "read", closed);
+      return;
+    }
+    if (!old->access.covers(window.access)) {
+      add(window, piece, window.access.write ? "writing" : "reading",
+          window.access.write ? "write" : "read", rules::kReadOnly);
+    }
+    if (window.mode == Mode::kDirect && old->mode != Mode::kDirect) {
+      add(window, {page_floor(piece.start), page_ceiling(piece.end).value_or(piece.end)},
+          "direct mapping", "mmap", rules::kNotDirect);
+    }
+  }
+
+  void finish(Gains& gains) {
+    for (auto& [key, sum] : sums_) {
+      sum.gain.what = fmt::format("{} of {}: {}", in_units(sum.bytes), region_.name, sum.gain.what);
+      gains.push_back(std::move(sum.gain));
+    }
+  }
+
+ private:
+  struct Sum {
+    Gain gain;
+    uint64_t bytes = 0;
+  };
+
+  void add(const Window& window, Extent piece, const std::string& what, std::string_view verb,
+           const Rule& refused_by) {
+    const auto [entry, is_new] = sums_.try_emplace({window.rule.id, refused_by.id, what});
+    entry->second.bytes += piece.length();
+    if (!is_new) return;
+    const uint64_t length = std::min<uint64_t>(piece.length(), verb == "mmap" ? kPageSize : 4);
+    const Value* origin = origin_of(after_, refused_by.id);
+    entry->second.gain = {what, spell(verb, region_, {piece.start, piece.start + length}),
+                          refused_by,
+                          origin != nullptr ? origin : origin_of(after_, window.rule.id)};
+  }
+
+  const Policy& after_;
+  const Region& region_;
+  std::map<std::tuple<std::string_view, std::string_view, std::string>, Sum> sums_;
+};
+
+void compare_region(const Policy& before, const Policy& after, size_t region, Gains& gains) {
+  const std::vector<Window> earlier = windows_of(before, region);
+  WindowGains sums(after, after.profile.regions[region]);
+  for (const Window& window : windows_of(after, region)) {
+    if (window.mode == Mode::kDeny) continue;
+    uint64_t done = window.offsets.start;
+    auto old = std::ranges::partition_point(
+        earlier, [&](const Window& each) { return each.offsets.end <= window.offsets.start; });
+    for (; old != earlier.end() && old->offsets.overlaps(window.offsets); ++old) {
+      const Extent shared = old->offsets.clipped_to(window.offsets);
+      sums.compare(window, {done, shared.start}, nullptr);
+      sums.compare(window, shared, &*old);
+      done = shared.end;
+    }
+    sums.compare(window, {done, window.offsets.end}, nullptr);
+  }
+  sums.finish(gains);
+}
+
+void compare_quotas(const Policy& before, const Policy& after, Gains& gains) {
+  for (const std::string_view key : quota_keys(after.profile)) {
+    const uint64_t limit = before.quota.amount(key);
+    if (after.quota.amount(key) <= limit) continue;
+    gains.push_back({.what = fmt::format("{} from {} to {}", key, quota_in_words(key, limit),
+                                         quota_in_words(key, after.quota.amount(key))),
+                     .example = fmt::format("a request that brings {} above {}", key,
+                                            quota_in_words(key, limit)),
+                     .origin = after.origins.quotas.at(key),
+                     .is_dangerous = false});
+  }
+}
+
+}  // namespace
+
+const Value* origin_of(const Policy& policy, std::string_view id) {
+  const Origins& origins = policy.origins;
+  if (origins.rules.contains(id)) return origins.rules.at(id).table;
+  return origins.removed.contains(id) ? origins.removed.at(id) : nullptr;
+}
+
+Gains gains_in_tables(const Policy& before, const Policy& after) {
+  Gains gains;
+  for (const Ioctl& ioctl : after.profile.ioctls) compare_ioctl(before, after, ioctl, gains);
+  for (size_t rate = 0; rate < before.rates.size(); ++rate)
+    compare_rate(before, after, rate, gains);
+  for (size_t region = 0; region < after.profile.regions.size(); ++region)
+    compare_region(before, after, region, gains);
+  compare_quotas(before, after, gains);
+  return gains;
+}
+
+}  // namespace devgate::review

@@ -1,0 +1,66 @@
+#include <fmt/core.h>
+
+#include "policy/review/gains.h"
+
+namespace devgate::review {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// Empty if `second` adds none.
+std::string first_added(const Names& first, const Names& second) {
+  const auto added = std::ranges::find_if(
+      second, [&](const std::string& name) { return std::ranges::count(first, name) == 0; });
+  return added == second.end() ? "" : *added;
+}
+
+// Two devices that `before` holds to be linked, and `after` does not.
+std::string unlinked_pair(const LeaseTerms& before, const LeaseTerms& after) {
+  if (!after.linked_groups) return "";
+  if (!before.linked_groups) return "devices that no group names together";
+  for (const Names& group : *before.linked_groups) {
+    for (const std::string& name : group) {
+      if (name != group.front() && !after.may_link(group.front(), name))
+        return fmt::format("{} and {}", group.front(), name);
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+std::vector<Gain> gains_in_lease(const Policy& before, const Policy& after) {
+  const LeaseTerms& old = before.lease;
+  const LeaseTerms& now = after.lease;
+  std::vector<Gain> gains;
+  const auto add_if = [&](bool widens, std::string_view key, const std::string& example) {
+    if (!widens) return;
+    const auto origin = after.origins.lease.find(key);
+    gains.push_back({.what = fmt::format("leases that lease.{} refused", key),
+                     .example = example,
+                     .origin = origin == after.origins.lease.end() ? nullptr : origin->second});
+  };
+  const Names& known_ids = after.profile.match.pci_ids;
+  const std::string id =
+      first_added(old.pci_ids.value_or(known_ids), now.pci_ids.value_or(known_ids));
+  const bool takes_any_id = old.pci_ids && !now.pci_ids && known_ids.empty();
+  const bool took_any_id = !old.pci_ids && known_ids.empty();
+  add_if(takes_any_id || (!id.empty() && !took_any_id), "pci_ids",
+         id.empty() ? "a device of any ID" : "a device with the ID " + id);
+  const std::string version = first_added(old.accept_driver_versions, now.accept_driver_versions);
+  add_if(!version.empty(), "accept_driver_versions",
+         fmt::format("a device with driver {}, which the profile may not describe", version));
+  add_if(old.require_iommu && !now.require_iommu, "require_iommu",
+         "a device that can reach all of the host's memory");
+  add_if(now.accept_uncleared_memory && !old.accept_uncleared_memory, "accept_uncleared_memory",
+         "a device that may still hold another tenant's data");
+  add_if(now.may_split() && !old.may_split(), "accept_split_links",
+         "linked devices, for different tenants");
+  add_if(old.whole_groups && !now.whole_groups, "whole_groups", "a part of a linked group");
+  add_if(now.seats > old.seats, "seats", fmt::format("one device for {} sandboxes", now.seats));
+  const std::string pair = old.may_split() ? "" : unlinked_pair(old, now);
+  add_if(!pair.empty(), "linked_groups", pair + ", for different tenants");
+  return gains;
+}
+
+}  // namespace devgate::review

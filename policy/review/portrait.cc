@@ -1,0 +1,126 @@
+// A portrait as tables.
+#include "policy/review/portrait.h"
+
+#include <fmt/core.h>
+
+#include "policy/document.h"
+#include "policy/review/coverage.h"
+#include "policy/review/words.h"
+
+namespace devgate::review {
+namespace {
+
+Section ioctls_of(const Policy& policy) {
+  Section section{"Ioctls", {{"IOCTL", "VERDICT", "RULE", "CONDITION"}}};
+  for (const Ioctl& ioctl : policy.profile.ioctls) {
+    const Checked<Rule> verdict = policy.decide_request(ioctl);
+    const Rule& rule = verdict ? *verdict : verdict.error().rule;
+    section.rows.push_back(
+        {ioctl.name, verdict ? "allow" : name_of_errno(rule.error), std::string(rule.id), " "});
+    if (!verdict) continue;
+    const auto add = [&](const Rule& condition, const std::string& words) {
+      section.rows.push_back(
+          {" ", "else " + name_of_errno(condition.error), std::string(condition.id), words});
+    };
+    for (const FieldCheck& check : policy.ioctls[ioctl.index].checks)
+      add(check.rule, in_words(check));
+    for (const size_t rate : policy.ioctls[ioctl.index].rates)
+      add(policy.rates[rate].rule, in_words(policy.rates[rate]));
+  }
+  return section;
+}
+
+void add_regions(const Policy& policy, std::vector<Section>& sections) {
+  Section regions{"Regions", {{"REGION", "SIZE", "READABLE", "WRITABLE", "DIRECT"}}};
+  Section windows{"Windows", {{"REGION", "RULE", "MODE", "ACCESS", "RANGES", "BYTES"}}};
+  for (size_t index = 0; index < policy.profile.regions.size(); ++index) {
+    const Region& region = policy.profile.regions[index];
+    const uint64_t size = region.offsets.length();
+    const RegionCoverage coverage = coverage_of(policy, index);
+    regions.rows.push_back({region.name, in_units(size), share_of(coverage.readable, size),
+                            share_of(coverage.writable, size), share_of(coverage.direct, size)});
+    for (const auto& [kind, part] : coverage.parts) {
+      const auto [rule, mode, access] = kind;
+      windows.rows.push_back({region.name, std::string(rule), std::string(mode),
+                              std::string(access), std::to_string(part.windows),
+                              in_units(part.bytes)});
+    }
+  }
+  sections.push_back(std::move(regions));
+  sections.push_back(std::move(windows));
+}
+
+Section guard_rules_of(const Policy& policy) {
+  constexpr size_t kLongest = 110;
+  Section section{"Guard", {{"RULE", "SETTINGS"}}};
+  for (const auto& [rule, table] : policy.guard_rules) {
+    Value settings = *table;
+    settings.erase("reason");
+    std::string text = settings.as_toml();
+    if (text.size() > kLongest) text = text.substr(0, kLongest) + "...";
+    section.rows.push_back({std::string(rule.id), std::move(text)});
+  }
+  return section;
+}
+
+Section quotas_of(const Policy& policy) {
+  Section section{"Quotas", {{"QUOTA", "LIMIT", "FROM"}}};
+  for (const std::string_view key : quota_keys(policy.profile)) {
+    const auto origin = policy.origins.quotas.find(key);
+    section.rows.push_back({std::string(key), quota_in_words(key, policy.quota.amount(key)),
+                            origin == policy.origins.quotas.end() ? "" : origin->second->place()});
+  }
+  return section;
+}
+
+Section lease_of(const Policy& policy) {
+  Section section{"Lease", {{"TERM", "VALUE", "FROM"}}};
+  for (const auto& [key, value] : policy.origins.lease) {
+    section.rows.push_back({std::string(key), value->as_toml(), value->place()});
+  }
+  return section;
+}
+
+Section rules_of(const Policy& policy) {
+  Section section{"Rules", {{"RULE", "KIND", "FROM", "REASON"}}};
+  for (const auto& [id, declared] : policy.origins.rules) {
+    section.rows.push_back({std::string(id), std::string(declared.kind), declared.table->place(),
+                            std::string(reason_of(declared))});
+  }
+  for (const auto& [id, entry] : policy.origins.removed) {
+    section.rows.push_back({std::string(id), "removed", entry->place(), ""});
+  }
+  return section;
+}
+
+}  // namespace
+
+Portrait Portraits::draw(const Policy& policy) const {
+  const size_t reachable = reachable_ioctls(policy);
+  const size_t all = policy.ioctls.size();
+  Portrait portrait{&policy, fmt::format("{} of the {} ioctls that the profile describes can be "
+                                         "reached ({}); any other is refused.",
+                                         reachable, all, share_of(reachable, all))};
+  std::vector<Section>& sections = portrait.sections;
+  sections.push_back(ioctls_of(policy));
+  add_regions(policy, sections);
+  sections.push_back(guard_rules_of(policy));
+  sections.push_back(quotas_of(policy));
+  if (reader_ == For::kOperator) sections.push_back(lease_of(policy));
+  sections.push_back(rules_of(policy));
+  std::erase_if(sections, [](const Section& section) { return section.rows.size() == 1; });
+  return portrait;
+}
+
+std::string Portraits::text() const {
+  std::string text;
+  for (const Policy* policy : policies_) {
+    const Portrait portrait = draw(*policy);
+    text += fmt::format("{}: {}\n{}\n\n", inert(policy->profile.name),
+                        inert(policy->profile.summary), portrait.headline);
+    for (const Section& section : portrait.sections) text += format_table(section.rows) + "\n";
+  }
+  return text + "Policy digest: " + digest_ + "\n";
+}
+
+}  // namespace devgate::review

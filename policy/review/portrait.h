@@ -1,0 +1,47 @@
+// All that compiled policies say, for people and for programs.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "policy/policy.h"
+#include "policy/text.h"
+
+namespace devgate::review {
+
+struct Section {
+  std::string title;
+  std::vector<Row> rows;  // the first holds the headings
+};
+
+struct Portrait {
+  const Policy* policy = nullptr;
+  std::string headline;
+  std::vector<Section> sections;
+};
+
+class Portraits {
+ public:
+  enum class For : uint8_t {
+    kOperator,
+    kTenant,  // without the lease terms, which can name other tenants' devices
+  };
+
+  // The policies outlive it.
+  Portraits(std::span<const Policy* const> policies, std::string digest, For reader)
+      : policies_(policies.begin(), policies.end()), digest_(std::move(digest)), reader_(reader) {}
+
+  std::string text() const;
+  std::string json() const;
+  std::string html() const;  // one page, which loads nothing
+
+ private:
+  Portrait draw(const Policy& policy) const;
+
+  std::vector<const Policy*> policies_;
+  std::string digest_;
+  For reader_;
+};
+
+}  // namespace devgate::review

@@ -1,0 +1,120 @@
+#include "policy/review/words.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "policy/document.h"
+#include "policy/text.h"
+
+namespace devgate::review {
+namespace {
+
+std::string number(uint64_t value) {
+  constexpr uint64_t kFirstInHex = 256;
+  return value < kFirstInHex ? std::to_string(value) : fmt::format("{:#x}", value);
+}
+
+struct Wording {
+  std::span<const Field> fields;
+
+  std::string operator()(const InRange& range) const {
+    return fmt::format("{} is {} to {}", fields[0].name, number(range.least), number(range.most));
+  }
+  std::string operator()(const WithinMask& mask) const {
+    return fmt::format("{} has no bit outside {:#x}", fields[0].name, mask.bits);
+  }
+  std::string operator()(const MultipleOf& multiple) const {
+    return fmt::format("{} is a multiple of {}", fields[0].name, number(multiple.unit));
+  }
+  std::string operator()(const SpanWithin& span) const {
+    return fmt::format("{} and {} stay within {} to {}", fields[0].name, fields[1].name,
+                       number(span.bounds.start), number(span.bounds.end));
+  }
+  std::string operator()(const InTable& table) const {
+    constexpr size_t kMostListed = 6;
+    const std::vector<Tuple> rows = table.rows();
+    std::vector<std::string> words;
+    if (fields.size() == 1 && !rows.empty() && rows.size() <= kMostListed) {
+      for (const Tuple& row : rows) words.push_back(number(row[0]));
+      return fmt::format("{} is {}", fields[0].name, fmt::join(words, " or "));
+    }
+    for (const Field& field : fields) words.push_back(field.name);
+    return fmt::format("({}) is in a table of {}", fmt::join(words, ", "), rows.size());
+  }
+};
+
+}  // namespace
+
+std::string_view name_of(Mode mode) {
+  if (mode == Mode::kDeny) return "deny";
+  return mode == Mode::kDirect ? "direct" : "checked";
+}
+
+std::string_view name_of(Access access) {
+  if (access.write) return access.read ? "read-write" : "write";
+  return access.read ? "read" : "none";
+}
+
+std::string name_of_errno(int error) {
+  const char* name = strerrorname_np(error);
+  return name == nullptr ? std::to_string(error) : name;
+}
+
+std::string_view reason_of(const Declared& rule) {
+  return rule.table->at("reason").and_then(&Value::text).value_or("");
+}
+
+std::string in_words(const FieldCheck& check) {
+  return std::visit(Wording{check.fields}, check.condition);
+}
+
+std::string in_words(const Rate& rate) {
+  return fmt::format("at most {} in {} s", rate.count, rate.period.count());
+}
+
+std::string quota_in_words(std::string_view key, uint64_t amount) {
+  return key.ends_with("_bytes") ? in_units(amount) : std::to_string(amount);
+}
+
+std::string share_of(uint64_t part, uint64_t whole) {
+  if (part == 0 || part == whole) return part == 0 ? "0%" : "100%";
+  const double percent = 100 * static_cast<double>(part) / static_cast<double>(whole);
+  if (percent < 1) return "<1%";
+  return percent > 99 ? ">99%" : fmt::format("{:.0f}%", percent);
+}
+
+std::string spell(const Ioctl& ioctl, std::span<const std::byte> argument,
+                  std::span<const FieldCheck> checks) {
+  std::string text = ioctl.name;
+  for (const Field& field : ioctl.fields) {
+    const auto names_it = [&](const FieldCheck& check) {
+      return std::ranges::count(check.fields, field.name, &Field::name) > 0;
+    };
+    if (std::ranges::any_of(checks, names_it)) {
+      text += fmt::format(" {}={}", field.name, number(field.load(argument)));
+    }
+  }
+  return text;
+}
+
+std::string spell(std::string_view verb, const Region& region, Extent driver_offsets) {
+  return fmt::format("{} region={} offset={:#x} length={:#x}", verb, region.name,
+                     driver_offsets.start - region.offsets.start, driver_offsets.length());
+}
+
+std::vector<Window> windows_of(const Policy& policy, size_t region) {
+  std::vector<Window> windows;
+  for (const Window& window : policy.windows[policy.profile.regions[region].on].all()) {
+    if (window.region == region && window.offsets.start == window.driver_offset) {
+      windows.push_back(window);
+    }
+  }
+  return windows;
+}
+
+bool is_for_devices(const Profile& profile) {
+  return !profile.match.device_class.empty() || !profile.match.driver.empty();
+}
+
+}  // namespace devgate::review

@@ -1,0 +1,34 @@
+// What reviews call the parts of a policy.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "policy/policy.h"
+
+namespace devgate::review {
+
+std::string_view name_of(Mode mode);
+std::string_view name_of(Access access);
+std::string name_of_errno(int error);
+
+std::string_view reason_of(const Declared& rule);
+std::string in_words(const FieldCheck& check);  // such as "size is a multiple of 0x1000"
+std::string in_words(const Rate& rate);
+std::string quota_in_words(std::string_view key, uint64_t amount);
+std::string share_of(uint64_t part, uint64_t whole);  // such as "12%"
+
+// Requests, as `devgate policy explain` takes them.
+std::string spell(const Ioctl& ioctl, std::span<const std::byte> argument,
+                  std::span<const FieldCheck> checks);
+std::string spell(std::string_view verb, const Region& region, Extent driver_offsets);
+
+// Each once, though a region may be shown at two offsets. They are in the order of their offsets.
+std::vector<Window> windows_of(const Policy& policy, size_t region);
+
+// Whether any device can have this profile, which may only be a base for others.
+bool is_for_devices(const Profile& profile);
+
+}  // namespace devgate::review

@@ -1,0 +1,49 @@
+#include "policy/text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace devgate {
+
+std::string inert(std::string_view text) {
+  std::string shown;
+  shown.reserve(text.size());
+  for (const char letter : text) {
+    if (letter >= ' ' && letter <= '~') {
+      shown += letter;
+    } else {
+      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(letter));
+    }
+  }
+  return shown;
+}
+
+std::string format_table(const std::vector<Row>& rows) {
+  std::vector<size_t> widths(rows.at(0).size(), 1);
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i)
+      widths.at(i) = std::max(widths.at(i), inert(row[i]).size());
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string cell = row[i].empty() ? "-" : inert(row[i]);
+      text += i + 1 == row.size() ? cell : fmt::format("{:{}}  ", cell, widths[i]);
+    }
+    text.erase(text.find_last_not_of(' ') + 1);
+    text += '\n';
+  }
+  return text;
+}
+
+std::string in_units(uint64_t bytes) {
+  constexpr uint64_t kStep = 1024;
+  if (bytes < kStep) return fmt::format("{} B", bytes);
+  auto amount = static_cast<double>(bytes) / kStep;
+  std::string_view prefixes = "KMGTPE";
+  for (; amount >= kStep; prefixes.remove_prefix(1)) amount /= kStep;
+  return fmt::format("{:.4g} {}iB", amount, prefixes.front());
+}
+
+}  // namespace devgate

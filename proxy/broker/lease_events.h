@@ -1,0 +1,19 @@
+// What the log of events says of a sandbox: one record for each of its devices.
+#pragma once
+
+#include "proxy/broker/folder.h"
+#include "proxy/events/event_log.h"
+
+namespace devgate {
+
+void note_grants(const SandboxRecord& sandbox, const EventLog& events);
+
+// With the time and the cause that its escort left in `folder`, and its totals.
+void note_releases(const SandboxRecord& sandbox, const SandboxFolder& folder,
+                   const EventLog& events);
+
+// `user` is empty for the broker's own.
+void note_for_each_device(const std::string& kind, const SandboxRecord& sandbox,
+                          std::optional<uid_t> user, const EventLog& events);
+
+}  // namespace devgate

@@ -1,0 +1,63 @@
+#include "proxy/broker/orders.h"
+
+#include "proxy/events/event_log.h"
+#include "proxy/os/socket.h"
+
+namespace devgate {
+namespace {
+
+constexpr std::chrono::seconds kAnswerTime{10};
+
+Result<> check_release(const SandboxFolder& folder) {
+  if (status_at(AT_FDCWD, folder.trace_socket())) return {};
+  return fail("the sandbox has ended, is another user's, or is of release 0.3 or before");
+}
+
+Result<> expect_success(int error) {
+  if (error != 0) return fail("its worker refuses: " + describe(Errno{error}));
+  return {};
+}
+
+}  // namespace
+
+Result<int> give_order(const std::filesystem::path& socket, Order order, int descriptor) {
+  const UniqueFd worker =
+      TRY(explain(connect_to(socket, SOCK_SEQPACKET | SOCK_NONBLOCK), "reaching its worker"));
+  TRY(explain(send_message(worker.get(), order, descriptor), "reaching its worker"));
+  OrderAnswer answer;
+  if (!wait_readable(worker.get(), kAnswerTime) || !receive_message(worker.get(), answer)) {
+    return fail("its worker does not answer; try again");
+  }
+  return answer.error;
+}
+
+Result<UniqueFd> ask_for_trace(const SandboxFolder& folder) {
+  TRY(check_release(folder));
+  SocketPair stream = TRY(explain(make_stream(), "socketpair"));
+  const bool is_brokers = ::access(folder.order_socket().c_str(), W_OK) == 0;
+  TRY(give_order(is_brokers ? folder.order_socket() : folder.trace_socket(), Order::kTrace,
+                 stream.far.get())
+          .and_then(&expect_success));
+  return std::move(stream.near);
+}
+
+Result<UniqueFd> open_audit_log(const SandboxRecord& sandbox) {
+  const std::string& path = sandbox.audit_log;
+  if (!path.starts_with('/')) return fail(path + ": not an absolute path");
+  const mode_t mode =
+      sandbox.own_audit_log ? mode_of_logs_in(std::filesystem::path(path).parent_path()) : 0600;
+  auto file = open_without_links(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_NONBLOCK, mode);
+  if (!file && file.error() == Errno{ELOOP}) {
+    return fail(path + ": the audit log's path may hold no symbolic link");
+  }
+  if (file) std::ignore = end_torn_line(file->get());  // the disk may be full
+  return explain(std::move(file), path);
+}
+
+Result<> reopen_audit_log(const SandboxFolder& folder) {
+  TRY(check_release(folder));
+  const UniqueFd log = TRY(open_audit_log(TRY(read_record(folder))));
+  return give_order(folder.order_socket(), Order::kMoveLog, log.get()).and_then(&expect_success);
+}
+
+}  // namespace devgate

@@ -1,0 +1,13 @@
+// Drivers with no device: each call succeeds, and does nothing. A tape supplies the answers.
+#pragma once
+
+#include <memory>
+
+#include "proxy/gate/executor.h"
+
+namespace devgate::trace {
+
+std::unique_ptr<Backend> make_blank_backend();
+std::shared_ptr<Executor> make_blank_executor(pid_t client);
+
+}  // namespace devgate::trace

@@ -1,0 +1,88 @@
+// What a trace holds: each request, with all that the gate learnt from its caller and its driver.
+// That is enough to put the same request to another gate.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "proxy/gate/request.h"
+
+namespace devgate::trace {
+
+enum class Topic : uint8_t {
+  // Of the caller.
+  kProcess,
+  kPresence,
+  kRead,      // (address, length)
+  kProbe,     // (address)
+  kShare,     // (address, length)
+  kBorrow,    // (descriptor)
+  kFindFile,  // (descriptor)
+  // Of the driver.
+  kOpen,
+  kIoctl,   // (request, the number of buffers that it writes)
+  kLoad,    // (offset, length)
+  kMark,    // (mark)
+  kRetire,  // lent memory
+  kLast = kRetire,
+};
+
+struct Question {
+  Topic topic = Topic::kProcess;
+  uint64_t first = 0;
+  uint64_t second = 0;
+  bool operator==(const Question&) const = default;
+};
+
+struct Answer {
+  int error = 0;
+  uint64_t value = 0;
+  std::string bytes;
+  bool operator==(const Answer&) const = default;
+};
+
+struct Exchange {
+  Question question;
+  Answer answer;
+  bool after_verdict = false;
+  uint64_t times = 1;  // in a row
+};
+
+// Each request says this of its file, so that a trace can begin at any moment.
+struct FileFacts {
+  uint64_t id = 0;
+  size_t device = 0;
+  size_t kind = 0;
+  Access access;
+  pid_t opener = 0;
+};
+
+// Whom an executor served.
+struct Client {
+  pid_t process = 0;
+  uint64_t connection = 0;
+  auto operator<=>(const Client&) const = default;
+};
+
+struct Entry {
+  enum class Kind : uint8_t { kRequest, kClose, kExit, kEnd, kLast = kEnd };
+  Kind kind = Kind::kRequest;
+
+  FileFacts file;  // of a request but an open, and of a close
+  Client client;   // of an exit
+
+  uint64_t nanoseconds = 0;  // of the monotonic clock
+  Request request;           // with no file and no path
+  std::string path;
+  std::vector<Exchange> exchanges;
+  uint64_t made = 0;  // the id of a file, a buffer, an event or a mapping, which a close ends
+
+  bool refused = false;
+  std::string rule;
+  std::string detail;
+};
+
+FileFacts facts_of(const OpenFile& file);
+
+}  // namespace devgate::trace

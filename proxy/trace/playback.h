@@ -1,0 +1,40 @@
+// Gives the gate the answers that one entry holds.
+#pragma once
+
+#include <deque>
+
+#include "proxy/trace/tape.h"
+
+namespace devgate::trace {
+
+// A guard reads some facts of its device once, for the first request that needs them. If that
+// request is now refused before it gets so far, its answers wait here for a later one.
+using Backlog = std::deque<Exchange>;
+
+class Playback final : public Tape {
+ public:
+  Playback(const Entry& entry, Backlog& backlog)
+      : entry_(entry), backlog_(backlog), used_(entry.exchanges.size()) {}
+
+  const Answer* recall(const Question& question) override;
+
+  void pass_verdict() { after_verdict_ = true; }
+  // Whether a guard had to do without something that it read from its device.
+  bool lacked_an_answer() const { return lacked_an_answer_; }
+  // Once, if the request has been refused.
+  void put_unused_in_backlog();
+
+ private:
+  const Answer* from_entry(const Question& question);
+  const Answer* from_backlog(const Question& question);
+
+  const Entry& entry_;
+  Backlog& backlog_;
+  std::vector<uint64_t> used_;  // how often each exchange has been given
+  size_t first_unused_ = 0;
+  Answer taken_;
+  bool after_verdict_ = false;
+  bool lacked_an_answer_ = false;
+};
+
+}  // namespace devgate::trace

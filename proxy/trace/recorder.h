@@ -1,0 +1,47 @@
+// Sends a worker's trace to whoever has asked for it. Safe from any number of threads.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "proxy/gate/executor.h"
+#include "proxy/gate/witness.h"
+#include "proxy/trace/entry.h"
+#include "proxy/worker/spec.h"
+
+namespace devgate::trace {
+
+class Recorder final : public Witness {
+ public:
+  explicit Recorder(const SandboxRecord& sandbox);
+
+  // The trace goes to this stream socket from now on. One that is not read for 5 s is closed.
+  SysResult<> add_reader(UniqueFd socket);
+  bool has_seen_a_request() const { return has_seen_a_request_; }
+  // Tells the readers that nothing more will come.
+  void finish();
+
+  // The same executors, taped, and with their exits recorded.
+  MakeExecutor watching(MakeExecutor make);
+
+  std::unique_ptr<Caller> attend(const Request& request, Caller& caller) override;
+  void closing(const OpenFile& file) override;
+
+  void write(const Entry& entry);
+  // Gives an id, whose close is recorded when the charge goes.
+  uint64_t follow(Charge& charge);
+  Client client_of(const Presence& presence);
+
+ private:
+  SandboxRecord sandbox_;
+  std::atomic<bool> has_readers_ = false;
+  std::atomic<bool> has_seen_a_request_ = false;
+  std::atomic<uint64_t> last_handle_ = uint64_t{1} << 62;  // far above any file's id
+  std::mutex mutex_;
+  std::vector<UniqueFd> readers_;
+  std::map<const void*, uint64_t> connections_;  // numbers, so that no address is recorded
+};
+
+}  // namespace devgate::trace

@@ -1,0 +1,199 @@
+#include "proxy/trace/recording.h"
+
+#include "proxy/gate/open_file.h"
+#include "proxy/os/cast.h"
+#include "proxy/trace/format.h"
+#include "proxy/trace/recorder.h"
+#include "proxy/trace/tape.h"
+
+namespace devgate::trace {
+namespace {
+
+// A guard judges the values of stores to registers. Anything longer is data.
+constexpr uint64_t kLongestStore = 64;
+constexpr size_t kLongestPath = 256;
+constexpr size_t kExchangeOverhead = 64;
+
+bool is_guarded(const TransferRequest& request) {
+  const uint64_t offset = request.mapped.start + request.offset;
+  return std::ranges::any_of(request.file->policy().profile.regions, [&](const Region& region) {
+    return region.io == Region::Io::kGuard && region.on == request.file->kind() &&
+           (region.offsets.contains(offset) || offset - region.shown_at < region.offsets.length());
+  });
+}
+
+class Recording final : public Caller {
+ public:
+  Recording(const Request& request, Caller& caller, Recorder& recorder)
+      : request_(request), caller_(caller), recorder_(recorder), now_(caller.now()) {
+    entry_.nanoseconds = as_register(now_.time_since_epoch().count());
+    entry_.request = request;
+    std::visit([&](auto& asked) { describe(asked); }, entry_.request);
+  }
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording() override { recorder_.write(entry_); }
+
+  Checked<pid_t> process() override {
+    const Checked<pid_t> process = caller_.process();
+    return noted({Topic::kProcess}, process, as_register(process.value_or(0)));
+  }
+
+  Checked<Presence> presence() override {
+    Checked<Presence> presence = caller_.presence();
+    const uint64_t connection = presence ? recorder_.client_of(*presence).connection : 0;
+    return noted({Topic::kPresence}, std::move(presence), connection);
+  }
+
+  Checked<> read(uint64_t address, std::span<std::byte> to) override {
+    Checked<> done = caller_.read(address, to);
+    // Once it is allowed, what it reads is the contents of buffers.
+    if (tape_.after_verdict) return done;
+    const auto* transfer = std::get_if<TransferRequest>(&request_);
+    const bool judged =
+        transfer == nullptr || (to.size() <= kLongestStore && is_guarded(*transfer));
+    return noted({Topic::kRead, address, to.size()}, done, 0, done && judged ? text_in(to) : "");
+  }
+
+  Checked<> probe(uint64_t address) override {
+    Checked<> done = caller_.probe(address);
+    return done ? done : noted({Topic::kProbe, address}, done);
+  }
+
+  Checked<DmaMemory> share(Extent range, Access access) override {
+    return noted({Topic::kShare, range.start, range.length()}, caller_.share(range, access));
+  }
+
+  Checked<UniqueFd> borrow(int number, DescriptorIn::Type type) override {
+    return noted({Topic::kBorrow, as_register(number)}, caller_.borrow(number, type));
+  }
+
+  Checked<FileRef> find_file(int number) override {
+    const Checked<FileRef> file = caller_.find_file(number);
+    return noted({Topic::kFindFile, as_register(number)}, file, 0,
+                 file ? encode(facts_of(**file)) : "");
+  }
+
+  SysResult<int64_t> receive(FileRef file) override {
+    const uint64_t id = file->id();
+    return making(id, caller_.receive(std::move(file)));
+  }
+
+  bool hear_allowed(const Rule& rule) override {
+    entry_.rule = rule.id;
+    tape_.after_verdict = true;
+    return caller_.hear_allowed(rule);
+  }
+
+  void hear_refused(const Refusal& refusal) override {
+    entry_.refused = true;
+    entry_.rule = refusal.rule.id;
+    entry_.detail = refusal.detail;
+    read_what_was_spared();
+    caller_.hear_refused(refusal);
+  }
+
+  std::chrono::steady_clock::time_point now() override { return now_; }
+
+  Checked<> write(uint64_t address, std::span<const std::byte> from) override {
+    return caller_.write(address, from);
+  }
+  std::optional<DmaMemory> already_shared(Extent range) override {
+    return caller_.already_shared(range);
+  }
+  Checked<int64_t> receive(const MapRequest& request, MappingPlan plan) override {
+    const uint64_t id = request.direct ? 0 : recorder_.follow(plan.handle);
+    return making(id, caller_.receive(request, std::move(plan)));
+  }
+  SysResult<int64_t> receive(uint64_t bytes, Allowance allowance) override {
+    const uint64_t id = recorder_.follow(allowance.handle);
+    return making(id, caller_.receive(bytes, std::move(allowance)));
+  }
+  SysResult<int64_t> wait_for(const std::function<SysResult<int64_t>()>& call) override {
+    return caller_.wait_for(call);
+  }
+
+ private:
+  class Notes final : public Tape {
+   public:
+    explicit Notes(Entry& entry) : entry_(entry) {}
+
+    // What a read finds on the device is the sandbox's data.
+    bool keeps(const Question& question) const override {
+      const auto* transfer = std::get_if<TransferRequest>(&entry_.request);
+      return question.topic != Topic::kLoad || !after_verdict ||
+             (transfer != nullptr && transfer->write);
+    }
+
+    void note(const Question& question, Answer answer) override {
+      std::vector<Exchange>& all = entry_.exchanges;
+      if (!all.empty() && all.back().question == question && all.back().answer == answer &&
+          all.back().after_verdict == after_verdict) {
+        ++all.back().times;
+      } else if ((bytes_ += kExchangeOverhead + answer.bytes.size()) < kMaxFrameBytes / 2) {
+        all.push_back({question, std::move(answer), after_verdict});
+      }
+    }
+
+    bool after_verdict = false;
+
+   private:
+    Entry& entry_;
+    size_t bytes_ = 0;
+  };
+
+  void describe(OpenRequest& asked) {
+    entry_.path = std::exchange(asked.path, {}).substr(0, kLongestPath);
+  }
+  void describe(auto& asked) { entry_.file = facts_of(*std::exchange(asked.file, nullptr)); }
+
+  template <class T>
+  Checked<T> noted(const Question& question, Checked<T> result, uint64_t value = 0,
+                   std::string_view bytes = "") {
+    tape_.note(question, {result ? 0 : result.error().rule.error, value, std::string(bytes)});
+    return result;
+  }
+
+  template <class Made>
+  Made making(uint64_t id, Made made) {
+    if (made) entry_.made = id;
+    return made;
+  }
+
+  // The gate can refuse before it has looked at the argument, which a wider policy would want to.
+  void read_what_was_spared() {
+    const auto is_read = [](const Exchange& each) { return each.question.topic == Topic::kRead; };
+    if (std::ranges::any_of(entry_.exchanges, is_read)) return;
+    std::vector<std::byte> bytes;
+    if (const auto* asked = std::get_if<IoctlRequest>(&request_)) {
+      const OpenFile& file = *asked->file;
+      const Ioctl* ioctl = file.policy().profile.find_ioctl(file.kind(), asked->request);
+      if (ioctl == nullptr || !copies_in(ioctl->argument)) return;
+      bytes.resize(file.traits().size_given(*ioctl, asked->request));
+      std::ignore = read(asked->argument, bytes);
+    } else if (const auto* store = std::get_if<TransferRequest>(&request_)) {
+      if (!store->write || store->undecodable || store->length > kLongestStore) return;
+      bytes.resize(store->length);
+      std::ignore = read(store->address, bytes);
+    }
+  }
+
+  const Request& request_;
+  Caller& caller_;
+  Recorder& recorder_;
+  std::chrono::steady_clock::time_point now_;
+  Entry entry_;
+  Notes tape_{entry_};
+};
+
+}  // namespace
+
+FileFacts facts_of(const OpenFile& file) {
+  return {file.id(), file.device().index(), file.kind(), file.access(), file.opener()};
+}
+
+std::unique_ptr<Caller> record_request(const Request& request, Caller& caller, Recorder& recorder) {
+  return std::make_unique<Recording>(request, caller, recorder);
+}
+
+}  // namespace devgate::trace

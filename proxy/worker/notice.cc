@@ -1,0 +1,27 @@
+#include "proxy/worker/notice.h"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "policy/text.h"
+#include "proxy/os/files.h"
+
+namespace devgate::worker {
+
+void give_notice(EscortClient& escort, const Subject& subject, const Refusal& refusal,
+                 Caller& caller) {
+  constexpr size_t kLongestLine = 1024;  // which a pipe that has any room takes whole
+  const Checked<pid_t> process = caller.process();
+  if (!process) return;
+  const auto stream = escort.look_up(escort::Op::kFetchStandardError, *process);
+  if (!stream || !wait_writable(stream->descriptor.get(), {})) return;
+  const char* error = strerrorname_np(refusal.rule.error);
+  const std::string line = fmt::format(
+      "devgate: refused {}{}{}{}{} with {}, by rule {}: {}", subject.request,
+      refusal.detail.empty() ? "" : " ", refusal.detail, subject.device.empty() ? "" : " on ",
+      subject.device, error == nullptr ? "an error" : error, refusal.rule.id, refusal.rule.reason);
+  std::ignore = write_all(stream->descriptor.get(), inert(line).substr(0, kLongestLine) + "\n");
+}
+
+}  // namespace devgate::worker

@@ -1,0 +1,73 @@
+#include "tools/cli/closing_words.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "policy/text.h"
+
+namespace devgate {
+namespace {
+
+// So that it can be pasted into a shell.
+std::string word(std::string_view text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("/._-:").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string quoted = "'";
+  for (const char letter : text)
+    quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return quoted + "'";
+}
+
+std::string_view name_of(const RuleCount& count) {
+  return {count.rule.begin(), std::ranges::find(count.rule, '\0')};
+}
+
+std::string next_step(std::string_view rule, const SandboxRecord& sandbox,
+                      const RunOptions& options) {
+  std::string command = "devgate policy explain";
+  if (::access(sandbox.audit_log.c_str(), R_OK) == 0) {
+    command += fmt::format(" --record {} --rule {}", word(sandbox.audit_log), word(rule));
+  } else if (!options.record.empty()) {
+    command += " --trace " + word(options.record);
+  } else {
+    return "run it again with --record FILE, then devgate policy explain --trace FILE";
+  }
+  if (!options.profiles.empty()) command += " --profiles " + word(options.profiles);
+  for (const std::string& policy : options.policies)
+    command += policy.empty() ? "" : " --policy " + word(policy);
+  return command;
+}
+
+}  // namespace
+
+std::string closing_words(const Counters& counters, const SandboxRecord& sandbox,
+                          const RunOptions& options) {
+  constexpr size_t kMostRules = 3;
+  std::string text;
+  const auto say = [&](const std::string& line) { text += "devgate: " + inert(line) + "\n"; };
+  if (counters.denials > 0) {
+    say(fmt::format("refused {} of {} device requests; {} says why", counters.denials,
+                    counters.calls, sandbox.audit_log));
+    auto rules = counters.by_rule;
+    std::ranges::stable_sort(rules, std::greater(), &RuleCount::denials);
+    uint64_t others = counters.denials;
+    for (const RuleCount& count : std::span(rules).first(kMostRules)) {
+      if (count.denials > 0) say(fmt::format("  {} by rule {}", count.denials, name_of(count)));
+      others -= std::min(others, count.denials);
+    }
+    if (others > 0) say(fmt::format("  {} by other rules", others));
+    say("next: " + next_step(name_of(rules[0]), sandbox, options));
+  }
+  if (counters.unrecorded > 0) {
+    say(fmt::format("{} requests could not be written to {}", counters.unrecorded,
+                    sandbox.audit_log));
+  }
+  return text;
+}
+
+}  // namespace devgate

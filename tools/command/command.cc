@@ -1,0 +1,28 @@
+#include "tools/command/command.h"
+
+#include <cstdio>
+#include <tuple>
+
+namespace devgate {
+
+Result<> at_most_one_of(const Arguments& arguments, std::initializer_list<const char*> names) {
+  std::string given;
+  for (const char* name : names) {
+    if (!arguments.has(name)) continue;
+    if (!given.empty()) return fail(given + " and " + name + " cannot be used together");
+    given = name;
+  }
+  return {};
+}
+
+void print(std::string_view text) {
+  std::ignore = std::fwrite(text.data(), 1, text.size(), stdout);
+}
+
+Result<int> flush_output(int exit_code) {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    return fail("the output was not written");
+  return exit_code;
+}
+
+}  // namespace devgate

@@ -1,0 +1,131 @@
+#include "tools/log/log.h"
+
+#include <fmt/core.h>
+
+#include <thread>
+
+#include "policy/extent.h"
+#include "policy/text.h"
+#include "proxy/broker/orders.h"
+#include "tools/cli/admin.h"
+#include "tools/log/filter.h"
+#include "tools/log/logs.h"
+#include "tools/log/views.h"
+
+namespace devgate {
+namespace {
+
+using namespace audit;
+
+// What is missing from the log is said on standard error, as soon as it is known.
+class Losses {
+ public:
+  void add(const Record& record) {
+    unrecorded_ = checked_add(unrecorded_, record.unrecorded).value_or(unrecorded_);
+  }
+
+  void report(const Logs& logs) {
+    const uint64_t damaged = logs.damaged() - std::exchange(damaged_, logs.damaged());
+    if (damaged > 0) fmt::print(stderr, "devgate: passed over {} torn or damaged lines\n", damaged);
+    if (unrecorded_ > 0)
+      fmt::print(stderr, "devgate: {} requests could not be written to the log\n", unrecorded_);
+    any_ |= damaged > 0 || unrecorded_ > 0;
+    unrecorded_ = 0;
+  }
+
+  bool any() const { return any_; }
+
+ private:
+  uint64_t unrecorded_ = 0;
+  uint64_t damaged_ = 0;
+  bool any_ = false;
+};
+
+Result<int> reopen_logs() {
+  int exit_code = kNoFindings;
+  for (const SandboxState& sandbox : TRY(TRY(find_admin())->sandboxes())) {
+    const Result<> reopened = reopen_audit_log(sandbox.folder);
+    if (reopened || !read_record(sandbox.folder)) continue;  // it may just have ended
+    fmt::print(stderr, "devgate: {}: {}\n", sandbox.record.id, inert(reopened.error().message));
+    exit_code = kFindings;
+  }
+  return exit_code;
+}
+
+Result<int> name_holders(const Arguments& arguments, const Filter& filter, Logs& logs) {
+  if (!arguments.has("--device")) return fail("--at needs --device");
+  Holders holders(TRY(read_time(arguments, "--at")));
+  TRY(logs.read([&](const Record& record) {
+    if (!record.event.empty() && filter.names_device(record)) holders.add(record);
+  }));
+  print(arguments.has("--json") ? holders.json() : holders.text());
+  Losses().report(logs);
+  return holders.empty() ? kFindings : kNoFindings;
+}
+
+Result<int> show_records(const Arguments& arguments, Filter& filter, Logs& logs) {
+  const bool json = arguments.has("--json");
+  const bool sums = arguments.has("--summary");
+  const bool is_watched = ::isatty(STDOUT_FILENO) == 1;
+  Summary summary;
+  Losses losses;
+  bool found = false;
+  const auto visit = [&](const Record& record) {
+    losses.add(record);
+    if (!filter.passes(record)) return;
+    found |= record.is_finding();
+    if (sums) {
+      summary.add(record);
+      return;
+    }
+    if (is_watched) logs.hide_progress();
+    print(json ? as_json_line(record) : as_row(record));
+  };
+  if (!json && !sums) print(headings());
+  for (;;) {
+    TRY(logs.read(visit));
+    if (sums) print(json ? summary.json() : summary.text());
+    TRY(flush_output(kNoFindings));
+    losses.report(logs);
+    if (!arguments.has("--follow")) return found || losses.any() ? kFindings : kNoFindings;
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  }
+}
+
+Result<int> run_log(const Arguments& arguments) {
+  TRY(at_most_one_of(arguments, {"--follow", "--summary", "--at", "--reopen"}));
+  if (arguments.has("--reopen")) return reopen_logs();
+  Filter filter = TRY(Filter::make(arguments));
+  std::vector<std::string> places = arguments.all("FILE");
+  if (places.empty()) places.push_back(TRY(default_place()));
+  Logs logs(places, arguments.has("--follow") ? LogFile::Tail::kGrowing : LogFile::Tail::kFinal);
+  return arguments.has("--at") ? name_holders(arguments, filter, logs)
+                               : show_records(arguments, filter, logs);
+}
+
+}  // namespace
+
+Command log_command() {
+  return {"log",
+          "Filter, follow and summarise the audit log",
+          {{"FILE", "FILE",
+            "Logs, or folders of them (default: this user's, or this sandbox's denials)", true},
+           {"--sandbox", "ID", "Only this sandbox's records"},
+           {"--container", "ID", "Only this container's"},
+           {"--tenant", "NAME", "Only this tenant's"},
+           {"--device", "DEVICE", "Only this device's"},
+           {"--rule", "ID", "Only those that this rule decided"},
+           {"--verdict", "WORD", "Only allow, deny or event"},
+           {"--since", "TIME", "From this time, or this long ago, as in 10m"},
+           {"--until", "TIME", "Up to this time"},
+           {"--summary", "", "Count them by rule"},
+           {"--follow", "", "Go on printing what is added"},
+           {"--at", "TIME", "Name who held --device at this time"},
+           {"--reopen", "", "After a rotation, have running sandboxes write to new files"},
+           json_option()},
+          &run_log,
+          "Examples:\n  devgate log --verdict deny --since 1h --summary\n"
+          "  devgate log --device 0000:3b:00.0 --at 2026-12-25T13:18Z"};
+}
+
+}  // namespace devgate

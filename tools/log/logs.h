@@ -1,0 +1,54 @@
+// Many log files as one stream of records, in the order of their times.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tools/command/progress_bar.h"
+#include "tools/log/log_file.h"
+
+namespace devgate::audit {
+
+// Inside a sandbox, its own denials. Elsewhere, the folder of this user's logs.
+Result<std::string> default_place();
+
+class Logs {
+ public:
+  using Visit = std::function<void(const Record&)>;
+
+  // Each place is a file, a folder of them, or "-".
+  Logs(std::vector<std::string> places, LogFile::Tail tail)
+      : places_(std::move(places)), tail_(tail) {}
+
+  // Gives what has been added since the last call, also to a file that has been renamed since.
+  Result<> read(const Visit& visit);
+  uint64_t damaged() const { return damaged_; }
+
+  // For a visitor that is about to print on the terminal.
+  void hide_progress() { progress_.reset(); }
+
+ private:
+  struct Waiting {
+    std::string first_time;
+    std::string path;
+    uint64_t offset = 0;
+    std::unique_ptr<LogFile> file;  // only of a pipe, which cannot be opened twice
+  };
+
+  Result<std::vector<std::string>> list() const;
+  Result<std::vector<Waiting>> survey();
+  Result<std::unique_ptr<LogFile>> open(const std::string& path, uint64_t offset);
+  void finish(const LogFile& file);
+
+  std::vector<std::string> places_;
+  LogFile::Tail tail_;
+  bool is_first_ = true;
+  std::map<FileId, uint64_t> offsets_;
+  uint64_t damaged_ = 0;
+  uint64_t bytes_done_ = 0;
+  std::optional<ProgressBar> progress_;
+};
+
+}  // namespace devgate::audit

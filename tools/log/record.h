@@ -1,0 +1,53 @@
+// One line of an audit log. A worker wrote it, so nothing in it is trusted.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+namespace devgate::audit {
+
+struct Record {
+  std::string_view line;
+  std::string_view time;
+  std::string_view sandbox;
+  std::string_view device;
+  std::string_view request;
+  std::string_view verdict;
+  std::string_view rule;
+  std::string_view error;
+  std::string_view detail;
+  std::string_view reason;
+  std::string_view policy;
+  uint64_t error_number = 0;
+  uint64_t count = 1;
+  uint64_t unrecorded = 0;
+  bool shadow = false;
+
+  std::string_view event;  // empty for a request
+  std::string_view tenant;
+  std::string_view container;
+  std::string_view shown_as;
+  std::optional<uint64_t> uid;
+
+  bool is_denial() const { return verdict == "deny"; }
+  bool is_finding() const { return is_denial() || (!event.empty() && error_number != 0); }
+};
+
+class RecordParser {
+ public:
+  RecordParser();
+  RecordParser(const RecordParser&) = delete;
+  RecordParser& operator=(const RecordParser&) = delete;
+  ~RecordParser();
+
+  // Empty if it is damaged, or of another version. It lasts as long as `line`, until the next call.
+  std::optional<Record> parse(std::string_view line);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace devgate::audit

@@ -1,0 +1,42 @@
+// A request that someone has typed, or that an audit record tells of.
+#pragma once
+
+#include <set>
+#include <span>
+#include <string>
+
+#include "policy/catalog.h"
+#include "policy/review/attempt.h"
+
+namespace devgate {
+
+// A verdict that owns its texts.
+struct Decision {
+  static Decision of(const Checked<Rule>& verdict);
+
+  Refusal refusal() const { return {{rule, reason, error}, detail}; }
+
+  bool allowed = false;
+  std::string rule;
+  std::string reason;
+  int error = 0;
+  std::string detail;
+};
+
+struct Call {
+  std::string name;
+  review::Attempt attempt;
+  std::set<std::string> assumed;  // the fields that were not given, and have values that pass
+};
+
+// An ioctl's name or number, or read, write or mmap; then words of the form NAME=VALUE.
+Result<Call> parse_call(const Policy& policy, std::span<const std::string> words);
+
+// As much as the record tells.
+Call call_of_record(const Policy& policy, const std::string& request, const Refusal& refusal);
+
+// By a gate with one device, as the first request after its open.
+Result<Decision> put_to_gate(const Catalog& catalog, const Profile& profile,
+                             const review::Attempt& attempt);
+
+}  // namespace devgate

@@ -1,0 +1,96 @@
+#include <fmt/core.h>
+
+#include "drivers/review.h"
+#include "policy/json.h"
+#include "policy/review/words.h"
+#include "policy/text.h"
+#include "proxy/os/files.h"
+#include "tools/policy/commands.h"
+#include "tools/policy/load.h"
+
+namespace devgate {
+namespace {
+
+struct Change {
+  std::string_view way;
+  const Policy* policy = nullptr;
+  review::Gain gain;
+};
+
+constexpr std::string_view kOpened = "opened";
+
+Result<std::unique_ptr<const Catalog>> compile_side(Sources sources, const std::string& name) {
+  if (name == "default" && !status_at(AT_FDCWD, name)) return compile(sources);
+  return compile(TRY(with_policies(std::move(sources), {&name, 1})));
+}
+
+// A variable tells a program something, and gives it nothing.
+void compare_environments(const Policy& before, const Policy& after, std::vector<Change>& changes) {
+  if (before.environments != after.environments)
+    changes.push_back({"changed", &after, {"the environment"}});
+}
+
+std::string as_text(std::span<const Change> changes) {
+  if (changes.empty()) return "The two policies allow the same.\n";
+  std::vector<Row> rows{{"CHANGE", "PROFILE", "WHAT", "RULE", "EXAMPLE"}};
+  for (const auto& [way, policy, gain] : changes) {
+    rows.push_back({fmt::format("{}{}", gain.is_certain ? "" : "maybe ", way), policy->profile.name,
+                    gain.what, std::string(gain.was_refused_by.id), gain.example});
+  }
+  return format_table(rows);
+}
+
+std::string as_json(std::span<const Change> changes) {
+  Json all = Json::array();
+  for (const auto& [way, policy, gain] : changes) {
+    all.push_back({{"change", way},
+                   {"certain", gain.is_certain},
+                   {"profile", policy->profile.name},
+                   {"what", gain.what},
+                   {"rule", gain.was_refused_by.id},
+                   {"example", gain.example}});
+  }
+  return json_document("changes", std::move(all));
+}
+
+Result<int> diff(const Arguments& arguments) {
+  const Sources sources = TRY(chosen_sources(arguments));
+  const auto old = TRY(compile_side(sources, arguments.one("OLD")));
+  const auto now = TRY(compile_side(sources, arguments.one("NEW")));
+  const Policy* only =
+      arguments.has("--device") ? TRY(policy_for(arguments.one("--device"), *now)) : nullptr;
+  std::vector<Change> changes;
+  for (const Policy& after : now->policies()) {
+    if (only != nullptr ? only != &after : !review::is_for_devices(after.profile)) continue;
+    const Policy& before = *old->find(after.profile.name);
+    for (review::Gain& gain : review::gains_between(before, after))
+      changes.push_back({kOpened, &after, std::move(gain)});
+    // NOLINTNEXTLINE(readability-suspicious-call-argument): what was closed is what going back
+    // gains
+    for (review::Gain& gain : review::gains_between(after, before))
+      changes.push_back({"closed", &after, std::move(gain)});
+    compare_environments(before, after, changes);
+  }
+  std::ranges::stable_sort(changes, std::greater(), &Change::way);
+  print(arguments.has("--json") ? as_json(changes) : as_text(changes));
+  const bool widens = std::ranges::count(changes, kOpened, &Change::way) > 0;
+  return (arguments.has("--fail-on-widen") ? widens : !changes.empty()) ? kFindings : kNoFindings;
+}
+
+}  // namespace
+
+Command diff_command() {
+  return {"diff",
+          "Compare what two policies allow",
+          {{"OLD", "OLD", "A policy file, a shipped policy's name, or `default`", false, true},
+           {"NEW", "NEW", "The same", false, true},
+           {"--fail-on-widen", "", "Exit with 1 only if NEW allows something that OLD refuses"},
+           {"--device", "DEVICE", "Only this profile's policy"},
+           {"--policy", "FILE", "A policy that lies beneath both; repeat it for more", true},
+           profiles_option(),
+           json_option()},
+          &diff,
+          "Example:\n  devgate policy diff default compute --device wormhole"};
+}
+
+}  // namespace devgate

@@ -1,0 +1,181 @@
+#include <fmt/core.h>
+
+#include "drivers/review.h"
+#include "policy/spelling.h"
+#include "proxy/os/cast.h"
+#include "tools/log/logs.h"
+#include "tools/policy/commands.h"
+#include "tools/policy/explanation.h"
+#include "tools/policy/load.h"
+#include "tools/policy/traces.h"
+
+namespace devgate {
+namespace {
+
+using Judge = std::function<Result<Decision>(const Catalog&, const Policy&)>;
+
+// Lifts one refusal after another, until the request passes or no policy can help.
+Result<> find_change(const Sources& sources, const Judge& judge, Explanation& about) {
+  constexpr int kMostSteps = 32;
+  if (about.policy == nullptr) return {};
+  const std::string profile = about.policy->profile.name;
+  review::Draft draft;
+  std::unique_ptr<const Catalog> catalog;
+  const Policy* policy = about.policy;
+  Decision decision = about.decision;
+  for (int step = 0; step < kMostSteps && !decision.allowed; ++step) {
+    if (!review::amend(*policy, about.call.attempt, decision.refusal(), draft) ||
+        draft.text() == about.change)
+      break;
+    auto next = compile(with_draft(sources, draft), {&profile, 1});
+    if (!next) {
+      about.notes.push_back("A change that would allow it is not valid: " + next.error().message);
+      break;
+    }
+    catalog = std::move(*next);
+    policy = catalog->find(profile);
+    about.change = draft.text();
+    if (std::ranges::count(about.overridden, decision.rule, &Decision::rule) == 0)
+      about.overridden.push_back(decision);
+    if (!judge) return {};
+    decision = TRY(judge(*TRY(compile(with_draft(sources, draft))), *policy));
+    about.is_tried = true;
+    about.remaining = decision.allowed ? std::nullopt : std::optional(decision);
+  }
+  return {};
+}
+
+Result<Judge> explain_call(const Arguments& arguments, const Catalog& catalog, Explanation& about) {
+  if (!arguments.has("--device")) return fail("name the call's device with --device");
+  about.policy = TRY(policy_for(arguments.one("--device"), catalog));
+  about.call = TRY(parse_call(*about.policy, arguments.all("CALL")));
+  const Judge judge = [&about](const Catalog& each, const Policy& policy) {
+    return put_to_gate(each, policy.profile, about.call.attempt);
+  };
+  about.decision = TRY(judge(catalog, *about.policy));
+  if (about.decision.rule.starts_with("guard.") || about.decision.rule == rules::kNotMapped.id) {
+    about.notes.emplace_back(
+        "It was judged as a sandbox's first request. For a later one, use --trace.");
+  }
+  return judge;
+}
+
+// The last denial in a log.
+Result<std::string> find_record(const Arguments& arguments) {
+  std::string given = arguments.one("--record");
+  if (given.starts_with('{')) return given;
+  if (given.empty()) given = TRY(audit::default_place());
+  const std::string rule = arguments.one("--rule");
+  std::string line;
+  TRY(audit::Logs({given}, audit::LogFile::Tail::kFinal).read([&](const audit::Record& record) {
+    // What a flood folds together has lost its detail.
+    if (record.is_denial() && (rule.empty() || record.rule == rule) &&
+        (line.empty() || record.detail != "(various)"))
+      line = record.line;
+  }));
+  if (line.empty())
+    return fail(given + ": it holds no denial" + (rule.empty() ? "" : " by rule " + rule));
+  return line;
+}
+
+Result<Judge> explain_record(const Arguments& arguments, const Catalog& catalog,
+                             Explanation& about) {
+  const std::string line = TRY(find_record(arguments));
+  audit::RecordParser parser;
+  const auto record = parser.parse(line);
+  if (!record) return fail("--record: that is no audit record of version 1");
+  about.decision = {!record->is_denial(), std::string(record->rule), std::string(record->reason),
+                    low_int(record->error_number), std::string(record->detail)};
+  about.call.name = record->request;
+  const std::string device =
+      arguments.has("--device") ? arguments.one("--device") : std::string(record->device);
+  if (device.empty()) return nullptr;
+  const auto policy = policy_for(device, catalog);
+  if (!policy) return fail(device + ": its kind is not known here; name its profile with --device");
+  about.policy = *policy;
+  const std::string digest = digest_of(outline_of(catalog, {&about.policy->profile.name, 1}));
+  if (!record->policy.empty() && record->policy != digest) {
+    about.notes.emplace_back(
+        "That sandbox had another policy, or more kinds of device. Name its files with --policy.");
+  }
+  if (!record->is_denial()) return nullptr;
+  about.call = call_of_record(*about.policy, about.call.name, about.decision.refusal());
+  if (about.call.attempt.kind == review::Attempt::Kind::kOther ||
+      !review::is_of_tables(*about.policy, record->rule))
+    return nullptr;
+  const Judge judge = [&about](const Catalog& /*catalog*/, const Policy& each) -> Result<Decision> {
+    return Decision::of(review::decide_by_tables(each, about.call.attempt));
+  };
+  return TRY(judge(catalog, *about.policy)).rule == record->rule ? judge : nullptr;
+}
+
+Result<Judge> explain_entry(const Arguments& arguments, const Catalog& catalog,
+                            Explanation& about) {
+  const std::string given = arguments.one("--trace");
+  const size_t colon = given.rfind(':');
+  const auto number =
+      colon == std::string::npos ? std::nullopt : parse_quantity(given.substr(colon + 1));
+  const auto file =
+      std::make_shared<TraceFile>(TRY(TraceFile::open(number ? given.substr(0, colon) : given)));
+  TRY(leave_root());
+  const auto wanted = std::make_shared<std::optional<uint64_t>>(number);
+  const auto look = [file, wanted](const Catalog& each, Explanation* filled) -> Result<Decision> {
+    std::optional<Decision> decision;
+    trace::Reader reader = TRY(file->read());
+    TRY(rehearse(reader, each, file->size(), [&](const Judged& judged) {
+      if (*wanted ? judged.number != **wanted : judged.verdict.decision.has_value()) return true;
+      *wanted = judged.number;
+      decision = Decision::of(judged.verdict.decision);
+      if (filled != nullptr)
+        *filled = {judged.policy(), {std::string(judged.request()), judged.attempt()}};
+      return false;
+    }));
+    if (decision) return *decision;
+    return fail(reader.frames().name() +
+                (*wanted ? ": it has no such request" : ": this policy refuses nothing in it"));
+  };
+  const Decision decision = TRY(look(catalog, &about));
+  about.decision = decision;
+  return [look](const Catalog& each, const Policy& /*policy*/) { return look(each, nullptr); };
+}
+
+Result<int> explain_one(const Arguments& arguments) {
+  TRY(at_most_one_of(arguments, {"CALL", "--record", "--trace"}));
+  TRY(at_most_one_of(arguments, {"CALL", "--rule", "--trace"}));
+  const Sources sources = TRY(chosen_sources(arguments));
+  const auto catalog = TRY(compile(sources));
+  auto* read = arguments.has("--trace") ? &explain_entry : &explain_record;
+  if (arguments.has("CALL")) read = &explain_call;
+  Explanation about;
+  const Judge judge = TRY(read(arguments, *catalog, about));
+  TRY(find_change(sources, judge, about));
+  if (arguments.has("--change")) {
+    print(about.change);
+  } else {
+    print(arguments.has("--json") ? about.json() : about.text());
+  }
+  return about.decision.allowed ? kNoFindings : kFindings;
+}
+
+}  // namespace
+
+Command explain_command() {
+  return {"explain",
+          "Say why a request is refused, and what would allow it",
+          {{"CALL", "WORD", "An ioctl, read, write or mmap, then its fields as NAME=VALUE", true},
+           {"--device", "DEVICE", "A profile, a model, a node or a PCI address"},
+           {"--record", "LOG",
+            "An audit record, or the last denial in this log (default: as for `log`)"},
+           {"--rule", "ID", "The last denial by this rule"},
+           {"--trace", "FILE[:N]", "Request N of a trace, or the first that is refused"},
+           policy_option(),
+           profiles_option(),
+           {"--change", "", "Print only the change, as a policy file"},
+           json_option()},
+          &explain_one,
+          "Examples:\n  devgate policy explain --device tpu-v4 GASKET_IOCTL_RESET value=2\n"
+          "  devgate policy explain --device tpu-v4 write region=bar2 offset=0x70000 length=8\n"
+          "  devgate policy explain --record audit.jsonl"};
+}
+
+}  // namespace devgate

@@ -1,0 +1,156 @@
+#include "tools/policy/explanation.h"
+
+#include <fmt/core.h>
+
+#include "policy/json.h"
+#include "policy/review/gains.h"
+#include "policy/review/words.h"
+#include "policy/text.h"
+
+namespace devgate {
+namespace {
+
+using review::Attempt;
+
+struct Decoded {
+  std::string name;
+  uint64_t value = 0;
+  bool is_assumed = false;
+};
+
+// The region in which an access starts, and its offset there.
+std::pair<std::string, uint64_t> place_of(const Profile& profile, const Attempt& attempt) {
+  for (const Region& region : profile.regions) {
+    for (const uint64_t base : {region.offsets.start, region.shown_at}) {
+      const uint64_t start = attempt.offsets.start;
+      if (region.on == attempt.descriptor && start >= base &&
+          start - base < region.offsets.length())
+        return {region.name, start - base};
+    }
+  }
+  return {"", attempt.offsets.start};
+}
+
+bool is_access(const Attempt& attempt) {
+  return attempt.kind == Attempt::Kind::kTransfer || attempt.kind == Attempt::Kind::kMap;
+}
+
+std::vector<Decoded> fields_of(const Explanation& about) {
+  const Attempt& attempt = about.call.attempt;
+  if (is_access(attempt)) {
+    return {{"offset", place_of(about.policy->profile, attempt).second},
+            {"length", attempt.offsets.length()}};
+  }
+  std::vector<Decoded> fields;
+  if (attempt.kind != Attempt::Kind::kIoctl) return fields;
+  for (const Field& field : about.policy->profile.ioctls[attempt.ioctl].fields)
+    fields.push_back(
+        {field.name, field.load(attempt.argument), about.call.assumed.contains(field.name)});
+  return fields;
+}
+
+std::string region_of(const Explanation& about) {
+  return is_access(about.call.attempt) ? place_of(about.policy->profile, about.call.attempt).first
+                                       : "";
+}
+
+std::string origin_of(const Explanation& about) {
+  if (about.policy == nullptr) return "";
+  const Value* origin = review::origin_of(*about.policy, about.decision.rule);
+  return origin == nullptr ? "" : origin->place();
+}
+
+std::string condition_of(const Explanation& about) {
+  if (about.call.attempt.kind != Attempt::Kind::kIoctl) return "";
+  for (const FieldCheck& check : about.policy->ioctls[about.call.attempt.ioctl].checks) {
+    if (check.rule.id == about.decision.rule) return review::in_words(check);
+  }
+  return "";
+}
+
+// A quota only limits an amount.
+bool is_protection(const Decision& refusal) { return !refusal.rule.starts_with("quota."); }
+
+std::string change_as_text(const Explanation& about) {
+  if (about.decision.allowed) return "";
+  if (about.change.empty()) {
+    return review::depends_on_policy(about.decision.rule)
+               ? "\nNo change to the policy was found that would allow it.\n"
+               : "\nThis rule holds whatever the policy says, so the program has to change.\n";
+  }
+  std::string text =
+      fmt::format("\nThe smallest change that {} it, as one more --policy file:\n\n",
+                  about.is_tried && !about.remaining ? "allows" : "lifts this refusal of");
+  for (std::string_view rest = about.change; !rest.empty();
+       rest.remove_prefix(rest.find('\n') + 1)) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    text += line.empty() ? "\n" : "    " + inert(line) + "\n";
+  }
+  text += "\n";
+  for (const Decision& lifted : about.overridden) {
+    if (is_protection(lifted))
+      text +=
+          inert(fmt::format("Dangerous: it overrides {}. {}", lifted.rule, lifted.reason)) + "\n";
+  }
+  if (about.remaining) {
+    text += inert(fmt::format("It is then refused by {}: {}", about.remaining->rule,
+                              about.remaining->reason)) +
+            "\n";
+  }
+  if (!about.is_tried)
+    text += "A record holds too little to try this. Record a trace, and use --trace.\n";
+  return text;
+}
+
+}  // namespace
+
+std::string Explanation::text() const {
+  std::vector<Row> rows{
+      {"Request", call.name + (policy == nullptr ? "" : " on " + policy->profile.name)}};
+  const auto add = [&](const char* label, const std::string& words) {
+    if (!words.empty()) rows.push_back({label, words});
+  };
+  add("  region", region_of(*this));
+  for (const auto& [name, value, is_assumed] : fields_of(*this)) {
+    rows.push_back({"  " + name, fmt::format("{:#x}{}", value, is_assumed ? " (assumed)" : "")});
+  }
+  add("Verdict",
+      decision.allowed ? "allowed" : "refused with " + review::name_of_errno(decision.error));
+  add("Rule", decision.rule);
+  add("From", origin_of(*this));
+  add("Reason", decision.reason);
+  add("It requires", condition_of(*this));
+  add("Detail", decision.detail);
+  for (const std::string& note : notes) add("Note", note);
+  return format_table(rows) + change_as_text(*this);
+}
+
+std::string Explanation::json() const {
+  Json fields = Json::array();
+  for (const auto& [name, value, is_assumed] : fields_of(*this))
+    fields.push_back({{"name", name}, {"value", value}, {"assumed", is_assumed}});
+  Json whole{{"request", call.name},
+             {"profile", policy == nullptr ? "" : policy->profile.name},
+             {"region", region_of(*this)},
+             {"fields", std::move(fields)},
+             {"verdict", decision.allowed ? "allow" : "deny"},
+             {"error", decision.allowed ? "" : review::name_of_errno(decision.error)},
+             {"rule", decision.rule},
+             {"from", origin_of(*this)},
+             {"reason", decision.reason},
+             {"condition", condition_of(*this)},
+             {"detail", decision.detail},
+             {"notes", notes},
+             {"change", nullptr}};
+  if (!change.empty()) {
+    Json& changed =
+        whole["change"] = {{"policy", change},
+                           {"tried", is_tried},
+                           {"dangerous", std::ranges::any_of(overridden, is_protection)}};
+    for (const Decision& lifted : overridden) changed["overrides"].push_back(lifted.rule);
+    changed["then_refused_by"] = remaining ? Json(remaining->rule) : Json();
+  }
+  return json_document("explanation", std::move(whole));
+}
+
+}  // namespace devgate

@@ -1,0 +1,26 @@
+// What `explain` has found out, and how it says so.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "tools/policy/call.h"
+
+namespace devgate {
+
+struct Explanation {
+  const Policy* policy = nullptr;  // null for a request that names no device
+  Call call;
+  Decision decision;
+  std::vector<std::string> notes;
+
+  std::string change;                 // a policy file; empty if none can help
+  std::vector<Decision> overridden;   // the refusals that it lifts
+  bool is_tried = false;              // the request was judged again, with it
+  std::optional<Decision> remaining;  // what refuses it even then
+
+  std::string text() const;
+  std::string json() const;
+};
+
+}  // namespace devgate

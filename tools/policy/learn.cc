@@ -1,0 +1,101 @@
+#include <fmt/core.h>
+
+#include "drivers/review.h"
+#include "policy/json.h"
+#include "policy/text.h"
+#include "tools/policy/commands.h"
+#include "tools/policy/learner.h"
+#include "tools/policy/load.h"
+
+namespace devgate {
+namespace {
+
+std::vector<std::string> remarks_on(const Learner& learner) {
+  std::vector<std::string> remarks;
+  for (const auto& [key, obstacle] : learner.obstacles()) {
+    const auto& [profile, rule] = key;
+    remarks.push_back(
+        obstacle.is_lifted
+            ? fmt::format("DANGEROUS, added as asked: {} on {} overrides {}. {}", obstacle.example,
+                          profile, rule, obstacle.reason)
+            : fmt::format("Not added, since it is dangerous: {} on {}. {} To add it: --accept {}",
+                          obstacle.example, profile, obstacle.reason, rule));
+  }
+  return remarks;
+}
+
+// A quota is the one thing that is raised unasked.
+Result<std::vector<std::string>> raised_quotas(const Sources& sources, const Learner& learner) {
+  const auto base = TRY(compile(sources));
+  const auto learnt = TRY(compile(with_draft(sources, learner.draft()), learner.profiles()));
+  std::vector<std::string> remarks;
+  for (const Policy& policy : learnt->policies()) {
+    for (const review::Gain& gain :
+         review::gains_between(*base->find(policy.profile.name), policy)) {
+      if (!gain.is_dangerous)
+        remarks.push_back(fmt::format("Raised on {}: {}", policy.profile.name, gain.what));
+    }
+  }
+  return remarks;
+}
+
+Result<int> learn(const Arguments& arguments) {
+  const Sources sources = TRY(chosen_sources(arguments));
+  TRY(compile(sources));
+  std::vector<TraceFile> traces;
+  for (const std::string& path : arguments.all("TRACE"))
+    traces.push_back(TRY(TraceFile::open(path)));
+  TRY(leave_root());
+  const std::vector<std::string> accepted = arguments.all("--accept");
+  Learner learner(sources, traces, {accepted.begin(), accepted.end()});
+  TRY(learner.learn());
+
+  std::vector<std::string> remarks = remarks_on(learner);
+  for (std::string& remark : TRY(raised_quotas(sources, learner)))
+    remarks.push_back(std::move(remark));
+  std::string policy = fmt::format("# Learnt from traces. It allows {} of their {} requests.\n",
+                                   learner.allowed(), learner.requests());
+  for (const std::string& name : arguments.all("--policy"))
+    policy += fmt::format("# It goes after --policy {}\n", inert(name));
+  for (const std::string& remark : remarks) policy += "# " + inert(remark) + "\n";
+  policy += learner.draft().text();
+  if (!arguments.has("--json")) {
+    print(policy);
+    // On a terminal they have just been shown.
+    for (const std::string& remark : remarks) {
+      if (::isatty(STDOUT_FILENO) == 0) fmt::print(stderr, "devgate: {}\n", inert(remark));
+    }
+    return remarks.empty() ? kNoFindings : kFindings;
+  }
+  Json dangerous = Json::array();
+  for (const auto& [key, obstacle] : learner.obstacles()) {
+    dangerous.push_back({{"profile", key.first},
+                         {"rule", key.second},
+                         {"reason", obstacle.reason},
+                         {"example", obstacle.example},
+                         {"added", obstacle.is_lifted}});
+  }
+  print(json_document("learnt", {{"requests", learner.requests()},
+                                 {"allowed", learner.allowed()},
+                                 {"dangerous", std::move(dangerous)},
+                                 {"remarks", remarks},
+                                 {"policy", policy}}));
+  return remarks.empty() ? kNoFindings : kFindings;
+}
+
+}  // namespace
+
+Command learn_command() {
+  return {"learn",
+          "Print the least policy that passes some traces",
+          {{"TRACE", "TRACE", "From `run --record` or `policy record`", true, true},
+           {"--accept", "RULE", "Override this rule where the traces need it; repeat it for more",
+            true},
+           policy_option(),
+           profiles_option(),
+           json_option()},
+          &learn,
+          "Example:\n  devgate policy learn job.trace > job.policy.toml"};
+}
+
+}  // namespace devgate

@@ -1,0 +1,58 @@
+// Finds the least policy that passes some traces.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "policy/review/draft.h"
+#include "tools/policy/traces.h"
+
+namespace devgate {
+
+// A protection that stands in the way of some requests.
+struct Obstacle {
+  std::string reason;
+  std::string example;
+  bool is_lifted = false;
+};
+
+class Learner {
+ public:
+  // `accepted` are the rules that it may override.
+  Learner(Sources sources, std::span<const TraceFile> traces, std::set<std::string> accepted)
+      : sources_(std::move(sources)), traces_(traces), accepted_(std::move(accepted)) {}
+
+  Result<> learn();
+
+  const review::Draft& draft() const { return draft_; }
+  // By profile and rule.
+  const std::map<std::pair<std::string, std::string>, Obstacle>& obstacles() const {
+    return obstacles_;
+  }
+  const std::vector<std::string>& profiles() const { return profiles_; }
+  uint64_t requests() const { return requests_; }
+  uint64_t allowed() const { return allowed_; }
+
+ private:
+  Result<std::unique_ptr<const Catalog>> compile_with(const review::Draft& draft) const;
+  Result<> visit_all(const Catalog& catalog, const VisitRequest& visit) const;
+  Result<uint64_t> count_allowed(const review::Draft& draft) const;
+
+  Result<> read_profiles();
+  Result<bool> widen();
+  Result<> fit_quotas();
+  Result<> narrow();
+  Result<> drop_guard_permissions();
+
+  Sources sources_;
+  std::span<const TraceFile> traces_;
+  std::set<std::string> accepted_;
+  std::vector<std::string> profiles_;
+  review::Draft draft_;
+  std::map<std::pair<std::string, std::string>, Obstacle> obstacles_;
+  uint64_t requests_ = 0;
+  uint64_t allowed_ = 0;
+  bool has_gaps_ = false;  // then what quotas and guards would need is not known
+};
+
+}  // namespace devgate

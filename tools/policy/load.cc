@@ -1,0 +1,58 @@
+#include "tools/policy/load.h"
+
+#include <fmt/format.h>
+
+#include "drivers/discovery.h"
+#include "proxy/broker/source_files.h"
+
+namespace devgate {
+
+Option profiles_option() {
+  return {"--profiles", "DIR", "A folder of more profiles and their policies"};
+}
+
+Option policy_option() {
+  return {"--policy", "FILE",
+          "Differences from the default policies, or a shipped policy such as compute; repeat it "
+          "for more",
+          true};
+}
+
+Result<Sources> chosen_sources(const Arguments& arguments) {
+  Sources sources = TRY(standard_sources());
+  if (arguments.has("--profiles")) TRY(add_folder(arguments.one("--profiles"), sources));
+  return with_policies(std::move(sources), arguments.all("--policy"));
+}
+
+Sources with_draft(Sources sources, const review::Draft& draft) {
+  sources.policies.push_back(draft.source());
+  return sources;
+}
+
+Result<Sources> with_policies(Sources sources, std::span<const std::string> names) {
+  for (const std::string& name : names) sources.policies.push_back(TRY(read_policy_source(name)));
+  return sources;
+}
+
+Result<std::unique_ptr<const Catalog>> compile(const Sources& sources,
+                                               std::span<const std::string> only) {
+  auto catalog = TRY(Catalog::load(sources, only));
+  for (const Policy& policy : catalog->policies()) TRY(make_guard(policy));
+  return catalog;
+}
+
+Result<const Policy*> policy_for(const std::string& spec, const Catalog& catalog) {
+  const Model* model = find_model(spec.substr(0, spec.find('#')));
+  if (const Policy* policy = catalog.find(model == nullptr ? spec : model->profile)) return policy;
+  if (spec.find_first_of("/.") != std::string::npos) {
+    for (const Listing& listing : TRY(look_up(spec, catalog))) {
+      if (const Policy* policy = catalog.find(listing.device.profile)) return policy;
+    }
+  }
+  std::vector<std::string_view> names;
+  for (const Policy& policy : catalog.policies()) names.push_back(policy.profile.name);
+  return fail(fmt::format("{}: neither a model, a device of this host nor a profile ({})", spec,
+                          fmt::join(names, ", ")));
+}
+
+}  // namespace devgate

@@ -1,0 +1,30 @@
+// The policies and the device that a command line names.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "policy/catalog.h"
+#include "policy/review/draft.h"
+#include "tools/command/command.h"
+
+namespace devgate {
+
+Option profiles_option();
+Option policy_option();
+
+// The standard ones, then those of --profiles, then each --policy.
+Result<Sources> chosen_sources(const Arguments& arguments);
+// With these on top, each a file or a shipped policy's name.
+Result<Sources> with_policies(Sources sources, std::span<const std::string> names);
+Sources with_draft(Sources sources, const review::Draft& draft);
+
+// As a broker does, guard rules and all.
+Result<std::unique_ptr<const Catalog>> compile(const Sources& sources,
+                                               std::span<const std::string> only = {});
+
+// `spec` is a profile, a model, or a node or PCI address of this host.
+Result<const Policy*> policy_for(const std::string& spec, const Catalog& catalog);
+
+}  // namespace devgate

@@ -1,0 +1,41 @@
+// What the requests that a policy allowed have needed of it, and the policy that gives no more.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "policy/review/attempt.h"
+#include "policy/review/draft.h"
+
+namespace devgate {
+
+class Needs {
+ public:
+  // Of one profile. It outlives this.
+  explicit Needs(const Policy& policy) : policy_(&policy) {}
+
+  void add(const review::Attempt& attempt);
+  // Adds to a draft that the policy was compiled with.
+  void narrow(review::Draft& draft) const;
+
+ private:
+  struct WindowUse {
+    std::vector<Extent> offsets;  // the driver's
+    size_t tidy_size = 0;
+    bool is_written = false;
+    bool is_all = false;
+    std::optional<Extent> mapped;  // a part that a mapping needs, if it is never touched
+  };
+
+  void add_part(const Window& part, const review::Attempt& attempt);
+  void narrow_ioctls(review::Draft& draft) const;
+  void narrow_tables(review::Draft& draft) const;
+  void narrow_window(std::string_view id, const WindowUse& use, review::Draft& draft) const;
+
+  const Policy* policy_;
+  std::set<size_t> ioctls_;
+  std::map<std::string_view, std::set<Tuple>> rows_;  // by rule; never more than its table has
+  std::map<std::string_view, WindowUse> windows_;     // by rule
+};
+
+}  // namespace devgate

@@ -1,0 +1,43 @@
+#include <fmt/core.h>
+
+#include "policy/json.h"
+#include "policy/spelling.h"
+#include "policy/text.h"
+#include "tools/policy/commands.h"
+#include "tools/policy/running.h"
+#include "tools/policy/trace_copy.h"
+
+namespace devgate {
+namespace {
+
+Result<int> record(const Arguments& arguments) {
+  const std::string path = arguments.one("FILE");
+  const auto limit = arguments.has("--max-size") ? parse_quantity(arguments.one("--max-size"))
+                                                 : kDefaultTraceLimit;
+  if (!limit) return fail("--max-size: expected a size such as 512MiB");
+  // With --wait, a container is held back from here on, but only for a moment.
+  UniqueFd stream = TRY(attach_to(arguments));
+  const UniqueFd file = TRY(create_trace_file(path));
+  const UniqueFd stop = TRY(catch_stop());
+  fmt::print(stderr, "devgate: recording, until it ends or Ctrl-C\n");
+  const uint64_t entries = TRY(copy_trace(std::move(stream), file.get(), path, *limit, stop.get()));
+  print(arguments.has("--json") ? json_document("trace", {{"file", path}, {"entries", entries}})
+                                : fmt::format("{}: {} entries\n", inert(path), entries));
+  return kNoFindings;
+}
+
+}  // namespace
+
+Command record_command() {
+  return {"record",
+          "Keep a trace of a running sandbox or container (root only)",
+          {sandbox_operand(),
+           {"FILE", "FILE", "Where to write it", false, true},
+           wait_option(),
+           {"--max-size", "SIZE", "Stop at this size (default: 4GiB)"},
+           json_option()},
+          &record,
+          "Example:\n  devgate policy record 4f2a9c job.trace"};
+}
+
+}  // namespace devgate

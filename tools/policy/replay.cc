@@ -1,0 +1,40 @@
+#include "tools/policy/commands.h"
+#include "tools/policy/comparison.h"
+#include "tools/policy/load.h"
+
+namespace devgate {
+namespace {
+
+Result<int> replay(const Arguments& arguments) {
+  const auto catalog = TRY(compile(TRY(chosen_sources(arguments))));
+  std::vector<TraceFile> traces;
+  for (const std::string& path : arguments.all("TRACE"))
+    traces.push_back(TRY(TraceFile::open(path)));
+  TRY(leave_root());
+  Comparison comparison;
+  for (const TraceFile& trace : traces) {
+    trace::Reader reader = TRY(trace.read());
+    TRY(rehearse(reader, *catalog, trace.size(), [&](const Judged& judged) {
+      comparison.add(judged, difference_of(judged), reader.frames().name());
+      return true;
+    }));
+    warn_if_partial(reader);
+  }
+  print(arguments.has("--json") ? comparison.json() : comparison.text());
+  return comparison.differs() ? kFindings : kNoFindings;
+}
+
+}  // namespace
+
+Command replay_command() {
+  return {"replay",
+          "Show what a policy would have refused in a trace",
+          {{"TRACE", "TRACE", "From `run --record` or `policy record`", true, true},
+           policy_option(),
+           profiles_option(),
+           json_option()},
+          &replay,
+          "Example:\n  devgate policy replay job.trace --policy strict.policy.toml"};
+}
+
+}  // namespace devgate

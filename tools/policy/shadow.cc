@@ -1,0 +1,97 @@
+// A replay of a trace as it is made. The worker only sends it, and never hears of a verdict.
+#include <fmt/core.h>
+
+#include "policy/text.h"
+#include "tools/policy/commands.h"
+#include "tools/policy/comparison.h"
+#include "tools/policy/load.h"
+#include "tools/policy/running.h"
+
+namespace devgate {
+namespace {
+
+void announce(const Judged& judged) {
+  const Checked<Rule>& decision = judged.verdict.decision;
+  const std::string line =
+      decision ? fmt::format("would allow {} {}, which {} refused", judged.request(),
+                             judged.entry.detail, judged.entry.rule)
+               : fmt::format("would refuse {} {}, by rule {}", judged.request(),
+                             decision.error().detail, decision.error().rule.id);
+  fmt::print(stderr, "devgate: {}\n", inert(line));
+}
+
+// The log points at its records' texts until it is flushed, and the gate may go first.
+class ShadowLog {
+ public:
+  ShadowLog(UniqueFd file, const std::string& sandbox, std::string digest)
+      : digest_(std::move(digest)), log_(std::move(file), sandbox, counters_) {
+    log_.mark_as_shadow();
+  }
+
+  void add(const Judged& judged) {
+    const Subject subject{*texts_.emplace(judged.device()).first,
+                          *texts_.emplace(judged.request()).first, digest_};
+    const Checked<Rule>& decision = judged.verdict.decision;
+    Rule rule = decision ? *decision : decision.error().rule;
+    rule.id = *texts_.emplace(rule.id).first;
+    rule.reason = *texts_.emplace(rule.reason).first;
+    if (decision) {
+      log_.allowed(subject, rule, nullptr);
+    } else {
+      log_.denied(subject, {rule, decision.error().detail});
+    }
+  }
+
+ private:
+  std::set<std::string> texts_;
+  std::string digest_;
+  Counters counters_;
+  AuditLog log_;
+};
+
+Result<int> shadow(const Arguments& arguments) {
+  const auto catalog = TRY(compile(TRY(chosen_sources(arguments))));
+  const std::string path = arguments.has("--audit") ? arguments.one("--audit") : "/dev/null";
+  UniqueFd file = TRY(
+      explain(open_file(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NOCTTY, 0600), path));
+  const UniqueFd stream = TRY(attach_to(arguments));
+  const UniqueFd stop = TRY(catch_stop());
+  TRY(leave_root());
+  trace::Reader reader =
+      TRY(trace::Reader::open({stream.get(), arguments.one("SANDBOX"), stop.get()}));
+  const SandboxRecord& sandbox = reader.header().sandbox;
+  ShadowLog log(std::move(file), sandbox.id,
+                digest_of(outline_of(*catalog, profiles_of(sandbox.devices))));
+  fmt::print(stderr, "devgate: comparing, until it ends or Ctrl-C\n");
+  Comparison comparison;
+  TRY(rehearse(reader, *catalog, 0, [&](const Judged& judged) {
+    const Difference difference = difference_of(judged);
+    const bool is_first = comparison.add(judged, difference, "");
+    if (difference == Difference::kNewlyRefused || difference == Difference::kNewlyAllowed) {
+      log.add(judged);
+      if (is_first) announce(judged);
+    }
+    return true;
+  }));
+  warn_if_partial(reader);
+  print(arguments.has("--json") ? comparison.json() : comparison.text());
+  return comparison.differs() ? kFindings : kNoFindings;
+}
+
+}  // namespace
+
+Command shadow_command() {
+  return {
+      "shadow",
+      "Run a policy beside the enforced one, and log what would differ (root only)",
+      {sandbox_operand(),
+       policy_option(),
+       profiles_option(),
+       {"--audit", "FILE", "Append the verdicts that would differ to this log"},
+       wait_option(),
+       json_option()},
+      &shadow,
+      "Example:\n  devgate policy shadow 4f2a9c --policy strict.policy.toml --audit strict.jsonl"};
+}
+
+}  // namespace devgate

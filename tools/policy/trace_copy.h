@@ -1,0 +1,20 @@
+// Keeps the trace that a worker sends.
+#pragma once
+
+#include <string>
+
+#include "proxy/os/fd.h"
+
+namespace devgate {
+
+inline constexpr uint64_t kDefaultTraceLimit = uint64_t{4} << 30;
+
+// Only its owner can read it, since arguments are a tenant's.
+Result<UniqueFd> create_trace_file(const std::string& path);
+
+// Until the stream ends, or `stop` is readable. Gives the number of entries. After an error, what
+// has been written can still be read.
+Result<uint64_t> copy_trace(UniqueFd stream, int file, const std::string& name, uint64_t limit,
+                            int stop = -1);
+
+}  // namespace devgate

@@ -1,0 +1,140 @@
+#include "tools/policy/traces.h"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+
+#include "policy/text.h"
+#include "proxy/os/cast.h"
+#include "proxy/os/privileges.h"
+#include "tools/command/progress_bar.h"
+
+namespace devgate {
+namespace {
+
+using review::Attempt;
+
+Attempt attempt_of(const IoctlRequest& request, const trace::Entry& entry, const Profile& profile) {
+  const Ioctl* ioctl = profile.find_ioctl(entry.file.kind, request.request);
+  if (ioctl == nullptr) return {};
+  Attempt attempt{Attempt::Kind::kIoctl, ioctl->index, std::vector<std::byte>(ioctl->size)};
+  if (ioctl->argument == Argument::kValue)
+    ioctl->fields[0].store(attempt.argument, request.argument);
+  const auto read = std::ranges::find_if(entry.exchanges, [&](const trace::Exchange& exchange) {
+    return exchange.question.topic == trace::Topic::kRead &&
+           exchange.question.first == request.argument;
+  });
+  if (copies_in(ioctl->argument) && read != entry.exchanges.end()) {
+    const std::string_view bytes = std::string_view(read->answer.bytes).substr(0, ioctl->size);
+    std::ranges::copy(text_bytes(bytes), attempt.argument.begin());
+  }
+  return attempt;
+}
+
+Attempt attempt_at(Attempt::Kind kind, size_t descriptor, std::optional<uint64_t> start,
+                   std::optional<uint64_t> length, Access access) {
+  const auto offsets = start && length ? Extent::of(*start, *length) : std::nullopt;
+  if (!offsets || offsets->empty()) return {};
+  return {.kind = kind, .descriptor = descriptor, .offsets = *offsets, .access = access};
+}
+
+}  // namespace
+
+Result<> leave_root() {
+  if (!is_host_root()) return {};
+  TRY(become(private_uid(), private_uid(), {}));
+  // No other process has that id, and a leak checker has to trace this one.
+  return explain(sys(::prctl(PR_SET_DUMPABLE, 1)), "PR_SET_DUMPABLE").map([](int) {});
+}
+
+Result<TraceFile> TraceFile::open(const std::string& path) {
+  TraceFile trace;
+  trace.file_ = TRY(explain(open_file(path, O_RDONLY), path));
+  trace.path_ = path;
+  trace.size_ = as_register(TRY(explain(status_of(trace.file_.get()), path)).st_size);
+  return trace;
+}
+
+Result<trace::Reader> TraceFile::read() const {
+  ::lseek(file_.get(), 0, SEEK_SET);  // a pipe is good for one reading
+  return trace::Reader::open({file_.get(), path_});
+}
+
+const Policy* Judged::policy() const {
+  const GrantedDevice* granted = rehearsal.device_of(entry);
+  return granted == nullptr ? nullptr : &granted->policy();
+}
+
+std::string_view Judged::device() const {
+  const GrantedDevice* granted = rehearsal.device_of(entry);
+  return granted == nullptr ? std::string_view() : granted->description().name;
+}
+
+std::string_view Judged::request() const {
+  if (const auto* asked = std::get_if<IoctlRequest>(&entry.request)) {
+    const Ioctl* ioctl = policy()->profile.find_ioctl(entry.file.kind, asked->request);
+    return ioctl == nullptr ? "ioctl" : std::string_view(ioctl->name);
+  }
+  if (const auto* asked = std::get_if<TransferRequest>(&entry.request)) {
+    if (asked->undecodable) return "access";
+    return asked->write ? "write" : "read";
+  }
+  if (std::holds_alternative<MapRequest>(entry.request)) return "mmap";
+  return std::holds_alternative<OpenRequest>(entry.request) ? "open" : "allocate";
+}
+
+Attempt Judged::attempt() const {
+  if (const auto* asked = std::get_if<IoctlRequest>(&entry.request))
+    return attempt_of(*asked, entry, policy()->profile);
+  if (const auto* asked = std::get_if<TransferRequest>(&entry.request);
+      asked != nullptr && !asked->undecodable) {
+    return attempt_at(Attempt::Kind::kTransfer, entry.file.kind,
+                      checked_add(asked->mapped.start, asked->offset), asked->length,
+                      asked->write ? kWrite : kRead);
+  }
+  if (const auto* asked = std::get_if<MapRequest>(&entry.request);
+      asked != nullptr && !asked->executable) {
+    return attempt_at(Attempt::Kind::kMap, entry.file.kind, asked->offset,
+                      page_ceiling(asked->length), asked->access);
+  }
+  return {};
+}
+
+bool Judged::is_refused_by_policy() const {
+  return !verdict.decision && !verdict.guessed &&
+         review::depends_on_policy(verdict.decision.error().rule.id);
+}
+
+Result<> rehearse(trace::Reader& reader, const Catalog& catalog, uint64_t size,
+                  const VisitRequest& visit) {
+  constexpr uint64_t kRequestsForEachLook = 4096;
+  const std::string& name = reader.frames().name();
+  const auto rehearsal = TRY(trace::Rehearsal::make(reader.header().sandbox, catalog));
+  ProgressBar progress(size);
+  uint64_t number = 0;
+  while (const trace::Entry* entry = TRY(reader.next())) {
+    if (entry->kind != trace::Entry::Kind::kRequest) {
+      rehearsal->follow(*entry);
+      continue;
+    }
+    if (++number % kRequestsForEachLook == 0) progress.show(reader.frames().position(), number);
+    Result<trace::Verdict> verdict = rehearsal->judge(*entry);
+    if (!verdict)
+      return fail(fmt::format("{}: request {}: {}", name, number, verdict.error().message));
+    Judged judged{number, *entry, std::move(*verdict), *rehearsal};
+    if (!TRY(visit(judged))) break;
+  }
+  return {};
+}
+
+void warn_if_partial(const trace::Reader& reader) {
+  const std::string name = inert(reader.frames().name());
+  if (!reader.header().whole) {
+    fmt::print(stderr,
+               "devgate: {}: it begins after the sandbox did, so quotas and guards miss what came "
+               "before\n",
+               name);
+  }
+  if (reader.is_cut_short()) fmt::print(stderr, "devgate: {}: it is cut short\n", name);
+}
+
+}  // namespace devgate

@@ -1,0 +1,53 @@
+// Puts the requests of a trace to a gate that has another policy.
+#pragma once
+
+#include <functional>
+
+#include "policy/review/attempt.h"
+#include "proxy/trace/reader.h"
+#include "proxy/trace/rehearsal.h"
+
+namespace devgate {
+
+// A tenant chose what a trace holds, and guards will parse it with no jail around them. So root
+// gives up its rights first, and can open nothing more.
+Result<> leave_root();
+
+class TraceFile {
+ public:
+  static Result<TraceFile> open(const std::string& path);
+
+  // From its start.
+  Result<trace::Reader> read() const;
+  uint64_t size() const { return size_; }
+
+ private:
+  UniqueFd file_;
+  std::string path_;
+  uint64_t size_ = 0;
+};
+
+struct Judged {
+  uint64_t number = 0;  // among the trace's requests, from 1
+  const trace::Entry& entry;
+  trace::Verdict verdict;
+  trace::Rehearsal& rehearsal;
+
+  const Policy* policy() const;  // null if it names no granted device
+  std::string_view device() const;
+  std::string_view request() const;  // as the audit log names it
+  review::Attempt attempt() const;
+
+  // Whether it is refused, and a policy could change that.
+  bool is_refused_by_policy() const;
+};
+
+// A progress bar runs if `size` is not zero. `visit` returns false to stop.
+using VisitRequest = std::function<Result<bool>(Judged&)>;
+Result<> rehearse(trace::Reader& reader, const Catalog& catalog, uint64_t size,
+                  const VisitRequest& visit);
+
+// On standard error, if the trace begins late or is cut short.
+void warn_if_partial(const trace::Reader& reader);
+
+}  // namespace devgate
