@@ -30,6 +30,12 @@ size_t token_length(std::string_view text) {
   return text.size();
 }
 
+// The parser would only say that it saw a letter.
+bool is_bare_size(std::string_view word) {
+  word.remove_prefix(std::min(word.find_first_not_of("0123456789"), word.size()));
+  return word == "KiB" || word == "MiB" || word == "GiB" || word == "TiB";
+}
+
 tl::unexpected<Error> fault_at(const Source& source, size_t position, std::string_view cause) {
   const std::string_view before = std::string_view(source.text).substr(0, position);
   return fail(fmt::format("{}:{}:{}: {}", source.name, std::ranges::count(before, '\n') + 1,
@@ -50,6 +56,9 @@ Result<std::string> scan_toml(const Source& source) {
     length = token_length(std::string_view(text).substr(at));
     const char first = text[at];
     if (first == '0' && length > 2 && text[at + 1] == 'X') text[at + 1] = 'x';
+    if (is_bare_size(std::string_view(text).substr(at, length))) {
+      return fault_at(source, at, R"(a size goes in quotes, as in "512 MiB")");
+    }
     if (first == '[' || first == '{') ++brackets;
     if (first == ']' || first == '}') brackets = std::max(brackets - 1, 0);
     if (first == '=' || first == ',' || first == '\n') dots = 0;

@@ -145,6 +145,18 @@ class Devgate:
         assert_no_sanitizer_report(stderr)
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
+    def report(self, *words, code=0):
+        """What a command prints with --json, without the version around it."""
+        result = self.tool(*words, "--json")
+        assert result.returncode == code, result.stdout + result.stderr
+        whole = json.loads(result.stdout)
+        assert whole.pop("version") == 1
+        [report] = whole.values()
+        return report
+
+    def policy(self, text, name="candidate.policy.toml"):
+        return self.file(name, f"version = 1\n{text}\n")
+
     def listed(self, command):
         """The rows of `devices` or `status`."""
         result = self.tool(command, "--json")

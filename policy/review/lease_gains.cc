@@ -36,7 +36,7 @@ std::vector<Gain> gains_in_lease(const Policy& before, const Policy& after) {
   const auto add_if = [&](bool widens, std::string_view key, const std::string& example) {
     if (!widens) return;
     const auto origin = after.origins.lease.find(key);
-    gains.push_back({.what = fmt::format("leases that lease.{} refused", key),
+    gains.push_back({.what = fmt::format("leases, through lease.{}", key),
                      .example = example,
                      .origin = origin == after.origins.lease.end() ? nullptr : origin->second});
   };

@@ -8,7 +8,7 @@ import time
 
 from support import ROOT
 
-from . import amd, decision, dma, latency, report, sandbox, steady_io, tenstorrent, upmem
+from . import amd, audit, decision, dma, latency, report, sandbox, steady_io, tenstorrent, upmem
 from .results import Results
 from .rig import Rig
 
@@ -28,6 +28,8 @@ SECTIONS = {
     "upmem-memory": upmem.memory,
     "amd-doorbell": amd.doorbell,
     "amd-idle": amd.idle,
+    "replay": audit.replay,
+    "log": audit.log,
     "work": sandbox.work,
     "start": sandbox.start,
     "idle": sandbox.idle,

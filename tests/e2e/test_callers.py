@@ -102,11 +102,13 @@ def test_the_caller_reads_its_folder_and_writes_nothing_but_its_sockets(caller):
     found = output_as(CALLER, PYTHON, "-c", RIGHTS, *paths).splitlines()
     rights = dict(zip(paths, found, strict=True))
     assert {path.name for path, may in rights.items() if "w" in may} == {
-        *("caller.sock", "gate.sock", "ring.sock"),
+        *("caller.sock", "gate.sock", "ring.sock", "trace.sock"),
         "accel0",  # a stand-in, which names no device
     }
     readable = {path.name for path, may in rights.items() if may and path.parent == folder}
-    assert readable == {"caller.sock", "counters", "filter.bpf", "live-folders", "record", "view"}
+    assert readable == {
+        *("caller.sock", "trace.sock", "counters", "filter.bpf", "live-folders", "record", "view")
+    }
     assert rights[folder] == rights[folder.parent] == ""
     stand_in = (folder / "view/dev/accel0").stat()
     assert stat.S_ISCHR(stand_in.st_mode) and stand_in.st_rdev == 0

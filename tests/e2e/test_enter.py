@@ -134,7 +134,8 @@ def test_later_processes_have_listeners_of_their_own_and_may_change_user(devgate
     assert code == 0, stderr
     assert f"as uid {NOBODY}\n" in stdout
     for workload, scenario in (("adoption", "fork"), ("lifecycle", "interrupt")):
-        assert container.exec(devgate.workload(workload), scenario) == (0, f"ok {scenario}\n", "")
+        command = ["env", "DEVGATE_QUIET=1", devgate.workload(workload), scenario]
+        assert container.exec(*command) == (0, f"ok {scenario}\n", "")
     wait_until(lambda: listeners_of(container.worker()) == 1, "their listeners to be let go")
 
 

@@ -45,7 +45,8 @@ def test_the_sandbox_sees_only_its_devices(devgate):
     ).splitlines()
     assert lines == [
         *["character special file"] * 2,
-        "/run: devgate libdevgate-preload.so /run/devgate: gate.sock ring.sock /sys/class: accel",
+        "/run: devgate libdevgate-preload.so /run/devgate: "
+        "denials.jsonl gate.sock policy.json policy.txt ring.sock /sys/class: accel",
         "0x0056 0x005e",
         "0",
     ]

@@ -81,7 +81,9 @@ def test_a_musl_image_works(daemon, runtime):
     (runtime.root / "lib").mkdir()
     shutil.copy(MUSL, runtime.root / "lib")
     result = runtime.run("on-musl")
-    assert (result.returncode, result.stderr) == (42, "")
+    assert result.returncode == 42
+    [notice] = result.stderr.splitlines()
+    assert notice.startswith("devgate: refused GASKET_IOCTL_RESET value=0x3 ")
 
 
 @both

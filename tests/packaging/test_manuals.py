@@ -32,10 +32,17 @@ def flags_of(*command):
     return flags_in(" ".join(options))
 
 
-def subcommands():
-    names = re.findall(r"^  ([a-z]+) ", help_of("devgate").split("Subcommands:")[1], re.MULTILINE)
-    assert "run" in names
-    return names
+def subcommands(*parent):
+    listed = help_of("devgate", *parent).partition("Subcommands:")[2]
+    return re.findall(r"^  ([a-z]+) ", listed.split("\n\n")[0], re.MULTILINE)
+
+
+def commands():
+    """Each as its words."""
+    found = [(name, *more) for name in subcommands() for more in zip(subcommands(name), strict=True)]
+    found += [(name,) for name in subcommands() if not subcommands(name)]
+    assert ("run",) in found and ("policy", "check") in found
+    return found
 
 
 def page(name):
@@ -65,14 +72,18 @@ def completions(*words):
 def test_the_man_page_has_each_subcommand_with_its_flags():
     top, *parts = page("devgate.1").split("\n.SH EXIT STATUS")[0].split("\n.SS ")
     assert flags_in(entries(top)) == flags_of("devgate")
-    documented = {part.split()[0]: flags_in(entries(part)) | {"--help"} for part in parts}
-    assert documented == {name: flags_of("devgate", name) for name in subcommands()}
+    documented = {
+        tuple(re.match(r"[a-z ]+", part)[0].split()): flags_in(entries(part)) | {"--help"}
+        for part in parts
+    }
+    assert documented == {words: flags_of("devgate", *words) for words in commands()}
 
 
 def test_completion_has_each_subcommand_with_its_flags():
     assert completions("devgate", "") == {*subcommands(), *flags_of("devgate")}
-    for name in subcommands():
-        assert completions("devgate", name, "-") - {"--"} == flags_of("devgate", name)
+    assert completions("devgate", "policy", "") == {*subcommands("policy"), "--help"}
+    for words in commands():
+        assert completions("devgate", *words, "-") - {"--"} == flags_of("devgate", *words)
 
 
 def test_the_daemons_flags_are_in_both():

@@ -264,7 +264,8 @@ TEST_CASE("UPMEM guard: a faulty rule is reported with its place", "[upmem]") {
       {"thermal", "check = 'values'\nsettings.thermal_threshold = []", "the list is empty"},
       {"x", "check = 'values'\nsettings.clock = [2]", "unknown setting 'clock'"},
       {"x", "check = 'values'\ndma_registers.E0 = [1]", "rule 'dram-timing' has values"},
-      {"x", "check = 'values'\ndma_registers.e0 = [1]", "two hexadecimal digits"},
+      {"x", "check = 'values'\ndma_registers.e0 = [1]", "rule 'dram-timing' has values"},
+      {"x", "check = 'values'\ndma_registers.G0 = [1]", "two hexadecimal digits"},
       {"x", "check = 'memory'\nmemory = 'iram'\nwithin = [0, 4097]", "up to 4096"},
       {"x", "check = 'threads'\nthreads = 25", "limit of 24"},
   }));

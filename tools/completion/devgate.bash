@@ -11,6 +11,19 @@ _devgate_specs() {
   echo sim:tpu-{v4,v4lite,v5e,v5p,v6e,v6p} sim:{wormhole,blackhole,upmem-v1a,upmem-v1b,mi210,mi300x}
 }
 
+_devgate_policy_flags() {
+  [[ $1 == record ]] || echo --policy --profiles
+  case $1 in
+    check) echo --fail-on --sarif ;;
+    show) echo --sandbox --html ;;
+    explain) echo --device --record --rule --trace --change ;;
+    diff) echo --fail-on-widen --device ;;
+    record) echo --wait --max-size ;;
+    shadow) echo --audit --wait ;;
+    learn) echo --accept ;;
+  esac
+}
+
 # shellcheck disable=SC2034 # bash-completion fills and reads some of these.
 _devgate() {
   local cur prev words cword offered i
@@ -20,24 +33,41 @@ _devgate() {
     [[ ${COMP_WORDS[i]} == -- ]] && { _command_offset $((i + 1)); return; }
   done
   case $prev in
-    --policy | --audit | --readable | --writable) _filedir; return ;;
+    --policy | --audit | --readable | --writable | --record | --trace | --html) _filedir; return ;;
     --profiles | --output) _filedir -d; return ;;
     --user) mapfile -t COMPREPLY < <(compgen -u -- "$cur") && return ;;
-    --tenant) return ;;
+    --tenant | --container | --rule | --accept | --since | --until | --at | --max-size) return ;;
   esac
 
   if ((cword == 1)); then
-    offered="run devices status revoke reset reload cdi doctor --version --help"
-  elif [[ $prev == --device || (${words[1]} == reset && $cur != -*) ]]; then
+    offered="run devices status revoke reset reload cdi doctor policy log --version --help"
+  elif [[ ${words[1]} == policy ]] && ((cword == 2)); then
+    offered="check show explain diff record replay shadow learn --help"
+  elif [[ $prev == --verdict ]]; then
+    offered="allow deny event"
+  elif [[ $prev == --fail-on ]]; then
+    offered="note warning error"
+  elif [[ $prev == --sandbox || ($prev == @(record|shadow) && $cur != -*) ]]; then
+    offered=$(_devgate_names "$1" status)
+  elif [[ $prev == --device || ($prev == @(reset|show) && $cur != -*) ]]; then
     [[ $cur == /* ]] && { _filedir; return; }
     offered=$(_devgate_specs "$1")
   elif [[ ${words[1]} == revoke && $cur != -* ]]; then
     offered=$(_devgate_names "$1" status)
+  elif [[ ${words[1]} == @(policy|log) && $cur != -* ]]; then
+    _filedir
+    return
+  elif [[ ${words[1]} == policy ]]; then
+    offered="$(_devgate_policy_flags "${words[2]}") --json --help"
   else
     case ${words[1]} in
       run)
         offered="--device --policy --profiles --audit --user --tenant --readable --writable
-          --network --no-preload --help --"
+          --record --quiet --network --no-preload --help --"
+        ;;
+      log)
+        offered="--sandbox --container --tenant --device --rule --verdict --since --until --summary
+          --follow --at --reopen --json --help"
         ;;
       reset) offered="--new-tenant --json --help" ;;
       cdi) offered="--output --help" ;;

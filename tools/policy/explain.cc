@@ -14,6 +14,17 @@ namespace {
 
 using Judge = std::function<Result<Decision>(const Catalog&, const Policy&)>;
 
+std::vector<std::string> undoings_in(const Policy& changed, const Policy& base) {
+  const std::vector<review::Finding> known = review::findings_in(base);
+  std::vector<std::string> messages;
+  for (const review::Finding& finding : review::findings_in(changed)) {
+    if (finding.kind == &review::kUndoes &&
+        std::ranges::count(known, finding.message, &review::Finding::message) == 0)
+      messages.push_back(finding.message);
+  }
+  return messages;
+}
+
 // Lifts one refusal after another, until the request passes or no policy can help.
 Result<> find_change(const Sources& sources, const Judge& judge, Explanation& about) {
   constexpr int kMostSteps = 32;
@@ -37,6 +48,7 @@ Result<> find_change(const Sources& sources, const Judge& judge, Explanation& ab
     about.change = draft.text();
     if (std::ranges::count(about.overridden, decision.rule, &Decision::rule) == 0)
       about.overridden.push_back(decision);
+    about.undoings = undoings_in(*policy, *about.policy);
     if (!judge) return {};
     decision = TRY(judge(*TRY(compile(with_draft(sources, draft))), *policy));
     about.is_tried = true;

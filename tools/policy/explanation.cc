@@ -92,6 +92,7 @@ std::string change_as_text(const Explanation& about) {
       text +=
           inert(fmt::format("Dangerous: it overrides {}. {}", lifted.rule, lifted.reason)) + "\n";
   }
+  for (const std::string& undoing : about.undoings) text += "Dangerous: " + inert(undoing) + ".\n";
   if (about.remaining) {
     text += inert(fmt::format("It is then refused by {}: {}", about.remaining->rule,
                               about.remaining->reason)) +
@@ -148,6 +149,7 @@ std::string Explanation::json() const {
                            {"tried", is_tried},
                            {"dangerous", std::ranges::any_of(overridden, is_protection)}};
     for (const Decision& lifted : overridden) changed["overrides"].push_back(lifted.rule);
+    changed["undoes"] = undoings;
     changed["then_refused_by"] = remaining ? Json(remaining->rule) : Json();
   }
   return json_document("explanation", std::move(whole));

@@ -16,6 +16,7 @@ struct Explanation {
 
   std::string change;                 // a policy file; empty if none can help
   std::vector<Decision> overridden;   // the refusals that it lifts
+  std::vector<std::string> undoings;  // of other rules
   bool is_tried = false;              // the request was judged again, with it
   std::optional<Decision> remaining;  // what refuses it even then
 

@@ -144,16 +144,21 @@ Result<> Learner::narrow() {
   std::map<const Policy*, Needs> needs;
   for (const Policy& policy : catalog->policies()) needs.emplace(&policy, policy);
   TRY(visit_all(*catalog, [&](const Judged& judged) {
-    const bool is_allowed = judged.verdict.decision.has_value();
-    allowed_ += is_allowed ? 1 : 0;
-    // One that passed when it was recorded, and lacks only what came before the trace, counts too.
-    const bool is_unjudged = !is_allowed && !judged.entry.refused && !judged.is_refused_by_policy();
-    if (judged.policy() == nullptr || (!is_allowed && !is_unjudged)) return true;
+    const Checked<Rule>& decision = judged.verdict.decision;
+    allowed_ += decision ? 1 : 0;
+    if (judged.policy() == nullptr) return true;
+    Needs& need = needs.at(judged.policy());
     const Attempt attempt = judged.attempt();
-    if (is_allowed || attempt.kind == Attempt::Kind::kOther ||
-        decide_by_tables(*judged.policy(), attempt))
-      needs.at(judged.policy()).add(attempt);
-    has_gaps_ |= is_unjudged;
+    if (decision) {
+      need.add(attempt);
+    } else if (judged.entry.refused || judged.is_refused_by_policy()) {
+      need.add_refused(attempt, decision.error().rule.error);
+    } else {
+      // It passed when it was recorded, and lacks only something that the trace does.
+      has_gaps_ = true;
+      if (attempt.kind != Attempt::Kind::kOther && decide_by_tables(*judged.policy(), attempt))
+        need.add(attempt);
+    }
     return true;
   }));
   for (const auto& [policy, need] : needs) need.narrow(draft_);

@@ -44,6 +44,25 @@ void Needs::add(const Attempt& attempt) {
   }
 }
 
+void Needs::add_refused(const Attempt& attempt, int error) {
+  if (attempt.kind == Attempt::Kind::kIoctl && policy_->ioctls[attempt.ioctl].reachable())
+    errors_.emplace(attempt.ioctl, error);
+}
+
+void Needs::keep_errors(Draft& draft) const {
+  std::map<int, std::vector<std::string>> names;
+  for (const auto& [index, error] : errors_) {
+    if (!ioctls_.contains(index))
+      names[error].push_back(toml_text(policy_->profile.ioctls[index].name));
+  }
+  for (const auto& [error, ioctls] : names) {
+    Draft::Table& table = draft.add(*policy_, "deny", "learnt-errno-" + std::to_string(error),
+                                    "The traces hold only calls of these that were refused so.");
+    table["ioctls"] = toml_list(ioctls);
+    table["errno"] = toml_text(name_of_errno(error));
+  }
+}
+
 void Needs::narrow_ioctls(Draft& draft) const {
   std::map<std::string_view, std::vector<std::string>> used;
   for (const size_t index : ioctls_) {
@@ -100,6 +119,7 @@ void Needs::narrow_window(std::string_view id, const WindowUse& use, Draft& draf
 
 void Needs::narrow(Draft& draft) const {
   narrow_ioctls(draft);
+  keep_errors(draft);
   narrow_tables(draft);
   for (const auto& [id, declared] : policy_->origins.rules) {
     if (declared.kind != "window" || text_at(declared, "mode") == name_of(Mode::kDeny)) continue;

@@ -15,6 +15,8 @@ class Needs {
   explicit Needs(const Policy& policy) : policy_(&policy) {}
 
   void add(const review::Attempt& attempt);
+  // A program may probe, and depend on the errno that it gets.
+  void add_refused(const review::Attempt& attempt, int error);
   // Adds to a draft that the policy was compiled with.
   void narrow(review::Draft& draft) const;
 
@@ -29,11 +31,13 @@ class Needs {
 
   void add_part(const Window& part, const review::Attempt& attempt);
   void narrow_ioctls(review::Draft& draft) const;
+  void keep_errors(review::Draft& draft) const;
   void narrow_tables(review::Draft& draft) const;
   void narrow_window(std::string_view id, const WindowUse& use, review::Draft& draft) const;
 
   const Policy* policy_;
   std::set<size_t> ioctls_;
+  std::map<size_t, int> errors_;                      // by ioctl
   std::map<std::string_view, std::set<Tuple>> rows_;  // by rule; never more than its table has
   std::map<std::string_view, WindowUse> windows_;     // by rule
 };

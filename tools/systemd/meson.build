@@ -11,6 +11,7 @@ configure_file(
 install_data('devgated.socket', 'devgate-sandboxes.service', install_dir: unit_dir)
 install_data('sysusers.conf', rename: 'devgate.conf', install_dir: 'lib/sysusers.d')
 install_data('tmpfiles.conf', rename: 'devgate.conf', install_dir: 'lib/tmpfiles.d')
+install_data('logrotate.conf', rename: 'devgate', install_dir: sysconfdir / 'logrotate.d')
 
 # install_data would overwrite the operator's settings.
 meson.add_install_script(
