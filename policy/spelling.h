@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "policy/result.h"
+
 namespace devgate {
 
 // 4096, 0x1000, 4KiB or "4 KiB".
@@ -17,5 +19,10 @@ std::optional<std::string> parse_pci_address(std::string_view text);
 
 // The name of which `given` is most likely a misspelling. Empty if none is near.
 std::string_view nearest_name(std::string_view given, std::span<const std::string_view> names);
+
+// With its suggestion, if it has one.
+inline std::string in_full(const Error& error) {
+  return error.suggestion.empty() ? error.message : error.message + "; " + error.suggestion;
+}
 
 }  // namespace devgate

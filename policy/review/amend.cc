@@ -122,7 +122,7 @@ bool amend_tables(const Policy& policy, const Attempt& attempt, const Refusal& r
   if (attempt.kind == Attempt::Kind::kIoctl) return amend_ioctl(policy, attempt, id, draft);
   return attempt.kind != Attempt::Kind::kOther &&
          (is_of_tables(policy, id) || id == rules::kNotDirect.id) &&
-         amend_windows(policy, attempt, draft);
+         amend_windows(policy, attempt, id, draft);
 }
 
 }  // namespace devgate::review

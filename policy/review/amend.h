@@ -12,7 +12,8 @@ inline constexpr std::string_view kReasonToFillIn = "Say here why this is safe."
 // to drivers/review.h.
 bool amend_tables(const Policy& policy, const Attempt& attempt, const Refusal& refusal,
                   Draft& draft);
-bool amend_windows(const Policy& policy, const Attempt& attempt, Draft& draft);
+bool amend_windows(const Policy& policy, const Attempt& attempt, std::string_view refused_by,
+                   Draft& draft);
 
 struct Shortfall {
   std::string_view key;

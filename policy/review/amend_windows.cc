@@ -68,7 +68,8 @@ void open(const Policy& policy, size_t index, std::vector<Extent> ranges, Mode m
 }  // namespace
 
 // One step at a time, since what lies under a denial shows only once that is lifted.
-bool amend_windows(const Policy& policy, const Attempt& attempt, Draft& draft) {
+bool amend_windows(const Policy& policy, const Attempt& attempt, std::string_view refused_by,
+                   Draft& draft) {
   const auto wanted = locate(policy.profile, attempt);
   if (!wanted) return false;
   const Region& region = policy.profile.regions[wanted->region];
@@ -79,8 +80,10 @@ bool amend_windows(const Policy& policy, const Attempt& attempt, Draft& draft) {
   uint64_t done = wanted->offsets.start;
   for (const Window& window : windows_of(policy, wanted->region)) {
     if (!window.offsets.overlaps(wanted->offsets)) continue;
-    if (window.mode == Mode::kDeny || !window.access.covers(attempt.access) ||
-        (direct && window.mode != Mode::kDirect)) {
+    // A denial is lifted only in its own name, so that nobody overrides one unawares.
+    if (window.mode == Mode::kDeny
+            ? window.rule.id == refused_by
+            : !window.access.covers(attempt.access) || (direct && window.mode != Mode::kDirect)) {
       carve(policy, window, wanted->offsets, draft);
       return true;
     }

@@ -254,8 +254,13 @@ Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::strin
                                                                 Caller caller) const {
   for (const SandboxState& sandbox : TRY(survey_for(caller))) {
     if (sandbox.record.id != id) continue;
-    note_for_each_device("revoke", sandbox.record, caller, events());
-    TRY(end(sandbox, kEndingTime));
+    Event revoke{.kind = "revoke", .user = caller.value_or(::geteuid())};
+    const Result<> asked = ask_to_end(sandbox.folder, kEndingTime);
+    revoke.failed = !asked;
+    if (!asked) revoke.detail = asked.error().message;
+    note_for_each_device(std::move(revoke), sandbox.record, events());
+    TRY(asked);
+    survey();
     const auto names = soiled_names(sandbox.record, ledger());
     std::vector<std::string> problems;
     if (!names.empty()) problems = devgate::settle(names, TRY(inventory_for(caller)), cancelled);

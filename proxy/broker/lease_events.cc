@@ -7,21 +7,6 @@
 namespace devgate {
 namespace {
 
-void add_for_each_device(Event event, const SandboxRecord& sandbox, const EventLog& events) {
-  event.sandbox = sandbox.id;
-  event.tenant = sandbox.tenant;
-  event.container = sandbox.container;
-  event.policy = sandbox.policy_digest;
-  for (const Device& device : sandbox.devices) {
-    event.device = device.lease_name.empty() ? device.name : device.lease_name;
-    event.shown_as = device.name;
-    event.profile = device.profile;
-    if (!device.lease_name.empty()) event.seat = device.seat;
-    events.add(event);
-    event.seat.reset();
-  }
-}
-
 std::string_view describe(escort::Ending ending) {
   switch (ending) {
     case escort::Ending::kExited:
@@ -37,13 +22,24 @@ std::string_view describe(escort::Ending ending) {
 
 }  // namespace
 
-void note_for_each_device(const std::string& kind, const SandboxRecord& sandbox,
-                          std::optional<uid_t> user, const EventLog& events) {
-  add_for_each_device({.kind = kind, .user = user.value_or(::geteuid())}, sandbox, events);
+void note_for_each_device(Event event, const SandboxRecord& sandbox, const EventLog& events) {
+  event.sandbox = sandbox.id;
+  event.tenant = sandbox.tenant;
+  event.container = sandbox.container;
+  event.policy = sandbox.policy_digest;
+  for (const Device& device : sandbox.devices) {
+    event.device = device.lease_name.empty() ? device.name : device.lease_name;
+    event.shown_as = device.name;
+    event.profile = device.profile;
+    if (!device.lease_name.empty()) event.seat = device.seat;
+    events.add(event);
+    event.seat.reset();
+  }
 }
 
 void note_grants(const SandboxRecord& sandbox, const EventLog& events) {
-  note_for_each_device("grant", sandbox, sandbox.caller, events);
+  note_for_each_device({.kind = "grant", .user = sandbox.caller.value_or(::geteuid())}, sandbox,
+                       events);
 }
 
 void note_releases(const SandboxRecord& sandbox, const SandboxFolder& folder,
@@ -66,7 +62,7 @@ void note_releases(const SandboxRecord& sandbox, const SandboxFolder& folder,
     if (counters.unrecorded > 0)
       event.detail += fmt::format(", {} not recorded", counters.unrecorded);
   }
-  add_for_each_device(std::move(event), sandbox, events);
+  note_for_each_device(std::move(event), sandbox, events);
 }
 
 }  // namespace devgate

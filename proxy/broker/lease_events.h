@@ -12,8 +12,6 @@ void note_grants(const SandboxRecord& sandbox, const EventLog& events);
 void note_releases(const SandboxRecord& sandbox, const SandboxFolder& folder,
                    const EventLog& events);
 
-// `user` is empty for the broker's own.
-void note_for_each_device(const std::string& kind, const SandboxRecord& sandbox,
-                          std::optional<uid_t> user, const EventLog& events);
+void note_for_each_device(Event event, const SandboxRecord& sandbox, const EventLog& events);
 
 }  // namespace devgate

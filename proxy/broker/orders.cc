@@ -14,6 +14,7 @@ Result<> check_release(const SandboxFolder& folder) {
 }
 
 Result<> expect_success(int error) {
+  if (error == EACCES) return fail("only root can record a device that sandboxes can share");
   if (error != 0) return fail("its worker refuses: " + describe(Errno{error}));
   return {};
 }

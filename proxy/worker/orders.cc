@@ -46,9 +46,11 @@ void serve_orders(Gate& gate, AuditLog& audit, trace::Recorder& recorder, int li
   }
 }
 
-void serve_callers_trace(trace::Recorder& recorder, UniqueFd listener) {
+void serve_callers_trace(trace::Recorder& recorder, UniqueFd listener, bool driver_is_shared) {
   std::ignore = serve_one(listener.get(), [&](Order order, UniqueFd socket) -> SysResult<> {
     if (order != Order::kTrace || recorder.has_seen_a_request()) return fail(EPERM);
+    // A trace has the driver's own answers, from before a guard takes out what is about others.
+    if (driver_is_shared) return fail(EACCES);
     return recorder.add_reader(std::move(socket));
   });
 }

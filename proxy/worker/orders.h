@@ -10,6 +10,6 @@ namespace devgate::worker {
                                int listener);
 
 // A caller who is not root has one visit, for a trace of the whole of the sandbox that it launches.
-void serve_callers_trace(trace::Recorder& recorder, UniqueFd listener);
+void serve_callers_trace(trace::Recorder& recorder, UniqueFd listener, bool driver_is_shared);
 
 }  // namespace devgate::worker

@@ -99,7 +99,9 @@ Result<> run() {
   }).detach();
   std::thread([&] { serve_orders(gate, audit, recorder, kOrderSocket); }).detach();
   if (spec.has_audit_descriptors && spec.sandbox.caller)
-    std::thread(&serve_callers_trace, std::ref(recorder), UniqueFd(kTraceSocket)).detach();
+    std::thread(&serve_callers_trace, std::ref(recorder), UniqueFd(kTraceSocket),
+                nursery != nullptr)
+        .detach();
   report_ready(kReadyChannel);
 
   escort::Answer attached;

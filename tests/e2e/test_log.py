@@ -44,7 +44,9 @@ def folder(devgate):
     owner = {"sandbox": "bb22", "tenant": "bob", "container": "c0ffee", **event}
     devgate.file("logs/aa11.jsonl", line(4, count=5) + line(8, verdict="allow", rule="ok"))
     devgate.file("logs/bb22.jsonl", line(3, sandbox="bb22", rule="s") + line(5, sandbox="bb22"))
-    devgate.file("logs/events.jsonl", line(2, event="grant", **owner) + line(6, event="release", **owner))
+    devgate.file(
+        "logs/events.jsonl", line(2, event="grant", **owner) + line(6, event="release", **owner)
+    )
     (devgate.scratch / "logs/aa11.jsonl.1.gz").write_bytes(gzip.compress(line(1).encode()))
     return devgate.scratch / "logs"
 
@@ -82,6 +84,17 @@ def test_a_worker_cannot_forge_a_holder(devgate, folder):
     [holder] = devgate.report(*words, "2026-01-01T00:00:04Z")
     assert (holder["sandbox"], holder["tenant"], holder["container"]) == ("bb22", "bob", "c0ffee")
     assert devgate.report(*words, "2026-01-01T00:00:07Z", code=1) == []
+    assert records(devgate, folder, "--sandbox", "cc33") == []
+
+
+def test_a_lease_with_no_release_ends_at_the_next_grant(devgate):
+    grant = {"event": "grant", "rule": "event", "verdict": "allow", "errno": 0}
+    seats = {"aa": 0, "bb": 1, "cc": 0}
+    lines = [line(2 * n, sandbox=s, seat=seats[s], **grant) for n, s in enumerate(seats)]
+    path = devgate.file("events.jsonl", "".join(lines))
+    for second, holders in ((3, ["aa", "bb"]), (5, ["bb", "cc"])):
+        rows = devgate.report("log", path, "--device", V4, "--at", f"2026-01-01T00:00:0{second}Z")
+        assert [row["sandbox"] for row in rows] == holders
 
 
 def test_torn_and_damaged_lines_are_counted_and_the_rest_is_read(devgate):
@@ -92,13 +105,21 @@ def test_torn_and_damaged_lines_are_counted_and_the_rest_is_read(devgate):
     # The next writer starts on a line of its own.
     devgate.audit_log.write_text(line(1)[:-9])
     devgate.output(PYTHON, "-c", RESETTER, stdin="3\n")
-    assert [r["request"] for r in records(devgate, devgate.audit_log)] == ["open", "GASKET_IOCTL_RESET"]
+    assert [r["request"] for r in records(devgate, devgate.audit_log)] == [
+        "open",
+        "GASKET_IOCTL_RESET",
+    ]
 
 
 def test_text_from_a_sandbox_stays_text(devgate):
     hostile = "\x1b]0;x\x07\n\x9b\u202e\x7f"
     path = devgate.file("log.jsonl", line(1, detail=hostile, request=hostile, reason=hostile))
-    for words in (["log"], ["log", "--json"], ["log", "--summary"], ["policy", "explain", "--record"]):
+    for words in (
+        ["log"],
+        ["log", "--json"],
+        ["log", "--summary"],
+        ["policy", "explain", "--record"],
+    ):
         shown = devgate.tool(*words, path).stdout
         assert "x" in shown and shown.isascii() and shown.replace("\n", "").isprintable(), shown
     assert records(devgate, path)[0]["detail"] == hostile
@@ -165,7 +186,9 @@ def test_the_log_holds_what_befell_each_device_and_names_its_holder(devgate, sta
     broken = {(r["event"], r["errno"] != 0) for r in records(devgate, logs, "--device", f"{V5E}#0")}
     assert broken >= {("hand-over", True), ("quarantine", False)}
     commands = {r["event"]: r["uid"] for r in records(devgate, logs) if "uid" in r}
-    assert commands == dict.fromkeys(("grant", "release", "revoke", "reset", "reload"), os.geteuid())
+    assert commands == dict.fromkeys(
+        ("grant", "release", "revoke", "reset", "reload"), os.geteuid()
+    )
 
 
 @pytest.mark.root
@@ -206,7 +229,11 @@ def test_a_full_disk_is_counted_and_reported_and_loses_no_event(devgate, start_d
             assert reset(job, 4) == 22
             assert "3 requests could not be written" in job.communicate(timeout=TIMEOUT)[1]
         assert "3 requests could not be written" in devgate.tool("log", disk).stderr
-        assert [r["request"] for r in records(devgate, disk)] == ["grant", "GASKET_IOCTL_RESET", "release"]
+        assert [r["request"] for r in records(devgate, disk)] == [
+            "grant",
+            "GASKET_IOCTL_RESET",
+            "release",
+        ]
         assert "No space left on device" in daemon.log.read_text()
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
@@ -237,7 +264,9 @@ def test_the_line_on_standard_error_can_be_turned_off(devgate):
 @pytest.mark.root
 @pytest.mark.release_only
 @needs("runc", "busybox")
-def test_a_container_reads_its_own_denials_and_policy_and_nobody_elses(devgate, start_daemon, runtime):
+def test_a_container_reads_its_own_denials_and_policy_and_nobody_elses(
+    devgate, start_daemon, runtime
+):
     site = devgate.policy("tpu-v4.lease.linked_groups = [['0000:aa:00.0']]", name="site.toml")
     start_daemon("--config", devgate.file("config.toml", "version = 1\npolicy = 'site.toml'"))
     shutil.copy(devgate.stage / "tools/devgate", runtime.root / "bin")
@@ -253,10 +282,14 @@ def test_a_container_reads_its_own_denials_and_policy_and_nobody_elses(devgate, 
     assert denial["rule"] == "interrupt-registers"
     assert succeed(inside("two", "log", "--json")) == ""
     assert "0x4720008" in inside("one", "policy", "explain").stdout
-    assert "Read-only" in runtime("exec", "one", "sh", "-c", "echo >/run/devgate/denials.jsonl").stderr
+    assert (
+        "Read-only" in runtime("exec", "one", "sh", "-c", "echo >/run/devgate/denials.jsonl").stderr
+    )
 
     shown = succeed(inside("one", "policy", "show"))
-    assert "16384" in shown and "0000:aa:00.0" not in shown + succeed(inside("one", "policy", "show", "--json"))
+    assert "16384" in shown and "0000:aa:00.0" not in shown + succeed(
+        inside("one", "policy", "show", "--json")
+    )
     site.write_text(site.read_text() + "gasket.quota.mappings = 4321")
     assert devgate.tool("reload").returncode == 0
     wait_until(lambda: "4321" in succeed(inside("one", "policy", "show")), "the new quota")

@@ -48,7 +48,11 @@ def test_a_fault_has_its_place_and_a_suggestion(devgate):
 @pytest.mark.parametrize(
     ("policy", "kind", "words"),
     [
-        (window("tpu-v4", "bar2", "direct", [[0x90000, 0x1000]]), "undoes", "'interrupt-registers'"),
+        (
+            window("tpu-v4", "bar2", "direct", [[0x90000, 0x1000]]),
+            "undoes",
+            "'interrupt-registers'",
+        ),
         (window("wormhole", "bar4", "direct", [[0, 0x1000]]), "undoes", "the NoC guard"),
         ("wormhole.remove = ['length']", "undoes", "no length rule is left"),
         (
@@ -228,5 +232,7 @@ def test_explain_decodes_the_fields_and_says_what_a_change_would_undo(devgate):
     assert "values = [1, 3]" in text
     text = devgate.tool(*words, "write", "offset=0x10090000").stdout
     assert "undoes 'interrupt-registers': the interrupt register at 0x90000 of bar2" in text
-    text = devgate.tool("policy", "explain", "--device", "wormhole", "read", "region=windows_uc").stdout
+    text = devgate.tool(
+        "policy", "explain", "--device", "wormhole", "read", "region=windows_uc"
+    ).stdout
     assert "guard.window" in text and "holds whatever the policy says" in text

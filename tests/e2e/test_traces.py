@@ -42,7 +42,10 @@ def test_replay_shows_what_a_candidate_changes(devgate, demo):
         ),
     ):
         candidate = devgate.policy(policy)
-        assert groups(devgate.report("policy", "replay", demo, "--policy", candidate, code=1)) == changes
+        assert (
+            groups(devgate.report("policy", "replay", demo, "--policy", candidate, code=1))
+            == changes
+        )
 
 
 def test_a_trace_of_version_1_can_be_read(devgate):
@@ -55,6 +58,16 @@ def test_a_trace_of_version_1_can_be_read(devgate):
 def test_a_trace_is_private_and_holds_no_dma_contents(demo):
     assert demo.stat().st_mode & 0o777 == 0o600
     assert b"hhhh" not in demo.read_bytes() and b"cccc" not in demo.read_bytes()
+
+
+def test_an_old_trace_stays_until_there_is_a_new_one(devgate, demo):
+    before = demo.read_bytes()
+    demo.chmod(0o644)
+    assert devgate.run("true", devices=["sim:none"], options=["--record", demo]).returncode == 125
+    assert demo.read_bytes() == before
+    record(devgate, "true")
+    assert devgate.report("policy", "replay", demo)["requests"] == 0
+    assert demo.stat().st_size < len(before) and demo.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_rate_is_judged_by_the_recorded_times(devgate):
@@ -123,7 +136,9 @@ def test_a_guards_refusal_is_explained_from_the_trace(devgate, vendor_python):
     strict = ["--policy", devgate.policy("blackhole.remove = ['arc-state-by-noc']")]
     first = devgate.report("policy", "replay", trace, *strict, code=1)["groups"][0]
     assert (first["verdict"], first["rule"]) == ("newly refused", "guard.no-target")
-    about = devgate.report("policy", "explain", "--trace", f"{trace}:{first['first']}", *strict, code=1)
+    about = devgate.report(
+        "policy", "explain", "--trace", f"{trace}:{first['first']}", *strict, code=1
+    )
     assert about["detail"] == first["detail"]
     assert 'tiles = ["arc"]' in about["change"]["policy"]
     assert (about["change"]["tried"], about["change"]["then_refused_by"]) == (True, None)
@@ -142,6 +157,19 @@ def test_learn_flags_what_is_dangerous_and_adds_it_only_if_asked(devgate, demo):
     policy = devgate.file("learnt.toml", result.stdout)
     report = devgate.report("policy", "replay", demo, "--policy", policy, code=1)
     assert groups(report) == {("newly allowed", "interrupt-registers"): 1}
+
+
+def test_learn_names_each_permission_that_one_rule_stood_for(devgate):
+    trace = devgate.scratch / "job.trace"
+    devgate.output(PYTHON, "-c", RESETTER, stdin="3\n4\n", options=["--record", trace])
+    learnt = devgate.report("policy", "learn", trace, "--accept", "reset-type", code=1)
+    assert any(line.startswith("DANGEROUS, opened on tpu-v4") for line in learnt["remarks"])
+
+
+def test_learn_lowers_no_quota_by_a_trace_that_is_cut_short(devgate, demo):
+    demo.write_bytes(demo.read_bytes()[:-20])
+    learnt = devgate.report("policy", "learn", demo, code=1)
+    assert "cut short" in learnt["policy"] and "pinned_bytes" not in learnt["policy"]
 
 
 def test_learn_raises_a_quota_and_says_so(devgate, demo):
@@ -247,14 +275,18 @@ def test_root_records_a_container_from_its_first_request(devgate, daemon, runtim
 
 @pytest.mark.root
 def test_a_tenants_user_records_its_own_run_and_no_other(devgate, start_daemon):
-    config = "version = 1\n[tenant.alice]\nusers = [65534]\ndevices = ['sim:tpu-v4']"
+    config = "version = 1\n[tenant.alice]\nusers = [65534]\ndevices = ['sim:tpu-v4', 'sim:mi210']"
     daemon = start_daemon("--config", devgate.file("config.toml", config))
     other = daemon.admin.create("sim:tpu-v4")
     devgate.give_up_root()
     trace = devgate.scratch / "own.trace"
     words = ["run", "--device", "sim:tpu-v4", "--readable", devgate.stage, "--record", trace]
-    result = devgate.tool(*words, "--", devgate.stage / "tools/tpu-demo")
+    result = devgate.tool(*words, "--", "sh", "-c", 'echo 3 | "$@"', "sh", PYTHON, "-c", RESETTER)
     assert f"next: devgate policy explain --trace {trace}" in result.stderr
-    assert devgate.report("policy", "replay", trace)["requests"] == 7
+    assert devgate.report("policy", "replay", trace)["requests"] == 2
     result = devgate.tool("policy", "record", other.id, trace)
     assert result.returncode == 2 and "no running sandbox" in result.stderr
+    result = devgate.tool("run", "--device", "sim:mi210", "--record", trace, "--", "true")
+    assert result.returncode == 125 and "only root can record" in result.stderr
+    wait_until(lambda: len(daemon.admin.list()) == 1, "that sandbox to end")
+    assert devgate.report("policy", "replay", trace)["requests"] == 2

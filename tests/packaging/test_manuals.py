@@ -39,7 +39,9 @@ def subcommands(*parent):
 
 def commands():
     """Each as its words."""
-    found = [(name, *more) for name in subcommands() for more in zip(subcommands(name), strict=True)]
+    found = [
+        (name, *more) for name in subcommands() for more in zip(subcommands(name), strict=True)
+    ]
     found += [(name,) for name in subcommands() if not subcommands(name)]
     assert ("run",) in found and ("policy", "check") in found
     return found

@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "policy/spelling.h"
 #include "policy/text.h"
 #include "proxy/launch/init.h"
 #include "proxy/os/process.h"
@@ -107,9 +108,7 @@ void describe_command(CLI::App& parent, const devgate::Command& command,
 }
 
 int report(const devgate::Error& error, int exit_code) {
-  fmt::print(
-      stderr, "devgate: {}\n",
-      devgate::inert(error.message + (error.suggestion.empty() ? "" : "; ") + error.suggestion));
+  fmt::print(stderr, "devgate: {}\n", devgate::inert(devgate::in_full(error)));
   return exit_code;
 }
 

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "devgate/v1/admin.grpc.pb.h"
+#include "policy/spelling.h"
 #include "tools/admin_messages.h"
 #include "tools/daemon/log.h"
 
@@ -20,7 +21,7 @@ Cancelled hang_up_of(const ServerContext* context) {
 // A cause may quote the request, and a client drops a status that is too long.
 Status failure(StatusCode code, const Error& error) {
   constexpr size_t kMaxLength = 6000;
-  return {code, error.message.substr(0, kMaxLength)};
+  return {code, in_full(error).substr(0, kMaxLength)};
 }
 
 // Whatever is asked.

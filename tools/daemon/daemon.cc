@@ -12,6 +12,7 @@
 #include <boost/asio/thread_pool.hpp>
 
 #include "drivers/udev.h"
+#include "policy/spelling.h"
 #include "proxy/os/socket.h"
 #include "tools/daemon/admin_door.h"
 #include "tools/daemon/caretaker.h"
@@ -88,7 +89,7 @@ class Daemon {
 
   void reload() {
     const auto reloaded = running_.reload(false);
-    if (!reloaded) spdlog::error("keeping the old policy: {}", reloaded.error().message);
+    if (!reloaded) spdlog::error("keeping the old policy: {}", in_full(reloaded.error()));
   }
 
   void accept_next() {

@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdlib>
 
+#include "policy/spelling.h"
 #include "tools/daemon/daemon.h"
 
 int main(int count, char** words) try {
@@ -18,7 +19,7 @@ int main(int count, char** words) try {
   CLI11_PARSE(app, count, words);
 
   const auto served = devgate::run_daemon(std::move(options));
-  if (!served) fmt::print(stderr, "devgated: {}\n", served.error().message);
+  if (!served) fmt::print(stderr, "devgated: {}\n", devgate::in_full(served.error()));
   return served ? EXIT_SUCCESS : EXIT_FAILURE;
 } catch (const std::exception& error) {
   std::ignore = std::fputs(error.what(), stderr);

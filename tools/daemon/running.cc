@@ -73,12 +73,15 @@ Result<Reloaded> Running::reload(bool dry_run) {
               .policy = policy_digest(),
               .detail = report ? "" : report.error().message});
   for (const SandboxChange& change : report.value_or(Reloaded{}).sandboxes) {
-    if (change.applied.empty()) continue;
+    if (change.applied.empty() && change.problem.empty()) continue;
     events.add({.kind = "reload",
+                .failed = !change.problem.empty(),
                 .user = ::geteuid(),
                 .sandbox = change.id,
                 .tenant = change.tenant,
-                .detail = fmt::format("it took {}", fmt::join(change.applied, ", "))});
+                .detail = !change.problem.empty()
+                              ? change.problem
+                              : fmt::format("it took {}", fmt::join(change.applied, ", "))});
   }
   return report;
 }

@@ -76,10 +76,9 @@ Result<std::optional<std::string_view>> LogFile::next_line() {
 Result<bool> LogFile::advance() {
   while (const auto line = TRY(next_line())) {
     if (line->empty()) continue;
-    if (const auto record = parser_.parse(*line)) {
+    const auto record = parser_.parse(*line);
+    if (record && (holds_events_ || !record->has_keys_of_event())) {
       record_ = *record;
-      if (!holds_events_)
-        record_.event = record_.tenant = record_.container = record_.shown_as = "";
       return true;
     }
     ++damaged_;

@@ -65,6 +65,7 @@ std::optional<Record> RecordParser::parse(std::string_view line) {
       store(kNumbers, key, number, record);
       if (key == "version") version = number;
       if (key == "uid") record.uid = number;
+      if (key == "seat") record.seat = number;
     } else if (key == "shadow") {
       record.shadow = true;
     }

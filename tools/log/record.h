@@ -30,7 +30,11 @@ struct Record {
   std::string_view container;
   std::string_view shown_as;
   std::optional<uint64_t> uid;
+  std::optional<uint64_t> seat;
 
+  bool has_keys_of_event() const {
+    return !event.empty() || !tenant.empty() || !container.empty() || !shown_as.empty() || uid;
+  }
   bool is_denial() const { return verdict == "deny"; }
   bool is_finding() const { return is_denial() || (!event.empty() && error_number != 0); }
 };

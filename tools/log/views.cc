@@ -114,14 +114,26 @@ std::string Summary::json() const {
 }
 
 void Holders::add(const Record& record) {
-  const std::pair<std::string, std::string> key(record.sandbox, record.device);
-  if (record.event == "grant" && record.time <= time_) {
-    leases_[key] = {std::string(record.tenant), std::string(record.container), record.uid,
-                    std::string(record.time), ""};
+  // A crash of the host leaves no release. What comes next shows that the lease was over.
+  for (auto& [key, lease] : leases_) {
+    const bool is_over = record.event == "hand-over" ||
+                         (record.event == "grant" && record.seat && record.seat == lease.seat);
+    const bool is_release = record.event == "release" && record.sandbox == key.first;
+    if (record.device == key.second && (is_release || (is_over && lease.until.empty())))
+      lease.until = record.time;
   }
-  if (record.event != "release" || !leases_.contains(key)) return;
-  leases_.at(key).until = record.time;
-  if (record.time < time_) leases_.erase(key);
+  std::erase_if(leases_, [&](const auto& entry) {
+    return !entry.second.until.empty() && entry.second.until < time_;
+  });
+  if (record.event == "grant" && record.time <= time_) {
+    leases_[{std::string(record.sandbox), std::string(record.device)}] = {
+        std::string(record.tenant),
+        std::string(record.container),
+        record.uid,
+        record.seat,
+        std::string(record.time),
+        ""};
+  }
 }
 
 std::string Holders::text() const {

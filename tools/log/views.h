@@ -48,8 +48,9 @@ class Holders {
     std::string tenant;
     std::string container;
     std::optional<uint64_t> uid;
+    std::optional<uint64_t> seat;
     std::string from;
-    std::string until;  // empty if no release is on record
+    std::string until;  // empty if no end is on record
   };
 
   std::string time_;

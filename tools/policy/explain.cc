@@ -161,6 +161,10 @@ Result<int> explain_one(const Arguments& arguments) {
   Explanation about;
   const Judge judge = TRY(read(arguments, *catalog, about));
   TRY(find_change(sources, judge, about));
+  if (!about.change.empty()) {
+    const std::string note = note_on_heirs(about.policy->profile.name, *catalog);
+    if (!note.empty()) about.notes.push_back("The change is wider than this device. " + note);
+  }
   if (arguments.has("--change")) {
     print(about.change);
   } else {

@@ -21,19 +21,22 @@ std::vector<std::string> remarks_on(const Learner& learner) {
             : fmt::format("Not added, since it is dangerous: {} on {}. {} To add it: --accept {}",
                           obstacle.example, profile, obstacle.reason, rule));
   }
+  if (learner.is_partial())
+    remarks.emplace_back(
+        "A trace begins late or is cut short, so the job may need more than this.");
   return remarks;
 }
 
-// A quota is the one thing that is raised unasked.
-Result<std::vector<std::string>> raised_quotas(const Sources& sources, const Learner& learner) {
+// All that the learnt policy opens, on any profile: a section also applies to those that extend it.
+Result<std::vector<std::string>> gains_of(const Sources& sources, const Learner& learner) {
   const auto base = TRY(compile(sources));
-  const auto learnt = TRY(compile(with_draft(sources, learner.draft()), learner.profiles()));
+  const auto learnt = TRY(compile(with_draft(sources, learner.draft())));
   std::vector<std::string> remarks;
   for (const Policy& policy : learnt->policies()) {
-    for (const review::Gain& gain :
-         review::gains_between(*base->find(policy.profile.name), policy)) {
-      if (!gain.is_dangerous)
-        remarks.push_back(fmt::format("Raised on {}: {}", policy.profile.name, gain.what));
+    const std::string& name = policy.profile.name;
+    for (const review::Gain& gain : review::gains_between(*base->find(name), policy)) {
+      remarks.push_back(fmt::format(
+          "{} on {}: {}", gain.is_dangerous ? "DANGEROUS, opened" : "Raised", name, gain.what));
     }
   }
   return remarks;
@@ -41,7 +44,7 @@ Result<std::vector<std::string>> raised_quotas(const Sources& sources, const Lea
 
 Result<int> learn(const Arguments& arguments) {
   const Sources sources = TRY(chosen_sources(arguments));
-  TRY(compile(sources));
+  const auto catalog = TRY(compile(sources));
   std::vector<TraceFile> traces;
   for (const std::string& path : arguments.all("TRACE"))
     traces.push_back(TRY(TraceFile::open(path)));
@@ -51,12 +54,15 @@ Result<int> learn(const Arguments& arguments) {
   TRY(learner.learn());
 
   std::vector<std::string> remarks = remarks_on(learner);
-  for (std::string& remark : TRY(raised_quotas(sources, learner)))
-    remarks.push_back(std::move(remark));
+  for (std::string& remark : TRY(gains_of(sources, learner))) remarks.push_back(std::move(remark));
   std::string policy = fmt::format("# Learnt from traces. It allows {} of their {} requests.\n",
                                    learner.allowed(), learner.requests());
   for (const std::string& name : arguments.all("--policy"))
     policy += fmt::format("# It goes after --policy {}\n", inert(name));
+  for (const std::string& name : std::set(learner.profiles().begin(), learner.profiles().end())) {
+    if (const std::string note = note_on_heirs(name, *catalog); !note.empty())
+      policy += "# " + note + "\n";
+  }
   for (const std::string& remark : remarks) policy += "# " + inert(remark) + "\n";
   policy += learner.draft().text();
   if (!arguments.has("--json")) {

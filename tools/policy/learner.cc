@@ -63,7 +63,7 @@ Result<> Learner::read_profiles() {
     while (const trace::Entry* entry = TRY(reader.next()))
       requests_ += entry->kind == trace::Entry::Kind::kRequest ? 1 : 0;
     warn_if_partial(reader);
-    has_gaps_ |= !reader.header().whole;
+    is_partial_ |= !reader.header().whole || reader.is_cut_short();
   }
   return {};
 }
@@ -185,7 +185,7 @@ Result<> Learner::learn() {
     if (!TRY(widen())) break;
   }
   TRY(narrow());
-  if (has_gaps_) {
+  if (has_gaps_ || is_partial_) {
     const auto base = TRY(compile_with({}));
     for (const Policy& policy : base->policies()) draft_.keep_quotas_of(policy);
   } else {

@@ -32,6 +32,7 @@ class Learner {
   const std::vector<std::string>& profiles() const { return profiles_; }
   uint64_t requests() const { return requests_; }
   uint64_t allowed() const { return allowed_; }
+  bool is_partial() const { return is_partial_; }
 
  private:
   Result<std::unique_ptr<const Catalog>> compile_with(const review::Draft& draft) const;
@@ -52,7 +53,9 @@ class Learner {
   std::map<std::pair<std::string, std::string>, Obstacle> obstacles_;
   uint64_t requests_ = 0;
   uint64_t allowed_ = 0;
-  bool has_gaps_ = false;  // then what quotas and guards would need is not known
+  // With either, what quotas and guards would need is not known.
+  bool is_partial_ = false;  // a trace begins late, or is cut short
+  bool has_gaps_ = false;    // a request cannot be judged
 };
 
 }  // namespace devgate

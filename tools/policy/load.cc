@@ -41,6 +41,16 @@ Result<std::unique_ptr<const Catalog>> compile(const Sources& sources,
   return catalog;
 }
 
+std::string note_on_heirs(const std::string& profile, const Catalog& catalog) {
+  std::vector<std::string_view> heirs;
+  for (const Policy& policy : catalog.policies()) {
+    if (policy.profile.name != profile && std::ranges::count(policy.profile.lineage, profile) > 0)
+      heirs.push_back(policy.profile.name);
+  }
+  if (heirs.empty()) return "";
+  return fmt::format("What it says of {} also applies to {}.", profile, fmt::join(heirs, ", "));
+}
+
 Result<const Policy*> policy_for(const std::string& spec, const Catalog& catalog) {
   const Model* model = find_model(spec.substr(0, spec.find('#')));
   if (const Policy* policy = catalog.find(model == nullptr ? spec : model->profile)) return policy;

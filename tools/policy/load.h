@@ -24,6 +24,9 @@ Sources with_draft(Sources sources, const review::Draft& draft);
 Result<std::unique_ptr<const Catalog>> compile(const Sources& sources,
                                                std::span<const std::string> only = {});
 
+// Says which other profiles a section for this one applies to. Empty if none.
+std::string note_on_heirs(const std::string& profile, const Catalog& catalog);
+
 // `spec` is a profile, a model, or a node or PCI address of this host.
 Result<const Policy*> policy_for(const std::string& spec, const Catalog& catalog);
 

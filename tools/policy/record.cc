@@ -15,9 +15,9 @@ Result<int> record(const Arguments& arguments) {
   const auto limit = arguments.has("--max-size") ? parse_quantity(arguments.one("--max-size"))
                                                  : kDefaultTraceLimit;
   if (!limit) return fail("--max-size: expected a size such as 512MiB");
+  const UniqueFd file = TRY(create_trace_file(path));
   // With --wait, a container is held back from here on, but only for a moment.
   UniqueFd stream = TRY(attach_to(arguments));
-  const UniqueFd file = TRY(create_trace_file(path));
   const UniqueFd stop = TRY(catch_stop());
   fmt::print(stderr, "devgate: recording, until it ends or Ctrl-C\n");
   const uint64_t entries = TRY(copy_trace(std::move(stream), file.get(), path, *limit, stop.get()));

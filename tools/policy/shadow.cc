@@ -54,6 +54,7 @@ Result<int> shadow(const Arguments& arguments) {
   const std::string path = arguments.has("--audit") ? arguments.one("--audit") : "/dev/null";
   UniqueFd file = TRY(
       explain(open_file(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NOCTTY, 0600), path));
+  std::ignore = end_torn_line(file.get());  // the disk may be full
   const UniqueFd stream = TRY(attach_to(arguments));
   const UniqueFd stop = TRY(catch_stop());
   TRY(leave_root());
@@ -75,6 +76,7 @@ Result<int> shadow(const Arguments& arguments) {
   }));
   warn_if_partial(reader);
   print(arguments.has("--json") ? comparison.json() : comparison.text());
+  if (reader.is_cut_short()) return fail("later requests were not compared");
   return comparison.differs() ? kFindings : kNoFindings;
 }
 

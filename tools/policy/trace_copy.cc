@@ -1,12 +1,19 @@
 #include "tools/policy/trace_copy.h"
 
 #include "policy/text.h"
+#include "proxy/os/files.h"
 #include "proxy/trace/reader.h"
 
 namespace devgate {
 
 Result<UniqueFd> create_trace_file(const std::string& path) {
-  return explain(open_file(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NOCTTY, 0600), path);
+  UniqueFd file =
+      TRY(explain(open_file(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NOCTTY, 0600), path));
+  const struct stat status = TRY(explain(status_of(file.get()), path));
+  if (!S_ISREG(status.st_mode)) return file;
+  if (status.st_uid != ::geteuid()) return fail(path + ": it belongs to another user");
+  TRY(explain(sys(::fchmod(file.get(), 0600)), path));
+  return file;
 }
 
 Result<uint64_t> copy_trace(UniqueFd stream, int file, const std::string& name, uint64_t limit,
@@ -14,6 +21,8 @@ Result<uint64_t> copy_trace(UniqueFd stream, int file, const std::string& name, 
   constexpr size_t kBlockBytes = size_t{64} << 10;
   trace::Frames frames(stream.get(), "the worker's trace", stop);
   TRY(frames.read_signature());
+  if (S_ISREG(TRY(explain(status_of(file), name)).st_mode))
+    TRY(explain(sys(::ftruncate(file, 0)), name));
   const std::string end = trace::encode(trace::Entry{.kind = trace::Entry::Kind::kEnd});
   std::string block(trace::kSignature);
   uint64_t count = 0;
@@ -30,6 +39,8 @@ Result<uint64_t> copy_trace(UniqueFd stream, int file, const std::string& name, 
   if (!has_ended && !is_full && frames.was_stopped()) block += end;
   TRY(explain(write_all(file, block), name));
   if (is_full) return fail(name + ": the trace stops at its limit of " + in_units(limit));
+  if (!has_ended && !frames.was_stopped())
+    return fail(name + ": the trace is cut short: its worker was killed, or the recorder stalled");
   return count - std::min<uint64_t>(count, 1);
 }
 

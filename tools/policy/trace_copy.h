@@ -9,7 +9,8 @@ namespace devgate {
 
 inline constexpr uint64_t kDefaultTraceLimit = uint64_t{4} << 30;
 
-// Only its owner can read it, since arguments are a tenant's.
+// Only its owner can read it, since arguments are a tenant's. What it holds stays until a trace
+// begins to arrive.
 Result<UniqueFd> create_trace_file(const std::string& path);
 
 // Until the stream ends, or `stop` is readable. Gives the number of entries. After an error, what

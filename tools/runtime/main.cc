@@ -3,6 +3,7 @@
 #include <array>
 #include <ctime>
 
+#include "policy/spelling.h"
 #include "proxy/os/process.h"
 #include "tools/runtime/commands.h"
 #include "tools/runtime/hook_words.h"
@@ -24,7 +25,7 @@ std::string log_line(const std::string& message, bool as_json) {
 
 // containerd's shim looks only in the log, and conmon at either.
 int report(const Error& error, const Options& global) {
-  const std::string message = std::string(kProgram) + ": " + error.message;
+  const std::string message = std::string(kProgram) + ": " + in_full(error);
   std::ignore = write_all(STDERR_FILENO, message + "\n");
   std::string log = global.last("log").value_or("");
   constexpr std::string_view kFile = "file:";
