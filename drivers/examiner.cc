@@ -35,14 +35,19 @@ bool names_id(const Policy& policy, const std::string& id) {
   return lists(*policy.lease.pci_ids, id) && (of_profile.empty() || lists(of_profile, id));
 }
 
+}  // namespace
+
+bool is_known_version(const Profile& profile, const std::string& version) {
+  return std::ranges::any_of(profile.match.versions, [&](std::string_view pattern) {
+    return pattern.ends_with(".*") ? version.starts_with(pattern.substr(0, pattern.size() - 1))
+                                   : version == pattern;
+  });
+}
+
 Result<> check_version(const Policy& policy, const std::string& version) {
   const std::vector<std::string>& known = policy.profile.match.versions;
   const std::string given = version.empty() ? "unknown" : version;
-  const auto matches = [&](std::string_view pattern) {
-    return pattern.ends_with(".*") ? given.starts_with(pattern.substr(0, pattern.size() - 1))
-                                   : given == pattern;
-  };
-  if (known.empty() || std::ranges::any_of(known, matches) ||
+  if (known.empty() || is_known_version(policy.profile, given) ||
       lists(policy.lease.accept_driver_versions, given)) {
     return {};
   }
@@ -51,8 +56,6 @@ Result<> check_version(const Policy& policy, const std::string& version) {
       "{2}.lease.accept_driver_versions = [\"{0}\"]",
       given, fmt::join(known, ", "), policy.profile.name));
 }
-
-}  // namespace
 
 // The node number, if the function is driven the way that the profile describes.
 std::optional<std::string> Examiner::number_if_driven(const Profile& profile,

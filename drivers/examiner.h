@@ -6,6 +6,10 @@
 
 namespace devgate {
 
+bool is_known_version(const Profile& profile, const std::string& version);
+// It also passes by the operator's opt-in, and if the profile is tied to no version.
+Result<> check_version(const Policy& policy, const std::string& version);
+
 class Examiner {
  public:
   Examiner(const Catalog& catalog, const std::filesystem::path& root)

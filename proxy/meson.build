@@ -1,9 +1,12 @@
+configure_file(input: 'release.h.in', output: 'release.h', configuration: {'version': meson.project_version()})
+
 proxy_library = static_library(
   'proxy',
   'backend/backends.cc',
   'backend/kernel.cc',
   'backend/model_host.cc',
   'broker/broker.cc',
+  'broker/broker_maintenance.cc',
   'broker/broker_tenants.cc',
   'broker/cgroups.cc',
   'broker/claim.cc',
@@ -63,6 +66,8 @@ proxy_library = static_library(
   'lease/inventory.cc',
   'lease/leases.cc',
   'lease/ledger.cc',
+  'lease/maintenance.cc',
+  'lease/marks.cc',
   'lease/obstacle.cc',
   'lease/record.cc',
   'lease/upkeep.cc',

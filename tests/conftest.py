@@ -3,13 +3,11 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 import vendor
 from containers import Runtime
-from support import BUILD, ROOT, Daemon, Devgate, Guest
+from support import BUILD, ROOT, Daemon, Devgate, Guest, open_folder
 from vm import harness
 
 
@@ -37,13 +35,6 @@ def is_built_with_tsan():
     return b"libtsan" in subprocess.check_output(["ldd", BUILD / "tools/devgate"])
 
 
-def open_folder():
-    """A folder that other users can enter, which pytest's own are not."""
-    with tempfile.TemporaryDirectory(prefix="devgate-test-") as name:
-        os.chmod(name, 0o755)
-        yield Path(name)
-
-
 @pytest.fixture(scope="session")
 def stage():
     """The programs and clients, where a sandbox's user can read them."""
@@ -57,7 +48,7 @@ def stage():
         # The Python client is generated from proto/ alone.
         protoc = [sys.executable, "-m", "grpc_tools.protoc", "-I", ROOT / "proto"]
         outputs = [f"--python_out={clients}", f"--grpc_python_out={clients}"]
-        subprocess.run([*protoc, *outputs, *ROOT.glob("proto/devgate/v1/*.proto")], check=True)
+        subprocess.run([*protoc, *outputs, *ROOT.glob("proto/**/*.proto")], check=True)
         subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
         sys.path.insert(0, str(clients))
         yield folder

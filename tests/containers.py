@@ -213,8 +213,8 @@ class Runtime:
 class Podman:
     """With the image `base`, over runc or crun and, if `wrapped`, devgate-runtime."""
 
-    def __init__(self, devgate, real="runc", wrapped=True):
-        self.machine = Machine(devgate)
+    def __init__(self, devgate, real="runc", wrapped=True, machine=None):
+        self.machine = machine or Machine(devgate)
         self.runtime = self.machine.wrapper(real) if wrapped else shutil.which(real, path=PATH)
         self.root = make_root(devgate.scratch / "root", devgate.stage)
         self.archive = devgate.scratch / "root.tar"

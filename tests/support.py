@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -26,6 +27,13 @@ def wait_until(condition, what):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.01)
     return value
+
+
+def open_folder():
+    """A folder that other users can enter, which pytest's own are not."""
+    with tempfile.TemporaryDirectory(prefix="devgate-test-") as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
 
 
 def scenarios(workload):

@@ -60,14 +60,18 @@ v1::CreateSandboxRequest to_message(const SandboxRequest& request) {
   message.set_tenant(request.tenant);
   message.set_container(request.container);
   message.set_tenant_is_annotated(request.tenant_is_annotated);
+  message.set_pod(request.pod);
   return message;
 }
 
 SandboxRequest from_message(const v1::CreateSandboxRequest& message) {
-  return {
-      texts_in(message.devices()), {sources_in(message.profiles()), sources_in(message.policies())},
-      message.audit_log(),         message.tenant(),
-      message.container(),         message.tenant_is_annotated()};
+  return {.devices = texts_in(message.devices()),
+          .sources = {sources_in(message.profiles()), sources_in(message.policies())},
+          .audit_log = message.audit_log(),
+          .tenant = message.tenant(),
+          .container = message.container(),
+          .tenant_is_annotated = message.tenant_is_annotated(),
+          .pod = message.pod()};
 }
 
 v1::Sandbox to_message(const SandboxState& sandbox) {
@@ -86,6 +90,8 @@ v1::Sandbox to_message(const SandboxState& sandbox) {
   message.set_denials(sandbox.counters.denials);
   message.set_tenant(record.tenant);
   message.set_container(record.container);
+  message.set_pod(record.pod);
+  message.set_worker_version(record.release);
   message.set_policy_digest(record.policy_digest);
   message.set_pinned_bytes(sandbox.counters.pinned_bytes);
   message.mutable_environment()->insert(record.environment.begin(), record.environment.end());
@@ -97,7 +103,9 @@ SandboxState from_message(const v1::Sandbox& message) {
                         .audit_log = message.audit_log(),
                         .tenant = message.tenant(),
                         .container = message.container(),
-                        .policy_digest = message.policy_digest()},
+                        .policy_digest = message.policy_digest(),
+                        .pod = message.pod(),
+                        .release = message.worker_version()},
                        {message.folder()},
                        {.calls = message.calls(),
                         .denials = message.denials(),
@@ -128,6 +136,10 @@ v1::DeviceStatus to_message(const DeviceStatus& status) {
   message.set_detail(status.detail);
   message.set_seconds(status.seconds);
   message.mutable_caveats()->Assign(status.caveats.begin(), status.caveats.end());
+  message.set_out_of_service(status.out_of_service);
+  message.set_seats(status.seats);
+  message.set_link_group(status.link_group);
+  message.set_advertised(status.advertised);
   if (status.agent) describe_agent(*status.agent, *message.mutable_agent());
   return message;
 }
@@ -149,7 +161,25 @@ DeviceStatus from_message(const v1::DeviceStatus& message) {
           .detail = message.detail(),
           .seconds = message.seconds(),
           .caveats = texts_in(message.caveats()),
-          .agent = message.has_agent() ? std::optional(agent_in(message.agent())) : std::nullopt};
+          .agent = message.has_agent() ? std::optional(agent_in(message.agent())) : std::nullopt,
+          .out_of_service = message.out_of_service(),
+          .seats = message.seats(),
+          .link_group = message.link_group(),
+          .advertised = message.advertised()};
+}
+
+v1::DrainResponse to_message(const DrainProgress& progress) {
+  v1::DrainResponse message;
+  message.mutable_devices()->Assign(progress.devices.begin(), progress.devices.end());
+  message.mutable_waiting()->Assign(progress.waiting.begin(), progress.waiting.end());
+  message.mutable_holders()->Assign(progress.holders.begin(), progress.holders.end());
+  message.mutable_remarks()->Assign(progress.remarks.begin(), progress.remarks.end());
+  return message;
+}
+
+DrainProgress from_message(const v1::DrainResponse& message) {
+  return {texts_in(message.devices()), texts_in(message.waiting()), texts_in(message.holders()),
+          texts_in(message.remarks())};
 }
 
 v1::ReloadResponse to_message(const Reloaded& report) {

@@ -16,6 +16,8 @@ SandboxState from_message(const v1::Sandbox& message);  // as much as the messag
 v1::DeviceStatus to_message(const DeviceStatus& status);
 DeviceStatus from_message(const v1::DeviceStatus& message);
 
+v1::DrainResponse to_message(const DrainProgress& progress);
+DrainProgress from_message(const v1::DrainResponse& message);
 v1::ReloadResponse to_message(const Reloaded& report);
 Reloaded from_message(const v1::ReloadResponse& message);
 

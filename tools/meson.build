@@ -6,6 +6,7 @@ command_line = declare_dependency(
 doctor_checks = static_library(
   'doctor-checks',
   'cli/doctor_devices.cc',
+  'cli/doctor_drivers.cc',
   'cli/doctor_files.cc',
   'cli/doctor_kernel.cc',
   'cli/doctor_programs.cc',
@@ -21,10 +22,13 @@ executable(
   'cli/admin.cc',
   'cli/closing_words.cc',
   'cli/doctor.cc',
+  'cli/lend.cc',
   'cli/main.cc',
+  'cli/maintain.cc',
   'cli/operate.cc',
   'cli/progress.cc',
   'cli/run.cc',
+  'cli/with_sandbox.cc',
   'runtime/cdi.cc',
   link_with: [doctor_checks, log_command, policy_commands],
   link_args: quick_start,
@@ -51,6 +55,19 @@ shared_module(
   dependencies: [proxy, api],
   install: true,
   install_dir: 'libexec/devgate',
+)
+
+subdir('kubelet')
+executable(
+  'devgate-kubelet-plugin',
+  'kubelet/daemon_view.cc',
+  'kubelet/endpoint.cc',
+  'kubelet/main.cc',
+  link_with: [kubelet_offers, admin_messages],
+  link_args: quick_start,
+  dependencies: [proxy, api, kubelet_api, command_line],
+  override_options: 'optimization=0',  # nothing here is hot, and gRPC is slow to optimise
+  install: true,
 )
 
 executable(

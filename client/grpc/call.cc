@@ -5,6 +5,7 @@
 #include <grpc/grpc_posix.h>
 #include <grpc/grpc_security.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -63,7 +64,21 @@ Call::~Call() {
 }
 
 Status Call::exchange(const std::string& request, std::string& response) {
-  run(kSend | kReceive | kFinish, request);
+  run(kSend | kClose | kReceive | kFinish, request);
+  return take_response(response);
+}
+
+bool Call::send_part(std::string_view head, std::span<const std::byte> tail) {
+  return run(kSend, head, tail);
+}
+
+Status Call::conclude(std::string& response) {
+  run(kClose);
+  run(kReceive | kFinish);
+  return take_response(response);
+}
+
+Status Call::take_response(std::string& response) {
   RETURN_IF_FAILED(outcome());
   auto message = take_message();
   if (!message) return bad_answer("no message");
@@ -71,7 +86,7 @@ Status Call::exchange(const std::string& request, std::string& response) {
   return nullptr;
 }
 
-void Call::send(const std::string& request) { run(kSend, request); }
+void Call::send(const std::string& request) { run(kSend | kClose, request); }
 
 std::optional<std::string> Call::receive() {
   run(kReceive);
@@ -86,7 +101,7 @@ Status Call::finish() {
 void Call::cancel() { grpc_call_cancel(call_, nullptr); }
 
 // A batch that fails shows as a missing message or in the call's status.
-void Call::run(unsigned parts, const std::string& request) {
+bool Call::run(unsigned parts, std::string_view head, std::span<const std::byte> tail) {
   std::array<grpc_op, 6> ops{};
   size_t count = 0;
   const auto add = [&](grpc_op_type type) -> auto& {
@@ -95,13 +110,16 @@ void Call::run(unsigned parts, const std::string& request) {
   };
   grpc_byte_buffer* sent = nullptr;
   if (parts & kSend) {
-    grpc_slice slice = grpc_slice_from_copied_buffer(request.data(), request.size());
+    grpc_slice slice = grpc_slice_malloc(head.size() + tail.size());
+    void* start = GRPC_SLICE_START_PTR(slice);
+    head.copy(static_cast<char*>(start), head.size());
+    std::ranges::copy(tail, static_cast<std::byte*>(start) + head.size());
     sent = grpc_raw_byte_buffer_create(&slice, 1);
     grpc_slice_unref(slice);
-    add(GRPC_OP_SEND_INITIAL_METADATA);
+    if (!std::exchange(has_begun_, true)) add(GRPC_OP_SEND_INITIAL_METADATA);
     add(GRPC_OP_SEND_MESSAGE).send_message.send_message = sent;
-    add(GRPC_OP_SEND_CLOSE_FROM_CLIENT);
   }
+  if (parts & kClose) add(GRPC_OP_SEND_CLOSE_FROM_CLIENT);
   if (parts & kReceive) {
     // Not with the send: a stream's headers come only with its first message.
     if (!std::exchange(has_headers_, true)) {
@@ -112,10 +130,11 @@ void Call::run(unsigned parts, const std::string& request) {
   if (parts & kFinish) {
     add(GRPC_OP_RECV_STATUS_ON_CLIENT).recv_status_on_client = {&trailers_, &code_, &details_};
   }
-  if (grpc_call_start_batch(call_, ops.data(), count, this, nullptr) == GRPC_CALL_OK) {
-    grpc_completion_queue_pluck(queue_, this, never(), nullptr);
-  }
+  const bool done =
+      grpc_call_start_batch(call_, ops.data(), count, this, nullptr) == GRPC_CALL_OK &&
+      grpc_completion_queue_pluck(queue_, this, never(), nullptr).success != 0;
   grpc_byte_buffer_destroy(sent);
+  return done;
 }
 
 std::optional<std::string> Call::take_message() {

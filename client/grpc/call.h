@@ -5,6 +5,7 @@
 #include <grpc/grpc.h>
 
 #include <optional>
+#include <span>
 
 #include "client/library/os.h"
 
@@ -26,7 +27,8 @@ class Channel {
   grpc_channel* channel_ = nullptr;
 };
 
-// Either exchange(), or else send(), receive() until it is empty, and finish().
+// One of: exchange(); send(), receive() until it is empty, and finish(); or send_part() for each
+// message, and conclude().
 class Call {
  public:
   Call(const Channel& channel, const std::string& method);
@@ -39,18 +41,27 @@ class Call {
   void send(const std::string& request);
   std::optional<std::string> receive();
   Status finish();
+
+  // The message is `head` and then `tail`. False if the gate takes no more.
+  bool send_part(std::string_view head, std::span<const std::byte> tail);
+  Status conclude(std::string& response);
+
+  // Once it has failed: the gate is of a release without this method.
+  bool is_unknown() const { return code_ == GRPC_STATUS_UNIMPLEMENTED; }
   // From any thread.
   void cancel();
 
  private:
-  enum Part : unsigned { kSend = 1, kReceive = 2, kFinish = 4 };
+  enum Part : unsigned { kSend = 1, kClose = 2, kReceive = 4, kFinish = 8 };
 
-  void run(unsigned parts, const std::string& request = {});
+  bool run(unsigned parts, std::string_view head = {}, std::span<const std::byte> tail = {});
+  Status take_response(std::string& response);
   std::optional<std::string> take_message();
   Status outcome() const;
 
   grpc_completion_queue* queue_ = nullptr;
   grpc_call* call_ = nullptr;
+  bool has_begun_ = false;
   bool has_headers_ = false;
   grpc_metadata_array headers_{};
   grpc_metadata_array trailers_{};

@@ -65,6 +65,7 @@ size_t copy_out(std::string_view from, Bytes to) {
 }
 
 constexpr size_t kLongestBatch = 1024;
+constexpr size_t kStreamedPiece = 256 << 10;
 
 Writer request_for(int32_t file, const Ioctl& call) {
   Writer request;
@@ -168,6 +169,44 @@ class GrpcTransport final : public Transport {
     return nullptr;
   }
 
+  // A stream keeps both sides busy at once, but costs more to begin.
+  Status read_span(int32_t handle, uint64_t offset, Bytes to, size_t& moved) override {
+    if (to.size() <= kMaxBytes || !has_streams_)
+      return Transport::read_span(handle, offset, to, moved);
+    Call call(channel_, "ReadStream");
+    call.send(Writer().number(1, handle).number(2, offset).number(3, to.size()).text());
+    Status failed;
+    for (moved = 0; const auto text = call.receive();) {
+      const Reader piece(*text);
+      if (!failed) failed = piece.valid() ? error_in(piece) : bad_answer("a malformed message");
+      if (!failed) moved += copy_out(piece.bytes(2), to.subspan(moved));
+    }
+    Status ended = call.finish();
+    if (!call.is_unknown()) return failed ? std::move(failed) : std::move(ended);
+    has_streams_ = false;
+    return Transport::read_span(handle, offset, to, moved);
+  }
+
+  Status write_span(int32_t handle, uint64_t offset, ConstBytes from, size_t& moved) override {
+    if (from.size() <= kMaxBytes || !has_streams_)
+      return Transport::write_span(handle, offset, from, moved);
+    Call call(channel_, "WriteStream");
+    for (size_t sent = 0; sent < from.size(); sent += kStreamedPiece) {
+      const ConstBytes piece = from.subspan(sent, std::min(from.size() - sent, kStreamedPiece));
+      const Writer head = Writer().number(1, handle).number(2, offset + sent).head(3, piece.size());
+      if (!call.send_part(head.text(), piece)) break;
+    }
+    std::string text;
+    if (Status failed = call.conclude(text)) {
+      if (!call.is_unknown()) return failed;
+      has_streams_ = false;
+      return Transport::write_span(handle, offset, from, moved);
+    }
+    const Reader response(text);
+    moved = std::min(from.size(), response.number(2));
+    return response.valid() ? error_in(response) : bad_answer("a malformed message");
+  }
+
   Status allocate(int32_t file, uint64_t size, Allocation& made) override {
     Response response;
     RETURN_IF_FAILED(ask("AllocateBuffer", Writer().number(1, file).number(2, size), response));
@@ -202,6 +241,7 @@ class GrpcTransport final : public Transport {
 
   Channel channel_;
   std::atomic<int> watches_ = 0;
+  std::atomic<bool> has_streams_ = true;  // a gate of release 0.3 has none
 };
 
 Status connect(const std::string& gate_socket, std::unique_ptr<Transport>& made) {

@@ -24,9 +24,15 @@ class Writer {
     return *this;
   }
 
-  Writer& bytes(uint64_t field, const void* data, size_t size) {
+  // The field's bytes are to follow.
+  Writer& head(uint64_t field, size_t size) {
     varint(field << 3 | kDelimited);
     varint(size);
+    return *this;
+  }
+
+  Writer& bytes(uint64_t field, const void* data, size_t size) {
+    head(field, size);
     text_.append(std::string_view(static_cast<const char*>(data), size));
     return *this;
   }

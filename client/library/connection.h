@@ -10,9 +10,9 @@ namespace devgate::library {
 
 struct Connection {
   // True in a forked child, where the threads are gone and any lock may be held for ever.
-  bool inherited() const { return !*fork_mark.as<bool>(); }
+  bool inherited() const { return fork_mark.is_inherited(); }
 
-  Mapping fork_mark;  // the kernel zeroes a child's copy, however the child was made
+  ForkMark fork_mark;
   int kind = DEVGATE_TRANSPORT_AUTO;
   std::unique_ptr<Transport> transport;
   std::vector<devgate_info> devices;

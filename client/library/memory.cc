@@ -12,10 +12,9 @@ template <class Span, class Move>
 Status in_pieces(const Memory& memory, uint64_t offset, Span rest, Move move) {
   const Handle& handle = *memory.handle;
   while (!rest.empty()) {
-    const Span piece = rest.first(std::min(rest.size(), kMaxBytes));
     size_t moved = 0;
     RETURN_IF_FAILED(
-        (handle.transport().*move)(handle.number(), memory.start + offset, piece, moved));
+        (handle.transport().*move)(handle.number(), memory.start + offset, rest, moved));
     if (moved == 0) {
       return failure(EIO, "client.short-transfer", "The device's region ends before the span does.",
                      "offset=" + std::to_string(offset));
@@ -39,13 +38,13 @@ Status Memory::check(uint64_t offset, const void* host, size_t length) const {
 }
 
 Status Memory::read(uint64_t offset, Bytes to) const {
-  if (!data() || to.empty()) return in_pieces(*this, offset, to, &Transport::read);
+  if (!data() || to.empty()) return in_pieces(*this, offset, to, &Transport::read_span);
   std::memmove(to.data(), data() + offset, to.size());
   return nullptr;
 }
 
 Status Memory::write(uint64_t offset, ConstBytes from) const {
-  if (!data() || from.empty()) return in_pieces(*this, offset, from, &Transport::write);
+  if (!data() || from.empty()) return in_pieces(*this, offset, from, &Transport::write_span);
   std::memmove(data() + offset, from.data(), from.size());
   return nullptr;
 }

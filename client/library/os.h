@@ -73,6 +73,24 @@ class Mapping {
   size_t size_ = 0;
 };
 
+// Tells a forked child from the process that set it, however the child was made.
+class ForkMark {
+ public:
+  Status set() {
+    RETURN_IF_FAILED(page_.map(sizeof(bool), MAP_PRIVATE | MAP_ANONYMOUS, -1));
+    *page_.as<bool>() = true;
+    // gVisor cannot wipe a child's copy, so there each look costs a system call.
+    if (::madvise(page_.as<void>(), sizeof(bool), MADV_WIPEONFORK) != 0) setter_ = ::getpid();
+    return nullptr;
+  }
+
+  bool is_inherited() const { return setter_ == 0 ? !*page_.as<bool>() : setter_ != ::getpid(); }
+
+ private:
+  Mapping page_;
+  pid_t setter_ = 0;
+};
+
 inline Status make_eventfd(Fd& made) {
   made = Fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   return made.get() >= 0 ? nullptr : system_failure("eventfd");

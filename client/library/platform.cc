@@ -41,9 +41,7 @@ devgate_status* devgate_platform_connect(const char* socket, int transport,
     if (!platform) return bad_argument("There is nowhere to store the object.");
     *platform = nullptr;
     auto connection = std::make_shared<Connection>();
-    RETURN_IF_FAILED(
-        connection->fork_mark.map(sizeof(bool), MAP_PRIVATE | MAP_ANONYMOUS, -1, MADV_WIPEONFORK));
-    *connection->fork_mark.as<bool>() = true;
+    RETURN_IF_FAILED(connection->fork_mark.set());
     RETURN_IF_FAILED(connect_transport(socket_path(socket), transport, *connection));
     RETURN_IF_FAILED(connection->transport->list_devices(connection->devices));
     *platform = new devgate_platform{std::move(connection)};

@@ -90,6 +90,13 @@ class Transport {
   virtual Status write_bulk(int32_t handle, uint64_t offset, ConstBytes from, size_t& moved) {
     return write(handle, offset, from, moved);
   }
+  // As the first two, for a span of any length.
+  virtual Status read_span(int32_t handle, uint64_t offset, Bytes to, size_t& moved) {
+    return read(handle, offset, to.first(std::min(to.size(), kMaxBytes)), moved);
+  }
+  virtual Status write_span(int32_t handle, uint64_t offset, ConstBytes from, size_t& moved) {
+    return write(handle, offset, from.first(std::min(from.size(), kMaxBytes)), moved);
+  }
   virtual Status allocate(int32_t file, uint64_t size, Allocation& made) = 0;
   virtual Status create_event(int32_t file, int32_t& event,
                               std::unique_ptr<Interrupts>& interrupts) = 0;

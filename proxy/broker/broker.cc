@@ -17,6 +17,7 @@
 #include "proxy/broker/start.h"
 #include "proxy/lease/upkeep.h"
 #include "proxy/os/socket.h"
+#include "proxy/release.h"
 #include "proxy/seccomp/sandbox_filter.h"
 
 namespace devgate {
@@ -154,6 +155,8 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
   record.id = lessee.sandbox;
   record.tenant = lessee.tenant;
   record.container = request.container;
+  record.pod = request.pod;
+  record.release = kRelease;
   record.caller = request.caller;
   record.devices = leases.devices;
   std::vector<const Policy*> policies;
@@ -198,7 +201,7 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
 Result<SandboxState> Broker::create(const SandboxRequest& request,
                                     const Cancelled& cancelled) const {
   const Admission admission = TRY(options_.tenants.admit(request));
-  const Lessee lessee{new_id(), admission.tenant};
+  const Lessee lessee{new_id(), admission.tenant, !request.pod.empty()};
   Inventory known = TRY(Inventory::make(TRY(sources_for(request)), options_.offer, ledger()));
   std::unique_ptr<Claim> claim;
   if (const Tenant* tenant = admission.limits) {
@@ -255,12 +258,14 @@ Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::strin
   for (const SandboxState& sandbox : TRY(survey_for(caller))) {
     if (sandbox.record.id != id) continue;
     Event revoke{.kind = "revoke", .user = caller.value_or(::geteuid())};
-    const Result<> asked = ask_to_end(sandbox.folder, kEndingTime);
-    revoke.failed = !asked;
-    if (!asked) revoke.detail = asked.error().message;
-    note_for_each_device(std::move(revoke), sandbox.record, events());
-    TRY(asked);
-    survey();
+    note_for_each_device(revoke, sandbox.record,
+                         events());  // first, so that it precedes the release
+    if (const Result<> ended = end(sandbox, kEndingTime); !ended) {
+      revoke.failed = true;
+      revoke.detail = ended.error().message;
+      note_for_each_device(revoke, sandbox.record, events());
+      return tl::unexpected(ended.error());
+    }
     const auto names = soiled_names(sandbox.record, ledger());
     std::vector<std::string> problems;
     if (!names.empty()) problems = devgate::settle(names, TRY(inventory_for(caller)), cancelled);
@@ -279,12 +284,18 @@ bool Broker::start_hand_overs() const {
   return known && start_due_hand_overs(names, *known);
 }
 
-Result<std::vector<DeviceStatus>> Broker::devices(Caller caller) const {
-  std::vector<std::string> also = ledger().soiled();
+// Of devices that are listed only while something is going on with them.
+std::vector<std::string> Broker::names_in_use() const {
+  std::vector<std::string> names = ledger().soiled();
+  std::ranges::move(ledger().marks().drained(), std::back_inserter(names));
   for (const SandboxState& sandbox : survey()) {
-    for (const Device& device : sandbox.record.devices) also.push_back(device.name);
+    for (const Device& device : sandbox.record.devices) names.push_back(device.name);
   }
-  return device_statuses(TRY(inventory_for(caller)), also);
+  return names;
+}
+
+Result<std::vector<DeviceStatus>> Broker::devices(Caller caller) const {
+  return device_statuses(TRY(inventory_for(caller)), names_in_use());
 }
 
 Result<std::vector<std::string>> Broker::reset(const std::string& spec, bool new_tenant,

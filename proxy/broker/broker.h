@@ -11,6 +11,7 @@
 #include "proxy/broker/tenants.h"
 #include "proxy/lease/device_status.h"
 #include "proxy/lease/leases.h"
+#include "proxy/lease/maintenance.h"
 
 namespace devgate {
 
@@ -36,6 +37,7 @@ struct SandboxRequest {
   std::string container;
   bool tenant_is_annotated = false;
   Caller caller;
+  std::string pod;  // NAMESPACE/POD/CONTAINER, if kubelet has allocated the devices
 };
 
 struct SandboxState {
@@ -86,6 +88,13 @@ class Broker {
   Result<std::vector<std::string>> reset(const std::string& spec, bool new_tenant,
                                          const Cancelled& cancelled = {}) const;
 
+  // As in maintenance.h. A drain does not wait: call it again, to watch, until nothing is waited
+  // for.
+  Result<DrainProgress> drain(const std::string& spec, bool only_watch) const;
+  Result<bool> resume(const std::string& spec) const;
+  Result<std::vector<std::string>> quarantine(const std::string& spec,
+                                              const std::string& reason) const;
+
  private:
   explicit Broker(BrokerOptions options) : options_(std::move(options)) {}
 
@@ -95,6 +104,7 @@ class Broker {
   Result<> confine(Inventory& inventory, const Tenant& tenant, bool discreet) const;
   Result<> check_tenant(const Tenant& tenant, const Inventory& host) const;
   Result<Holdings> holdings_of(const Tenant& tenant) const;
+  std::vector<std::string> names_in_use() const;
   std::filesystem::path sandboxes() const { return options_.state_dir / "sandboxes"; }
   SysResult<UniqueFd> lock_sandboxes() const;
   SysResult<UniqueFd> claim_folder(const SandboxFolder& folder) const;

@@ -26,6 +26,7 @@ void note_for_each_device(Event event, const SandboxRecord& sandbox, const Event
   event.sandbox = sandbox.id;
   event.tenant = sandbox.tenant;
   event.container = sandbox.container;
+  event.pod = sandbox.pod;
   event.policy = sandbox.policy_digest;
   for (const Device& device : sandbox.devices) {
     event.device = device.lease_name.empty() ? device.name : device.lease_name;

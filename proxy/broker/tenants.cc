@@ -9,13 +9,6 @@
 namespace devgate {
 namespace {
 
-Result<> check_label(std::string_view what, std::string_view label) {
-  constexpr size_t kMaxLength = 1024;
-  const auto is_control = [](unsigned char letter) { return letter < ' ' || letter == 0x7f; };
-  if (label.size() <= kMaxLength && std::ranges::none_of(label, is_control)) return {};
-  return fail(fmt::format("{} is up to {} bytes, with no control character", what, kMaxLength));
-}
-
 // The broker is about to parse what someone with fewer rights wrote.
 Result<> check_sizes(const SandboxRequest& request) {
   constexpr size_t kMaxPolicies = 8;
@@ -37,6 +30,13 @@ Result<> check_sizes(const SandboxRequest& request) {
 }
 
 }  // namespace
+
+Result<> check_label(std::string_view what, std::string_view label) {
+  constexpr size_t kMaxLength = 1024;
+  const auto is_control = [](unsigned char letter) { return letter < ' ' || letter == 0x7f; };
+  if (label.size() <= kMaxLength && std::ranges::none_of(label, is_control)) return {};
+  return fail(fmt::format("{} is up to {} bytes, with no control character", what, kMaxLength));
+}
 
 Result<> check_tenant_name(std::string_view name) {
   constexpr size_t kMaxLength = 128;
@@ -76,13 +76,15 @@ Result<Admission> Tenants::admit_user(uid_t user, const SandboxRequest& request)
     return fail(fmt::format("uid {} can lease only as tenant {}", user, tenant->name));
   }
   if (!request.audit_log.empty()) return fail("only root can choose the audit log");
-  if (!request.container.empty()) return fail("only root can lease for a container");
+  if (!request.container.empty() || !request.pod.empty())
+    return fail("only root can lease for a container");
   return Admission{tenant->name, tenant, true};
 }
 
 Result<Admission> Tenants::admit_operator(const SandboxRequest& request) const {
   const std::string name = request.tenant.empty() ? std::string(kDefaultTenant) : request.tenant;
   TRY(check_tenant_name(name));
+  TRY(check_label("a pod's name", request.pod));
   const auto found = by_name_.find(name);
   const Tenant* tenant = found == by_name_.end() ? nullptr : &found->second;
   if (request.tenant_is_annotated && (tenant == nullptr || !tenant->annotation)) {

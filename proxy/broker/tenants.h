@@ -35,7 +35,8 @@ struct Admission {
   bool only_narrows = false;
 };
 
-// It goes into records, messages and tables.
+// These go into records, messages and tables.
+Result<> check_label(std::string_view what, std::string_view label);
 Result<> check_tenant_name(std::string_view name);
 
 class Tenants {

@@ -134,7 +134,10 @@ class Supervisor {
   SysResult<> attach(const Visit& visit) {
     const Control::Kind kind = visit.control.kind;
     if (is_attached()) return fail(EBUSY);
-    if ((kind == Control::Kind::kAttach) != (terms_.container_seconds == 0)) return fail(EINVAL);
+    const bool for_container = terms_.container_seconds != 0;
+    if (kind == (for_container ? Control::Kind::kAttach : Control::Kind::kAttachContainer)) {
+      return fail(EINVAL);
+    }
     const std::optional<Owner> owner =
         terms_.has_caller != 0 ? std::optional(Owner{terms_.caller, visit.group}) : std::nullopt;
     Task task = TRY(Task::open(visit.control.init));
@@ -169,7 +172,7 @@ class Supervisor {
   int container_deadline_;
   int past_locks_;
   UniqueFd init_;
-  UniqueFd watched_;  // in place of init_, for a container that uses only the API
+  UniqueFd watched_;  // in place of init_, for a sandbox that uses only the API
   UniqueFd launcher_;
   std::vector<UniqueFd> visitors_;  // they learn from our hang-up that the sandbox is gone
 };

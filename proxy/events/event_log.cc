@@ -24,8 +24,9 @@ std::string line_of(const Event& event) {
   if (event.seat) line["seat"] = *event.seat;
   for (const auto& [key, text] :
        {std::pair{"tenant", &event.tenant}, std::pair{"container", &event.container},
-        std::pair{"shown_as", &event.shown_as}, std::pair{"profile", &event.profile},
-        std::pair{"policy", &event.policy}, std::pair{"detail", &event.detail}}) {
+        std::pair{"pod", &event.pod}, std::pair{"shown_as", &event.shown_as},
+        std::pair{"profile", &event.profile}, std::pair{"policy", &event.policy},
+        std::pair{"detail", &event.detail}}) {
     if (!text->empty()) line[key] = text->substr(0, kLongestDetail);
   }
   return json_line(line);

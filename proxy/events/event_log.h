@@ -22,6 +22,7 @@ struct Event {
   std::string sandbox;
   std::string tenant;
   std::string container;
+  std::string pod;
   std::string device;
   std::string shown_as;
   std::string profile;

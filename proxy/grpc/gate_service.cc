@@ -16,6 +16,7 @@ using grpc::Status;
 using grpc::StatusCode;
 
 constexpr int kMaxBatch = 1024;
+constexpr uint64_t kStreamedPiece = 256 << 10;
 // gRPC's blocking interface cannot wake a handler whose call has been cancelled.
 constexpr std::chrono::milliseconds kCancellationPeriod{250};
 
@@ -29,6 +30,34 @@ Status run_batch(Session& session, const v1::IoctlBatchRequest& batch,
     session.answer(call, result);
     if (result.has_error() && !batch.keep_going()) break;
   }
+  return Status::OK;
+}
+
+Status read_in_pieces(Session& session, const v1::ReadRequest& asked,
+                      grpc::ServerWriter<v1::ReadResponse>& stream) {
+  v1::ReadRequest piece = asked;
+  v1::ReadResponse response;
+  for (uint64_t left = asked.length(); left > 0; left -= response.data().size()) {
+    piece.set_length(std::min(left, kStreamedPiece));
+    response.Clear();
+    session.answer(piece, response);
+    if (!stream.Write(response)) return Status::CANCELLED;
+    if (response.data().empty()) break;
+    piece.set_offset(piece.offset() + response.data().size());  // it was checked with that length
+  }
+  return Status::OK;
+}
+
+Status write_in_pieces(Session& session, grpc::ServerReader<v1::WriteRequest>& stream,
+                       v1::WriteResponse& response) {
+  uint64_t total = 0;
+  for (v1::WriteRequest piece; stream.Read(&piece);) {
+    response.Clear();
+    session.answer(piece, response);
+    total += response.written();
+    if (response.has_error() || response.written() < piece.data().size()) break;
+  }
+  response.set_written(total);
   return Status::OK;
 }
 
@@ -107,6 +136,18 @@ class GateService final : public v1::Gate::Service {
       }
       return Status::OK;
     });
+  }
+
+  Status ReadStream(ServerContext* context, const v1::ReadRequest* asked,
+                    grpc::ServerWriter<v1::ReadResponse>* stream) override {
+    return in_session(context,
+                      [&](Session& session) { return read_in_pieces(session, *asked, *stream); });
+  }
+
+  Status WriteStream(ServerContext* context, grpc::ServerReader<v1::WriteRequest>* stream,
+                     v1::WriteResponse* response) override {
+    return in_session(
+        context, [&](Session& session) { return write_in_pieces(session, *stream, *response); });
   }
 
   Status WatchInterrupts(ServerContext* context, const v1::WatchInterruptsRequest* asked,

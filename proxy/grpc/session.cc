@@ -15,9 +15,14 @@ Access access_from(v1::Access access) {
   return access == v1::ACCESS_READ ? kRead : Access{};
 }
 
-Checked<> check_inside(Extent offsets, uint64_t size) {
-  if (offsets.end <= size) return {};
-  return refuse(rules::kBadAddress, fmt::format("{} is past size={:#x}", describe(offsets), size));
+// As much of that span of it as one call moves.
+Checked<std::span<std::byte>> part_of(const DmaBuffer& buffer, Extent offsets) {
+  const std::span<std::byte> bytes = buffer.memory.bytes();
+  if (offsets.end > bytes.size()) {
+    return refuse(rules::kBadAddress,
+                  fmt::format("{} is past size={:#x}", describe(offsets), bytes.size()));
+  }
+  return bytes.subspan(offsets.start, std::min(offsets.length(), kMaxTransferBytes));
 }
 
 }  // namespace
@@ -90,12 +95,6 @@ Checked<> Session::serve(const v1::IoctlRequest& asked, v1::IoctlResponse& respo
 }
 
 Outcome Session::transfer(int32_t handle, bool write, Extent offsets, std::span<std::byte> data) {
-  if (const auto buffer = connection_.find<DmaBuffer>(handle)) {
-    TRY(check_inside(offsets, buffer->memory.bytes().size()));
-    const auto bytes = buffer->memory.bytes().subspan(offsets.start, data.size());
-    std::ranges::copy(write ? data : bytes, (write ? bytes : data).begin());
-    return std::ssize(data);
-  }
   TransferRequest request{nullptr, write, offsets.start, offsets.length(),
                           MessageCaller::kMainAddress};
   if (const auto mapping = connection_.find<CheckedMapping>(handle)) {
@@ -112,6 +111,11 @@ Outcome Session::transfer(int32_t handle, bool write, Extent offsets, std::span<
 
 Checked<> Session::serve(const v1::ReadRequest& asked, v1::ReadResponse& response) {
   const Extent offsets = TRY(offsets_of(asked.offset(), asked.length()));
+  if (const auto buffer = connection_.find<DmaBuffer>(asked.handle())) {
+    const auto bytes = TRY(part_of(*buffer, offsets));
+    response.mutable_data()->assign(text_in(bytes));
+    return {};
+  }
   std::string data(std::min(asked.length(), kMaxTransferBytes), '\0');
   data.resize(
       as_register(TRY(transfer(asked.handle(), false, offsets, writable_text_bytes(data)))));
@@ -121,6 +125,12 @@ Checked<> Session::serve(const v1::ReadRequest& asked, v1::ReadResponse& respons
 
 Checked<> Session::serve(const v1::WriteRequest& asked, v1::WriteResponse& response) {
   const Extent offsets = TRY(offsets_of(asked.offset(), asked.data().size()));
+  if (const auto buffer = connection_.find<DmaBuffer>(asked.handle())) {
+    const auto bytes = TRY(part_of(*buffer, offsets));
+    std::ranges::copy(text_bytes(asked.data()).first(bytes.size()), bytes.begin());
+    response.set_written(bytes.size());
+    return {};
+  }
   std::string data = asked.data().substr(0, kMaxTransferBytes);
   response.set_written(
       as_register(TRY(transfer(asked.handle(), true, offsets, writable_text_bytes(data)))));

@@ -19,22 +19,23 @@ std::string why_refused(Errno error) {
   }
 }
 
-Result<> tell_escort(const SandboxFolder& folder, escort::Control::Kind kind, pid_t init) {
-  const UniqueFd escort = TRY(connect_to_escort(folder));
+Result<UniqueFd> tell_escort(const SandboxFolder& folder, escort::Control::Kind kind, pid_t init) {
+  UniqueFd escort = TRY(connect_to_escort(folder));
   TRY(explain(send_message(escort.get(), escort::Control{kind, {}, init}), "reaching the escort"));
   escort::Answer answer;
   TRY(explain(receive_message(escort.get(), answer), "reaching the escort"));
-  if (answer.error == 0) return {};
+  if (answer.error == 0) return escort;
   return fail("the escort cannot attach: " + why_refused(Errno{static_cast<int>(answer.error)}));
 }
 
 }  // namespace
 
 Result<> attach_container(const SandboxFolder& folder, pid_t init) {
-  return tell_escort(folder, escort::Control::Kind::kAttachContainer, init);
+  TRY(tell_escort(folder, escort::Control::Kind::kAttachContainer, init));
+  return {};
 }
 
-Result<> watch_container(const SandboxFolder& folder, pid_t init) {
+Result<UniqueFd> watch_container(const SandboxFolder& folder, pid_t init) {
   return tell_escort(folder, escort::Control::Kind::kWatchContainer, init);
 }
 

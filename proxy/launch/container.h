@@ -13,8 +13,8 @@ namespace devgate {
 // works in the container. For a sandbox that was made for a container, once, within a minute.
 Result<> attach_container(const SandboxFolder& folder, pid_t init);
 
-// In its place, for a container that uses only the API. The sandbox ends when `init` does, which
-// may be any process. devgate-enter is refused, and nothing is traced or killed.
-Result<> watch_container(const SandboxFolder& folder, pid_t init);
+// For any sandbox that uses only the API. It ends when `init` does, which may be any process, and
+// the result then hangs up. devgate-enter is refused, and nothing is traced or killed.
+Result<UniqueFd> watch_container(const SandboxFolder& folder, pid_t init);
 
 }  // namespace devgate

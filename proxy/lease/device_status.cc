@@ -51,6 +51,27 @@ DeviceStatus identify(const Device& device) {
   return status;
 }
 
+std::string link_group_of(const Device& device, const Policy& policy) {
+  if (!policy.profile.hand_over.linked) return "";
+  if (!policy.lease.linked_groups) return device.profile;
+  for (const std::vector<std::string>& group : *policy.lease.linked_groups) {
+    if (std::ranges::count(group, device.lease_name) > 0) return group.front();
+  }
+  return "";
+}
+
+void add_maintenance(const Standing& standing, DeviceStatus& status) {
+  if (standing.record.condition == DeviceRecord::Condition::kQuarantined) {
+    status.out_of_service = "quarantined, as " + standing.record.reason;
+    if (standing.state == DeviceState::kLeased)
+      status.detail = "once released, " + status.out_of_service;
+  } else if (standing.drained) {
+    status.out_of_service = "drained";
+    const bool idle = standing.state == DeviceState::kFree || standing.state == DeviceState::kDirty;
+    status.state = idle ? "drained" : "draining";
+  }
+}
+
 void add_state(const Listing& listing, const Result<Standing>& standing, DeviceStatus& status) {
   status.state = "unknown";
   if (standing) {
@@ -59,13 +80,14 @@ void add_state(const Listing& listing, const Result<Standing>& standing, DeviceS
     status.tenant = standing->record.tenant;
     status.detail = describe_activity(*standing);
     status.seconds = static_cast<uint64_t>(std::max<int64_t>(0, standing->elapsed.count()));
+    add_maintenance(*standing, status);
   } else {
-    status.detail = standing.error().message;
+    status.out_of_service = status.detail = standing.error().message;
   }
   // A device that another broker has leased is that, whatever this one thinks of it.
   if (!listing.unusable.empty()) {
     if (status.holder.empty()) status.state = "unusable";
-    status.detail = listing.unusable;
+    status.out_of_service = status.detail = listing.unusable;
   }
 }
 
@@ -74,13 +96,17 @@ void add_state(const Listing& listing, const Result<Standing>& standing, DeviceS
 Result<std::vector<DeviceStatus>> device_statuses(const Inventory& inventory,
                                                   std::span<const std::string> also) {
   const std::vector<Listing> listings = TRY(inventory.list(also));
+  const std::set<std::string> kept = inventory.kept_for_pods();
   const UniqueFd frozen = TRY(inventory.ledger().freeze());
   std::vector<DeviceStatus> statuses;
   for (const Listing& listing : listings) {
     DeviceStatus& status = statuses.emplace_back(identify(listing.device));
     if (const Policy* policy = inventory.catalog().find(status.kind)) {
       status.caveats = caveats_of(*policy);
+      status.seats = policy->lease.seats;
+      status.link_group = link_group_of(listing.device, *policy);
     }
+    status.advertised = inventory.is_advertised(listing, kept);
     const bool visible = status.model || ::geteuid() == 0;
     Result<Standing> standing =
         visible ? inventory.inspect(listing.device) : fail("only root can see its state");

@@ -33,6 +33,10 @@ struct DeviceStatus {
   uint64_t seconds = 0;
   std::vector<std::string> caveats;
   std::optional<Agent> agent;
+  std::string out_of_service;
+  uint32_t seats = 1;
+  std::string link_group;
+  bool advertised = false;
 };
 
 // `also` names devices to include that are neither PCI nor offered.

@@ -40,6 +40,11 @@ Result<> Inventory::check() const {
   for (const std::string& spec : offer_.devices) {
     if (find_model(spec) == nullptr) TRY(devgate::look_up(spec, *catalog_));
   }
+  for (const std::string& spec : offer_.kubelet_devices) {
+    for (const auto& [device, unusable] : TRY(look_up(spec))) {
+      if (device.lease_name.empty()) return fail(spec + ": list it under `devices` too");
+    }
+  }
   for (const auto& [name, faults] : offer_.faults) {
     if (model_named_by(name) == nullptr) return fail(name + ": there is no such model");
     TRY(look_up(name));
@@ -135,7 +140,8 @@ Result<std::vector<Listing>> Inventory::look_up(const std::string& spec) const {
 Result<std::vector<Listing>> Inventory::list(std::span<const std::string> also) const {
   std::vector<Listing> listings = TRY(list_hardware(*catalog_));
   const auto in_scope = scope_ ? scope_->devices : std::vector<std::string>();
-  for (const auto specs : {std::span(offer_.devices), std::span(in_scope), also}) {
+  for (const auto specs :
+       {std::span(offer_.devices), std::span(offer_.kubelet_devices), std::span(in_scope), also}) {
     for (const std::string& spec : specs) {
       if (!spec.starts_with('/')) continue;
       for (Listing& listing : devgate::look_up(spec, *catalog_).value_or(std::vector<Listing>())) {
@@ -165,6 +171,25 @@ Result<std::vector<Listing>> Inventory::linked_with(const Device& device) const 
   return linked;
 }
 
+std::set<std::string> Inventory::kept_for_pods() const {
+  std::set<std::string> names;
+  for (const std::string& spec : offer_.kubelet_devices) {
+    for (const Listing& listing : look_up_on_host(spec).value_or(std::vector<Listing>())) {
+      if (is_meant_by(spec, listing.device)) names.insert(lease_name_of(listing));
+    }
+  }
+  return names;
+}
+
+bool Inventory::is_advertised(const Listing& listing, const std::set<std::string>& kept) const {
+  const Device& device = listing.device;
+  const Policy* policy = catalog_->find(device.profile);
+  if (policy == nullptr || listing.unusable == kNotOffered) return false;
+  if (!offer_.kubelet_devices.empty()) return kept.contains(device.lease_name);
+  // Any other, such as a network card on vfio-pci, is granted only to whoever names it.
+  return !device.model.empty() || policy->profile.match.is_kind();
+}
+
 Result<Standing> Inventory::inspect(const Device& device) const {
   Standing standing = TRY(ledger_.inspect(device));
   const Policy* policy = catalog_->find(device.profile);
@@ -180,7 +205,7 @@ Result<Standing> Inventory::inspect(const Device& device) const {
 Standing Inventory::as_shown(const Standing& standing) const {
   Standing shown{standing.state, standing.record,  standing.holder,
                  standing.step,  standing.elapsed, {},
-                 standing.seats};
+                 standing.seats, standing.drained};
   if (!scope_ || !scope_->discreet) return shown;
   const auto shown_id = [&](const std::string& sandbox) {
     return scope_->sandboxes.contains(sandbox) ? sandbox : std::string(kWithheld);

@@ -16,6 +16,7 @@ namespace devgate {
 struct Offer {
   std::vector<std::string> devices;           // if any are listed, no others may be leased
   std::map<std::string, ModelFaults> faults;  // by model or lease name
+  std::vector<std::string> kubelet_devices;   // if any are listed, pods get these, and only pods do
 };
 
 // The part of an inventory that a mapped tenant has.
@@ -46,11 +47,21 @@ class Inventory {
   // that is out of scope does not come.
   Result<std::vector<Listing>> look_up(const std::string& spec) const;
 
+  // A kind also finds chips of its ID that another profile has claimed. This tells those apart.
+  bool is_meant_by(const std::string& spec, const Device& device) const {
+    return catalog_->find(spec) == nullptr || device.profile == spec;
+  }
+
   // All PCI devices and models, and those others that are offered or named in `also`.
   Result<std::vector<Listing>> list(std::span<const std::string> also = {}) const;
 
   // If its profile says "linked", the devices that may be able to reach this one, and itself.
   Result<std::vector<Listing>> linked_with(const Device& device) const;
+
+  // The lease names of the offer's `kubelet_devices`.
+  std::set<std::string> kept_for_pods() const;
+  // Whether kubelet is to be told of it. `kept` is from the above.
+  bool is_advertised(const Listing& listing, const std::set<std::string>& kept) const;
 
   // The ledger's entry. A device whose profile has no hand-over is never dirty.
   Result<Standing> inspect(const Device& device) const;

@@ -24,6 +24,8 @@ enum class Round : uint8_t {
   kLast,  // the hand-over that was preferred to a seat has taken too long
 };
 
+std::string drained() { return "drained for maintenance; `devgate resume` undoes that"; }
+
 // The gate has one policy and one backend for each node.
 Result<> check_shared_nodes(std::span<const Device> devices) {
   std::map<std::string, const Device*> users;
@@ -79,12 +81,15 @@ void restore_records(const Leases& leases, const Ledger& ledger) {
 class Attempt {
  public:
   Attempt(const Lessee& lessee, const Inventory& inventory, Round round)
-      : lessee_(lessee), inventory_(inventory), round_(round) {}
+      : lessee_(lessee), inventory_(inventory), round_(round) {
+    if (!lessee.is_pod) kept_for_pods_ = inventory.kept_for_pods();
+  }
 
   bool passed_over_a_seat() const { return passed_over_a_seat_; }
 
   // Gives what is in the way; if that will pass, the hand-overs that it takes have been started.
   Result<std::optional<Obstacle>> choose(std::span<const std::string> specs) {
+    if (inventory_.ledger().marks().is_host_drained()) return Obstacle{"this host is " + drained()};
     for (const std::string& spec : specs) {
       std::vector<Listing> candidates = TRY(inventory_.look_up(spec));
       wishes_.push_back({spec, std::move(candidates)});
@@ -147,6 +152,8 @@ class Attempt {
     const Policy& policy = inventory_.policy_of(device);
     if (device.lease_name.empty()) return std::nullopt;
     if (is_chosen(device)) return Obstacle{"in use by this sandbox already"};
+    if (kept_for_pods_.contains(device.lease_name)) return Obstacle{"kept for Kubernetes' pods"};
+    if (TRY(standing_of(device))->drained) return Obstacle{drained()};
     for (const Device& part : later_functions(device)) {
       if (TRY(standing_of(part))->lock) continue;
       // The first function's lock tells the rest, unless that is free.
@@ -163,10 +170,11 @@ class Attempt {
       const Standing theirs = inventory_.as_shown(*TRY(standing_of(other)));
       auto obstacle = linked_obstacle(other.lease_name, theirs, policy, lessee_.tenant);
       if (!obstacle) continue;
-      if (unusable.empty()) {
+      const std::string unable = theirs.drained ? drained() : unusable;
+      if (unable.empty()) {
         awaited_.push_back(other.lease_name);
       } else if (entries_.at(other.lease_name).standing.state == DeviceState::kDirty) {
-        obstacle = Obstacle{obstacle->cause + ", and cannot: " + unusable};
+        obstacle = Obstacle{obstacle->cause + ", and cannot: " + unable};
       }
       if (!worst || obstacle->patience < worst->patience) worst = std::move(obstacle);
     }
@@ -307,6 +315,7 @@ class Attempt {
   const Lessee& lessee_;
   const Inventory& inventory_;
   Round round_;
+  std::set<std::string> kept_for_pods_;
   bool passed_over_a_seat_ = false;
   UniqueFd frozen_;  // before the entries, so that their locks go first
   std::map<std::string, Entry> entries_;

@@ -13,6 +13,7 @@ namespace devgate {
 struct Lessee {
   std::string sandbox;
   std::string tenant;
+  bool is_pod = false;
 };
 
 struct Leases {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "proxy/lease/patience.h"
+#include "proxy/lease/places.h"
 #include "proxy/os/files.h"
 
 namespace devgate {
@@ -13,17 +14,10 @@ namespace {
 namespace fs = std::filesystem;
 using Condition = DeviceRecord::Condition;
 
-constexpr std::string_view kHardwareLocks = "/run/devgate/locks";
-constexpr std::string_view kHardwareRecords = "/var/lib/devgate/devices";
 constexpr std::string_view kRecordSuffix = ".json";
 
 // The escort lowers flag 0 on all its locks when its sandbox begins to end. This one stays up.
 constexpr uint32_t kSeatTaken = 1;
-
-std::string swapped(std::string name, char from, char to) {
-  std::ranges::replace(name, from, to);
-  return name;
-}
 
 // A record that cannot be read may have been a quarantine, or another tenant's.
 DeviceRecord read_record(const std::string& path) {
@@ -74,7 +68,7 @@ Result<> describe_sharers(int lock, Standing& standing) {
 
 fs::path Ledger::lock_path(const Device& device) const {
   return (device.model.empty() ? kHardwareLocks : state_dir_ / "locks") /
-         swapped(device.lease_name, '/', '!');
+         file_name_of(device.lease_name);
 }
 
 fs::path Ledger::seat_path(const Device& device, uint32_t number) const {
@@ -82,8 +76,7 @@ fs::path Ledger::seat_path(const Device& device, uint32_t number) const {
 }
 
 fs::path Ledger::record_path(const Device& device) const {
-  return (device.model.empty() ? kHardwareRecords : state_dir_ / "devices") /
-         swapped(device.lease_name, '/', '!').append(kRecordSuffix);
+  return stored_file(state_dir_, device, kRecordSuffix);
 }
 
 Result<UniqueFd> Ledger::freeze() const {
@@ -109,6 +102,18 @@ Result<> Ledger::take_complaint(const Device& device, int lock, DeviceRecord& re
   TRY(write(device, record));
   TRY(explain(sys(::ftruncate(lock, 0)), path));
   return {};
+}
+
+// It shows at once, but only the lock's holder can enter it. The log has it already.
+Result<> Ledger::heed_marks(const Device& device, Standing& standing) const {
+  standing.drained = marks().is_drained(device);
+  const auto reason = marks().asked_quarantine(device);
+  if (!reason) return {};
+  standing.record.condition = Condition::kQuarantined;
+  standing.record.reason = *reason;
+  if (!standing.lock) return {};
+  TRY(store(device, standing.record));
+  return marks().forget_asked_quarantine(device);
 }
 
 // The files have no gaps, since the lowest free seat is taken and none is ever removed.
@@ -155,6 +160,7 @@ Result<Standing> Ledger::inspect(const Device& device) const {
     if (standing.holder.empty() && standing.record.tenant.empty())
       standing.record.tenant = kDefaultTenant;
   }
+  TRY(heed_marks(device, standing));
   if (standing.record.condition == Condition::kQuarantined &&
       standing.state != DeviceState::kLeased) {
     standing.state = DeviceState::kQuarantined;
@@ -168,10 +174,10 @@ bool Ledger::is_soiled(const Device& device) const {
 
 std::vector<std::string> Ledger::soiled() const {
   std::vector<std::string> names;
-  for (const fs::path& folder : {fs::path(kHardwareRecords), state_dir_ / "devices"}) {
+  for (const fs::path& folder : record_folders(state_dir_)) {
     for (const fs::path file : list_folder(AT_FDCWD, folder).value_or(std::vector<std::string>())) {
       if (file.extension() == kRecordSuffix && says_soiled(folder / file)) {
-        names.push_back(swapped(file.stem(), '!', '/'));
+        names.push_back(lease_name_in(file.stem()));
       }
     }
   }
@@ -181,6 +187,10 @@ std::vector<std::string> Ledger::soiled() const {
 Result<> Ledger::write(const Device& device, const DeviceRecord& record) const {
   if (record.condition == Condition::kQuarantined)
     note_event({.kind = "quarantine", .detail = record.reason}, device, record.tenant);
+  return store(device, record);
+}
+
+Result<> Ledger::store(const Device& device, const DeviceRecord& record) const {
   const fs::path path = record_path(device);
   TRY(explain(make_folders(path.parent_path(), 0700), path.parent_path().native()));
   return explain(replace_file(path, encode(record), Durability::kOnDisk), path.native());

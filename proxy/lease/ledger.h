@@ -17,6 +17,7 @@
 
 #include "drivers/device.h"
 #include "proxy/events/event_log.h"
+#include "proxy/lease/marks.h"
 #include "proxy/lease/record.h"
 #include "proxy/os/fd.h"
 
@@ -47,6 +48,7 @@ struct Standing {
   std::chrono::seconds elapsed{};  // in that step
   UniqueFd lock;                   // the device's, if nobody else had it
   std::vector<Seat> seats;         // that are taken, in order
+  bool drained = false;
 
   uint32_t lowest_free_seat() const {
     uint32_t number = 0;
@@ -68,6 +70,7 @@ class Ledger {
 
   const std::filesystem::path& state_dir() const { return state_dir_; }
   const std::filesystem::path& audit_dir() const { return audit_dir_; }
+  Marks marks() const { return Marks(state_dir_); }
 
   // Hold this, briefly, from `inspect` until its locks are let go or passed on. Then nobody takes
   // a look for a use, and a choice among several devices is atomic.
@@ -96,6 +99,8 @@ class Ledger {
  private:
   Result<std::vector<Seat>> taken_seats(const Device& device) const;
   Result<> take_complaint(const Device& device, int lock, DeviceRecord& record) const;
+  Result<> heed_marks(const Device& device, Standing& standing) const;
+  Result<> store(const Device& device, const DeviceRecord& record) const;
   std::filesystem::path lock_path(const Device& device) const;
   std::filesystem::path seat_path(const Device& device, uint32_t number) const;
   std::filesystem::path record_path(const Device& device) const;

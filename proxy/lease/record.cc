@@ -16,6 +16,10 @@ std::string text_of(const nlohmann::ordered_json& fields) {
 
 }  // namespace
 
+std::string encode(const Mark& mark) {
+  return text_of({{"version", kVersion}, {"reason", mark.reason}});
+}
+
 std::string encode(const DeviceRecord& record) {
   const nlohmann::ordered_json fields{
       {"version", kVersion},
@@ -35,6 +39,14 @@ std::string encode(const SeatRecord& record) {
                   {"seats", record.terms.seats},
                   {"profile", record.terms.profile},
                   {"instance", record.terms.instance}});
+}
+
+Result<Mark> decode_mark(std::string_view text) try {
+  const auto fields = nlohmann::json::parse(text);
+  if (fields.at("version") != kVersion) return fail("this release reads version 1 only");
+  return Mark{fields.at("reason").get<std::string>()};
+} catch (const nlohmann::json::exception& error) {
+  return fail(error.what());
 }
 
 Result<DeviceRecord> decode_device_record(std::string_view text) try {

@@ -38,8 +38,15 @@ struct SeatRecord {
   SharingTerms terms;
 };
 
+// What an operator has asked for: a drain, or a quarantine that has yet to be entered.
+struct Mark {
+  std::string reason;
+};
+
+std::string encode(const Mark& mark);
 std::string encode(const DeviceRecord& record);
 std::string encode(const SeatRecord& record);
+Result<Mark> decode_mark(std::string_view text);
 Result<DeviceRecord> decode_device_record(std::string_view text);
 Result<SeatRecord> decode_seat_record(std::string_view text);
 

@@ -23,7 +23,8 @@ std::vector<Device> usable(std::span<const std::string> lease_names, const Inven
 Result<Standing> advance(const Device& device, const Inventory& inventory) {
   const UniqueFd frozen = TRY(inventory.ledger().freeze());
   Standing standing = TRY(inventory.inspect(device));
-  if (standing.state == DeviceState::kDirty) TRY(start_hand_over(device, standing, inventory));
+  if (standing.drained ? is_hand_over_due(device, standing) : standing.state == DeviceState::kDirty)
+    TRY(start_hand_over(device, standing, inventory));
   return inventory.as_shown(standing);
 }
 
@@ -62,6 +63,13 @@ Result<Standing> try_reset(const Device& device, bool new_tenant, const Inventor
 
 }  // namespace
 
+// After a reboot or a rebinding it may be in someone else's use, and only a lease knows a profile
+// that came with its request. So those wait for a lease.
+bool is_hand_over_due(const Device& device, const Standing& standing) {
+  return standing.state == DeviceState::kDirty && standing.record.instance == device.instance &&
+         standing.record.profile == device.profile;
+}
+
 bool start_due_hand_overs(std::span<const std::string> lease_names, const Inventory& inventory) {
   bool busy = false;
   const auto frozen = inventory.ledger().freeze();
@@ -70,10 +78,7 @@ bool start_due_hand_overs(std::span<const std::string> lease_names, const Invent
     auto standing = inventory.inspect(device);
     if (!standing) continue;
     busy |= !standing->lock && standing->in_transit();
-    // After a reboot or a rebinding it may be in someone else's use, and only a lease knows
-    // a profile that came with its request. So those wait for a lease.
-    if (standing->state == DeviceState::kDirty && standing->record.instance == device.instance &&
-        standing->record.profile == device.profile) {
+    if (is_hand_over_due(device, *standing)) {
       std::ignore = start_hand_over(device, *standing, inventory);  // a lease would report it
     }
   }

@@ -10,6 +10,9 @@
 
 namespace devgate {
 
+// Whether its hand-over is to run with no lease asking for it.
+bool is_hand_over_due(const Device& device, const Standing& standing);
+
 // Starts the hand-over of each of these that its last sandbox has left. Gives whether any is
 // still being let go or handed over, and so needs another look.
 bool start_due_hand_overs(std::span<const std::string> lease_names, const Inventory& inventory);

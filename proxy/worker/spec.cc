@@ -30,7 +30,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Device, name, profile, model, pc
                                                 instance, faults, seat, properties, agent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SandboxRecord, version, id, devices, audit_log,
                                                 own_audit_log, cgroups, tenant, environment,
-                                                container, policy_digest, caller)
+                                                container, policy_digest, caller, pod, release)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Source, name, text, shipped)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sources, profiles, policies)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PolicyHistory, version, first, requested, in_force)

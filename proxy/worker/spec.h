@@ -27,6 +27,8 @@ struct SandboxRecord {
   std::string container;
   std::string policy_digest;
   std::optional<uid_t> caller;  // who leased it and launches it, unless that is the broker's user
+  std::string pod;
+  std::string release;  // of its worker; empty before 0.4
 };
 
 struct StandInNode {

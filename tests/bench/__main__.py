@@ -8,7 +8,19 @@ import time
 
 from support import ROOT
 
-from . import amd, audit, decision, dma, latency, report, sandbox, steady_io, tenstorrent, upmem
+from . import (
+    amd,
+    audit,
+    decision,
+    dma,
+    fleet,
+    latency,
+    report,
+    sandbox,
+    steady_io,
+    tenstorrent,
+    upmem,
+)
 from .results import Results
 from .rig import Rig
 
@@ -16,6 +28,7 @@ SECTIONS = {
     "ring": latency.ring,
     "seccomp": latency.seccomp,
     "grpc": latency.grpc,
+    "grpc-bulk": fleet.grpc_bulk,
     "peers": latency.peers,
     "policy": decision.policy,
     "steady-io": steady_io.steady_io,
@@ -32,6 +45,7 @@ SECTIONS = {
     "log": audit.log,
     "work": sandbox.work,
     "start": sandbox.start,
+    "pod-start": fleet.pod_start,
     "idle": sandbox.idle,
 }
 

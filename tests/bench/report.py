@@ -35,6 +35,8 @@ def latency_cells(row):
 
 
 def verdict(goal):
+    if goal.limit is None:
+        return ""
     if goal.met:
         return "met"
     gap = abs(goal.value - goal.limit)
@@ -43,7 +45,7 @@ def verdict(goal):
 
 def goal_cells(goal):
     bound = "≥ " if goal.at_least else "≤ " if goal.limit else ""
-    limit = f"{bound}{goal.limit:g}{goal.unit}"
+    limit = "" if goal.limit is None else f"{bound}{goal.limit:,g}{goal.unit}"
     if goal.failure:
         return [goal.what, limit, "", "", "failed"]
     return [goal.what, limit, number(goal.value) + goal.unit, goal.basis, verdict(goal)]

@@ -69,7 +69,7 @@ class Latency:
 @dataclass
 class Goal:
     what: str
-    limit: float
+    limit: float | None  # None for a figure that has no goal
     unit: str
     at_least: bool
     value: float = 0

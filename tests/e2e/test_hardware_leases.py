@@ -158,3 +158,38 @@ def test_the_daemon_follows_hot_plug_and_ends_a_sandbox_whose_device_has_gone(gu
         f"devgate: {TPU_ADDRESS}: no driver is bound to it, and tpu-v5e needs vfio-pci",
         "granted",
     ]
+
+
+def test_a_drained_host_can_reload_its_driver(guest):
+    result = shell(
+        guest,
+        f"""
+        export DEVGATE_SOCKET=/run/drain.sock
+        start() {{ : >daemon.log; devgated 2>>daemon.log 3>&- 4>&- & daemon=$!; await listening; }}
+        use="{PYTHON} -S {guest.stage}/clients/tpu_function.py {TPU_ADDRESS}"
+        start
+        run --device tpu-v5e -- {PYTHON} -S -c "if True:
+            import sys; sys.path.insert(0, '{guest.stage}/clients'); import tpu_function
+            tpu_function.open_device('{TPU_ADDRESS}'); print(flush=True); sys.stdin.read()
+        " <in >out & exec 3>in; read line <out
+        : >drain.log; devgate drain 2>drain.log 3>&- & drain=$!
+        until grep -q "{TPU_ADDRESS}: in use by sandbox" drain.log; do sleep 0.05; done
+        busybox rmmod vfio_pci 2>/dev/null || echo the driver is in use
+        exec 3>&-; wait $drain
+        busybox rmmod vfio_pci && echo unloaded
+        kill $daemon; wait $daemon; start
+        busybox insmod /run/vm/vfio-pci.ko
+        run --device tpu-v5e -- true 2>&1
+        devgate resume
+        run --device tpu-v5e -- $use | tail -1
+        kill $daemon; wait
+        """,
+    )
+    assert result.stdout.splitlines() == [
+        "the driver is in use",
+        "Drained this host. devgate has no device open.",
+        "unloaded",
+        "devgate: this host is drained for maintenance; `devgate resume` undoes that",
+        "Resumed this host.",
+        "fired 1",
+    ], result.stderr

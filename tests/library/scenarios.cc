@@ -100,6 +100,24 @@ void Events() {
   Expect(poll(&watch, 1, 20'000) == 1 && Must(event.wait(0s)) == 1, "poll missed an interrupt");
 }
 
+// Over gRPC, each of these is one stream.
+void LongCopies() {
+  constexpr size_t kSize = 3 << 20;
+  const Tpu tpu;
+  const Buffer buffer = Must(tpu.device.allocate(kSize));
+  const auto sent = Pattern(kSize - 12);
+  std::vector<std::byte> back(sent.size());
+  Must(buffer.write(5, sent));
+  Must(buffer.read(5, back));
+  Expect(back == sent, "the bytes differ");
+  Expect(Must(buffer.load<uint32_t>(1)) == 0 && Must(buffer.load<uint32_t>(kSize - 7)) == 0,
+         "it wrote outside the span");
+  const Region forbidden = Must(tpu.device.region(kBar2Offset + kSource, kSize));
+  ExpectFailure(forbidden.write(0, sent), EPERM, "gate.no-window");
+  ExpectFailure(forbidden.read(0, back), EPERM, "gate.no-window");
+  Must(tpu.Poke());
+}
+
 void Transfers() {
   constexpr size_t kSize = (2 << 20) + kPage;  // more than two messages
   const Tpu tpu;
@@ -275,6 +293,7 @@ int main(int count, char** words) {
                       {"errors", Errors},
                       {"dma-buffers", DmaBuffers},
                       {"events", Events},
+                      {"long-copies", LongCopies},
                       {"transfers", Transfers},
                       {"stream-order", StreamOrder},
                       {"stream-failure", StreamFailure},

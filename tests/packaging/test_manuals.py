@@ -93,6 +93,10 @@ def test_the_daemons_flags_are_in_both():
     assert completions("devgated", "-") == flags_of("devgated")
 
 
+def test_the_plugins_flags_are_in_its_page():
+    assert flags_in(entries(page("devgate-kubelet-plugin.8"))) == flags_of("devgate-kubelet-plugin")
+
+
 def test_the_runtimes_flags_annotations_and_settings_are_in_its_page():
     """Its --help is the real runtime's, so its source has to say."""
     source = source_of("runtime")
@@ -113,6 +117,7 @@ def test_each_of_the_daemons_settings_is_in_its_page():
 def test_the_packages_have_the_programs_version():
     version = subprocess.check_output([BUILD / "tools/devgate", "--version"], text=True).strip()
     assert (ROOT / "debian/changelog").read_text().startswith(f"devgate ({version}) ")
+    assert f"plugin:{version}\n" in (ROOT / "tools/kubelet/deploy/daemonset.yaml").read_text()
 
 
 def test_the_packages_declare_what_the_build_needs():

@@ -22,6 +22,7 @@ unit_tests = executable(
   'emulator_rows.cc',
   'hand_over_test.cc',
   'jail_test.cc',
+  'kubelet_test.cc',
   'lease_test.cc',
   'lent_memory_test.cc',
   'main.cc',
@@ -44,7 +45,7 @@ unit_tests = executable(
   'upmem_model_test.cc',
   'vfio_model_test.cc',
   'windows_test.cc',
-  link_with: [doctor_checks, runtime_library],
+  link_with: [doctor_checks, kubelet_offers, runtime_library],
   link_args: quick_start,
   dependencies: [proxy, json, dependency('catch2'), cpp.find_library('rapidcheck')],
 )

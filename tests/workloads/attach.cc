@@ -6,8 +6,10 @@
 int main(int count, char** words) {
   const std::vector<std::string> all(words, std::next(words, count));
   if (all.size() != 4) return 2;
-  const auto tie = all[1] == "watch" ? &devgate::watch_container : &devgate::attach_container;
-  const auto tied = tie({all[2]}, std::stoi(all[3]));
+  const devgate::SandboxFolder folder{all[2]};
+  const auto tied = all[1] == "watch"
+                        ? devgate::watch_container(folder, std::stoi(all[3])).map([](auto&&) {})
+                        : devgate::attach_container(folder, std::stoi(all[3]));
   if (!tied) std::puts(tied.error().message.c_str());
   return tied ? 0 : 1;
 }

@@ -33,6 +33,16 @@ class OwnBroker final : public Admin {
     return broker_.reset(spec, new_tenant);
   }
 
+  Result<DrainProgress> drain(const std::string& spec, bool only_watch) override {
+    return broker_.drain(spec, only_watch);
+  }
+
+  Result<bool> resume(const std::string& spec) override { return broker_.resume(spec); }
+
+  Result<Lines> quarantine(const std::string& spec, const std::string& reason) override {
+    return broker_.quarantine(spec, reason);
+  }
+
   Result<Reloaded> reload(bool /*dry_run*/) override {
     return fail("no daemon is at " + daemon_socket() + ", so there is nothing to reload");
   }

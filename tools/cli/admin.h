@@ -24,6 +24,9 @@ class Admin : public Interface {
 
   virtual Result<std::vector<DeviceStatus>> devices() = 0;
   virtual Result<Lines> reset(const std::string& spec, bool new_tenant) = 0;  // gives their names
+  virtual Result<DrainProgress> drain(const std::string& spec, bool only_watch) = 0;
+  virtual Result<bool> resume(const std::string& spec) = 0;
+  virtual Result<Lines> quarantine(const std::string& spec, const std::string& reason) = 0;
   virtual Result<Reloaded> reload(bool dry_run) = 0;
 };
 

@@ -57,6 +57,27 @@ class DaemonClient final : public Admin {
     return Lines(response.devices().begin(), response.devices().end());
   }
 
+  Result<DrainProgress> drain(const std::string& spec, bool only_watch) override {
+    v1::DrainRequest asked;
+    asked.set_device(spec);
+    asked.set_only_watch(only_watch);
+    return from_message(TRY(call(&Stub::Drain, asked)));
+  }
+
+  Result<bool> resume(const std::string& spec) override {
+    v1::ResumeRequest asked;
+    asked.set_device(spec);
+    return TRY(call(&Stub::Resume, asked)).was_drained();
+  }
+
+  Result<Lines> quarantine(const std::string& spec, const std::string& reason) override {
+    v1::QuarantineDeviceRequest asked;
+    asked.set_device(spec);
+    asked.set_reason(reason);
+    const auto response = TRY(call(&Stub::QuarantineDevice, asked));
+    return Lines(response.devices().begin(), response.devices().end());
+  }
+
   Result<Reloaded> reload(bool dry_run) override {
     v1::ReloadRequest asked;
     asked.set_dry_run(dry_run);

@@ -61,6 +61,14 @@ Result<Findings> examine() {
   return findings;
 }
 
+Result<Findings> examine_drivers(const std::vector<std::string>& drivers) {
+  const auto catalog = TRY(Catalog::load(TRY(default_broker_options()).sources));
+  Findings findings;
+  for (const std::string& driver : drivers)
+    std::ranges::move(TRY(check_driver(driver, *catalog)), std::back_inserter(findings));
+  return findings;
+}
+
 std::string_view name_of(Level level) {
   if (level == Level::kOk) return "ok";
   return level == Level::kWarning ? "warning" : "failure";
@@ -91,8 +99,8 @@ std::string as_text(const Findings& findings) {
                             count(findings, Level::kWarning));
 }
 
-Result<int> report(bool json) {
-  const Findings findings = TRY(examine());
+Result<int> report(const std::vector<std::string>& drivers, bool json) {
+  const Findings findings = TRY(drivers.empty() ? examine() : examine_drivers(drivers));
   TRY(explain(write_all(STDOUT_FILENO, json ? as_json(findings) : as_text(findings)),
               "standard output"));
   return count(findings, Level::kFailure) == 0 ? EXIT_SUCCESS : kFindings;
@@ -101,8 +109,8 @@ Result<int> report(bool json) {
 }  // namespace
 }  // namespace doctor
 
-int run_doctor(bool json) {
-  const auto code = doctor::report(json);
+int run_doctor(const std::vector<std::string>& drivers, bool json) {
+  const auto code = doctor::report(drivers, json);
   if (!code) fmt::print(stderr, "devgate: {}\n", code.error().message);
   return code.value_or(kCouldNotRun);
 }

@@ -58,6 +58,8 @@ struct Machine {
 Findings check_kernel(const Machine& machine);
 Findings check_limits(const Machine& machine, const Catalog& catalog);
 Findings check_devices(const Machine& machine, const Catalog& catalog);
+// Of a driver that need not be installed, given as NAME=VERSION.
+Result<Findings> check_driver(const std::string& asked, const Catalog& catalog);
 Findings check_permissions(const Machine& machine);
 Finding check_daemon(const Machine& machine);
 Findings check_programs(const Machine& machine);

@@ -9,6 +9,8 @@
 #include "proxy/launch/init.h"
 #include "proxy/os/process.h"
 #include "tools/cli/doctor.h"
+#include "tools/cli/lend.h"
+#include "tools/cli/maintain.h"
 #include "tools/cli/operate.h"
 #include "tools/cli/run.h"
 #include "tools/log/log.h"
@@ -17,7 +19,7 @@
 
 namespace {
 
-void describe_run(CLI::App& run, devgate::RunOptions& options) {
+void describe_lease(CLI::App& run, devgate::RunOptions& options) {
   run.add_option("--device", options.devices,
                  "A node, a PCI address, a kind such as tpu-v4, or a model such as sim:tpu-v4")
       ->required()
@@ -30,10 +32,25 @@ void describe_run(CLI::App& run, devgate::RunOptions& options) {
   run.add_option("--profiles", options.profiles, "A folder of more profiles and their policies")
       ->type_name("DIR");
   run.add_option("--audit", options.audit, "Append the audit log here")->type_name("FILE");
+  run.add_option("--tenant", options.tenant, "Whose sandbox this is (run's default: from --user)")
+      ->type_name("NAME");
+}
+
+void describe_lend(CLI::App& lend, devgate::RunOptions& options, std::string& socket) {
+  describe_lease(lend, options);
+  lend.add_option("--socket", socket,
+                  "Put a link to the gate's socket here, for the command to share")
+      ->required()
+      ->type_name("PATH");
+  lend.footer(
+      "The command follows `--`. It runs as you, and must start the sandbox itself:\n"
+      "  devgate lend --device sim:tpu-v4 --socket /run/job.sock -- runsc --host-uds=open run job");
+}
+
+void describe_run(CLI::App& run, devgate::RunOptions& options) {
+  describe_lease(run, options);
   run.add_option("--user", options.user, "Run as this user (root's default: nobody)")
       ->type_name("UID");
-  run.add_option("--tenant", options.tenant, "Whose sandbox this is (default: from --user)")
-      ->type_name("NAME");
   run.add_option("--readable", options.readable, "Show a path that is hidden, as those in /tmp are")
       ->type_name("PATH");
   run.add_option("--writable", options.writable, "Let the command write here")->type_name("PATH");
@@ -50,6 +67,10 @@ struct Operands {
   bool json = false;
   bool new_tenant = false;
   bool dry_run = false;
+  devgate::DrainOptions drain;
+  std::string reason;
+  std::string socket;
+  std::vector<std::string> drivers;
 };
 
 using Operation = std::function<devgate::Result<std::string>()>;
@@ -60,6 +81,10 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
     CLI::App* command = app.add_subcommand(name, summary);
     command->add_flag("--json", given.json, "Print JSON");
     return command->callback([&chosen, operation] { chosen = operation; });
+  };
+  // Or a script's unset variable would mean the whole host.
+  const auto named = [](const std::string& spec) {
+    return std::string(spec.empty() ? "it is empty" : "");
   };
   add("devices", "List the devices, with their states and holders",
       [&] { return devgate::show_devices(given.json); });
@@ -80,6 +105,23 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
       ->required();
   reset->add_flag("--new-tenant", given.new_tenant,
                   "Let any tenant have it next, even if its memory may not have been cleared");
+  CLI::App* drain = add("drain", "Stop new leases, and wait until the devices are closed", [&] {
+    return devgate::drain_devices(given.name, given.drain, given.json);
+  });
+  drain->add_option("SPEC", given.name, "A device or a kind (default: the whole host)")
+      ->check(named);
+  drain->add_option("--timeout", given.drain.seconds, "Give up, or revoke, after this long")
+      ->type_name("SECONDS");
+  drain->add_flag("--revoke", given.drain.revoke, "End the sandboxes that are left");
+  add("resume", "Undo a drain", [&] { return devgate::resume_devices(given.name, given.json); })
+      ->add_option("SPEC", given.name, "A device or a kind (default: every drain)")
+      ->check(named);
+  CLI::App* quarantine = add("quarantine", "Take a device out of use until it is reset", [&] {
+    return devgate::quarantine_devices(given.name, given.reason, given.json);
+  });
+  quarantine->add_option("SPEC", given.name, "A device, or a kind: each one")->required();
+  quarantine->add_option("--reason", given.reason, "Shown to whoever asks for it")
+      ->type_name("TEXT");
   app.add_subcommand("cdi", "Print a CDI spec, by which container engines can name the devices")
       ->callback([&] { chosen = [&] { return devgate::describe_for_cdi(given.name); }; })
       ->add_option("--output", given.name, "Write it in this folder, such as /etc/cdi")
@@ -128,9 +170,14 @@ int run_command_line(std::vector<std::string> words) {
   app.require_subcommand(1);
   describe_run(*app.add_subcommand("run", "Run a command in a sandbox with guarded devices"),
                options);
+  CLI::App* lend = app.add_subcommand("lend", "Lend devices, over gRPC, to gVisor or a micro-VM");
+  describe_lend(*lend, options, operands.socket);
   describe_operations(app, operands, operation);
   CLI::App* doctor = app.add_subcommand("doctor", "Check this host, and say how to mend it");
   doctor->add_flag("--json", operands.json, "Print JSON");
+  doctor
+      ->add_option("--driver", operands.drivers, "Only say whether this version would be supported")
+      ->type_name("NAME=VERSION");
   const devgate::Command* command = nullptr;
   devgate::Arguments arguments;
   CLI::App* policy = app.add_subcommand("policy", "Review policies, and try them on requests");
@@ -152,7 +199,7 @@ int run_command_line(std::vector<std::string> words) {
     return reviews ? devgate::kCouldNotRun : devgate::kOwnFailure;
   }
   if (command != nullptr) return run_command(*command, arguments);
-  if (doctor->parsed()) return devgate::run_doctor(operands.json);
+  if (doctor->parsed()) return devgate::run_doctor(operands.drivers, operands.json);
   if (operation) {
     const auto text = operation();
     if (!text) return report(text.error(), EXIT_FAILURE);
@@ -160,7 +207,8 @@ int run_command_line(std::vector<std::string> words) {
     return std::fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
   }
   if (options.command.empty()) return report({"name a command after `--`"}, devgate::kOwnFailure);
-  const auto code = devgate::run(options);
+  const auto code =
+      lend->parsed() ? devgate::lend(options, operands.socket) : devgate::run(options);
   return code ? *code : report(code.error(), devgate::kOwnFailure);
 }
 

@@ -61,6 +61,10 @@ Json as_json(const DeviceStatus& device) {
           {"detail", device.detail},
           {"seconds", device.seconds},
           {"caveats", device.caveats},
+          {"out_of_service", device.out_of_service},
+          {"seats", device.seats},
+          {"link_group", device.link_group},
+          {"advertised", device.advertised},
           {"agent", device.agent ? as_json(*device.agent) : Json()}};
 }
 
@@ -68,6 +72,8 @@ Json as_json(const SandboxState& sandbox) {
   return {{"id", sandbox.record.id},
           {"tenant", sandbox.record.tenant},
           {"container", sandbox.record.container},
+          {"pod", sandbox.record.pod},
+          {"worker_version", sandbox.record.release},
           {"policy_digest", sandbox.record.policy_digest},
           {"devices", inventory_names(sandbox)},
           {"pinned_bytes", sandbox.counters.pinned_bytes},
@@ -143,14 +149,20 @@ Result<std::string> show_status(bool json) {
   const std::vector<SandboxState> sandboxes = TRY(TRY(find_admin())->sandboxes());
   if (json) return json_document("sandboxes", as_json(sandboxes));
   if (sandboxes.empty()) return "No sandbox is running.\n";
-  std::vector<Row> rows{{"SANDBOX", "TENANT", "PINNED", "CALLS", "DENIALS", "POLICY", "DEVICES"}};
+  std::vector<Row> rows{
+      {"SANDBOX", "TENANT", "PINNED", "CALLS", "DENIALS", "POLICY", "WORKER", "DEVICES"}};
+  std::string pods;
   for (const SandboxState& sandbox : sandboxes) {
     const Counters& counters = sandbox.counters;
     rows.push_back({sandbox.record.id, sandbox.record.tenant, in_units(counters.pinned_bytes),
                     std::to_string(counters.calls), std::to_string(counters.denials),
-                    sandbox.record.policy_digest, joined(inventory_names(sandbox))});
+                    sandbox.record.policy_digest,
+                    sandbox.record.release.empty() ? "<0.4" : sandbox.record.release,
+                    joined(inventory_names(sandbox))});
+    if (!sandbox.record.pod.empty())
+      pods += fmt::format("{}: in pod {}\n", sandbox.record.id, inert(sandbox.record.pod));
   }
-  return format_table(rows);
+  return format_table(rows) + (pods.empty() ? "" : "\n" + pods);
 }
 
 Result<std::string> revoke_sandbox(const std::string& sandbox, bool json) {

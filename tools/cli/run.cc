@@ -8,11 +8,10 @@
 
 #include "policy/text.h"
 #include "proxy/broker/orders.h"
-#include "proxy/broker/source_files.h"
 #include "proxy/launch/launch.h"
 #include "proxy/os/privileges.h"
 #include "tools/cli/closing_words.h"
-#include "tools/cli/progress.h"
+#include "tools/cli/with_sandbox.h"
 #include "tools/policy/trace_copy.h"
 
 namespace devgate {
@@ -56,31 +55,6 @@ Result<std::vector<std::string>> real_paths(const std::vector<std::string>& path
   return real;
 }
 
-Result<SandboxRequest> make_request(const RunOptions& options, const std::optional<User>& user) {
-  SandboxRequest request;
-  for (const std::string& spec : options.devices)
-    request.devices.push_back(TRY(resolve_spec(spec)));
-  request.tenant = options.tenant;
-  if (request.tenant.empty() && user && user->uid != kNobody.uid) {
-    request.tenant = fmt::format("uid-{}", user->uid);
-  }
-  if (!options.profiles.empty()) TRY(add_folder(options.profiles, request.sources));
-  for (const std::string& policy : options.policies) {
-    if (!policy.empty()) request.sources.policies.push_back(TRY(read_policy_source(policy)));
-  }
-  if (!options.audit.empty()) {
-    std::error_code error;
-    request.audit_log = fs::absolute(options.audit, error);
-    if (error) return fail(options.audit + ": " + error.message());
-  }
-  return request;
-}
-
-Result<SandboxState> create(Admin& admin, const SandboxRequest& request) {
-  const Progress progress(admin, request.devices);
-  return admin.create(request);
-}
-
 Result<int> run_in(const SandboxState& sandbox, const RunOptions& options,
                    const LaunchOptions& launch_options, const UniqueFd& trace_file) {
   std::future<Result<uint64_t>> recording;
@@ -110,18 +84,16 @@ Result<int> run(const RunOptions& options) {
   launch_options.network = options.network;
   launch_options.quiet = options.quiet;
   launch_options.preload = !options.no_preload;
-  const SandboxRequest request = TRY(make_request(options, launch_options.user));
+  SandboxRequest request = TRY(request_for(options));
+  if (const auto& user = launch_options.user;
+      request.tenant.empty() && user && user->uid != kNobody.uid) {
+    request.tenant = fmt::format("uid-{}", user->uid);
+  }
   const UniqueFd trace_file =
       options.record.empty() ? UniqueFd() : TRY(create_trace_file(options.record));
-
-  const std::unique_ptr<Admin> admin = TRY(find_admin());
-  const SandboxState sandbox = TRY(create(*admin, request));
-  Result<int> exit_code = run_in(sandbox, options, launch_options, trace_file);
-  const Progress progress(*admin, inventory_names(sandbox));
-  for (const std::string& problem : admin->finish(sandbox, request)) {
-    fmt::print(stderr, "devgate: {}\n", problem);
-  }
-  return exit_code;
+  return with_sandbox(request, [&](const SandboxState& sandbox) {
+    return run_in(sandbox, options, launch_options, trace_file);
+  });
 }
 
 }  // namespace devgate

@@ -33,14 +33,15 @@ _devgate() {
     [[ ${COMP_WORDS[i]} == -- ]] && { _command_offset $((i + 1)); return; }
   done
   case $prev in
-    --policy | --audit | --readable | --writable | --record | --trace | --html) _filedir; return ;;
+    --policy | --audit | --readable | --writable | --record | --trace | --html | --socket) _filedir; return ;;
     --profiles | --output) _filedir -d; return ;;
     --user) mapfile -t COMPREPLY < <(compgen -u -- "$cur") && return ;;
     --tenant | --container | --rule | --accept | --since | --until | --at | --max-size) return ;;
+    --timeout | --reason | --driver) return ;;
   esac
 
   if ((cword == 1)); then
-    offered="run devices status revoke reset reload cdi doctor policy log --version --help"
+    offered="run lend devices status revoke reset reload drain resume quarantine cdi doctor policy log --version --help"
   elif [[ ${words[1]} == policy ]] && ((cword == 2)); then
     offered="check show explain diff record replay shadow learn --help"
   elif [[ $prev == --verdict ]]; then
@@ -49,7 +50,7 @@ _devgate() {
     offered="note warning error"
   elif [[ $prev == --sandbox || ($prev == @(record|shadow) && $cur != -*) ]]; then
     offered=$(_devgate_names "$1" status)
-  elif [[ $prev == --device || ($prev == @(reset|show) && $cur != -*) ]]; then
+  elif [[ $prev == --device || ($prev == @(reset|show|drain|resume|quarantine) && $cur != -*) ]]; then
     [[ $cur == /* ]] && { _filedir; return; }
     offered=$(_devgate_specs "$1")
   elif [[ ${words[1]} == revoke && $cur != -* ]]; then
@@ -70,6 +71,10 @@ _devgate() {
           --follow --at --reopen --json --help"
         ;;
       reset) offered="--new-tenant --json --help" ;;
+      lend) offered="--device --policy --profiles --audit --tenant --socket --help --" ;;
+      drain) offered="--timeout --revoke --json --help" ;;
+      quarantine) offered="--reason --json --help" ;;
+      doctor) offered="--driver --json --help" ;;
       cdi) offered="--output --help" ;;
       reload) offered="--dry-run --json --help" ;;
       *) offered="--json --help" ;;

@@ -24,33 +24,26 @@ Status failure(StatusCode code, const Error& error) {
   return {code, in_full(error).substr(0, kMaxLength)};
 }
 
+std::string or_host(const std::string& spec) { return spec.empty() ? "the whole host" : spec; }
+
 // Whatever is asked.
 class RefusingService final : public v1::Admin::Service {
  public:
-  Status CreateSandbox(ServerContext* /*context*/, const v1::CreateSandboxRequest* /*asked*/,
-                       v1::Sandbox* /*response*/) override {
-    return refusal_;
+#define DEVGATE_REFUSED(Name, Response)                                       \
+  Status Name(ServerContext* /*context*/, const v1::Name##Request* /*asked*/, \
+              v1::Response* /*response*/) override {                          \
+    return refusal_;                                                          \
   }
-  Status ListSandboxes(ServerContext* /*context*/, const v1::ListSandboxesRequest* /*asked*/,
-                       v1::ListSandboxesResponse* /*response*/) override {
-    return refusal_;
-  }
-  Status DestroySandbox(ServerContext* /*context*/, const v1::DestroySandboxRequest* /*asked*/,
-                        v1::DestroySandboxResponse* /*response*/) override {
-    return refusal_;
-  }
-  Status ListInventory(ServerContext* /*context*/, const v1::ListInventoryRequest* /*asked*/,
-                       v1::ListInventoryResponse* /*response*/) override {
-    return refusal_;
-  }
-  Status ResetDevice(ServerContext* /*context*/, const v1::ResetDeviceRequest* /*asked*/,
-                     v1::ResetDeviceResponse* /*response*/) override {
-    return refusal_;
-  }
-  Status Reload(ServerContext* /*context*/, const v1::ReloadRequest* /*asked*/,
-                v1::ReloadResponse* /*response*/) override {
-    return refusal_;
-  }
+  DEVGATE_REFUSED(CreateSandbox, Sandbox)
+  DEVGATE_REFUSED(ListSandboxes, ListSandboxesResponse)
+  DEVGATE_REFUSED(DestroySandbox, DestroySandboxResponse)
+  DEVGATE_REFUSED(ListInventory, ListInventoryResponse)
+  DEVGATE_REFUSED(ResetDevice, ResetDeviceResponse)
+  DEVGATE_REFUSED(Drain, DrainResponse)
+  DEVGATE_REFUSED(Resume, ResumeResponse)
+  DEVGATE_REFUSED(QuarantineDevice, QuarantineDeviceResponse)
+  DEVGATE_REFUSED(Reload, ReloadResponse)
+#undef DEVGATE_REFUSED
 
  private:
   Status refusal_{StatusCode::PERMISSION_DENIED,
@@ -121,6 +114,41 @@ class AdminService final : public v1::Admin::Service {
     if (!names) return failure(StatusCode::FAILED_PRECONDITION, names.error());
     for (const std::string& name : *names) {
       spdlog::info("reset {}{}", name, asked->new_tenant() ? ", for a new tenant" : "");
+      response->add_devices(name);
+    }
+    return Status::OK;
+  }
+
+  Status Drain(ServerContext* /*context*/, const v1::DrainRequest* asked,
+               v1::DrainResponse* response) override {
+    if (caller_) return refuse("a drain", StatusCode::PERMISSION_DENIED, {"only root can drain"});
+    const auto progress = running_.broker()->drain(asked->device(), asked->only_watch());
+    if (!progress) return failure(StatusCode::FAILED_PRECONDITION, progress.error());
+    if (!asked->only_watch()) spdlog::info("draining {}", or_host(asked->device()));
+    *response = to_message(*progress);
+    return Status::OK;
+  }
+
+  Status Resume(ServerContext* /*context*/, const v1::ResumeRequest* asked,
+                v1::ResumeResponse* response) override {
+    if (caller_)
+      return refuse("to resume", StatusCode::PERMISSION_DENIED, {"only root can resume"});
+    const auto was_drained = running_.broker()->resume(asked->device());
+    if (!was_drained) return failure(StatusCode::FAILED_PRECONDITION, was_drained.error());
+    if (*was_drained) spdlog::info("resumed {}", or_host(asked->device()));
+    response->set_was_drained(*was_drained);
+    return Status::OK;
+  }
+
+  Status QuarantineDevice(ServerContext* /*context*/, const v1::QuarantineDeviceRequest* asked,
+                          v1::QuarantineDeviceResponse* response) override {
+    if (caller_)
+      return refuse("a quarantine", StatusCode::PERMISSION_DENIED, {"only root can quarantine"});
+    const auto names = running_.broker()->quarantine(asked->device(), asked->reason());
+    if (!names) return failure(StatusCode::FAILED_PRECONDITION, names.error());
+    for (const std::string& name : *names) {
+      const LogFields device("DEVICE", name);
+      spdlog::warn("{} is quarantined by hand", name);
       response->add_devices(name);
     }
     return Status::OK;

@@ -52,7 +52,7 @@ Result<MetricsAddress> read_metrics(const Value& table) {
 Result<FileSettings> read_settings(const std::string& file) {
   const Value root = TRY(Value::parse(TRY(read_source(file))));
   TRY(root.only_keys({"version", "socket", "state_dir", "audit_dir", "profiles", "policy",
-                      "devices", "metrics", "model", "tenant"}));
+                      "devices", "kubelet_devices", "metrics", "model", "tenant"}));
   FileSettings settings;
   for (const auto& [key, path] :
        {std::pair{"socket", &settings.socket}, std::pair{"state_dir", &settings.state_dir},
@@ -68,6 +68,11 @@ Result<FileSettings> read_settings(const std::string& file) {
     settings.offer.devices = TRY(devices->texts());
     if (settings.offer.devices.empty())
       return devices->fault("leave this out to offer every device");
+  }
+  if (const Value* devices = root.find("kubelet_devices")) {
+    settings.offer.kubelet_devices = TRY(devices->texts());
+    if (settings.offer.kubelet_devices.empty())
+      return devices->fault("leave this out to share every device between pods and others");
   }
   for (const Value& table : TRY(root.entries_of("model"))) {
     settings.offer.faults[table.key()] = TRY(read_faults(table));

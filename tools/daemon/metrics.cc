@@ -89,9 +89,9 @@ void add_devices(const Result<std::vector<DeviceStatus>>& devices, Families& fam
 
   auto all = gauge("devices", "Devices in each state.");
   auto quarantined = gauge("device_quarantined", "Whether a device is quarantined.");
-  std::map<std::string, double> by_state{{"free", 0},       {"leased", 0},       {"releasing", 0},
-                                         {"dirty", 0},      {"handing-over", 0}, {"unusable", 0},
-                                         {"quarantined", 0}};
+  std::map<std::string, double> by_state{{"free", 0},         {"draining", 0},  {"drained", 0},
+                                         {"leased", 0},       {"releasing", 0}, {"dirty", 0},
+                                         {"handing-over", 0}, {"unusable", 0},  {"quarantined", 0}};
   for (const DeviceStatus& device : *devices) {
     ++by_state[device.state];
     add(quarantined, {{"device", device.name}, {"kind", device.kind}},

@@ -3,6 +3,7 @@
 #include "proxy/launch/container.h"
 #include "tools/runtime/hook_words.h"
 #include "tools/runtime/host.h"
+#include "tools/runtime/pod.h"
 #include "tools/runtime/request.h"
 #include "tools/runtime/seccomp_profile.h"
 
@@ -97,6 +98,10 @@ Result<Json> guarded_spec(const Bundle& bundle, const Grant& grant, const std::s
   spec["mounts"] = mounts_for(bundle, grant);
   spec["linux"]["seccomp"] = TRY(with_our_denials(member(bundle.spec, "linux", "seccomp")));
   guard_process(spec["process"], grant);
+
+  if (!allocated_devices(spec).empty()) {
+    std::erase_if(spec["linux"]["devices"].get_ref<Json::array_t&>(), &is_allocation);
+  }
 
   // It hides the host's disks, and the view has only those that are granted.
   Words masked = member_or(Words(), spec, "linux", "maskedPaths");

@@ -47,13 +47,12 @@ Result<SandboxFolder> take_lease(const std::string& socket, const SandboxRequest
   SandboxFolder folder = TRY(daemon->create(request)).folder;
   // An older daemon would have let the container's policy widen its tenant's.
   const Result<SandboxRecord> record = read_record(folder);
-  if (record && record->container == request.container) {
+  if (record && record->container == request.container && record->pod == request.pod) {
     let_recorder_attach(awaiting_socket(socket, request.container), folder);
     return folder;
   }
   end_lease(folder);
-  return fail(record ? "devgated is of a release that knows no containers; restart it"
-                     : record.error().message);
+  return fail(record ? "devgated is of an older release; restart it" : record.error().message);
 }
 
 Result<SandboxFolder> take_minded_lease(

@@ -9,6 +9,7 @@ runtime_library = static_library(
   'image_annotations.cc',
   'invocation.cc',
   'lease.cc',
+  'pod.cc',
   'real_runtime.cc',
   'refusals.cc',
   'request.cc',

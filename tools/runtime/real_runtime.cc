@@ -51,22 +51,39 @@ Error RealRuntime::become(Words words) const {
   return {path_ + ": " + describe(execute(words))};
 }
 
-Result<ContainerState> RealRuntime::state_of(const std::string& container,
-                                             const Options& global) const {
-  Invocation asking{.global = global, .command = "state", .operands = {container}};
-  // An engine takes the last error in its log for the cause of a failure.
-  for (const char* name : {"log", "log-format", "debug"}) asking.global.erase(name);
-  const UniqueFd output = TRY(explain(sys_fd(::memfd_create("state", MFD_CLOEXEC)), "memfd"));
+Result<std::string> RealRuntime::output_of(const Words& words) const {
+  const UniqueFd output = TRY(explain(sys_fd(::memfd_create("output", MFD_CLOEXEC)), "memfd"));
   const UniqueFd errors = TRY(explain(sys_fd(::memfd_create("errors", MFD_CLOEXEC)), "memfd"));
   const pid_t child = TRY(explain(sys(::fork()), "fork"));
   if (child == 0) {
     ::dup2(output.get(), STDOUT_FILENO);
     ::dup2(errors.get(), STDERR_FILENO);
-    std::ignore = write_all(STDERR_FILENO, become(asking.words()).message);
+    std::ignore = write_all(STDERR_FILENO, become(words).message);
     std::_Exit(EXIT_FAILURE);
   }
   if (TRY(explain(wait_for_exit(child), path_)) != 0) return fail(contents_of(errors));
-  const Json state = TRY(parse_object(contents_of(output), "the state of " + container));
+  return contents_of(output);
+}
+
+// It is asked, since its file may have any name. But crun takes a name such as krun or crun-wasm
+// as an order to run the container in something else.
+Result<> RealRuntime::check_can_be_guarded() const {
+  const std::string file = std::filesystem::path(path_).filename();
+  const std::string said = output_of({"--version"}).value_or("");
+  const bool plain_crun = !file.starts_with("krun") && !file.starts_with("crun-");
+  if (said.starts_with("runc version ") || (said.starts_with("crun version ") && plain_crun))
+    return {};
+  return fail(path_ +
+              " is neither runc nor crun, so the gate may not see its containers' calls; "
+              "for gVisor or a micro-VM, use `devgate lend`");
+}
+
+Result<ContainerState> RealRuntime::state_of(const std::string& container,
+                                             const Options& global) const {
+  Invocation asking{.global = global, .command = "state", .operands = {container}};
+  // An engine takes the last error in its log for the cause of a failure.
+  for (const char* name : {"log", "log-format", "debug"}) asking.global.erase(name);
+  const Json state = TRY(parse_object(TRY(output_of(asking.words())), "the state of " + container));
   return ContainerState{text_of(state, "bundle"), text_of(state, "status") == "stopped"};
 }
 

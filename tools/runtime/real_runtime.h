@@ -18,10 +18,16 @@ class RealRuntime {
   // on failure.
   Error become(Words words) const;
 
+  // The guard rests on a container's calls being this kernel's, under the spec's seccomp and
+  // cgroup.
+  Result<> check_can_be_guarded() const;
+
   Result<ContainerState> state_of(const std::string& container, const Options& global) const;
 
  private:
   explicit RealRuntime(std::string path) : path_(std::move(path)) {}
+
+  Result<std::string> output_of(const Words& words) const;
 
   std::string path_;
 };

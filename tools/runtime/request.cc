@@ -5,6 +5,7 @@
 #include "proxy/broker/source_files.h"
 #include "tools/runtime/hook_words.h"
 #include "tools/runtime/image_annotations.h"
+#include "tools/runtime/pod.h"
 
 namespace devgate::runtime {
 namespace {
@@ -17,7 +18,8 @@ void add_listed(std::string list, Words& devices) {
 }
 
 Words wanted_devices(const Json& spec, const Settings& settings) {
-  Words devices;
+  Words devices = allocated_devices(spec);
+  if (is_in_pod(spec) || !devices.empty()) return devices;
   add_listed(settings.devices, devices);
   add_listed(text_of(spec, "annotations", "devgate.devices"), devices);
   for (const Json& hook : member(spec, "hooks", "createRuntime")) {
@@ -58,8 +60,6 @@ Words hook_operands(const Json& hook) {
 }
 
 bool asks_for_devices(const Json& spec, const Settings& settings) {
-  // A pod's annotations reach its pause container too, which would hold the device for nothing.
-  if (text_of(spec, "annotations", "io.kubernetes.cri.container-type") == "sandbox") return false;
   return !wanted_devices(spec, settings).empty();
 }
 
@@ -72,8 +72,14 @@ Result<SandboxRequest> request_of(const Bundle& bundle, const std::string& conta
   SandboxRequest request;
   request.devices = wanted_devices(spec, settings);
   request.container = container;
-  request.tenant = settings.tenant;
-  if (request.tenant.empty()) {
+  if (request.devices.empty()) return fail("kubelet has allocated it no device");
+  if (!allocated_devices(spec).empty()) {
+    Pod pod = TRY(pod_of(spec));
+    request.tenant = std::move(pod.name_space);
+    request.pod = std::move(pod.container);
+  } else if (!settings.tenant.empty()) {
+    request.tenant = settings.tenant;
+  } else {
     request.tenant = text_of(spec, "annotations", "devgate.tenant");
     request.tenant_is_annotated = !request.tenant.empty();
   }

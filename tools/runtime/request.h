@@ -1,4 +1,4 @@
-// What a container asks for. Its image has no say in that.
+// What a container asks for. Its image has no say in that, and nor has a pod: kubelet does.
 #pragma once
 
 #include "proxy/broker/broker.h"

@@ -37,6 +37,7 @@ void end_unless_left_running(const Invocation& call, const RealRuntime& real,
 Result<Words> guard(Invocation call, const Bundle& bundle, const Settings& settings,
                     const RealRuntime& real) {
   // All that can be refused without a lease is, since each lease costs a hand-over.
+  TRY(real.check_can_be_guarded());
   TRY(check_invocation(call));
   const SandboxRequest request = TRY(request_of(bundle, call.operands[0], settings));
   Host host = TRY(Host::survey(settings.socket));

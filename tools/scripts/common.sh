@@ -58,6 +58,17 @@ install_packages() {
       "apt-get update && apt-get install --no-install-recommends ${missing[*]}"
 }
 
+# Debian 12 has no kubelet, so Kubernetes comes from conda-forge. Fails if there is no micromamba.
+install_kubernetes() {
+  local version=1.34.3 folder=$cache/kubernetes
+  [[ -e $folder/$version ]] || command -v micromamba >/dev/null || return
+  install_packages kubernetes
+  [[ -e $folder/$version ]] && return
+  heading "Installing Kubernetes $version in $folder"
+  quietly micromamba create --yes --prefix "$folder" --override-channels --channel conda-forge \
+    kubernetes-{node,server,client}=$version etcd && touch "$folder/$version"
+}
+
 # configure FOLDER [MESON_OPTION...]
 configure() {
   if [[ ! -f $1/build.ninja ]]; then

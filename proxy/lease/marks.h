@@ -1,0 +1,40 @@
+// What an operator has asked of the host and its devices. Each wish is a file beside the ledger's
+// records, so it holds across restarts, and with no daemon. Change one only under `Ledger::freeze`.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drivers/device.h"
+#include "policy/result.h"
+
+namespace devgate {
+
+class Marks {
+ public:
+  explicit Marks(std::filesystem::path state_dir) : state_dir_(std::move(state_dir)) {}
+
+  bool is_host_drained() const;
+  bool is_drained(const Device& device) const;  // itself, or with the host
+  std::vector<std::string> drained() const;     // the lease names of those drained one by one
+
+  // Each gives whether that is a change.
+  Result<bool> drain_host() const;
+  Result<bool> drain(const Device& device) const;
+  Result<bool> resume_all() const;
+  Result<bool> resume(const Device& device) const;
+
+  // It waits here while the device's lock, and so its record, is another's.
+  Result<> ask_for_quarantine(const Device& device, const std::string& reason) const;
+  std::optional<std::string> asked_quarantine(const Device& device) const;
+  Result<> forget_asked_quarantine(const Device& device) const;
+
+ private:
+  std::filesystem::path host_mark() const;
+
+  std::filesystem::path state_dir_;
+};
+
+}  // namespace devgate

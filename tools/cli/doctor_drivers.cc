@@ -1,0 +1,61 @@
+// Whether a lease would accept a version of a driver. The answer is discovery's own.
+#include <fmt/format.h>
+
+#include <set>
+
+#include "drivers/examiner.h"
+#include "tools/cli/doctor_checks.h"
+
+namespace devgate::doctor {
+namespace {
+
+std::set<std::string> names_of(const Profile& profile) {
+  const Match& match = profile.match;
+  if (match.device_class.empty() && match.driver.empty()) return {};  // it is only a base
+  std::set<std::string> names{profile.name, match.module, match.driver};
+  if (!match.versions.empty()) names.insert(match.device_class);
+  names.erase("");
+  return names;
+}
+
+Finding judge(const Policy& policy, const std::string& version) {
+  const std::string& kind = policy.profile.name;
+  const std::vector<std::string>& known = policy.profile.match.versions;
+  if (known.empty()) {
+    return ok(kind, "the profile is tied to no version; whatever a newer driver adds is refused");
+  }
+  const std::string doubt = fmt::format("{} is not among the versions that the profile knows, {}",
+                                        version, fmt::join(known, ", "));
+  if (!check_version(policy, version)) {
+    return failure(
+        kind, doubt + ", so its devices would be unusable",
+        fmt::format("keep to those, or compare the driver's ioctls with the profile's and "
+                    "set {}.lease.accept_driver_versions = [\"{}\"]",
+                    kind, version));
+  }
+  if (is_known_version(policy.profile, version)) return ok(kind, version + " is supported");
+  return warning(kind, doubt + ", but accept_driver_versions lists it",
+                 "compare the driver's ioctls with the profile's");
+}
+
+}  // namespace
+
+Result<Findings> check_driver(const std::string& asked, const Catalog& catalog) {
+  const size_t split = asked.find('=');
+  if (split == std::string::npos || split + 1 == asked.size()) {
+    return fail("--driver " + asked + ": expected NAME=VERSION, such as tenstorrent=2.8.0");
+  }
+  const std::string name = asked.substr(0, split);
+  Findings findings;
+  std::set<std::string> known;
+  for (const Policy& policy : catalog.policies()) {
+    std::set<std::string> names = names_of(policy.profile);
+    if (names.contains(name)) findings.push_back(judge(policy, asked.substr(split + 1)));
+    known.merge(names);
+  }
+  if (!findings.empty()) return findings;
+  return fail(
+      fmt::format("no profile is for a driver '{}' (known: {})", name, fmt::join(known, ", ")));
+}
+
+}  // namespace devgate::doctor

@@ -1,0 +1,103 @@
+#include "tools/cli/maintain.h"
+
+#include <fmt/format.h>
+
+#include <thread>
+
+#include "policy/json.h"
+#include "policy/text.h"
+#include "tools/cli/admin.h"
+
+namespace devgate {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::seconds;
+
+// Says what is waited for whenever that changes, and now and then if it does not.
+class Waiting {
+ public:
+  seconds elapsed() const { return std::chrono::floor<seconds>(Clock::now() - start_); }
+
+  void pause(const Lines& waiting) {
+    constexpr seconds kBetweenRepeats{30};
+    if (waiting != said_ || elapsed() >= said_at_ + kBetweenRepeats) {
+      said_ = waiting;
+      said_at_ = elapsed();
+      for (const std::string& line : waiting)
+        fmt::print(stderr, "devgate: waiting ({} s): {}\n", said_at_.count(), inert(line));
+    }
+    using std::chrono::milliseconds;
+    std::this_thread::sleep_for(elapsed() < seconds(2) ? milliseconds(50) : milliseconds(500));
+  }
+
+ private:
+  Clock::time_point start_ = Clock::now();
+  Lines said_;
+  seconds said_at_{};
+};
+
+// One that has just ended needs no revoking, and whatever is left is waited for anyway.
+void revoke_all(Admin& admin, const Lines& sandboxes, Lines& revoked) {
+  for (const std::string& sandbox : sandboxes) {
+    if (std::ranges::count(revoked, sandbox) > 0 || !admin.revoke(sandbox)) continue;
+    fmt::print(stderr, "devgate: ended sandbox {}\n", sandbox);
+    revoked.push_back(sandbox);
+  }
+}
+
+}  // namespace
+
+Result<std::string> drain_devices(const std::string& spec, const DrainOptions& options, bool json) {
+  const std::string resolved = TRY(resolve_spec(spec));
+  const std::unique_ptr<Admin> admin = TRY(find_admin());
+  Lines revoked;
+  Waiting waiting;
+  DrainProgress progress = TRY(admin->drain(resolved, false));
+  for (; !progress.waiting.empty(); progress = TRY(admin->drain(resolved, true))) {
+    const bool late = waiting.elapsed() >= seconds(options.seconds.value_or(0));
+    if (late && options.revoke) {
+      revoke_all(*admin, progress.holders, revoked);
+    } else if (late && options.seconds) {
+      return fail(fmt::format("gave up after {} s, but new leases stay stopped: {}",
+                              *options.seconds, fmt::join(progress.waiting, "; ")));
+    }
+    waiting.pause(progress.waiting);
+  }
+  if (json) {
+    return json_document(
+        "drain",
+        {{"devices", progress.devices}, {"revoked", revoked}, {"remarks", progress.remarks}});
+  }
+  std::string text = spec.empty() ? "Drained this host. devgate has no device open.\n"
+                                  : fmt::format("Drained {}, which devgate no longer has open.\n",
+                                                fmt::join(progress.devices, ", "));
+  for (const std::string& remark : progress.remarks) text += inert(remark) + "\n";
+  return text;
+}
+
+Result<std::string> resume_devices(const std::string& spec, bool json) {
+  const std::string resolved = TRY(resolve_spec(spec));
+  const bool was_drained = TRY(TRY(find_admin())->resume(resolved));
+  if (json) return json_document("resume", {{"was_drained", was_drained}});
+  if (was_drained) return fmt::format("Resumed {}.\n", spec.empty() ? "this host" : resolved);
+  return "Nothing was drained. A quarantine is ended by `devgate reset`.\n";
+}
+
+Result<std::string> quarantine_devices(const std::string& spec, const std::string& reason,
+                                       bool json) {
+  const std::string resolved = TRY(resolve_spec(spec));
+  const std::unique_ptr<Admin> admin = TRY(find_admin());
+  const Lines names = TRY(admin->quarantine(resolved, reason));
+  if (json) return json_document("quarantined", names);
+  std::string text =
+      fmt::format("Quarantined {}; `devgate reset` undoes that.\n", fmt::join(names, ", "));
+  for (const DeviceStatus& device : admin->devices().value_or(std::vector<DeviceStatus>())) {
+    if (device.state != "leased" || std::ranges::count(names, device.name) == 0) continue;
+    text += fmt::format("Sandbox {} keeps {} until it ends, or is revoked.\n", device.holder,
+                        device.name);
+  }
+  return text;
+}
+
+}  // namespace devgate

@@ -1,0 +1,23 @@
+// The commands that take devices out of service, and put them back. Each gives what to print.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "policy/result.h"
+
+namespace devgate {
+
+struct DrainOptions {
+  std::optional<uint32_t> seconds;  // for how long sandboxes may go on
+  bool revoke = false;              // those that are left then
+};
+
+// An empty spec means the whole host.
+Result<std::string> drain_devices(const std::string& spec, const DrainOptions& options, bool json);
+Result<std::string> resume_devices(const std::string& spec, bool json);
+Result<std::string> quarantine_devices(const std::string& spec, const std::string& reason,
+                                       bool json);
+
+}  // namespace devgate

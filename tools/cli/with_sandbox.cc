@@ -1,0 +1,56 @@
+#include "tools/cli/with_sandbox.h"
+
+#include <fmt/core.h>
+
+#include "proxy/broker/source_files.h"
+#include "proxy/escort/protocol.h"
+#include "proxy/os/socket.h"
+#include "tools/cli/progress.h"
+
+namespace devgate {
+namespace {
+
+Result<SandboxState> create(Admin& admin, const SandboxRequest& request) {
+  const Progress progress(admin, request.devices);
+  return admin.create(request);
+}
+
+// By the way that is open to a tenant's user too. It may have ended already.
+void end_sandbox(const SandboxFolder& folder) {
+  const auto connection = connect_to_escort(folder);
+  if (connection && send_message(connection->get(), escort::Control{}))
+    await_hang_up(connection->get());
+}
+
+}  // namespace
+
+Result<SandboxRequest> request_for(const RunOptions& options) {
+  SandboxRequest request{.tenant = options.tenant};
+  for (const std::string& spec : options.devices)
+    request.devices.push_back(TRY(resolve_spec(spec)));
+  if (!options.profiles.empty()) TRY(add_folder(options.profiles, request.sources));
+  for (const std::string& policy : options.policies) {
+    if (!policy.empty()) request.sources.policies.push_back(TRY(read_policy_source(policy)));
+  }
+  if (!options.audit.empty()) {
+    std::error_code error;
+    request.audit_log = std::filesystem::absolute(options.audit, error);
+    if (error) return fail(options.audit + ": " + error.message());
+  }
+  return request;
+}
+
+Result<int> with_sandbox(const SandboxRequest& request,
+                         const std::function<Result<int>(const SandboxState&)>& use) {
+  const std::unique_ptr<Admin> admin = TRY(find_admin());
+  const SandboxState sandbox = TRY(create(*admin, request));
+  Result<int> exit_code = use(sandbox);
+  if (!exit_code) end_sandbox(sandbox.folder);
+  const Progress progress(*admin, inventory_names(sandbox));
+  for (const std::string& problem : admin->finish(sandbox, request)) {
+    fmt::print(stderr, "devgate: {}\n", problem);
+  }
+  return exit_code;
+}
+
+}  // namespace devgate

@@ -1,0 +1,111 @@
+// devgate-kubelet-plugin: tells kubelet of devgated's devices. It keeps no state of its own.
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <CLI/CLI.hpp>
+
+#include "policy/text.h"
+#include "proxy/os/files.h"
+#include "proxy/os/process.h"
+#include "tools/daemon_socket.h"
+#include "tools/kubelet/daemon_view.h"
+#include "tools/kubelet/endpoint.h"
+
+namespace devgate::kubelet {
+namespace {
+
+struct Options {
+  std::string socket = daemon_socket();
+  std::filesystem::path folder = "/var/lib/kubelet/device-plugins";
+  uint32_t period = 2000;
+};
+
+class Plugin {
+ public:
+  explicit Plugin(Options options) : options_(std::move(options)) {}
+
+  void refresh() {
+    Result<Offers> offers = ask_daemon(options_.socket);
+    tell("devgated", offers ? "it answers" : offers.error().message);
+    // kubelet goes on counting a resource until it hears otherwise.
+    for (auto& [name, resource] : resources_) {
+      if (offers) resource.slots.clear();
+      for (Slot& slot : resource.slots) slot.problem = offers.error().message;
+    }
+    for (auto& [name, slots] : std::move(offers).value_or(Offers())) {
+      resources_[name].slots = std::move(slots);
+    }
+    for (auto& [name, resource] : resources_) publish(name, resource);
+  }
+
+ private:
+  struct Resource {
+    Slots slots;
+    std::unique_ptr<Endpoint> endpoint;
+  };
+
+  void publish(const std::string& name, Resource& resource) {
+    for (const Slot& slot : resource.slots)
+      tell(slot.id, slot.problem.empty() ? "healthy" : "unhealthy: " + slot.problem);
+    if (!resource.endpoint) resource.endpoint = make_endpoint(options_.folder, name);
+    resource.endpoint->offer(resource.slots);
+    const Result<bool> registered = resource.endpoint->keep_registered();
+    if (!registered) return tell(resource_name(name), registered.error().message);
+    if (*registered) told_.erase(resource_name(name));
+    tell(resource_name(name), "registered");
+  }
+
+  // Only if it is news.
+  void tell(const std::string& subject, const std::string& state) {
+    if (std::exchange(told_[subject], state) != state)
+      fmt::print(stderr, "{}\n", inert(subject + ": " + state));
+  }
+
+  Options options_;
+  std::map<std::string, Resource> resources_;
+  std::map<std::string, std::string> told_;
+};
+
+// Two would take each other's sockets.
+Result<UniqueFd> lock_out_others(const std::filesystem::path& folder) {
+  const std::string path = folder / "devgate.lock";
+  UniqueFd lock = TRY(explain(open_file(path, O_RDWR | O_CREAT, 0600), path));
+  if (!lock_file(lock.get(), false)) return fail(path + ": another plugin of devgate's is running");
+  return lock;
+}
+
+Result<> serve(const Options& options) {
+  ::umask(S_IRWXG | S_IRWXO);
+  const UniqueFd stop = TRY(explain(catch_signals({SIGTERM, SIGINT}), "signalfd"));
+  const UniqueFd lock = TRY(lock_out_others(options.folder));
+  Plugin plugin(options);
+  plugin.refresh();
+  while (!wait_readable(stop.get(), std::chrono::milliseconds(options.period))) plugin.refresh();
+  return {};
+}
+
+int run(int count, char** words) {
+  Options options;
+  CLI::App app("Tells kubelet of devgated's devices", "devgate-kubelet-plugin");
+  app.set_version_flag("--version", DEVGATE_VERSION);
+  app.add_option("--socket", options.socket, "The daemon's socket")->type_name("PATH");
+  app.add_option("--plugin-dir", options.folder, "Where kubelet.sock is")->type_name("DIR");
+  app.add_option("--period", options.period, "Between looks at the daemon and at kubelet")
+      ->type_name("MILLISECONDS")
+      ->check(CLI::Range(10, 60'000));
+  CLI11_PARSE(app, count, words);
+  const Result<> served = serve(options);
+  if (!served) fmt::print(stderr, "devgate-kubelet-plugin: {}\n", served.error().message);
+  return served ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+}  // namespace
+}  // namespace devgate::kubelet
+
+int main(int count, char** words) try {
+  devgate::fill_standard_streams();
+  return devgate::kubelet::run(count, words);
+} catch (const std::exception& error) {
+  std::ignore = std::fputs(error.what(), stderr);
+  return EXIT_FAILURE;
+}

@@ -1,0 +1,69 @@
+#include "tools/kubelet/preference.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace devgate::kubelet {
+namespace {
+
+using Pool = std::vector<const Slot*>;
+
+bool on_one_device(const Slot* one, const Slot* other) { return one->device == other->device; }
+
+bool linked(const Slot* one, const Slot* other) {
+  return !one->link_group.empty() && one->link_group == other->link_group;
+}
+
+// Where neither has links, only the node counts.
+bool near(const Slot* one, const Slot* other) {
+  return one->link_group == other->link_group && one->numa_node == other->numa_node;
+}
+
+using Kinship = bool (*)(const Slot*, const Slot*);
+
+size_t count_kin(const Slot* slot, const Pool& pool, Kinship kinship) {
+  return static_cast<size_t>(
+      std::ranges::count_if(pool, [&](const Slot* other) { return kinship(slot, other); }));
+}
+
+// Lower is better: beside what is chosen, else the smallest set that is enough, else the largest.
+auto rank(const Slot* slot, const Pool& chosen, const Pool& left, size_t missing, Kinship kinship) {
+  const size_t size = std::max<size_t>(count_kin(slot, left, kinship), 1);
+  const bool enough = size >= missing;
+  return std::tuple(count_kin(slot, chosen, kinship) == 0, !enough, enough ? size : missing - size);
+}
+
+}  // namespace
+
+std::vector<std::string> prefer(const Slots& slots, const Wish& wish) {
+  Pool chosen;
+  Pool seats;
+  for (const Slot& slot : slots) {
+    if (wish.must_include.contains(slot.id)) {
+      chosen.push_back(&slot);
+    } else if (wish.available.contains(slot.id) && slot.problem.empty()) {
+      seats.push_back(&slot);
+    }
+  }
+  Pool left;  // one for each device
+  for (const Slot* seat : seats) {
+    if (count_kin(seat, left, &on_one_device) + count_kin(seat, chosen, &on_one_device) == 0)
+      left.push_back(seat);
+  }
+  while (chosen.size() < wish.count && !left.empty()) {
+    const size_t missing = wish.count - chosen.size();
+    const auto best = std::ranges::min_element(left, {}, [&](const Slot* slot) {
+      const size_t crowding = seats.size() - count_kin(slot, seats, &on_one_device);
+      return std::tuple(rank(slot, chosen, left, missing, &linked), crowding,
+                        rank(slot, chosen, left, missing, &near));
+    });
+    chosen.push_back(*best);
+    left.erase(best);
+  }
+  std::vector<std::string> ids;
+  ids.reserve(chosen.size());
+  for (const Slot* slot : chosen) ids.push_back(slot->id);
+  return ids;
+}
+
+}  // namespace devgate::kubelet
