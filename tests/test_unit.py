@@ -23,7 +23,7 @@ def case_names():
 
 @pytest.mark.parametrize("name", case_names())
 def test_case(name):
-    command = [PROGRAM, "--warn", "NoAssertions", name]
+    command = [PROGRAM, "--warn", "NoAssertions", name.replace(",", "\\,")]
     result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "in 1 test case)" in result.stdout

@@ -113,7 +113,7 @@ bool Call::run(unsigned parts, std::string_view head, std::span<const std::byte>
     grpc_slice slice = grpc_slice_malloc(head.size() + tail.size());
     void* start = GRPC_SLICE_START_PTR(slice);
     head.copy(static_cast<char*>(start), head.size());
-    std::ranges::copy(tail, static_cast<std::byte*>(start) + head.size());
+    std::copy_n(tail.data(), tail.size(), static_cast<std::byte*>(start) + head.size());
     sent = grpc_raw_byte_buffer_create(&slice, 1);
     grpc_slice_unref(slice);
     if (!std::exchange(has_begun_, true)) add(GRPC_OP_SEND_INITIAL_METADATA);

@@ -65,7 +65,6 @@ size_t copy_out(std::string_view from, Bytes to) {
 }
 
 constexpr size_t kLongestBatch = 1024;
-constexpr size_t kStreamedPiece = 256 << 10;
 
 Writer request_for(int32_t file, const Ioctl& call) {
   Writer request;
@@ -191,8 +190,8 @@ class GrpcTransport final : public Transport {
     if (from.size() <= kMaxBytes || !has_streams_)
       return Transport::write_span(handle, offset, from, moved);
     Call call(channel_, "WriteStream");
-    for (size_t sent = 0; sent < from.size(); sent += kStreamedPiece) {
-      const ConstBytes piece = from.subspan(sent, std::min(from.size() - sent, kStreamedPiece));
+    for (size_t sent = 0; sent < from.size(); sent += kMaxBytes) {
+      const ConstBytes piece = from.subspan(sent, std::min(from.size() - sent, kMaxBytes));
       const Writer head = Writer().number(1, handle).number(2, offset + sent).head(3, piece.size());
       if (!call.send_part(head.text(), piece)) break;
     }

@@ -159,7 +159,7 @@ void compare_quotas(const Policy& before, const Policy& after, Gains& gains) {
   for (const std::string_view key : quota_keys(after.profile)) {
     const uint64_t limit = before.quota.amount(key);
     if (after.quota.amount(key) <= limit) continue;
-    gains.push_back({.what = fmt::format("{} from {} to {}", key, quota_in_words(key, limit),
+    gains.push_back({.what = fmt::format("{} above {}, up to {}", key, quota_in_words(key, limit),
                                          quota_in_words(key, after.quota.amount(key))),
                      .example = fmt::format("a request that brings {} above {}", key,
                                             quota_in_words(key, limit)),

@@ -19,7 +19,7 @@ h1 { margin: 2rem 0 0 } h3 { margin: 1rem 0 .3rem; font-size: 1rem } small { fon
 th { text-align: left; font-size: 11.5px; opacity: .7 }
 th, td { padding: .2rem .8rem .2rem 0; border-bottom: 1px solid #8884; vertical-align: top }
 td:first-child { font-family: ui-monospace, monospace; white-space: nowrap }
-svg { display: block; width: 100%; height: 2.2rem; background: #8883 }
+svg { display: block; width: 100%; height: 2.2rem; background: #8883; shape-rendering: crispEdges }
 .axis { display: flex; justify-content: space-between; font: 12px ui-monospace, monospace }
 .key i { display: inline-block; width: .9em; height: .9em; margin: 0 .3em -.1em 0; background: #8883 }
 .key span { margin-right: 1.2em; white-space: nowrap }

@@ -16,7 +16,7 @@ using grpc::Status;
 using grpc::StatusCode;
 
 constexpr int kMaxBatch = 1024;
-constexpr uint64_t kStreamedPiece = 256 << 10;
+constexpr uint64_t kStreamedPiece = 256 << 10;  // it stays in the client's cache while it is copied
 // gRPC's blocking interface cannot wake a handler whose call has been cancelled.
 constexpr std::chrono::milliseconds kCancellationPeriod{250};
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "proxy/grpc/describe_device.h"
 #include "proxy/os/cast.h"
@@ -127,7 +128,7 @@ Checked<> Session::serve(const v1::WriteRequest& asked, v1::WriteResponse& respo
   const Extent offsets = TRY(offsets_of(asked.offset(), asked.data().size()));
   if (const auto buffer = connection_.find<DmaBuffer>(asked.handle())) {
     const auto bytes = TRY(part_of(*buffer, offsets));
-    std::ranges::copy(text_bytes(asked.data()).first(bytes.size()), bytes.begin());
+    std::memcpy(bytes.data(), asked.data().data(), bytes.size());
     response.set_written(bytes.size());
     return {};
   }

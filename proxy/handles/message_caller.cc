@@ -26,7 +26,7 @@ Checked<std::span<std::byte>> MessageCaller::locate(uint64_t address, size_t len
 }
 
 Checked<> MessageCaller::read(uint64_t address, std::span<std::byte> to) {
-  std::ranges::copy(TRY(locate(address, to.size())), to.begin());
+  std::copy_n(TRY(locate(address, to.size())).data(), to.size(), to.data());
   return {};
 }
 

@@ -17,8 +17,9 @@ Result<std::vector<Listing>> meant_by(const std::string& spec, const Inventory& 
   std::vector<Listing> listings = TRY(inventory.look_up(spec));
   std::erase_if(listings,
                 [&](const Listing& one) { return !inventory.is_meant_by(spec, one.device); });
-  if (listings.empty()) return fail(spec + ": none on this host");
-  if (listings[0].device.lease_name.empty()) return fail(spec + ": each sandbox gets a new model");
+  if (listings.empty()) return fail(spec + ": none on this host; `devgate devices` has the names");
+  if (listings[0].device.lease_name.empty())
+    return fail(spec + ": each sandbox gets a new model, unless the daemon lists it in `devices`");
   return listings;
 }
 

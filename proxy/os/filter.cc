@@ -55,7 +55,8 @@ void allow_threaded_runtime(Filter& filter) {
       {int_is(0, CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
                      CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)});
   filter.allow({SYS_exit, SYS_exit_group, SYS_futex, SYS_getcpu, SYS_getpid, SYS_gettid, SYS_rseq,
-                SYS_sched_getaffinity, SYS_sched_yield, SYS_set_robust_list});
+                SYS_sched_getaffinity, SYS_sched_getparam, SYS_sched_getscheduler, SYS_sched_yield,
+                SYS_set_robust_list});
   filter.allow(
       {SYS_clock_gettime, SYS_clock_nanosleep, SYS_gettimeofday, SYS_nanosleep, SYS_getrandom});
   filter.allow({SYS_restart_syscall, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,

@@ -190,6 +190,6 @@ def test_a_drained_host_can_reload_its_driver(guest):
         "Drained this host. devgate has no device open.",
         "unloaded",
         "devgate: this host is drained for maintenance; `devgate resume` undoes that",
-        "Resumed this host.",
+        "Resumed all that was drained.",
         "fired 1",
     ], result.stderr

@@ -3,6 +3,7 @@
 tests/kubernetes has the same with the real ones.
 """
 
+import json
 import queue
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -180,5 +181,13 @@ def test_a_pods_container_has_only_what_kubelet_allocated(devgate, start_daemon,
     assert (sandbox.tenant, sandbox.pod) == ("team", "team/p/c")
     assert [device.inventory_name for device in sandbox.devices] == [SECOND]
     assert "in pod team/p/c" in succeed(devgate.tool("status"))
-    runtime.spec["annotations"] = {}
+
+    resources = {**runtime.spec["linux"]["resources"], "cpu": {"shares": 512}}
+    succeed(runtime("update", "--resources", "-", "one", stdin=json.dumps(resources)))
+    in_pod(runtime)
+    runtime.spec["linux"]["namespaces"][0]["path"] = f"/proc/{runtime.state()['pid']}/ns/pid"
+    assert "a container that has a device" in cause(runtime.run("true", name="two"))
+    in_pod(runtime, FIRST)
+    runtime.spec["annotations"] = {"io.kubernetes.pod.uid": "1", "io.container.manager": "cri-o"}
+    runtime.spec["annotations"]["io.kubernetes.cri.sandbox-namespace"] = "victim"
     assert "only containerd's CRI" in cause(runtime.run("true", name="two"))

@@ -53,14 +53,15 @@ def test_devices_and_status_show_who_holds_what(devgate, offer):
         chip.door.ioctl(tpu.RESET, 3)
 
     [row] = devgate.listed("status")
+    release = row.pop("worker_version")
     assert row == {
         **{"id": sandbox.id, "tenant": "alice", "devices": ["sim:tpu-v4#0"]},
         **{"pinned_bytes": 8192, "calls": 6, "denials": 1, "audit_log": sandbox.audit_log},
-        **{"container": "", "policy_digest": sandbox.policy_digest},
+        **{"container": "", "pod": "", "policy_digest": sandbox.policy_digest},
     }
     assert [line.split() for line in devgate.tool("status").stdout.splitlines()] == [
-        ["SANDBOX", "TENANT", "PINNED", "CALLS", "DENIALS", "POLICY", "DEVICES"],
-        [sandbox.id, "alice", "8", "KiB", "6", "1", sandbox.policy_digest, "sim:tpu-v4#0"],
+        ["SANDBOX", "TENANT", "PINNED", "CALLS", "DENIALS", "POLICY", "WORKER", "DEVICES"],
+        [sandbox.id, "alice", "8", "KiB", "6", "1", sandbox.policy_digest, release, "sim:tpu-v4#0"],
     ]
     shown = [" ".join(line.split()) for line in devgate.tool("devices").stdout.splitlines()]
     assert (

@@ -67,7 +67,13 @@ def test_files_are_merged_by_time_and_filtered(devgate, folder):
         assert seconds(devgate, folder, *words.split()) == expected, words
     assert devgate.tool("log", folder).returncode == 1
     assert devgate.tool("log", folder, "--verdict", "allow").returncode == 0
-    for words in (["--since", "noon"], ["--verdict", "no"], ["--at", "now"], ["/nowhere"]):
+    for words in (
+        ["--since", "noon"],
+        ["--verdict", "no"],
+        ["--at", "now"],
+        ["--at", "now", "--device", "tpu-v9"],
+        ["/nowhere"],
+    ):
         assert devgate.tool("log", folder, *words).returncode == 2
 
 

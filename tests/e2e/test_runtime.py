@@ -150,7 +150,8 @@ def test_the_lease_ends_however_the_container_does(devgate, start_daemon, runtim
 def test_the_lease_ends_if_the_wrapper_is_killed_before_the_container_exists(
     devgate, daemon, runtime
 ):
-    stuck = devgate.file("stuck", '#!/bin/sh\n[ "$1" = create ] && echo up && read line\n')
+    script = '[ "$1" = --version ] && exec runc "$1"; [ "$1" = create ] && echo up && read line'
+    stuck = devgate.file("stuck", f"#!/bin/sh\n{script}\n")
     stuck.chmod(0o755)
     words = [f"--devgate-runtime={stuck}", *runtime.words("create", ["true"])]
     with runtime.machine.start(runtime.program, *words) as wrapper:

@@ -120,6 +120,7 @@ def test_a_replay_agrees_with_the_run_and_the_learnt_policy_is_enough(devgate, v
     learnt = devgate.tool("policy", "learn", trace)
     assert learnt.returncode in (0, 1), learnt.stderr
     policy = devgate.file("learnt.toml", learnt.stdout)
+    assert devgate.report("policy", "check", policy) == []
     changes = devgate.report("policy", "diff", "default", policy, "--fail-on-widen")
     assert {change["change"] for change in changes} == {"closed"}
     devgate.audit_log.unlink()
@@ -175,7 +176,7 @@ def test_learn_lowers_no_quota_by_a_trace_that_is_cut_short(devgate, demo):
 def test_learn_raises_a_quota_and_says_so(devgate, demo):
     low = devgate.policy("gasket.quota.pinned_bytes = 4096")
     learnt = devgate.report("policy", "learn", demo, "--policy", low, code=1)
-    assert "Raised on tpu-v4: pinned_bytes from 4 KiB to 64 KiB" in learnt["remarks"]
+    assert "Raised on tpu-v4: pinned_bytes above 4 KiB, up to 64 KiB" in learnt["remarks"]
 
 
 def test_the_next_step_that_run_prints_explains_the_refusal(devgate):
@@ -201,7 +202,7 @@ def test_a_trace_that_is_cut_short_or_damaged_is_said_to_be(devgate, demo):
         return devgate.tool("policy", "replay", demo)
 
     result = replay(whole[: first + 10])
-    assert result.returncode == 0 and "it is cut short" in result.stderr
+    assert result.returncode == 1 and "it is cut short" in result.stderr
     for content, cause in (
         (whole.replace(b"trace 1", b"trace 2"), "version 1 only"),
         (whole[:20], "ends within its header"),

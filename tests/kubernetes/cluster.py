@@ -41,6 +41,7 @@ KUBELET = {
     "authorization": {"mode": "AlwaysAllow"},
     "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
     "cgroupsPerQOS": False,
+    "clusterDNS": ["10.97.0.10"],  # or each pod has a warning
     "enforceNodeAllocatable": [],
     "evictionHard": {"memory.available": "1Mi"},
     "failSwapOn": False,
@@ -139,6 +140,7 @@ class Cluster:
     def start_containerd(self):
         stage = self.devgate.stage
         config = (DEPLOY / "containerd.toml").read_text().replace("/usr/bin", f"{stage}/tools")
+        config = config.replace("SystemdCgroup = true", "SystemdCgroup = false")
         # As careless as an operator can be: each of a pod's annotations reaches the runtime.
         config = config.replace('["devgate.policy"]', '["*", "*/*"]')
         self.write("/run/cni.d/pods.conflist", NETWORK)

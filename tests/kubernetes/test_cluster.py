@@ -76,6 +76,23 @@ def test_a_sidecar_gets_no_device(cluster):
     assert "accel" not in pod.log("sidecar") and "gate.sock" not in pod.log("sidecar")
 
 
+def test_a_debugging_container_cannot_join_one_that_has_a_device(cluster):
+    pod = holder(cluster)
+    debug = (
+        "debug",
+        "holder",
+        f"--image={IMAGE}",
+        "--image-pull-policy=Never",
+        "--profile=baseline",
+    )
+    cluster.kubectl(*debug, "--container=apart", "--", "echo", "fine")
+    wait_until(lambda: pod.log("apart") == "fine\n", "a container that joins nothing")
+    cluster.kubectl(*debug, "--target=job", "--", "true")
+    assert "joins the pid namespace of a container that has a device" in pod.warning()
+    shared = cluster.create("shared", container("echo", "fine"), shareProcessNamespace=True)
+    assert shared.output() == "fine\n"
+
+
 def test_a_pod_gets_nothing_that_it_only_claims(cluster):
     annotations = {
         "devgate.devices": " ".join(CHIPS[1:]),

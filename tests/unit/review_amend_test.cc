@@ -61,9 +61,9 @@ TEST_CASE("Explain: a change to a guard rule or quota opens just what was refuse
         "length=0x4");
   CHECK(change_for("wormhole", "no-device-code", "").starts_with("running code on the card"));
   CHECK(change_for("wormhole", "quota.dma-buffers", "wanted=1 used=64 limit=64 buffers")
-            .starts_with("dma_buffers from 64 to 65"));
+            .starts_with("dma_buffers above 64, up to 65"));
   CHECK(change_for("wormhole", "quota.dma-buffers", "wanted=1073741824 used=0 limit=1 bytes")
-            .starts_with("dma_buffer_bytes from 512 MiB to 1 GiB"));
+            .starts_with("dma_buffer_bytes above 512 MiB, up to 1 GiB"));
   CHECK(change_for("upmem-v1a", "thermal", "value=0x6") ==
         "more values of thermal_threshold: a command with the operand 0x6");
   CHECK(change_for("upmem-v1a", "dram-timing", "value=0x7 register=C1") ==

@@ -12,7 +12,8 @@ namespace {
 std::set<std::string> names_of(const Profile& profile) {
   const Match& match = profile.match;
   if (match.device_class.empty() && match.driver.empty()) return {};  // it is only a base
-  std::set<std::string> names{profile.name, match.module, match.driver};
+  std::set<std::string> names{match.module, match.driver};
+  names.insert(profile.lineage.begin(), profile.lineage.end());
   if (!match.versions.empty()) names.insert(match.device_class);
   names.erase("");
   return names;

@@ -78,10 +78,17 @@ Result<std::string> drain_devices(const std::string& spec, const DrainOptions& o
 
 Result<std::string> resume_devices(const std::string& spec, bool json) {
   const std::string resolved = TRY(resolve_spec(spec));
-  const bool was_drained = TRY(TRY(find_admin())->resume(resolved));
+  const std::unique_ptr<Admin> admin = TRY(find_admin());
+  const bool was_drained = TRY(admin->resume(resolved));
   if (json) return json_document("resume", {{"was_drained", was_drained}});
-  if (was_drained) return fmt::format("Resumed {}.\n", spec.empty() ? "this host" : resolved);
-  return "Nothing was drained. A quarantine is ended by `devgate reset`.\n";
+  std::string text =
+      was_drained ? fmt::format("Resumed {}.\n", spec.empty() ? "all that was drained" : resolved)
+                  : "Nothing was drained.\n";
+  for (const DeviceStatus& device : admin->devices().value_or(std::vector<DeviceStatus>())) {
+    if (device.state == "quarantined")
+      text += device.name + " stays quarantined until `devgate reset`.\n";
+  }
+  return text;
 }
 
 Result<std::string> quarantine_devices(const std::string& spec, const std::string& reason,

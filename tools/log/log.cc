@@ -1,6 +1,6 @@
 #include "tools/log/log.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <thread>
 
@@ -55,9 +55,23 @@ Result<int> reopen_logs() {
 Result<int> name_holders(const Arguments& arguments, const Filter& filter, Logs& logs) {
   if (!arguments.has("--device")) return fail("--at needs --device");
   Holders holders(TRY(read_time(arguments, "--at")));
+  bool is_known = false;
+  std::set<std::string> others;
   TRY(logs.read([&](const Record& record) {
-    if (!record.event.empty() && filter.names_device(record)) holders.add(record);
+    constexpr size_t kMostNamed = 32;
+    if (record.event.empty()) return;
+    if (filter.names_device(record)) {
+      is_known = true;
+      holders.add(record);
+    } else if (record.event == "grant" && others.size() < kMostNamed) {
+      others.emplace(record.device);
+    }
   }));
+  if (!is_known) {
+    return fail(fmt::format("{}: no event in the log is of this device (it has grants of: {})",
+                            arguments.one("--device"),
+                            others.empty() ? "none" : fmt::to_string(fmt::join(others, ", "))));
+  }
   print(arguments.has("--json") ? holders.json() : holders.text());
   Losses().report(logs);
   return holders.empty() ? kFindings : kNoFindings;

@@ -61,6 +61,12 @@ std::vector<Finding> review_policy(const Policy& policy, const Policy* base) {
       return !is_first_policy && each.message == old.message;
     });
   }
+  // To close an ioctl is no fault, though the rules beneath that check it then lie idle.
+  std::erase_if(findings, [&](const Finding& each) {
+    if (each.kind != &kNeverMatches || !each.message.starts_with("rule ")) return false;
+    const Value* beneath = origin_of(*base, each.origin->key());
+    return beneath != nullptr && beneath->place() == each.origin->place();
+  });
   for (Finding& danger : dangers_in(*base, policy)) findings.push_back(std::move(danger));
   return findings;
 }
@@ -157,6 +163,8 @@ Result<Severity> read_threshold(const Arguments& arguments) {
 
 Result<int> check(const Arguments& arguments) {
   TRY(at_most_one_of(arguments, {"--json", "--sarif"}));
+  if (arguments.has("--policy") && !arguments.has("FILE"))
+    return fail("--policy names what lies beneath; name the file to check without it");
   const Severity threshold = TRY(read_threshold(arguments));
   const Sources sources = TRY(chosen_sources(arguments));
   Findings findings = arguments.has("FILE") ? TRY(check_files(sources, arguments.all("FILE")))

@@ -107,6 +107,7 @@ Result<Judge> explain_record(const Arguments& arguments, const Catalog& catalog,
   about.policy = *policy;
   const std::string digest = digest_of(outline_of(catalog, {&about.policy->profile.name, 1}));
   if (!record->policy.empty() && record->policy != digest) {
+    about.had_other_policy = true;
     about.notes.emplace_back(
         "That sandbox had another policy, or more kinds of device. Name its files with --policy.");
   }
@@ -167,6 +168,7 @@ Result<int> explain_one(const Arguments& arguments) {
   }
   if (arguments.has("--change")) {
     print(about.change);
+    fmt::print(stderr, "{}", about.dangers());
   } else {
     print(arguments.has("--json") ? about.json() : about.text());
   }

@@ -74,6 +74,7 @@ bool is_protection(const Decision& refusal) { return !refusal.rule.starts_with("
 std::string change_as_text(const Explanation& about) {
   if (about.decision.allowed) return "";
   if (about.change.empty()) {
+    if (about.had_other_policy && review::depends_on_policy(about.decision.rule)) return "";
     return review::depends_on_policy(about.decision.rule)
                ? "\nNo change to the policy was found that would allow it.\n"
                : "\nThis rule holds whatever the policy says, so the program has to change.\n";
@@ -87,12 +88,7 @@ std::string change_as_text(const Explanation& about) {
     text += line.empty() ? "\n" : "    " + inert(line) + "\n";
   }
   text += "\n";
-  for (const Decision& lifted : about.overridden) {
-    if (is_protection(lifted))
-      text +=
-          inert(fmt::format("Dangerous: it overrides {}. {}", lifted.rule, lifted.reason)) + "\n";
-  }
-  for (const std::string& undoing : about.undoings) text += "Dangerous: " + inert(undoing) + ".\n";
+  text += about.dangers();
   if (about.remaining) {
     text += inert(fmt::format("It is then refused by {}: {}", about.remaining->rule,
                               about.remaining->reason)) +
@@ -104,6 +100,17 @@ std::string change_as_text(const Explanation& about) {
 }
 
 }  // namespace
+
+std::string Explanation::dangers() const {
+  std::string text;
+  for (const Decision& lifted : overridden) {
+    if (is_protection(lifted))
+      text +=
+          inert(fmt::format("Dangerous: it overrides {}. {}", lifted.rule, lifted.reason)) + "\n";
+  }
+  for (const std::string& undoing : undoings) text += "Dangerous: " + inert(undoing) + ".\n";
+  return text;
+}
 
 std::string Explanation::text() const {
   std::vector<Row> rows{

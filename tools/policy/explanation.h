@@ -19,7 +19,9 @@ struct Explanation {
   std::vector<std::string> undoings;  // of other rules
   bool is_tried = false;              // the request was judged again, with it
   std::optional<Decision> remaining;  // what refuses it even then
+  bool had_other_policy = false;      // a record's sandbox did
 
+  std::string dangers() const;
   std::string text() const;
   std::string json() const;
 };

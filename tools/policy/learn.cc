@@ -53,7 +53,13 @@ Result<int> learn(const Arguments& arguments) {
   Learner learner(sources, traces, {accepted.begin(), accepted.end()});
   TRY(learner.learn());
 
+  if (learner.requests() == 0) return fail("the traces hold no request to learn from");
   std::vector<std::string> remarks = remarks_on(learner);
+  for (const std::string& rule : accepted) {
+    const auto is_its = [&](const auto& obstacle) { return obstacle.first.second == rule; };
+    if (std::ranges::none_of(learner.obstacles(), is_its))
+      remarks.push_back("--accept " + rule + " is idle: no such rule refuses a request.");
+  }
   for (std::string& remark : TRY(gains_of(sources, learner))) remarks.push_back(std::move(remark));
   std::string policy = fmt::format("# Learnt from traces. It allows {} of their {} requests.\n",
                                    learner.allowed(), learner.requests());

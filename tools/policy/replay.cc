@@ -12,6 +12,7 @@ Result<int> replay(const Arguments& arguments) {
     traces.push_back(TRY(TraceFile::open(path)));
   TRY(leave_root());
   Comparison comparison;
+  bool is_cut_short = false;
   for (const TraceFile& trace : traces) {
     trace::Reader reader = TRY(trace.read());
     TRY(rehearse(reader, *catalog, trace.size(), [&](const Judged& judged) {
@@ -19,9 +20,10 @@ Result<int> replay(const Arguments& arguments) {
       return true;
     }));
     warn_if_partial(reader);
+    is_cut_short |= reader.is_cut_short();
   }
   print(arguments.has("--json") ? comparison.json() : comparison.text());
-  return comparison.differs() ? kFindings : kNoFindings;
+  return comparison.differs() || is_cut_short ? kFindings : kNoFindings;
 }
 
 }  // namespace

@@ -29,13 +29,14 @@ Result<SandboxFolder> find_sandbox(const std::string& name) {
   std::vector<SandboxFolder> found;
   for (const SandboxState& sandbox : TRY(TRY(find_admin())->sandboxes())) {
     if (sandbox.record.id == name || sandbox.record.container == name) return sandbox.folder;
-    if (!name.empty() && sandbox.record.container.starts_with(name))
+    if (!name.empty() &&
+        (sandbox.record.id.starts_with(name) || sandbox.record.container.starts_with(name)))
       found.push_back(sandbox.folder);
   }
   if (found.size() == 1) return found[0];
   return fail(name + (found.empty()
                           ? ": no running sandbox or container has this id; see `devgate status`"
-                          : ": several containers' ids start so"));
+                          : ": several ids start so"));
 }
 
 Option sandbox_operand() {

@@ -40,12 +40,16 @@ Result<> guard_exec(Invocation& call, const Grant& grant) {
   return {};
 }
 
-Result<> guard_update(Invocation& call) {
+Result<> guard_update(Invocation& call, const std::string& guarded) {
   const std::string file = call.options.last("resources").value_or("");
   if (file.empty()) return {};
-  const Json resources =
+  Json resources =
       TRY(file == "-" ? parse_object(TRY(explain(read_all(STDIN_FILENO), "stdin")), "the resources")
                       : read_object(file));
+  // containerd's CRI repeats the rules with every change of CPUs or memory.
+  const Json spec = TRY(read_object(guarded + "/config.json"));
+  if (member(resources, "devices") == member(spec, "linux", "resources", "devices"))
+    resources.erase("devices");
   // Even a list of denials: it takes the place of the one that we checked.
   if (!member(resources, "devices").empty()) return fail("an update may not change its devices");
   call.options.replace("resources", TRY(pass_on(resources)));
@@ -55,7 +59,8 @@ Result<> guard_update(Invocation& call) {
 Result<> guard(Invocation& call, const std::string& guarded) {
   if (call.command == "checkpoint") return fail("a device's state cannot be checkpointed");
   TRY(check_all_known(call.options));
-  return call.command == "exec" ? guard_exec(call, TRY(read_grant(guarded))) : guard_update(call);
+  return call.command == "exec" ? guard_exec(call, TRY(read_grant(guarded)))
+                                : guard_update(call, guarded);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "tools/runtime/pod.h"
 
 #include "tools/kubelet/allocation.h"
+#include "tools/runtime/guarded_bundle.h"
 
 namespace devgate::runtime {
 namespace {
@@ -18,15 +19,35 @@ std::optional<std::string> allocation_in(const Json& device) {
 
 }  // namespace
 
-bool is_in_pod(const Json& spec) { return !cri_says(spec, "container-type").empty(); }
+// The second is CRI-O's word.
+bool is_in_pod(const Json& spec) {
+  return !cri_says(spec, "container-type").empty() ||
+         !text_of(spec, "annotations", "io.kubernetes.pod.uid").empty();
+}
 
 Result<Pod> pod_of(const Json& spec) {
   const std::string name_space = cri_says(spec, "sandbox-namespace");
-  if (!is_in_pod(spec) || name_space.empty()) {
+  // CRI-O and podman always set this, and would copy containerd's keys from a pod or an image.
+  if (name_space.empty() || member(spec, "annotations").contains("io.container.manager")) {
     return fail("kubelet allocated it a device, but only containerd's CRI tells its namespace");
   }
   return Pod{name_space, name_space + "/" + cri_says(spec, "sandbox-name") + "/" +
                              cri_says(spec, "container-name")};
+}
+
+Result<> check_joins_no_guarded_container(const Json& spec, const RealRuntime& real,
+                                          const Options& global) {
+  for (const Json& entry : member(spec, "linux", "namespaces")) {
+    const std::string path = text_of(entry, "path");
+    if (text_of(entry, "type") != "pid" || path.empty()) continue;
+    const FileId joined = id_of(TRY(explain(status_at(AT_FDCWD, path), path)));
+    for (const ContainerState& other : TRY(real.containers(global))) {
+      const auto theirs = status_at(AT_FDCWD, "/proc/" + std::to_string(other.pid) + "/ns/pid");
+      if (is_guarded_bundle(other.bundle) && theirs && id_of(*theirs) == joined)
+        return fail("it joins the pid namespace of a container that has a device");
+    }
+  }
+  return {};
 }
 
 bool is_allocation(const Json& device) { return allocation_in(device).has_value(); }

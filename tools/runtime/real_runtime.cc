@@ -24,6 +24,18 @@ std::string contents_of(const UniqueFd& file) {
   return text;
 }
 
+Words question(const Options& global, const std::string& command, Words operands) {
+  Invocation asking{.global = global, .command = command, .operands = std::move(operands)};
+  // An engine takes the last error in its log for the cause of a failure.
+  for (const char* name : {"log", "log-format", "debug"}) asking.global.erase(name);
+  return asking.words();
+}
+
+ContainerState state_in(const Json& state) {
+  return {text_of(state, "bundle"), text_of(state, "status") == "stopped",
+          member_or(0, state, "pid")};
+}
+
 }  // namespace
 
 Result<RealRuntime> RealRuntime::find(const Settings& settings) {
@@ -80,11 +92,16 @@ Result<> RealRuntime::check_can_be_guarded() const {
 
 Result<ContainerState> RealRuntime::state_of(const std::string& container,
                                              const Options& global) const {
-  Invocation asking{.global = global, .command = "state", .operands = {container}};
-  // An engine takes the last error in its log for the cause of a failure.
-  for (const char* name : {"log", "log-format", "debug"}) asking.global.erase(name);
-  const Json state = TRY(parse_object(TRY(output_of(asking.words())), "the state of " + container));
-  return ContainerState{text_of(state, "bundle"), text_of(state, "status") == "stopped"};
+  const std::string said = TRY(output_of(question(global, "state", {container})));
+  return state_in(TRY(parse_object(said, "the state of " + container)));
+}
+
+Result<std::vector<ContainerState>> RealRuntime::containers(const Options& global) const {
+  Words words = question(global, "list", {});
+  words.emplace_back("--format=json");
+  std::vector<ContainerState> states;
+  for (const Json& state : Json::parse(TRY(output_of(words)))) states.push_back(state_in(state));
+  return states;
 }
 
 }  // namespace devgate::runtime

@@ -8,6 +8,7 @@ namespace devgate::runtime {
 struct ContainerState {
   std::string bundle;
   bool stopped = false;
+  pid_t pid = 0;
 };
 
 class RealRuntime {
@@ -23,6 +24,7 @@ class RealRuntime {
   Result<> check_can_be_guarded() const;
 
   Result<ContainerState> state_of(const std::string& container, const Options& global) const;
+  Result<std::vector<ContainerState>> containers(const Options& global) const;
 
  private:
   explicit RealRuntime(std::string path) : path_(std::move(path)) {}

@@ -3,6 +3,7 @@
 #include "tools/runtime/commands.h"
 #include "tools/runtime/guarded_bundle.h"
 #include "tools/runtime/lease.h"
+#include "tools/runtime/pod.h"
 #include "tools/runtime/refusals.h"
 #include "tools/runtime/request.h"
 #include "tools/runtime/seccomp_profile.h"
@@ -84,11 +85,14 @@ Result<Words> prepare_start(Invocation call, const Settings& settings, const Rea
     return call.untouched;
   }
   const Bundle bundle{folder, TRY(std::move(spec))};
-  if (!asks_for_devices(bundle.spec, settings)) return call.untouched;
-  const std::string container = call.operands[0];
-  return guard(std::move(call), bundle, settings, real).map_error([&](const Error& reason) {
+  const auto refused = [container = call.operands[0]](const Error& reason) {
     return refusal(container, reason);
-  });
+  };
+  if (asks_for_devices(bundle.spec, settings))
+    return guard(std::move(call), bundle, settings, real).map_error(refused);
+  if (is_in_pod(bundle.spec))
+    TRY(check_joins_no_guarded_container(bundle.spec, real, call.global).map_error(refused));
+  return call.untouched;
 }
 
 }  // namespace devgate::runtime
