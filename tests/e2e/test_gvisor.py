@@ -1,4 +1,4 @@
-"""`devgate lend`, and the client library inside gVisor with nothing shared but the gate's socket."""
+"""`devgate lend`, and the client library inside gVisor with only the gate's socket shared."""
 
 import json
 import shutil

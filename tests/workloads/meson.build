@@ -2,10 +2,21 @@
 # LeakSanitizer cannot run in a process that the escort traces.
 foreach name : [
   'adoption', 'confinement', 'console_client', 'edu_client', 'lifecycle', 'nvme_prime', 'raw_calls',
-  'scribbler', 'vfio_rules',
+  'scribbler', 'steady', 'vfio_rules',
 ]
   executable(name, name + '.cc', kwargs: workload)
 endforeach
+
+executable(
+  'hostile',
+  '../hostile/floods.cc',
+  '../hostile/main.cc',
+  '../hostile/memory.cc',
+  '../hostile/races.cc',
+  '../hostile/side_doors.cc',
+  '../hostile/thefts.cc',
+  kwargs: workload,
+)
 
 executable('without_call', 'without_call.cc', dependencies: [strict, seccomp], override_options: plain)
 

@@ -84,6 +84,14 @@ build() {
   configure "$@" && ninja -C "$1" -j"$(nproc)"
 }
 
+# With clang, for libFuzzer, and under ASan and UBSan.
+build_fuzzers() {
+  heading "Building build/fuzz"
+  CC="ccache clang-22" CXX="ccache clang++-22" configure build/fuzz -Db_sanitize=address,undefined \
+    -Db_lundef=false -Doptimization=1 -Dwarning_level=0 "-Dcpp_args=-w -fsanitize=fuzzer-no-link" &&
+    ninja -C build/fuzz -j"$(nproc)" tests/fuzz/fuzz
+}
+
 # The EXIT trap of a script that counts results, so that even an early exit ends in the totals.
 report_totals() {
   local status=$?

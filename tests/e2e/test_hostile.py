@@ -1,0 +1,97 @@
+"""Attacks on the gate, as nobody under `devgate run` and as a container's root. See tests/hostile."""
+
+import shutil
+import subprocess
+
+import pytest
+from containers import needs
+from support import TIMEOUT, read_audit, scenarios, wait_until
+
+pytestmark = [pytest.mark.root, needs("runc", "busybox")]
+
+ATTACKS = [name for name in scenarios("hostile") if not name.startswith("(")]
+QUOTAS = "version = 1\ngasket.quota = { pinned_bytes = '16 MiB', mappings = 256 }"
+
+# The controls that are not within the attack itself. With these policies, it must succeed.
+NO_RESET_RULE = "version = 1\ngasket.remove = ['reset-type']"
+LOOSENED = {
+    "race-argument": "version = 1\ntpu-v4.remove = ['interrupt-vectors']",
+    **dict.fromkeys(("race-descriptor", "race-ring-slot"), NO_RESET_RULE),
+    **dict.fromkeys(("high-bits", "second-filter"), NO_RESET_RULE),
+    "flood-descriptors": "version = 1\ngasket.quota.descriptors = 128",
+    **dict.fromkeys(("flood-mappings", "flood-pinned-memory"), "version = 1"),
+}
+# And these must, with no sandbox.
+NATIVE = (
+    "i386",
+    "x32",
+    "io-uring",
+    "listener",
+    "remap-file-pages",
+    "steal-by-pidfd",
+    "steal-by-map-files",
+)
+
+
+def attack_in_run(devgate, _runtime, name, device, victim):
+    command = ("env", f"VICTIM={victim}", devgate.workload("hostile"), name)
+    return devgate.run(
+        *command, devices=[device], policy=QUOTAS, options=["--quiet"]
+    ), devgate.audit_log
+
+
+def attack_in_container(devgate, runtime, name, device, victim):
+    shutil.copy(devgate.workload("hostile"), runtime.root / "bin")
+    runtime.spec["annotations"] = {"devgate.devices": device, "devgate.policy": QUOTAS}
+    runtime.spec["process"]["env"] += [f"VICTIM={victim}", "DEVGATE_QUIET=1"]
+    # Through a pipe, so that the result waits for whatever outlives the container.
+    with runtime.machine.start(
+        runtime.program, *runtime.words("run", ["hostile", name])
+    ) as process:
+        stdout, stderr = process.communicate(timeout=TIMEOUT)
+    logs = (devgate.scratch / "state/audit").glob("????????????.jsonl")
+    log = max(logs, key=lambda path: path.stat().st_size)
+    return subprocess.CompletedProcess(name, process.returncode, stdout, stderr), log
+
+
+@pytest.mark.parametrize(
+    "attack", [attack_in_run, pytest.param(attack_in_container, marks=pytest.mark.release_only)]
+)
+@pytest.mark.parametrize("name", ATTACKS)
+def test_the_attack_fails_and_a_neighbour_goes_on(devgate, daemon, runtime, attack, name):
+    import doors
+    import tpu
+
+    neighbour = daemon.admin.create("sim:tpu-v4")
+    door = doors.GrpcDoor("/dev/accel0", neighbour.gate_socket)
+    device = "sim:mi210" if name == "race-nested-buffer" else "sim:tpu-v4"
+    result, log = attack(devgate, runtime, name, device, neighbour.gate_socket)
+    assert (result.returncode, result.stdout) == (0, f"ok {name}\n"), result.stderr
+    assert door.ioctl(tpu.CLEAR_INTERRUPT_COUNTS, 0) is not None
+    wait_until(lambda: len(daemon.admin.list()) == 1, "the lease to end")
+    assert daemon.admin.list()[0].calls == 2
+
+    if name == "race-nested-buffer":
+        records = [r for r in read_audit(log) if r["request"] == "AMDKFD_IOC_MAP_MEMORY_TO_GPU"]
+        assert {(r["verdict"], r["errno"] != 0) for r in records} == {
+            ("allow", False),
+            ("deny", True),
+        }
+    if name == "flood-log":
+        assert sum(r["count"] for r in read_audit(log) if r["verdict"] == "deny") == 50_000
+        assert log.stat().st_size < 256 << 10
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("name", LOOSENED)
+def test_control_with_the_rule_off(devgate, name):
+    result = devgate.run(devgate.workload("hostile"), name, policy=LOOSENED[name])
+    assert "reached the driver" in result.stderr or "nothing bounds" in result.stderr, result.stderr
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("name", [*NATIVE, "linger"])
+def test_control_with_no_sandbox(devgate, name):
+    command = [devgate.workload("hostile"), name]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+    assert " is open" in result.stderr or "outlived" in result.stdout, result.stderr

@@ -1,0 +1,92 @@
+// Sequences of calls to KFD, by a process that was granted one of the host's two GPUs.
+#include "tests/fuzz/arguments.h"
+#include "tests/unit/amd_rig.h"
+
+namespace devgate::amd::test {
+namespace {
+
+using devgate::test::Arguments;
+using devgate::test::Input;
+
+struct Player {
+  Process& process;
+  Input& input;
+  Arguments arguments{};
+
+  // Not by the rig's `submit`, which copies the journal twice.
+  bool submit(const Request& request) {
+    const bool done = process.sandbox.gate.submit(request, process.caller).has_value();
+    process.caller.reads.clear();
+    if (input.flag()) process.caller.plans.clear();
+    return done;
+  }
+
+  void send(const Ioctl& ioctl, const Arguments::Bytes& bytes) {
+    const FileRef& kfd = process.caller.files.at(process.kfd);
+    const FileRef& file = kfd->kind() == ioctl.on ? kfd : process.caller.files.at(process.render);
+    if (submit(IoctlRequest{file, low_word(input.near(ioctl.request)), process.caller.put(bytes)}))
+      arguments.remember(ioctl, process.caller.get<Arguments::Bytes>());
+  }
+
+  // One that would pass, but for a few words.
+  template <class Args>
+  void send_changed(std::string_view name, const Args& usual) {
+    Arguments::Bytes bytes{};
+    std::ranges::copy(bytes_of(usual), bytes.begin());
+    while (input.flag()) {
+      const Field word{"", 4 * input.below(sizeof usual / 4), input.flag() ? 8U : 4U};
+      word.store(bytes, arguments.value(input, word.load(bytes)));
+    }
+    send(process.sandbox.loaded.ioctl(name), bytes);
+  }
+
+  void step(const kfd_ioctl_create_queue_args& queue) {
+    const Policy& policy = process.sandbox.loaded.policy();
+    switch (input.below(6)) {
+      case 0:
+        return send_changed("AMDKFD_IOC_CREATE_QUEUE", queue);
+      case 1: {
+        const uint32_t flags = (1U << input.below(5)) | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE;
+        process.next_va += kGiB;
+        return send_changed(
+            "AMDKFD_IOC_ALLOC_MEMORY_OF_GPU",
+            Allocation{process.next_va, kPageSize << input.below(4), 0, 0, kGranted, flags});
+      }
+      case 2:
+        submit(MapRequest{process.caller.files.at(input.flag() ? process.kfd : process.render),
+                          arguments.value(input, any_offset(policy, input)), input.near(kPageSize),
+                          kReadWrite, false, true});
+        return;
+      default: {
+        const Ioctl& ioctl = any_ioctl(policy, input);
+        if (ioctl.blocking != Blocking::kNever) return;  // nothing here would end the wait
+        const auto word = [&] { return low_word(arguments.value(input, kGranted)); };
+        process.caller.put(std::array{word(), word()}, kBuffer);
+        send(ioctl, arguments.make(policy, ioctl, input));
+      }
+    }
+  }
+};
+
+TEST_CASE("amd") {
+  devgate::test::fuzz([](Input& input) {
+    Sandbox sandbox(devgate::test::extra_policy(), {.minor_version = input.flag() ? 11U : 17U});
+    {
+      Process process(sandbox);
+      const kfd_ioctl_create_queue_args queue = process.queue_args();
+      Player player{process, input};
+      player.arguments.nested = kBuffer;
+      for (const uint64_t known : {uint64_t{kGranted}, uint64_t{kHidden}, process.latest.handle,
+                                   process.latest.mmap_offset, as_register(process.render)})
+        player.arguments.remember(known);
+      while (!input.empty()) player.step(queue);
+      process.exit();
+    }
+    const model::Journal journal = sandbox.journal();
+    REQUIRE(journal.harms == decltype(journal.harms){});
+    REQUIRE(journal.calls_naming(kHidden) == 0);
+  });
+}
+
+}  // namespace
+}  // namespace devgate::amd::test

@@ -1,0 +1,8 @@
+#include "tests/hostile/hostile.h"
+
+int main(int count, char** words) {
+  using namespace hostile;
+  Scenarios all;
+  for (Scenarios some : {Races(), SideDoors(), Thefts(), Memory(), Floods()}) all.merge(some);
+  return RunScenario(count, words, all);
+}
