@@ -1,0 +1,107 @@
+#include <functional>
+
+#include "drivers/tenstorrent/guard/guard.h"
+#include "tests/unit/rule_requests.h"
+#include "tests/unit/tenstorrent_rig.h"
+
+namespace devgate::test {
+namespace {
+
+constexpr uint32_t kNocRead = 0;
+constexpr uint32_t kNocWrite = 2;
+constexpr uint32_t kLinked = 0x40;
+
+using Ask = std::function<std::string(Tenant&)>;
+
+Ask reading(Point name, uint64_t address) {
+  return [=](Tenant& tenant) { return verdict(tenant.read(name, address)); };
+}
+
+Ask writing(Point name, uint64_t address) {
+  return [=](Tenant& tenant) { return verdict(tenant.write(name, address, 0)); };
+}
+
+Ask starting(const NocRequest& request) {
+  return [=](Tenant& tenant) { return verdict(tenant.request(request)); };
+}
+
+// Aims the tenant's window at DRAM, and gives its offset in one of the views of all windows.
+uint64_t dram_in_view(Tenant& tenant, const ModelCard& card, uint64_t view) {
+  REQUIRE(verdict(tenant.aim(Tenant::config_for(card.dram), 0)) == "ok");
+  return view + tenant.window.offset - kMmapTlbUc;
+}
+
+std::map<std::string_view, Ask> requests_for(ModelCard& card) {
+  const Point ethernet = card.wormhole ? Point{9, 0} : Point{20, 25};
+  return {
+      {"windows-uc", reading(card.dram, 0)},
+      {"windows-wc",
+       [&](Tenant& tenant) {
+         return verdict(tenant.load(dram_in_view(tenant, card, kMmapTlbWc)));
+       }},
+      {"direct-windows",
+       [&](Tenant& tenant) {
+         return verdict(tenant.submit(MapRequest{
+             tenant.file_of(tenant.file), dram_in_view(tenant, card, guard::kMmapDirectWindows),
+             card.window_size, kReadWrite, false, true}));
+       }},
+
+      {"tensix-l1", writing(card.tensix, 0)},
+      {"dram", writing(card.dram, 0)},
+      {"ethernet-l1", reading(ethernet, 0)},
+      {"initiators", writing(card.tensix, kNiu)},
+      {"niu-state", reading(card.tensix, kNiu + 0x100)},
+      {"pcie-identity", reading(card.pcie, 0xFFFF'FFFF'FF00'0044)},
+      {"arc-state-by-noc", reading(card.arc, card.arc_base + 0x1000'0000)},
+      {"soft-reset", reading(card.tensix, kSoftReset)},
+      {"ethernet-soft-reset", reading(ethernet, kSoftReset)},
+      {"core-control", writing(card.tensix, 0xFFEF'0000)},
+      {"ethernet-programs", writing(ethernet, 0x1'2000)},
+      {"host-memory-by-noc",
+       [&](Tenant& tenant) {
+         const Tenant::Pinned host = tenant.pin(kPageSize, TENSTORRENT_PIN_PAGES_NOC_DMA).value();
+         return verdict(tenant.read(card.pcie, host.noc));
+       }},
+
+      {"absent-tiles", reading(card.fused, 0)},
+      {"overlay", writing(card.tensix, 0xFFB4'0000)},
+      {"hanging-register", reading(card.tensix, 0xFFB1'1030)},
+      {"core-private-ram", reading(card.tensix, 0xFFB1'4000)},
+      {"arc-peripherals", reading(card.arc, card.arc_base + 0x8002'0000)},
+      {"no-device-code", writing(card.tensix, kSoftReset)},
+      {"messages", [](Tenant& tenant) { return verdict(tenant.store(0x1FF3'0074, 0xAA2B)); }},
+      {"window-flags", [](Tenant& tenant) { return verdict(tenant.aim({.linked = 1}, 0)); }},
+
+      {"length", starting({kNocRead, card.dram, 0, card.tensix, 0, 0})},
+      {"alignment", starting({kNocWrite, card.tensix, 0, card.other_tensix, 8, 32})},
+      {"bounds", starting({kNocRead, card.tensix, 0, card.dram, 0, 64})},
+      {"request-flags", starting({kNocWrite | kLinked, card.tensix, 0, card.other_tensix, 0, 16})},
+      {"pcie-dma",
+       [&](Tenant& tenant) {
+         const Tenant::Pinned host = tenant.pin(kPageSize).value();
+         REQUIRE(verdict(tenant.aim(Tenant::config_for(card.dram), 0)) == "ok");
+         return verdict(tenant.dma_to_device(host.bus + kPageSize, 0, 64, host.bus));
+       }},
+      {"hang",
+       [&](Tenant& tenant) {
+         Tenant with_code(card, "", true);
+         REQUIRE(verdict(with_code.write(card.tensix, 0, model::kHangingProgram)) == "ok");
+         REQUIRE(verdict(with_code.write(card.tensix, kSoftReset, 0)) == "ok");
+         std::ignore = tenant.guard().check_health();  // as the worker's watchdog does
+         return verdict(tenant.read(card.dram, 0));
+       }},
+  };
+}
+
+}  // namespace
+
+std::string try_tenstorrent_rule(std::string_view rule, const Trial& trial) {
+  ModelCard card{trial.profile == "wormhole"};
+  REQUIRE(card.kind == trial.profile);
+  const auto requests = requests_for(card);
+  if (!requests.contains(rule)) return "";
+  Tenant tenant(card, trial.overrides, trial.compute);
+  return requests.at(rule)(tenant);
+}
+
+}  // namespace devgate::test
