@@ -17,7 +17,7 @@ subdir('command')
 subdir('log')
 subdir('policy')
 
-executable(
+cli = executable(
   'devgate',
   'cli/admin.cc',
   'cli/closing_words.cc',
@@ -30,10 +30,42 @@ executable(
   'cli/run.cc',
   'cli/with_sandbox.cc',
   'runtime/cdi.cc',
+  'selftest/command.cc',
   link_with: [doctor_checks, log_command, policy_commands],
   link_args: quick_start,
   dependencies: [proxy, command_line, json],
   install: true,
+)
+
+# It holds a copy of libdevgate, whose package is optional.
+executable(
+  'devgate-selftest',
+  'helpers/selftest.cc',
+  'selftest/amd.cc',
+  'selftest/bench.cc',
+  'selftest/gasket.cc',
+  'selftest/hand_over.cc',
+  'selftest/lease.cc',
+  'selftest/memory.cc',
+  'selftest/refusals.cc',
+  'selftest/report.cc',
+  'selftest/runner.cc',
+  'selftest/selftest.cc',
+  'selftest/tenstorrent.cc',
+  'selftest/tpu_model.cc',
+  'selftest/upmem.cc',
+  'selftest/vfio.cc',
+  objects: [
+    cli.extract_objects('cli/admin.cc', 'cli/progress.cc', 'cli/with_sandbox.cc'),
+    libdevgate.extract_all_objects(recursive: false),
+  ],
+  link_with: policy_commands,
+  link_args: quick_start,
+  cpp_args: client_arguments,
+  dependencies: [command, libdevgate_dep.partial_dependency(includes: true), dependency('dl')],
+  override_options: 'optimization=0',  # it waits for the device, and JSON is slow to optimise
+  install: true,
+  install_dir: 'libexec/devgate',
 )
 
 subdir('runtime')

@@ -16,6 +16,7 @@
 #include "tools/log/log.h"
 #include "tools/policy/commands.h"
 #include "tools/runtime/cdi.h"
+#include "tools/selftest/command.h"
 
 namespace {
 
@@ -186,6 +187,8 @@ int run_command_line(std::vector<std::string> words) {
   for (const auto& each : policy_commands) describe_command(*policy, each, command, arguments);
   const devgate::Command log = devgate::log_command();
   describe_command(app, log, command, arguments);
+  const devgate::Command selftest = devgate::selftest_command();
+  describe_command(app, selftest, command, arguments);
 
   if (const auto split = std::ranges::find(words, "--"); split != words.end()) {
     options.command.assign(std::next(split), words.end());
@@ -195,7 +198,8 @@ int run_command_line(std::vector<std::string> words) {
     app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
     if (app.exit(error) == 0) return EXIT_SUCCESS;
-    const bool reviews = doctor->parsed() || policy->parsed() || app.got_subcommand(log.name);
+    const bool reviews = doctor->parsed() || policy->parsed() || app.got_subcommand(log.name) ||
+                         app.got_subcommand(selftest.name);
     return reviews ? devgate::kCouldNotRun : devgate::kOwnFailure;
   }
   if (command != nullptr) return run_command(*command, arguments);

@@ -8,21 +8,17 @@
 #include "tools/cli/progress.h"
 
 namespace devgate {
-namespace {
 
-Result<SandboxState> create(Admin& admin, const SandboxRequest& request) {
+Result<SandboxState> create_sandbox(Admin& admin, const SandboxRequest& request) {
   const Progress progress(admin, request.devices);
   return admin.create(request);
 }
 
-// By the way that is open to a tenant's user too. It may have ended already.
 void end_sandbox(const SandboxFolder& folder) {
   const auto connection = connect_to_escort(folder);
   if (connection && send_message(connection->get(), escort::Control{}))
     await_hang_up(connection->get());
 }
-
-}  // namespace
 
 Result<SandboxRequest> request_for(const RunOptions& options) {
   SandboxRequest request{.tenant = options.tenant};
@@ -43,7 +39,7 @@ Result<SandboxRequest> request_for(const RunOptions& options) {
 Result<int> with_sandbox(const SandboxRequest& request,
                          const std::function<Result<int>(const SandboxState&)>& use) {
   const std::unique_ptr<Admin> admin = TRY(find_admin());
-  const SandboxState sandbox = TRY(create(*admin, request));
+  const SandboxState sandbox = TRY(create_sandbox(*admin, request));
   Result<int> exit_code = use(sandbox);
   if (!exit_code) end_sandbox(sandbox.folder);
   const Progress progress(*admin, inventory_names(sandbox));

@@ -1,14 +1,20 @@
-// What `run` and `lend` share: a lease for as long as one command takes.
+// What `run`, `lend` and `selftest` share: a lease for as long as one command takes.
 #pragma once
 
 #include <functional>
 
-#include "proxy/broker/broker.h"
+#include "tools/cli/admin.h"
 #include "tools/cli/run.h"
 
 namespace devgate {
 
 Result<SandboxRequest> request_for(const RunOptions& options);
+
+// Shows its progress, if it has to wait.
+Result<SandboxState> create_sandbox(Admin& admin, const SandboxRequest& request);
+
+// By the way that is open to a tenant's user too. It may have ended already.
+void end_sandbox(const SandboxFolder& folder);
 
 // `use` fails, or returns once the sandbox has ended. Its devices are then handed over.
 Result<int> with_sandbox(const SandboxRequest& request,

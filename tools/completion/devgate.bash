@@ -32,16 +32,17 @@ _devgate() {
   for ((i = 1; i < COMP_CWORD; i++)); do
     [[ ${COMP_WORDS[i]} == -- ]] && { _command_offset $((i + 1)); return; }
   done
+  [[ ${words[1]} == selftest && $prev == --output ]] && { _filedir; return; }
   case $prev in
     --policy | --audit | --readable | --writable | --record | --trace | --html | --socket) _filedir; return ;;
     --profiles | --output) _filedir -d; return ;;
     --user) mapfile -t COMPREPLY < <(compgen -u -- "$cur") && return ;;
     --tenant | --container | --rule | --accept | --since | --until | --at | --max-size) return ;;
-    --timeout | --reason | --driver) return ;;
+    --timeout | --reason | --driver | --marker) return ;;
   esac
 
   if ((cword == 1)); then
-    offered="run lend devices status revoke reset reload drain resume quarantine cdi doctor policy log --version --help"
+    offered="run lend devices status revoke reset reload drain resume quarantine cdi doctor selftest policy log --version --help"
   elif [[ ${words[1]} == policy ]] && ((cword == 2)); then
     offered="check show explain diff record replay shadow learn --help"
   elif [[ $prev == --verdict ]]; then
@@ -50,7 +51,7 @@ _devgate() {
     offered="note warning error"
   elif [[ $prev == --sandbox || ($prev == @(record|shadow) && $cur != -*) ]]; then
     offered=$(_devgate_names "$1" status)
-  elif [[ $prev == --device || ($prev == @(reset|show|drain|resume|quarantine) && $cur != -*) ]]; then
+  elif [[ $prev == --device || ($prev == @(reset|show|drain|resume|quarantine|selftest) && $cur != -*) ]]; then
     [[ $cur == /* ]] && { _filedir; return; }
     offered=$(_devgate_specs "$1")
   elif [[ ${words[1]} == revoke && $cur != -* ]]; then
@@ -75,6 +76,7 @@ _devgate() {
       drain) offered="--timeout --revoke --json --help" ;;
       quarantine) offered="--reason --json --help" ;;
       doctor) offered="--driver --json --help" ;;
+      selftest) offered="--marker --output --policy --profiles --audit --tenant --json --help" ;;
       cdi) offered="--output --help" ;;
       reload) offered="--dry-run --json --help" ;;
       *) offered="--json --help" ;;

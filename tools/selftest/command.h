@@ -1,0 +1,10 @@
+#pragma once
+
+#include "tools/command/command.h"
+
+namespace devgate {
+
+// It runs devgate-selftest, so that `devgate` itself needs no client library.
+Command selftest_command();
+
+}  // namespace devgate

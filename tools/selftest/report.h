@@ -1,0 +1,37 @@
+// What an operator reads, and can send in. It names no host, tenant or sandbox.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "drivers/device.h"
+#include "tools/selftest/outcome.h"
+
+namespace devgate::selftest {
+
+class Report {
+ public:
+  Report(Device device, std::string policy_digest);
+
+  void add(std::string name, const Finding& finding);
+  bool passed() const { return count(Grade::kFailed) == 0; }
+
+  std::string text() const;
+  std::string json() const;
+
+ private:
+  struct Entry {
+    std::string name;
+    Grade grade = Grade::kFailed;
+    std::string remark;
+  };
+
+  size_t count(Grade grade) const;
+  std::vector<std::string> notes() const;
+
+  Device device_;
+  std::string policy_digest_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace devgate::selftest

@@ -1,0 +1,15 @@
+// The course of a self-test: a lease, its hand-over, and a second lease of the same device.
+#pragma once
+
+#include <optional>
+
+#include "tools/cli/admin.h"
+#include "tools/selftest/memory.h"
+#include "tools/selftest/report.h"
+
+namespace devgate::selftest {
+
+// `place` is the operator's, for the marker. An error means that the test could not be run.
+Result<Report> test_device(Admin& admin, SandboxRequest request, const std::optional<Place>& place);
+
+}  // namespace devgate::selftest

@@ -1,0 +1,67 @@
+#include "tools/selftest/selftest.h"
+
+#include <fmt/chrono.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <ctime>
+
+#include "policy/text.h"
+#include "tools/cli/with_sandbox.h"
+#include "tools/selftest/runner.h"
+
+namespace devgate::selftest {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string default_name(std::string spec) {
+  std::ranges::replace_if(spec, [](unsigned char each) { return std::isalnum(each) == 0; }, '-');
+  spec.erase(0, spec.find_first_not_of('-'));
+  return fmt::format("devgate-selftest-{}-{:%Y%m%dT%H%M%SZ}.json", spec,
+                     fmt::gmtime(std::time(nullptr)));
+}
+
+// A hand-over can take minutes, so this is asked first.
+Result<> check_writable(const fs::path& file) {
+  std::error_code error;
+  if (fs::is_directory(file, error)) return fail(file.native() + ": it is a folder");
+  const fs::path asked = fs::exists(file, error) ? file : file.parent_path() / ".";
+  TRY(explain(sys(::access(asked.c_str(), W_OK)), file.native()));
+  return {};
+}
+
+// Only a file that the operator has named is ever replaced.
+SysResult<> save(const std::string& path, const std::string& text, bool named) {
+  const UniqueFd file = TRY(open_file(path, O_WRONLY | O_CREAT | (named ? O_TRUNC : O_EXCL), 0644));
+  return write_all(file.get(), text);
+}
+
+}  // namespace
+
+Result<int> run(const Arguments& arguments) {
+  const std::string spec = arguments.one("SPEC");
+  if (spec.empty()) return fail("name a device: devgate selftest SPEC");
+  std::optional<Place> place;
+  if (arguments.has("--marker")) place = TRY(parse_place(arguments.one("--marker")));
+  const std::string named = arguments.one("--output");
+  const std::string path = named.empty() ? default_name(spec) : named;
+  TRY(check_writable(path));
+
+  const SandboxRequest request = TRY(request_for({.devices = {spec},
+                                                  .policies = arguments.all("--policy"),
+                                                  .profiles = arguments.one("--profiles"),
+                                                  .audit = arguments.one("--audit"),
+                                                  .tenant = arguments.one("--tenant")}));
+  const std::unique_ptr<Admin> admin = TRY(find_admin());
+  const Report report = TRY(test_device(*admin, request, place));
+
+  print(arguments.has("--json") ? report.json() : report.text());
+  const int code = TRY(flush_output(report.passed() ? kNoFindings : kFindings));
+  TRY(explain(save(path, report.json(), !named.empty()), path));
+  fmt::print(stderr, "devgate: the report is in {}\n", inert(path));
+  return code;
+}
+
+}  // namespace devgate::selftest
