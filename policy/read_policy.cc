@@ -34,6 +34,7 @@ Result<> remove_rules(const Value& ids, Origins& origins) {
     origins.removed[TRY(id.text())] = &id;
     if (origins.rules.erase(TRY(id.text())) == 1) continue;
     std::vector<std::string_view> known;
+    known.reserve(origins.rules.size());
     for (const auto& entry : origins.rules) known.push_back(entry.first);
     return id.unknown("rule", TRY(id.text()), known);
   }

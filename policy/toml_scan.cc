@@ -36,6 +36,20 @@ bool is_bare_size(std::string_view word) {
   return word == "KiB" || word == "MiB" || word == "GiB" || word == "TiB";
 }
 
+struct Counts {
+  int brackets = 0;
+  int dots = 0;
+  size_t values = 0;
+
+  void add(char sign) {
+    if (sign == '[' || sign == '{') ++brackets;
+    if (sign == ']' || sign == '}') brackets = std::max(brackets - 1, 0);
+    if (sign == '=' || sign == ',' || sign == '\n') dots = 0;
+    if (sign == '.') ++dots;
+    if (sign == '=' || sign == ',' || sign == '[') ++values;
+  }
+};
+
 tl::unexpected<Error> fault_at(const Source& source, size_t position, std::string_view cause) {
   const std::string_view before = std::string_view(source.text).substr(0, position);
   return fail(fmt::format("{}:{}:{}: {}", source.name, std::ranges::count(before, '\n') + 1,
@@ -49,9 +63,7 @@ Result<std::string> scan_toml(const Source& source) {
     return fault_at(source, 0, "the file is in UTF-16; save it as UTF-8");
   }
   std::string text = source.text;
-  int brackets = 0;
-  int dots = 0;
-  size_t values = 0;
+  Counts counts;
   for (size_t at = 0, length = 0; at < text.size(); at += length) {
     length = token_length(std::string_view(text).substr(at));
     const char first = text[at];
@@ -59,15 +71,11 @@ Result<std::string> scan_toml(const Source& source) {
     if (is_bare_size(std::string_view(text).substr(at, length))) {
       return fault_at(source, at, R"(a size goes in quotes, as in "512 MiB")");
     }
-    if (first == '[' || first == '{') ++brackets;
-    if (first == ']' || first == '}') brackets = std::max(brackets - 1, 0);
-    if (first == '=' || first == ',' || first == '\n') dots = 0;
-    if (first == '.') ++dots;
-    if (first == '=' || first == ',' || first == '[') ++values;
-    if (std::max(brackets, dots) > kMaxNesting) {
+    counts.add(first);
+    if (std::max(counts.brackets, counts.dots) > kMaxNesting) {
       return fault_at(source, at, fmt::format("nested too deeply; the limit is {}", kMaxNesting));
     }
-    if (values > kMaxValues) {
+    if (counts.values > kMaxValues) {
       return fault_at(source, at, fmt::format("the file holds more than {} values", kMaxValues));
     }
   }

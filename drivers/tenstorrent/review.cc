@@ -88,6 +88,7 @@ bool reaches_an_initiator(const ChipFacts& chip, const TargetRule& target) {
 bool add_message(const Rules& rules, const Policy& policy, uint64_t message, Draft& draft) {
   if (!rules.messages || (message ^ kCodePrefix) > 0xFF) return false;
   std::vector<std::string> codes;
+  codes.reserve(rules.message_codes.size() + 1);
   for (const uint64_t code : rules.message_codes) codes.push_back(fmt::format("{:#x}", code));
   if (std::ranges::count(rules.message_codes, message ^ kCodePrefix) == 0)
     codes.push_back(fmt::format("{:#x}", message ^ kCodePrefix));

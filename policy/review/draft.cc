@@ -59,6 +59,7 @@ std::string Draft::text() const {
   for (const auto& [profile, section] : sections_) {
     const std::string name = section_name(profile);
     std::vector<std::string> removed;
+    removed.reserve(section.removed.size());
     for (const std::string& id : section.removed) removed.push_back(toml_text(id));
     if (!removed.empty()) text += fmt::format("\n[{}]\nremove = {}\n", name, toml_list(removed));
     if (!section.quotas.empty()) text += fmt::format("\n[{}.quota]\n", name);

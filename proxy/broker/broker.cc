@@ -300,7 +300,7 @@ Result<std::vector<DeviceStatus>> Broker::devices(Caller caller) const {
 
 Result<std::vector<std::string>> Broker::reset(const std::string& spec, bool new_tenant,
                                                const Cancelled& cancelled) const {
-  const auto names = devgate::reset(spec, new_tenant, TRY(inventory()), cancelled);
+  auto names = devgate::reset(spec, new_tenant, TRY(inventory()), cancelled);
   const std::string how = new_tenant ? "for a new tenant" : "";
   for (const std::string& name : names.value_or(std::vector{spec})) {
     events().add({.kind = "reset",

@@ -99,6 +99,7 @@ Result<> limit_v2(const fs::path& cgroup, std::span<const DeviceNode> nodes,
     std::ignore = set(fs::path(kRoot) / "cgroup.subtree_control", "+memory");
   std::ignore = set(parent / "cgroup.subtree_control", "+memory");
   if (!writable(cgroup / "memory.max")) return {};
+  if (writable(cgroup / "memory.swap.max")) TRY(set(cgroup / "memory.swap.max", "0"));
   return set(cgroup / "memory.max", std::to_string(memory_limit));
 }
 

@@ -85,6 +85,7 @@ Result<> show_what_is_in_force(const SandboxFolder& folder, const Catalog& first
   for (const Policy& before : first.policies())
     in_force.push_back(revised(before, *wanted.find(before.profile.name), spec.within_first));
   std::vector<const Policy*> shown;
+  shown.reserve(in_force.size());
   for (const Policy& policy : in_force) shown.push_back(&policy);
   return show_policies(folder, shown, spec.digest);
 }

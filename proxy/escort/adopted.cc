@@ -162,10 +162,10 @@ SysResult<> unshare_from_parent(const Tracee& child) {
 // Once interrupted, a sibling that is not on a CPU stops before it runs its own code again.
 SysResult<> halt_siblings(const Tracee& tracee, const Task& task) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
-  const std::vector<pid_t> threads = TRY(task.threads());
-  for (const pid_t id : threads) {
-    if (id != tracee.id()) std::ignore = tracee.other(id).interrupt();
-  }
+  std::vector<pid_t> threads = TRY(task.threads());
+  std::erase_if(threads, [&](pid_t id) {
+    return id == tracee.id() || !tracee.other(id).interrupt_if_attached();
+  });
   for (const pid_t id : threads) {
     const auto sibling = Task::open(id);
     while (sibling && sibling->state() == 'R' && std::chrono::steady_clock::now() < deadline) {

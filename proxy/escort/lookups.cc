@@ -43,7 +43,8 @@ SysResult<Reply> open_memory(const Task& task) {
 }
 
 SysResult<UniqueFd> copy_descriptor(const Task& task, int number) {
-  const UniqueFd pidfd = TRY(open_pidfd(TRY(task.process())));
+  const pid_t process = TRY(task.process());
+  const UniqueFd pidfd = TRY(open_pidfd(process));
   TRY(task.pid_namespace());  // the task still lives, so the pidfd is its process's
   UniqueFd copy = TRY(fetch_descriptor(pidfd.get(), number));
   if ((TRY(sys(::fcntl(copy.get(), F_GETFL))) & O_PATH) != 0) return fail(EBADF);
@@ -84,6 +85,8 @@ SysResult<Reply> open_if_same(const Task& task, const std::string& link, const A
       (system.f_type != TMPFS_MAGIC && !huge)) {
     return fail(EFAULT);
   }
+  if (names_system_v(TRY(read_link(AT_FDCWD, own_path(found)))) != area.system_v)
+    return fail(EFAULT);
   UniqueFd file = TRY(open_file(own_path(found), writable ? O_RDWR : O_RDONLY));
   return Reply{{huge ? as_register(system.f_bsize) : kPageSize, status.st_ino}, std::move(file)};
 }

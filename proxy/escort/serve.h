@@ -22,8 +22,11 @@ bool answer_one(int channel, const Handler& handler) {
   const auto received = receive_message(channel, question);
   if (!received) return false;
   const SysResult<Reply> reply = handler(question, received->descriptor);
-  if (!reply) return send_message(channel, Answer{reply.error().value, {}}).has_value();
-  return send_message(channel, Answer{0, reply->values}, reply->descriptor.get()).has_value();
+  // Sending a descriptor can fail on a sound channel, when too many are in flight.
+  const SysResult<> sent =
+      reply ? send_message(channel, Answer{0, reply->values}, reply->descriptor.get())
+            : tl::unexpected(reply.error());
+  return sent || send_message(channel, Answer{sent.error().value, {}});
 }
 
 void serve_lookups(int channel, Sandbox& sandbox);

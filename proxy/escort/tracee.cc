@@ -56,8 +56,10 @@ bool Stop::is_birth_of_task() const {
   return event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE;
 }
 
+bool Tracee::interrupt_if_attached() const { return trace(PTRACE_INTERRUPT, id_).has_value(); }
+
 SysResult<bool> Tracee::interrupt() const {
-  if (trace(PTRACE_INTERRUPT, id_)) return true;
+  if (interrupt_if_attached()) return true;
   TRY(seize(id_));
   TRY(trace(PTRACE_INTERRUPT, id_));
   return false;

@@ -30,6 +30,8 @@ class Tracee {
 
   // Attaches if need be, and asks for a stop. Gives whether the task was attached already.
   SysResult<bool> interrupt() const;
+  // For an id that may have passed to a stranger: that of an attached task cannot have.
+  bool interrupt_if_attached() const;
 
   // ESRCH if the task dies; it is left unreaped, so that its id cannot be reused yet.
   // A task that does not stop by the deadline has its process killed.

@@ -1,10 +1,19 @@
 #include "proxy/gate/dma_space.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "proxy/os/cast.h"
 
 namespace devgate {
+namespace {
+
+constexpr uint64_t kPageTableBlock = uint64_t{2} << 20;
+constexpr uint64_t kLeastPageTables = 65536;
+constexpr Rule kScatteredDma{"gate.scattered-dma",
+                             "Too many different device addresses have been mapped.", ENOMEM};
+
+}  // namespace
 
 void DmaSpace::join() {
   const std::scoped_lock lock(mutex_);
@@ -19,6 +28,19 @@ void DmaSpace::leave() {
 DmaSpace::Runs::const_iterator DmaSpace::first_ending_after(uint64_t address) const {
   const auto next = runs_.upper_bound(address);
   return next != runs_.begin() && std::prev(next)->second.end > address ? std::prev(next) : next;
+}
+
+Checked<> DmaSpace::take_page_tables(Extent range, uint64_t pinned_bytes_quota) {
+  const uint64_t limit = std::max(kLeastPageTables, pinned_bytes_quota / kPageTableBlock * 4);
+  const uint64_t first = range.start / kPageTableBlock;
+  const uint64_t last = (range.end - 1) / kPageTableBlock;
+  uint64_t fresh = 0;
+  for (uint64_t block = first; block <= last; ++block)
+    fresh += page_tables_.contains(block) ? 0 : 1;
+  if (fresh > 0 && page_tables_.size() + fresh > limit)
+    return refuse(kScatteredDma, "limit=" + std::to_string(limit) + " blocks of 2 MiB");
+  for (uint64_t block = first; block <= last; ++block) page_tables_.insert(block);
+  return {};
 }
 
 bool DmaSpace::covers(Extent range) const {

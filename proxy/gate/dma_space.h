@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "drivers/backend.h"
 #include "policy/ioctl.h"
@@ -35,6 +36,9 @@ class DmaSpace {
   void join();
   void leave();
 
+  // An IOMMU driver may keep a page table after its last unmap, and no quota pays for those.
+  Checked<> take_page_tables(Extent range, uint64_t pinned_bytes_quota);
+
   bool covers(Extent range) const;
   void add(Extent range, Pin pin, std::shared_ptr<DriverFile> through);
   void forget_pages(Extent range);
@@ -56,6 +60,7 @@ class DmaSpace {
   std::mutex mutex_;
   size_t users_ = 0;
   Runs runs_;
+  std::set<uint64_t> page_tables_;  // by the number of the block that each one maps
   std::shared_ptr<DriverFile> file_;
 };
 

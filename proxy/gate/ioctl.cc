@@ -143,6 +143,8 @@ Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, const 
   if (ioctl->dma_map || ioctl->dma_unmap || ioctl->effect == Effect::kClearDma) {
     call.dma_lock = std::unique_lock(file.dma()->mutex());
   }
+  if (ioctl->dma_map)
+    TRY(file.dma()->take_page_tables(call.device_range, policy.quota.pinned_bytes));
   if (ioctl->dma_unmap) TRY(admit_dma_unmap(*ioctl->dma_unmap, call));
   return call;
 }

@@ -63,7 +63,7 @@ SysResult<bool> maps_any(const std::string& process, std::span<const DeviceNode>
   return named ? links_to_any(process + "/map_files", nodes) : false;
 }
 
-// VFIO's regions are on a descriptor that an ioctl returns, and there the driver itself tells.
+// For regions on a descriptor that an ioctl returns, the driver itself tells.
 bool nodes_can_be_mapped(const Profile& profile) {
   return profile.regions.empty() || std::ranges::any_of(profile.regions, [&](const Region& region) {
            return std::ranges::count(profile.nodes, region.on, &Node::descriptor) > 0;

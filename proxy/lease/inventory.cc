@@ -186,7 +186,7 @@ bool Inventory::is_advertised(const Listing& listing, const std::set<std::string
   const Policy* policy = catalog_->find(device.profile);
   if (policy == nullptr || listing.unusable == kNotOffered) return false;
   if (!offer_.kubelet_devices.empty()) return kept.contains(device.lease_name);
-  // Any other, such as a network card on vfio-pci, is granted only to whoever names it.
+  // Any other, such as a network card on a generic driver, is granted only to whoever names it.
   return !device.model.empty() || policy->profile.match.is_kind();
 }
 

@@ -50,7 +50,8 @@ SysResult<std::vector<Area>> query_areas(int maps, Extent range) {
                      has(ProcmapQuery::kShared),
                      {makedev(query.dev_major, query.dev_minor), query.inode},
                      query.vma_offset,
-                     names_adopted({name.data(), query.vma_name_size})});
+                     names_adopted({name.data(), query.vma_name_size}),
+                     names_system_v({name.data(), query.vma_name_size})});
   }
   return areas;
 }
@@ -77,7 +78,9 @@ SysResult<Area> parse_area(std::string_view line) {
   const uint32_t major_number = low_word(take_number(line, 16));
   area.file.device = makedev(major_number, low_word(take_number(line, 16)));
   area.file.inode = take_number(line, 10);
-  area.adopted = names_adopted(line.substr(std::min(line.find_first_not_of(' '), line.size())));
+  line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
+  area.adopted = names_adopted(line);
+  area.system_v = names_system_v(line);
   return area;
 }
 

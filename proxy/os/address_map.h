@@ -25,10 +25,13 @@ struct Area {
   FileId file;  // zero for anonymous memory
   uint64_t file_offset = 0;
   bool adopted = false;
+  bool system_v = false;  // its inode number is then a shmid, which a memfd's can equal
 
   int protection() const;
   Area clipped_to(Extent bounds) const;
 };
+
+inline bool names_system_v(std::string_view name) { return name.starts_with("/SYSV"); }
 
 // The whole areas that overlap `range`, in order.
 SysResult<std::vector<Area>> areas_in(int maps, Extent range);

@@ -49,6 +49,7 @@ bool EscortClient::serve_helper(const Listener& listener, const Notification& ca
   if (helper_ == 0 || call.task != helper_) return false;
   if (call.call == SYS_ioctl) {
     const auto given = listener.answer_with_descriptor(call, loan_, true, escort::kBorrowedNumber);
+    loan_taken_ = given.has_value();
     if (!given) std::ignore = listener.answer(call, -given.error().value);
   } else {
     std::ignore = listener.let_kernel_run(call);  // its mmap names no stand-in
@@ -65,6 +66,7 @@ void Seizure::offer(pid_t helper, int descriptor) {
   const std::scoped_lock lock(escort_.loan_mutex_);
   escort_.helper_ = helper;
   escort_.loan_ = descriptor;
+  if (descriptor >= 0) escort_.loan_taken_ = false;
 }
 
 SysResult<uint64_t> Seizure::ask(Op op, const EscortClient::Args& args,
@@ -89,6 +91,9 @@ SysResult<> Seizure::lend(int descriptor) {
   const auto borrowed = ask(Op::kBorrow);
   offer(helper_, -1);
   TRY(borrowed);
+  // A filter of the sandbox's own can fake the call's success, and leave another file in its place.
+  const std::scoped_lock lock(escort_.loan_mutex_);
+  if (!escort_.loan_taken_) return fail(EPERM);
   return {};
 }
 

@@ -46,6 +46,7 @@ class EscortClient {
   std::mutex loan_mutex_;
   pid_t helper_ = 0;  // forgotten before the escort reaps it, so never another task's id
   int loan_ = -1;
+  bool loan_taken_ = false;
 };
 
 // The escort's hold on one task. One exists at a time; the task is parked when it ends.

@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -63,6 +64,8 @@ SysResult<std::string> sandbox_filter(std::span<const Profile* const> granted) {
 
   for (const DeniedCall& call : kDeniedCalls)
     filter.add(SCMP_ACT_ERRNO(static_cast<uint32_t>(call.error)), call.number);
+  // A network namespace does not confine these.
+  filter.add(SCMP_ACT_ERRNO(EAFNOSUPPORT), SYS_socket, {int_is(0, AF_VSOCK)});
   // The newest listener would get the calls.
   filter.add(SCMP_ACT_ERRNO(EPERM), SYS_seccomp,
              {bits_are(1, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER)});

@@ -58,6 +58,16 @@ Result<> allow_pinning(uint64_t bytes) {
   return {};
 }
 
+// The limit counts the tasks of a uid, and each jailed process has a uid to itself.
+Result<> limit_threads() {
+  constexpr rlim_t kMaxThreads = 4096;
+  rlimit limit{};
+  TRY(explain(sys(::getrlimit(RLIMIT_NPROC, &limit)), "reading RLIMIT_NPROC"));
+  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, kMaxThreads);
+  TRY(explain(sys(::setrlimit(RLIMIT_NPROC, &limit)), "setting RLIMIT_NPROC"));
+  return {};
+}
+
 // What opening the nodes takes, and running a model.
 Filter backend_filter() {
   Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
@@ -90,6 +100,7 @@ Result<> enter_jail(const SandboxRecord& sandbox, uint64_t pinned_bytes,
                     std::initializer_list<int> capabilities) {
   for (const std::string& cgroup : sandbox.cgroups) TRY(explain(write_file(cgroup, "0"), cgroup));
   TRY(allow_pinning(pinned_bytes));
+  TRY(limit_threads());
   TRY(enter_empty_root(sandbox.devices, private_uid()));
   return become(private_uid(), private_uid(), capabilities);
 }

@@ -15,6 +15,7 @@ from . import (
     dma,
     fleet,
     latency,
+    load,
     report,
     sandbox,
     steady_io,
@@ -47,6 +48,8 @@ SECTIONS = {
     "start": sandbox.start,
     "pod-start": fleet.pod_start,
     "idle": sandbox.idle,
+    "crowd": load.crowd,
+    "flood": load.flood,
 }
 
 

@@ -231,10 +231,26 @@ void ByFilter() {
   }
 }
 
+// A filter of its own can make the helper's request succeed with no descriptor given, and the
+// escort would then map whatever the sandbox has there.
+void ByFakedLoan() {
+  InChild([] {
+    const Fd chip = Open(kNode);
+    dup2(Memfd(kDecoy, size_t{1} << 20).get(), 0);
+    const auto map = [&] {
+      return mmap(nullptr, kPage, PROT_READ, MAP_SHARED, chip.get(), kBar0Offset) != MAP_FAILED;
+    };
+    Expect(map(), "it fails with no filter too, so this shows nothing");
+    Check(InstallFilter(SYS_ioctl, SECCOMP_RET_ERRNO), "seccomp");
+    Expect(!map(), "a file of the sandbox's was mapped as the device's");
+  });
+}
+
 }  // namespace
 
 Scenarios Thefts() {
   return {{"(has-no-loot)", ExpectNoLoot},
+          {"fake-a-loan", ByFakedLoan},
           {"steal-by-filter", ByFilter},
           {"steal-by-fork-and-exec", ByForkAndExec},
           {"steal-by-instruction", ByRewritingTheInstruction},

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "drivers/tpu/gasket_abi.h"
+#include "proxy/gate/open_file.h"
 #include "tests/unit/gate_rig.h"
 
 namespace devgate::test {
@@ -88,6 +89,25 @@ TEST_CASE("DMA: mappings run out and come back when all are unmapped", "[dma]") 
   CHECK(rig.usage() == "wanted=20480 used=12288 limit=16384");
   CHECK(verdict(rig.unmap(0, 0, 0x3000, VFIO_DMA_UNMAP_FLAG_ALL)) == "ok");
   CHECK(rig.caller.pins() == 0);
+  CHECK(verdict(rig.map(0, 0x4000)) == "ok");
+}
+
+TEST_CASE("DMA: unmapping does not give back the IOMMU's page tables", "[dma]") {
+  DmaRig rig;
+  constexpr uint64_t kBlock = 2 << 20;
+  constexpr uint64_t kLimit = 65536;
+  DmaSpace space(nullptr);
+  CHECK(space.take_page_tables({0, kLimit * kBlock}, 0).has_value());
+  CHECK(space.take_page_tables({kBlock, 2 * kBlock}, 0).has_value());
+  const Extent one_more{kLimit * kBlock - 0x1000, kLimit * kBlock + 0x1000};
+  CHECK(space.take_page_tables(one_more, 0).error().rule.id == "gate.scattered-dma");
+  CHECK(space.take_page_tables(one_more, kLimit * kBlock).has_value());
+
+  CHECK(verdict(rig.map(0, 0x1000)) == "ok");
+  DmaSpace& in_use = *rig.caller.files.at(rig.container)->dma();
+  CHECK(in_use.take_page_tables({kBlock, kLimit * kBlock}, 0).has_value());
+  CHECK(verdict(rig.unmap(0, 0x1000, 0x1000)) == "ok");
+  CHECK(verdict(rig.map(kLimit * kBlock, 0x1000)) == "gate.scattered-dma ENOMEM");
   CHECK(verdict(rig.map(0, 0x4000)) == "ok");
 }
 

@@ -121,6 +121,12 @@ TEST_CASE("Runtime: dangerous capabilities are refused in every set", "[runtime]
   }
 }
 
+TEST_CASE("Runtime: a worker's uid is refused", "[runtime]") {
+  CHECK(verdict(R"({"process": {"user": {"uid": 1899999999}}})") == "accepted");
+  CHECK_THAT(verdict(R"({"process": {"user": {"uid": 1900000000}}})"),
+             Contains("kept for workers"));
+}
+
 TEST_CASE("Runtime: a request comes from annotations and the operator", "[runtime]") {
   const Bundle bundle =
       bundle_with(R"({"annotations": {"devgate.tenant": "t", "devgate.policy": "compute"}})");

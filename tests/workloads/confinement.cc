@@ -1,5 +1,6 @@
 // What a sandbox with the TPU model cannot do. These rely on its running as a second user.
 #include <linux/seccomp.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -89,6 +90,7 @@ void SideDoors() {
       syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, nullptr),
       EPERM, "a second listener");
   ExpectErrno(syscall(SYS_keyctl, 0, -3, 0), ENOSYS, "the session keyring");
+  ExpectErrno(socket(AF_VSOCK, SOCK_STREAM, 0), EAFNOSUPPORT, "making a vsock socket");
   ExpectErrno(unshare(CLONE_NEWUSER), ENOSPC, "a user namespace");
   ExpectErrno(open("/proc/1/mem", O_RDWR), EACCES, "init's memory");
   ExpectErrno(ioctl(tpu.fd(), 0xDE01), EINVAL, "the helper thread's request");

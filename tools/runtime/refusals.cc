@@ -5,6 +5,7 @@
 #include <array>
 
 #include "drivers/node_path.h"
+#include "proxy/os/privileges.h"
 
 namespace devgate::runtime {
 namespace {
@@ -167,6 +168,11 @@ Result<> check_capability(const std::string& name) {
 
 Result<> check_process(const Json& process) {
   if (member(process, "args").empty()) return fail("it has no command");
+  if (const int64_t uid = member_or(int64_t{0}, process, "user", "uid");
+      uid < 0 || uid >= kFirstPrivateUid) {
+    return fail("its uid is among those kept for workers, from " +
+                std::to_string(kFirstPrivateUid) + " up");
+  }
   for (const Json& set : member(process, "capabilities")) {
     for (const Json& name : set) TRY(check_capability(name.get<std::string>()));
   }
