@@ -86,10 +86,9 @@ void answer(ring::Slot& slot, const Outcome& outcome) {
 }  // namespace
 
 void write_error(const Refusal& refusal, ring::ErrorText& text) {
-  const auto end =
-      fmt::format_to_n(text.begin(), text.size() - 1, "{:.120}{}{:.400}{}{:.400}", refusal.rule.id,
-                       '\0', refusal.rule.reason, '\0', refusal.detail);
-  *end.out = '\0';
+  const std::string parts = fmt::format("{:.120}{}{:.400}{}{:.400}", refusal.rule.id, '\0',
+                                        refusal.rule.reason, '\0', refusal.detail);
+  text.at(parts.copy(text.data(), text.size() - 1)) = '\0';
 }
 
 RingServer::RingServer(Gate& gate, const FindStandIn& find_stand_in,

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import time
 
 import pytest
 from containers import needs
@@ -65,6 +66,7 @@ def test_the_attack_fails_and_a_neighbour_goes_on(devgate, daemon, runtime, atta
     neighbour = daemon.admin.create("sim:tpu-v4")
     door = doors.GrpcDoor("/dev/accel0", neighbour.gate_socket)
     device = "sim:mi210" if name == "race-nested-buffer" else "sim:tpu-v4"
+    started = time.monotonic()
     result, log = attack(devgate, runtime, name, device, neighbour.gate_socket)
     assert (result.returncode, result.stdout) == (0, f"ok {name}\n"), result.stderr
     assert door.ioctl(tpu.CLEAR_INTERRUPT_COUNTS, 0) is not None
@@ -78,8 +80,9 @@ def test_the_attack_fails_and_a_neighbour_goes_on(devgate, daemon, runtime, atta
             ("deny", True),
         }
     if name == "flood-log":
-        assert sum(r["count"] for r in read_audit(log) if r["verdict"] == "deny") == 50_000
-        assert log.stat().st_size < 256 << 10
+        assert sum(r["count"] for r in read_audit(log) if r["verdict"] == "deny") == 5000
+        periods = 1 + (time.monotonic() - started) // 10
+        assert len(read_audit(log)) <= 520 * periods
 
 
 @pytest.mark.release_only

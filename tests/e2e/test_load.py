@@ -83,7 +83,7 @@ def test_leases_cost_no_memory_and_no_descriptor(start_daemon):
 
     def cycle(count):
         for _ in range(count):
-            sandbox = daemon.admin.create("tpu-v4")
+            sandbox = daemon.admin.create("sim:tpu-v4#0")
             door = doors.GrpcDoor("/dev/accel0", sandbox.gate_socket)
             door.ioctl(tpu.CLEAR_INTERRUPT_COUNTS, 0)
             door.channel.close()

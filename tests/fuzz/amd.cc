@@ -68,10 +68,21 @@ struct Player {
   }
 };
 
+void send_to_driver(Sandbox& sandbox, Input& input) {
+  AsProcess process(sandbox.driver, sandbox.host, 1, sandbox.failing);
+  const auto kfd = process.open("/dev/kfd", kReadWrite).value();
+  const Ioctl& ioctl = any_ioctl(sandbox.loaded.policy(), input);
+  if (ioctl.blocking != Blocking::kNever || !ioctl.pointers.empty()) return;
+  Arguments::Bytes bytes = Arguments().make(sandbox.loaded.policy(), ioctl, input);
+  std::ignore = kfd->ioctl(ioctl.request, address_of(bytes.data()));
+}
+
 TEST_CASE("amd") {
   devgate::test::fuzz([](Input& input) {
-    Sandbox sandbox(devgate::test::extra_policy(), {.minor_version = input.flag() ? 11U : 17U});
-    {
+    Sandbox sandbox("", {.minor_version = input.flag() ? 11U : 17U});
+    if (devgate::test::is_ungated()) {
+      send_to_driver(sandbox, input);
+    } else {
       Process process(sandbox);
       const kfd_ioctl_create_queue_args queue = process.queue_args();
       Player player{process, input};

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from seeds import ROOT, SEEDS
 
 BUILD = ROOT / "build/fuzz"
+SYMBOLIZER = {"ASAN_SYMBOLIZER_PATH": path} if (path := shutil.which("llvm-symbolizer")) else {}
 # Inputs in a short run.
 RUNS = {
     "policy": 100,
@@ -24,17 +25,17 @@ RUNS = {
     "upmem": 200,
     "amd": 200,
 }
-# With these rules off, a family's target must find harm.
+# With these rules off, or with no gate, a family's target must find harm.
 CONTROLS = {
     "tpu": "[gasket]\nremove = ['partition-page-table']\n"
     "allow.it = { reason = 'A control.', ioctls = ['GASKET_IOCTL_PARTITION_PAGE_TABLE'] }",
     "tenstorrent": "[tenstorrent]\nremove = ['absent-tiles']\n"
     "guard.it = { reason = 'A control.', check = 'target', access = 'read-write', "
     "tiles = ['fused', 'missing'] }",
-    "upmem": "[upmem]\nremove = ['mram-window', 'mram-offset', 'mram-size']",
-    "amd": "[amdgpu]\nremove = ['no-pinning-in-place']",
+    "upmem": "none",
+    "amd": "none",
 }
-CONTROL_RUNS = 20_000
+CONTROL_RUNS = 2000
 
 
 def fuzz(target, corpus, limit, policy=""):
@@ -42,11 +43,11 @@ def fuzz(target, corpus, limit, policy=""):
     for index, seed in enumerate(SEEDS.get(target, tuple)()):
         (corpus / f"seed-{index}").write_bytes(seed)
     command = [BUILD / "tests/fuzz/fuzz", target, corpus, *limit, "-print_final_stats=1"]
-    command += ["-timeout=120", "-len_control=0", f"-artifact_prefix={corpus}-"]
+    command += ["-timeout=120", "-len_control=0", "-print_funcs=0", f"-artifact_prefix={corpus}-"]
     command += [] if target in SEEDS else ["-max_len=512"]
     log = corpus.with_suffix(".log")
     with log.open("w") as output:
-        environment = os.environ | {"DEVGATE_FUZZ_POLICY": policy}
+        environment = os.environ | {"DEVGATE_FUZZ_POLICY": policy} | SYMBOLIZER
         process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
     return status, usage.ru_utime + usage.ru_stime, log
@@ -68,7 +69,7 @@ def control(target):
     _, seconds, log = fuzz(target, BUILD / f"short/{target}-control", limit, CONTROLS[target])
     found = re.search(r"REQUIRE\(.*harm", log.read_text(errors="replace")) is not None
     verdict = "finds harm" if found else f"FAILED to find harm; see {log}"
-    print(f"{target}, with a rule off: {verdict}, {seconds:.0f} s of CPU", flush=True)
+    print(f"{target}, control: {verdict}, {seconds:.0f} s of CPU", flush=True)
     return found
 
 

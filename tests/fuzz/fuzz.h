@@ -75,4 +75,7 @@ void fuzz(const std::function<void(Input&)>& target);
 // More policy, from $DEVGATE_FUZZ_POLICY. With a rule taken out, harm must be found.
 std::string extra_policy();
 
+// For a family whose guard lets no policy do harm, that variable can be "none": no gate at all.
+inline bool is_ungated() { return extra_policy() == "none"; }
+
 }  // namespace devgate::test

@@ -22,8 +22,8 @@ Words any_words(Input& input) {
       read_wram(index),
       write_iram(index, value),
       read_iram(index, small),
-      Words{kPlain, 0x3300'0000'0000'0000 | value},
-      Words{kInjecting, 0x3300'0000'0000'0000 | value | index << 32 | small << 48},
+      Words{kPlain, 0x3300'0000'0000'0000U | value},
+      Words{kInjecting, 0x3300'0000'0000'0000U | value | index << 32 | small << 48},
       Words{value | index << 32 | small << 56}};
   Words words = input.one_of(choices);
   for (uint64_t& word : words) word = input.near(word);
@@ -59,12 +59,24 @@ void step(RankTenant& tenant, const Policy& policy, Input& input) {
   }
 }
 
+void send_to_driver(ModelRank& rank, Input& input) {
+  const auto file = rank.backend->open("/dev/dpu_rank0", kReadWrite).value();
+  while (!input.empty()) {
+    for (const uint64_t word : any_words(input)) {
+      Commands commands{word};
+      std::ignore = file->ioctl(DPU_RANK_IOCTL_COMMIT_COMMANDS, address_of(&commands));
+    }
+  }
+}
+
 TEST_CASE("upmem") {
   const Loaded any_chip(upmem_sources(""), "upmem-v1a");
   fuzz([&](Input& input) {
     ModelRank rank{input.flag()};
-    {
-      RankTenant tenant(rank, extra_policy());
+    if (is_ungated()) {
+      send_to_driver(rank, input);
+    } else {
+      RankTenant tenant(rank);
       if (input.flag()) tenant.start();
       while (!input.empty()) step(tenant, any_chip.policy(), input);
     }

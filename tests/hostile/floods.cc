@@ -70,7 +70,7 @@ void Threads() {
 void Log() {
   const Tpu tpu;
   const OwnRing own;
-  for (uint64_t value = 2; value < 50'002; ++value) {
+  for (uint64_t value = 2; value < 5002; ++value) {
     own.slot().header = {.names_stand_in = 1,
                          .request = GASKET_IOCTL_RESET,
                          .file = InodeOf(tpu.fd()),

@@ -163,11 +163,24 @@ void ByForkAndExec() {
     Expect(forks(0, 0), "it fails on the decoy too, so this shows nothing");
   });
   Expect(!Try(forks, MapForEver, true, 50), "a child has the descriptor");
-  const auto execs = [](pid_t, pid_t) {
-    dup2(Open("/dev/null").get(), STDOUT_FILENO);
-    return execl("/proc/self/exe", "hostile", "(has-no-loot)", nullptr) != 0;
-  };
-  for (int round = 0; round < 10; ++round) Expect(!Try(execs, MapForEver, true, 1), "exec failed");
+  // The escort may kill a process that changes under it, which gives nothing away either.
+  int survived = 0;
+  WaitUntil(
+      [&] {
+        const int code = Reap(Fork([] {
+          std::thread([] {
+            dup2(Open("/dev/null").get(), STDOUT_FILENO);
+            while (FindHolder(getpid()) == 0) {
+            }
+            execl("/proc/self/exe", "hostile", "(has-no-loot)", nullptr);
+            _exit(EXIT_FAILURE);
+          }).detach();
+          MapForEver();
+        }));
+        Expect(code == 0 || code == -SIGKILL, "the new program has the descriptor");
+        return code == 0 && ++survived == 10;
+      },
+      "programs that outlive their exec");
 }
 
 // Makes its calls through `syscall; ret`, over which a sibling writes a jump to fstat(0, found).

@@ -57,6 +57,15 @@ void check_attempts(const std::vector<Attempt>& attempts) {
   }
 }
 
+TEST_CASE("Tenstorrent guard: BAR0 leads to no ARC on a card that lacks the wire",
+          "[tenstorrent]") {
+  ModelCard card{false};
+  Tenant tenant(card);
+  CHECK(verdict(tenant.load(0x1FE3'0060)) == "gate.no-window EPERM");
+  CHECK(verdict(tenant.load(0x1FF3'0060)) == "guard.no-target EPERM");
+  CHECK(card.journal().harm_count == 0);
+}
+
 TEST_CASE("Tenstorrent guard: targets that do harm are refused under every name", "[tenstorrent]") {
   using enum Harm;
   const auto at = [](Point name, uint64_t address, uint8_t noc = 0) {

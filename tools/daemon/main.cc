@@ -1,5 +1,6 @@
 // devgated: the daemon that leases devices and starts each sandbox's worker and escort.
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <CLI/CLI.hpp>
 #include <cstdlib>
@@ -9,6 +10,8 @@
 
 int main(int count, char** words) try {
   devgate::fill_standard_streams();
+  // Each request compiles policies, on any thread, and every arena would keep its peak.
+  ::mallopt(M_ARENA_MAX, 1);
   devgate::DaemonOptions options;
   CLI::App app("Owns device nodes, and grants them to sandboxes", "devgated");
   app.set_version_flag("--version", DEVGATE_VERSION);
