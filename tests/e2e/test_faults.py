@@ -5,7 +5,7 @@ import os
 
 import pytest
 from faults import Faults
-from support import PYTHON, cause_of_refusal, wait_until
+from support import PYTHON, cause_of_refusal
 
 pytestmark = pytest.mark.root
 
@@ -24,7 +24,7 @@ def test_a_driver_call_that_never_returns_holds_up_nothing_else(devgate, start_d
     devgate.policy("tpu-v4.lease.hand_over_seconds = 1", "site.toml")
     settings = """version = 1
         policy = "site.toml"
-        devices = ["sim:tpu-v4", "sim:tpu-v4"]
+        devices = ["sim:tpu-v4", "sim:tpu-v4", "sim:tpu-v4"]
         model."sim:tpu-v4#0".reset_milliseconds = 3_600_000
     """
     record = '{"version":1,"condition":"clean","instance":"","tenant":"","reason":"","attempts":0,'
@@ -33,27 +33,22 @@ def test_a_driver_call_that_never_returns_holds_up_nothing_else(devgate, start_d
         "state/devices/sim:tpu-v4#0.json", record + '"profile":"tpu-v4","reaches_links":false}'
     )
     daemon = start_daemon("--config", devgate.file("config.toml", settings))
+    # The first open resets a chip.
     script = """if True:
-        import fcntl, os, sys, threading
-        chip = os.open("/dev/accel0", os.O_RDWR)
-        threading.Thread(target=fcntl.ioctl, args=(chip, 0x4008DC00, 1)).start()
-        for line in sys.stdin:
-            try:
-                fcntl.ioctl(chip, 0x4008DC00, 3)
-            except OSError as error:
-                print(error.errno, flush=True)
-    """
-    with devgate.start(PYTHON, "-c", script, devices=["sim:tpu-v4#0"]) as job:
+        import fcntl, os, threading, time
+        other = os.open("/dev/accel1", os.O_RDWR)
+        stuck = threading.Thread(target=os.open, args=("/dev/accel0", os.O_RDWR))
+        stuck.start()
         for _ in range(20):
-            print(file=job.stdin, flush=True)
-            assert job.stdout.readline() == "22\n"
-        assert "never saw" in devgate.output(
-            devgate.stage / "tools/tpu-demo", devices=["sim:tpu-v4#1"]
-        )
-        stuck = wait_until(lambda: len(running := daemon.admin.list()) == 1 and running[0], "one")
-        assert (
-            stuck.calls - stuck.denials == 1
-        )  # the open; the reset is not counted until it returns
+            time.sleep(0.01)
+            fcntl.ioctl(other, 0xDC0A)
+        print(stuck.is_alive(), flush=True)
+    """
+    with devgate.start(PYTHON, "-c", script, devices=["sim:tpu-v4#0", "sim:tpu-v4#1"]) as job:
+        assert job.stdout.readline() == "True\n", job.stderr.read()
+        [stuck] = daemon.admin.list()
+        demo = devgate.stage / "tools/tpu-demo"
+        assert "never saw" in devgate.output(demo, devices=["sim:tpu-v4#2"])
         [problem] = daemon.admin.destroy(stuck.id)
         assert job.wait() == 125
     assert "quarantined, as its hand-over took more than 1 s" in problem

@@ -93,7 +93,7 @@ def test_leases_cost_no_memory_and_no_descriptor(start_daemon):
     cycle(10)
     before = holdings(daemon.process.pid)
     cycle(amount("LEASES", 30))
-    assert_flat("devgated", daemon.process.pid, before, 8)
+    assert_flat("devgated", daemon.process.pid, before, 4)
     assert not os.listdir(daemon.state / "sandboxes")
 
 
