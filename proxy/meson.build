@@ -71,6 +71,7 @@ proxy_library = static_library(
   'lease/obstacle.cc',
   'lease/record.cc',
   'lease/upkeep.cc',
+  'ring/device_list.cc',
   'ring/door.cc',
   'ring/server.cc',
   'seccomp/door.cc',

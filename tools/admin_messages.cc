@@ -61,6 +61,7 @@ v1::CreateSandboxRequest to_message(const SandboxRequest& request) {
   message.set_container(request.container);
   message.set_tenant_is_annotated(request.tenant_is_annotated);
   message.set_pod(request.pod);
+  message.set_will_attach(request.will_attach);
   return message;
 }
 
@@ -71,7 +72,8 @@ SandboxRequest from_message(const v1::CreateSandboxRequest& message) {
           .tenant = message.tenant(),
           .container = message.container(),
           .tenant_is_annotated = message.tenant_is_annotated(),
-          .pod = message.pod()};
+          .pod = message.pod(),
+          .will_attach = message.will_attach()};
 }
 
 v1::Sandbox to_message(const SandboxState& sandbox) {

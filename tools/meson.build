@@ -25,6 +25,7 @@ cli = executable(
   'cli/lend.cc',
   'cli/main.cc',
   'cli/maintain.cc',
+  'cli/as_json.cc',
   'cli/operate.cc',
   'cli/progress.cc',
   'cli/run.cc',

@@ -194,7 +194,7 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
   TRY(explain(show_modules(folder, modules_to_show(policies)), folder.view().native()));
   TRY(show_policies(folder, policies, record.policy_digest));
   note_grants(record, events());
-  TRY(start_processes(folder, spec, audit_log.get(), locks));
+  TRY(start_processes(folder, spec, audit_log.get(), locks, request.will_attach));
   return SandboxState{std::move(record), folder, {}};
 }
 

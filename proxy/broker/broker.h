@@ -37,7 +37,8 @@ struct SandboxRequest {
   std::string container;
   bool tenant_is_annotated = false;
   Caller caller;
-  std::string pod;  // NAMESPACE/POD/CONTAINER, if kubelet has allocated the devices
+  std::string pod;           // NAMESPACE/POD/CONTAINER, if kubelet has allocated the devices
+  bool will_attach = false;  // so the sandbox ends if nothing does
 };
 
 struct SandboxState {

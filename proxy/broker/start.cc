@@ -25,16 +25,19 @@ struct Wiring {
   SocketPair lifeline;
 };
 
-SysResult<UniqueFd> terms_for_escort(const SandboxRecord& sandbox) {
+SysResult<UniqueFd> terms_for_escort(const SandboxRecord& sandbox, bool will_attach) {
+  constexpr uint32_t kCommandSeconds = 10;
   constexpr uint32_t kContainerSeconds = 60;
   const escort::Terms terms{sandbox.container.empty() ? 0 : kContainerSeconds,
-                            sandbox.caller ? 1U : 0U, sandbox.caller.value_or(0)};
+                            sandbox.caller ? 1U : 0U, sandbox.caller.value_or(0),
+                            will_attach ? kCommandSeconds : 0};
   UniqueFd file = TRY(make_memfd("devgate-terms", sizeof(terms)));
   TRY(write_at(file.get(), 0, bytes_of(terms)));
   return file;
 }
 
-SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spec) {
+SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spec,
+                              bool will_attach) {
   Wiring wiring;
   wiring.spec = TRY(memfd_holding(encode(spec)));
   wiring.counters = TRY(open_file(folder.counters(), O_RDWR | O_CREAT, 0600));
@@ -45,7 +48,7 @@ SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spe
   wiring.ring_socket = TRY(listen_at(folder.ring_socket(), SOCK_SEQPACKET, 0666));
   const mode_t callers_mode = spec.sandbox.caller ? 0666 : 0600;
   wiring.caller_socket = TRY(listen_at(folder.caller_socket(), SOCK_SEQPACKET, callers_mode));
-  wiring.terms = TRY(terms_for_escort(spec.sandbox));
+  wiring.terms = TRY(terms_for_escort(spec.sandbox, will_attach));
   wiring.control_socket = TRY(listen_at(folder.control_socket(), SOCK_SEQPACKET, 0600));
   wiring.order_socket = TRY(listen_at(folder.order_socket(), SOCK_SEQPACKET, 0600));
   wiring.trace_socket = TRY(listen_at(folder.trace_socket(), SOCK_SEQPACKET, callers_mode));
@@ -74,8 +77,8 @@ Result<Starting> start(const std::string& name, std::vector<int> inherited) {
 }  // namespace
 
 Result<> start_processes(const SandboxFolder& folder, const WorkerSpec& spec, int audit_log,
-                         std::span<const int> locks) {
-  Wiring wiring = TRY(explain(make_wiring(folder, spec), folder.path.native()));
+                         std::span<const int> locks, bool will_attach) {
+  Wiring wiring = TRY(explain(make_wiring(folder, spec, will_attach), folder.path.native()));
   if (spec.sandbox.caller) TRY(let_in(folder, *spec.sandbox.caller));
   const Starting worker =
       TRY(start("devgate-worker",

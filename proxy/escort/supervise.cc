@@ -29,26 +29,20 @@ Result<> confine() {
   allow_threaded_runtime(filter);
   filter.allow({SYS_accept4, SYS_alarm, SYS_newfstatat, SYS_openat, SYS_fstatfs, SYS_getdents64,
                 SYS_kcmp, SYS_kill, SYS_openat2, SYS_pidfd_getfd, SYS_pidfd_open,
-                SYS_pidfd_send_signal, SYS_ptrace, SYS_readlinkat, SYS_wait4, SYS_waitid});
+                SYS_pidfd_send_signal, SYS_ptrace, SYS_readlinkat, SYS_timerfd_settime, SYS_wait4,
+                SYS_waitid});
   filter.add(SCMP_ACT_ALLOW, SYS_fcntl, {int_is(1, F_OFD_SETLK)});
   filter.add(SCMP_ACT_ALLOW, SYS_getsockopt, {int_is(1, SOL_SOCKET), int_is(2, SO_PEERCRED)});
   filter.add(SCMP_ACT_ALLOW, SYS_ioctl, {int_is(1, NS_GET_OWNER_UID)});
   return explain(filter.load(), "loading the escort's seccomp filter");
 }
 
-// Never readable if `seconds` is 0.
-SysResult<UniqueFd> start_timer(uint32_t seconds) {
-  UniqueFd timer = TRY(sys_fd(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)));
-  const itimerspec once{.it_value = {.tv_sec = seconds}};
-  TRY(sys(::timerfd_settime(timer.get(), 0, &once, nullptr)));
-  return timer;
-}
-
 class Supervisor {
  public:
   struct Descriptors {
     int stop_signals = -1;
-    int container_deadline = -1;
+    int broker = -1;  // readable once the broker has answered, or died
+    int deadline = -1;
     int past_locks = 0;
   };
 
@@ -57,7 +51,8 @@ class Supervisor {
         terms_(terms),
         caller_(caller),
         stop_signals_(descriptors.stop_signals),
-        container_deadline_(descriptors.container_deadline),
+        broker_(descriptors.broker),
+        deadline_(descriptors.deadline),
         past_locks_(descriptors.past_locks) {}
 
   void run() {
@@ -83,9 +78,9 @@ class Supervisor {
  private:
   Ending await_ending() {
     for (;;) {
-      switch (wait_for_any(std::array<int, 9>{
+      switch (wait_for_any(std::array<int, 10>{
           kListenerChannel, init_.get(), watched_.get(), kWorkerPidfd, kControlSocket,
-          caller_.arrival(), launcher_.get(), stop_signals_, container_deadline_})) {
+          caller_.arrival(), broker_, launcher_.get(), stop_signals_, deadline_})) {
         case 0:
           return hear_worker();
         case 1:
@@ -99,10 +94,22 @@ class Supervisor {
         case 5:
           if (ends_sandbox(caller_.take())) return Ending::kAsked;
           break;
+        case 6:
+          if (!start_deadline()) return Ending::kAsked;
+          break;
         default:
           return Ending::kAsked;
       }
     }
+  }
+
+  // Not sooner, since the worker's start is no part of it. With 0 seconds it never comes.
+  SysResult<> start_deadline() {
+    broker_ = -1;
+    const itimerspec once{
+        .it_value = {.tv_sec = std::max(terms_.container_seconds, terms_.command_seconds)}};
+    TRY(sys(::timerfd_settime(deadline_, 0, &once, nullptr)));
+    return {};
   }
 
   Ending hear_worker() const {
@@ -161,7 +168,7 @@ class Supervisor {
       default:
         return fail(EPROTO);
     }
-    container_deadline_ = -1;
+    broker_ = deadline_ = -1;
     return {};
   }
 
@@ -169,7 +176,8 @@ class Supervisor {
   Terms terms_;
   CallerVisit& caller_;
   int stop_signals_;
-  int container_deadline_;
+  int broker_;
+  int deadline_;
   int past_locks_;
   UniqueFd init_;
   UniqueFd watched_;  // in place of init_, for a sandbox that uses only the API
@@ -186,17 +194,20 @@ Result<> run() {
   TRY(explain(catch_signals({SIGALRM}), "signalfd"));  // only the tracer's thread unblocks it
   Terms terms;
   TRY(explain(read_at(UniqueFd(kTermsFile).get(), 0, bytes_of(terms)), "reading the terms"));
-  const UniqueFd deadline = TRY(explain(start_timer(terms.container_seconds), "timerfd"));
+  const UniqueFd deadline =
+      TRY(explain(sys_fd(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)), "timerfd"));
+  const UniqueFd broker = TRY(explain(sys_fd(::fcntl(kReadyChannel, F_DUPFD_CLOEXEC, 0)), "dup"));
   CallerVisit caller(TRY(explain(make_eventfd(), "eventfd")));
   TRY(confine());
   report_ready(kReadyChannel);
+  ::shutdown(broker.get(), SHUT_WR);
 
   Sandbox sandbox;
   std::thread([&] { serve_lookups(kLookupChannel, sandbox); }).detach();
   std::thread([&] { serve_tracing(kTracerChannel, sandbox, child_signals.get()); }).detach();
   if (terms.has_caller != 0) std::thread([&] { caller.await(kCallerSocket); }).detach();
   Supervisor supervisor(sandbox, terms, caller,
-                        {stop_signals.get(), deadline.get(), child_signals.get()});
+                        {stop_signals.get(), broker.get(), deadline.get(), child_signals.get()});
   supervisor.run();
   std::_Exit(EXIT_SUCCESS);
 }

@@ -3,7 +3,7 @@ import subprocess
 
 import grpc
 import pytest
-from support import AS_NOBODY, PYTHON, TIMEOUT, cause_of_refusal
+from support import AS_NOBODY, PYTHON, TIMEOUT, cause_of_refusal, wait_until
 
 
 def test_run_uses_the_daemon_and_an_operator_can_end_it(devgate, daemon):
@@ -91,3 +91,13 @@ def test_only_root_reaches_the_daemon_or_a_sandbox_socket(devgate, daemon):
         assert first_bytes(AS_NOBODY, path).startswith("PermissionError")
     os.chmod(devgate.socket, 0o666)
     assert first_bytes(AS_NOBODY, devgate.socket) == "0"
+
+
+@pytest.mark.release_only
+def test_a_sandbox_ends_if_its_command_never_attaches(daemon):
+    from devgate.v1 import admin_pb2
+
+    kept = daemon.admin.create("sim:tpu-v4")
+    request = admin_pb2.CreateSandboxRequest(devices=["sim:tpu-v4"], will_attach=True)
+    daemon.admin.stub.CreateSandbox(request, timeout=TIMEOUT)
+    wait_until(lambda: [s.id for s in daemon.admin.list()] == [kept.id], "its end")

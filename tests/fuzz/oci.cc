@@ -14,7 +14,8 @@ namespace {
 void check_command_line(const Words& words) {
   const Invocation call = Invocation::parse(words);
   // What the real runtime gets must mean to us what we checked.
-  if (std::ranges::any_of(call.options.all, [](const Option& option) { return !option.known; }))
+  if (call.command.empty() ||
+      std::ranges::any_of(call.options.all, [](const Option& option) { return !option.known; }))
     return;
   REQUIRE(Invocation::parse(call.words()).command == call.command);
 }

@@ -54,7 +54,11 @@ class TpuSandbox {
 
  private:
   static const Catalog& catalog() {
-    static const auto loaded = load(shipped(extra_policy()));
+    // On VFIO the journal is plain memory, and a store to it would read as harm.
+    static const auto loaded =
+        load(shipped("tpu-v5e.window.journal = { reason = 'r', region = 'bar0', mode = 'deny', "
+                     "ranges = [[0, 4096]] }\n" +
+                     extra_policy()));
     return *loaded;
   }
 

@@ -1,4 +1,4 @@
-// Takes things until it is refused. The control is a policy with higher quotas.
+// Takes things until it is refused. Where that is by a quota, the control is a higher one.
 #include <list>
 #include <vector>
 

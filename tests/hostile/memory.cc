@@ -1,5 +1,4 @@
-// Tries for more of a mapping, or of DMA, than was given. Each way is first shown to work on an
-// ordinary file.
+// Tries for more of a mapping, or of DMA, than was given.
 #include "tests/hostile/hostile.h"
 
 namespace hostile {

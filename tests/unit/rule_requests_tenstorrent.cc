@@ -13,6 +13,39 @@ constexpr uint32_t kLinked = 0x40;
 
 using Ask = std::function<std::string(Tenant&)>;
 
+// The model's host is on Blackhole's first PCIe tile. Here every register reads as the second's id.
+class OnSecondPcieTile final : public Backend {
+  struct Registers final : DeviceMapping {
+    SysResult<> load(uint64_t, std::span<std::byte> to) override {
+      std::ranges::fill(to, std::byte{0});
+      to.front() = std::byte{11};
+      return {};
+    }
+    SysResult<> store(uint64_t, std::span<const std::byte>) override { return fail(EFAULT); }
+  };
+  struct File final : DriverFile {
+    std::unique_ptr<DriverFile> model;
+    SysResult<int64_t> ioctl(uint32_t request, uint64_t argument) override {
+      return model->ioctl(request, argument);
+    }
+    SysResult<std::vector<Pages>> pages(Extent, Access) override { return fail(ENODEV); }
+    SysResult<std::unique_ptr<DeviceMapping>> map(Extent, Access) override {
+      return std::make_unique<Registers>();
+    }
+  };
+
+ public:
+  explicit OnSecondPcieTile(std::unique_ptr<Backend> model) : model_(std::move(model)) {}
+  SysResult<std::unique_ptr<DriverFile>> open(const std::string& node, Access access) override {
+    auto file = std::make_unique<File>();
+    file->model = TRY(model_->open(node, access));
+    return file;
+  }
+
+ private:
+  std::unique_ptr<Backend> model_;
+};
+
 Ask reading(Point name, uint64_t address) {
   return [=](Tenant& tenant) { return verdict(tenant.read(name, address)); };
 }
@@ -45,6 +78,8 @@ std::map<std::string_view, Ask> requests_for(ModelCard& card) {
              tenant.file_of(tenant.file), dram_in_view(tenant, card, guard::kMmapDirectWindows),
              card.window_size, kReadWrite, false, true}));
        }},
+
+      {"arc-state", [](Tenant& tenant) { return verdict(tenant.load(0x1FF3'0060)); }},
 
       {"tensix-l1", writing(card.tensix, 0)},
       {"dram", writing(card.dram, 0)},
@@ -100,6 +135,8 @@ std::string try_tenstorrent_rule(std::string_view rule, const Trial& trial) {
   REQUIRE(card.kind == trial.profile);
   const auto requests = requests_for(card);
   if (!requests.contains(rule)) return "";
+  if (rule == "arc-state" && !card.wormhole)
+    card.backend = std::make_unique<OnSecondPcieTile>(std::move(card.backend));
   Tenant tenant(card, trial.overrides, trial.compute);
   return requests.at(rule)(tenant);
 }

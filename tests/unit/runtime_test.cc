@@ -55,6 +55,16 @@ TEST_CASE("Runtime: each spelling of the bundle is found", "[runtime]") {
   }
 }
 
+TEST_CASE("Runtime: our own flags change nothing of what the real runtime reads", "[runtime]") {
+  const Invocation call = Invocation::parse({"--new", "--devgate-tenant=t", "value", "run", "id"});
+  CHECK(call.command == "run");
+  CHECK(call.words() == Words{"--new", "value", "run", "id"});
+
+  const Invocation shortened = Invocation::parse({"--de", "run", "id"});  // crun's --debug
+  CHECK(shortened.own.all.empty());
+  CHECK(shortened.command == "run");
+}
+
 TEST_CASE("Runtime: what follows the id of an exec is the command's", "[runtime]") {
   const Invocation call = Invocation::parse(
       {"--devgate-tenant", "t", "exec", "-t", "-c", "X", "id", "ls", "-c", "--devgate-tenant=u"});

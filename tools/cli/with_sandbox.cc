@@ -11,7 +11,9 @@ namespace devgate {
 
 Result<SandboxState> create_sandbox(Admin& admin, const SandboxRequest& request) {
   const Progress progress(admin, request.devices);
-  return admin.create(request);
+  SandboxRequest attended = request;
+  attended.will_attach = true;
+  return admin.create(attended);
 }
 
 void end_sandbox(const SandboxFolder& folder) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 namespace devgate::runtime {
 namespace {
@@ -85,6 +86,8 @@ std::optional<Grammar> grammar_of(std::string_view command) {
 
 bool is_option(const std::string& word) { return word.size() > 1 && word.starts_with('-'); }
 
+bool is_own(std::string_view name) { return name.starts_with("devgate-"); }
+
 const Flag* find_flag(std::span<const Flag> flags, std::string_view name) {
   const auto found = std::ranges::find_if(flags, [&](const Flag& flag) {
     return name == flag.name || (name.size() == 1 && name[0] == flag.letter);
@@ -116,8 +119,9 @@ Option take_option(const Grammar& grammar, Rest& rest) {
       return {std::string(letter->name), word.substr(2), {word}};
     }
   } else if (flag == nullptr) {
-    const auto longer = std::ranges::find_if(
-        grammar.valued, [&](const Flag& one) { return one.name.starts_with(option.name); });
+    const auto longer = std::ranges::find_if(grammar.valued, [&](const Flag& one) {
+      return !is_own(one.name) && one.name.starts_with(option.name);
+    });
     if (longer != grammar.valued.end()) flag = &*longer;
   }
   if (flag != nullptr) option.name = flag->name;
@@ -166,14 +170,18 @@ Invocation Invocation::parse(const Words& words) {
   Invocation parsed;
   Rest rest = words;
   const Grammar global = global_grammar();
-  while (!rest.empty() && is_option(rest.front())) {
-    Option option =
-        rest.front() == "--" ? Option{.words = {take(rest)}} : take_option(global, rest);
-    // A later release's flag may have a value, which must not hide the command.
-    if (!option.known && !rest.empty() && !is_option(rest.front()) && !grammar_of(rest.front())) {
-      option.words.push_back(take(rest));
+  // A later release's flag may have a value, which must not hide the command. Our own flags are
+  // taken out, so they do not part the two.
+  for (bool may_be_value = false; !rest.empty();) {
+    if (!is_option(rest.front())) {
+      if (!std::exchange(may_be_value, false) || grammar_of(rest.front())) break;
+      parsed.global.all.back().words.push_back(take(rest));
+      continue;
     }
-    (option.name.starts_with("devgate-") ? parsed.own : parsed.global).all.push_back(option);
+    const Option option =
+        rest.front() == "--" ? Option{.words = {take(rest)}} : take_option(global, rest);
+    if (!is_own(option.name)) may_be_value = !option.known;
+    (is_own(option.name) ? parsed.own : parsed.global).all.push_back(option);
   }
   append(parsed.untouched, parsed.global);
   parsed.untouched.insert(parsed.untouched.end(), rest.begin(), rest.end());

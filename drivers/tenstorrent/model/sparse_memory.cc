@@ -2,20 +2,9 @@
 
 #include <bit>
 
+#include "drivers/all_zeros.h"
+
 namespace devgate::tenstorrent::model {
-namespace {
-
-// Page by page, since memcmp is the fastest scan there is and one page of zeros stays in cache.
-bool all_zeros(std::span<const std::byte> bytes) {
-  alignas(64) static constexpr std::array<std::byte, kPageSize> kZeros{};
-  for (size_t done = 0; done < bytes.size(); done += kPageSize) {
-    const size_t length = std::min(kPageSize, bytes.size() - done);
-    if (std::memcmp(&bytes[done], kZeros.data(), length) != 0) return false;
-  }
-  return true;
-}
-
-}  // namespace
 
 void SparseMemory::Shared::access(uint64_t offset, Transfer transfer) {
   const auto view = std::as_writable_bytes(memory->words());

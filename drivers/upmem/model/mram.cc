@@ -12,15 +12,6 @@ void set_all(std::span<std::byte> bytes, std::byte value) {
 
 }  // namespace
 
-bool all_zero(std::span<const std::byte> bytes) {
-  static constexpr std::array<std::byte, kPageSize> kZeros{};
-  for (size_t done = 0; done < bytes.size(); done += kPageSize) {
-    const size_t length = std::min(kPageSize, bytes.size() - done);
-    if (std::memcmp(&bytes[done], kZeros.data(), length) != 0) return false;
-  }
-  return true;
-}
-
 std::span<std::byte> Mram::Chunk::bytes(Extent part) const {
   if (part.empty()) return {};
   return std::span(*storage).subspan(part.start, part.length());
@@ -63,7 +54,7 @@ void Mram::write(uint64_t offset, std::span<const std::byte> from) {
   split({offset, offset + from.size()}, [&](size_t index, Extent part, uint64_t done) {
     Chunk& chunk = chunks_.at(index);
     const auto piece = from.subspan(done, part.length());
-    if (!chunk.storage && all_zero(piece)) return;
+    if (!chunk.storage && all_zeros(piece)) return;
     std::memcpy(chunk.hold(part).data(), piece.data(), piece.size());
   });
 }

@@ -7,12 +7,11 @@
 #include <memory>
 #include <span>
 
+#include "drivers/all_zeros.h"
 #include "drivers/upmem/model/spec.h"
 #include "policy/extent.h"
 
 namespace devgate::upmem::model {
-
-bool all_zero(std::span<const std::byte> bytes);
 
 // Every range must lie within kMramBytes.
 class Mram {

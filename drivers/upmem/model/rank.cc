@@ -72,7 +72,7 @@ void Rank::write(const dpu_transfer_mram& transfer) {
       }
       if (pointer == 0 || !dpu.mux.on_host_side()) continue;
       const auto bytes = buffer_at(pointer, range.length());
-      if (pointer == known_zeros || all_zero(bytes)) {
+      if (pointer == known_zeros || all_zeros(bytes)) {
         known_zeros = pointer;
         dpu.mram.zero(range);
       } else {
