@@ -43,7 +43,9 @@ class Faults:
 
     def processes(self, job):
         found = descendants(self.daemon.process.pid) | descendants(job.pid)
-        return {pid: name for pid, name in found.items() if pid not in self.spared}
+        return {
+            pid: name for pid, name in found.items() if pid not in self.spared and not is_gone(pid)
+        }
 
     def find(self, job, name):
         """As soon as it exists."""

@@ -13,38 +13,57 @@ constexpr uint32_t kLinked = 0x40;
 
 using Ask = std::function<std::string(Tenant&)>;
 
-// The model's host is on Blackhole's first PCIe tile. Here every register reads as the second's id.
-class OnSecondPcieTile final : public Backend {
+// The model's host is on Blackhole's first PCIe tile. Once `is_moved`, every register of this card
+// reads as the second one's id.
+class MovableCard final : public Backend {
   struct Registers final : DeviceMapping {
-    SysResult<> load(uint64_t, std::span<std::byte> to) override {
+    const MovableCard* card = nullptr;
+    std::unique_ptr<DeviceMapping> model;
+    SysResult<> load(uint64_t offset, std::span<std::byte> to) override {
+      if (!card->is_moved) return model->load(offset, to);
       std::ranges::fill(to, std::byte{0});
       to.front() = std::byte{11};
       return {};
     }
-    SysResult<> store(uint64_t, std::span<const std::byte>) override { return fail(EFAULT); }
+    SysResult<> store(uint64_t offset, std::span<const std::byte> from) override {
+      return model->store(offset, from);
+    }
   };
   struct File final : DriverFile {
+    const MovableCard* card = nullptr;
     std::unique_ptr<DriverFile> model;
     SysResult<int64_t> ioctl(uint32_t request, uint64_t argument) override {
       return model->ioctl(request, argument);
     }
     SysResult<std::vector<Pages>> pages(Extent, Access) override { return fail(ENODEV); }
-    SysResult<std::unique_ptr<DeviceMapping>> map(Extent, Access) override {
-      return std::make_unique<Registers>();
+    SysResult<std::unique_ptr<DeviceMapping>> map(Extent offsets, Access access) override {
+      auto registers = std::make_unique<Registers>();
+      registers->card = card;
+      registers->model = TRY(model->map(offsets, access));
+      return registers;
     }
   };
 
  public:
-  explicit OnSecondPcieTile(std::unique_ptr<Backend> model) : model_(std::move(model)) {}
   SysResult<std::unique_ptr<DriverFile>> open(const std::string& node, Access access) override {
     auto file = std::make_unique<File>();
-    file->model = TRY(model_->open(node, access));
+    file->card = this;
+    file->model = TRY(model->open(node, access));
     return file;
   }
 
- private:
-  std::unique_ptr<Backend> model_;
+  std::unique_ptr<Backend> model;
+  bool is_moved = false;
 };
+
+std::string read_arc_from_second_tile(ModelCard& card, const Trial& trial) {
+  auto owned = std::make_unique<MovableCard>();
+  MovableCard& movable = *owned;
+  movable.model = std::exchange(card.backend, std::move(owned));
+  Tenant tenant(card, trial.overrides, trial.compute);
+  movable.is_moved = true;
+  return verdict(tenant.load(0x1FF3'0060));
+}
 
 Ask reading(Point name, uint64_t address) {
   return [=](Tenant& tenant) { return verdict(tenant.read(name, address)); };
@@ -78,8 +97,6 @@ std::map<std::string_view, Ask> requests_for(ModelCard& card) {
              tenant.file_of(tenant.file), dram_in_view(tenant, card, guard::kMmapDirectWindows),
              card.window_size, kReadWrite, false, true}));
        }},
-
-      {"arc-state", [](Tenant& tenant) { return verdict(tenant.load(0x1FF3'0060)); }},
 
       {"tensix-l1", writing(card.tensix, 0)},
       {"dram", writing(card.dram, 0)},
@@ -133,10 +150,9 @@ std::map<std::string_view, Ask> requests_for(ModelCard& card) {
 std::string try_tenstorrent_rule(std::string_view rule, const Trial& trial) {
   ModelCard card{trial.profile == "wormhole"};
   REQUIRE(card.kind == trial.profile);
+  if (rule == "arc-state" && !card.wormhole) return read_arc_from_second_tile(card, trial);
   const auto requests = requests_for(card);
   if (!requests.contains(rule)) return "";
-  if (rule == "arc-state" && !card.wormhole)
-    card.backend = std::make_unique<OnSecondPcieTile>(std::move(card.backend));
   Tenant tenant(card, trial.overrides, trial.compute);
   return requests.at(rule)(tenant);
 }
