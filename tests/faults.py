@@ -107,6 +107,7 @@ class Faults:
         assert self.bystander.returncode == 0
         self.daemon.stop()
         used = {r["sandbox"] for r in read_audit(self.devgate.audit_log)}
+        cgroups = [folder for folder, _, _ in os.walk("/sys/fs/cgroup")]
         owes = None
         for event in read_audit(self.daemon.state / "audit/events.jsonl"):
             if event["device"] != TARGET:
@@ -114,7 +115,7 @@ class Faults:
             if event["event"] == "grant":
                 assert owes is None, f"{event} came before the hand-over after {owes}"
                 owes = event["sandbox"] if event["sandbox"] in used else None
-                assert not list(Path("/sys/fs/cgroup").glob(f"*/**/*{event['sandbox']}"))
+                assert not any(name.endswith(event["sandbox"]) for name in cgroups)
             elif event["event"] == "hand-over" and event["errno"] == 0:
                 owes = None
 
