@@ -1,4 +1,4 @@
-"""Kills one of a sandbox's processes, or the daemon, at a seeded moment, and looks at what is left."""
+"""Kills a sandbox's process, or the daemon, at a seeded moment, and looks at what is left."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""Attacks on the gate, as nobody under `devgate run` and as a container's root. See tests/hostile."""
+"""The attacks of tests/hostile, as nobody under `devgate run` and as a container's root."""
 
 import shutil
 import subprocess
