@@ -10,6 +10,7 @@
 
 namespace devgate::trace {
 
+// NOLINTNEXTLINE(readability-enum-initial-value): kLast is no new value
 enum class Topic : uint8_t {
   // Of the caller.
   kProcess,
@@ -66,6 +67,7 @@ struct Client {
 };
 
 struct Entry {
+  // NOLINTNEXTLINE(readability-enum-initial-value)
   enum class Kind : uint8_t { kRequest, kClose, kExit, kEnd, kLast = kEnd };
   Kind kind = Kind::kRequest;
 

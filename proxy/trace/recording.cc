@@ -130,9 +130,10 @@ class Recording final : public Caller {
       if (!all.empty() && all.back().question == question && all.back().answer == answer &&
           all.back().after_verdict == after_verdict) {
         ++all.back().times;
-      } else if ((bytes_ += kExchangeOverhead + answer.bytes.size()) < kMaxFrameBytes / 2) {
-        all.push_back({question, std::move(answer), after_verdict});
+        return;
       }
+      bytes_ += kExchangeOverhead + answer.bytes.size();
+      if (bytes_ < kMaxFrameBytes / 2) all.push_back({question, std::move(answer), after_verdict});
     }
 
     bool after_verdict = false;

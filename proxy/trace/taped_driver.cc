@@ -88,7 +88,7 @@ class TapedFile final : public DriverFile {
   DriverFile& untaped() const { return *file_; }
 
   SysResult<int64_t> ioctl(uint32_t request, uint64_t argument) override {
-    last_request_ = request;
+    last_request = request;
     Tape* tape = Tape::current();
     const Ioctl* described = tape == nullptr ? nullptr : profile_.find_ioctl(kind_, request);
     if (described == nullptr || described->buffers) return file_->ioctl(request, argument);
@@ -100,7 +100,7 @@ class TapedFile final : public DriverFile {
 
   SysResult<std::unique_ptr<DriverFile>> take_descriptor(int number) override {
     auto taken = TRY(file_->take_descriptor(number));
-    const Ioctl* maker = profile_.find_ioctl(kind_, last_request_);
+    const Ioctl* maker = profile_.find_ioctl(kind_, last_request);
     if (maker == nullptr || !maker->returns) return fail(EBADF);
     return std::make_unique<TapedFile>(std::move(taken), profile_, *maker->returns, executor_);
   }
@@ -129,7 +129,7 @@ class TapedFile final : public DriverFile {
 
  private:
   // A descriptor is taken by the thread whose ioctl returned it, before its next.
-  static inline thread_local uint32_t last_request_ = 0;
+  static inline thread_local uint32_t last_request = 0;
 
   std::unique_ptr<DriverFile> file_;
   const Profile& profile_;

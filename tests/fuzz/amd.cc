@@ -44,13 +44,15 @@ struct Player {
     const Policy& policy = process.sandbox.loaded.policy();
     switch (input.below(6)) {
       case 0:
-        return send_changed("AMDKFD_IOC_CREATE_QUEUE", queue);
+        send_changed("AMDKFD_IOC_CREATE_QUEUE", queue);
+        return;
       case 1: {
         const uint32_t flags = (1U << input.below(5)) | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE;
         process.next_va += kGiB;
-        return send_changed(
+        send_changed(
             "AMDKFD_IOC_ALLOC_MEMORY_OF_GPU",
             Allocation{process.next_va, kPageSize << input.below(4), 0, 0, kGranted, flags});
+        return;
       }
       case 2:
         submit(MapRequest{process.caller.files.at(input.flag() ? process.kfd : process.render),

@@ -37,30 +37,38 @@ void ask_anything(TpuSandbox& box, Session& session, Input& input) {
     case 0: {
       v1::OpenRequest asked;
       asked.set_path(input.one_of(box.device.nodes).path);
-      return ask<v1::OpenResponse>(session, asked, input);
+      ask<v1::OpenResponse>(session, asked, input);
+      return;
     }
     case 1:
-      return ask<v1::CloseResponse>(session, about<v1::CloseRequest>(handle), input);
+      ask<v1::CloseResponse>(session, about<v1::CloseRequest>(handle), input);
+      return;
     case 2:
-      return ask<v1::ReadResponse>(session, at_offset(about<v1::ReadRequest>(handle)), input);
+      ask<v1::ReadResponse>(session, at_offset(about<v1::ReadRequest>(handle)), input);
+      return;
     case 3:
-      return ask<v1::WriteResponse>(session, at_offset(about<v1::WriteRequest>(handle)), input);
+      ask<v1::WriteResponse>(session, at_offset(about<v1::WriteRequest>(handle)), input);
+      return;
     case 4:
-      return ask<v1::MapResponse>(session, at_offset(about<v1::MapRequest>(handle)), input);
+      ask<v1::MapResponse>(session, at_offset(about<v1::MapRequest>(handle)), input);
+      return;
     case 5:
-      return ask<v1::UnmapResponse>(session, about<v1::UnmapRequest>(handle), input);
+      ask<v1::UnmapResponse>(session, about<v1::UnmapRequest>(handle), input);
+      return;
     case 6:
-      return ask<v1::AllocateBufferResponse>(session, about<v1::AllocateBufferRequest>(handle),
-                                             input);
+      ask<v1::AllocateBufferResponse>(session, about<v1::AllocateBufferRequest>(handle), input);
+      return;
     case 7:
-      return ask<v1::CreateEventResponse>(session, about<v1::CreateEventRequest>(handle), input);
+      ask<v1::CreateEventResponse>(session, about<v1::CreateEventRequest>(handle), input);
+      return;
     default: {
       const Ioctl& ioctl = any_ioctl(box.policy, input);
       const Arguments::Bytes bytes = box.arguments.make(box.policy, ioctl, input);
       auto asked = about<v1::IoctlRequest>(handle);
       asked.set_request(ioctl.request);
       asked.set_data(bytes.data(), std::min(input.near(ioctl.size), bytes.size()));
-      return ask<v1::IoctlResponse>(session, asked, input);
+      ask<v1::IoctlResponse>(session, asked, input);
+      return;
     }
   }
 }

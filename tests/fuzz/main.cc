@@ -41,11 +41,13 @@ std::string extra_policy() {
 
 }  // namespace devgate::test
 
-int main(int count, char** words) {
+int main(int count, char** words) try {
   if (count < 2)
     return Catch::Session().run(2, std::array{"fuzz", "--list-test-names-only"}.data());
   auto& passed_on = devgate::test::fuzzers_words;
   passed_on.assign(words + 1, words + count);
   Catch::Session().run(3, std::array<const char*, 3>{"fuzz", "--abort", words[1]}.data());
   return EXIT_FAILURE;  // libFuzzer never returns, so there is no such target
+} catch (...) {
+  std::abort();
 }

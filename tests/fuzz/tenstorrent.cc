@@ -54,13 +54,17 @@ struct Player {
   void step() {
     switch (input.below(7)) {
       case 0:
-        return call();
+        call();
+        return;
       case 1:
-        return aim();
+        aim();
+        return;
       case 2:
-        return access(tenant.in_window(address()));
+        access(tenant.in_window(address()));
+        return;
       case 3:
-        return access(any_offset(policy, input));
+        access(any_offset(policy, input));
+        return;
       case 4: {
         const Point name = tile();
         const uint64_t at = address();

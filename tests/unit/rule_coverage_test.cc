@@ -173,7 +173,9 @@ TEST_CASE("rule coverage: each rule of each shipped policy decides a request", "
     sources.policies.push_back(named);
     coverage.add(sources, named.name);
   }
-  CHECK(coverage.idle() == std::set<std::string>{});
+  const std::set<std::string> idle = coverage.idle();
+  CAPTURE(idle);
+  CHECK(idle.empty());
   CHECK(coverage.decided() > 0);
 }
 
