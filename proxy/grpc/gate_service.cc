@@ -66,9 +66,9 @@ Status watch(Session& session, const v1::WatchInterruptsRequest& asked,
   const auto epoll = Epoll::make();
   if (!epoll) return {StatusCode::RESOURCE_EXHAUSTED, describe(epoll.error())};
   if (asked.events().empty()) return {StatusCode::INVALID_ARGUMENT, "no event is named"};
-  std::map<int32_t, std::shared_ptr<Event>> events;
+  std::map<int32_t, std::shared_ptr<EventFile>> events;
   for (const int32_t handle : asked.events()) {
-    const auto event = session.connection().find<Event>(handle);
+    const auto event = session.connection().find<EventFile>(handle);
     if (!event) return {StatusCode::NOT_FOUND, "no event has handle " + std::to_string(handle)};
     if (events.emplace(handle, event).second &&
         !epoll->add(event->eventfd.get(), EPOLLIN, as_register(handle))) {

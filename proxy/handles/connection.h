@@ -25,7 +25,7 @@ struct DmaBuffer {
   uint64_t address = 0;  // as the client names it
 };
 
-struct Event {
+struct EventFile {
   Allowance allowance;
   UniqueFd eventfd;
 };
@@ -37,7 +37,7 @@ inline tl::unexpected<Refusal> bad_handle(int64_t handle) {
 class Connection {
  public:
   using Held = std::variant<FileRef, std::shared_ptr<CheckedMapping>, std::shared_ptr<DmaBuffer>,
-                            std::shared_ptr<Event>>;
+                            std::shared_ptr<EventFile>>;
 
   // `ticket` is from Departures. Calls in progress keep this object, and so that, alive.
   Connection(pid_t process, std::shared_ptr<void> ticket)

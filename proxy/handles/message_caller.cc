@@ -60,7 +60,7 @@ tl::unexpected<Refusal> MessageCaller::wrong_handle(int number, std::string_view
 
 Checked<UniqueFd> MessageCaller::borrow(int number, DescriptorIn::Type type) {
   if (type != DescriptorIn::Type::kEventfd) return wrong_handle(number, "regular file");
-  const auto event = connection_.find<Event>(number);
+  const auto event = connection_.find<EventFile>(number);
   if (!event) return wrong_handle(number, "eventfd");
   return or_refuse(duplicate(event->eventfd.get()), rules::kUnavailable, "dup");
 }
@@ -91,8 +91,8 @@ SysResult<int64_t> MessageCaller::receive(uint64_t bytes, Allowance allowance) {
         DmaBuffer{std::move(allowance), std::move(kept), std::move(memory), 0})));
   }
   UniqueFd eventfd = TRY(make_eventfd());
-  return TRY(
-      connection_.add(std::make_shared<Event>(Event{std::move(allowance), std::move(eventfd)})));
+  return TRY(connection_.add(
+      std::make_shared<EventFile>(EventFile{std::move(allowance), std::move(eventfd)})));
 }
 
 SysResult<int64_t> MessageCaller::wait_for(const std::function<SysResult<int64_t>()>& call) {

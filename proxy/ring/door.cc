@@ -60,7 +60,7 @@ Checked<UniqueFd> RingDoor::allocate(const ring::Question& question, ring::Answe
     answer.address = buffer->address;
     return caller.take_memfd();
   }
-  const auto event = connection.find<Event>(handle);
+  const auto event = connection.find<EventFile>(handle);
   if (!event) return bad_handle(handle);
   return or_refuse(duplicate(event->eventfd.get()), rules::kUnavailable, "dup");
 }

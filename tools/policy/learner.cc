@@ -79,7 +79,7 @@ Result<bool> Learner::widen() {
     const std::string& profile = judged.policy()->profile.name;
     const std::string rule(refusal.rule.id);
     const std::string example = fmt::format("{} {}", judged.request(), refusal.detail);
-    obstacles_.try_emplace({profile, rule}, Obstacle{std::string(refusal.rule.reason), example});
+    obstacles_.try_emplace({profile, rule}, Hindrance{std::string(refusal.rule.reason), example});
     if (accepted_.contains(rule) && refusals.size() < kMostRefusalsInARound)
       refusals.try_emplace(
           profile + rule + example,

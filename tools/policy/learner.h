@@ -10,7 +10,7 @@
 namespace devgate {
 
 // A protection that stands in the way of some requests.
-struct Obstacle {
+struct Hindrance {
   std::string reason;
   std::string example;
   bool is_lifted = false;
@@ -26,7 +26,7 @@ class Learner {
 
   const review::Draft& draft() const { return draft_; }
   // By profile and rule.
-  const std::map<std::pair<std::string, std::string>, Obstacle>& obstacles() const {
+  const std::map<std::pair<std::string, std::string>, Hindrance>& obstacles() const {
     return obstacles_;
   }
   const std::vector<std::string>& profiles() const { return profiles_; }
@@ -50,7 +50,7 @@ class Learner {
   std::set<std::string> accepted_;
   std::vector<std::string> profiles_;
   review::Draft draft_;
-  std::map<std::pair<std::string, std::string>, Obstacle> obstacles_;
+  std::map<std::pair<std::string, std::string>, Hindrance> obstacles_;
   uint64_t requests_ = 0;
   uint64_t allowed_ = 0;
   // With either, what quotas and guards would need is not known.
