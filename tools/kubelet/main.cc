@@ -50,9 +50,8 @@ class Plugin {
     if (!resource.endpoint) resource.endpoint = make_endpoint(options_.folder, name);
     resource.endpoint->offer(resource.slots);
     const Result<bool> registered = resource.endpoint->keep_registered();
-    if (!registered) return tell(resource_name(name), registered.error().message);
-    if (*registered) told_.erase(resource_name(name));
-    tell(resource_name(name), "registered");
+    if (registered.value_or(false)) told_.erase(resource_name(name));
+    tell(resource_name(name), registered ? "registered" : registered.error().message);
   }
 
   // Only if it is news.

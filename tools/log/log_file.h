@@ -7,7 +7,7 @@
 #include "proxy/os/files.h"
 #include "tools/log/record.h"
 
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's
 
 namespace devgate::audit {
 

@@ -86,6 +86,7 @@ void Summary::add(const Record& record) {
 
 std::string Summary::text() const {
   std::vector<const std::pair<const Key, Sum>*> sorted;
+  sorted.reserve(sums_.size());
   for (const auto& entry : sums_) sorted.push_back(&entry);
   std::ranges::stable_sort(sorted, std::greater(), [](const auto* entry) {
     return std::pair(entry->first[0] == "deny", entry->second.count);

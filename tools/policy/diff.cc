@@ -65,8 +65,8 @@ Result<int> diff(const Arguments& arguments) {
     const Policy& before = *old->find(after.profile.name);
     for (review::Gain& gain : review::gains_between(before, after))
       changes.push_back({kOpened, &after, std::move(gain)});
-    // NOLINTNEXTLINE(readability-suspicious-call-argument): what was closed is what going back
-    // gains
+    // What was closed is what going back gains.
+    // NOLINTNEXTLINE(readability-suspicious-call-argument)
     for (review::Gain& gain : review::gains_between(after, before))
       changes.push_back({"closed", &after, std::move(gain)});
     compare_environments(before, after, changes);
@@ -74,7 +74,8 @@ Result<int> diff(const Arguments& arguments) {
   std::ranges::stable_sort(changes, std::greater(), &Change::way);
   print(arguments.has("--json") ? as_json(changes) : as_text(changes));
   const bool widens = std::ranges::count(changes, kOpened, &Change::way) > 0;
-  return (arguments.has("--fail-on-widen") ? widens : !changes.empty()) ? kFindings : kNoFindings;
+  const bool fails = arguments.has("--fail-on-widen") ? widens : !changes.empty();
+  return fails ? kFindings : kNoFindings;
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ Result<Judge> explain_call(const Arguments& arguments, const Catalog& catalog, E
   if (!arguments.has("--device")) return fail("name the call's device with --device");
   about.policy = TRY(policy_for(arguments.one("--device"), catalog));
   about.call = TRY(parse_call(*about.policy, arguments.all("CALL")));
-  const Judge judge = [&about](const Catalog& each, const Policy& policy) {
+  Judge judge = [&about](const Catalog& each, const Policy& policy) {
     return put_to_gate(each, policy.profile, about.call.attempt);
   };
   about.decision = TRY(judge(catalog, *about.policy));
