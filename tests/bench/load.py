@@ -12,7 +12,7 @@ from . import processes, programs
 from .results import FLAT, Runs, number
 from .rig import MODEL
 
-IDLER = ["sh", "-c", "exec 3<>/dev/accel0; echo {}; read line"]
+IDLER = [PYTHON, "-c", "import os; os.open('/dev/accel0', os.O_RDWR); input('{}\\n')"]
 
 QUIET = """if True:
     import fcntl, json, os, sys, time
