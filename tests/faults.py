@@ -5,8 +5,8 @@ import os
 import random
 import signal
 import time
-from pathlib import Path
 
+from bench import processes
 from support import TIMEOUT, Daemon, is_gone, read_audit, wait_until
 
 OFFER = ("--device", "sim:tpu-v4", "sim:tpu-v4")
@@ -17,11 +17,9 @@ VICTIMS = ("steady", "devgate-worker", "devgate-escort", "devgated")
 def descendants(pid):
     """With their names."""
     found = {}
-    for task in Path(f"/proc/{pid}/task").glob("*/children"):
+    for child in processes.family(pid)[1:]:
         with contextlib.suppress(OSError):
-            for child in map(int, task.read_text().split()):
-                found[child] = Path(f"/proc/{child}/comm").read_text().strip()
-                found |= descendants(child)
+            found[child] = processes.name(child)
     return found
 
 
