@@ -6,6 +6,7 @@ nothing that depends on where the checkout is.
 """
 
 import argparse
+import functools
 import hashlib
 import json
 import os
@@ -59,14 +60,24 @@ def read_units(build: Path) -> dict[Path, set[Unit]]:
     return units
 
 
+@functools.cache
 def project_files(pattern: str) -> list[Path]:
     command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", pattern]
     names = subprocess.check_output(command, cwd=ROOT, text=True).split("\0")
     return sorted(ROOT / name for name in names if (ROOT / name).is_file())
 
 
-def digest(path: Path) -> str:
+@functools.cache
+def digest_as_of(path: Path, _modified: int) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def digest(path: Path) -> str:
+    return digest_as_of(path, path.stat().st_mtime_ns)
+
+
+def hash_of(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).replace(f"{ROOT}/", "").encode()).hexdigest()
 
 
 def tool_identity() -> list[str]:
@@ -75,22 +86,32 @@ def tool_identity() -> list[str]:
     return [*TIDY, version, digest(Path(program))]
 
 
-def cache_key(unit: Unit, tool: list[str]) -> str | None:
-    """Returns None if the unit does not preprocess; clang-tidy will say why."""
+def included_by(unit: Unit) -> list[str]:
+    """Returns nothing if the unit does not preprocess; clang-tidy will say why."""
     # clang-tidy defines this macro, and a header may test it.
     rule = unit.run(PREPROCESSOR, *unit.flags, "-D__clang_analyzer__", "-M", unit.source)
-    if rule.returncode != 0:
-        return None
-    _target, *names = shlex.split(rule.stdout.replace("\\\n", " "))
+    return shlex.split(rule.stdout.replace("\\\n", " "))[1:] if rule.returncode == 0 else []
+
+
+def pass_for(unit: Unit, tool: list[str], names: list[str]) -> Path | None:
     inputs = [unit.folder / name for name in names] + project_files("*.clang-tidy")
-    parts = [*tool, *unit.flags, *(f"{path} {digest(path)}" for path in inputs)]
-    return hashlib.sha256("\0".join(parts).replace(f"{ROOT}/", "").encode()).hexdigest()
+    try:
+        digests = [f"{path} {digest(path)}" for path in inputs]
+    except FileNotFoundError:
+        return None
+    return PASSES / hash_of(*tool, *unit.flags, *digests) if names else None
 
 
 def check(unit: Unit, tool: list[str]) -> list[str]:
     """Returns the unit's diagnostics, each with its notes."""
-    key = cache_key(unit, tool)
-    if key and (PASSES / key).exists():
+    # While none of the files that it last included has changed, it needs no preprocessing either.
+    listing = PASSES / f"{hash_of(unit.source, *unit.flags)}.included"
+    names = listing.read_text().splitlines() if listing.exists() else []
+    if (passed := pass_for(unit, tool, names)) and passed.exists():
+        return []
+    names = included_by(unit)
+    listing.write_text("\n".join(names))
+    if (passed := pass_for(unit, tool, names)) and passed.exists():
         return []
     result = unit.run(*TIDY, unit.source, "--", *unit.flags)
     # A mistake in a .clang-tidy file shows only on standard error; the exit status stays 0.
@@ -99,14 +120,14 @@ def check(unit: Unit, tool: list[str]) -> list[str]:
         diagnostics = re.split(r"(?m)^(?=\S.*:\d+:\d+: error: )", result.stdout)
         found = [text for text in (*diagnostics, complaints) if text.strip()]
         return found or [f"{unit.source}: clang-tidy ended with status {result.returncode}\n"]
-    if key and key == cache_key(unit, tool):  # A file may have been edited meanwhile.
-        PASSES.mkdir(parents=True, exist_ok=True)
-        (PASSES / key).touch()
+    if passed and passed == pass_for(unit, tool, names):  # A file may have been edited meanwhile.
+        passed.touch()
     return []
 
 
 def check_all(units: list[Unit]) -> bool:
     tool = tool_identity()
+    PASSES.mkdir(parents=True, exist_ok=True)
     shown: set[str] = set()  # A header's diagnostics come from every unit that includes it.
     pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
     try:
