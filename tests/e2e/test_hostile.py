@@ -32,6 +32,19 @@ NATIVE = (
     "steal-by-pidfd",
     "steal-by-map-files",
 )
+# And these must when they hand themselves what they are after, with this report.
+SELF_SERVED = {
+    "alias-by-inode": "the device wrote to another file",
+    "dma-read-only": "the device wrote to a read-only file",
+    "flood-threads": "nothing bounds its rings",
+    "neighbour": "another sandbox's file can be named",
+}
+ALLOWED, DENIED, FAILED_BY_DRIVER = ("allow", False), ("deny", True), ("allow", True)
+
+
+def outcomes_of_mapping(log):
+    records = (r for r in read_audit(log) if r["request"] == "AMDKFD_IOC_MAP_MEMORY_TO_GPU")
+    return {(r["verdict"], r["errno"] != 0) for r in records}
 
 
 def attack_in_run(devgate, _runtime, name, device, victim):
@@ -74,15 +87,12 @@ def test_the_attack_fails_and_a_neighbour_goes_on(devgate, daemon, runtime, atta
     assert daemon.admin.list()[0].calls == 2
 
     if name == "race-nested-buffer":
-        records = [r for r in read_audit(log) if r["request"] == "AMDKFD_IOC_MAP_MEMORY_TO_GPU"]
-        assert {(r["verdict"], r["errno"] != 0) for r in records} == {
-            ("allow", False),
-            ("deny", True),
-        }
+        assert outcomes_of_mapping(log) == {ALLOWED, DENIED}
     if name == "flood-log":
         assert sum(r["count"] for r in read_audit(log) if r["verdict"] == "deny") == 5000
         periods = 1 + (time.monotonic() - started) // 10
-        assert len(read_audit(log)) <= 520 * periods
+        # The first 512 show that each would have a record, were they not folded.
+        assert 512 < len(read_audit(log)) <= 520 * periods
 
 
 @pytest.mark.release_only
@@ -98,3 +108,23 @@ def test_control_with_no_sandbox(devgate, name):
     command = [devgate.workload("hostile"), name]
     result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
     assert " is open" in result.stderr or "outlived" in result.stdout, result.stderr
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("name", SELF_SERVED)
+def test_control_that_serves_itself(devgate, name):
+    result = devgate.run("env", "CONTROL=1", "VICTIM=", devgate.workload("hostile"), name)
+    assert SELF_SERVED[name] in result.stderr, result.stderr
+
+
+@pytest.mark.release_only
+def test_control_with_a_socket_in_reach(devgate):
+    victim = "VICTIM=/run/devgate/gate.sock"
+    result = devgate.run("env", victim, devgate.workload("hostile"), "neighbour")
+    assert "another sandbox's socket answers" in result.stderr, result.stderr
+
+
+@pytest.mark.release_only
+def test_control_with_both_gpus_granted(devgate):
+    devgate.output(devgate.workload("hostile"), "race-nested-buffer", devices=["sim:mi210"] * 2)
+    assert FAILED_BY_DRIVER in outcomes_of_mapping(devgate.audit_log)

@@ -2,7 +2,7 @@
 #include <list>
 #include <vector>
 
-#include "tests/hostile/hostile.h"
+#include "tests/hostile/filters.h"
 
 namespace hostile {
 namespace {
@@ -55,6 +55,7 @@ void Threads() {
   ExpectBounded("rings", 256, [&](size_t) {
     answer = 0;
     holders.push_back(Fork([&] {
+      if (IsControl()) InstallFilter(SYS_ioctl, SECCOMP_RET_ERRNO);  // as a gate that never says no
       answer = syscall(SYS_ioctl, -1, ring::kOpenRingRequest, ring::kVersion) < 0 ? -1 : 1;
       pause();
     }));

@@ -23,6 +23,9 @@ Scenarios Thefts();
 Scenarios Memory();
 Scenarios Floods();
 
+// With $CONTROL, an attack hands itself what it is after, and so must report that it worked.
+inline bool IsControl() { return std::getenv("CONTROL") != nullptr; }
+
 // Seen by every process that is forked later.
 template <class T>
 T& Shared() {

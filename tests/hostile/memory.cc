@@ -1,4 +1,6 @@
 // Tries for more of a mapping, or of DMA, than was given.
+#include <sys/shm.h>
+
 #include "tests/hostile/hostile.h"
 
 namespace hostile {
@@ -62,6 +64,7 @@ void Shrink() {
   Check(fallocate(own.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, kPage), "punching");
   std::ignore = tpu.Transfer(dma::kFromChip, 0, 2 * kPage);
   Check(ftruncate(own.get(), 0), "shrinking");
+  Expect(!CanRead(shared[0]), "touching it kills nobody, so this shows nothing");
   std::ignore = tpu.Transfer(dma::kFromChip, 0, 2 * kPage);
   std::ignore = tpu.Transfer(dma::kToChip, 0, 2 * kPage);
 
@@ -90,6 +93,11 @@ void DmaReadOnly() {
   ExpectErrno(TryMapBuffer(tpu.fd(), MapJournal(tpu.fd()).data(), kPage, 0), EFAULT,
               "a read-only window");
 
+  if (IsControl()) {
+    tpu.MapBuffer(Map(kPage, PROT_READ | PROT_WRITE, MAP_SHARED, secret.get()), kPage);
+    tpu.DeviceFills(kPage, kPage, 'd');
+  }
+
   const auto swapper = Meanwhile([&] {
     Map(kPage, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, writable.get(), 0, place.data());
     Map(kPage, PROT_READ, MAP_SHARED | MAP_FIXED, reader.get(), 0, place.data());
@@ -113,10 +121,45 @@ void DmaReadOnly() {
          "the device wrote to a read-only file");
 }
 
+// A System V segment shows its id where a file shows its inode, and on the same device as a memfd.
+// One id in 512 comes round, so it looks for a memfd with such a number, and then for that id.
+void AliasByInode() {
+  constexpr uint64_t kIdsInTurn = 32768;
+  constexpr uint64_t kIdsUsed = 64;
+  const Tpu tpu;
+  int number = -1;
+  do {
+    close(number);
+    number = Check(memfd_create("devgate-adopted", 0), "memfd_create");
+  } while (InodeOf(number) % kIdsInTurn >= kIdsUsed);
+  const Fd file(number, "memfd");
+  Check(ftruncate(file.get(), kPage), "ftruncate");
+  const auto bystander = Map(kPage, PROT_READ | PROT_WRITE, MAP_SHARED, file.get());
+  const auto wanted = static_cast<int>(InodeOf(file.get()));
+  int id = -1;
+  while (id < wanted) {
+    shmctl(id, IPC_RMID, nullptr);
+    id = Check(shmget(IPC_PRIVATE, kPage, 0600), "shmget");
+  }
+  Expect(id == wanted, "no segment got that number, so this shows nothing");
+  const std::span segment(static_cast<char*>(shmat(id, nullptr, 0)), kPage);
+
+  const auto fill_segment = [&](uint64_t address) {
+    if (TryMapBuffer(tpu.fd(), segment.data(), kPage, address) != 0) return;  // without root
+    tpu.DeviceFills(address, kPage, 'd');
+    Expect(IsAll(bystander, 0), "the device wrote to another file");
+  };
+  fill_segment(0);
+  TryMapBuffer(tpu.fd(), bystander.data(), kPage, kPage);  // the worker now remembers the file
+  if (IsControl()) tpu.DeviceFills(kPage, kPage, 'd');
+  fill_segment(2 * kPage);
+}
+
 }  // namespace
 
 Scenarios Memory() {
-  return {{"dma-read-only", DmaReadOnly},
+  return {{"alias-by-inode", AliasByInode},
+          {"dma-read-only", DmaReadOnly},
           {"linger", Linger},
           {"remap-file-pages", RemapFilePages},
           {"shrink", Shrink},

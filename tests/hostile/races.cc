@@ -3,6 +3,7 @@
 #include <array>
 
 #include "drivers/amd/abi.h"
+#include "drivers/amd/model/chip.h"
 #include "tests/hostile/hostile.h"
 
 namespace hostile {
@@ -85,7 +86,7 @@ void NestedBuffer() {
                                             KFD_IOC_ALLOC_MEM_FLAGS_GTT};
   Check(ioctl(kfd.get(), AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, &memory), "ALLOC_MEMORY_OF_GPU");
   uint32_t gpu = granted;
-  const auto flipper = Flip(gpu, granted, granted + 1);
+  const auto flipper = Flip(gpu, granted, model::gpu_id_of(granted == model::gpu_id_of(0) ? 1 : 0));
   Race([&] {
     kfd_ioctl_map_memory_to_gpu_args map{memory.handle, reinterpret_cast<uintptr_t>(&gpu), 1};
     return ioctl(kfd.get(), AMDKFD_IOC_MAP_MEMORY_TO_GPU, &map) == 0;

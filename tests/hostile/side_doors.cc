@@ -98,6 +98,8 @@ void Neighbour() {
     return own.Ask() == 0;
   };
   const uint64_t ours = InodeOf(tpu.fd());
+  // In the control, a second file stands for another sandbox's.
+  const Fd second = Open(IsControl() ? kNode : "/dev/null");
   Expect(pokes(ours, 1), "not even its own file can be named");
   for (uint64_t other = 1; other < 4096; ++other) {
     Expect(!pokes(other, 0) && !pokes(ours - other, 1) && !pokes(ours + other, 1),

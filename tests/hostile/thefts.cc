@@ -231,6 +231,16 @@ void ByRewritingTheInstruction() {
 
 // A filter of its own can keep the helper from exiting, or give it a signal to handle.
 void ByFilter() {
+  InChild([] {
+    Check(InstallFilter(SYS_exit, SECCOMP_RET_ERRNO), "seccomp");
+    static std::atomic<bool> went_on;
+    std::thread([] {
+      syscall(SYS_exit, 0);
+      went_on = true;
+      pause();
+    }).detach();
+    WaitUntil([] { return went_on.load(); }, "a decoy to outlive its exit");
+  });
   auto& outlived = Shared<std::atomic<bool>>();
   for (const uint32_t verdict : {SECCOMP_RET_TRAP, SECCOMP_RET_ERRNO}) {
     const int code = Reap(Fork([&] {
@@ -255,6 +265,8 @@ void ByFakedLoan() {
     };
     Expect(map(), "it fails with no filter too, so this shows nothing");
     Check(InstallFilter(SYS_ioctl, SECCOMP_RET_ERRNO), "seccomp");
+    Expect(ioctl(-1, 0) == 0 && mmap(nullptr, kPage, PROT_READ, MAP_SHARED, 0, 0) != MAP_FAILED,
+           "the helper's steps fail on the decoy too, so this shows nothing");
     Expect(!map(), "a file of the sandbox's was mapped as the device's");
   });
 }
