@@ -2,11 +2,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "drivers/discovery.h"
 #include "drivers/node_path.h"
 #include "drivers/sysfs_view.h"
+#include "policy/number.h"
 
 namespace devgate {
 namespace {
@@ -30,10 +30,7 @@ uint32_t first_free_number(uint32_t least, const Profile& profile,
 
 // 1 for "sim:mi210#1", and 0 without such an ending.
 uint32_t place_in(std::string_view lease_name) {
-  const std::string_view digits = lease_name.substr(lease_name.find('#') + 1);
-  uint32_t place = 0;
-  std::from_chars(digits.begin(), digits.end(), place);
-  return place;
+  return whole_number<uint32_t>(lease_name.substr(lease_name.find('#') + 1)).value_or(0);
 }
 
 // As on hardware, the profile chooses which of the attributes are shown.

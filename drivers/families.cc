@@ -17,7 +17,7 @@
 #include "drivers/tpu/model.h"
 #include "drivers/tpu/sysfs.h"
 #include "drivers/upmem/guard/guard.h"
-#include "drivers/upmem/hand_over.h"
+#include "drivers/upmem/hand_over/clear.h"
 #include "drivers/upmem/model/model.h"
 
 namespace devgate {

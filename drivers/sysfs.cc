@@ -4,27 +4,15 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <charconv>
 #include <fstream>
 #include <sstream>
 
 #include "drivers/udev.h"
+#include "policy/number.h"
 
 namespace devgate {
 
 namespace fs = std::filesystem;
-
-namespace {
-
-template <class Number>
-std::optional<Number> parse(std::string_view text, int base = 10) {
-  Number number = 0;
-  const auto [rest, error] = std::from_chars(text.begin(), text.end(), number, base);
-  if (error != std::errc{} || rest != text.end()) return std::nullopt;
-  return number;
-}
-
-}  // namespace
 
 Sysfs::Sysfs(const fs::path& root) {
   std::error_code error;
@@ -69,7 +57,9 @@ bool Sysfs::has(const fs::path& entry) const {
 }
 
 std::string Sysfs::identity(const std::vector<std::string>& entries) const {
-  std::string identity = line("/proc/sys/kernel/random/boot_id").value_or("");
+  // Once, since a later read that failed would make every device seem to have been replaced.
+  static const std::string boot = line("/proc/sys/kernel/random/boot_id").value_or("");
+  std::string identity = boot;
   for (const std::string& entry : entries) {
     struct stat status{};
     identity +=
@@ -106,8 +96,8 @@ Result<std::optional<ClassDevice>> Sysfs::find_node(const std::string& path) con
     }
     const std::string numbers = line(*folder / "dev").value_or("");
     const size_t colon = numbers.find(':');
-    const auto major_number = parse<uint32_t>(numbers.substr(0, colon));
-    const auto minor_number = parse<uint32_t>(numbers.substr(colon + 1));
+    const auto major_number = whole_number<uint32_t>(numbers.substr(0, colon));
+    const auto minor_number = whole_number<uint32_t>(numbers.substr(colon + 1));
     if (colon == std::string::npos || !major_number || !minor_number) {
       return malformed(*folder / "dev", "expected MAJOR:MINOR");
     }
@@ -118,7 +108,8 @@ Result<std::optional<ClassDevice>> Sysfs::find_node(const std::string& path) con
 
 Result<std::string> Sysfs::read_id(const fs::path& file) const {
   const std::string given = line(file).value_or("");
-  const auto id = given.starts_with("0x") ? parse<uint16_t>(given.substr(2), 16) : std::nullopt;
+  const auto id =
+      given.starts_with("0x") ? whole_number<uint16_t>(given.substr(2), 16) : std::nullopt;
   if (!id) return malformed(file, "expected a PCI ID such as 0x1234");
   return fmt::format("{:04x}", *id);
 }
@@ -141,10 +132,10 @@ Result<PciFunction> Sysfs::read_function(const fs::path& link) const {
   function.id += ":" + TRY(read_id(*folder / "device"));
   function.driver = TRY(read_link_name(*folder / "driver"));
   function.iommu_group = TRY(read_link_name(*folder / "iommu_group"));
-  if (!function.iommu_group.empty() && !parse<uint32_t>(function.iommu_group)) {
+  if (!function.iommu_group.empty() && !whole_number<uint32_t>(function.iommu_group)) {
     return malformed(*folder / "iommu_group", "expected a link to a numbered group");
   }
-  const auto numa_node = parse<int>(line(*folder / "numa_node").value_or("-1"));
+  const auto numa_node = whole_number<int>(line(*folder / "numa_node").value_or("-1"));
   if (!numa_node) return malformed(*folder / "numa_node", "expected a number");
   function.numa_node = *numa_node;
   return function;

@@ -1,9 +1,9 @@
 // A policy's `lease` and `environment` tables.
 #include <fmt/core.h>
 
-#include <charconv>
 #include <set>
 
+#include "policy/number.h"
 #include "policy/readers.h"
 #include "policy/spelling.h"
 
@@ -13,11 +13,8 @@ namespace {
 Result<size_t> read_device_count(const Value& table) {
   const std::string_view key = table.key();
   if (key == "any") return kAnyCount;
-  size_t count = 0;
-  const auto [rest, error] = std::from_chars(key.begin(), key.end(), count);
-  if (error == std::errc{} && rest == key.end() && !key.starts_with('0') && count <= kMaxDevices) {
-    return count;
-  }
+  const auto count = whole_number<size_t>(key);
+  if (count && !key.starts_with('0') && *count <= kMaxDevices) return *count;
   return table.fault(fmt::format("expected 'any', or a number of devices up to {}", kMaxDevices));
 }
 

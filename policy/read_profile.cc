@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <filesystem>
 
+#include "policy/number.h"
 #include "policy/readers.h"
 #include "proto/trapped.h"
 
@@ -13,10 +13,7 @@ namespace {
 
 std::optional<uint16_t> parse_hex_id(std::string_view text) {
   if (text.starts_with("0x") || text.starts_with("0X")) text.remove_prefix(2);
-  uint16_t id = 0;
-  const auto [rest, error] = std::from_chars(text.begin(), text.end(), id, 16);
-  if (error != std::errc{} || rest != text.end()) return std::nullopt;
-  return id;
+  return whole_number<uint16_t>(text, 16);
 }
 
 Result<std::string> read_pci_id(const Value& value) {

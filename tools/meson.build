@@ -154,6 +154,7 @@ executable(
   '../proxy/os/listener.cc',
   '../proxy/os/process.cc',
   '../proxy/os/socket.cc',
+  '../proxy/os/waiting.cc',
   kwargs: workload,
   install: true,
   install_dir: 'libexec/devgate',

@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
+
+#include "policy/number.h"
 
 namespace devgate::amd {
 namespace {
@@ -12,13 +13,6 @@ namespace fs = std::filesystem;
 
 tl::unexpected<Error> malformed(const fs::path& file, std::string_view how) {
   return fail(fmt::format("/sys/{}/{}: {}", kTopologyFolder, file.native(), how));
-}
-
-std::optional<uint64_t> parse_number(std::string_view text) {
-  uint64_t number = 0;
-  const auto [rest, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc{} || rest != text.end()) return std::nullopt;
-  return number;
 }
 
 std::string_view take_line(std::string_view& text) {
@@ -40,7 +34,7 @@ Result<PropertyFile> PropertyFile::parse(std::string_view text) {
   while (!text.empty()) {
     const std::string_view line = take_line(text);
     const size_t space = line.find(' ');
-    const auto value = parse_number(line.substr(space + 1));
+    const auto value = whole_number<uint64_t>(line.substr(space + 1));
     if (space == 0 || space == std::string_view::npos || !value) {
       return fail(fmt::format("line {}: expected KEY NUMBER", file.keys_.size() + 1));
     }
@@ -77,7 +71,8 @@ Result<std::vector<TopologyNode>> Topology::nodes() const {
     const auto id_text = read_(node.folder() / "gpu_id");
     if (!id_text) return nodes;
     if (id_text->empty()) continue;
-    const auto id = parse_number(std::string_view(*id_text).substr(0, id_text->find('\n')));
+    const auto id =
+        whole_number<uint64_t>(std::string_view(*id_text).substr(0, id_text->find('\n')));
     if (!id) return malformed(node.folder() / "gpu_id", "expected a number");
     node.gpu_id = *id;
     const fs::path file = node.folder() / "properties";

@@ -3,6 +3,7 @@
 
 #include "proxy/backend/backends.h"
 #include "proxy/os/files.h"
+#include "proxy/os/locks.h"
 #include "proxy/os/mapping.h"
 
 namespace devgate {

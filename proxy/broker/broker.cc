@@ -16,6 +16,7 @@
 #include "proxy/broker/source_files.h"
 #include "proxy/broker/start.h"
 #include "proxy/lease/upkeep.h"
+#include "proxy/os/locks.h"
 #include "proxy/os/socket.h"
 #include "proxy/release.h"
 #include "proxy/seccomp/sandbox_filter.h"
@@ -96,6 +97,27 @@ void clear_away(const SandboxFolder& folder, const Result<SandboxRecord>& record
   fs::remove_all(folder.path, ignored);
 }
 
+// A file that is absent has yet to be made, or has been cleared away.
+template <class T>
+SysResult<T> or_empty(SysResult<T> found) {
+  if (!found && found.error() == Errno{ENOENT}) return T{};
+  return found;
+}
+
+// Empty if it has ended, or has yet to start.
+SysResult<std::optional<SandboxState>> state_or_clear_away(const SandboxFolder& folder,
+                                                           const EventLog& events) {
+  auto record = decode_record(TRY(or_empty(read_file(AT_FDCWD, folder.record()))));
+  const UniqueFd alive = TRY(or_empty(open_file(folder.alive_lock(), O_RDONLY)));
+  if (!alive || lock_file(alive.get(), false)) {
+    clear_away(folder, record, events);
+    return std::nullopt;
+  }
+  const UniqueFd counters = TRY(or_empty(open_file(folder.counters(), O_RDONLY)));
+  if (!record || !counters) return std::nullopt;
+  return SandboxState{std::move(*record), folder, read_counters(counters.get())};
+}
+
 }  // namespace
 
 Result<BrokerOptions> default_broker_options() {
@@ -123,7 +145,12 @@ Result<Broker> Broker::make(BrokerOptions options) {
 }
 
 Result<Inventory> Broker::inventory(const Sources& more) const {
-  return Inventory::make(combine(options_.sources, more), options_.offer, ledger());
+  return inventory_of(combine(options_.sources, more));
+}
+
+Result<Inventory> Broker::inventory_of(Sources sources) const {
+  auto catalog = TRY(catalogs_->compiled_from(sources));
+  return Inventory::make(std::move(sources), options_.offer, ledger(), std::move(catalog));
 }
 
 Result<> Broker::check() const {
@@ -202,7 +229,7 @@ Result<SandboxState> Broker::create(const SandboxRequest& request,
                                     const Cancelled& cancelled) const {
   const Admission admission = TRY(options_.tenants.admit(request));
   const Lessee lessee{new_id(), admission.tenant, !request.pod.empty()};
-  Inventory known = TRY(Inventory::make(TRY(sources_for(request)), options_.offer, ledger()));
+  Inventory known = TRY(inventory_of(TRY(sources_for(request))));
   std::unique_ptr<Claim> claim;
   if (const Tenant* tenant = admission.limits) {
     TRY(confine(known, *tenant, request.caller || !request.container.empty()));
@@ -219,22 +246,22 @@ Result<SandboxState> Broker::create(const SandboxRequest& request,
   return sandbox;
 }
 
-std::vector<SandboxState> Broker::survey() const {
-  std::vector<SandboxState> live;
-  const auto all = lock_sandboxes();
-  if (!all) return live;
-  for (const std::string& id : list_folder(all->get(), ".").value_or(std::vector<std::string>())) {
-    const SandboxFolder folder{sandboxes() / id};
-    auto record = read_record(folder);
-    const auto alive = open_file(folder.alive_lock(), O_RDONLY);
-    if (alive ? lock_file(alive->get(), false).has_value() : alive.error() == Errno{ENOENT}) {
-      clear_away(folder, record, events());
-    } else if (const auto counters = open_file(folder.counters(), O_RDONLY); record && counters) {
-      live.push_back({std::move(*record), folder, read_counters(counters->get())});
+Broker::Survey Broker::look_at_sandboxes() const {
+  Survey found;
+  found.complete = [&]() -> Result<> {
+    const UniqueFd all = TRY(explain(lock_sandboxes(), sandboxes().native()));
+    Result<> each_seen;
+    for (const std::string& id : TRY(explain(list_folder(all.get(), "."), sandboxes().native()))) {
+      const SandboxFolder folder{sandboxes() / id};
+      auto state = explain(state_or_clear_away(folder, events()), folder.path.native());
+      if (!state) each_seen = tl::unexpected(state.error());
+      if (std::optional<SandboxState> live = std::move(state).value_or(std::nullopt))
+        found.live.push_back(std::move(*live));
     }
-  }
-  std::ranges::sort(live, {}, [](const SandboxState& sandbox) { return sandbox.record.id; });
-  return live;
+    return each_seen;
+  }();
+  std::ranges::sort(found.live, {}, [](const SandboxState& sandbox) { return sandbox.record.id; });
+  return found;
 }
 
 Result<> Broker::end(const SandboxState& sandbox, std::chrono::milliseconds limit) const {
@@ -258,8 +285,8 @@ Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::strin
   for (const SandboxState& sandbox : TRY(survey_for(caller))) {
     if (sandbox.record.id != id) continue;
     Event revoke{.kind = "revoke", .user = caller.value_or(::geteuid())};
-    note_for_each_device(revoke, sandbox.record,
-                         events());  // first, so that it precedes the release
+    // First, so that it precedes the release.
+    note_for_each_device(revoke, sandbox.record, events());
     if (const Result<> ended = end(sandbox, kEndingTime); !ended) {
       revoke.failed = true;
       revoke.detail = ended.error().message;
@@ -277,11 +304,10 @@ Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::strin
   return std::nullopt;
 }
 
-bool Broker::start_hand_overs() const {
+Result<bool> Broker::start_hand_overs() const {
   const std::vector<std::string> names = ledger().soiled();
   if (names.empty()) return false;
-  const auto known = inventory();
-  return known && start_due_hand_overs(names, *known);
+  return start_due_hand_overs(names, TRY(inventory()));
 }
 
 // Of devices that are listed only while something is going on with them.

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "proxy/broker/catalogs.h"
 #include "proxy/broker/claim.h"
 #include "proxy/broker/folder.h"
 #include "proxy/broker/tenants.h"
@@ -65,8 +66,8 @@ class Broker {
   Result<SandboxState> create(const SandboxRequest& request, const Cancelled& cancelled = {}) const;
 
   // The live sandboxes. It clears away what the others have left.
-  std::vector<SandboxState> survey() const;
-  // Those of the caller's tenant.
+  std::vector<SandboxState> survey() const { return look_at_sandboxes().live; }
+  // Those of the caller's tenant, or all if there is no caller. It fails rather than miss one.
   Result<std::vector<SandboxState>> survey_for(Caller caller) const;
 
   // Kills the sandbox, and waits no longer than `limit` for it to be gone.
@@ -83,7 +84,7 @@ class Broker {
                                                           Caller caller = {}) const;
 
   // Starts every hand-over that is due. Gives whether any device is still on its way to free.
-  bool start_hand_overs() const;
+  Result<bool> start_hand_overs() const;
 
   Result<std::vector<DeviceStatus>> devices(Caller caller = {}) const;
   Result<std::vector<std::string>> reset(const std::string& spec, bool new_tenant,
@@ -97,13 +98,20 @@ class Broker {
                                               const std::string& reason) const;
 
  private:
+  struct Survey {
+    std::vector<SandboxState> live;
+    Result<> complete;
+  };
+
   explicit Broker(BrokerOptions options) : options_(std::move(options)) {}
 
   Ledger ledger() const { return Ledger(options_.state_dir, options_.audit_dir); }
   Result<Inventory> inventory(const Sources& more = {}) const;
+  Result<Inventory> inventory_of(Sources sources) const;
   Result<Inventory> inventory_for(Caller caller) const;
   Result<> confine(Inventory& inventory, const Tenant& tenant, bool discreet) const;
   Result<> check_tenant(const Tenant& tenant, const Inventory& host) const;
+  Survey look_at_sandboxes() const;
   Result<Holdings> holdings_of(const Tenant& tenant) const;
   std::vector<std::string> names_in_use() const;
   std::filesystem::path sandboxes() const { return options_.state_dir / "sandboxes"; }
@@ -113,6 +121,7 @@ class Broker {
                              const Inventory& inventory, const Leases& leases) const;
 
   BrokerOptions options_;
+  std::shared_ptr<Catalogs> catalogs_ = std::make_shared<Catalogs>();
 };
 
 }  // namespace devgate

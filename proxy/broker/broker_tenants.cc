@@ -5,6 +5,7 @@
 #include "proxy/broker/broker.h"
 #include "proxy/broker/source_files.h"
 #include "proxy/os/files.h"
+#include "proxy/os/locks.h"
 
 namespace devgate {
 namespace {
@@ -47,7 +48,7 @@ Result<Sources> Broker::sources_for(const SandboxRequest& request) const {
                           narrows.error().message));
 }
 
-// Unlike a survey, it fails rather than miss one.
+// Unlike a survey, it counts those that have yet to start.
 Result<Holdings> Broker::holdings_of(const Tenant& tenant) const {
   const std::string path = sandboxes();
   const UniqueFd all = TRY(explain(lock_sandboxes(), path));
@@ -76,9 +77,11 @@ Result<Inventory> Broker::inventory_for(Caller caller) const {
 }
 
 Result<std::vector<SandboxState>> Broker::survey_for(Caller caller) const {
-  if (!caller) return survey();
+  auto [own, complete] = look_at_sandboxes();
+  if (!complete)
+    return caller ? fail("the sandboxes cannot be listed") : tl::unexpected(complete.error());
+  if (!caller) return own;
   const Tenant& tenant = *TRY(options_.tenants.of_user(*caller));
-  std::vector<SandboxState> own = survey();
   std::erase_if(own, [&](const SandboxState& one) { return one.record.tenant != tenant.name; });
   return own;
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "proxy/os/files.h"
+#include "proxy/os/locks.h"
 
 namespace devgate {
 namespace {

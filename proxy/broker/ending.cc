@@ -2,6 +2,7 @@
 
 #include "proxy/escort/protocol.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
 

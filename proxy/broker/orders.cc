@@ -2,6 +2,7 @@
 
 #include "proxy/events/event_log.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
 namespace {

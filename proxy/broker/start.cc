@@ -4,6 +4,7 @@
 
 #include "proxy/escort/protocol.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
 namespace {
@@ -28,9 +29,13 @@ struct Wiring {
 SysResult<UniqueFd> terms_for_escort(const SandboxRecord& sandbox, bool will_attach) {
   constexpr uint32_t kCommandSeconds = 10;
   constexpr uint32_t kContainerSeconds = 60;
-  const escort::Terms terms{sandbox.container.empty() ? 0 : kContainerSeconds,
-                            sandbox.caller ? 1U : 0U, sandbox.caller.value_or(0),
-                            will_attach ? kCommandSeconds : 0};
+  escort::Terms terms{.has_caller = sandbox.caller ? 1U : 0U, .caller = sandbox.caller.value_or(0)};
+  if (!sandbox.container.empty()) {
+    terms.attach_seconds = kContainerSeconds;
+    terms.for_container = 1;
+  } else if (will_attach) {
+    terms.attach_seconds = kCommandSeconds;
+  }
   UniqueFd file = TRY(make_memfd("devgate-terms", sizeof(terms)));
   TRY(write_at(file.get(), 0, bytes_of(terms)));
   return file;

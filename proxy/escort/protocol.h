@@ -67,10 +67,10 @@ struct Control {
 
 // What the broker says of the sandbox.
 struct Terms {
-  uint32_t container_seconds = 0;  // how long it waits for its container; 0 if it is not for one
+  uint32_t attach_seconds = 0;  // how long it waits for its container or command; 0 is for ever
+  uint32_t for_container = 0;
   uint32_t has_caller = 0;
   uid_t caller = 0;
-  uint32_t command_seconds = 0;  // the same for one of our commands
 };
 
 // In a process's environment, this asks not to be told of denials.

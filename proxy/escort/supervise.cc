@@ -11,7 +11,9 @@
 #include "proxy/escort/serve.h"
 #include "proxy/escort/visit.h"
 #include "proxy/os/filter.h"
+#include "proxy/os/locks.h"
 #include "proxy/os/privileges.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate::escort {
 namespace {
@@ -106,8 +108,7 @@ class Supervisor {
   // Not sooner, since the worker's start is no part of it. With 0 seconds it never comes.
   SysResult<> start_deadline() {
     broker_ = -1;
-    const itimerspec once{
-        .it_value = {.tv_sec = std::max(terms_.container_seconds, terms_.command_seconds)}};
+    const itimerspec once{.it_value = {.tv_sec = terms_.attach_seconds}};
     TRY(sys(::timerfd_settime(deadline_, 0, &once, nullptr)));
     return {};
   }
@@ -141,7 +142,7 @@ class Supervisor {
   SysResult<> attach(const Visit& visit) {
     const Control::Kind kind = visit.control.kind;
     if (is_attached()) return fail(EBUSY);
-    const bool for_container = terms_.container_seconds != 0;
+    const bool for_container = terms_.for_container != 0;
     if (kind == (for_container ? Control::Kind::kAttach : Control::Kind::kAttachContainer)) {
       return fail(EINVAL);
     }

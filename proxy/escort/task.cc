@@ -3,8 +3,9 @@
 #include <linux/nsfs.h>
 #include <sys/ioctl.h>
 
-#include <charconv>
 #include <string>
+
+#include "policy/number.h"
 
 namespace devgate::escort {
 namespace {
@@ -17,16 +18,16 @@ std::string_view field(std::string_view status, std::string_view key) {
 }
 
 template <class T>
-SysResult<T> leading_number(std::string_view text, int base) {
-  T number = 0;
-  if (std::from_chars(text.begin(), text.end(), number, base).ec != std::errc{}) return fail(ESRCH);
-  return number;
+SysResult<T> number_in(std::string_view text, int base) {
+  const auto number = leading_number<T>(text, base);
+  if (!number) return fail(ESRCH);
+  return *number;
 }
 
 SysResult<Credentials::Ids> leading_ids(std::string_view text) {
   Credentials::Ids ids{};
   for (uint32_t& id : ids) {
-    id = TRY(leading_number<uint32_t>(text, 10));
+    id = TRY(number_in<uint32_t>(text, 10));
     text.remove_prefix(text.find('\t') + 1);
   }
   return ids;
@@ -52,8 +53,8 @@ SysResult<Credentials> Task::credentials() const {
   Credentials found;
   found.users = TRY(leading_ids(field(status, "Uid")));
   found.groups = TRY(leading_ids(field(status, "Gid")));
-  found.permitted = TRY(leading_number<uint64_t>(field(status, "CapPrm"), 16));
-  found.bounding = TRY(leading_number<uint64_t>(field(status, "CapBnd"), 16));
+  found.permitted = TRY(number_in<uint64_t>(field(status, "CapPrm"), 16));
+  found.bounding = TRY(number_in<uint64_t>(field(status, "CapBnd"), 16));
   found.filtered =
       field(status, "NoNewPrivs").starts_with('1') && field(status, "Seccomp").starts_with('2');
   return found;
@@ -68,13 +69,13 @@ SysResult<uid_t> Task::user_namespace_owner() const {
 
 SysResult<pid_t> Task::related(std::string_view key) const {
   const std::string status = TRY(read_file(folder(), "status"));
-  return leading_number<pid_t>(field(status, key), 10);
+  return number_in<pid_t>(field(status, key), 10);
 }
 
 SysResult<bool> Task::has_pending_signal() const {
   const std::string status = TRY(read_file(folder(), "status"));
   const auto set = [&](std::string_view key) {
-    return leading_number<uint64_t>(field(status, key), 16);
+    return number_in<uint64_t>(field(status, key), 16);
   };
   return ((TRY(set("SigPnd")) | TRY(set("ShdPnd"))) & ~TRY(set("SigBlk"))) != 0;
 }
@@ -88,7 +89,7 @@ char Task::state() const {
 SysResult<std::vector<pid_t>> Task::threads() const {
   std::vector<pid_t> ids;
   for (const std::string& name : TRY(list_folder(folder(), "task"))) {
-    ids.push_back(TRY(leading_number<pid_t>(name, 10)));
+    ids.push_back(TRY(number_in<pid_t>(name, 10)));
   }
   return ids;
 }

@@ -12,6 +12,7 @@
 
 #include "proxy/escort/task.h"
 #include "proxy/os/process.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate::escort {
 namespace {

@@ -13,6 +13,7 @@
 
 #include "proxy/escort/adopted.h"
 #include "proxy/escort/serve.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate::escort {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <sys/eventfd.h>
 
-#include "proxy/os/files.h"
 #include "proxy/os/listener.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate::escort {
 

@@ -5,6 +5,7 @@
 #include "policy/json.h"
 #include "policy/text.h"
 #include "proxy/os/files.h"
+#include "proxy/os/locks.h"
 
 namespace devgate {
 namespace {

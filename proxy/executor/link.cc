@@ -5,6 +5,7 @@
 
 #include "proxy/os/files.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate::executor {
 
@@ -34,7 +35,23 @@ SysResult<Reply> Link::Lane::ask(const Question& question, int descriptor) {
   return Reply{answer.object, answer.value, std::move(received->descriptor)};
 }
 
+void Link::release(uint64_t object) {
+  if (ask({.op = Op::kRelease, .object = object})) return;
+  const std::scoped_lock lock(mutex_);
+  unreleased_.push_back(object);
+}
+
 SysResult<Link::Lane> Link::lane() {
+  Lane lane = TRY(any_lane());
+  std::unique_lock lock(mutex_);
+  const std::vector<uint64_t> objects = std::exchange(unreleased_, {});
+  lock.unlock();
+  // On a lane that works, this fails only if the executor has gone.
+  for (const uint64_t object : objects) TRY(lane.ask({.op = Op::kRelease, .object = object}));
+  return lane;
+}
+
+SysResult<Link::Lane> Link::any_lane() {
   std::unique_lock lock(mutex_);
   if (ended_) return fail(EBADF);
   if (idle_.empty()) {

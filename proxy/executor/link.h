@@ -57,16 +57,21 @@ class Link {
     return TRY(lane()).ask(question, descriptor);
   }
 
+  // If no lane can be had, that is left to the next, so that nothing new is made before it.
+  void release(uint64_t object);
+
   bool has_exited() const;
   // Tells it to exit, and gives whether it has done so in time.
   bool end(std::chrono::milliseconds limit);
 
  private:
+  SysResult<Lane> any_lane();
   SysResult<Lane> add_lane(uint64_t id);
 
   UniqueFd control_;
   std::mutex mutex_;
   std::vector<Wires> idle_;
+  std::vector<uint64_t> unreleased_;
   uint64_t lanes_made_ = 0;
   bool ended_ = false;
 };
@@ -80,7 +85,7 @@ class Remote {
   Remote(const Remote&) = delete;
   Remote& operator=(const Remote&) = delete;
   ~Remote() {
-    if (link_) std::ignore = link_->ask({.op = Op::kRelease, .object = id_});
+    if (link_) link_->release(id_);
   }
 
   const std::shared_ptr<Link>& link() const { return link_; }

@@ -142,7 +142,11 @@ void AuditLog::flush_when_due(const std::stop_token& stop) {
     {
       std::unique_lock lock(mutex_);
       changed_.wait(lock, stop, [&] { return !repeats_.empty(); });
-      changed_.wait_for(lock, stop, folding_period(), [] { return false; });
+      // In steps, since a rotation shortens the period.
+      for (std::chrono::seconds waited{0}; waited < folding_period() && !stop.stop_requested();
+           waited += kFoldingPeriod) {
+        changed_.wait_for(lock, stop, kFoldingPeriod, [] { return false; });
+      }
     }
     flush();
   }

@@ -37,7 +37,8 @@ Checked<> DmaSpace::take_page_tables(Extent range, uint64_t pinned_bytes_quota) 
   uint64_t fresh = 0;
   for (uint64_t block = first; block <= last; ++block)
     fresh += page_tables_.contains(block) ? 0 : 1;
-  if (fresh > 0 && page_tables_.size() + fresh > limit)
+  if (fresh == 0) return {};
+  if (page_tables_.size() + fresh > limit)
     return refuse(kScatteredDma, "limit=" + std::to_string(limit) + " blocks of 2 MiB");
   for (uint64_t block = first; block <= last; ++block) page_tables_.insert(block);
   return {};

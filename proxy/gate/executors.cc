@@ -4,7 +4,7 @@ namespace devgate {
 namespace {
 
 constexpr std::chrono::milliseconds kSweepPeriod{250};
-// Past this a driver is stuck, and a later sweep looks again.
+// Past this a driver is stuck, and later sweeps look again without waiting.
 constexpr std::chrono::seconds kExitTime{5};
 
 }  // namespace
@@ -43,9 +43,13 @@ void Executors::sweep() {
 }
 
 void Executors::end_those(const std::function<bool(const Entry&)>& is_over) {
-  for (Entry& entry : entries_) entry.ending = entry.ending || is_over(entry);
+  for (Entry& entry : entries_) {
+    if (entry.ending || !is_over(entry)) continue;
+    entry.ending = true;
+    entry.executor->end(kExitTime);
+  }
   std::erase_if(entries_, [&](const Entry& entry) {
-    if (!entry.ending || !entry.executor->end(kExitTime)) return false;
+    if (!entry.ending || !entry.executor->end({})) return false;
     for (const std::shared_ptr<Guard>& guard : guards_) {
       const auto guarded = guard->lock();
       guard->ended(*entry.executor);

@@ -6,7 +6,9 @@
 
 #include "proxy/grpc/gate_service.h"
 #include "proxy/os/files.h"
+#include "proxy/os/process.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
 namespace {
@@ -35,7 +37,8 @@ class GrpcDoor {
 
   void hang_up(uint64_t key) {
     epoll_.remove(clients_.at(key).socket.get());
-    clients_.at(key).connection->close();
+    const auto close = [connection = clients_.at(key).connection] { connection->close(); };
+    if (!start_thread(close)) close();  // a driver's release may never return
     clients_.erase(key);
   }
 
@@ -61,7 +64,7 @@ void serve_grpc_door(Gate& gate, int socket, const Epoll& epoll) {
   GrpcDoor door(gate, epoll);
   std::array<epoll_event, kMaxConnections + 1> room{};
   for (;;) {
-    // Ends come first, so that a client that reconnects finds its devices closed.
+    // Ends come first, so that a client that reconnects finds room.
     bool knocking = false;
     for (const epoll_event& event : epoll.wait(room, kForever)) {
       const uint64_t key = event.data.u64;

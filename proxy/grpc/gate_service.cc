@@ -6,7 +6,7 @@
 #include "proxy/grpc/session.h"
 #include "proxy/os/cast.h"
 #include "proxy/os/epoll.h"
-#include "proxy/os/files.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
 namespace {

@@ -81,6 +81,10 @@ Checked<> Session::serve(const v1::CloseRequest& asked, v1::CloseResponse& /*res
 
 // The response's buffers are the caller's memory, so the driver's output lands in them.
 Checked<> Session::serve(const v1::IoctlRequest& asked, v1::IoctlResponse& response) {
+  // An empty one takes two bytes to send, and a hundred to serve.
+  constexpr int kMaxNested = 1024;
+  if (asked.nested_size() > kMaxNested)
+    return refuse(rules::kMalformed, fmt::format("more than {} nested buffers", kMaxNested));
   const bool has_data = asked.argument_case() == v1::IoctlRequest::kData;
   const IoctlRequest request{TRY(file(asked.handle())), asked.request(),
                              has_data ? MessageCaller::kMainAddress : asked.value(), has_data};

@@ -14,6 +14,7 @@
 #include "proxy/lease/ledger.h"
 #include "proxy/lease/patience.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 #include "proxy/worker/jail.h"
 
 namespace devgate::hand_over {

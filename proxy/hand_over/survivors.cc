@@ -4,9 +4,11 @@
 #include <sys/sysmacros.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdlib>
 
 #include "drivers/node_path.h"
+#include "proxy/os/cast.h"
 #include "proxy/os/files.h"
 #include "proxy/os/privileges.h"
 
@@ -27,14 +29,21 @@ std::vector<DeviceNode> own_nodes(const Device& device, const Profile& profile) 
 
 // A process that has just gone has nothing. Any other error might hide a survivor.
 template <class T>
+bool is_gone(const SysResult<T>& found) {
+  return !found && (found.error() == Errno{ENOENT} || found.error() == Errno{ESRCH});
+}
+
+template <class T>
 SysResult<T> or_nothing(SysResult<T> found) {
-  if (found || (found.error() != Errno{ENOENT} && found.error() != Errno{ESRCH})) return found;
-  return T{};
+  if (is_gone(found)) return T{};
+  return found;
 }
 
 // The name comes first, since a stat could hang on someone's network file system.
 SysResult<bool> leads_to_any(const std::string& link, std::span<const DeviceNode> nodes) {
-  const std::string target = TRY(or_nothing(read_link(AT_FDCWD, link)));
+  const auto named = read_link(AT_FDCWD, link);
+  if (!named && named.error() == Errno{ENAMETOOLONG}) return false;  // anyone can make such a file
+  const std::string target = TRY(or_nothing(named));
   for (const DeviceNode& node : nodes) {
     if (target != node.path && target != node.path + " (deleted)") continue;
     const struct stat status = TRY(or_nothing(status_at(AT_FDCWD, link)));
@@ -54,13 +63,26 @@ SysResult<bool> links_to_any(const std::string& folder, std::span<const DeviceNo
   return false;
 }
 
+// In blocks, since a process can make its maps as long as it likes.
+SysResult<bool> names_any(const std::string& maps, std::span<const DeviceNode> nodes) {
+  const UniqueFd file = TRY(open_file(maps, O_RDONLY));
+  std::string block(size_t{64} << 10, '\0');
+  std::string text;
+  for (uint64_t offset = 0;;) {
+    const size_t length = TRY(read_at(file.get(), offset, writable_text_bytes(block)));
+    if (length == 0) return false;
+    offset += length;
+    text.erase(0, text.size() - std::min<size_t>(text.size(), PATH_MAX)).append(block, 0, length);
+    for (const DeviceNode& node : nodes) {
+      if (text.find(" " + node.path) != std::string::npos) return true;
+    }
+  }
+}
+
 // One read of maps spares a look at each mapping of nearly every process.
 SysResult<bool> maps_any(const std::string& process, std::span<const DeviceNode> nodes) {
-  const std::string maps = TRY(or_nothing(read_file(AT_FDCWD, process + "/maps")));
-  const bool named = std::ranges::any_of(nodes, [&](const DeviceNode& node) {
-    return maps.find(" " + node.path) != std::string::npos;
-  });
-  return named ? links_to_any(process + "/map_files", nodes) : false;
+  if (!TRY(or_nothing(names_any(process + "/maps", nodes)))) return false;
+  return links_to_any(process + "/map_files", nodes);
 }
 
 // For regions on a descriptor that an ioctl returns, the driver itself tells.
@@ -70,12 +92,18 @@ bool nodes_can_be_mapped(const Profile& profile) {
          });
 }
 
+// One that even root may not look at has rights that no sandbox has.
+bool can_be_searched(const std::string& task) {
+  const auto program = read_link(AT_FDCWD, "/proc/" + task + "/exe");
+  return program || !(is_gone(program) || program.error() == Errno{EACCES});
+}
+
 // A main thread that has exited shows nothing, though its siblings live on.
 std::string folder_of_live_thread(const std::string& process) {
-  if (read_link(AT_FDCWD, "/proc/" + process + "/exe")) return "/proc/" + process;
+  if (can_be_searched(process)) return "/proc/" + process;
   for (const std::string& task :
        list_folder(AT_FDCWD, "/proc/" + process + "/task").value_or(Names())) {
-    if (read_link(AT_FDCWD, "/proc/" + task + "/exe")) return "/proc/" + task;
+    if (can_be_searched(task)) return "/proc/" + task;
   }
   return "";
 }

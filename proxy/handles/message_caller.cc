@@ -6,6 +6,7 @@
 
 #include "proxy/gate/interruptible.h"
 #include "proxy/os/files.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
 

@@ -11,6 +11,7 @@
 #include "proxy/os/privileges.h"
 #include "proxy/os/process.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
 namespace {

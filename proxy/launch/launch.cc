@@ -7,6 +7,7 @@
 #include "proxy/launch/bubblewrap.h"
 #include "proxy/launch/init.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
 namespace {

@@ -25,9 +25,15 @@ const std::string& lease_name_of(const Listing& listing) { return listing.device
 
 }  // namespace
 
-Result<Inventory> Inventory::make(Sources sources, Offer offer, Ledger ledger) {
-  auto catalog = TRY(Catalog::load(sources));
+Result<std::shared_ptr<const Catalog>> Inventory::compile(const Sources& sources) {
+  std::shared_ptr<const Catalog> catalog = TRY(Catalog::load(sources));
   for (const Policy& policy : catalog->policies()) TRY(make_guard(policy));
+  return catalog;
+}
+
+Result<Inventory> Inventory::make(Sources sources, Offer offer, Ledger ledger,
+                                  std::shared_ptr<const Catalog> catalog) {
+  if (!catalog) catalog = TRY(compile(sources));
   for (const std::string& spec : offer.devices) TRY(check_profile_of(find_model(spec), *catalog));
   return Inventory(std::move(sources), std::move(catalog), std::move(offer), std::move(ledger));
 }
@@ -168,6 +174,7 @@ Result<std::vector<Listing>> Inventory::linked_with(const Device& device) const 
         (!other.pci_address.empty() && (other.pci_id == device.pci_id || other.pci_id.empty()));
     return !alike || !terms.may_link(device.lease_name, other.lease_name);
   });
+  if (device.model.empty()) mark_not_offered(linked);  // so that no lease wipes the host's own
   return linked;
 }
 

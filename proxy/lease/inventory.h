@@ -30,7 +30,11 @@ struct Scope {
 
 class Inventory {
  public:
-  static Result<Inventory> make(Sources sources, Offer offer, Ledger ledger);
+  // With each policy's guard rules checked too.
+  static Result<std::shared_ptr<const Catalog>> compile(const Sources& sources);
+  // `catalog`, if given, is what that made of `sources`.
+  static Result<Inventory> make(Sources sources, Offer offer, Ledger ledger,
+                                std::shared_ptr<const Catalog> catalog = nullptr);
 
   void confine_to(Scope scope) { scope_ = std::move(scope); }
 
@@ -70,7 +74,7 @@ class Inventory {
   Standing as_shown(const Standing& standing) const;
 
  private:
-  Inventory(Sources sources, std::unique_ptr<const Catalog> catalog, Offer offer, Ledger ledger)
+  Inventory(Sources sources, std::shared_ptr<const Catalog> catalog, Offer offer, Ledger ledger)
       : sources_(std::move(sources)),
         catalog_(std::move(catalog)),
         offer_(std::move(offer)),
@@ -83,7 +87,7 @@ class Inventory {
   void mark_not_offered(std::vector<Listing>& hardware) const;
 
   Sources sources_;
-  std::unique_ptr<const Catalog> catalog_;
+  std::shared_ptr<const Catalog> catalog_;
   Offer offer_;
   Ledger ledger_;
   std::optional<Scope> scope_;

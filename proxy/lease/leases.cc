@@ -6,7 +6,7 @@
 
 #include "proxy/hand_over/start.h"
 #include "proxy/lease/obstacle.h"
-#include "proxy/os/files.h"
+#include "proxy/os/locks.h"
 
 namespace devgate {
 namespace {
@@ -58,15 +58,6 @@ std::vector<Device> place(std::span<const Wish> wishes, const Inventory& invento
     devices.push_back(std::move(device));
   }
   return devices;
-}
-
-// Each has a lock too, since it is a device of its own while those before it are unplugged.
-std::vector<Device> later_functions(const Device& device) {
-  std::vector<Device> parts;
-  for (size_t index = 1; index < device.functions.size(); ++index) {
-    parts.push_back({.lease_name = device.functions[index].address});
-  }
-  return parts;
 }
 
 // Not if another sandbox has joined meanwhile, whether or not it is still there.

@@ -7,6 +7,7 @@
 #include "proxy/lease/patience.h"
 #include "proxy/lease/places.h"
 #include "proxy/os/files.h"
+#include "proxy/os/locks.h"
 
 namespace devgate {
 namespace {
@@ -64,7 +65,27 @@ Result<> describe_sharers(int lock, Standing& standing) {
   return {};
 }
 
+// `part` is of a later function, which only has an instance if it was last used on its own.
+void inherit(DeviceRecord& whole, const DeviceRecord& part) {
+  if (part.condition == Condition::kQuarantined && whole.condition != Condition::kQuarantined) {
+    whole.condition = Condition::kQuarantined;
+    whole.reason = part.reason;
+  }
+  if (part.instance.empty()) return;
+  if (whole.condition == Condition::kClean) whole.condition = Condition::kDirty;
+  if (!part.tenant.empty() && part.tenant != whole.tenant)
+    whole.tenant = whole.tenant.empty() ? part.tenant : kSeveralTenants;
+}
+
 }  // namespace
+
+std::vector<Device> later_functions(const Device& device) {
+  std::vector<Device> parts;
+  for (size_t index = 1; index < device.functions.size(); ++index) {
+    parts.push_back({.model = device.model, .lease_name = device.functions[index].address});
+  }
+  return parts;
+}
 
 fs::path Ledger::lock_path(const Device& device) const {
   return (device.model.empty() ? kHardwareLocks : state_dir_ / "locks") /
@@ -141,6 +162,8 @@ Result<Standing> Ledger::inspect(const Device& device) const {
 
   Standing standing;
   standing.record = read_record(record_path(device));
+  for (const Device& part : later_functions(device))
+    inherit(standing.record, read_record(record_path(part)));
   standing.seats = TRY(taken_seats(device));
   if (!standing.seats.empty()) {
     TRY(describe_sharers(file.get(), standing));
@@ -193,7 +216,16 @@ Result<> Ledger::write(const Device& device, const DeviceRecord& record) const {
 Result<> Ledger::store(const Device& device, const DeviceRecord& record) const {
   const fs::path path = record_path(device);
   TRY(explain(make_folders(path.parent_path(), 0700), path.parent_path().native()));
-  return explain(replace_file(path, encode(record), Durability::kOnDisk), path.native());
+  const auto put = [](const fs::path& file, const DeviceRecord& content) {
+    return explain(replace_file(file, encode(content), Durability::kOnDisk), file.native());
+  };
+  TRY(put(path, record));
+  // With no instance, a function that is left on its own is dirty, though no hand-over is due.
+  DeviceRecord of_part = record;
+  of_part.instance.clear();
+  if (record.condition == Condition::kDirty) of_part.condition = Condition::kClean;
+  for (const Device& part : later_functions(device)) TRY(put(record_path(part), of_part));
+  return {};
 }
 
 Result<> Ledger::note_holder(const Device& device, const std::string& sandbox) const {

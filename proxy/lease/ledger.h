@@ -62,6 +62,10 @@ struct Standing {
   }
 };
 
+// Each has a lock and a record too, since it is a device of its own while those before it are
+// unplugged.
+std::vector<Device> later_functions(const Device& device);
+
 class Ledger {
  public:
   // Models are entered under `state_dir`. Hardware has one place for the whole host.

@@ -4,6 +4,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "policy/json_integer.h"
+
 namespace devgate {
 namespace {
 
@@ -59,7 +61,7 @@ Result<DeviceRecord> decode_device_record(std::string_view text) try {
   fields.at("instance").get_to(record.instance);
   fields.at("tenant").get_to(record.tenant);
   fields.at("reason").get_to(record.reason);
-  fields.at("attempts").get_to(record.attempts);
+  record.attempts = integer_in<decltype(record.attempts)>(fields.at("attempts"));
   fields.at("profile").get_to(record.profile);
   fields.at("reaches_links").get_to(record.reaches_links);
   return record;
@@ -72,7 +74,7 @@ Result<SeatRecord> decode_seat_record(std::string_view text) try {
   if (fields.at("version") != kVersion) return fail("this release reads version 1 only");
   SeatRecord record;
   fields.at("sandbox").get_to(record.sandbox);
-  fields.at("seats").get_to(record.terms.seats);
+  record.terms.seats = integer_in<decltype(record.terms.seats)>(fields.at("seats"));
   fields.at("profile").get_to(record.terms.profile);
   fields.at("instance").get_to(record.terms.instance);
   return record;

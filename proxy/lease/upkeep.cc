@@ -70,18 +70,21 @@ bool is_hand_over_due(const Device& device, const Standing& standing) {
          standing.record.profile == device.profile;
 }
 
-bool start_due_hand_overs(std::span<const std::string> lease_names, const Inventory& inventory) {
+Result<bool> start_due_hand_overs(std::span<const std::string> lease_names,
+                                  const Inventory& inventory) {
+  const std::vector<Device> devices = usable(lease_names, inventory);
+  const UniqueFd frozen = TRY(inventory.ledger().freeze());
   bool busy = false;
-  const auto frozen = inventory.ledger().freeze();
-  if (!frozen) return false;
-  for (const Device& device : usable(lease_names, inventory)) {
-    auto standing = inventory.inspect(device);
-    if (!standing) continue;
-    busy |= !standing->lock && standing->in_transit();
-    if (is_hand_over_due(device, *standing)) {
-      std::ignore = start_hand_over(device, *standing, inventory);  // a lease would report it
-    }
+  Result<> all_started;
+  for (const Device& device : devices) {
+    const Result<> started = inventory.inspect(device).and_then([&](Standing standing) {
+      busy |= !standing.lock && standing.in_transit();
+      return is_hand_over_due(device, standing) ? start_hand_over(device, standing, inventory)
+                                                : Result<>();
+    });
+    if (!started) all_started = fail(device.lease_name + ": " + started.error().message);
   }
+  TRY(all_started);
   return busy;
 }
 

@@ -14,8 +14,10 @@ namespace devgate {
 bool is_hand_over_due(const Device& device, const Standing& standing);
 
 // Starts the hand-over of each of these that its last sandbox has left. Gives whether any is
-// still being let go or handed over, and so needs another look.
-bool start_due_hand_overs(std::span<const std::string> lease_names, const Inventory& inventory);
+// still being let go or handed over, and so needs another look. One that fails to start
+// holds up no other.
+Result<bool> start_due_hand_overs(std::span<const std::string> lease_names,
+                                  const Inventory& inventory);
 
 // Runs the hand-overs that are due, and waits. Gives a line for each device that is not ready.
 std::vector<std::string> settle(std::span<const std::string> lease_names,

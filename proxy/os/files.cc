@@ -2,9 +2,6 @@
 
 #include <dirent.h>
 #include <linux/openat2.h>
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -44,8 +41,8 @@ SysResult<UniqueFd> duplicate(int descriptor, int lowest) {
 
 SysResult<struct stat> status_of(int descriptor) {
   struct stat status{};
-  TRY(sys(
-      ::syscall(SYS_fstat, descriptor, &status)));  // glibc's takes a path, which no filter sees
+  // glibc's takes a path, which no filter sees.
+  TRY(sys(::syscall(SYS_fstat, descriptor, &status)));
   return status;
 }
 
@@ -160,26 +157,6 @@ SysResult<> replace_file(const std::string& path, std::string_view text, Durabil
   return {};
 }
 
-// It is a record lock, which is independent of flock's.
-SysResult<> set_flag(int descriptor, bool raised, uint32_t which) {
-  struct flock range{.l_start = which, .l_len = 1};
-  range.l_type = raised ? F_RDLCK : F_UNLCK;
-  TRY(sys(::fcntl(descriptor, F_OFD_SETLK, &range)));
-  return {};
-}
-
-SysResult<bool> is_flagged(int descriptor, uint32_t which) {
-  struct flock range{.l_start = which, .l_len = 1};
-  range.l_type = F_WRLCK;
-  TRY(sys(::fcntl(descriptor, F_OFD_GETLK, &range)));
-  return range.l_type != F_UNLCK;
-}
-
-SysResult<> lock_file(int descriptor, bool wait) {
-  TRY(sys(TEMP_FAILURE_RETRY(::flock(descriptor, LOCK_EX | (wait ? 0 : LOCK_NB)))));
-  return {};
-}
-
 SysResult<UniqueFd> make_memfd(const char* name, uint64_t size) {
   UniqueFd memfd = TRY(sys_fd(::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)));
   TRY(sys(::ftruncate(memfd.get(), as_signed(size))));
@@ -192,34 +169,6 @@ SysResult<UniqueFd> memfd_holding(std::string_view text) {
   UniqueFd memfd = TRY(make_memfd("devgate", text.size()));
   if (TRY(write_at(memfd.get(), 0, text_bytes(text))) != text.size()) return fail(ENOSPC);
   return memfd;
-}
-
-SysResult<UniqueFd> make_eventfd() { return sys_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)); }
-
-uint64_t take_count(int eventfd) {
-  eventfd_t count = 0;
-  return ::eventfd_read(eventfd, &count) == 0 ? count : 0;
-}
-
-bool wait_readable(int descriptor, std::chrono::milliseconds timeout) {
-  pollfd watch{descriptor, POLLIN, 0};
-  return TEMP_FAILURE_RETRY(::poll(&watch, 1, static_cast<int>(timeout.count()))) > 0;
-}
-
-bool wait_writable(int descriptor, std::chrono::milliseconds timeout) {
-  pollfd watch{descriptor, POLLOUT, 0};
-  return TEMP_FAILURE_RETRY(::poll(&watch, 1, static_cast<int>(timeout.count()))) > 0;
-}
-
-size_t wait_for_any(std::span<const int> descriptors) {
-  std::vector<pollfd> watches;
-  for (const int descriptor : descriptors) watches.push_back({descriptor, POLLIN, 0});
-  for (;;) {
-    if (::poll(watches.data(), watches.size(), -1) <= 0) continue;
-    for (size_t i = 0; i < watches.size(); ++i) {
-      if (watches[i].revents != 0) return i;
-    }
-  }
 }
 
 }  // namespace devgate

@@ -1,10 +1,9 @@
-// Files, folders and the small kinds of descriptor.
+// Files, on disk or in memory, and folders.
 #pragma once
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -57,24 +56,8 @@ SysResult<> end_torn_line(int descriptor);
 enum class Durability : uint8_t { kInMemory, kOnDisk };
 SysResult<> replace_file(const std::string& path, std::string_view text, Durability durability);
 
-// EWOULDBLOCK if another open file holds the lock and `wait` is false.
-SysResult<> lock_file(int descriptor, bool wait);
-// A flag on an open file, which others can see and which goes when that file is released.
-SysResult<> set_flag(int descriptor, bool raised, uint32_t which = 0);
-SysResult<bool> is_flagged(int descriptor, uint32_t which = 0);  // by another open file
-
 // Mode 0, so that nobody can open it again through /proc, and of a size that cannot change.
 SysResult<UniqueFd> make_memfd(const char* name, uint64_t size);
 SysResult<UniqueFd> memfd_holding(std::string_view text);
-SysResult<UniqueFd> make_eventfd();
-// Reads and clears an eventfd from make_eventfd.
-uint64_t take_count(int eventfd);
-
-// Whether it became readable or hung up in time. A negative timeout waits for ever.
-bool wait_readable(int descriptor, std::chrono::milliseconds timeout);
-bool wait_writable(int descriptor, std::chrono::milliseconds timeout);
-// The index of one that is readable or hung up. Negative descriptors are passed over.
-size_t wait_for_any(std::span<const int> descriptors);
-inline constexpr std::chrono::milliseconds kForever{-1};
 
 }  // namespace devgate

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "proxy/os/files.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
 namespace {

@@ -80,7 +80,8 @@ Checked<> SeccompDoor::serve_entrant(UniqueFd listener) {
 void SeccompDoor::handle(const Listener& listener, const Notification& notification,
                          Listeners::Turn turn) {
   if (tasks_.escort.serve_helper(listener, notification)) return;
-  TrappedCall call(listener, notification, tasks_.escort, tasks_.waiting, turn.thread);
+  TrappedCall call(listener, notification, tasks_.escort, tasks_.waiting, turn.thread,
+                   !turn.overloaded);
   std::string path;
   if (notification.call == SYS_ioctl && low_word(notification.args[1]) == ring::kOpenRingRequest) {
     if (const auto given = give_ring(call); !given) call.answer(-given.error().value);

@@ -71,7 +71,7 @@ Checked<std::optional<MemorySharing::Piece>> MemorySharing::find_piece(TrappedCa
                                                                        Access access) {
   if (!area.shared) return std::nullopt;
   Piece piece{area.addresses, nullptr, area.file_offset, kPageSize, area.adopted};
-  {
+  if (!area.system_v) {
     const std::scoped_lock lock(mutex_);
     if (const auto known = in_use_.find(area.file); known != in_use_.end()) {
       piece.file = known->second.lock();

@@ -7,6 +7,7 @@
 #include "proxy/os/files.h"
 #include "proxy/os/process.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
 
@@ -49,7 +50,7 @@ FileRef StandIns::find_by_inode(uint64_t inode) {
 void StandIns::settle(const GrantedDevice& device) {
   std::unique_lock lock(mutex_);
   std::array<epoll_event, 1> room{};
-  if (hangups_.wait(room, std::chrono::milliseconds(0)).empty()) return;
+  if (closing_ == 0 && hangups_.wait(room, std::chrono::milliseconds(0)).empty()) return;
   const auto closing = [&](const auto& item) {
     return item.second.device == &device &&
            wait_readable(item.second.hangup.get(), std::chrono::milliseconds(0));
@@ -57,18 +58,29 @@ void StandIns::settle(const GrantedDevice& device) {
   closed_.wait(lock, [&] { return std::ranges::none_of(entries_, closing); });
 }
 
+void StandIns::close(uint64_t key) {
+  std::unique_lock lock(mutex_);
+  FileRef file = std::move(entries_.at(key).file);
+  lock.unlock();
+  file.reset();
+  lock.lock();
+  entries_.erase(key);
+  --closing_;
+  closed_.notify_all();
+}
+
 void StandIns::serve_closes() {
   std::array<epoll_event, 1> room{};
   for (;;) {
     for (const epoll_event& event : hangups_.wait(room, kForever)) {
       const uint64_t key = event.data.u64;
-      std::unique_lock lock(mutex_);
-      FileRef file = std::move(entries_.at(key).file);
-      lock.unlock();
-      file.reset();  // the driver's release may take seconds
-      lock.lock();
-      entries_.erase(key);
-      closed_.notify_all();
+      {
+        const std::scoped_lock lock(mutex_);
+        hangups_.remove(entries_.at(key).hangup.get());
+        ++closing_;
+      }
+      // A driver's release may take seconds, or never return.
+      if (!start_thread([this, key] { close(key); })) close(key);
     }
   }
 }

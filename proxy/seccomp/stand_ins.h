@@ -46,12 +46,15 @@ class StandIns {
     std::shared_ptr<void> ticket;
   };
 
+  void close(uint64_t key);
+
   Epoll hangups_;
   Departures& departures_;
   std::mutex mutex_;
   std::condition_variable closed_;
   std::map<uint64_t, Entry> entries_;
   uint64_t next_key_ = 0;
+  size_t closing_ = 0;  // entries that are no longer in hangups_
 };
 
 }  // namespace devgate

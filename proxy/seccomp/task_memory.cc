@@ -4,6 +4,15 @@
 #include "proxy/os/files.h"
 
 namespace devgate {
+namespace {
+
+bool has_gone(int memory) {
+  std::array<std::byte, 1> room{};
+  const auto read = read_at(memory, 0, room);  // EIO while the address space lasts
+  return read && *read == 0;
+}
+
+}  // namespace
 
 SysResult<std::shared_ptr<const TaskMemory::Space>> TaskMemory::space_of(pid_t task, bool fresh) {
   constexpr size_t kMaxCached = 256;
@@ -36,7 +45,17 @@ SysResult<size_t> TaskMemory::transfer(pid_t task, const Move& move) {
   return move(TRY(space_of(task, true))->memory.get());
 }
 
-SysResult<pid_t> TaskMemory::process_of(pid_t task) { return TRY(space_of(task, false))->process; }
+// A process's id may have passed to another's thread, though not in less time than ids take to
+// wrap.
+SysResult<pid_t> TaskMemory::process_of(pid_t task) {
+  constexpr std::chrono::milliseconds kTooSoonToWrap{10};
+  const auto space = TRY(space_of(task, false));
+  const auto now = std::chrono::steady_clock::now();
+  if (now - space->seen_alive.load() < kTooSoonToWrap) return space->process;
+  if (has_gone(space->memory.get())) return TRY(space_of(task, true))->process;
+  space->seen_alive = now;
+  return space->process;
+}
 
 SysResult<bool> TaskMemory::shares_parents_memory(pid_t task) {
   return TRY(space_of(task, true))->borrowed;
@@ -44,11 +63,7 @@ SysResult<bool> TaskMemory::shares_parents_memory(pid_t task) {
 
 SysResult<std::function<bool()>> TaskMemory::watch_space(pid_t task) {
   const auto space = TRY(space_of(task, true));
-  return [space] {
-    std::array<std::byte, 1> room{};
-    const auto read = read_at(space->memory.get(), 0, room);  // EIO while it lasts
-    return read && *read == 0;
-  };
+  return [space] { return has_gone(space->memory.get()); };
 }
 
 SysResult<std::vector<Area>> TaskMemory::areas(pid_t task, Extent range) {

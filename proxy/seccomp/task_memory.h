@@ -1,6 +1,8 @@
 // The sandbox's memory, through /proc/PID/mem descriptors that the escort opens.
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <functional>
 #include <map>
 #include <memory>
@@ -36,6 +38,7 @@ class TaskMemory {
     UniqueFd memory;
     pid_t process = 0;
     bool borrowed = false;
+    mutable std::atomic<std::chrono::steady_clock::time_point> seen_alive;
     mutable std::mutex maps_mutex;
     mutable UniqueFd maps;  // opened when first needed
   };

@@ -5,14 +5,23 @@
 namespace devgate {
 
 TrappedCall::TrappedCall(const Listener& listener, const Notification& notification,
-                         EscortClient& escort, WaitingTasks& waiting, size_t thread)
+                         EscortClient& escort, WaitingTasks& waiting, size_t thread, bool may_block)
     : listener_(listener),
       notification_(notification),
       escort_(escort),
       waiting_(waiting),
       thread_(thread),
-      slot_(waiting.by_thread.at(thread)) {
-  slot_ = task();
+      slot_(waiting.by_thread.at(thread)),
+      may_block_(may_block) {
+  if (may_block_) slot_ = task();
+}
+
+// A task that was never listed as waiting can move at any time.
+std::shared_lock<std::shared_mutex> TrappedCall::stop_waiting() {
+  if (!may_block_) return {};
+  std::shared_lock lock(waiting_.motion);
+  slot_ = 0;
+  return lock;
 }
 
 bool TrappedCall::still_waiting() const {
@@ -34,22 +43,19 @@ void TrappedCall::answer(int64_t result) {
   if (state == State::kParked) escort_.release(task(), result);
   if (state == State::kAbandoned) escort_.release(task(), std::nullopt);
   if (state != State::kNotified) return;
-  const std::shared_lock lock(waiting_.motion);
-  slot_ = 0;
+  const auto moving = stop_waiting();
   std::ignore = listener_.answer(notification_, result);  // fails only if the task has died
 }
 
 void TrappedCall::not_ours() {
   if (std::exchange(state_, State::kAnswered) != State::kNotified) return;
-  const std::shared_lock lock(waiting_.motion);
-  slot_ = 0;
+  const auto moving = stop_waiting();
   std::ignore = listener_.let_kernel_run(notification_);
 }
 
 SysResult<> TrappedCall::answer_with_descriptor(int descriptor, bool close_on_exec) {
   if (state_ != State::kNotified) return fail(EBUSY);
-  const std::shared_lock lock(waiting_.motion);
-  slot_ = 0;
+  const auto moving = stop_waiting();
   TRY(listener_.answer_with_descriptor(notification_, descriptor, close_on_exec));
   state_ = State::kAnswered;
   return {};

@@ -23,7 +23,7 @@ struct WaitingTasks {
 class TrappedCall {
  public:
   TrappedCall(const Listener& listener, const Notification& notification, EscortClient& escort,
-              WaitingTasks& waiting, size_t thread);
+              WaitingTasks& waiting, size_t thread, bool may_block);
 
   const Notification& notification() const { return notification_; }
   pid_t task() const { return notification_.task; }
@@ -48,12 +48,15 @@ class TrappedCall {
  private:
   enum class State : uint8_t { kNotified, kParked, kAbandoned, kAnswered };
 
+  std::shared_lock<std::shared_mutex> stop_waiting();
+
   const Listener& listener_;
   Notification notification_;
   EscortClient& escort_;
   WaitingTasks& waiting_;
   size_t thread_;
   std::atomic<pid_t>& slot_;
+  bool may_block_;
   State state_ = State::kNotified;
 };
 

@@ -6,6 +6,8 @@
 #include <array>
 #include <cstring>
 
+#include "proxy/os/waiting.h"
+
 namespace devgate::trace {
 
 Result<bool> Frames::fill(size_t wanted) {

@@ -6,6 +6,7 @@
 
 #include "policy/text.h"
 #include "proxy/os/files.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate::worker {
 

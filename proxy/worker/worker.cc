@@ -12,6 +12,7 @@
 #include "proxy/os/mapping.h"
 #include "proxy/os/privileges.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 #include "proxy/seccomp/door.h"
 #include "proxy/trace/taped_driver.h"
 #include "proxy/worker/jail.h"

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "proxy/os/cast.h"
-#include "proxy/os/files.h"
 #include "proxy/os/mapping.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate::differential {
 

@@ -137,6 +137,8 @@ def test_a_bad_message_fails_alone(connect):
     assert status_of(door.ioctl, 0xDC0A, bytes(5 << 20)) == grpc.StatusCode.RESOURCE_EXHAUSTED
     assert refusal(door.ioctl, 0x4020DC08, bytes(31)) == (errno.EFAULT, "gate.bad-address")
     assert refusal(door.ioctl, 0x4008DC00, bytes(8)) == (errno.EINVAL, "gate.malformed")
+    crowded = {"handle": door.fd, "request": 0xDC0A, "nested": [{}] * 1025}
+    assert refusal(door.call, "Ioctl", **crowded) == (errno.EINVAL, "gate.malformed")
     assert refusal(door.call, "Ioctl", handle=-1)[0] == errno.EBADF
     assert refusal(door.call, "Open", path="/dev/accel0")[0] == errno.EINVAL
     assert refusal(door.call, "Open", path="/etc/é\n", access=1) == (

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from containers import cause, needs, succeed
-from support import AS_NOBODY, NOBODY, PYTHON, children, wait_until
+from support import AS_NOBODY, NOBODY, PYTHON, ROOT, children, wait_until
 
 pytestmark = pytest.mark.root
 
@@ -146,6 +146,41 @@ def test_the_worker_has_a_node_of_its_own_and_nothing_else(loop):
     assert files == ["dev", loop.node[1:]]
     assert (node.st_mode, node.st_uid) == (stat.S_IFBLK | 0o600, 1_900_000_000 + worker)
     assert node.st_rdev == os.stat(loop.node).st_rdev
+
+
+# It runs from a folder whose path is too long for /proc to show, and holds that folder open.
+LURKER = """if True:
+    import os, shutil, sys
+    os.chdir(sys.argv[1])
+    for _ in range(20):
+        os.mkdir("x" * 250)
+        os.chdir("x" * 250)
+    shutil.copy("/bin/cat", "devgate-worker")
+    for path in (".", *sys.argv[2:]):
+        os.set_inheritable(os.open(path, os.O_RDONLY), True)
+    os.execv("./devgate-worker", ["cat"])
+"""
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("holds_it", [False, True])
+def test_a_very_long_path_neither_hides_a_survivor_nor_passes_for_one(loop, holds_it):
+    folder = loop.devgate.scratch / "deep"
+    folder.mkdir()
+    shipped = (ROOT / "drivers/loop/loop.profile.toml").read_text()
+    with_a_step = shipped.replace("[hand_over]", '[hand_over]\nsteps = [{ open = "loop" }]')
+    profile = loop.devgate.file("profiles/loop.profile.toml", with_a_step)
+    command = [PYTHON, "-c", LURKER, folder, *[loop.node] * holds_it]
+    loop.settings["options"] += ["--profiles", profile.parent]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as lurker:
+        print(file=lurker.stdin, flush=True)
+        assert lurker.stdout.readline() == "\n"
+        result = loop.run("true")
+    Path(f"/var/lib/devgate/devices/!dev!loop{loop.number}.json").unlink()
+    subprocess.run(["rm", "-r", folder], check=True)
+    found = f"a descriptor of it survives in process {lurker.pid}" in result.stderr
+    assert (found, result.returncode) == (holds_it, 125 * holds_it), result.stderr
 
 
 def test_hardware_needs_root(loop):

@@ -1,5 +1,7 @@
 """What the worker and the escort are left with, as the kernel reports it."""
 
+import re
+import resource
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,13 @@ def test_a_worker_for_models_has_no_files_and_no_network(pids):
     assert list((worker / "root").iterdir()) == []
     assert len((worker / "mounts").read_text().splitlines()) == 1
     assert (worker / "ns/net").readlink() != Path("/proc/self/ns/net").readlink()
+
+
+def test_a_worker_cannot_raise_its_limit_on_threads(pids):
+    most = resource.getrlimit(resource.RLIMIT_NPROC)[1]
+    most = 4096 if most == resource.RLIM_INFINITY else min(most, 4096)
+    limits = Path(f"/proc/{pids['devgate-worker']}/limits").read_text()
+    assert re.search(rf"Max processes +{most} +{most} ", limits), limits
 
 
 def test_nothing_is_left_behind(devgate, daemon):

@@ -185,3 +185,16 @@ def test_without_a_daemon_there_is_nothing_to_reload(devgate):
     result = devgate.tool("reload")
     assert (result.returncode, result.stdout) == (1, "")
     assert "no daemon is at" in result.stderr
+
+
+def test_a_sandbox_that_cannot_be_read_is_not_passed_over(devgate, site):
+    sandbox = site.daemon.admin.create("sim:tpu-v4")
+    record = Path(sandbox.folder) / "record"
+    kept = record.rename(record.with_name("kept"))
+    record.mkdir()
+    for words in (["reload"], ["revoke", sandbox.id]):
+        result = devgate.tool(*words)
+        assert result.returncode == 1 and f"{sandbox.id}: Is a directory" in result.stderr
+    record.rmdir()
+    kept.rename(record)
+    assert devgate.tool("revoke", sandbox.id).returncode == 0

@@ -189,6 +189,12 @@ def test_a_free_seat_is_not_enough(devgate, offer, whose):
 
 
 @release_only
+def test_seats_on_another_kind_do_not_bear_on_a_mapped_tenant(devgate, offer):
+    offer(GPU, V4, policy="amdgpu.lease.seats = 2", config=f"tenant.lab.devices = ['{V4}']")
+    assert "marker-gone" in cases(selftest(devgate, V4, "--tenant", "lab"), "passed")
+
+
+@release_only
 def test_a_failed_hand_over_is_reported(devgate, offer):
     daemon = offer(V5E)
     assert devgate.tool("reset", V5E).returncode == 0

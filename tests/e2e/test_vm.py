@@ -11,6 +11,7 @@ from vm.harness import EDU_ADDRESS, NVME_ADDRESS, TPU7X_ADDRESSES, TPU_ADDRESS
 pytestmark = pytest.mark.vm
 
 
+@pytest.mark.release_only
 def test_the_tpu_functions_have_their_ids_and_groups(guest):
     def identity(address):
         files = "vendor device subsystem_vendor subsystem_device class revision"
@@ -23,6 +24,7 @@ def test_the_tpu_functions_have_their_ids_and_groups(guest):
         assert identity(address) == ["0x1ae0", "0x0076", *common, *TPU7X_ADDRESSES]
 
 
+@pytest.mark.release_only
 def test_a_tpu_function_works_natively_after_it_is_removed_and_found_again(guest):
     replug = f"""
         set -e; cd /sys/bus/pci
@@ -43,6 +45,7 @@ def test_a_tpu_function_works_natively_after_it_is_removed_and_found_again(guest
     assert guest.vm.tpu.resets > resets
 
 
+@pytest.mark.release_only
 def test_qemu_img_copies_32_mib_to_nvme_twice(guest):
     size = 32 << 20
     target = f"nvme://{NVME_ADDRESS}/1"
@@ -90,6 +93,7 @@ def test_the_vfio_policy_and_ledger(guest):
     }
 
 
+@pytest.mark.release_only
 def test_the_worker_has_a_cgroup_with_its_devices_alone(guest):
     script = f"""
         mkfifo /run/in /run/out
@@ -97,13 +101,14 @@ def test_the_worker_has_a_cgroup_with_its_devices_alone(guest):
             -- sh -c 'echo; read line' </run/in >/run/out &
         exec 3>/run/in; read line </run/out
         cd /sys/fs/cgroup/devgate/*/
-        cat /proc/$(cat cgroup.procs)/comm memory.max
+        cat /proc/$(cat cgroup.procs)/comm memory.max memory.swap.max
         for node in /dev/vfio/1 /dev/vfio/2 /dev/zero; do
             sh -c "echo 0 >cgroup.procs; exec <$node" 2>&- && echo $node
         done
         cd /; echo >&3; wait; rm /run/in /run/out; ls -d /sys/fs/cgroup/devgate/*/ 2>&-
     """
-    assert guest.vm.run(script).stdout.split() == ["devgate-worker", str(5 << 30), "/dev/vfio/1"]
+    seen = guest.vm.run(script).stdout.split()
+    assert seen == ["devgate-worker", str(5 << 30), "0", "/dev/vfio/1"]
 
 
 def test_a_blocking_call_holds_up_no_other_and_ends_as_its_profile_says(guest):

@@ -13,6 +13,7 @@
 #include "proxy/gate/request.h"
 #include "proxy/os/cast.h"
 #include "proxy/os/files.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate::test {
 

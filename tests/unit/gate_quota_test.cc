@@ -206,6 +206,16 @@ TEST_CASE("DMA: a device's mappings go with its last writer", "[dma]") {
   CHECK(rig.driver.open_files == 1);
 }
 
+TEST_CASE("Gate: opening a TPU's VFIO device counts as the reset that it is", "[gate]") {
+  VfioRig rig("", "tpu-v5e");
+  const int device = rig.open_device();
+  int resets = 0;
+  while (resets < 20'000 && rig.ioctl(device, VFIO_DEVICE_RESET)) ++resets;
+  CHECK(resets == 9999);
+  rig.close(device);
+  CHECK(verdict(rig.try_open_device()) == "resets EBUSY");
+}
+
 TEST_CASE("Gate: one process owns a device until its last close", "[gate]") {
   TpuRig rig;
   const int owned = rig.open("/dev/accel0");

@@ -69,7 +69,8 @@ struct VfioRig : Rig {
   int container = -1;
   int group = -1;
 
-  explicit VfioRig(const std::string& overrides = "") : Rig(shipped(overrides), "vfio-pci") {
+  explicit VfioRig(const std::string& overrides = "", std::string_view profile = "vfio-pci")
+      : Rig(shipped(overrides), profile) {
     // Kinds of descriptor are numbered by name: container, device, group.
     grant("0000:00:04.0", {{"/dev/vfio/vfio", 0}, {"/dev/vfio/7", 2}});
     container = open("/dev/vfio/vfio");

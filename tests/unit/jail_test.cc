@@ -9,8 +9,10 @@
 
 #include "drivers/amd/abi.h"
 #include "drivers/tenstorrent/abi.h"
-#include "proxy/escort/sandbox.h"
+#include "proxy/escort/serve.h"
+#include "proxy/escort/tracee.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 #include "tests/unit/policies.h"
 
 namespace devgate::test {
@@ -104,6 +106,32 @@ TEST_CASE("Jail: the escort acts on the tasks of one pid namespace alone", "[jai
   CHECK(error_of(sandbox.member(::getpid())) == EPERM);
   hold.near = {};
   CHECK(wait_for_exit(init).value() == 0);
+}
+
+TEST_CASE("Jail: an id that may have passed to a stranger is never attached to", "[jail]") {
+  const pid_t stranger = ::fork();
+  if (stranger == 0) ::_exit(::pause());
+  REQUIRE(stranger > 0);
+  const escort::Tracee task(stranger, -1);
+  CHECK_FALSE(task.interrupt_if_attached());
+  CHECK_THAT(read_file(AT_FDCWD, fmt::format("/proc/{}/status", stranger)).value(),
+             Catch::Contains("TracerPid:\t0\n"));
+  CHECK(task.interrupt().has_value());
+  CHECK(task.interrupt_if_attached());
+  task.kill_process();
+  for (int status = 0; ::waitpid(stranger, &status, 0) > 0;) {
+  }
+}
+
+TEST_CASE("Jail: the escort answers with the cause when it cannot send a descriptor", "[jail]") {
+  const SocketPair channel = make_channel().value();
+  REQUIRE(send_message(channel.near.get(), escort::Question{}).has_value());
+  REQUIRE(escort::answer_one(channel.far.get(), [](const auto&, const auto&) {
+    return escort::Reply{{1, 2}, UniqueFd(std::numeric_limits<int>::max())};
+  }));
+  escort::Answer answer;
+  REQUIRE(receive_message(channel.near.get(), answer).has_value());
+  CHECK(answer.error == EBADF);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include "proxy/gate/pace.h"
 #include "proxy/lease/obstacle.h"
-#include "proxy/os/files.h"
+#include "proxy/os/locks.h"
 #include "proxy/worker/spec.h"
 #include "tests/unit/policies.h"
 #include "tests/unit/temporary_folder.h"
@@ -40,6 +40,33 @@ TEST_CASE("Ledger: a device is free only on the word of its last hand-over", "[l
   CHECK(book.inspect().record.tenant == "a");
 }
 
+TEST_CASE("Ledger: a function keeps its history when the one before it comes or goes", "[lease]") {
+  Book book;
+  book.device.functions = {{"sim:x#0", {}}, {"second", {}}};
+  const Device alone{.model = "sim:x", .lease_name = "second", .instance = "its own"};
+  const auto of_second = [&] { return book.ledger.inspect(alone).value(); };
+  const auto write = [&](const Device& device, Condition condition, const char* tenant) {
+    REQUIRE(book.ledger.write(device, {condition, device.instance, tenant}).has_value());
+  };
+  write(alone, Condition::kClean, "bob");
+  CHECK(of_second().state == kFree);
+  CHECK(book.inspect().record.tenant == "bob");
+
+  write(book.device, Condition::kDirty, "alice");
+  CHECK(of_second().state == kDirty);
+  CHECK(of_second().record.tenant == "alice");
+  write(book.device, Condition::kQuarantined, "alice");
+  CHECK(of_second().state == kQuarantined);
+  write(book.device, Condition::kClean, "alice");
+  CHECK(book.inspect().state == kFree);
+
+  write(alone, Condition::kClean, "bob");
+  CHECK(book.inspect().state == kDirty);
+  CHECK(book.inspect().record.tenant == kSeveralTenants);
+  write(alone, Condition::kQuarantined, "bob");
+  CHECK(book.inspect().state == kQuarantined);
+}
+
 TEST_CASE("Ledger: the lock's holder gives the state", "[lease]") {
   const Book book;
   UniqueFd lock = book.inspect().lock;
@@ -72,7 +99,8 @@ TEST_CASE("Ledger: a record of version 1 opens whole", "[lease]") {
 TEST_CASE("Ledger: a record that cannot be read quarantines its device", "[lease]") {
   const Book book;
   const std::string whole = encode(DeviceRecord{Condition::kClean, "first"});
-  std::vector<std::string> texts{"[]", whole, whole};
+  std::vector<std::string> texts{"[]", whole, whole, whole};
+  texts[3].replace(whole.find('0'), 1, "1e30");
   texts[1].replace(whole.find('1'), 1, "2");
   texts[2].replace(whole.find("clean"), 5, "washed");
   for (size_t length = 0; length < whole.rfind('}'); ++length)

@@ -51,6 +51,7 @@ unit_tests = executable(
   'upmem_model_test.cc',
   'vfio_model_test.cc',
   'windows_test.cc',
+  'worker_test.cc',
   objects: policy_commands.extract_objects('call.cc'),
   link_with: [doctor_checks, kubelet_offers, runtime_library],
   link_args: quick_start,

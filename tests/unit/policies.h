@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -73,11 +74,26 @@ inline std::unique_ptr<const Catalog> load(const Sources& sources) {
   return std::move(*catalog);
 }
 
+// The same few are asked for again and again, by each round of a property and each input of a
+// fuzzer.
+inline std::shared_ptr<const Catalog> load_remembered(const Sources& sources) {
+  static std::map<std::string, std::shared_ptr<const Catalog>> known;
+  std::string key;
+  for (const auto* files : {&sources.profiles, &sources.policies}) {
+    for (const Source& file : *files)
+      key.append(file.name).append(file.shipped ? "\f+" : "\f-").append(file.text);
+    key += '\v';
+  }
+  if (const auto found = known.find(key); found != known.end()) return found->second;
+  if (known.size() == 16) known.clear();
+  return known.emplace(std::move(key), load(sources)).first->second;
+}
+
 // One profile's policy, with the catalog that it points into.
 class Loaded {
  public:
   explicit Loaded(const Sources& sources, std::string_view profile = "toy")
-      : catalog_(load(sources)), policy_(catalog_->find(profile)) {
+      : catalog_(load_remembered(sources)), policy_(catalog_->find(profile)) {
     REQUIRE(policy_ != nullptr);
   }
 
@@ -97,7 +113,7 @@ class Loaded {
   }
 
  private:
-  std::unique_ptr<const Catalog> catalog_;
+  std::shared_ptr<const Catalog> catalog_;
   const Policy* policy_;
 };
 

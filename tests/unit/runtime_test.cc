@@ -195,6 +195,19 @@ TEST_CASE("Runtime: taking one bit pattern from another leaves just the rest", "
   }
 }
 
+TEST_CASE("Runtime: a number that does not fit is refused, not cut to fit", "[runtime]") {
+  const auto merging = [](const std::string& condition) {
+    return cause_of(with_our_denials(Json::parse(
+        R"({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["clone"],
+            "action": "SCMP_ACT_ERRNO", "args": [{"op": "SCMP_CMP_EQ", )" +
+        condition + "}]}]}")));
+  };
+  CHECK(merging(R"("value": 18446744073709551615)") == "accepted");
+  for (const char* condition : {R"("value": 21000857798196887257.8)", R"("value": -1)",
+                                R"("value": 1.5)", R"("value": true)", R"("index": 4294967296)"})
+    CHECK_THROWS_WITH(merging(condition), Contains("is not a whole number in range"));
+}
+
 TEST_CASE("Runtime: a profile that cannot be merged safely is refused", "[runtime]") {
   const auto merging = [](const std::string& more) {
     return cause_of(with_our_denials(Json::parse(

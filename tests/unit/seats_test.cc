@@ -8,8 +8,10 @@
 #include "proxy/lease/leases.h"
 #include "proxy/lease/obstacle.h"
 #include "proxy/os/files.h"
+#include "proxy/os/locks.h"
 #include "proxy/os/privileges.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 #include "tests/unit/policies.h"
 #include "tests/unit/temporary_folder.h"
 

@@ -1,6 +1,7 @@
 // Files as people really save them.
 #include "policy/spelling.h"
 
+#include "policy/number.h"
 #include "policy/outline.h"
 #include "policy/toml_scan.h"
 #include "proxy/events/time.h"
@@ -21,6 +22,14 @@ std::string repeated(std::string_view text, size_t count) {
   std::string all;
   for (; count > 0; --count) all += text;
   return all;
+}
+
+TEST_CASE("Spelling: a whole number has nothing around it, and fits", "[spelling]") {
+  CHECK(whole_number<uint16_t>("ffff", 16) == 0xffff);
+  for (const char* text : {"", "-1", "+1", " 1", "1 ", "1x", "65536"})
+    CHECK_FALSE(whole_number<uint16_t>(text));
+  CHECK(leading_number<int>("12 kB") == 12);
+  CHECK_FALSE(leading_number<int>("kB"));
 }
 
 TEST_CASE("Spelling: each way to save a policy means the same", "[spelling]") {

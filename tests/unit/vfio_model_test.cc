@@ -15,8 +15,8 @@
 #include "drivers/vfio/vfio_abi.h"
 #include "proxy/backend/backends.h"
 #include "proxy/os/cast.h"
-#include "proxy/os/files.h"
 #include "proxy/os/mapping.h"
+#include "proxy/os/waiting.h"
 #include "tests/unit/catch.h"
 
 namespace devgate::tpu {

@@ -5,6 +5,7 @@
 
 #include "proxy/os/files.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 #include "tools/cli/doctor_checks.h"
 
 namespace devgate::doctor {

@@ -4,19 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
+#include "policy/number.h"
 #include "proxy/os/files.h"
 #include "tools/cli/doctor_checks.h"
 
 namespace devgate::doctor {
 namespace {
-
-std::optional<uint64_t> leading_number(std::string_view text, int base) {
-  uint64_t value = 0;
-  if (std::from_chars(text.begin(), text.end(), value, base).ec != std::errc()) return {};
-  return value;
-}
 
 std::string set_sysctl(std::string_view setting) {
   return fmt::format("run `sysctl -w {}`, and put that setting in /etc/sysctl.d", setting);
@@ -28,7 +22,8 @@ bool root_may_have(const Machine& machine, int capability) {
   const std::string status = machine.text("proc/self/status").value_or("");
   const size_t at = status.find(kHeading);
   if (at == std::string::npos) return false;
-  const uint64_t set = leading_number(status.substr(at + kHeading.size()), 16).value_or(0);
+  const uint64_t set =
+      leading_number<uint64_t>(status.substr(at + kHeading.size()), 16).value_or(0);
   return ((set >> capability) & 1U) != 0;
 }
 
@@ -154,7 +149,7 @@ std::optional<std::string> Machine::text(const std::filesystem::path& file) cons
 }
 
 std::optional<uint64_t> Machine::number(const std::filesystem::path& file) const {
-  return leading_number(text(file).value_or(""), 10);
+  return leading_number<uint64_t>(text(file).value_or(""), 10);
 }
 
 Findings check_kernel(const Machine& machine) {

@@ -9,6 +9,7 @@
 
 #include "proxy/os/files.h"
 #include "proxy/os/process.h"
+#include "proxy/os/waiting.h"
 #include "tools/cli/doctor_checks.h"
 
 namespace devgate::doctor {

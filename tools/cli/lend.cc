@@ -6,6 +6,7 @@
 
 #include "proxy/launch/container.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 #include "tools/cli/closing_words.h"
 #include "tools/cli/with_sandbox.h"
 

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 #include <pwd.h>
 
-#include <charconv>
 #include <future>
 
+#include "policy/number.h"
 #include "policy/text.h"
 #include "proxy/broker/orders.h"
 #include "proxy/launch/launch.h"
@@ -22,13 +22,10 @@ namespace fs = std::filesystem;
 constexpr User kNobody{65534, 65534};
 
 Result<User> look_up_user(const std::string& name) {
-  uid_t uid = 0;
-  const std::string_view digits = name;
-  const auto [rest, error] = std::from_chars(digits.begin(), digits.end(), uid);
-  const bool numeric = error == std::errc{} && rest == digits.end();
-  const passwd* entry = numeric ? ::getpwuid(uid) : ::getpwnam(name.c_str());
+  const auto uid = whole_number<uid_t>(name);
+  const passwd* entry = uid ? ::getpwuid(*uid) : ::getpwnam(name.c_str());
   if (entry != nullptr) return User{entry->pw_uid, entry->pw_gid};
-  if (numeric) return User{uid, uid};
+  if (uid) return User{*uid, *uid};
   return fail(fmt::format("--user {}: no such user", name));
 }
 

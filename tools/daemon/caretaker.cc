@@ -45,7 +45,11 @@ bool Caretaker::look_around() {
     watching = true;
   }
   ending_ = std::move(ending);
-  return broker->start_hand_overs() || watching;
+  const Result<bool> busy = broker->start_hand_overs();
+  const std::string problem = busy ? "" : busy.error().message;
+  if (std::exchange(problem_, problem) != problem && !busy)
+    spdlog::error("a hand-over cannot start: {}", problem);
+  return busy.value_or(true) || watching;
 }
 
 void Caretaker::log_inventory() {

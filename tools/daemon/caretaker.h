@@ -30,6 +30,7 @@ class Caretaker {
   std::set<std::string> inherited_;  // sandboxes whose processes are not our children
   std::set<std::string> ending_;
   std::map<std::string, std::string> logged_;
+  std::string problem_;  // with hand-overs, as last logged
 };
 
 }  // namespace devgate

@@ -13,6 +13,7 @@
 
 #include "drivers/udev.h"
 #include "policy/spelling.h"
+#include "proxy/os/privileges.h"
 #include "proxy/os/socket.h"
 #include "tools/daemon/admin_door.h"
 #include "tools/daemon/caretaker.h"
@@ -72,7 +73,7 @@ class Daemon {
   }
 
  private:
-  // From the event loop, which waits for no lease, hand-over or reload.
+  // From the event loop, which waits for no lease, hand-over or reload, but does for their locks.
   void keep_reporting_alive(std::chrono::microseconds period) {
     service_manager::report_alive();
     watchdog_timer_.expires_after(period);
@@ -172,6 +173,7 @@ class Daemon {
 
 Result<> run_daemon(DaemonOptions options) {
   start_log();
+  raise_descriptor_limit();  // each client takes some, and each sandbox one for its metrics
   UniqueFd socket = TRY(service_manager::passed_socket());
   const bool own_socket = !socket;
   const auto running = TRY(Running::start(std::move(options)));

@@ -7,8 +7,6 @@
 #include <future>
 #include <limits>
 
-#include "proxy/os/privileges.h"
-
 namespace devgate {
 namespace {
 
@@ -136,7 +134,6 @@ Metrics::Metrics(const Running& running)
 Metrics::~Metrics() = default;
 
 Result<std::unique_ptr<Metrics>> Metrics::serve(const MetricsAddress& at, const Running& running) {
-  raise_descriptor_limit();  // each sandbox takes one
   auto metrics = std::make_unique<Metrics>(running);
   const std::string host =
       at.address.find(':') == std::string::npos ? at.address : "[" + at.address + "]";

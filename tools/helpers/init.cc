@@ -1,18 +1,14 @@
 // devgate-init CHANNEL FILTER COMMAND...: started by `devgate run`, never by hand.
 #include "proxy/launch/init.h"
 
-#include <charconv>
 #include <cstdlib>
 
+#include "policy/number.h"
 #include "proxy/os/files.h"
 
 namespace {
 
-int descriptor_from(std::string_view text) {
-  int number = -1;
-  std::from_chars(text.begin(), text.end(), number);
-  return number;
-}
+int descriptor_from(std::string_view text) { return devgate::whole_number<int>(text).value_or(-1); }
 
 }  // namespace
 

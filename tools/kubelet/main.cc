@@ -6,7 +6,9 @@
 
 #include "policy/text.h"
 #include "proxy/os/files.h"
+#include "proxy/os/locks.h"
 #include "proxy/os/process.h"
+#include "proxy/os/waiting.h"
 #include "tools/daemon_socket.h"
 #include "tools/kubelet/daemon_view.h"
 #include "tools/kubelet/endpoint.h"

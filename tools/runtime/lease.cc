@@ -2,6 +2,7 @@
 
 #include "proxy/broker/ending.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 #include "tools/cli/admin_module.h"
 #include "tools/daemon_socket.h"
 

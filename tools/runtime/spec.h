@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
+#include "policy/json_integer.h"
 #include "proxy/os/files.h"
 
 namespace devgate::runtime {
@@ -27,7 +28,12 @@ const Json& member(const Json& object, const char* key, Keys... deeper) {
 template <class T, class... Keys>
 T member_or(const T& otherwise, const Json& object, Keys... keys) {
   const Json& found = member(object, keys...);
-  return found.is_null() ? otherwise : found.get<T>();
+  if (found.is_null()) return otherwise;
+  if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+    return integer_in<T>(found);
+  } else {
+    return found.get<T>();
+  }
 }
 
 template <class... Keys>

@@ -29,7 +29,9 @@ Lease::~Lease() {
 Result<std::unique_ptr<Lease>> Lease::take(Admin& admin, SandboxRequest request) {
   std::set<std::string> shared;
   for (const DeviceStatus& device : TRY(admin.devices())) {
-    if (device.seats > 1 && shared.insert(device.kind).second)
+    const std::string& spec = request.devices.front();
+    const bool is_meant = device.kind == spec || device.name.starts_with(spec);
+    if (is_meant && device.seats > 1 && shared.insert(device.kind).second)
       request.sources.policies.push_back(one_seat(device.kind));
   }
   std::unique_ptr<Lease> lease = TRY(take_any_seat(admin, request));

@@ -15,14 +15,14 @@ constexpr uint64_t kMessageCode = 0x1FF3'0074;
 constexpr uint64_t kArcControl = 0x1FF3'0100;
 constexpr uint32_t kDoorbell = 1U << 16U;
 
-// Of Blackhole's two PCIe tiles, this one has no way to the ARC but the NoC.
-constexpr uint32_t kColumnWithoutArc = 2;
+// Of Blackhole's two PCIe tiles, only this one is wired to the ARC.
+constexpr uint32_t kColumnWithArc = 11;
 constexpr Extent kArcInBar0{0x1FE0'0000, 0x2000'0000};
 
 Checked<> check_arc_is_wired(Card& card, Extent offsets) {
   const uint32_t node_id = TRY(from_card(card.bar_word(card.chip().node_id_register()),
                                          "reading which PCIe tile is the host's"));
-  if (bits_of(node_id, 0, 6) != kColumnWithoutArc) return {};
+  if (bits_of(node_id, 0, 6) == kColumnWithArc) return {};
   return refuse(kNoTarget, "this card shows no ARC at BAR0 " + describe(offsets));
 }
 
@@ -87,7 +87,10 @@ Checked<Action> Bar0::admit(const Rules& rules, Holdings& holdings, Card& card, 
     return refuse(kNotAWindow, "BAR0 " + describe(offsets));
   if (offsets.overlaps(kWindowRegisters))
     return admit_window_registers(chip, holdings, offsets, data, write);
-  if (!chip.wormhole && offsets.overlaps(kArcInBar0)) TRY(check_arc_is_wired(card, offsets));
+  if (!chip.wormhole && !arc_is_wired_ && offsets.overlaps(kArcInBar0)) {
+    TRY(check_arc_is_wired(card, offsets));
+    arc_is_wired_ = true;
+  }
   if (write && chip.wormhole && rules.messages)
     TRY(judge_message_store(rules, *rules.messages, card, offset, data));
   return [this, &card, offset, data, write] {

@@ -16,7 +16,8 @@ class Bar0 {
   Checked<> judge_message_store(const Rules& rules, const Rule& rule, Card& card, uint64_t offset,
                                 std::span<const std::byte> data) const;
 
-  bool has_code_ = false;  // an allowed message waits for its doorbell
+  bool arc_is_wired_ = false;  // known to be
+  bool has_code_ = false;      // an allowed message waits for its doorbell
 };
 
 }  // namespace devgate::tenstorrent::guard

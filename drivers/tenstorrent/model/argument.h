@@ -18,9 +18,7 @@ class Argument {
 
   template <class T>
   SysResult<T> read() const {
-    T value{};
-    TRY(host_.copy_from_user(std::as_writable_bytes(std::span(&value, 1)), address_));
-    return value;
+    return copy_in<T>(host_, address_);
   }
 
   // Reads only the input part, and leaves the output part zero.

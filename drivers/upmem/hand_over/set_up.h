@@ -1,0 +1,12 @@
+// A last close leaves the clock too slow for MRAM, or leaves a faulted rank as it is.
+#pragma once
+
+#include "drivers/upmem/guard/rules.h"
+#include "drivers/upmem/hand_over/rank.h"
+
+namespace devgate::upmem::hand_over {
+
+// Takes the steps of the vendor's allocation, in their order, with the policy's values.
+Result<> set_up(const guard::ChipFacts& chip, const guard::Rules& rules, Rank& rank);
+
+}  // namespace devgate::upmem::hand_over

@@ -1,0 +1,27 @@
+// Compiling is most of what a look at the devices costs, and each lease takes several looks.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "policy/catalog.h"
+
+namespace devgate {
+
+// The few that were used last.
+class Catalogs {
+ public:
+  Result<std::shared_ptr<const Catalog>> compiled_from(const Sources& sources);
+
+ private:
+  struct Entry {
+    Sources sources;
+    std::shared_ptr<const Catalog> catalog;
+  };
+
+  std::mutex mutex_;
+  std::list<Entry> latest_first_;
+};
+
+}  // namespace devgate

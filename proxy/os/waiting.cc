@@ -1,0 +1,38 @@
+#include "proxy/os/waiting.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <vector>
+
+namespace devgate {
+
+SysResult<UniqueFd> make_eventfd() { return sys_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)); }
+
+uint64_t take_count(int eventfd) {
+  eventfd_t count = 0;
+  return ::eventfd_read(eventfd, &count) == 0 ? count : 0;
+}
+
+bool wait_readable(int descriptor, std::chrono::milliseconds timeout) {
+  pollfd watch{descriptor, POLLIN, 0};
+  return TEMP_FAILURE_RETRY(::poll(&watch, 1, static_cast<int>(timeout.count()))) > 0;
+}
+
+bool wait_writable(int descriptor, std::chrono::milliseconds timeout) {
+  pollfd watch{descriptor, POLLOUT, 0};
+  return TEMP_FAILURE_RETRY(::poll(&watch, 1, static_cast<int>(timeout.count()))) > 0;
+}
+
+size_t wait_for_any(std::span<const int> descriptors) {
+  std::vector<pollfd> watches;
+  for (const int descriptor : descriptors) watches.push_back({descriptor, POLLIN, 0});
+  for (;;) {
+    if (::poll(watches.data(), watches.size(), -1) <= 0) continue;
+    for (size_t i = 0; i < watches.size(); ++i) {
+      if (watches[i].revents != 0) return i;
+    }
+  }
+}
+
+}  // namespace devgate

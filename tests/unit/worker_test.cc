@@ -1,0 +1,142 @@
+// What the worker does when threads, descriptors or ids run out, or a driver will not let go.
+#include <sys/resource.h>
+
+#include <future>
+#include <semaphore>
+#include <thread>
+
+#include "proxy/escort/serve.h"
+#include "proxy/executor/link.h"
+#include "proxy/executor/serve.h"
+#include "proxy/gate/executors.h"
+#include "proxy/seccomp/stand_ins.h"
+#include "proxy/seccomp/task_memory.h"
+#include "proxy/seccomp/trapped_call.h"
+#include "tests/unit/gate_rig.h"
+
+namespace devgate::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+class StuckExecutor final : public Executor {
+ public:
+  explicit StuckExecutor(std::chrono::seconds& waited) : Executor(1), waited_(waited) {}
+
+  SysResult<std::unique_ptr<DriverFile>> open(const DeviceNode& /*node*/,
+                                              Access /*access*/) override {
+    return fail(ENODEV);
+  }
+  bool has_exited() const override { return false; }
+  bool end(std::chrono::seconds limit) override {
+    waited_ += limit;
+    return false;
+  }
+  SysResult<DmaMemory> reach(DmaMemory /*memory*/, Access /*access*/) override {
+    return fail(ENODEV);
+  }
+  SysResult<std::unique_ptr<LentMemory>> take_memory(int /*number*/) override {
+    return fail(ENODEV);
+  }
+  SysResult<std::unique_ptr<LentMemory>> make_memory(uint64_t /*size*/) override {
+    return fail(ENODEV);
+  }
+  SysResult<std::unique_ptr<Relay>> relay(DriverFile& /*file*/, Extent /*doorbells*/,
+                                          uint64_t /*flush*/) override {
+    return fail(ENODEV);
+  }
+
+ private:
+  std::chrono::seconds& waited_;
+};
+
+TEST_CASE("Worker: an executor that will not end is waited for once", "[worker]") {
+  std::chrono::seconds waited{0};
+  {
+    const Profile profile;
+    Executors executors(profile, [&](const Profile&, const Presence&) {
+      return std::make_shared<StuckExecutor>(waited);
+    });
+    REQUIRE(executors.executor_of({1, nullptr, [] { return true; }}, 1).has_value());
+    for (int again = 0; again < 3; ++again) executors.sweep();
+  }
+  CHECK(waited == 5s);
+}
+
+TEST_CASE("Worker: a close that is stuck holds up no other", "[worker]") {
+  // They outlast the test, as the thread that serves them does.
+  static auto* const departures = new Departures;
+  static auto* const stand_ins = new StandIns(Epoll::make().value(), *departures);
+  static std::binary_semaphore begun{0};
+  static std::binary_semaphore never{0};
+  std::thread([] { stand_ins->serve_closes(); }).detach();
+  const VfioRig rig;
+  for (int close = 0; close < 2; ++close) {
+    FileRef file(rig.file(rig.group).get(), [](OpenFile*) {
+      begun.release();
+      never.acquire();
+    });
+    REQUIRE(stand_ins->hand_over(std::move(file), [](int) { return SysResult<>(); }).has_value());
+    CHECK(begun.try_acquire_for(10s));
+  }
+}
+
+TEST_CASE("Worker: a release that finds no lane is made before the next call", "[worker]") {
+  FakeDriver driver;
+  SocketPair control = make_channel().value();
+  const std::jthread far_end(&executor::serve, std::move(control.far),
+                             std::make_unique<FakeBackend>(driver));
+  const auto link = std::make_shared<executor::Link>(std::move(control.near));
+  {
+    auto only_lane = link->lane().value();
+    auto file = std::make_unique<executor::Remote>(
+        link, only_lane.ask({executor::Op::kOpen, kRead}).value().object);
+    rlimit usual{};
+    REQUIRE(::getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    const rlimit none{0, usual.rlim_max};
+    const int lowered = ::setrlimit(RLIMIT_NOFILE, &none);
+    file.reset();
+    REQUIRE((::setrlimit(RLIMIT_NOFILE, &usual) == 0 && lowered == 0));
+    CHECK(driver.open_files == 1);
+  }
+  CHECK(link->lane().has_value());
+  CHECK(driver.open_files == 0);
+  CHECK(link->end(10s));
+}
+
+TEST_CASE("Worker: a thread that has a dead process's id is not taken for it", "[worker]") {
+  const pid_t first = ::fork();
+  if (first == 0) ::_exit(::pause());
+  REQUIRE(first > 0);
+  SocketPair lookups = make_channel().value();
+  const std::jthread escort([&] {
+    for (const pid_t process : {first, ::getpid()}) {
+      escort::answer_one(lookups.far.get(), [&](const auto&, const auto&) {
+        return escort::Reply{{as_register(process)},
+                             open_file(fmt::format("/proc/{}/mem", process), O_RDONLY).value()};
+      });
+    }
+  });
+  EscortClient client(std::move(lookups.near), UniqueFd());
+  TaskMemory memory(client);
+  CHECK(memory.process_of(first) == first);
+  ::kill(first, SIGKILL);
+  std::ignore = wait_for_exit(first);
+  std::this_thread::sleep_for(20ms);
+  CHECK(memory.process_of(first) == ::getpid());
+}
+
+TEST_CASE("Worker: a listener's last thread does not wait for an adoption", "[worker]") {
+  const Listener listener(make_eventfd().value());
+  EscortClient escort({}, {});
+  WaitingTasks waiting;
+  TrappedCall call(listener, {.task = 7}, escort, waiting, 0, false);
+  CHECK(waiting.by_thread[0] == 0);
+  std::unique_lock adoption(waiting.motion);
+  const auto answered = std::async(std::launch::async, [&] { call.answer(-ENOMEM); });
+  CHECK(answered.wait_for(10s) == std::future_status::ready);
+  adoption.unlock();
+}
+
+}  // namespace
+}  // namespace devgate::test
