@@ -49,7 +49,10 @@ def test_a_driver_call_that_never_returns_holds_up_nothing_else(devgate, start_d
             fcntl.ioctl(other, 0xDC0A)
         print(stuck.is_alive(), flush=True)
     """
-    with devgate.start(PYTHON, "-c", script, devices=["sim:tpu-v4#0", "sim:tpu-v4#1"]) as job:
+    with contextlib.ExitStack() as stack:
+        devices = ["sim:tpu-v4#0", "sim:tpu-v4#1"]
+        job = stack.enter_context(devgate.start(PYTHON, "-c", script, devices=devices))
+        stack.callback(job.kill)  # or a failure would wait for the stuck call
         assert job.stdout.readline() == "up\n", job.stderr.read()
         [stuck] = daemon.admin.list()
         reader = doors.GrpcDoor("/dev/accel0", stuck.gate_socket, gate_pb2.ACCESS_READ)
