@@ -100,21 +100,22 @@ void clear_away(const SandboxFolder& folder, const Result<SandboxRecord>& record
 // A file that is absent has yet to be made, or has been cleared away.
 template <class T>
 SysResult<T> or_empty(SysResult<T> found) {
-  if (!found && found.error() == Errno{ENOENT}) return T{};
+  if (!found && (found.error() == Errno{ENOENT} || found.error() == Errno{ENOTDIR})) return T{};
   return found;
 }
 
 // Empty if it has ended, or has yet to start.
 SysResult<std::optional<SandboxState>> state_or_clear_away(const SandboxFolder& folder,
                                                            const EventLog& events) {
-  auto record = decode_record(TRY(or_empty(read_file(AT_FDCWD, folder.record()))));
   const UniqueFd alive = TRY(or_empty(open_file(folder.alive_lock(), O_RDONLY)));
   if (!alive || lock_file(alive.get(), false)) {
-    clear_away(folder, record, events);
+    clear_away(folder, read_record(folder), events);
     return std::nullopt;
   }
   const UniqueFd counters = TRY(or_empty(open_file(folder.counters(), O_RDONLY)));
-  if (!record || !counters) return std::nullopt;
+  if (!counters) return std::nullopt;
+  auto record = decode_record(TRY(read_file(AT_FDCWD, folder.record())));  // it is written first
+  if (!record) return fail(EBADMSG);
   return SandboxState{std::move(*record), folder, read_counters(counters.get())};
 }
 
@@ -282,8 +283,10 @@ std::vector<std::string> Broker::settle(const SandboxRecord& sandbox, const Sour
 Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::string& id,
                                                                 const Cancelled& cancelled,
                                                                 Caller caller) const {
-  for (const SandboxState& sandbox : TRY(survey_for(caller))) {
-    if (sandbox.record.id != id) continue;
+  const Tenant* own = caller ? TRY(options_.tenants.of_user(*caller)) : nullptr;
+  const auto [live, complete] = look_at_sandboxes();
+  for (const SandboxState& sandbox : live) {
+    if (sandbox.record.id != id || (own != nullptr && sandbox.record.tenant != own->name)) continue;
     Event revoke{.kind = "revoke", .user = caller.value_or(::geteuid())};
     // First, so that it precedes the release.
     note_for_each_device(revoke, sandbox.record, events());
@@ -301,6 +304,7 @@ Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::strin
     }
     return problems;
   }
+  if (!caller) TRY(complete);
   return std::nullopt;
 }
 

@@ -43,19 +43,19 @@ void Executors::sweep() {
 }
 
 void Executors::end_those(const std::function<bool(const Entry&)>& is_over) {
-  for (Entry& entry : entries_) {
-    if (entry.ending || !is_over(entry)) continue;
-    entry.ending = true;
-    entry.executor->end(kExitTime);
-  }
-  std::erase_if(entries_, [&](const Entry& entry) {
-    if (!entry.ending || !entry.executor->end({})) return false;
+  for (auto entry = entries_.begin(); entry != entries_.end();) {
+    const auto patience = entry->ending ? std::chrono::seconds() : kExitTime;
+    entry->ending = entry->ending || is_over(*entry);
+    if (!entry->ending || !entry->executor->end(patience)) {
+      ++entry;
+      continue;
+    }
     for (const std::shared_ptr<Guard>& guard : guards_) {
       const auto guarded = guard->lock();
-      guard->ended(*entry.executor);
+      guard->ended(*entry->executor);
     }
-    return true;
-  });
+    entry = entries_.erase(entry);
+  }
 }
 
 // Nothing reports an exec, or the exit of a process that has closed its files.

@@ -38,8 +38,6 @@ Result<> start_hand_over(const Device& device, Standing& standing, const Invento
   TRY(ledger.note_step(device, standing.step));
   const auto child = spawn(program, std::array{spec.get(), lock.get()});
   if (child || child.error() == Errno{ESRCH}) return {};  // it may be done and reaped already
-  --record.attempts;                                      // it was not cut short
-  TRY(ledger.write(device, record));
   return fail(program + ": " + describe(child.error()));
 }
 

@@ -71,10 +71,11 @@ void inherit(DeviceRecord& whole, const DeviceRecord& part) {
     whole.condition = Condition::kQuarantined;
     whole.reason = part.reason;
   }
-  if (part.instance.empty()) return;
-  if (whole.condition == Condition::kClean) whole.condition = Condition::kDirty;
+  if (!part.instance.empty() && whole.condition == Condition::kClean)
+    whole.condition = Condition::kDirty;
   if (!part.tenant.empty() && part.tenant != whole.tenant)
     whole.tenant = whole.tenant.empty() ? part.tenant : kSeveralTenants;
+  whole.reaches_links |= part.reaches_links;
 }
 
 }  // namespace
@@ -162,8 +163,10 @@ Result<Standing> Ledger::inspect(const Device& device) const {
 
   Standing standing;
   standing.record = read_record(record_path(device));
-  for (const Device& part : later_functions(device))
+  for (const Device& part : later_functions(device)) {
+    if (locked) TRY(inspect(part));  // which enters a quarantine that was asked for
     inherit(standing.record, read_record(record_path(part)));
+  }
   standing.seats = TRY(taken_seats(device));
   if (!standing.seats.empty()) {
     TRY(describe_sharers(file.get(), standing));

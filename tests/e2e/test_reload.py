@@ -191,10 +191,13 @@ def test_a_sandbox_that_cannot_be_read_is_not_passed_over(devgate, site):
     sandbox = site.daemon.admin.create("sim:tpu-v4")
     record = Path(sandbox.folder) / "record"
     kept = record.rename(record.with_name("kept"))
-    record.mkdir()
-    for words in (["reload"], ["revoke", sandbox.id]):
-        result = devgate.tool(*words)
-        assert result.returncode == 1 and f"{sandbox.id}: Is a directory" in result.stderr
-    record.rmdir()
+    record.write_text("damaged")
+    (record.parent.parent / "stray").touch()
+    [change] = site.reload("")
+    revoked = devgate.tool("revoke", sandbox.id)
+    other = devgate.tool("revoke", site.daemon.admin.create("sim:tpu-v4").id)
     kept.rename(record)
+    assert change["problem"].endswith(f"{sandbox.id}: Bad message")
+    assert (revoked.returncode, other.returncode) == (1, 0)
+    assert change["problem"] in revoked.stderr
     assert devgate.tool("revoke", sandbox.id).returncode == 0

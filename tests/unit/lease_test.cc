@@ -63,8 +63,9 @@ TEST_CASE("Ledger: a function keeps its history when the one before it comes or 
   write(alone, Condition::kClean, "bob");
   CHECK(book.inspect().state == kDirty);
   CHECK(book.inspect().record.tenant == kSeveralTenants);
-  write(alone, Condition::kQuarantined, "bob");
+  REQUIRE(book.ledger.marks().ask_for_quarantine(alone, "it smokes").has_value());
   CHECK(book.inspect().state == kQuarantined);
+  CHECK(book.inspect().record.reason == "it smokes");
 }
 
 TEST_CASE("Ledger: the lock's holder gives the state", "[lease]") {

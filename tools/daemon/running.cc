@@ -94,7 +94,6 @@ Result<Reloaded> Running::take_new_config(bool dry_run) {
   }
   const auto broker = TRY(checked_broker(config.broker));
   Reloaded report{TRY(digest_of_all(config.broker.sources))};
-  TRY(broker->survey_for({}));  // while the old policy can still be kept
   if (!dry_run) {
     const std::scoped_lock lock(mutex_);
     broker_ = broker;
@@ -103,7 +102,11 @@ Result<Reloaded> Running::take_new_config(bool dry_run) {
   if (!dry_run && reloaded_) reloaded_();
   const LogFields digest("POLICY_DIGEST", report.policy_digest);
   if (!dry_run) spdlog::info("reloaded: the policy is {}", report.policy_digest);
-  for (const SandboxState& sandbox : TRY(broker->survey_for({}))) {
+  const auto live = broker->survey_for({});
+  if (!live)
+    report.sandboxes.push_back(
+        {.id = "(unknown)", .tenant = "(unknown)", .problem = live.error().message});
+  for (const SandboxState& sandbox : live ? *live : broker->survey()) {
     SandboxChange change = revise(sandbox, *broker, dry_run);
     if (!dry_run) log_change(change);
     if (!change.empty()) report.sandboxes.push_back(std::move(change));
