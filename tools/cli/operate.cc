@@ -93,7 +93,8 @@ Result<std::string> show_status(bool json) {
 Result<std::string> revoke_sandbox(const std::string& sandbox, bool json) {
   const std::unique_ptr<Admin> admin = TRY(find_admin());
   Lines devices;
-  for (const SandboxState& running : TRY(admin->sandboxes())) {
+  // Only to show progress, so another sandbox's damaged record does not stop this.
+  for (const SandboxState& running : admin->sandboxes().value_or(std::vector<SandboxState>())) {
     if (running.record.id == sandbox) devices = inventory_names(running);
   }
   const Progress progress(*admin, devices);
