@@ -8,8 +8,12 @@ from support import BUILD, TIMEOUT
 pytestmark = pytest.mark.unit
 
 PROGRAM = BUILD / "tests/unit/unit-tests"
-# Slow under sanitizers, where the property test covers the same code.
-RELEASE_ONLY = "UPMEM hand-over: it stops a program"
+# Slow under sanitizers, where the fuzzers cover the same code.
+RELEASE_ONLY = (
+    "UPMEM hand-over: it stops a program",
+    "UPMEM guard: nothing that it accepts does harm",
+    "Tenstorrent guard: no random access",
+)
 
 
 def case_names():

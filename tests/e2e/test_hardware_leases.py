@@ -101,6 +101,7 @@ sys.stdin.read()
     ]
 
 
+@pytest.mark.newest_kernel
 def test_a_mapping_that_the_driver_would_not_mind_quarantines_too(guest):
     folder = guest.vm.shared / "zero"
     folder.mkdir()
@@ -129,6 +130,7 @@ def test_a_mapping_that_the_driver_would_not_mind_quarantines_too(guest):
     assert f"quarantined, as a mapping of it survives in process {process};" in result.stderr
 
 
+@pytest.mark.newest_kernel
 def test_the_daemon_follows_hot_plug_and_ends_a_sandbox_whose_device_has_gone(guest):
     result = shell(
         guest,
@@ -160,6 +162,7 @@ def test_the_daemon_follows_hot_plug_and_ends_a_sandbox_whose_device_has_gone(gu
     ]
 
 
+@pytest.mark.newest_kernel
 def test_a_drained_host_can_reload_its_driver(guest):
     result = shell(
         guest,

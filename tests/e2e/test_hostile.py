@@ -71,7 +71,12 @@ def attack_in_container(devgate, runtime, name, device, victim):
 @pytest.mark.parametrize(
     "attack", [attack_in_run, pytest.param(attack_in_container, marks=pytest.mark.release_only)]
 )
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize(
+    # The kernel stops the native ones, so a sanitizer has nothing to see.
+    "name",
+    [pytest.param(n, marks=[pytest.mark.release_only] * (n in NATIVE)) for n in ATTACKS],
+)
+@pytest.mark.own_daemon
 def test_the_attack_fails_and_a_neighbour_goes_on(devgate, daemon, runtime, attack, name):
     import doors
     import tpu

@@ -105,6 +105,7 @@ def test_two_kinds_cannot_share_a_container(devgate):
     assert f"{V5E} and {V6E} both need /dev/vfio/vfio" in result.stderr
 
 
+@pytest.mark.release_only
 def test_eight_chips_that_are_slow_to_let_go_are_waited_for(devgate, offer):
     eight = [V6E] * 8
     daemon = offer(*eight, config=f"model.'{V6E}'.reset_milliseconds = 300")

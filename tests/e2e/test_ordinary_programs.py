@@ -50,6 +50,7 @@ def output(request, devgate):
 
 
 @pytest.mark.parametrize("shell", ["dash", "bash"])
+@pytest.mark.release_only
 def test_thousands_of_background_jobs(output, shell):
     script = """i=0
         while [ $i -lt 3000 ]; do (exec 3<>/dev/null; echo job) & i=$((i + 1)); done >/tmp/jobs
@@ -63,6 +64,7 @@ def test_a_compile(output):
     assert output("sh", "-c", script) == "42"
 
 
+@pytest.mark.release_only
 def test_python_with_threads_and_a_fast_timer(output):
     assert output(PYTHON, "-c", THREADS_AND_TIMER) == f"{60 * 32} True\n"
 

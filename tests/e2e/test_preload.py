@@ -30,6 +30,7 @@ def test_refused_and_undecodable_accesses_are_recorded(devgate):
 @pytest.mark.parametrize(
     "workload", ["lifecycle", pytest.param("adoption", marks=pytest.mark.alone)]
 )
+@pytest.mark.release_only
 def test_it_changes_no_result(devgate, workload):
     for scenario in scenarios(workload):
         assert (

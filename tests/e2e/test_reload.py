@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from support import PYTHON, TIMEOUT, children
 
+pytestmark = pytest.mark.own_daemon
+
 # Maps a page at each device address that it is sent, and answers with the errno.
 MAPPER = """if True:
     import sys

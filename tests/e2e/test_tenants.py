@@ -31,6 +31,8 @@ devices = ["{V4}#0", "{LITE}"]
 """
 COUNT_OPENS = """
 import os
+
+pytestmark = pytest.mark.own_daemon
 files = []
 try:
     while True:

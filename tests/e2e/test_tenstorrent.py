@@ -58,6 +58,7 @@ def test_pyluwen_and_tt_smi_work_under_the_default_policy(devgate, vendor, card)
 
 
 @pytest.mark.parametrize("card", [BLACKHOLE, WORMHOLE])
+@pytest.mark.release_only
 def test_tt_umd_reads_and_writes_by_windows_and_by_dma(devgate, vendor, card):
     scenarios = ["umd", "umd-dma-and-broadcast"]
     assert passed(vendor(*scenarios, devices=[card], policy=SHOW_JOURNAL)) == scenarios

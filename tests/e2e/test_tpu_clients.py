@@ -18,6 +18,7 @@ VFIO_GRANTS = [
 
 
 @pytest.mark.parametrize(("model", "count", "jax_type", "info_type"), GASKET_GRANTS + VFIO_GRANTS)
+@pytest.mark.release_only
 def test_clients_find_the_granted_chips(devgate, vendor_python, model, count, jax_type, info_type):
     python, packages = vendor_python("tpu")
     # The IOMMU groups' nodes follow the report.

@@ -3,7 +3,10 @@
 import pytest
 from support import scenarios
 
-USERS = [pytest.param("root", marks=pytest.mark.root), "unprivileged"]
+USERS = [
+    pytest.param("root", marks=pytest.mark.root),
+    pytest.param("unprivileged", marks=pytest.mark.release_only),
+]
 
 
 def run_scenario(devgate, user, workload, scenario):

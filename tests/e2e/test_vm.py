@@ -111,6 +111,7 @@ def test_the_worker_has_a_cgroup_with_its_devices_alone(guest):
     assert seen == ["devgate-worker", str(5 << 30), "0", "/dev/vfio/1"]
 
 
+@pytest.mark.release_only
 def test_a_blocking_call_holds_up_no_other_and_ends_as_its_profile_says(guest):
     client = guest.workloads / "console_client"
     profiles = guest.stage / "clients/console"
@@ -126,6 +127,7 @@ def test_a_blocking_call_holds_up_no_other_and_ends_as_its_profile_says(guest):
     assert output("interrupted", "/run/restarts") == "2 ok interrupted\n"
 
 
+@pytest.mark.release_only
 def test_a_nested_pointer_gives_what_it_does_natively_through_both_doors(guest):
     client = guest.workloads / "console_client"
     options = ["--profiles", guest.stage / "clients/console"]
