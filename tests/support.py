@@ -51,9 +51,16 @@ def assert_no_sanitizer_report(text):
 
 def children(parent):
     """The parent's child processes, by name."""
+
+    def read(path):
+        try:
+            return path.read_text()
+        except (FileNotFoundError, ProcessLookupError):  # it has just gone
+            return ""
+
     tasks = Path(f"/proc/{parent}/task").glob("*/children")
-    pids = [int(pid) for task in tasks for pid in task.read_text().split()]
-    return {Path(f"/proc/{pid}/comm").read_text().strip(): pid for pid in pids}
+    pids = [int(pid) for task in tasks for pid in read(task).split()]
+    return {name: pid for pid in pids if (name := read(Path(f"/proc/{pid}/comm")).strip())}
 
 
 def is_gone(pid):

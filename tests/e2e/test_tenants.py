@@ -11,6 +11,8 @@ import grpc
 import pytest
 from support import PYTHON, TIMEOUT, cause_of_refusal, wait_until
 
+pytestmark = pytest.mark.own_daemon
+
 ALICE, BOB, STRANGER = 61001, 61002, 61003
 V4, LITE = "sim:tpu-v4", "sim:tpu-v4lite"
 OFFER = f"version = 1\ndevices = ['{V4}', '{V4}', '{V4}', '{LITE}']\n"
@@ -31,8 +33,6 @@ devices = ["{V4}#0", "{LITE}"]
 """
 COUNT_OPENS = """
 import os
-
-pytestmark = pytest.mark.own_daemon
 files = []
 try:
     while True:
