@@ -163,7 +163,10 @@ class Builder:
         keys: Table = {"value": self._value(case)}
         if case.struct:
             struct = self.structs[case.struct]
-            keys |= {"to": struct.name} if struct.is_needed() else {"size": struct.size}
+            if struct.is_needed():
+                keys["to"] = struct.name
+            else:
+                keys["size"] = struct.size
         return keys | case.keys
 
     def _ioctl_lines(self, ioctl: Ioctl) -> list[str]:
