@@ -1,0 +1,98 @@
+"""The workloads that run natively and in a sandbox, and what each must print."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .rig import GATED, NATIVE, Gpu
+
+CUDA = (
+    "kernels",
+    "pinned",
+    "pinned-read",
+    "registered",
+    "registered-fork",
+    "managed",
+    "managed-write",
+    "graphs",
+    "pools",
+    "events",
+    "export",
+    "ipc",
+)
+TORCH = ("torch-train", "torch-compile", "torch-nccl", "torch-shared", "torch-oom")
+STABLE_FIELDS = "name,uuid,pci.bus_id,driver_version,vbios_version,memory.total,compute_cap"
+
+
+def everything(output, side, gpu):
+    return output
+
+
+def driver_is_named(output, side, gpu):
+    return "it names the driver" if "Driver Version" in output else ""
+
+
+def granted_gpu(output, side, gpu):
+    """The native side also lists the host's other GPUs."""
+    return [line for line in output.splitlines() if side == GATED or gpu.uuid in line]
+
+
+def processes_are_right(output, side, gpu):
+    """The native side is the control: it shows the process that holds the GPU from outside."""
+    own, *rows = output.splitlines()
+    if side == NATIVE:
+        return len(rows) > 1
+    pid, _, mebibytes = "\n".join(rows).partition(", ")
+    return pid == own and mebibytes.isdigit() and int(mebibytes) > 0
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    # "cuda" and "python" are the suite's programs; "host" takes the words as they are.
+    program: str
+    words: tuple[str, ...]
+    # The part of the output that must be equal on both sides. An empty or false one is a failure.
+    result: Callable[[str, str, Gpu], object] = everything
+    # The native case to compare with, for one that runs only in a sandbox.
+    same_as: str | None = None
+    # The SPEC of `--device`, in which {gpu} is the GPU.
+    device: str | None = None
+
+    @property
+    def seconds(self):
+        return 60 if self.program == "python" else 15
+
+    @property
+    def on_model(self):
+        return (self.device or "").startswith("sim:")
+
+    @property
+    def reports_descriptors(self):
+        return self.program != "host" and not self.on_model
+
+    @property
+    def has_native_side(self):
+        return self.device is None
+
+
+def smi(name, result, *arguments):
+    return Case(name, "host", ("nvidia-smi", *arguments), result)
+
+
+CASES = (
+    # It needs no GPU, so its failure blames the sandbox or the archive and not the driver.
+    Case("model", "python", ("model_case.py",), device="sim:tpu-v4"),
+    smi("smi-list", granted_gpu, "-L"),
+    smi("smi-fields", granted_gpu, f"--query-gpu={STABLE_FIELDS}", "--format=csv,noheader"),
+    smi("smi-plain", driver_is_named),
+    smi("smi-full", driver_is_named, "-q"),
+    *(Case(name, "cuda", (name,)) for name in CUDA),
+    Case("smi-processes", "cuda", ("processes",), processes_are_right),
+    *(
+        Case(f"by-{way}", "cuda", ("kernels",), same_as="kernels", device=f"{{gpu.{way}}}")
+        for way in ("node", "address", "uuid")
+    ),
+    *(Case(name, "python", ("torch_cases.py", name)) for name in TORCH),
+    Case("jax", "python", ("jax_case.py",)),
+    Case("cupy", "python", ("cupy_case.py",)),
+)
