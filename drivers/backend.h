@@ -81,6 +81,9 @@ class DriverFile : public Interface {
   // The number by which this file is named in another ioctl of the same driver.
   virtual int number() const { return -1; }
 
+  // A descriptor that epoll reports each time the driver has an event for this file, or -1.
+  virtual int poll_descriptor() const { return -1; }
+
   // The executor that has this file open. Null if the worker has.
   virtual DriverProcess* process() { return nullptr; }
 

@@ -75,6 +75,25 @@ void show_function(const fs::path& folder, const Profile& profile, ModelSysfs& s
                   sysfs.iommu_group, device);
 }
 
+void show_class_entry(const fs::path& parent, uint32_t number, const Model& model,
+                      const Profile& profile, const ModelSysfs& sysfs, Device& device) {
+  const fs::path child = parent / sysfs.device_class / fmt::format("{}{}", sysfs.prefix, number);
+  show_child(parent, child, sysfs.device_class, device);
+  show_attributes(child, profile.sysfs.node_files, sysfs.node, device);
+  if (device.pci_id.empty()) show_attributes(child, profile.sysfs.files, sysfs.node, device);
+  show_fixed(child, profile.sysfs, device);
+  if (sysfs.device_class == profile.match.device_class) {
+    const auto own = std::ranges::find_if(profile.nodes, is_per_device);
+    const auto index = own == profile.nodes.end() ? 0 : own - profile.nodes.begin();
+    show_class_device({sysfs.device_class, child, device.nodes[static_cast<size_t>(index)]},
+                      device);
+    if (!device.pci_id.empty()) show_link(child / device.pci_address, parent, device);
+  } else {
+    // The class device has a node of its own, which the sandbox is not given.
+    show_file(child / "dev", fmt::format("{}:{}\n", model.major_number + 1, number), device);
+  }
+}
+
 }  // namespace
 
 Device describe_model(const Model& model, const Profile& profile, std::span<const Device> granted,
@@ -103,21 +122,7 @@ Device describe_model(const Model& model, const Profile& profile, std::span<cons
   const uint32_t number = first_free_number(model.first_number + place, profile, granted);
   for (const Node& node : profile.nodes) add_node(node, number, model, parent, device);
 
-  const fs::path child = parent / sysfs.device_class / fmt::format("{}{}", sysfs.prefix, number);
-  show_child(parent, child, sysfs.device_class, device);
-  show_attributes(child, profile.sysfs.node_files, sysfs.node, device);
-  if (device.pci_id.empty()) show_attributes(child, profile.sysfs.files, sysfs.node, device);
-  show_fixed(child, profile.sysfs, device);
-  if (sysfs.device_class == profile.match.device_class) {
-    const auto own = std::ranges::find_if(profile.nodes, is_per_device);
-    const auto index = own == profile.nodes.end() ? 0 : own - profile.nodes.begin();
-    show_class_device({sysfs.device_class, child, device.nodes[static_cast<size_t>(index)]},
-                      device);
-    if (!device.pci_id.empty()) show_link(child / device.pci_address, parent, device);
-  } else {
-    // The class device has a node of its own, which the sandbox is not given.
-    show_file(child / "dev", fmt::format("{}:{}\n", model.major_number + 1, number), device);
-  }
+  if (!sysfs.device_class.empty()) show_class_entry(parent, number, model, profile, sysfs, device);
   std::ignore = survey(profile, nullptr, device);  // `check_fit` refuses what this leaves empty
   return device;
 }

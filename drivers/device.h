@@ -23,8 +23,8 @@ struct DeviceNode {
 struct SysfsEntry {
   enum class Type : uint8_t { kFile, kLink, kLiveFolder };
   Type type = Type::kFile;
-  std::string path;     // relative to /sys
-  std::string content;  // a file's text, or a link's target relative to /sys
+  std::string path;     // relative to /sys, or absolute under /proc or /dev
+  std::string content;  // a file's text, or a link's target in the form of `path`
 };
 
 // A device is one function, or several that cannot be kept apart.
@@ -54,6 +54,7 @@ struct Device {
   uint32_t seat = 0;                           // which of the sandboxes that share it this one is
   std::map<std::string, uint64_t> properties;  // what its driver says of it, for its family's code
   std::optional<Agent> agent;                  // once granted, it describes the sandbox's share
+  std::string uuid;                            // as its vendor's tools spell it, if it has one
 };
 
 }  // namespace devgate

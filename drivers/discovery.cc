@@ -1,6 +1,7 @@
 #include "drivers/discovery.h"
 
 #include <fmt/core.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <cctype>
@@ -57,7 +58,17 @@ Result<std::vector<Listing>> list_functions(const Examiner& examiner) {
 
 Result<Listing> by_node(const std::string& path, const Examiner& examiner, const Catalog& catalog) {
   const auto entry = TRY(examiner.sysfs().find_node(path));
-  if (!entry) return fail(path + ": the kernel has no such device");
+  if (!entry) {
+    // Some drivers list their nodes in no class.
+    for (Listing& listing : TRY(list_functions(examiner))) {
+      const Policy* policy = catalog.find(listing.device.profile);
+      if (policy == nullptr || std::ranges::count(policy->profile.nodes, path, &Node::path) > 0)
+        continue;
+      if (std::ranges::count(listing.device.nodes, path, &DeviceNode::path) > 0)
+        return std::move(listing);
+    }
+    return fail(path + ": the kernel has no such device");
+  }
   if (auto listing = examiner.examine_node(*entry)) return std::move(*listing);
 
   // An IOMMU group's node stands for its device, if a family claims that.
@@ -81,9 +92,10 @@ Result<std::vector<Listing>> by_kind(const Profile& profile, const Examiner& exa
   }
   std::vector<Listing> listings;
   if (profile.match.pci_ids.empty()) {
-    listings = list_others(examiner, catalog);
+    listings =
+        profile.match.by_branch ? TRY(list_functions(examiner)) : list_others(examiner, catalog);
     std::erase_if(listings,
-                  [&](const Listing& listing) { return listing.device.profile != profile.name; });
+                  [&](const Listing& listing) { return !is_of_kind(listing.device, profile); });
     return listings;
   }
   for (Listing& listing : TRY(list_functions(examiner))) {
@@ -100,13 +112,21 @@ Result<std::vector<Listing>> by_kind(const Profile& profile, const Examiner& exa
   return listings;
 }
 
-tl::unexpected<Error> unknown_device(std::string_view spec, const Catalog& catalog) {
+Result<std::vector<Listing>> by_uuid(std::string_view spec, const Examiner& examiner,
+                                     const Catalog& catalog) {
+  for (Listing& listing : list_functions(examiner).value_or(std::vector<Listing>())) {
+    if (!spec.empty() && ::strcasecmp(listing.device.uuid.c_str(), std::string(spec).c_str()) == 0)
+      return std::vector{std::move(listing)};
+  }
   std::string names;
   for (const Policy& policy : catalog.policies()) {
-    if (policy.profile.match.is_kind()) names += ", " + policy.profile.name;
+    const Match& match = policy.profile.match;
+    if (match.by_branch ? match.is_base_of_branches() : match.is_kind())
+      names += ", " + policy.profile.name;
   }
   for (const Model& model : built_in_models()) names += fmt::format(", {}", model.name);
-  return fail(fmt::format("unknown device '{}' (known: a node, a PCI address{})", spec, names));
+  return fail(
+      fmt::format("unknown device '{}' (known: a node, a PCI address, a UUID{})", spec, names));
 }
 
 }  // namespace
@@ -123,7 +143,7 @@ Result<std::vector<Listing>> look_up(std::string_view spec, const Catalog& catal
   const Examiner examiner(catalog, sysfs);
   if (const Policy* policy = catalog.find(spec)) return by_kind(policy->profile, examiner, catalog);
   const auto address = parse_pci_address(spec);
-  if (!address && !spec.starts_with('/')) return unknown_device(spec, catalog);
+  if (!address && !spec.starts_with('/')) return by_uuid(spec, examiner, catalog);
   Listing listing =
       TRY(address ? by_address(*address, examiner) : by_node(std::string(spec), examiner, catalog));
   return std::vector{std::move(listing)};

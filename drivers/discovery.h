@@ -22,13 +22,20 @@ struct Listing {
 Result<std::vector<Listing>> list_hardware(const Catalog& catalog,
                                            const std::filesystem::path& sysfs = "/sys");
 
-// The hardware that `spec` could mean: one device for a node or PCI address, any number for a kind.
+// The hardware that `spec` could mean: one device for a node, PCI address or UUID, any number for a
+// kind.
 Result<std::vector<Listing>> look_up(std::string_view spec, const Catalog& catalog,
                                      const std::filesystem::path& sysfs = "/sys");
 
 // The usable ones among those. Fails if there are none, with the reasons.
 Result<std::vector<Device>> find_devices(std::string_view spec, const Catalog& catalog,
                                          const std::filesystem::path& sysfs = "/sys");
+
+// Whether it has that profile, or that of one of its driver's branches.
+inline bool is_of_kind(const Device& device, const Profile& kind) {
+  return device.profile == kind.name ||
+         (kind.match.is_base_of_branches() && device.profile.starts_with(kind.name + "-"));
+}
 
 // Whether its nodes' numbers may now be another device's.
 bool has_gone(const Device& device, const std::filesystem::path& sysfs = "/sys");

@@ -57,6 +57,19 @@ Result<> check_version(const Policy& policy, const std::string& version) {
       given, fmt::join(known, ", "), policy.profile.name));
 }
 
+Result<const Policy*> policy_of_branch(const Catalog& catalog, const Policy& base,
+                                       const std::string& version) {
+  if (!base.profile.match.is_base_of_branches()) return &base;
+  const std::string& kind = base.profile.name;
+  const std::string name = kind + "-" + version.substr(0, version.find('.'));
+  if (const Policy* policy = catalog.find(name)) return policy;
+  return fail(fmt::format(
+      "its driver's version is {0}, and no profile describes that branch; make one from the "
+      "driver's "
+      "source with `devgate-{1}-table SOURCE --output /etc/devgate/profiles/{2}.profile.toml`",
+      version, kind, name));
+}
+
 // The node number, if the function is driven the way that the profile describes.
 std::optional<std::string> Examiner::number_if_driven(const Profile& profile,
                                                       const PciFunction& function) const {
@@ -80,6 +93,7 @@ std::optional<Examiner::Claim> Examiner::find_claim(const PciFunction& function)
   for (const Policy& policy : catalog_.policies()) {
     const std::vector<std::string>& ids = policy.profile.match.pci_ids;
     if (ids.empty() ? best.has_value() : !lists(ids, function.id)) continue;
+    if (policy.profile.match.by_branch && !policy.profile.match.is_base_of_branches()) continue;
     if (auto number = number_if_driven(policy.profile, function)) {
       best = Claim{&policy, std::move(*number)};
     }
@@ -210,9 +224,11 @@ Result<> Examiner::describe_function(const std::string& address, Device& device)
   device.numa_node = named.numa_node;
   const auto claim = find_claim(named);
   if (!claim) return unclaimed(named, device);
-  const Policy& policy = *claim->policy;
-  device.profile = policy.profile.name;
   device.driver_version = module_version(named);
+  // A device of an unknown branch is still described, so that it can be named by its node.
+  const auto of_branch = policy_of_branch(catalog_, *claim->policy, device.driver_version);
+  const Policy& policy = *of_branch.value_or(claim->policy);
+  device.profile = policy.profile.name;
   if (policy.lease.pci_ids && !names_id(policy, named.id)) {
     return fail(named.id + " is outside the policy's PCI IDs");
   }
@@ -221,7 +237,7 @@ Result<> Examiner::describe_function(const std::string& address, Device& device)
   device.name = device.pci_address = functions[0].address;
   for (const PciFunction& function : functions) {
     const auto own_claim = find_claim(function);
-    if (!own_claim || own_claim->policy != &policy) {
+    if (!own_claim || own_claim->policy != claim->policy) {
       return fail(fmt::format("it cannot be kept apart from {}, which is not driven as a {}",
                               function.address, policy.profile.name));
     }
@@ -234,11 +250,12 @@ Result<> Examiner::describe_function(const std::string& address, Device& device)
     }
     copy_pci_function(sysfs_, function.folder, policy.profile.sysfs, device);
     copy_surroundings(sysfs_, function, policy.profile, device);
-    TRY(add_nodes(*own_claim, &function, device));
+    if (!survey_finds_nodes(policy.profile)) TRY(add_nodes(*own_claim, &function, device));
     device.anchors.push_back(function.folder / "driver");
   }
   device.instance = sysfs_.identity(device.anchors);
   TRY(survey(policy.profile, &sysfs_, device));
+  TRY(of_branch);
   TRY(check_fit(policy, device));
   return check_version(policy, device.driver_version);
 }

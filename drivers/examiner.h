@@ -9,6 +9,9 @@ namespace devgate {
 bool is_known_version(const Profile& profile, const std::string& version);
 // It also passes by the operator's opt-in, and if the profile is tied to no version.
 Result<> check_version(const Policy& policy, const std::string& version);
+// `base` itself, unless its driver has a profile for each branch. The error says how to make one.
+Result<const Policy*> policy_of_branch(const Catalog& catalog, const Policy& base,
+                                       const std::string& version);
 
 class Examiner {
  public:

@@ -10,6 +10,9 @@
 #include "drivers/amd/survey.h"
 #include "drivers/amd/topology_source.h"
 #include "drivers/amd/topology_view.h"
+#include "drivers/nvidia/guard/guard.h"
+#include "drivers/nvidia/model/model.h"
+#include "drivers/nvidia/view.h"
 #include "drivers/tenstorrent/guard/guard.h"
 #include "drivers/tenstorrent/hand_over.h"
 #include "drivers/tenstorrent/model/model.h"
@@ -94,6 +97,8 @@ constexpr std::array kModels{
     upmem_rank<upmem::Chip::kV1B>("sim:upmem-v1b", "upmem-v1b"),
     amd_gpu<amd::Chip::kMi210>("sim:mi210", "1002:740f"),
     amd_gpu<amd::Chip::kMi300X>("sim:mi300x", "1002:74a1"),
+    Model{"sim:h100", "nvidia-580", "10de:2330", nvidia::kMajor, 0, &nvidia::model_sysfs,
+          &nvidia::make_model, 0, true},
 };
 
 }  // namespace
@@ -109,6 +114,7 @@ Result<std::unique_ptr<Guard>> make_guard(const Policy& policy) {
   const std::string& name = policy.profile.guard;
   if (name.empty()) return nullptr;
   if (name == "kfd") return amd::guard::make_guard(policy);
+  if (name == "nvidia") return nvidia::guard::make_guard(policy);
   if (name == "gasket") return tpu::make_gasket_guard();
   if (name == "wormhole")
     return tenstorrent::guard::make_guard(tenstorrent::guard::kWormhole, policy);
@@ -136,7 +142,10 @@ bool only_restricts(const Profile& profile, const GuardRule& rule) {
   return name.empty();  // a base profile, whose heirs are judged one by one
 }
 
+bool survey_finds_nodes(const Profile& profile) { return profile.guard == "nvidia"; }
+
 Result<> survey(const Profile& profile, const Sysfs* host, Device& device) {
+  if (profile.guard == "nvidia") return nvidia::survey(profile, host, device);
   if (profile.guard != "kfd") return {};
   return amd::survey(amd::topology_with(host, std::array{&device}), device);
 }
@@ -147,6 +156,11 @@ Result<> check_fit(const Policy& policy, const Device& device) {
 }
 
 Result<> show_shares(const Policy& policy, const Sysfs& host, std::span<Device* const> granted) {
+  const auto is_model = [](const Device* device) { return !device->model.empty(); };
+  if (policy.profile.guard == "nvidia" && std::ranges::any_of(granted, is_model) &&
+      !std::ranges::all_of(granted, is_model))
+    return fail(
+        "a sandbox has one /dev/nvidiactl, so it cannot have both a model and a real NVIDIA GPU");
   if (policy.profile.guard != "kfd") return {};
   return amd::show_shares(amd::topology_with(&host, granted), policy, granted);
 }

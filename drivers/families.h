@@ -44,6 +44,8 @@ bool only_restricts(const Profile& profile, const GuardRule& rule);
 // Fills in `properties` and `agent`, where the family knows more of a device than its profile does.
 // `host` is null for a model. The errors of these two are reasons why it cannot be granted.
 Result<> survey(const Profile& profile, const Sysfs* host, Device& device);
+// Whether `survey` fills in `nodes` too, since the driver lists them in no sysfs class.
+bool survey_finds_nodes(const Profile& profile);
 Result<> check_fit(const Policy& policy, const Device& device);
 
 // Makes `agent` and `sysfs` describe a sandbox's share. `granted` are its devices of this policy.

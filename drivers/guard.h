@@ -2,6 +2,8 @@
 // unless one `serves_all`.
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -24,16 +26,27 @@ using Action = std::function<SysResult<>()>;
 // What else a guard can ask of the gate about one request.
 class RequestServices : public Interface {
  public:
+  // The argument as the caller gave it.
+  virtual std::span<const std::byte> given() const = 0;
   // The gate's copy of the buffer that the field at `offset` points to. Empty for a null pointer.
   virtual std::span<std::byte> nested(size_t offset) = 0;
   // The device whose file the argument names. Null if it names none.
   virtual const Device* named_device() const = 0;
+  // That file. Null if there is none.
+  virtual DriverFile* named_file() const = 0;
+  // If the call succeeds, that file stays open as long as the one that the call is made on.
+  virtual void keep_named_file_open() = 0;
+  // The caller's pid as the sandbox sees it, or 0 if that is unknown.
+  virtual pid_t inner_pid() = 0;
   // The caller's memory, for the driver to pin. It counts towards the quotas while it is held.
   virtual Checked<DmaMemory> share(Extent addresses, Access access) = 0;
   // The same, for memory that is not the caller's.
   virtual Checked<std::shared_ptr<const void>> charge_pinned(uint64_t bytes) = 0;
   // The guard makes the driver's calls itself. The caller gets the argument as `action` leaves it.
   virtual void carry_out(Action action) = 0;
+  // Runs if the call succeeds, before the caller gets the answer. It is kept until the call is
+  // over.
+  virtual void on_success(std::function<void()> callback) = 0;
 };
 
 // A request that has passed the policy's tables.
@@ -59,7 +72,8 @@ struct GuardedAccess {
 
 enum class Ruling : uint8_t {
   kForward,
-  kAnswered,  // it succeeds, and the driver never sees it
+  kAnswered,         // it succeeds, and the driver never sees it
+  kForwardUnlocked,  // other requests are judged meanwhile, and `succeeded` is not called
 };
 
 class Guard : public Interface {
@@ -80,7 +94,7 @@ class Guard : public Interface {
     if (std::exchange(quota_, &quota) != &quota) set_quota(quota);
   }
   virtual Checked<Ruling> admit(const GuardedIoctl& call) = 0;
-  virtual void succeeded(const GuardedIoctl& call) = 0;
+  virtual void succeeded(const GuardedIoctl& /*call*/) {}
 
   virtual Checked<Action> admit_access(const GuardedAccess& /*access*/) {
     return refuse(rules::kNotAllowed, "the guard serves no region");

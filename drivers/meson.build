@@ -1,5 +1,7 @@
 # A family adds its files to these two lists, and its models to families.cc.
 # If its guard reads rules, it adds their review to review.cc.
+fs = import('fs')
+subdir('nvidia/model')
 family_code = files(
   'amd/guard/events.cc',
   'amd/guard/guard.cc',
@@ -30,6 +32,15 @@ family_code = files(
   'amd/topology.cc',
   'amd/topology_source.cc',
   'amd/topology_view.cc',
+  'nvidia/guard/fields.cc',
+  'nvidia/guard/granted_gpus.cc',
+  'nvidia/guard/guard.cc',
+  'nvidia/guard/lists.cc',
+  'nvidia/guard/object_tree.cc',
+  'nvidia/guard/objects.cc',
+  'nvidia/guard/sharing.cc',
+  'nvidia/guard/uvm.cc',
+  'nvidia/view.cc',
   'tenstorrent/guard/aim.cc',
   'tenstorrent/guard/bar0.cc',
   'tenstorrent/guard/card.cc',
@@ -110,6 +121,12 @@ family_toml = [
   'amd/amdgpu.policy.toml',
   'loop/loop.policy.toml',
   'loop/loop.profile.toml',
+  'nvidia/nvidia.policy.toml',
+  'nvidia/nvidia.profile.toml',
+  'nvidia/tables/nvidia-535.profile.toml',
+  'nvidia/tables/nvidia-570.profile.toml',
+  'nvidia/tables/nvidia-580.profile.toml',
+  'nvidia/tables/nvidia-590.profile.toml',
   'vfio/vfio-pci.policy.toml',
   'vfio/vfio-pci.profile.toml',
   'tpu/gasket.profile.toml',
@@ -141,7 +158,6 @@ family_toml = [
 ]
 
 udev = dependency('libudev', include_type: 'system')
-fs = import('fs')
 embedded = {'profile': [], 'policy': [], 'named': []}
 lists = {'profile': 'sources.profiles', 'policy': 'sources.policies', 'named': 'named'}
 foreach name : family_toml
@@ -161,6 +177,7 @@ drivers_library = static_library(
   'sysfs_view.cc',
   'udev.cc',
   family_code,
+  nvidia_model_code,
   configure_file(
     input: 'built_in_sources.cc.in',
     output: 'built_in_sources.cc',

@@ -35,6 +35,7 @@ class InterruptLine : public Interface {
  public:
   // Adds one. Never blocks.
   virtual void signal() = 0;
+  virtual int descriptor() const { return -1; }
 };
 
 class ModelHost : public Interface {
@@ -44,6 +45,9 @@ class ModelHost : public Interface {
 
   // EBADF if it is closed, EINVAL if it is not an eventfd.
   virtual SysResult<std::unique_ptr<InterruptLine>> eventfd_ctx_fdget(int descriptor) = 0;
+
+  // What a file's pollers wait on. Its descriptor is for DriverFile::poll_descriptor.
+  virtual SysResult<std::unique_ptr<InterruptLine>> make_wait_queue() { return fail(ENOSYS); }
 
   virtual SysResult<> copy_from_user(std::span<std::byte> to, uint64_t address) = 0;
   virtual SysResult<> copy_to_user(uint64_t address, std::span<const std::byte> from) = 0;

@@ -9,11 +9,31 @@
 namespace devgate {
 namespace {
 
-struct ProfileFile {
-  std::string name;
-  Value root;
-  bool shipped = false;
-};
+using ProfileFile = Catalog::ProfileFile;
+
+// "NAME" for a shipped file tables/NAME.profile.toml, and empty for any other.
+std::string table_name(const Source& source) {
+  constexpr std::string_view kFolder = "/tables/";
+  const size_t folder = source.name.rfind(kFolder);
+  if (!source.shipped || folder == std::string::npos) return "";
+  const std::string file = source.name.substr(folder + kFolder.size());
+  return file.substr(0, file.find('.'));
+}
+
+// A table is named after its base, as BASE-BRANCH.
+bool bears_on(std::string_view name, std::string_view table) {
+  return name == table || name == table.substr(0, table.rfind('-'));
+}
+
+bool replaces_or_extends(const ProfileFile& file, std::string_view table) {
+  return !file.shipped && (bears_on(file.name, table) ||
+                           file.root.at("extends").and_then(&Value::text).value_or("") == table);
+}
+
+bool has_rules_for(const Value& layer, std::string_view table) {
+  return std::ranges::any_of(layer.entries().value_or(std::span<const Value>()),
+                             [&](const Value& section) { return bears_on(section.key(), table); });
+}
 
 // An operator may have used a name before a release did. The operator's profile then stands, and
 // the shipped one goes, with those that extend it. Gives their names.
@@ -33,21 +53,17 @@ std::vector<std::string> drop_replaced(std::vector<ProfileFile>& files) {
   return dropped;
 }
 
-Result<std::vector<ProfileFile>> parse_profiles(std::span<const Source> sources) {
-  std::vector<ProfileFile> files;
-  for (const Source& source : sources) {
-    Value root = TRY(Value::parse(source));
-    const Value& name = *TRY(root.at("name"));
-    std::string text(TRY(name.text()));
-    const auto twin = std::ranges::find_if(files, [&](const ProfileFile& file) {
-      return file.name == text && file.shipped == source.shipped;
-    });
-    if (twin != files.end()) {
-      return name.fault(fmt::format("'{}' is already defined at {}", text, twin->root.place()));
-    }
-    files.push_back({std::move(text), std::move(root), source.shipped});
+Result<ProfileFile> parse_profile(const Source& source, std::span<const ProfileFile> others) {
+  Value root = TRY(Value::parse(source));
+  const Value& name = *TRY(root.at("name"));
+  std::string text(TRY(name.text()));
+  const auto twin = std::ranges::find_if(others, [&](const ProfileFile& file) {
+    return file.name == text && file.shipped == source.shipped;
+  });
+  if (twin != others.end()) {
+    return name.fault(fmt::format("'{}' is already defined at {}", text, twin->root.place()));
   }
-  return files;
+  return ProfileFile{std::move(text), std::move(root), source.shipped};
 }
 
 Result<Profile> resolve(const ProfileFile& file, std::span<const ProfileFile> files, Value& root) {
@@ -67,44 +83,92 @@ Result<Profile> resolve(const ProfileFile& file, std::span<const ProfileFile> fi
   return profile;
 }
 
-Result<Value> parse_layer(const Source& source, std::span<const ProfileFile> files,
-                          std::span<const std::string> dropped) {
-  Value root = TRY(Value::parse(source));
-  if (source.shipped) {
-    for (const std::string& name : dropped) root.erase(name);
-  }
-  std::vector<std::string_view> names;
-  for (const ProfileFile& file : files) names.push_back(file.name);
-  for (const Value& section : TRY(root.entries())) {
-    if (section.key() != "version" && std::ranges::find(names, section.key()) == names.end()) {
-      return section.unknown("profile", section.key(), names);
+Result<> check_sections(const Value& layer, std::span<const std::string_view> profiles) {
+  for (const Value& section : TRY(layer.entries())) {
+    if (section.key() != "version" && std::ranges::count(profiles, section.key()) == 0) {
+      return section.unknown("profile", section.key(), profiles);
     }
   }
-  return root;
+  return {};
 }
 
 }  // namespace
 
 Result<std::unique_ptr<const Catalog>> Catalog::load(const Sources& sources,
                                                      std::span<const std::string> only) {
-  std::vector<ProfileFile> files = TRY(parse_profiles(sources.profiles));
-  const std::vector<std::string> dropped = drop_replaced(files);
+  return load(sources, only, !only.empty());
+}
+
+Result<std::unique_ptr<const Catalog>> Catalog::load_lazily(const Sources& sources) {
+  return load(sources, {}, true);
+}
+
+Result<std::unique_ptr<const Catalog>> Catalog::load(const Sources& sources,
+                                                     std::span<const std::string> only,
+                                                     bool lazily) {
   auto catalog = std::make_unique<Catalog>();
-  for (const Source& source : sources.policies) {
-    catalog->layers_.push_back(TRY(parse_layer(source, files, dropped)));
+  std::vector<ProfileFile>& files = catalog->files_;
+  for (const Source& source : sources.profiles) {
+    if (table_name(source).empty()) files.push_back(TRY(parse_profile(source, files)));
+  }
+  std::vector<Value>& layers = catalog->layers_;
+  for (const Source& source : sources.policies) layers.push_back(TRY(Value::parse(source)));
+
+  for (const Source& source : sources.profiles) {
+    const std::string name = table_name(source);
+    if (name.empty()) continue;
+    bool wanted = !lazily || std::ranges::count(only, name) > 0;
+    for (const ProfileFile& file : files) wanted |= replaces_or_extends(file, name);
+    for (size_t index = 0; only.empty() && index < layers.size(); ++index)
+      wanted |= !sources.policies[index].shipped && has_rules_for(layers[index], name);
+    if (wanted) {
+      files.push_back(TRY(parse_profile(source, files)));
+    } else {
+      catalog->tables_[name].source = source;
+    }
+  }
+
+  const std::vector<std::string> dropped = drop_replaced(files);
+  std::vector<std::string_view> names;
+  for (const ProfileFile& file : files) names.push_back(file.name);
+  for (const auto& [name, table] : catalog->tables_) names.push_back(name);
+  for (size_t index = 0; index < layers.size(); ++index) {
+    for (const std::string& name : dropped) {
+      if (sources.policies[index].shipped) layers[index].erase(name);
+    }
+    TRY(check_sections(layers[index], names));
   }
   for (const ProfileFile& file : files) {
-    if (!only.empty() && std::ranges::count(only, file.name) == 0) continue;
-    Profile profile = TRY(resolve(file, files, catalog->descriptions_.emplace_back()));
-    catalog->policies_.push_back(TRY(read_policy(std::move(profile), catalog->layers_)));
+    if (only.empty() || std::ranges::count(only, file.name) > 0)
+      catalog->policies_.push_back(TRY(catalog->compile(file)));
   }
   return catalog;
+}
+
+Result<Policy> Catalog::compile(const ProfileFile& file) const {
+  Value& description = descriptions_.emplace_back();
+  Policy policy = TRY(read_policy(TRY(resolve(file, files_, description)), layers_));
+  policy.origins.description = &description;
+  return policy;
 }
 
 const Policy* Catalog::find(std::string_view profile) const {
   const auto found = std::ranges::find_if(
       policies_, [&](const Policy& policy) { return policy.profile.name == profile; });
-  return found == policies_.end() ? nullptr : &*found;
+  if (found != policies_.end()) return &*found;
+  const auto table = tables_.find(profile);
+  if (table == tables_.end()) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  std::optional<Policy>& policy = table->second.policy;
+  if (!policy) {
+    // Only shipped files take part, and those are tested together.
+    auto compiled = parse_profile(table->second.source, {}).and_then([&](const ProfileFile& file) {
+      return compile(file);
+    });
+    if (!compiled) return nullptr;
+    policy = std::move(*compiled);
+  }
+  return &*policy;
 }
 
 }  // namespace devgate

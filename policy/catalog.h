@@ -1,7 +1,9 @@
 // Every known profile, each with the policy that results from the defaults and an operator's files.
 #pragma once
 
+#include <list>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -22,18 +24,40 @@ class Catalog {
   // `only` can name the profiles that are wanted.
   static Result<std::unique_ptr<const Catalog>> load(const Sources& sources,
                                                      std::span<const std::string> only = {});
+  // The same, but a shipped table of a driver's branch that no operator's file bears on is left out
+  // of `policies`, and compiled when `find` is first asked for it. Such tables are large.
+  static Result<std::unique_ptr<const Catalog>> load_lazily(const Sources& sources);
 
   std::span<const Policy> policies() const { return policies_; }
   const Policy* find(std::string_view profile) const;
 
-  // What they were compiled from. A description is a profile with all that it inherits.
+  // What they were compiled from.
   std::span<const Value> layers() const { return layers_; }
-  std::span<const Value> descriptions() const { return descriptions_; }  // as `policies`
+
+  struct ProfileFile {
+    std::string name;
+    Value root;
+    bool shipped = false;
+  };
 
  private:
+  struct Table {
+    Source source;
+    std::optional<Policy> policy;
+  };
+
+  static Result<std::unique_ptr<const Catalog>> load(const Sources& sources,
+                                                     std::span<const std::string> only,
+                                                     bool lazily);
+  Result<Policy> compile(const ProfileFile& file) const;
+
+  std::vector<ProfileFile> files_;
   std::vector<Value> layers_;  // the rules' ids and reasons live here
-  std::vector<Value> descriptions_;
   std::vector<Policy> policies_;
+
+  mutable std::mutex mutex_;
+  mutable std::list<Value> descriptions_;
+  mutable std::map<std::string, Table, std::less<>> tables_;
 };
 
 }  // namespace devgate

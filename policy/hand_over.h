@@ -30,6 +30,7 @@ struct HandOver {
   std::vector<HandOverStep> steps;
   Memory memory = Memory::kUnproven;
   bool linked = false;  // a host's devices of this profile may be able to reach each other
+  bool shared_with_host = false;  // the driver keeps the host's own programs apart from a sandbox
 };
 
 }  // namespace devgate

@@ -123,11 +123,21 @@ Result<> check_lease(const Policy& wide, const Policy& narrow) {
 }  // namespace
 
 Result<> check_narrowing(const Sources& wide, const Sources& narrow, OnlyRestricts only_restricts) {
-  const auto narrow_catalog = TRY(Catalog::load(narrow));
-  const auto wide_catalog = TRY(Catalog::load(wide));
-  const Outline narrow_outline = outline_of(*narrow_catalog);
-  const Outline wide_outline = outline_of(*wide_catalog);
-  for (const Policy& policy : narrow_catalog->policies()) {
+  const auto narrow_catalog = TRY(Catalog::load_lazily(narrow));
+  const auto wide_catalog = TRY(Catalog::load_lazily(wide));
+  // A table that neither has compiled is as it was shipped in both.
+  std::vector<std::string> names;
+  for (const Catalog* catalog : {narrow_catalog.get(), wide_catalog.get()}) {
+    for (const Policy& policy : catalog->policies()) {
+      const std::string& name = policy.profile.name;
+      if (narrow_catalog->find(name) != nullptr && std::ranges::count(names, name) == 0)
+        names.push_back(name);
+    }
+  }
+  const Outline narrow_outline = outline_of(*narrow_catalog, names);
+  const Outline wide_outline = outline_of(*wide_catalog, names);
+  for (const std::string& name : names) {
+    const Policy& policy = *narrow_catalog->find(name);
     const Policy* bounds = wide_catalog->find(policy.profile.name);
     const std::string profile = policy.profile.name + ".profile";
     if (bounds == nullptr || wide_outline.at(profile) != narrow_outline.at(profile)) {
@@ -145,11 +155,11 @@ Result<> check_narrowing(const Sources& wide, const Sources& narrow, OnlyRestric
 }
 
 Result<> check_keeps_host_terms(const Catalog& host, const Catalog& tenant) {
-  for (const Policy& base : host.policies()) {
-    const Policy* own = tenant.find(base.profile.name);
-    const std::string_view key = own == nullptr ? "" : broken_host_term(base.lease, own->lease);
+  for (const Policy& own : tenant.policies()) {
+    const Policy* base = host.find(own.profile.name);
+    const std::string_view key = base == nullptr ? "" : broken_host_term(base->lease, own.lease);
     if (key.empty()) continue;
-    return widens(base, "lease", key, "it bears on other tenants; set it in the daemon's policy");
+    return widens(own, "lease", key, "it bears on other tenants; set it in the daemon's policy");
   }
   return {};
 }

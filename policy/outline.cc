@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <set>
 
 #include "policy/catalog.h"
 #include "policy/readers.h"
@@ -71,10 +72,14 @@ void apply(const Value& section, const std::string& profile, Outline& outline) {
 
 Outline outline_of(const Catalog& catalog, std::span<const std::string> profiles) {
   Outline outline;
-  for (size_t index = 0; index < catalog.policies().size(); ++index) {
-    const Profile& profile = catalog.policies()[index].profile;
-    if (!profiles.empty() && std::ranges::count(profiles, profile.name) == 0) continue;
-    const Value& description = catalog.descriptions()[index];
+  std::set<const Policy*> policies;
+  for (const std::string& name : profiles) policies.insert(catalog.find(name));
+  for (const Policy& policy : profiles.empty() ? catalog.policies() : std::span<const Policy>())
+    policies.insert(&policy);
+  policies.erase(nullptr);
+  for (const Policy* policy : policies) {
+    const Profile& profile = policy->profile;
+    const Value& description = *policy->origins.description;
     outline[profile.name + ".profile"] = canonical(description, description);
     for (const Value& layer : catalog.layers()) {
       for (const std::string& base : profile.lineage) {

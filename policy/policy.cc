@@ -33,8 +33,10 @@ std::vector<std::string_view> quota_keys(const Profile& profile) {
 Checked<Rule> Policy::decide_request(const Ioctl& ioctl) const {
   const IoctlRules& entry = ioctls[ioctl.index];
   if (entry.allowed_by && !entry.denied_by) return *entry.allowed_by;
+  const std::optional<Case>& selected = ioctl.selected;
   return refuse(entry.denied_by.value_or(rules::kNotAllowed),
-                fmt::format("request={:#x}", ioctl.request));
+                selected ? fmt::format("{}={:#x}", selected->field.name, selected->value)
+                         : fmt::format("request={:#x}", ioctl.request));
 }
 
 Checked<> Policy::decide_argument(const Ioctl& ioctl, std::span<const std::byte> argument) const {

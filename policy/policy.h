@@ -64,6 +64,7 @@ struct Origins {
   std::map<std::string_view, const Value*> removed;  // by id: the entry of `remove`
   std::map<std::string_view, const Value*> quotas;   // by key
   std::map<std::string_view, const Value*> lease;    // by key
+  const Value* description = nullptr;                // the profile, with all that it inherits
 };
 
 // The keys of the quotas that a profile has.
@@ -83,7 +84,7 @@ struct Policy {
   // Whether the request may be made at all. Gives the rule that allows it.
   Checked<Rule> decide_request(const Ioctl& ioctl) const;
 
-  // `argument` is the gate's own copy, of at least Ioctl::size bytes.
+  // `argument` is the gate's own copy, of at least Ioctl::checked_size bytes.
   Checked<> decide_argument(const Ioctl& ioctl, std::span<const std::byte> argument) const;
 };
 

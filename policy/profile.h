@@ -26,9 +26,12 @@ struct Match {
   std::string version_attribute;  // of the node; without it, the module's version counts
   std::map<std::string, std::string> attributes;  // that the node must have
   bool multifunction = false;                     // the functions of one slot are one chip
+  bool by_branch = false;  // each branch of the driver has a profile NAME-BRANCH that extends this
 
   // Whether its devices can be told from others of their class or driver.
-  bool is_kind() const { return !pci_ids.empty() || !attributes.empty(); }
+  bool is_kind() const { return !pci_ids.empty() || !attributes.empty() || by_branch; }
+  // Whether it leaves the ioctls to those profiles.
+  bool is_base_of_branches() const { return by_branch && versions.empty(); }
 };
 
 struct Node {
@@ -46,15 +49,19 @@ struct DescriptorKind {
   std::string name;
   int unknown_ioctl = ENOTTY;
   bool single_owner = false;
+  bool polled = false;       // programs wait for the driver's events with poll
+  bool guard_pages = false;  // each buffer that the driver gets ends at a page that faults
   DmaScope dma_scope = DmaScope::kNone;
+  std::map<int, uint32_t> statuses;  // for refusals, by their errno
   // The bits by which the driver chooses a handler. If they are not all, it takes the argument's
   // size from the request.
   uint32_t request_mask = ~uint32_t{0};
-  std::unordered_map<uint32_t, size_t> ioctl_by_request;  // by those bits
+  std::unordered_map<uint32_t, size_t> ioctl_by_request;     // by those bits
+  std::unordered_map<uint32_t, size_t> selector_by_request;  // indexes into Profile::selectors
 
   // How much of `ioctl`'s fixed part a caller that sends `request` has.
   uint64_t size_given(const Ioctl& ioctl, uint32_t request) const {
-    if (request_mask == ~uint32_t{0}) return ioctl.size;
+    if (request_mask == ~uint32_t{0} && ioctl.element_size == 0) return ioctl.size;
     return std::min<uint64_t>(ioctl.size, (request >> 16) & 0x3fff);
   }
 };
@@ -81,6 +88,13 @@ struct SysfsView {
   bool lsmod = false;                        // programs look for its module in what lsmod prints
 };
 
+// What a container is given of the driver's installation on the host.
+struct HostFiles {
+  std::map<std::string, std::string> libraries;  // the host's name, by the name in the container
+  std::vector<std::string> programs;
+  std::vector<std::string> folders;  // where to look
+};
+
 struct Profile {
   std::string name;
   std::string summary;
@@ -90,17 +104,32 @@ struct Profile {
   std::vector<DescriptorKind> descriptors;
   std::vector<Region> regions;
   std::vector<Ioctl> ioctls;
+  std::vector<Ioctl> selectors;     // the requests that have cases
+  std::vector<std::string> absent;  // ioctls of other branches, which rules may name
   SysfsView sysfs;
+  HostFiles host_files;
   HandOver hand_over;
   bool executor = false;             // each client's calls are made by a process of their own
   std::string guard;                 // the name of its checks in C++, if it has any
   std::vector<size_t> guard_ioctls;  // that the guard makes itself, whatever the policy allows
   std::vector<std::string> quotas;   // that its guard keeps
 
+  // For a request that has cases, this describes only the fixed part: pass it to `find_case`.
   const Ioctl* find_ioctl(size_t kind, uint32_t request) const {
-    const auto& by_request = descriptors[kind].ioctl_by_request;
-    const auto found = by_request.find(request & descriptors[kind].request_mask);
-    return found == by_request.end() ? nullptr : &ioctls[found->second];
+    const DescriptorKind& traits = descriptors[kind];
+    const uint32_t key = request & traits.request_mask;
+    if (const auto found = traits.ioctl_by_request.find(key);
+        found != traits.ioctl_by_request.end())
+      return &ioctls[found->second];
+    const auto found = traits.selector_by_request.find(key);
+    return found == traits.selector_by_request.end() ? nullptr : &selectors[found->second];
+  }
+
+  // Gives `ioctl` itself if it has no cases, and null if `argument` selects none.
+  const Ioctl* find_case(const Ioctl& ioctl, std::span<const std::byte> argument) const {
+    if (!ioctl.select) return &ioctl;
+    const auto found = ioctl.cases.find(ioctl.select->load(argument));
+    return found == ioctl.cases.end() ? nullptr : &ioctls[found->second];
   }
 };
 

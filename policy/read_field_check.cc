@@ -91,8 +91,8 @@ Result<std::vector<Field>> read_fields(const Value& table, const Ioctl& ioctl) {
 }  // namespace
 
 Result<FieldCheck> read_field_check(const Value& table, const Ioctl& ioctl) {
-  TRY(table.only_keys({"reason", "errno", "ioctls", "field", "fields", "range", "mask", "align",
-                       "within", "values", "tuples"}));
+  TRY(table.only_keys({"reason", "errno", "status", "quiet", "ioctls", "field", "fields", "range",
+                       "mask", "align", "within", "values", "tuples"}));
   FieldCheck check{TRY(read_rule(table)), TRY(read_fields(table, ioctl)), {}};
   int conditions = 0;
   for (const auto& [key, read] :

@@ -45,6 +45,8 @@ class StepReader {
         ioctl.pin || ioctl.buffers) {
       return name.fault("a step can pass no array, nested buffer or DMA memory");
     }
+    if (ioctl.selected || ioctl.status || ioctl.returned_in)
+      return name.fault("a step can use no case, status field or 'returned_in'");
     TRY(require_open(name, ioctl.on));
     for (const auto& [field, descriptor] : ioctl.descriptors) {
       if (descriptor.type != DescriptorIn::Type::kDeviceFile) {
@@ -81,10 +83,11 @@ class StepReader {
 }  // namespace
 
 Result<HandOver> read_hand_over(const Value& table, const Profile& profile) {
-  TRY(table.only_keys({"steps", "memory", "linked"}));
+  TRY(table.only_keys({"steps", "memory", "linked", "shared_with_host"}));
   using enum HandOver::Memory;
   HandOver hand_over;
   hand_over.linked = TRY(table.flag("linked"));
+  hand_over.shared_with_host = TRY(table.flag("shared_with_host"));
   if (const Value* steps = table.find("steps")) {
     StepReader reader(profile);
     for (const Value& step : TRY(steps->items())) hand_over.steps.push_back(TRY(reader.read(step)));

@@ -1,68 +1,60 @@
 #include <fmt/core.h>
+#include <linux/ioctl.h>
 
 #include <algorithm>
 #include <limits>
-#include <map>
 
 #include "policy/readers.h"
+#include "policy/struct_reader.h"
 
 namespace devgate {
 namespace {
 
 constexpr uint64_t kMaxDeviceName = 256;
 
+Result<Effect> read_effect(const Value& value) {
+  return value.one_of<Effect>({{"clear-dma", Effect::kClearDma},
+                               {"attach", Effect::kAttach},
+                               {"detach", Effect::kDetach},
+                               {"allocate", Effect::kAllocate}});
+}
+
 class IoctlReader {
  public:
-  IoctlReader(const Value& table, const Profile& profile) : table_(table), profile_(profile) {}
+  IoctlReader(const Value& table, Structs& structs)
+      : table_(table), structs_(structs), profile_(structs.profile()) {}
 
   Result<Ioctl> read() && {
-    TRY(table_.only_keys({"on", "request", "argument", "size", "max_size", "argsz", "blocking",
-                          "owner_only", "effect", "returns", "field", "tail", "pointer", "dma_map",
-                          "dma_unmap", "buffers", "output", "pin", "unpin"}));
+    TRY(table_.only_keys({"on",        "request",      "argument", "size",       "max_size",
+                          "argsz",     "blocking",     "effect",   "returns",    "returned_in",
+                          "field",     "tail",         "pointer",  "dma_map",    "buffers",
+                          "dma_unmap", "output",       "pin",      "owner_only", "unpin",
+                          "struct",    "element_size", "select",   "case",       "status"}));
     TRY(read_header());
-    TRY(read_sizes());
-    TRY(read_fields());
+    const Value* name = table_.find("struct");
+    const Value* named = name == nullptr ? nullptr : TRY(structs_.table_named(*name));
+    TRY(read_sizes(named));
+    fields_ = std::make_unique<StructReader>(structs_, ioctl_, ioctl_.argument);
+    TRY(read_fields(named));
     if (table_.find("argsz") != nullptr)
-      ioctl_.argsz = TRY(input_field(table_, "argsz", Use::kRewritten));
+      ioctl_.argsz = TRY(fields_->input_field(table_, "argsz", Use::kRewritten));
+    if (table_.find("select") != nullptr || table_.find("case") != nullptr)
+      ioctl_.select = TRY(fields_->input_field(table_, "select"));
     for (const Value& tail : TRY(table_.entries_of("tail"))) TRY(read_tail(tail));
-    for (const Value& pointer : TRY(table_.entries_of("pointer"))) TRY(read_pointer(pointer));
-    if (const Value* map = table_.find("dma_map")) TRY(read_dma_map(*map));
-    if (const Value* unmap = table_.find("dma_unmap")) TRY(read_dma_unmap(*unmap));
-    if (const Value* buffers = table_.find("buffers")) TRY(read_buffers(*buffers));
-    if (const Value* output = table_.find("output")) TRY(read_output(*output));
-    if (const Value* pin = table_.find("pin")) ioctl_.pin = TRY(read_pinned_range(*pin));
-    if (const Value* unpin = table_.find("unpin")) ioctl_.unpin = TRY(read_pinned_range(*unpin));
+    if (named != nullptr) TRY(fields_->read_pointers(*named));
+    TRY(fields_->read_pointers(table_, ioctl_.select.has_value()));
+    TRY(read_results());
+    TRY(read_memory_use());
     TRY(check_consistency());
+    if (!ioctl_.select) TRY(add_nested_fields(table_, ioctl_));
     return std::move(ioctl_);
   }
 
  private:
+  using Use = StructReader::Use;
+
   Result<size_t> kind_named(const Value& name) const {
     return index_by_name(name, "descriptor", profile_.descriptors);
-  }
-
-  // The gate acts on what the caller put in a field, so the driver must not be given anything else
-  // there: a field may be read for several purposes, or rewritten for one.
-  enum class Use : uint8_t { kRead, kRewritten };
-
-  Result<> claim(const Value& table, const Field& field, Use use = Use::kRewritten) {
-    const auto [entry, first] = uses_.emplace(field.name, use);
-    if (first || (use == Use::kRead && entry->second == Use::kRead)) return {};
-    return table.fault(fmt::format("field '{}' has two roles", field.name));
-  }
-
-  Result<Field> input_field(const Value& table, std::string_view key, Use use = Use::kRead) {
-    const Value& name = *TRY(table.at(key));
-    if (!copies_in(ioctl_.argument)) return name.fault(R"(needs argument = "in" or "inout")");
-    Field field = ioctl_.fields[TRY(index_by_name(name, "field", ioctl_.fields))];
-    TRY(claim(table, field, use));
-    return field;
-  }
-
-  Result<Field> address_field(const Value& table, std::string_view key) {
-    Field field = TRY(input_field(table, key, Use::kRewritten));
-    if (field.width != sizeof(uint64_t)) return table.fault("an address is a u64 field");
-    return field;
   }
 
   Result<> read_header() {
@@ -83,20 +75,18 @@ class IoctlReader {
     }
     ioctl_.owner_only = TRY(table_.flag("owner_only"));
     if (const Value* kind = table_.find("returns")) ioctl_.returns = TRY(kind_named(*kind));
-    if (const Value* effect = table_.find("effect")) {
-      ioctl_.effect = TRY(effect->one_of<Effect>({{"clear-dma", Effect::kClearDma},
-                                                  {"attach", Effect::kAttach},
-                                                  {"detach", Effect::kDetach},
-                                                  {"allocate", Effect::kAllocate}}));
-    }
+    if (const Value* effect = table_.find("effect")) ioctl_.effect = TRY(read_effect(*effect));
     return {};
   }
 
-  Result<> read_sizes() {
+  Result<> read_sizes(const Value* named) {
+    if (named != nullptr && table_.find("size") != nullptr)
+      return table_.fault("give either 'struct' or 'size'");
+    const Value& sized = named == nullptr ? table_ : *named;
     if (copies_in(ioctl_.argument) || copies_out(ioctl_.argument)) {
-      ioctl_.size = TRY(TRY(table_.at("size"))->number_up_to(kMaxArgumentBytes));
+      ioctl_.size = TRY(TRY(sized.at("size"))->number_up_to(kMaxArgumentBytes));
       if (ioctl_.size == 0) return table_.fault("the size is zero");
-    } else if (const Value* size = table_.find("size")) {
+    } else if (const Value* size = sized.find("size")) {
       return size->fault("only a struct argument has a size");
     } else if (ioctl_.argument == Argument::kValue) {
       ioctl_.size = sizeof(uint64_t);
@@ -110,64 +100,15 @@ class IoctlReader {
       ioctl_.max_size = TRY(max_size->number_up_to(kMaxArgumentBytes));
       if (ioctl_.max_size < ioctl_.size) return max_size->fault("less than 'size'");
     }
+    if (table_.find("element_size") != nullptr)
+      ioctl_.element_size = TRY(read_element_size(table_));
     return {};
   }
 
-  Result<std::optional<DescriptorIn>> read_descriptor_in(const Value& table) const {
-    const Value* name = table.find("descriptor");
-    if (name == nullptr) {
-      if (const Value* optional = table.find("optional")) {
-        return optional->fault("applies to descriptors only");
-      }
-      return std::nullopt;
-    }
-    if (ioctl_.argument == Argument::kOut) return name->fault("an output cannot name a descriptor");
-    DescriptorIn descriptor;
-    descriptor.optional = TRY(table.flag("optional"));
-    if (TRY(name->text()) == "file") {
-      descriptor.type = DescriptorIn::Type::kRegularFile;
-    } else if (TRY(name->text()) != "eventfd") {
-      descriptor.type = DescriptorIn::Type::kDeviceFile;
-      descriptor.kind = TRY(kind_named(*name));
-    }
-    return descriptor;
-  }
-
-  Result<> read_field(const Value& table) {
-    TRY(table.only_keys({"offset", "type", "descriptor", "optional", "zero", "region_offset"}));
-    const Field field{table.key(), TRY(TRY(table.at("offset"))->number_up_to(kMaxArgumentBytes)),
-                      TRY(TRY(table.at("type"))
-                              ->one_of<size_t>({{"u8", 1}, {"u16", 2}, {"u32", 4}, {"u64", 8}}))};
-    const Extent bytes{field.offset, field.offset + field.width};
-    if (bytes.end > ioctl_.size) {
-      return table.fault(fmt::format("lies outside the argument's {} bytes", ioctl_.size));
-    }
-    for (const Field& other : ioctl_.fields) {
-      if (bytes.overlaps({other.offset, other.offset + other.width})) {
-        return table.fault(fmt::format("overlaps field '{}'", other.name));
-      }
-    }
-    ioctl_.fields.push_back(field);
-    if (const auto descriptor = TRY(read_descriptor_in(table))) {
-      if (field.width < sizeof(int)) return table.fault("a descriptor is a u32 or u64 field");
-      TRY(claim(table, field));
-      ioctl_.descriptors.push_back({field, *descriptor});
-    }
-    if (TRY(table.flag("zero"))) {
-      TRY(claim(table, field));
-      ioctl_.zeroed.push_back(field);
-    }
-    if (TRY(table.flag("region_offset"))) {
-      if (field.width != sizeof(uint64_t)) return table.fault("an offset is a u64 field");
-      TRY(claim(table, field));
-      ioctl_.region_offsets.push_back(field);
-    }
-    return {};
-  }
-
-  Result<> read_fields() {
-    for (const Value& table : TRY(table_.entries_of("field"))) TRY(read_field(table));
-    std::ranges::sort(ioctl_.fields, {}, &Field::offset);
+  Result<> read_fields(const Value* named) {
+    if (named != nullptr) TRY(fields_->read_fields(*named));
+    TRY(fields_->read_fields(table_));
+    ioctl_.region_offsets = fields_->region_offsets();
     if (ioctl_.argument != Argument::kValue) return {};
     if (ioctl_.fields.empty()) ioctl_.fields.push_back({"value", 0, sizeof(uint64_t)});
     if (ioctl_.fields[0].width != sizeof(uint64_t)) {
@@ -180,17 +121,11 @@ class IoctlReader {
   Result<> read_flag(const Value& table, std::string_view bit_key, std::optional<Field>& flags,
                      uint64_t& bit) {
     if (table.find("flags") == nullptr && table.find(bit_key) == nullptr) return {};
-    const Field field = TRY(input_field(table, "flags"));
+    const Field field = TRY(fields_->input_field(table, "flags"));
     bit = TRY(TRY(table.at(bit_key))->number_up_to(field.largest()));
     if (bit == 0) return table.fault(fmt::format("'{}' is zero", bit_key));
     flags = field;
     return {};
-  }
-
-  static Result<uint64_t> read_element_size(const Value& table) {
-    const uint64_t size = TRY(TRY(table.at("element_size"))->number_up_to(kMaxArgumentBytes));
-    if (size == 0) return table.fault("'element_size' is zero");
-    return size;
   }
 
   Result<> read_tail(const Value& table) {
@@ -198,9 +133,9 @@ class IoctlReader {
     TRY(table_.at("max_size"));
     Tail tail;
     TRY(read_flag(table, "flag", tail.flags, tail.flag));
-    tail.count = TRY(input_field(table, "count"));
+    tail.count = TRY(fields_->input_field(table, "count"));
     tail.element_size = TRY(read_element_size(table));
-    tail.descriptor = TRY(read_descriptor_in(table));
+    tail.descriptor = TRY(fields_->read_descriptor_in(table));
     if (tail.descriptor && tail.element_size != sizeof(int)) {
       return table.fault("a descriptor has element_size = 4");
     }
@@ -208,36 +143,43 @@ class IoctlReader {
     return {};
   }
 
-  Result<> read_pointer(const Value& table) {
-    TRY(table.only_keys({"address", "direction", "count", "bits", "element_size", "max_size"}));
-    Pointer pointer;
-    pointer.address = TRY(address_field(table, "address"));
-    pointer.direction =
-        TRY(TRY(table.at("direction"))
-                ->one_of<Argument>(
-                    {{"in", Argument::kIn}, {"out", Argument::kOut}, {"inout", Argument::kInOut}}));
-    pointer.counts_bits = table.find("bits") != nullptr;
-    if (pointer.counts_bits &&
-        (table.find("count") != nullptr || table.find("element_size") != nullptr)) {
-      return table.fault("'bits' takes the place of 'count' and 'element_size'");
+  Result<Field> output_field(const Value& name) {
+    if (!copies_out(ioctl_.argument)) return name.fault(R"(needs argument = "out" or "inout")");
+    Field field = TRY(fields_->field(name));
+    if (field.width < sizeof(int)) return name.fault("expected a u32 or u64 field");
+    TRY(fields_->claim(name, field));
+    return field;
+  }
+
+  Result<> read_results() {
+    if (const Value* name = table_.find("returned_in")) {
+      TRY(table_.at("returns"));
+      ioctl_.returned_in = TRY(output_field(*name));
     }
-    pointer.element_size = pointer.counts_bits ? 1 : TRY(read_element_size(table));
-    pointer.max_size = pointer.element_size;
-    if (pointer.counts_bits || table.find("count") != nullptr ||
-        table.find("max_size") != nullptr) {
-      pointer.count = TRY(input_field(table, pointer.counts_bits ? "bits" : "count"));
-      pointer.max_size = TRY(TRY(table.at("max_size"))->number_up_to(kMaxArgumentBytes));
-    }
-    ioctl_.pointers.push_back(std::move(pointer));
+    const Value* status = table_.find("status");
+    if (status == nullptr) return {};
+    TRY(status->only_keys({"field", "refused"}));
+    ioctl_.status = {TRY(output_field(*TRY(status->at("field")))),
+                     TRY(read_status(*TRY(status->at("refused"))))};
+    return {};
+  }
+
+  Result<> read_memory_use() {
+    if (const Value* map = table_.find("dma_map")) TRY(read_dma_map(*map));
+    if (const Value* unmap = table_.find("dma_unmap")) TRY(read_dma_unmap(*unmap));
+    if (const Value* buffers = table_.find("buffers")) TRY(read_buffers(*buffers));
+    if (const Value* output = table_.find("output")) TRY(read_output(*output));
+    if (const Value* pin = table_.find("pin")) ioctl_.pin = TRY(read_pinned_range(*pin));
+    if (const Value* unpin = table_.find("unpin")) ioctl_.unpin = TRY(read_pinned_range(*unpin));
     return {};
   }
 
   Result<> read_dma_map(const Value& table) {
     TRY(table.only_keys({"host_address", "device_address", "size", "flags", "write_flag"}));
     DmaMap map;
-    map.host_address = TRY(address_field(table, "host_address"));
-    map.device_address = TRY(input_field(table, "device_address"));
-    map.size = TRY(input_field(table, "size"));
+    map.host_address = TRY(fields_->address_field(table, "host_address"));
+    map.device_address = TRY(fields_->input_field(table, "device_address"));
+    map.size = TRY(fields_->input_field(table, "size"));
     TRY(read_flag(table, "write_flag", map.flags, map.write_flag));
     ioctl_.dma_map = std::move(map);
     return {};
@@ -249,8 +191,8 @@ class IoctlReader {
     unmap.unit = TRY(TRY(table.at("unit"))
                          ->one_of<DmaUnmap::Unit>({{"pages", DmaUnmap::Unit::kPages},
                                                    {"mappings", DmaUnmap::Unit::kMappings}}));
-    unmap.device_address = TRY(input_field(table, "device_address"));
-    unmap.size = TRY(input_field(table, "size"));
+    unmap.device_address = TRY(fields_->input_field(table, "device_address"));
+    unmap.size = TRY(fields_->input_field(table, "size"));
     TRY(read_flag(table, "all_flag", unmap.flags, unmap.all_flag));
     ioctl_.dma_unmap = std::move(unmap);
     return {};
@@ -264,8 +206,8 @@ class IoctlReader {
     array.count = TRY(TRY(table.at("count"))->number_up_to(kMostBuffers));
     array.direction = TRY(TRY(table.at("direction"))
                               ->one_of<Argument>({{"in", Argument::kIn}, {"out", Argument::kOut}}));
-    array.length = TRY(input_field(table, "length", Use::kRewritten));
-    array.device_offset = TRY(input_field(table, "device_offset", Use::kRewritten));
+    array.length = TRY(fields_->input_field(table, "length", Use::kRewritten));
+    array.device_offset = TRY(fields_->input_field(table, "device_offset", Use::kRewritten));
     const Extent bytes{array.offset, array.address(array.count).offset};
     const auto overlaps = [&](const Field& field) {
       return bytes.overlaps({field.offset, field.offset + field.width});
@@ -290,7 +232,7 @@ class IoctlReader {
     }
     Output output;
     if (table.find("count") != nullptr)
-      output.count = TRY(input_field(table, "count", Use::kRewritten));
+      output.count = TRY(fields_->input_field(table, "count", Use::kRewritten));
     if (table.find("element_size") != nullptr) output.element_size = TRY(read_element_size(table));
     if (const Value* least = table.find("least")) {
       output.least = TRY(least->number_up_to(ioctl_.max_size - ioctl_.size));
@@ -303,8 +245,8 @@ class IoctlReader {
   Result<PinnedRange> read_pinned_range(const Value& table) {
     TRY(table.only_keys({"address", "size", "flags", "read_only_flag"}));
     PinnedRange range;
-    range.address = TRY(address_field(table, "address"));
-    range.size = TRY(input_field(table, "size"));
+    range.address = TRY(fields_->address_field(table, "address"));
+    range.size = TRY(fields_->input_field(table, "size"));
     TRY(read_flag(table, "read_only_flag", range.flags, range.read_only_flag));
     return range;
   }
@@ -333,6 +275,13 @@ class IoctlReader {
         (ioctl_.max_size != ioctl_.size || ioctl_.argsz || ioctl_.buffers)) {
       return table_.fault("with 'request_mask', the argument's size is the request's and no other");
     }
+    if (ioctl_.element_size != 0 &&
+        (ioctl_.size % ioctl_.element_size != 0 || _IOC_SIZE(ioctl_.request) != ioctl_.size ||
+         ioctl_.max_size != ioctl_.size || kind.request_mask != ~uint32_t{0} || ioctl_.select)) {
+      return table_.fault("with 'element_size', the size is the request's and is whole elements");
+    }
+    if (ioctl_.select && (uses_dma || ioctl_.pin || ioctl_.unpin || ioctl_.buffers))
+      return table_.fault("a request with cases can use no DMA memory or 'buffers'");
     if (profile_.executor && ioctl_.buffers) return table_.fault("an executor takes no 'buffers'");
     uint64_t total = ioctl_.max_size;
     for (const Pointer& pointer : ioctl_.pointers) total += pointer.max_size;
@@ -343,15 +292,62 @@ class IoctlReader {
   }
 
   const Value& table_;
+  Structs& structs_;
   const Profile& profile_;
   Ioctl ioctl_;
-  std::map<std::string, Use> uses_;
+  std::unique_ptr<StructReader> fields_;
 };
+
+// Gives the pointer that has no type the one that the case names.
+Result<> read_case_type(const Value& table, Structs& structs, Ioctl& ioctl) {
+  const auto pointer = std::ranges::find(ioctl.pointers, 0U, &Pointer::element_size);
+  const Value* name = table.find("to");
+  const Value* size = table.find("size");
+  if (pointer == ioctl.pointers.end()) {
+    if (name == nullptr && size == nullptr) return {};
+    return table.fault("the request has no pointer that lacks a type");
+  }
+  if ((name == nullptr) == (size == nullptr)) return table.fault("give either 'to' or 'size'");
+  if (name != nullptr) pointer->to = TRY(structs.compile(*TRY(structs.table_named(*name))));
+  pointer->max_size = pointer->element_size =
+      name != nullptr ? pointer->to->size : TRY(size->number_up_to(kMaxArgumentBytes - ioctl.size));
+  if (pointer->element_size > 0) return {};
+  ioctl.zeroed.push_back(pointer->address);
+  if (const std::optional<Field>& stated = pointer->size_field)
+    ioctl.must_be_zero.push_back(*stated);
+  ioctl.pointers.erase(pointer);
+  return {};
+}
 
 }  // namespace
 
-Result<Ioctl> read_ioctl(const Value& table, const Profile& profile) {
-  return IoctlReader(table, profile).read();
+Result<uint32_t> read_status(const Value& value) {
+  const uint64_t status = TRY(value.number_up_to(std::numeric_limits<uint32_t>::max()));
+  if (status == 0) return value.fault("status 0 means success");
+  return static_cast<uint32_t>(status);
+}
+
+Result<Ioctl> read_ioctl(const Value& table, Structs& structs) {
+  return IoctlReader(table, structs).read();
+}
+
+Result<Ioctl> read_case(const Value& table, const Ioctl& request, const Field& select,
+                        Structs& structs) {
+  TRY(table.only_keys({"value", "to", "size", "zero", "effect"}));
+  Ioctl ioctl = request;
+  ioctl.name = table.key();
+  ioctl.select.reset();
+  ioctl.selected = {request.name, select,
+                    TRY(TRY(table.at("value"))->number_up_to(select.largest()))};
+  TRY(read_case_type(table, structs, ioctl));
+  if (const Value* names = table.find("zero")) {
+    for (const Value& name : TRY(names->items()))
+      ioctl.zeroed.push_back(ioctl.fields[TRY(index_by_name(name, "field", ioctl.fields))]);
+  }
+  if (const Value* effect = table.find("effect"))
+    ioctl.effect = TRY(effect->one_of<Effect>({{"allocate", Effect::kAllocate}}));
+  TRY(add_nested_fields(table, ioctl));
+  return ioctl;
 }
 
 }  // namespace devgate

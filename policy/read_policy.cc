@@ -76,7 +76,7 @@ Result<> apply_section(const Value& section, Policy& policy) {
 }
 
 Result<Rate> read_rate(const Value& table) {
-  TRY(table.only_keys({"reason", "ioctls", "errno", "count", "seconds"}));
+  TRY(table.only_keys({"reason", "ioctls", "errno", "status", "count", "seconds"}));
   constexpr uint64_t kMaxCount = 1'000'000'000;
   const Value& count = *TRY(table.at("count"));
   Rate rate{TRY(read_rule(table)), TRY(count.number_up_to(kMaxCount)),
@@ -98,19 +98,55 @@ Result<> count_rows(const Value& table, uint64_t& rows) {
       fmt::format("the tables of a profile's ioctls hold more than {} rows", kMaxRows));
 }
 
-Result<> add_ioctl_rule(const Declared& declared, Policy& policy, uint64_t& rows) {
+// A name covers the ioctl that has it, its variants NAME/SUFFIX, and the cases of all those.
+class IoctlNames {
+ public:
+  explicit IoctlNames(const Profile& profile) : profile_(profile) {
+    for (const std::string& name : profile.absent) covered_[name];
+    for (const Ioctl& ioctl : profile.ioctls) {
+      add(ioctl.name, ioctl.index);
+      if (ioctl.selected) add(ioctl.selected->of, ioctl.index);
+    }
+  }
+
+  Result<std::vector<size_t>> covered_by(const Value& names) const {
+    std::vector<size_t> all;
+    if (profile_.match.is_base_of_branches()) return all;
+    for (const Value& name : TRY(names.items())) {
+      const auto found = covered_.find(TRY(name.text()));
+      if (found == covered_.end()) {
+        all.push_back(TRY(index_by_name(name, "ioctl", profile_.ioctls)));
+      } else {
+        all.insert(all.end(), found->second.begin(), found->second.end());
+      }
+    }
+    return all;
+  }
+
+ private:
+  void add(std::string_view name, size_t index) {
+    covered_[name].push_back(index);
+    if (const size_t slash = name.find('/'); slash != std::string_view::npos)
+      covered_[name.substr(0, slash)].push_back(index);
+  }
+
+  const Profile& profile_;
+  std::unordered_map<std::string_view, std::vector<size_t>> covered_;
+};
+
+Result<> add_ioctl_rule(const Declared& declared, const IoctlNames& known, Policy& policy,
+                        uint64_t& rows) {
   const Value& table = *declared.table;
   const Value& names = *TRY(table.at("ioctls"));
   if (TRY(names.items()).empty()) return names.fault("the list is empty");
   if (declared.kind == "rate") policy.rates.push_back(TRY(read_rate(table)));
-  for (const Value& name : TRY(names.items())) {
-    const size_t index = TRY(index_by_name(name, "ioctl", policy.profile.ioctls));
+  for (const size_t index : TRY(known.covered_by(names))) {
     IoctlRules& entry = policy.ioctls[index];
     if (declared.kind == "allow") {
       TRY(table.only_keys({"reason", "ioctls"}));
       entry.allowed_by = TRY(read_rule(table));
     } else if (declared.kind == "deny") {
-      TRY(table.only_keys({"reason", "ioctls", "errno"}));
+      TRY(table.only_keys({"reason", "ioctls", "errno", "status", "quiet"}));
       entry.denied_by = TRY(read_rule(table));
     } else if (declared.kind == "rate") {
       entry.rates.push_back(policy.rates.size() - 1);
@@ -131,6 +167,8 @@ Result<Rule> read_rule(const Value& table) {
   }
   Rule rule{table.key(), TRY(TRY(table.at("reason"))->text())};
   if (const Value* name = table.find("errno")) rule.error = TRY(name->errno_name());
+  if (const Value* status = table.find("status")) rule.status = TRY(read_status(*status));
+  rule.quiet = TRY(table.flag("quiet"));
   return rule;
 }
 
@@ -148,6 +186,7 @@ Result<Policy> read_policy(Profile profile, std::span<const Value> layers) {
   }
 
   std::vector<const Value*> windows;
+  const IoctlNames names(policy.profile);
   uint64_t rows = 0;
   for (const auto& [id, declared] : policy.origins.rules) {
     if (declared.kind == "window") {
@@ -159,7 +198,7 @@ Result<Policy> read_policy(Profile profile, std::span<const Value> layers) {
         return declared.table->fault("this profile has no guard");
       policy.guard_rules.push_back({TRY(read_rule(*declared.table)), declared.table});
     } else {
-      TRY(add_ioctl_rule(declared, policy, rows));
+      TRY(add_ioctl_rule(declared, names, policy, rows));
     }
   }
   policy.windows = TRY(read_windows(windows, policy.profile));

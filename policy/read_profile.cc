@@ -1,11 +1,14 @@
 #include <fmt/core.h>
+#include <linux/ioctl.h>
 
 #include <algorithm>
 #include <cctype>
 #include <filesystem>
+#include <set>
 
 #include "policy/number.h"
 #include "policy/readers.h"
+#include "policy/struct_reader.h"
 #include "proto/trapped.h"
 
 namespace devgate {
@@ -50,7 +53,7 @@ Result<std::map<std::string, std::string>> read_attributes(const Value& table,
 
 Result<Match> read_match(const Value& table) {
   TRY(table.only_keys({"class", "driver", "pci_ids", "versions", "version_attribute", "module",
-                       "attributes", "multifunction"}));
+                       "attributes", "multifunction", "by_branch"}));
   Match match;
   if (const Value* name = table.find("class")) match.device_class = TRY(read_file_name(*name));
   if (const Value* name = table.find("driver")) match.driver = TRY(read_file_name(*name));
@@ -69,15 +72,26 @@ Result<Match> read_match(const Value& table) {
   match.module = module == nullptr ? match.device_class : TRY(read_file_name(*module));
   match.attributes = TRY(read_attributes(table, "attributes"));
   match.multifunction = TRY(table.flag("multifunction"));
+  match.by_branch = TRY(table.flag("by_branch"));
   return match;
 }
 
 Result<DescriptorKind> read_descriptor(const Value& table) {
-  TRY(table.only_keys({"unknown_ioctl", "single_owner", "dma_space", "request_mask"}));
+  TRY(table.only_keys({"unknown_ioctl", "single_owner", "dma_space", "request_mask", "poll",
+                       "guard_pages", "statuses"}));
   if (table.key() == "eventfd" || table.key() == "file") return table.fault("a reserved name");
   DescriptorKind kind;
   kind.name = table.key();
   kind.single_owner = TRY(table.flag("single_owner"));
+  kind.polled = TRY(table.flag("poll"));
+  kind.guard_pages = TRY(table.flag("guard_pages"));
+  if (const Value* statuses = table.find("statuses")) {
+    for (const Value& entry : TRY(statuses->items())) {
+      TRY(entry.only_keys({"errno", "status"}));
+      kind.statuses[TRY(TRY(entry.at("errno"))->errno_name())] =
+          TRY(read_status(*TRY(entry.at("status"))));
+    }
+  }
   if (const Value* name = table.find("unknown_ioctl")) kind.unknown_ioctl = TRY(name->errno_name());
   if (const Value* mask = table.find("request_mask")) {
     kind.request_mask = static_cast<uint32_t>(TRY(mask->number_up_to(0xffff)));
@@ -169,16 +183,72 @@ Result<SysfsView> read_sysfs(const Value& table) {
   return view;
 }
 
-Result<> add_ioctl(const Value& table, Profile& profile) {
-  Ioctl ioctl = TRY(read_ioctl(table, profile));
-  ioctl.index = profile.ioctls.size();
-  DescriptorKind& kind = profile.descriptors[ioctl.on];
-  const auto [entry, added] =
-      kind.ioctl_by_request.emplace(ioctl.request & kind.request_mask, ioctl.index);
-  if (!added) {
-    return table.fault(fmt::format("same request as {}", profile.ioctls[entry->second].name));
+Result<HostFiles> read_host_files(const Value& table) {
+  TRY(table.only_keys({"libraries", "programs", "folders"}));
+  HostFiles files;
+  for (const Value& name : TRY(table.entries_of("libraries"))) {
+    if (!is_file_name(name.key())) return name.fault("expected a plain file name");
+    files.libraries[name.key()] = TRY(read_file_name(name));
   }
-  profile.ioctls.push_back(std::move(ioctl));
+  if (const Value* names = table.find("programs")) {
+    for (const Value& name : TRY(names->items()))
+      files.programs.push_back(TRY(read_file_name(name)));
+  }
+  if (const Value* folders = table.find("folders")) files.folders = TRY(folders->texts());
+  return files;
+}
+
+// An array has a request for each of its lengths.
+Result<> add_request(const Value& table, Ioctl ioctl, Profile& profile) {
+  DescriptorKind& kind = profile.descriptors[ioctl.on];
+  auto& list = ioctl.select ? profile.selectors : profile.ioctls;
+  auto& by_request = ioctl.select ? kind.selector_by_request : kind.ioctl_by_request;
+  std::vector<uint32_t> requests{ioctl.request};
+  for (uint64_t less = ioctl.element_size; less > 0 && less < ioctl.size;
+       less += ioctl.element_size)
+    requests.push_back(ioctl.request - static_cast<uint32_t>(less << _IOC_SIZESHIFT));
+  for (const uint32_t request : requests) {
+    if (const Ioctl* other = profile.find_ioctl(ioctl.on, request))
+      return table.fault(fmt::format("same request as {}", other->name));
+  }
+  ioctl.index = list.size();
+  for (const uint32_t request : requests) by_request[request & kind.request_mask] = ioctl.index;
+  list.push_back(std::move(ioctl));
+  return {};
+}
+
+Result<> add_cases(const Value& table, const Field& select, Structs& structs, Ioctl& request,
+                   Profile& profile) {
+  const Ioctl base = request;
+  for (const Value& entry : TRY(TRY(table.at("case"))->entries())) {
+    Ioctl ioctl = TRY(read_case(entry, base, select, structs));
+    ioctl.index = profile.ioctls.size();
+    const auto [known, added] =
+        request.cases.emplace(ioctl.selected.value_or(Case()).value, ioctl.index);
+    if (!added)
+      return entry.fault(fmt::format("same value as {}", profile.ioctls[known->second].name));
+    // A door acts on this before the case is known.
+    if (ioctl.effect != Effect::kNone) request.effect = ioctl.effect;
+    profile.ioctls.push_back(std::move(ioctl));
+  }
+  return {};
+}
+
+Result<> read_ioctls(const Value& root, Profile& profile) {
+  Structs structs(root, profile);
+  for (const Value& table : TRY(root.entries_of("struct"))) TRY(structs.compile(table));
+  std::set<std::string_view> names;
+  for (const Value& table : TRY(root.entries_of("ioctl"))) names.insert(table.key());
+  for (const Value& table : TRY(root.entries_of("ioctl"))) {
+    for (const Value& entry : TRY(table.entries_of("case"))) {
+      if (!names.insert(entry.key()).second) return entry.fault("another ioctl has this name");
+    }
+    Ioctl ioctl = TRY(read_ioctl(table, structs));
+    if (const std::optional<Field> select = ioctl.select)
+      TRY(add_cases(table, *select, structs, ioctl, profile));
+    TRY(add_request(table, std::move(ioctl), profile));
+  }
+  if (const Value* absent = root.find("absent")) profile.absent = TRY(absent->texts());
   return {};
 }
 
@@ -198,7 +268,7 @@ Result<std::vector<std::string>> read_pci_ids(const Value& list) {
 Result<Profile> read_profile(const Value& root, std::vector<std::string> lineage) {
   TRY(root.only_keys({"version", "name", "summary", "extends", "abstract", "guard", "guard_ioctls",
                       "quotas", "match", "node", "descriptor", "region", "ioctl", "sysfs",
-                      "hand_over", "executor"}));
+                      "hand_over", "executor", "struct", "absent", "host_files"}));
   Profile profile;
   profile.name = TRY(read_file_name(*TRY(root.at("name"))));
   profile.summary = TRY(TRY(root.at("summary"))->text());
@@ -208,6 +278,9 @@ Result<Profile> read_profile(const Value& root, std::vector<std::string> lineage
   if (const Value* sysfs = root.find("sysfs")) profile.sysfs = TRY(read_sysfs(*sysfs));
   for (const Value& table : TRY(root.entries_of("descriptor"))) {
     profile.descriptors.push_back(TRY(read_descriptor(table)));
+    const DescriptorKind& kind = profile.descriptors.back();
+    if (profile.executor && (kind.polled || kind.guard_pages))
+      return table.fault("an executor serves neither 'poll' nor 'guard_pages'");
   }
   for (const Value& table : TRY(root.entries_of("node"))) {
     profile.nodes.push_back(TRY(read_node(table, profile)));
@@ -216,7 +289,9 @@ Result<Profile> read_profile(const Value& root, std::vector<std::string> lineage
   for (const Value& table : TRY(root.entries_of("region"))) {
     profile.regions.push_back(TRY(read_region(table, profile)));
   }
-  for (const Value& table : TRY(root.entries_of("ioctl"))) TRY(add_ioctl(table, profile));
+  TRY(read_ioctls(root, profile));
+  if (const Value* table = root.find("host_files"))
+    profile.host_files = TRY(read_host_files(*table));
   if (const Value* table = root.find("hand_over")) {
     profile.hand_over = TRY(read_hand_over(*table, profile));
   }

@@ -11,13 +11,18 @@
 
 namespace devgate {
 
+class Structs;
+
 // The tables of a policy whose entries share one space of ids, and that `remove` reaches.
 inline constexpr std::array<std::string_view, 6> kRuleKinds{"allow", "deny",   "require",
                                                             "rate",  "window", "guard"};
 
 // `root` already holds what it inherits.
 Result<Profile> read_profile(const Value& root, std::vector<std::string> lineage);
-Result<Ioctl> read_ioctl(const Value& table, const Profile& profile);
+Result<Ioctl> read_ioctl(const Value& table, Structs& structs);
+Result<Ioctl> read_case(const Value& table, const Ioctl& request, const Field& select,
+                        Structs& structs);
+Result<uint32_t> read_status(const Value& value);
 Result<HandOver> read_hand_over(const Value& table, const Profile& profile);
 Result<Access> read_access(const Value& value);
 Result<std::vector<std::string>> read_pci_ids(const Value& list);

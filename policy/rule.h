@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cerrno>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -13,8 +14,10 @@ struct Rule {
   std::string_view id;
   std::string_view reason;
   int error = EPERM;
+  uint32_t status = 0;  // reported in place of `error`, by an ioctl that has a status field
+  bool quiet = false;   // programs expect this refusal, so it is recorded but not printed
 
-  constexpr Rule with(int other_error) const { return {id, reason, other_error}; }
+  constexpr Rule with(int other_error) const { return {id, reason, other_error, status, quiet}; }
 };
 
 struct Refusal {

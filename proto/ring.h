@@ -20,12 +20,13 @@ inline constexpr uint32_t kAsked = 1;
 inline constexpr uint32_t kAskedAndAsleep = 2;
 
 enum class Op : uint8_t {
-  kIoctl,        // `request`, with `value`, or with data if `is_buffer`
-  kRead,         // `length` bytes at offset `value`, into the data
-  kWrite,        // the data, to offset `value`
-  kDescribe,     // how the argument of `request` is copied: a Layout in the data
-  kUndecodable,  // an instruction that touched offset `value` cannot be emulated
-  kIsChecked,    // 1 if a mapping of `request` pages at offset `value` would have a checked part
+  kIoctl,         // `request`, with `value`, or with data if `is_buffer`
+  kRead,          // `length` bytes at offset `value`, into the data
+  kWrite,         // the data, to offset `value`
+  kDescribe,      // how the argument of `request` is copied: a Layout in the data
+  kUndecodable,   // an instruction that touched offset `value` cannot be emulated
+  kIsChecked,     // 1 if a mapping of `request` pages at offset `value` would have a checked part
+  kIoctlInParts,  // `request`, with the address `value`; the data is `nested` Parts
 };
 
 struct Header {
@@ -45,8 +46,29 @@ struct Nested {
   uint64_t length = 0;
 };
 
+// A piece of the client's memory, whose bytes follow, or one of its descriptors. The client knows
+// no layouts: it sends the argument, and then each further part that the worker asks for.
+struct Part {
+  uint64_t address = 0;  // or the descriptor's number
+  uint64_t inode = 0;    // of the descriptor
+  uint32_t length = 0;
+  uint32_t is_descriptor = 0;
+  uint32_t changed_from = 0;  // the worker sets these to the bytes that the client must copy back
+  uint32_t changed_to = 0;
+
+  constexpr size_t size_in_slot() const { return sizeof(Part) + ((size_t{length} + 31) / 32 * 32); }
+};
+
+inline constexpr uint8_t kMaxParts = 32;
+
+// Results of kIoctlInParts after which nothing has been judged or done.
+inline constexpr int32_t kNeedsPart = INT32_MIN;      // its head is now after the data
+inline constexpr int32_t kNeedsTrap = INT32_MIN + 1;  // only the seccomp door can serve it
+
+enum class Route : uint8_t { kTrap, kFlat, kInParts };
+
 struct Layout {
-  uint8_t plain = 0;  // a flat copy of `size` bytes is all that it needs
+  Route route = Route::kTrap;  // with kFlat, a copy of `size` bytes is all that it needs
   uint8_t copies_in = 0;
   uint8_t copies_out = 0;
   uint8_t may_sleep = 0;

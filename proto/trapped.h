@@ -2,11 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace devgate {
 
 // pread and pwrite are trapped from this offset up, so that ordinary files keep native speed.
 inline constexpr uint64_t kFirstTrappedOffset = uint64_t{1} << 40;
+
+// The abstract address of a stand-in that can be polled starts with this. Each event is a message
+// on it, which the preload library takes away once a poll has reported it.
+inline constexpr std::string_view kPolledStandIn = "devgate-polled-";
 
 // The type bytes of terminal, file, socket and reflink ioctls, which are not trapped. With a mask,
 // whether any of them has these bits.

@@ -130,6 +130,7 @@ v1::DeviceStatus to_message(const DeviceStatus& status) {
   message.set_driver(status.driver);
   message.set_driver_version(status.driver_version);
   message.set_iommu_group(status.iommu_group);
+  message.set_uuid(status.uuid);
   message.set_numa_node(status.numa_node);
   message.mutable_nodes()->Assign(status.nodes.begin(), status.nodes.end());
   message.set_state(status.state);
@@ -155,6 +156,7 @@ DeviceStatus from_message(const v1::DeviceStatus& message) {
           .driver = message.driver(),
           .driver_version = message.driver_version(),
           .iommu_group = message.iommu_group(),
+          .uuid = message.uuid(),
           .numa_node = message.numa_node(),
           .nodes = texts_in(message.nodes()),
           .state = message.state(),

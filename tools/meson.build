@@ -48,6 +48,7 @@ executable(
   'selftest/hand_over.cc',
   'selftest/lease.cc',
   'selftest/memory.cc',
+  'selftest/nvidia.cc',
   'selftest/refusals.cc',
   'selftest/report.cc',
   'selftest/runner.cc',
@@ -69,6 +70,7 @@ executable(
   install_dir: 'libexec/devgate',
 )
 
+subdir('nvidia-table')
 subdir('runtime')
 executable(
   'devgate-runtime',

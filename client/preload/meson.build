@@ -14,6 +14,7 @@ aliases = {
   'openat64': 'openat', '__openat_2': 'openat', '__openat64_2': 'openat',
   'bsd_signal': 'signal', 'sysv_signal': '__sysv_signal',
   'fopen64': 'fopen', 'mmap64': 'mmap', 'pread64': 'pread', 'pwrite64': 'pwrite',
+  '__poll_chk': 'poll', '__ppoll_chk': 'ppoll',
 }
 # It needs libc alone: linking fails if anything calls into libstdc++.
 link_arguments = ['-nodefaultlibs', '-lc', '-lgcc']
@@ -29,6 +30,7 @@ shared_library(
   'ioctl.cc',
   'mmap.cc',
   'own_ring.cc',
+  'poll.cc',
   'retries.cc',
   'start.cc',
   emulator_sources,

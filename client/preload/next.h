@@ -2,6 +2,9 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
 #include <sys/types.h>
 
 #include <atomic>
@@ -43,6 +46,14 @@ inline constinit Next<ssize_t(int, const void*, size_t, off_t)> pwrite("pwrite")
 inline constinit Next<void*(void*, size_t, int, int, int, off_t)> mmap("mmap");
 inline constinit Next<int(void*, size_t)> munmap("munmap");
 inline constinit Next<void*(void*, size_t, size_t, int, ...)> mremap("mremap");
+inline constinit Next<int(pollfd*, nfds_t, int)> poll("poll");
+inline constinit Next<int(pollfd*, nfds_t, const timespec*, const sigset_t*)> ppoll("ppoll");
+inline constinit Next<int(int, fd_set*, fd_set*, fd_set*, timeval*)> select("select");
+inline constinit Next<int(int, fd_set*, fd_set*, fd_set*, const timespec*, const sigset_t*)>
+    pselect("pselect");
+inline constinit Next<int(int, int, int, epoll_event*)> epoll_ctl("epoll_ctl");
+inline constinit Next<int(int, epoll_event*, int, int)> epoll_wait("epoll_wait");
+inline constinit Next<int(int, epoll_event*, int, int, const sigset_t*)> epoll_pwait("epoll_pwait");
 inline constinit Next<int(int, const struct sigaction*, struct sigaction*)> sigaction("sigaction");
 inline constinit Next<sighandler_t(int, sighandler_t)> signal("signal");
 inline constinit Next<int(int, const sigset_t*, sigset_t*)> sigprocmask("sigprocmask");

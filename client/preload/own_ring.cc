@@ -20,6 +20,7 @@ struct ProcessState {
   };
 
   std::atomic<Phase> phase;
+  std::atomic<bool> long_call;
   ring::Client client;
   std::array<std::array<Known, 32>, ring::kSlots> known;  // each slot's holder has its own
 };
@@ -102,6 +103,8 @@ HeldSlot::~HeldSlot() {
 }
 
 std::byte* HeldSlot::data() const { return state_->client.ring()->slots[index_].data.data(); }
+
+std::atomic<bool>& HeldSlot::long_call() const { return state_->long_call; }
 
 int32_t HeldSlot::call(ring::Header header) const {
   header.names_stand_in = 1;

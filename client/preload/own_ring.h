@@ -27,6 +27,8 @@ class HeldSlot {
 
   explicit operator bool() const { return state_ != nullptr; }
   std::byte* data() const;
+  // Set while any thread of this process has a call in parts under way.
+  std::atomic<bool>& long_call() const;
 
   // `header.file` is a stand-in's inode.
   int32_t call(ring::Header header) const;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "client/preload/next.h"
+#include "client/preload/proc_view.h"
 #include "proto/trapped.h"
 
 namespace devgate::preload {
@@ -34,6 +35,8 @@ extern "C" {
 
 int own_openat(int folder, const char* path, int flags, mode_t mode) DEVGATE_AS("openat");
 int own_openat(int folder, const char* path, int flags, mode_t mode) {
+  const ProcView view(path);
+  path = view.path();
   for (;;) {
     const int result = next::openat.get()(folder, path, flags, mode);
     if (result != -1 || !should_open_again(folder, path, (flags & (O_RDWR | O_NONBLOCK)) == 0))
@@ -48,6 +51,8 @@ int own_open(const char* path, int flags, mode_t mode) {
 
 FILE* own_fopen(const char* path, const char* mode) DEVGATE_AS("fopen");
 FILE* own_fopen(const char* path, const char* mode) {
+  const ProcView view(path);
+  path = view.path();
   for (;;) {
     FILE* file = next::fopen.get()(path, mode);
     if (file != nullptr || !should_open_again(AT_FDCWD, path, std::strchr(mode, '+') == nullptr))

@@ -15,7 +15,7 @@ struct Attempt {
 
   Kind kind = Kind::kOther;
   size_t ioctl = 0;
-  std::vector<std::byte> argument;  // of Ioctl::size
+  std::vector<std::byte> argument;  // of Ioctl::checked_size
   size_t descriptor = 0;
   Extent offsets;
   Access access;

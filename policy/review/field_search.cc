@@ -140,7 +140,7 @@ class Searcher {
   void propose(const Domains& domains) {
     const auto values = least_values(domains);
     if (!values || result_.found || (refusing_ != nullptr && holds(*refusing_, *values))) return;
-    std::vector<std::byte> argument(ioctl_.size);
+    std::vector<std::byte> argument(ioctl_.checked_size);
     for (const auto& [place, value] : *values) {
       if (value != 0) Field{"", place.first, place.second}.store(argument, value);
     }

@@ -114,6 +114,7 @@ std::vector<Window> windows_of(const Policy& policy, size_t region) {
 }
 
 bool is_for_devices(const Profile& profile) {
+  if (profile.match.is_base_of_branches()) return false;
   return !profile.match.device_class.empty() || !profile.match.driver.empty();
 }
 

@@ -21,14 +21,26 @@ Result<std::unique_ptr<Backend>> make_backend(const Device& device, std::span<co
   return model->make(host, settings);
 }
 
+class SharedBackend final : public Backend {
+ public:
+  explicit SharedBackend(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+
+  SysResult<std::unique_ptr<DriverFile>> open(const std::string& node, Access access) override {
+    return backend_->open(node, access);
+  }
+
+ private:
+  std::shared_ptr<Backend> backend_;
+};
+
 class JointBackend final : public Backend {
  public:
-  Result<> add(const Device& device, std::span<const Device> all) {
-    const Model* model = find_model(device.model);
-    std::shared_ptr<Backend>& backend =
-        by_owner_[model != nullptr && model->serves_all ? device.model : device.name];
-    if (!backend) backend = TRY(make_backend(device, all, *host_));
-    for (const DeviceNode& node : device.nodes) by_node_.emplace(node.path, backend);
+  Result<> add(std::span<const Device> all) {
+    Backends backends(all, *host_);
+    for (const Device& device : all) {
+      const std::shared_ptr<Backend> backend = TRY(backends.of(device));
+      for (const DeviceNode& node : device.nodes) by_node_.emplace(node.path, backend);
+    }
     return {};
   }
 
@@ -39,7 +51,6 @@ class JointBackend final : public Backend {
 
  private:
   std::unique_ptr<ModelHost> host_ = make_model_host();
-  std::map<std::string, std::shared_ptr<Backend>> by_owner_;
   std::map<std::string, std::shared_ptr<Backend>> by_node_;
 };
 
@@ -49,9 +60,17 @@ Result<std::unique_ptr<Backend>> make_backend(const Device& device, ModelHost& h
   return make_backend(device, {&device, 1}, host);
 }
 
+Result<std::unique_ptr<Backend>> Backends::of(const Device& device) {
+  const Model* model = find_model(device.model);
+  if (model == nullptr || !model->serves_all) return make_backend(device, host_);
+  std::shared_ptr<Backend>& shared = by_model_[device.model];
+  if (!shared) shared = TRY(make_backend(device, devices_, host_));
+  return std::make_unique<SharedBackend>(shared);
+}
+
 Result<std::unique_ptr<Backend>> make_joint_backend(std::span<const Device> devices) {
   auto joint = std::make_unique<JointBackend>();
-  for (const Device& device : devices) TRY(joint->add(device, devices));
+  TRY(joint->add(devices));
   return joint;
 }
 

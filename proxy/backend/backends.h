@@ -21,4 +21,17 @@ Result<std::unique_ptr<Backend>> make_backend(const Device& device, ModelHost& h
 // For an executor: one backend that opens the nodes of all these devices.
 Result<std::unique_ptr<Backend>> make_joint_backend(std::span<const Device> devices);
 
+// Makes the backends of a sandbox's devices. Those of a model that `serves_all` share one instance.
+class Backends {
+ public:
+  Backends(std::span<const Device> devices, ModelHost& host) : devices_(devices), host_(host) {}
+
+  Result<std::unique_ptr<Backend>> of(const Device& device);
+
+ private:
+  std::span<const Device> devices_;
+  ModelHost& host_;
+  std::map<std::string, std::shared_ptr<Backend>> by_model_;
+};
+
 }  // namespace devgate

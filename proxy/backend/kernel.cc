@@ -79,6 +79,7 @@ class KernelFile final : public DriverFile {
   }
 
   int number() const override { return file_.get(); }
+  int poll_descriptor() const override { return file_.get(); }
 
   SysResult<std::unique_ptr<DriverFile>> take_descriptor(int number) override {
     return std::make_unique<KernelFile>(UniqueFd(number));

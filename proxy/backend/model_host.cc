@@ -12,6 +12,7 @@
 #include "proxy/os/cast.h"
 #include "proxy/os/files.h"
 #include "proxy/os/mapping.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
 namespace {
@@ -64,6 +65,8 @@ class EventfdLine final : public InterruptLine {
     if (::poll(&room, 1, 0) == 1) ::eventfd_write(eventfd_.get(), 1);
   }
 
+  int descriptor() const override { return eventfd_.get(); }
+
  private:
   UniqueFd eventfd_;
 };
@@ -81,6 +84,11 @@ class SystemModelHost final : public ModelHost {
   SysResult<std::unique_ptr<InterruptLine>> eventfd_ctx_fdget(int descriptor) override {
     UniqueFd copy = TRY(duplicate(descriptor));
     return std::make_unique<EventfdLine>(std::move(copy));
+  }
+
+  SysResult<std::unique_ptr<InterruptLine>> make_wait_queue() override {
+    UniqueFd eventfd = TRY(make_eventfd());
+    return std::make_unique<EventfdLine>(std::move(eventfd));
   }
 
   // The address may be that of DMA memory, which a sandbox can truncate.

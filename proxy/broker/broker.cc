@@ -9,6 +9,7 @@
 #include "drivers/sysfs_view.h"
 #include "proxy/broker/cgroups.h"
 #include "proxy/broker/ending.h"
+#include "proxy/broker/host_files.h"
 #include "proxy/broker/kernel_features.h"
 #include "proxy/broker/lease_events.h"
 #include "proxy/broker/limits.h"
@@ -216,6 +217,10 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
               folder.policy_history().native()));
   TRY(prepare_limits(folder, record, policies));
   spec.stand_in_nodes = TRY(build_view(folder, record));
+  for (const Device& device : record.devices) {
+    if (!record.container.empty())
+      TRY(link_host_files(folder, inventory.policy_of(device).profile, device));
+  }
   for (const Policy& policy : inventory.catalog().policies()) {
     for (const Node& node : policy.profile.nodes) spec.known_nodes.insert(node.path);
   }

@@ -44,8 +44,10 @@ SysResult<FileId> make_stand_in(const fs::path& view, const DeviceNode& node, bo
   return id_of(TRY(status_at(AT_FDCWD, path)));
 }
 
-SysResult<> make_sysfs_entry(const fs::path& sys, const SysfsEntry& entry) {
-  const fs::path path = sys / entry.path;
+SysResult<> make_entry(const SandboxFolder& folder, const SysfsEntry& entry) {
+  const fs::path shown = ("/sys" / fs::path(entry.path)).relative_path();
+  const fs::path path =
+      (entry.path.starts_with("/proc/") ? folder.proc().parent_path() : folder.view()) / shown;
   if (entry.type == SysfsEntry::Type::kLiveFolder) return make_visible_folder(path);
   TRY(make_visible_folder(path.parent_path()));
   if (entry.type == SysfsEntry::Type::kFile) return write_file(path, entry.content, O_CREAT);
@@ -103,7 +105,7 @@ Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
   }
   std::string live;
   for (const SysfsEntry& entry : sysfs) {
-    TRY(explain(make_sysfs_entry(folder.view() / "sys", entry), "showing /sys/" + entry.path));
+    TRY(explain(make_entry(folder, entry), "showing " + ("/sys" / fs::path(entry.path)).native()));
     if (entry.type == SysfsEntry::Type::kLiveFolder) live += "/sys/" + entry.path + "\n";
   }
   TRY(explain(write_file(folder.live_folders(), live, O_CREAT), folder.live_folders().native()));
@@ -146,8 +148,7 @@ SysResult<> show_modules(const SandboxFolder& folder, const std::set<std::string
   std::string table = "Module                  Size  Used by\n";
   for (const std::string& name : modules) {
     table += fmt::format("{:<19} {:>8}  0\n", name, 0);
-    TRY(make_sysfs_entry(folder.view() / "sys",
-                         {SysfsEntry::Type::kFile, "module/" + name + "/initstate", "live\n"}));
+    TRY(make_entry(folder, {SysfsEntry::Type::kFile, "module/" + name + "/initstate", "live\n"}));
   }
   return write_file(folder.modules(), table, O_CREAT);
 }

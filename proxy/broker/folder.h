@@ -31,8 +31,14 @@ struct SandboxFolder {
   std::filesystem::path filter() const { return path / "filter.bpf"; }
   std::filesystem::path live_folders() const { return path / "live-folders"; }  // one a line
 
+  // Links to the host's files that a container gets: programs, and libraries in lib/.
+  std::filesystem::path host_files() const { return path / "host-files"; }
+
   // What the sandbox is shown: its /dev, /sys and /run/devgate.
   std::filesystem::path view() const { return path / "view"; }
+  std::filesystem::path proc() const {
+    return view() / "run/proc";
+  }  // what replaces parts of /proc
   std::filesystem::path gate_socket() const { return view() / "run/gate.sock"; }
   std::filesystem::path ring_socket() const { return view() / "run" / ring::kSocketName; }
   std::filesystem::path container_filter() const { return view() / "run/filter.bpf"; }

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "policy/number.h"
 #include "proxy/escort/serve.h"
 #include "proxy/os/address_map.h"
 #include "proxy/os/listener.h"
@@ -32,6 +33,14 @@ SysResult<Reply> find_node(const Task& task, const Question& question) {
   const struct stat status = TRY(status_of(found->get()));
   if (!S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode)) return fail(ENOENT);
   return Reply{{status.st_dev, status.st_ino}, {}};
+}
+
+// By the link's text, since a stat could hang on a file system of the sandbox's.
+SysResult<Reply> find_socket(const Task& task, int number) {
+  constexpr std::string_view kStart = "socket:[";
+  const std::string name = TRY(read_link(task.folder(), fmt::format("fd/{}", number)));
+  if (!name.starts_with(kStart)) return fail(ENOTSOCK);
+  return Reply{{leading_number<uint64_t>(name.substr(kStart.size()), 10).value_or(0)}, {}};
 }
 
 SysResult<Reply> open_memory(const Task& task) {
@@ -133,6 +142,10 @@ SysResult<Reply> look_up(const Question& question, const Sandbox& sandbox) {
       return fetch_standard_error(task);
     case Op::kOpenSharedArea:
       return open_shared_area(task, question.args[0], question.args[1] != 0);
+    case Op::kFindSocket:
+      return find_socket(task, low_int(question.args[0]));
+    case Op::kInnerPid:
+      return Reply{{as_register(TRY(task.inner_process()))}, {}};
     case Op::kHasPendingSignal:
       return Reply{{TRY(task.has_pending_signal()) ? 1U : 0U}, {}};
     default:

@@ -35,6 +35,8 @@ enum class Op : uint8_t {
 
   // On the look-up channel too.
   kFetchStandardError,  // -> a copy; ECANCELED if the process has asked for quiet
+  kFindSocket,          // (fd) -> its inode; ENOTSOCK if it is something else
+  kInnerPid,            // -> the id of its process in the sandbox's pid namespace
 };
 
 inline constexpr size_t kMaxExcused = 1024;

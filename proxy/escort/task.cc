@@ -48,6 +48,13 @@ SysResult<bool> Task::is_init() const {
   return ids.substr(0, ids.find('\n')).ends_with("\t1");
 }
 
+SysResult<pid_t> Task::inner_process() const {
+  const std::string status = TRY(read_file(folder(), "status"));
+  std::string_view ids = field(status, "NStgid");
+  ids = ids.substr(0, ids.find('\n'));
+  return number_in<pid_t>(ids.substr(ids.rfind('\t') + 1), 10);
+}
+
 SysResult<Credentials> Task::credentials() const {
   const std::string status = TRY(read_file(folder(), "status"));
   Credentials found;

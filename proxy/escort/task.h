@@ -29,7 +29,8 @@ class Task {
   int folder() const { return folder_.get(); }
 
   SysResult<FileId> pid_namespace() const;
-  SysResult<bool> is_init() const;  // of its pid namespace
+  SysResult<pid_t> inner_process() const;  // as its own pid namespace numbers it
+  SysResult<bool> is_init() const;         // of its pid namespace
   SysResult<Credentials> credentials() const;
   SysResult<uid_t> user_namespace_owner() const;
   SysResult<pid_t> process() const { return related("Tgid"); }

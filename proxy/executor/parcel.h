@@ -3,16 +3,15 @@
 
 #include <vector>
 
-#include "policy/ioctl.h"
 #include "proxy/executor/link.h"
+#include "proxy/gate/forwarded.h"
 
 namespace devgate::executor {
 
 class Parcel {
  public:
-  // `argument` is as for DriverFile::ioctl. It is copied to the lane, with the executor's addresses
-  // and descriptors in place of the worker's.
-  static SysResult<Parcel> pack(const Ioctl& ioctl, uint64_t argument, Link::Lane& lane,
+  // Copies it to the lane, with the executor's addresses and descriptors in place of the worker's.
+  static SysResult<Parcel> pack(const Forwarded& call, Link::Lane& lane,
                                 const std::shared_ptr<Link>& link);
 
   uint64_t argument() const { return argument_; }
@@ -26,18 +25,16 @@ class Parcel {
     std::span<std::byte> in_lane;
   };
 
-  Parcel(Link::Lane& lane, uint64_t argument) : lane_(&lane), argument_(argument) {}
+  explicit Parcel(Link::Lane& lane) : lane_(&lane) {}
 
-  SysResult<uint64_t> add(uint64_t address, uint64_t length);  // gives the executor's address
-  void swap(const Field& field, uint64_t value);
-  SysResult<uint64_t> lend(uint64_t number, const DescriptorIn& descriptor,
-                           const std::shared_ptr<Link>& link);
+  SysResult<uint64_t> add(std::span<std::byte> original);  // gives the executor's address
+  void swap(const Place& place, uint64_t value);
 
   Link::Lane* lane_;
-  uint64_t argument_;
+  uint64_t argument_ = 0;
   uint64_t used_ = 0;
   std::vector<Copy> copies_;  // the argument itself comes first
-  std::vector<Field> swapped_;
+  std::vector<Place> swapped_;
   std::vector<Remote> descriptors_;
 };
 

@@ -52,16 +52,18 @@ class RemoteFile final : public DriverFile {
   DriverProcess* process() override { return executor_.get(); }
 
   SysResult<int64_t> ioctl(uint32_t request, uint64_t argument) override {
-    const Ioctl* ioctl = executor_->profile().find_ioctl(kind_, request);
-    if (ioctl == nullptr) return fail(ENOTTY);
+    const Forwarded call = TRY(look_at_forwarded(executor_->profile(), kind_, request, argument));
+    const Ioctl* ioctl = call.ioctl;
     Link::Lane lane = TRY(link().lane());
-    auto parcel = TRY(executor::Parcel::pack(*ioctl, argument, lane, file_.link()));
+    auto parcel = TRY(executor::Parcel::pack(call, lane, file_.link()));
     const auto reply = lane.ask({Op::kIoctl, {}, {}, id(), {request, parcel.argument()}});
     parcel.unpack();  // a driver may write after a failure too
     if (!reply) return tl::unexpected(reply.error());
     if (ioctl->returns) {
       const std::scoped_lock lock(mutex_);
-      returned_kinds_[low_int(reply->value)] = *ioctl->returns;
+      const uint64_t number =
+          ioctl->returned_in ? ioctl->returned_in->load(call.argument) : reply->value;
+      returned_kinds_[low_int(number)] = *ioctl->returns;
     }
     return as_signed(reply->value);
   }

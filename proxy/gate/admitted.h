@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "proxy/gate/argument_copy.h"
+#include "proxy/gate/audit.h"
 #include "proxy/gate/buffer_transfer.h"
 #include "proxy/gate/open_file.h"
 #include "proxy/gate/request.h"
@@ -22,6 +23,7 @@ using Devices = std::span<const std::unique_ptr<GrantedDevice>>;
 struct Grants {
   Devices devices;
   const Revision& revision;
+  Subject& subject;  // `admit` names the case, once it has read which one is selected
 
   const Terms& terms(const GrantedDevice& device) const { return revision.of(device.index()); }
   const Quota& quota(const GrantedDevice& device) const { return terms(device).policy->quota; }
@@ -30,7 +32,8 @@ struct Grants {
   }
 };
 
-// Why a request failed: the gate's refusal, or, with no rule id, the driver's own errno.
+// Why a request failed: the gate's refusal, or, with no rule id, the driver's own errno. If it has
+// a status, the caller has that in its argument, and the call itself returns 0.
 using Outcome = Checked<int64_t>;
 
 template <class T>
@@ -73,7 +76,9 @@ struct AdmittedIoctl {
   std::unique_lock<std::mutex> pins_lock;
   std::unique_lock<std::mutex> guard_lock;  // held if the guard watches this request
   Ruling ruling = Ruling::kForward;
-  Action action;  // of the guard, in place of the driver's ioctl
+  Action action;                     // of the guard, in place of the driver's ioctl
+  std::function<void()> on_success;  // of the guard
+  bool keeps_named_file = false;
   std::unique_lock<std::mutex> dma_lock;
 };
 Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, const Grants& grants);

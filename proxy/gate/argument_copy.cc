@@ -3,33 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "proxy/gate/open_file.h"
 #include "proxy/os/cast.h"
 
 namespace devgate {
 namespace {
-
-tl::unexpected<Refusal> too_many(const Field& count, std::span<const std::byte> argument,
-                                 uint64_t most) {
-  return refuse(rules::kMalformed,
-                fmt::format("{}={:#x} is above {:#x}", count.name, count.load(argument), most));
-}
-
-Checked<uint64_t> array_size(const Field& count, std::span<const std::byte> argument,
-                             uint64_t element_size, uint64_t limit) {
-  const auto size = checked_multiply(count.load(argument), element_size);
-  if (size && *size <= limit) return *size;
-  return too_many(count, argument, limit / element_size);
-}
-
-Checked<uint64_t> nested_size(const Pointer& pointer, std::span<const std::byte> argument) {
-  if (!pointer.count) return pointer.element_size;
-  if (const auto size = pointer.size_in(argument)) return *size;
-  return too_many(
-      *pointer.count, argument,
-      pointer.counts_bits ? 8 * pointer.max_size : pointer.max_size / pointer.element_size);
-}
 
 Checked<uint64_t> offset_address(uint64_t address, uint64_t offset) {
   if (const auto sum = checked_add(address, offset)) return *sum;
@@ -75,12 +55,12 @@ Checked<> ArgumentCopy::take_device_name(Caller& caller) {
   return {};
 }
 
-Checked<uint64_t> ArgumentCopy::full_size() {
+Checked<uint64_t> ArgumentCopy::full_size() const {
   uint64_t needed = given_.size();
   for (const Tail& tail : ioctl_->tails) {
     if (tail.flags && (tail.flags->load(given_) & tail.flag) == 0) continue;
-    if (tail_ != nullptr) return refuse(rules::kMalformed, "the flags name two kinds of data");
-    tail_ = &tail;
+    if (&tail != tail_of(*ioctl_, given_))
+      return refuse(rules::kMalformed, "the flags name two kinds of data");
     needed += TRY(array_size(tail.count, given_, tail.element_size, ioctl_->max_size - needed));
   }
   if (!ioctl_->argsz) return needed;
@@ -92,131 +72,147 @@ Checked<uint64_t> ArgumentCopy::full_size() {
   return ioctl_->tails.empty() ? std::min(argsz, ioctl_->max_size) : needed;
 }
 
-Checked<> ArgumentCopy::complete(Caller& caller) {
+Checked<DriverBuffer> ArgumentCopy::make_buffer(uint64_t size) const {
+  return or_refuse(DriverBuffer::make(size, file_->traits().guard_pages), rules::kUnavailable,
+                   "allocating a buffer");
+}
+
+Checked<> ArgumentCopy::take_rest(Caller& caller) {
+  if (std::exchange(has_rest_, true)) return {};
   const size_t fixed_size = given_.size();
   given_.resize(TRY(full_size()));
   if (given_.size() > fixed_size) {
     TRY(caller.read(TRY(offset_address(address_, fixed_size)),
                     std::span(given_).subspan(fixed_size)));
   }
-  forwarded_ = given_;
-  if (ioctl_->argsz) ioctl_->argsz->store(forwarded_, forwarded_.size());
-  if (ioctl_->output) TRY(add_output(*ioctl_->output));
-  for (const Field& field : ioctl_->zeroed) swap(field, 0);
+  // An output is read too, so that what the driver leaves untouched comes back unchanged.
+  const auto copy = [&](uint64_t address, uint64_t size) -> Checked<std::span<std::byte>> {
+    DriverBuffer buffer = TRY(make_buffer(size));
+    TRY(caller.read(address, buffer.bytes()));
+    return nested_.emplace_back(std::move(buffer)).bytes();
+  };
+  marshalled_ = TRY(marshal(*ioctl_, given_, copy));
+  return {};
+}
+
+Checked<> ArgumentCopy::check(const Policy& policy, Caller& caller) {
+  if (ioctl_->checked_size == ioctl_->size || policy.ioctls[ioctl_->index].checks.empty())
+    return policy.decide_argument(*ioctl_, given_);
+  TRY(take_rest(caller));
+  return policy.decide_argument(*ioctl_, checked_bytes(*ioctl_, given_, marshalled_));
+}
+
+// The driver gives its whole output whatever the caller wants, so that a guard can see it.
+Checked<> ArgumentCopy::make_forwarded() {
+  const std::optional<Output>& output = ioctl_->output;
+  uint64_t room = 0;
+  if (output) {
+    output_size_ = output->count ? TRY(array_size(*output->count, given_, output->element_size,
+                                                  ioctl_->max_size - ioctl_->size))
+                                 : output->least;
+    room = std::max(output_size_, output->least);
+  }
+  forwarded_ = TRY(make_buffer(given_.size() + room));
+  std::ranges::fill(forwarded().subspan(given_.size()), std::byte{0});
+  std::copy_n(given_.data(), given_.size(), forwarded().data());
+  if (output && output->count) swap(*output->count, room / output->element_size);
+  if (ioctl_->argsz) ioctl_->argsz->store(forwarded(), given_.size());
+  return {};
+}
+
+Checked<> ArgumentCopy::complete(Caller& caller) {
+  TRY(take_rest(caller));
+  TRY(make_forwarded());
   if (ioctl_->dma_map) swap(ioctl_->dma_map->host_address, 0);  // until its pages are shared
   for (const auto* range : {&ioctl_->pin, &ioctl_->unpin}) {
     if (*range) swap((*range)->address, 0);
   }
-  for (const auto& [field, descriptor] : ioctl_->descriptors) {
-    TRY(swap_descriptor(field, descriptor, caller));
-  }
-  if (tail_ != nullptr && tail_->descriptor) {
-    for (size_t at = fixed_size; at < given_.size(); at += sizeof(int)) {
-      TRY(swap_descriptor({"", at, sizeof(int)}, *tail_->descriptor, caller));
-    }
-  }
-  for (const Pointer& pointer : ioctl_->pointers) TRY(take_nested(pointer, caller));
+  // Some drivers read it too, as a descriptor to use in place of a new one.
+  if (ioctl_->returned_in) swap(*ioctl_->returned_in, as_register(-1));
+  for (const auto& [place, value] : marshalled_.rewrites) swap(place, value);
+  for (const Marshalled::Descriptor& descriptor : marshalled_.descriptors)
+    swap(descriptor.place, as_register(TRY(translate(descriptor, caller))));
+  for (const Marshalled::Nested& nested : marshalled_.nested)
+    swap(nested.pointer, address_of(nested.bytes.data()));
   return {};
 }
 
-// The driver gives its whole answer whatever the caller wants, so that a guard can see it.
-Checked<> ArgumentCopy::add_output(const Output& output) {
-  const uint64_t room = ioctl_->max_size - ioctl_->size;
-  output_size_ = output.count ? TRY(array_size(*output.count, given_, output.element_size, room))
-                              : output.least;
-  const uint64_t size = std::max(output_size_, output.least);
-  forwarded_.resize(ioctl_->size + size);
-  if (output.count) swap(*output.count, size / output.element_size);
-  return {};
+std::span<std::byte> ArgumentCopy::buffer_of(const Place& place) const {
+  return place.buffer == 0 ? forwarded() : marshalled_.nested[place.buffer - 1].bytes;
 }
 
-void ArgumentCopy::swap(const Field& field, uint64_t value) {
-  field.store(forwarded_, value);
-  swapped_.push_back(field);
+void ArgumentCopy::swap(const Place& place, uint64_t value) {
+  const Field field = place.field();
+  originals_.push_back({place, field.load(buffer_of(place))});
+  field.store(buffer_of(place), value);
 }
 
-Checked<> ArgumentCopy::swap_descriptor(const Field& field, const DescriptorIn& descriptor,
-                                        Caller& caller) {
-  const int number = low_int(field.load(given_));
-  if (number < 0) {
-    if (!descriptor.optional) return refuse(rules::kBadDescriptor, fmt::format("fd={}", number));
-    swap(field, as_register(-1));
-    return {};
-  }
-  if (descriptor.type != DescriptorIn::Type::kDeviceFile) {
-    borrowed_.push_back(TRY(caller.borrow(number, descriptor.type)));
-    swap(field, as_register(borrowed_.back().get()));
-    return {};
-  }
+Checked<int> ArgumentCopy::translate(const Marshalled::Descriptor& descriptor, Caller& caller) {
+  const auto& [place, number, wanted] = descriptor;
+  if (wanted->type != DescriptorIn::Type::kDeviceFile)
+    return borrowed_.emplace_back(TRY(caller.borrow(number, wanted->type))).get();
   const FileRef named = TRY(caller.find_file(number));
-  if (&named->policy() != &file_->policy() || named->kind() != descriptor.kind ||
+  if (&named->policy() != &file_->policy() || named->kind() != wanted->kind ||
       named->device().description().model != file_->device().description().model ||
       named->executor() != file_->executor()) {
     return refuse(rules::kBadDescriptor.with(EINVAL),
                   fmt::format("fd={} is a {} descriptor", number, named->traits().name));
   }
   files_.push_back(named);
-  swap(field, as_register(named->driver()->number()));
-  return {};
-}
-
-Checked<> ArgumentCopy::take_nested(const Pointer& pointer, Caller& caller) {
-  const uint64_t address = pointer.address.load(given_);
-  if (address == 0) return {};  // null means the same to the driver in any process
-  const uint64_t size = TRY(nested_size(pointer, given_));
-  Nested& nested =
-      nested_.emplace_back(Nested{pointer.address.offset, address, pointer.direction, {}});
-  nested.bytes.reserve(1);  // so that an empty buffer is not null
-  nested.bytes.resize(size);
-  // An output is read too, so that what the driver leaves untouched comes back unchanged.
-  TRY(caller.read(address, nested.bytes));
-  swap(pointer.address, address_of(nested.bytes.data()));
-  return {};
+  return named->driver()->number();
 }
 
 uint64_t ArgumentCopy::for_driver() const {
   if (ioctl_->argument == Argument::kNone) return 0;
-  if (ioctl_->argument == Argument::kValue) return ioctl_->fields[0].load(forwarded_);
-  return address_of(forwarded_.data());
+  if (ioctl_->argument == Argument::kValue) return ioctl_->fields[0].load(forwarded());
+  return address_of(forwarded().data());
 }
 
-std::span<std::byte> ArgumentCopy::nested(size_t offset) {
-  const auto found = std::ranges::find(nested_, offset, &Nested::offset);
-  return found == nested_.end() ? std::span<std::byte>() : found->bytes;
+std::span<std::byte> ArgumentCopy::nested(size_t offset) const {
+  for (const Marshalled::Nested& each : marshalled_.nested) {
+    if (each.pointer.buffer == 0 && each.pointer.offset == offset) return each.bytes;
+  }
+  return {};
 }
 
 void ArgumentCopy::translate_region_offsets() {
   for (const Field& field : ioctl_->region_offsets) {
-    const uint64_t offset = field.load(forwarded_);
+    const uint64_t offset = field.load(forwarded());
     for (const Region& region : file_->policy().profile.regions) {
       if (region.on == file_->kind() && region.offsets.contains(offset)) {
-        field.store(forwarded_, region.shown_at + (offset - region.offsets.start));
+        field.store(forwarded(), region.shown_at + (offset - region.offsets.start));
       }
     }
   }
 }
 
+void ArgumentCopy::set_answer(const Field& field, uint64_t value) {
+  originals_.insert(originals_.begin(), {{0, field.offset, field.width}, value});
+}
+
 Checked<> ArgumentCopy::give_back(Caller& caller, bool succeeded) {
-  for (const Nested& nested : nested_) {
+  for (const auto& [place, value] : std::views::reverse(originals_))
+    place.field().store(buffer_of(place), value);
+  for (const Marshalled::Nested& nested : marshalled_.nested) {
     if (succeeded && copies_out(nested.direction)) TRY(caller.write(nested.address, nested.bytes));
   }
+  const std::span<std::byte> answer = forwarded();
   if (succeeded && output_size_ > 0) {
     return caller.write(TRY(offset_address(address_, ioctl_->size)),
-                        std::span(forwarded_).subspan(ioctl_->size, output_size_));
+                        answer.subspan(ioctl_->size, output_size_));
   }
   if (!copies_out(ioctl_->argument)) return {};
-  for (const Field& field : swapped_) field.store(forwarded_, field.load(given_));
-  if (ioctl_->argsz && ioctl_->argsz->load(forwarded_) == forwarded_.size()) {
-    ioctl_->argsz->store(forwarded_, ioctl_->argsz->load(given_));
+  if (ioctl_->argsz && ioctl_->argsz->load(answer) == answer.size()) {
+    ioctl_->argsz->store(answer, ioctl_->argsz->load(given_));
   }
   if (succeeded) translate_region_offsets();
 
   // Past the struct, and after a failure, write only as far as the driver did.
-  size_t length = forwarded_.size();
+  size_t length = answer.size();
   const size_t least = succeeded ? ioctl_->size : 0;
-  while (length > least && forwarded_[length - 1] == given_[length - 1]) --length;
+  while (length > least && answer[length - 1] == given_[length - 1]) --length;
   if (size_given_ < ioctl_->size) length = std::min(length, size_given_);
-  return caller.write(address_, std::span(forwarded_).first(length));
+  return caller.write(address_, answer.first(length));
 }
 
 }  // namespace devgate

@@ -5,61 +5,71 @@
 #include <span>
 #include <vector>
 
-#include "policy/ioctl.h"
+#include "policy/marshal.h"
+#include "policy/policy.h"
+#include "proxy/gate/driver_buffer.h"
 #include "proxy/gate/request.h"
 
 namespace devgate {
 
 class ArgumentCopy {
  public:
-  // Copies the fixed part, which is all that a policy looks at.
+  // Copies the fixed part.
   static Checked<ArgumentCopy> take(const Ioctl& ioctl, const IoctlRequest& request,
                                     Caller& caller);
+
+  // The fixed part has selected this case.
+  void select(const Ioctl& ioctl) { ioctl_ = &ioctl; }
+
+  // Applies the policy's checks. If they can reach into nested structs, it copies those first.
+  Checked<> check(const Policy& policy, Caller& caller);
 
   // Copies the rest, and swaps the caller's addresses and descriptors for the worker's.
   Checked<> complete(Caller& caller);
 
   // As the caller gave it, and as the driver gets or leaves it.
   std::span<const std::byte> given() const { return given_; }
-  std::span<std::byte> forwarded() { return forwarded_; }
+  std::span<std::byte> forwarded() const { return forwarded_.bytes(); }
   uint64_t for_driver() const;
-  // The buffer that the field at `offset` points to.
-  std::span<std::byte> nested(size_t offset);
+  // The buffer that the argument's field at `offset` points to.
+  std::span<std::byte> nested(size_t offset) const;
 
   // The device files that the argument names.
   std::span<const FileRef> files() const { return files_; }
+
+  // What the caller is to find in a field that was swapped, in place of its own value.
+  void set_answer(const Field& field, uint64_t value);
 
   // Writes the driver's output to the caller, with nothing of the worker's in it.
   Checked<> give_back(Caller& caller, bool succeeded);
 
  private:
-  struct Nested {
-    size_t offset = 0;  // of its field
-    uint64_t address = 0;
-    Argument direction = Argument::kIn;
-    std::vector<std::byte> bytes;
-  };
-
   ArgumentCopy(const Ioctl& ioctl, const IoctlRequest& request);
 
   Checked<> take_device_name(Caller& caller);
-  Checked<uint64_t> full_size();
-  Checked<> add_output(const Output& output);
-  Checked<> swap_descriptor(const Field& field, const DescriptorIn& descriptor, Caller& caller);
-  Checked<> take_nested(const Pointer& pointer, Caller& caller);
-  void swap(const Field& field, uint64_t value);
+  Checked<uint64_t> full_size() const;
+  Checked<DriverBuffer> make_buffer(uint64_t size) const;
+  Checked<> take_rest(Caller& caller);
+  Checked<> make_forwarded();
+  Checked<int> translate(const Marshalled::Descriptor& descriptor, Caller& caller);
+  std::span<std::byte> buffer_of(const Place& place) const;
+  void swap(const Place& place, uint64_t value);
+  void swap(const Field& field, uint64_t value) {
+    swap(Place{0, field.offset, field.width}, value);
+  }
   void translate_region_offsets();
 
   const Ioctl* ioctl_;
   const OpenFile* file_;
   uint64_t address_;
-  uint64_t size_given_;  // the rest of the fixed part is zero, and is not written back
-  const Tail* tail_ = nullptr;
+  uint64_t size_given_;       // the rest of the fixed part is zero, and is not written back
   uint64_t output_size_ = 0;  // that the caller asked for
+  bool has_rest_ = false;
   std::vector<std::byte> given_;
-  std::vector<std::byte> forwarded_;
-  std::vector<Field> swapped_;
-  std::vector<Nested> nested_;
+  DriverBuffer forwarded_;
+  Marshalled marshalled_;
+  std::vector<DriverBuffer> nested_;            // which own the bytes of marshalled_.nested
+  std::vector<Marshalled::Rewrite> originals_;  // the caller's values of the swapped fields
   std::vector<UniqueFd> borrowed_;
   std::vector<FileRef> files_;
 };

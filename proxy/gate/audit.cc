@@ -47,11 +47,13 @@ bool AuditLog::denied(Subject subject, const Refusal& refusal) {
   const std::scoped_lock lock(mutex_);
   count(counters_.calls);
   count(counters_.denials);
-  count(denials_by(refusal.rule.id, counters_));
-  add({false, subject.device, subject.request, refusal.rule.id, refusal.rule.reason,
-       refusal.rule.error, refusal.detail, subject.policy});
-  return !refusing_rules_.contains(refusal.rule.id) &&
-         refusing_rules_.emplace(refusal.rule.id).second;
+  const Rule& rule = refusal.rule;
+  if (rule.quiet) count(counters_.quiet_denials);
+  count(denials_by(rule, counters_));
+  add({false, subject.device, subject.request, rule.id, rule.reason,
+       rule.status == 0 ? rule.error : 0, refusal.detail, subject.policy, rule.status, rule.quiet});
+  return !rule.quiet && !refusing_rules_.contains(rule.id) &&
+         refusing_rules_.emplace(rule.id).second;
 }
 
 void AuditLog::allowed(Subject subject, const Rule& rule, const Refusal* failure) {
@@ -67,7 +69,7 @@ void AuditLog::allowed(Subject subject, const Rule& rule, const Refusal* failure
   }
   add({true, subject.device, subject.request, rule.id, rule.reason,
        failure == nullptr ? 0 : failure->rule.error, failure == nullptr ? "" : failure->detail,
-       subject.policy});
+       subject.policy, failure == nullptr ? 0 : failure->rule.status});
 }
 
 void AuditLog::add(Record record) {
@@ -76,7 +78,8 @@ void AuditLog::add(Record record) {
     record.detail = "(various)";
   }
   const auto [entry, first] = repeats_.try_emplace(std::move(record), 0);
-  if (entry->first.allowed && entry->first.error == 0) latest_ = &*entry;
+  if (entry->first.allowed && entry->first.error == 0 && entry->first.status == 0)
+    latest_ = &*entry;
   if (!first) {
     ++entry->second;
     return;
@@ -98,6 +101,8 @@ void AuditLog::write(const Record& record, uint64_t repeats) {
             {"count", repeats}};
   if (!record.policy.empty()) line["policy"] = record.policy;
   if (error_name != nullptr) line["error"] = error_name;
+  if (record.status != 0) line["status"] = record.status;
+  if (record.quiet) line["quiet"] = true;
   if (!record.detail.empty()) line["detail"] = record.detail;
   if (!record.allowed) line["reason"] = record.reason;
   if (shadow_) line["shadow"] = true;

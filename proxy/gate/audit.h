@@ -36,7 +36,7 @@ class AuditLog {
   // After a rotation.
   void move_to(UniqueFd file);
 
-  // Gives whether it is the first by that rule.
+  // Gives whether it is the first by that rule, and that rule is not quiet.
   bool denied(Subject subject, const Refusal& refusal);
   void allowed(Subject subject, const Rule& rule, const Refusal* failure);
 
@@ -55,6 +55,8 @@ class AuditLog {
     int error = 0;
     std::string detail;
     std::string_view policy;
+    uint32_t status = 0;
+    bool quiet = false;
     auto operator<=>(const Record&) const = default;
   };
 

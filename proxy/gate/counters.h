@@ -35,6 +35,8 @@ struct Counters {
   Latencies latencies;
   std::array<RuleCount, 48> by_rule;  // of the first rules to deny anything
   uint64_t by_other_rules = 0;
+  uint64_t quiet_denials = 0;  // of `denials`, those that programs expect
+  uint64_t quiet_rules = 0;    // a bit for each entry of `by_rule`
 };
 
 // During an upgrade a worker may map an older broker's file, and only its first page is there.

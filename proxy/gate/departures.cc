@@ -22,10 +22,10 @@ std::shared_ptr<void> Departures::watch(int socket) {
 
 void Departures::await() {
   std::unique_lock lock(mutex_);
-  const auto are_done = [&] { return std::ranges::none_of(sockets_, &has_hung_up); };
+  const auto are_done = [&] { return std::ranges::none_of(sockets_, &has_closed); };
   // Past this a driver is stuck, and later opens do not wait for it again.
   if (!done_.wait_for(lock, std::chrono::seconds(5), are_done))
-    std::erase_if(sockets_, &has_hung_up);
+    std::erase_if(sockets_, &has_closed);
 }
 
 }  // namespace devgate

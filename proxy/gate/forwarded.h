@@ -1,19 +1,19 @@
-// The shape of an argument on its way to a driver.
+// An argument on its way to a driver, for those who pass it on or record it.
 #pragma once
 
 #include <cstring>
 
-#include "policy/ioctl.h"
+#include "policy/marshal.h"
+#include "policy/profile.h"
 #include "proxy/os/cast.h"
 
 namespace devgate {
 
-inline const Tail* tail_of(const Ioctl& ioctl, std::span<const std::byte> fixed) {
-  for (const Tail& tail : ioctl.tails) {
-    if (!tail.flags || (tail.flags->load(fixed) & tail.flag) != 0) return &tail;
-  }
-  return nullptr;
-}
+struct Forwarded {
+  const Ioctl* ioctl = nullptr;  // the case, if it has cases
+  std::span<std::byte> argument;
+  Marshalled marshalled;
+};
 
 // The gate has checked these counts, and sized its copy by them.
 inline uint64_t length_of(const Ioctl& ioctl, uint64_t address) {
@@ -27,6 +27,26 @@ inline uint64_t length_of(const Ioctl& ioctl, uint64_t address) {
   const Output& output = *ioctl.output;
   return ioctl.size +
          (output.count ? output.count->load(fixed) * output.element_size : output.least);
+}
+
+// `word` is as for DriverFile::ioctl. A by-value argument is that word itself.
+inline SysResult<Forwarded> look_at_forwarded(const Profile& profile, size_t kind, uint32_t request,
+                                              uint64_t& word) {
+  const Ioctl* ioctl = profile.find_ioctl(kind, request);
+  if (ioctl == nullptr) return fail(ENOTTY);
+  std::span<std::byte> argument;
+  if (ioctl->argument == Argument::kValue) {
+    argument = bytes_of(word);
+  } else if (ioctl->argument != Argument::kNone) {
+    argument = {pointer_to<std::byte>(word), length_of(*ioctl, word)};
+  }
+  ioctl = profile.find_case(*ioctl, argument);
+  if (ioctl == nullptr) return fail(ENOTTY);
+  auto marshalled = marshal(*ioctl, argument, [](uint64_t address, uint64_t size) {
+    return Checked<std::span<std::byte>>(std::span(pointer_to<std::byte>(address), size));
+  });
+  if (!marshalled) return fail(marshalled.error().rule.error);
+  return Forwarded{ioctl, argument, std::move(*marshalled)};
 }
 
 }  // namespace devgate

@@ -14,9 +14,7 @@ Subject subject_of(const OpenRequest& request, Devices devices) {
 }
 
 Subject subject_of(const IoctlRequest& request, Devices /*devices*/) {
-  const OpenFile& file = *request.file;
-  const Ioctl* ioctl = file.policy().profile.find_ioctl(file.kind(), request.request);
-  return {device_of(request.file), ioctl == nullptr ? "ioctl" : std::string_view(ioctl->name)};
+  return {device_of(request.file), "ioctl"};
 }
 
 Subject subject_of(const TransferRequest& request, Devices /*devices*/) {
@@ -93,10 +91,10 @@ Outcome Gate::submit(const Request& request, Caller& asker) {
   if (std::holds_alternative<OpenRequest>(request)) departures_.await();
   const auto attended = witness_ == nullptr ? nullptr : witness_->attend(request, asker);
   Caller& caller = attended ? *attended : asker;
-  return std::visit(
+  Outcome answer = std::visit(
       [&](const auto& asked) -> Outcome {
-        const Grants grants{devices_, *revision_.load()};
         Subject subject = subject_of(asked, devices_);
+        const Grants grants{devices_, *revision_.load(), subject};
         subject.policy = grants.revision.digest();
         auto admitted = admit(asked, caller, grants);
         if (!admitted) {
@@ -112,6 +110,8 @@ Outcome Gate::submit(const Request& request, Caller& asker) {
         return outcome;
       },
       request);
+  if (!answer && answer.error().rule.status != 0) return 0;
+  return answer;
 }
 
 }  // namespace devgate

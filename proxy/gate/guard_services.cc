@@ -32,6 +32,11 @@ const Device* GuardServices::named_device() const {
   return files.empty() ? nullptr : &files[0]->device().description();
 }
 
+DriverFile* GuardServices::named_file() const {
+  const auto files = call_.argument.files();
+  return files.empty() ? nullptr : files[0]->driver().get();
+}
+
 Checked<DmaMemory> GuardServices::share(Extent addresses, Access access) {
   const auto pin = std::make_shared<Pin>(TRY(pin_memory(call_, addresses, access, caller_)));
   return DmaMemory{pin->memory.address, pin};

@@ -13,7 +13,14 @@ class GuardServices final : public RequestServices {
   GuardServices(AdmittedIoctl& call, Caller& caller) : call_(call), caller_(caller) {}
 
   std::span<std::byte> nested(size_t offset) override { return call_.argument.nested(offset); }
+  std::span<const std::byte> given() const override { return call_.argument.given(); }
   const Device* named_device() const override;
+  DriverFile* named_file() const override;
+  void keep_named_file_open() override { call_.keeps_named_file = named_file() != nullptr; }
+  pid_t inner_pid() override { return caller_.inner_pid(); }
+  void on_success(std::function<void()> callback) override {
+    call_.on_success = std::move(callback);
+  }
   Checked<DmaMemory> share(Extent addresses, Access access) override;
   Checked<std::shared_ptr<const void>> charge_pinned(uint64_t bytes) override;
   void carry_out(Action action) override { call_.action = std::move(action); }

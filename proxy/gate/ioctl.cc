@@ -76,6 +76,8 @@ void record_effects(AdmittedIoctl& call) {
   const Ioctl& ioctl = *call.ioctl;
   OpenFile& file = *call.file;
   if (call.guard_lock) file.device().guard()->succeeded(for_guard(call));
+  if (call.on_success) call.on_success();
+  if (call.keeps_named_file) file.keep_open(call.argument.files()[0]);
   if (ioctl.pin) file.pins().add(call.device_range, std::move(call.pin));
   if (ioctl.unpin) file.pins().forget(call.device_range);
   if (ioctl.dma_map) file.dma()->add(call.device_range, std::move(call.pin), file.driver());
@@ -100,26 +102,39 @@ SysResult<FileRef> wrap_returned(AdmittedIoctl& call, size_t kind, int64_t numbe
                                     call.file->executor());
 }
 
-}  // namespace
-
-Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, const Grants& grants) {
-  const OpenFile& file = *request.file;
-  const Terms& terms = grants.terms(file.device());
-  const Policy& policy = *terms.policy;
-  const Ioctl* ioctl = file.policy().profile.find_ioctl(file.kind(), request.request);
-  if (ioctl == nullptr) {
-    return refuse(rules::kUnknownIoctl.with(file.traits().unknown_ioctl),
-                  fmt::format("request={:#x}", request.request));
-  }
-  const Rule rule = TRY(policy.decide_request(*ioctl));
+Checked<Rule> admit_request(const Ioctl& ioctl, const OpenFile& file, const Policy& policy,
+                            Caller& caller) {
+  const Rule rule = TRY(policy.decide_request(ioctl));
   TRY(check_opener(file, caller));
-  if (file.executor() && ioctl->effect == Effect::kAllocate) file.device().executors()->sweep();
-  if (ioctl->owner_only) {
+  if (file.executor() && ioctl.effect == Effect::kAllocate) file.device().executors()->sweep();
+  if (ioctl.owner_only) {
     const pid_t process = TRY(caller.process());
     if (!file.owned_by(process)) return refuse(rules::kOwner, fmt::format("pid={}", process));
   }
-  ArgumentCopy argument = TRY(ArgumentCopy::take(*ioctl, request, caller));
-  TRY(policy.decide_argument(*ioctl, argument.given()));
+  return rule;
+}
+
+// Only a request that has cases is read before the policy has allowed it.
+Checked<AdmittedIoctl> admit_described(const Ioctl& described, const IoctlRequest& request,
+                                       Caller& caller, const Grants& grants) {
+  const OpenFile& file = *request.file;
+  const Terms& terms = grants.terms(file.device());
+  const Policy& policy = *terms.policy;
+  const Ioctl* ioctl = &described;
+  Rule rule;
+  if (!described.select) rule = TRY(admit_request(described, file, policy, caller));
+  ArgumentCopy argument = TRY(ArgumentCopy::take(described, request, caller));
+  if (const std::optional<Field>& select = described.select) {
+    ioctl = file.policy().profile.find_case(described, argument.given());
+    if (ioctl == nullptr) {
+      return refuse(rules::kUnknownIoctl.with(file.traits().unknown_ioctl),
+                    fmt::format("{}={:#x}", select->name, select->load(argument.given())));
+    }
+    argument.select(*ioctl);
+    grants.subject.request = ioctl->name;
+    rule = TRY(admit_request(*ioctl, file, policy, caller));
+  }
+  TRY(argument.check(policy, caller));
   for (const size_t rate : policy.ioctls[ioctl->index].rates) {
     TRY(terms.paces[rate]->take(policy.rates[rate], caller.now()));
   }
@@ -139,6 +154,7 @@ Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, const 
     guard->judge_by(policy.quota);
     GuardServices services(call, caller);
     call.ruling = TRY(guard->admit(for_guard(call, &services)));
+    if (call.ruling == Ruling::kForwardUnlocked) call.guard_lock = {};
   }
   if (ioctl->dma_map || ioctl->dma_unmap || ioctl->effect == Effect::kClearDma) {
     call.dma_lock = std::unique_lock(file.dma()->mutex());
@@ -149,31 +165,86 @@ Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, const 
   return call;
 }
 
+// Programs probe for features, and take an errno from such a driver for something else.
+// Gives the status that the caller now has, or 0 if it is to get the errno.
+uint32_t report_in_argument(const Ioctl& ioctl, const IoctlRequest& request, const Rule& rule,
+                            Caller& caller) {
+  if (!ioctl.status) return 0;
+  const auto& [field, otherwise] = *ioctl.status;
+  const auto& statuses = request.file->traits().statuses;
+  const bool has_own = rule.id != rules::kUnknownIoctl.id && statuses.contains(rule.error);
+  const uint32_t usual = has_own ? statuses.at(rule.error) : otherwise;
+  const uint64_t status = rule.status != 0 ? rule.status : usual;
+  const auto address = checked_add(request.argument, field.offset);
+  const bool fits =
+      field.offset + field.width <= request.file->traits().size_given(ioctl, request.request);
+  return address && fits && caller.write(*address, bytes_of(status).first(field.width))
+             ? low_word(status)
+             : 0;
+}
+
+Outcome hand_over_returned(AdmittedIoctl& call, size_t kind, int64_t result, Caller& caller) {
+  const std::optional<Field>& field = call.ioctl->returned_in;
+  const int64_t number = field ? as_signed(field->load(call.argument.forwarded())) : result;
+  FileRef returned = TRY(from_driver(wrap_returned(call, kind, number)));
+  if (!field) {
+    TRY(call.argument.give_back(caller, true));
+    return from_driver(caller.receive(std::move(returned)));
+  }
+  call.argument.set_answer(*field,
+                           as_register(TRY(from_driver(caller.install(std::move(returned))))));
+  TRY(call.argument.give_back(caller, true));
+  return result;
+}
+
+}  // namespace
+
+Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, const Grants& grants) {
+  const OpenFile& file = *request.file;
+  const Ioctl* ioctl = file.policy().profile.find_ioctl(file.kind(), request.request);
+  if (ioctl == nullptr) {
+    return refuse(rules::kUnknownIoctl.with(file.traits().unknown_ioctl),
+                  fmt::format("request={:#x}", request.request));
+  }
+  grants.subject.request = ioctl->name;
+  Checked<AdmittedIoctl> call = admit_described(*ioctl, request, caller, grants);
+  if (!call)
+    call.error().rule.status = report_in_argument(*ioctl, request, call.error().rule, caller);
+  return call;
+}
+
 Outcome forward(AdmittedIoctl admitted, Caller& caller) {
   const Ioctl& ioctl = *admitted.ioctl;
-  if (admitted.buffers && admitted.ruling == Ruling::kForward) {
+  if (admitted.buffers && admitted.ruling != Ruling::kAnswered) {
     TRY(admitted.buffers->run(*admitted.file->driver(), ioctl.request,
                               admitted.argument.forwarded(), caller));
     return 0;
   }
   const auto call = [&]() -> SysResult<int64_t> {
-    if (admitted.ruling == Ruling::kAnswered) return 0;
+    if (admitted.ruling == Ruling::kAnswered) {
+      if (ioctl.status) ioctl.status->field.store(admitted.argument.forwarded(), 0);
+      return 0;
+    }
     if (admitted.action) return admitted.action().map([] { return int64_t{0}; });
     return admitted.file->driver()->ioctl(ioctl.request, admitted.argument.for_driver());
   };
   const SysResult<int64_t> result =
       ioctl.blocking == Blocking::kNever ? call() : caller.wait_for(call);
 
-  FileRef returned;
-  if (result) record_effects(admitted);
+  const uint32_t status = result && ioctl.status
+                              ? low_word(ioctl.status->field.load(admitted.argument.forwarded()))
+                              : 0;
+  const bool succeeded = result && status == 0;
+  if (succeeded) record_effects(admitted);
+  admitted.on_success = nullptr;
   admitted.dma_lock = {};
   admitted.guard_lock = {};
   admitted.pins_lock = {};
-  if (result && ioctl.returns) {
-    returned = TRY(from_driver(wrap_returned(admitted, *ioctl.returns, *result)));
-  }
+  if (succeeded && ioctl.returns)
+    return hand_over_returned(admitted, *ioctl.returns, *result, caller);
   TRY(admitted.argument.give_back(caller, result.has_value()));
-  return from_driver(returned ? caller.receive(std::move(returned)) : result);
+  if (status != 0) return refuse(Rule{.error = 0, .status = status}, {});
+  return from_driver(result);
 }
 
 }  // namespace devgate

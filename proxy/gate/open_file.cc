@@ -75,6 +75,11 @@ OpenFile::~OpenFile() {
   }
 }
 
+void OpenFile::keep_open(FileRef other) {
+  const std::scoped_lock lock(attachment_mutex_);
+  if (!kept_ && other.get() != this) kept_ = std::move(other);
+}
+
 void OpenFile::attach_to(std::shared_ptr<DmaSpace> space) {
   const std::scoped_lock lock(attachment_mutex_);
   if (space) space->join();

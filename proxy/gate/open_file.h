@@ -111,6 +111,8 @@ class OpenFile {
   const std::shared_ptr<DmaSpace>& dma() const { return dma_; }
   // Keeps the mappings of `space` alive, in place of any other's. Null keeps none.
   void attach_to(std::shared_ptr<DmaSpace> space);
+  // The driver now holds `other` through this file, so the gate must too.
+  void keep_open(FileRef other);
 
  private:
   friend class GrantedDevice;
@@ -130,6 +132,7 @@ class OpenFile {
 
   std::mutex attachment_mutex_;
   std::shared_ptr<DmaSpace> attached_;
+  FileRef kept_;
 };
 
 }  // namespace devgate

@@ -96,6 +96,8 @@ class Caller : public Interface {
  public:
   virtual Checked<pid_t> process() = 0;
   virtual Checked<Presence> presence() = 0;
+  // Its pid as the sandbox sees it, or 0 if that is unknown.
+  virtual pid_t inner_pid() { return 0; }
 
   virtual Checked<> read(uint64_t address, std::span<std::byte> to) = 0;
   virtual Checked<> write(uint64_t address, std::span<const std::byte> from) = 0;
@@ -116,6 +118,8 @@ class Caller : public Interface {
   virtual SysResult<int64_t> receive(FileRef file) = 0;
   virtual Checked<int64_t> receive(const MapRequest& request, MappingPlan plan) = 0;
   virtual SysResult<int64_t> receive(uint64_t bytes, Allowance allowance) = 0;
+  // Hands over a file before the request ends, and gives the number by which the caller knows it.
+  virtual SysResult<int64_t> install(FileRef file) { return receive(std::move(file)); }
 
   // Runs a driver call that may sleep, and interrupts it if the caller is signalled or goes away.
   virtual SysResult<int64_t> wait_for(const std::function<SysResult<int64_t>()>& call) = 0;

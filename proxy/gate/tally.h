@@ -3,19 +3,21 @@
 
 #include <algorithm>
 #include <atomic>
-#include <string_view>
 
+#include "policy/rule.h"
 #include "proxy/gate/counters.h"
 
 namespace devgate {
 
 // For one writer at a time.
-inline uint64_t& denials_by(std::string_view rule, Counters& counters) {
+inline uint64_t& denials_by(const Rule& rule, Counters& counters) {
   RuleCount wanted;
-  rule.copy(wanted.rule.data(), wanted.rule.size());
-  for (RuleCount& entry : counters.by_rule) {
+  rule.id.copy(wanted.rule.data(), wanted.rule.size());
+  for (size_t index = 0; index < counters.by_rule.size(); ++index) {
+    RuleCount& entry = counters.by_rule.at(index);
     if (entry.denials == 0) {
       entry.rule = wanted.rule;
+      if (rule.quiet) counters.quiet_rules |= uint64_t{1} << index;
       std::atomic_signal_fence(std::memory_order_release);  // x86 keeps stores in order
     }
     if (entry.rule == wanted.rule) return entry.denials;

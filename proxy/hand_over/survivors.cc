@@ -39,16 +39,30 @@ SysResult<T> or_nothing(SysResult<T> found) {
   return found;
 }
 
+// Each such uid is a pid above the lowest.
+bool is_private_uid(uint64_t uid) {
+  constexpr uint64_t kMaxPid = uint64_t{1} << 22;
+  const uint64_t lowest = private_uid() - static_cast<uid_t>(::getpid());
+  return uid > lowest && uid <= lowest + kMaxPid;
+}
+
+// A worker opens nodes that it has made itself, so their owner tells them from the host's.
+struct Sought {
+  std::vector<DeviceNode> nodes;
+  bool workers_only = false;
+};
+
 // The name comes first, since a stat could hang on someone's network file system.
-SysResult<bool> leads_to_any(const std::string& link, std::span<const DeviceNode> nodes) {
+SysResult<bool> leads_to_any(const std::string& link, const Sought& sought) {
   const auto named = read_link(AT_FDCWD, link);
   if (!named && named.error() == Errno{ENAMETOOLONG}) return false;  // anyone can make such a file
   const std::string target = TRY(or_nothing(named));
-  for (const DeviceNode& node : nodes) {
+  for (const DeviceNode& node : sought.nodes) {
     if (target != node.path && target != node.path + " (deleted)") continue;
     const struct stat status = TRY(or_nothing(status_at(AT_FDCWD, link)));
     if ((status.st_mode & S_IFMT) == (node.block ? S_IFBLK : S_IFCHR) &&
-        status.st_rdev == makedev(node.major_number, node.minor_number)) {
+        status.st_rdev == makedev(node.major_number, node.minor_number) &&
+        (!sought.workers_only || is_private_uid(status.st_uid))) {
       return true;
     }
   }
@@ -56,9 +70,9 @@ SysResult<bool> leads_to_any(const std::string& link, std::span<const DeviceNode
 }
 
 // `folder` holds links to files, as fd/ and map_files/ do.
-SysResult<bool> links_to_any(const std::string& folder, std::span<const DeviceNode> nodes) {
+SysResult<bool> links_to_any(const std::string& folder, const Sought& sought) {
   for (const std::string& entry : TRY(or_nothing(list_folder(AT_FDCWD, folder)))) {
-    if (TRY(leads_to_any(fmt::format("{}/{}", folder, entry), nodes))) return true;
+    if (TRY(leads_to_any(fmt::format("{}/{}", folder, entry), sought))) return true;
   }
   return false;
 }
@@ -80,9 +94,9 @@ SysResult<bool> names_any(const std::string& maps, std::span<const DeviceNode> n
 }
 
 // One read of maps spares a look at each mapping of nearly every process.
-SysResult<bool> maps_any(const std::string& process, std::span<const DeviceNode> nodes) {
-  if (!TRY(or_nothing(names_any(process + "/maps", nodes)))) return false;
-  return links_to_any(process + "/map_files", nodes);
+SysResult<bool> maps_any(const std::string& process, const Sought& sought) {
+  if (!TRY(or_nothing(names_any(process + "/maps", sought.nodes)))) return false;
+  return links_to_any(process + "/map_files", sought);
 }
 
 // For regions on a descriptor that an ioctl returns, the driver itself tells.
@@ -108,32 +122,29 @@ std::string folder_of_live_thread(const std::string& process) {
   return "";
 }
 
-// An executor has its worker's uid, whatever it is called. Each such uid is a pid above the lowest.
+// An executor has its worker's uid, whatever it is called.
 SysResult<bool> is_worker_or_executor(const std::string& process) {
-  constexpr uint64_t kMaxPid = uint64_t{1} << 22;
   constexpr std::string_view kUidLine = "\nUid:";
   const std::string status = TRY(or_nothing(read_file(AT_FDCWD, process + "/status")));
   if (status.starts_with("Name:\tdevgate-worker\n")) return true;
   const size_t line = status.find(kUidLine);
   if (line == std::string::npos) return false;
-  const uint64_t uid = std::strtoull(&status[line + kUidLine.size()], nullptr, 10);
-  const uint64_t lowest = private_uid() - static_cast<uid_t>(::getpid());
-  return uid > lowest && uid <= lowest + kMaxPid;
+  return is_private_uid(std::strtoull(&status[line + kUidLine.size()], nullptr, 10));
 }
 
 }  // namespace
 
 Result<> check_no_survivors(const Device& device, const Profile& profile) {
-  const std::vector<DeviceNode> nodes = own_nodes(device, profile);
+  const Sought sought{own_nodes(device, profile), profile.hand_over.shared_with_host};
   for (const std::string& process : TRY(explain(list_folder(AT_FDCWD, "/proc"), "/proc"))) {
     if (process.find_first_not_of("0123456789") != std::string::npos) continue;
     const std::string folder = folder_of_live_thread(process);
     if (folder.empty()) continue;
-    if (nodes_can_be_mapped(profile) && TRY(explain(maps_any(folder, nodes), folder))) {
+    if (nodes_can_be_mapped(profile) && TRY(explain(maps_any(folder, sought), folder))) {
       return fail(fmt::format("a mapping of it survives in process {}", process));
     }
     if (TRY(explain(is_worker_or_executor(folder), folder)) &&
-        TRY(explain(links_to_any(folder + "/fd", nodes), folder))) {
+        TRY(explain(links_to_any(folder + "/fd", sought), folder))) {
       return fail(fmt::format("a descriptor of it survives in process {}", process));
     }
   }

@@ -18,8 +18,9 @@ SysResult<int32_t> Connection::add(Held held) {
   return last_handle_;
 }
 
-std::shared_ptr<Connection> Connection::without_handles(pid_t process) {
+std::shared_ptr<Connection> Connection::without_handles(pid_t process, pid_t inner_pid) {
   auto connection = std::make_shared<Connection>(process, nullptr);
+  connection->inner_pid_ = inner_pid;
   connection->close();
   return connection;
 }

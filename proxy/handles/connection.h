@@ -44,10 +44,11 @@ class Connection {
       : process_(process), ticket_(std::move(ticket)) {}
 
   // For a client whose departure nothing would report.
-  static std::shared_ptr<Connection> without_handles(pid_t process);
+  static std::shared_ptr<Connection> without_handles(pid_t process, pid_t inner_pid);
 
   pid_t process() const { return process_; }
-  Presence presence() const;  // it ends at `close`
+  pid_t inner_pid() const { return inner_pid_; }  // 0 if unknown
+  Presence presence() const;                      // it ends at `close`
 
   SysResult<int32_t> add(Held held);
   // Closes every handle, and gives no more.
@@ -70,6 +71,7 @@ class Connection {
 
  private:
   pid_t process_;
+  pid_t inner_pid_ = 0;
   std::shared_ptr<void> ticket_;
   mutable std::mutex mutex_;
   std::map<int32_t, Held> handles_;

@@ -8,7 +8,7 @@
 
 namespace devgate {
 
-class MessageCaller final : public Caller {
+class MessageCaller : public Caller {
  public:
   // Where a message's main buffer lies.
   static constexpr uint64_t kMainAddress = uint64_t{1} << 63;
@@ -30,6 +30,7 @@ class MessageCaller final : public Caller {
 
   Checked<pid_t> process() override { return connection_.process(); }
   Checked<Presence> presence() override { return connection_.presence(); }
+  pid_t inner_pid() override { return connection_.inner_pid(); }
   Checked<> read(uint64_t address, std::span<std::byte> to) override;
   Checked<> write(uint64_t address, std::span<const std::byte> from) override;
   Checked<DmaMemory> share(Extent range, Access access) override;

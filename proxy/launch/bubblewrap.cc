@@ -49,6 +49,8 @@ std::vector<std::string> command_line(const fs::path& view, const std::string& l
   add({"bwrap", "--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent",
        "--new-session", "--as-pid-1"});
   add({"--ro-bind", "/", "/", "--proc", "/proc", "--perms", "1777", "--tmpfs", "/tmp"});
+  for (const std::string part : {"/proc/devices", "/proc/driver"})
+    add({"--ro-bind-try", view.native() + "/run" + part, part});
   // A read-only mount still lets connect through, so the host's /run is hidden.
   add({"--tmpfs", "/run", "--ro-bind", view / "run", "/run/devgate"});
   add({"--ro-bind", view / "dev", "/dev", "--dev", "/dev/.tty"});

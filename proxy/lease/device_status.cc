@@ -43,6 +43,7 @@ DeviceStatus identify(const Device& device) {
                       .agent = device.agent};
   if (status.model) return status;  // each sandbox has it at a place of its own
   status.iommu_group = device.iommu_group;
+  status.uuid = device.uuid;
   if (!device.pci_address.empty()) status.pci_addresses.push_back(device.pci_address);
   for (const Function& function : device.functions) {
     if (function.address != device.pci_address) status.pci_addresses.push_back(function.address);

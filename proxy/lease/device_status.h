@@ -24,6 +24,7 @@ struct DeviceStatus {
   std::string driver;
   std::string driver_version;
   std::string iommu_group;
+  std::string uuid;
   int32_t numa_node = -1;
   std::vector<std::string> nodes;
   std::string state;

@@ -53,7 +53,8 @@ class Inventory {
 
   // A kind also finds chips of its ID that another profile has claimed. This tells those apart.
   bool is_meant_by(const std::string& spec, const Device& device) const {
-    return catalog_->find(spec) == nullptr || device.profile == spec;
+    const Policy* kind = catalog_->find(spec);
+    return kind == nullptr || is_of_kind(device, kind->profile);
   }
 
   // All PCI devices and models, and those others that are offered or named in `also`.

@@ -44,6 +44,8 @@ class Listener {
   // The caller goes on waiting if this fails.
   SysResult<int> answer_with_descriptor(const Notification& call, int descriptor,
                                         bool close_on_exec, std::optional<int> at = {}) const;
+  // The same, but the call goes on. The descriptor closes on exec.
+  SysResult<int> add_descriptor(const Notification& call, int descriptor) const;
 
  private:
   UniqueFd listener_;

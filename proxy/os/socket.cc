@@ -63,6 +63,18 @@ SysResult<SocketPair> make_hangup_pair() {
   return pair;
 }
 
+SysResult<SocketPair> make_event_pair(std::string_view name) {
+  SocketPair pair = TRY(make_pair_of(SOCK_SEQPACKET | SOCK_NONBLOCK));
+  Address address;
+  const std::string text =
+      '\0' + std::string(name) + std::to_string(TRY(status_of(pair.far.get())).st_ino);
+  const size_t length = text.copy(address.name.sun_path, sizeof(address.name.sun_path));
+  TRY(sys(::bind(pair.far.get(), address.generic(),
+                 static_cast<socklen_t>(sizeof(sa_family_t) + length))));
+  TRY(sys(::shutdown(pair.far.get(), SHUT_WR)));
+  return pair;
+}
+
 SysResult<UniqueFd> listen_at(const std::string& path, int type, mode_t mode) {
   UniqueFd socket = TRY(make_socket(type));
   const Address address = TRY(address_for(path));
@@ -92,6 +104,11 @@ SysResult<ucred> peer_of(int socket) {
 
 bool has_hung_up(int socket) {
   pollfd state{socket, POLLRDHUP, 0};
+  return ::poll(&state, 1, 0) > 0;
+}
+
+bool has_closed(int socket) {
+  pollfd state{socket, 0, 0};
   return ::poll(&state, 1, 0) > 0;
 }
 

@@ -24,6 +24,9 @@ SysResult<SocketPair> make_stream();
 // `far` is a listening socket, on which read and write fail at once; `near` is its one pending
 // connection, which hangs up when the last copy of `far` is closed.
 SysResult<SocketPair> make_hangup_pair();
+// The same, but `far` is readable only while a message from `near` waits. It cannot send, and its
+// abstract address starts with `name`. Neither blocks.
+SysResult<SocketPair> make_event_pair(std::string_view name);
 
 // Paths of any length work, given /proc.
 SysResult<UniqueFd> listen_at(const std::string& path, int type, mode_t mode);
@@ -31,6 +34,8 @@ SysResult<UniqueFd> connect_to(const std::string& path, int type);
 SysResult<UniqueFd> accept_from(int listener, int flags = 0);
 SysResult<ucred> peer_of(int socket);
 bool has_hung_up(int socket);
+// Unlike `has_hung_up`, false while the other end has only stopped sending.
+bool has_closed(int socket);
 void await_hang_up(int socket);
 
 struct Received {

@@ -33,7 +33,7 @@ Checked<RingDoor::NewRing> RingDoor::make_ring(std::shared_ptr<Connection> conne
 }
 
 // Nothing says when such a process exits or execs, so the next one clears away after it.
-SysResult<UniqueFd> RingDoor::open_for(pid_t process, uint64_t version) {
+SysResult<UniqueFd> RingDoor::open_for(pid_t process, pid_t inner_pid, uint64_t version) {
   if (version != ring::kVersion) return fail(EPROTO);  // also how a client sees that we live
   const std::scoped_lock lock(mutex_);
   std::erase_if(of_processes_, [&](const auto& entry) {
@@ -41,7 +41,7 @@ SysResult<UniqueFd> RingDoor::open_for(pid_t process, uint64_t version) {
     entry.second->stop();
     return true;
   });
-  auto made = make_ring(Connection::without_handles(process), version);
+  auto made = make_ring(Connection::without_handles(process, inner_pid), version);
   if (!made) return fail(made.error().rule.error);
   of_processes_[process] = made->server;
   return std::move(made->memfd);

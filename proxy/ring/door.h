@@ -21,7 +21,7 @@ class RingDoor {
   [[noreturn]] void serve_side_channel(int listener, TakeListener take_listener);
 
   // The memfd of a ring for a process under the filter, in place of any that it had.
-  SysResult<UniqueFd> open_for(pid_t process, uint64_t version);
+  SysResult<UniqueFd> open_for(pid_t process, pid_t inner_pid, uint64_t version);
 
  private:
   struct NewRing {

@@ -8,21 +8,13 @@
 #include "proto/ring_sync.h"
 #include "proxy/os/cast.h"
 #include "proxy/os/process.h"
+#include "proxy/ring/copy_once.h"
 
 namespace devgate {
 namespace {
 
 using ring::Op;
 using ring::shared;
-
-// Each word is loaded exactly once, which a plain copy does not promise.
-ring::Header copy_header(ring::Slot& slot) {
-  std::array<uint64_t, sizeof(ring::Header) / sizeof(uint64_t)> words{};
-  for (size_t i = 0; i < words.size(); ++i) {
-    words.at(i) = *pointer_to<volatile uint64_t>(address_of(&slot.header) + (i * sizeof(uint64_t)));
-  }
-  return std::bit_cast<ring::Header>(words);
-}
 
 const Ioctl* ioctl_of(const OpenFile& file, const ring::Header& header) {
   return file.policy().profile.find_ioctl(file.kind(), header.request);
@@ -40,14 +32,21 @@ bool needs_own_thread(const Ioctl& ioctl, std::span<const std::byte> argument) {
   return may_take_long(ioctl);
 }
 
+ring::Route route_of(const Ioctl& ioctl) {
+  if (may_take_long(ioctl) || ioctl.argument == Argument::kDeviceName || ioctl.argsz ||
+      !ioctl.tails.empty() || ioctl.output || ioctl.buffers) {
+    return ring::Route::kTrap;
+  }
+  if (ioctl.descriptors.empty() && ioctl.pointers.empty() && !ioctl.status)
+    return ring::Route::kFlat;
+  return copies_in(ioctl.argument) ? ring::Route::kInParts : ring::Route::kTrap;
+}
+
 ring::Layout layout_of(const OpenFile& file, const ring::Header& header) {
   const Ioctl* ioctl = ioctl_of(file, header);
   if (ioctl == nullptr) return {};
-  const bool plain = !may_take_long(*ioctl) && ioctl->argument != Argument::kDeviceName &&
-                     !ioctl->argsz && ioctl->descriptors.empty() && ioctl->tails.empty() &&
-                     ioctl->pointers.empty() && !ioctl->output && !ioctl->buffers;
   const auto flag = [](bool set) { return static_cast<uint8_t>(set); };
-  return {flag(plain), flag(copies_in(ioctl->argument)), flag(copies_out(ioctl->argument)),
+  return {route_of(*ioctl), flag(copies_in(ioctl->argument)), flag(copies_out(ioctl->argument)),
           flag(ioctl->blocking != Blocking::kNever),
           low_word(file.traits().size_given(*ioctl, header.request))};
 }
@@ -65,8 +64,7 @@ Checked<> add_buffers(std::span<std::byte> data, size_t nested, MessageCaller& c
   if (nested * sizeof(ring::Nested) > data.size()) return refuse(rules::kMalformed, "nested");
   std::span<std::byte> rest = data.subspan(nested * sizeof(ring::Nested));
   for (size_t i = 0; i < nested; ++i) {
-    const auto* words = pointer_to<volatile uint64_t>(address_of(&data[i * sizeof(ring::Nested)]));
-    const ring::Nested buffer{*words, *std::next(words)};
+    const auto buffer = copy_once<ring::Nested>(&data[i * sizeof(ring::Nested)]);
     if (buffer.length > rest.size()) return refuse(rules::kMalformed, "nested length");
     caller.add_memory(buffer.address, rest.first(buffer.length));
     rest = rest.subspan(buffer.length);
@@ -149,7 +147,7 @@ Checked<FileRef> RingServer::file_of(const ring::Header& header) const {
 
 void RingServer::dispatch(size_t index, MessageCaller& caller) {
   ring::Slot& slot = ring().slots[index];
-  const ring::Header header = copy_header(slot);
+  const ring::Header header = copy_once<ring::Header>(&slot.header);
   client_cpu_ = header.cpu;
   Checked<FileRef> file = file_of(header);
   if (!file) {
@@ -178,8 +176,18 @@ void RingServer::dispatch(size_t index, MessageCaller& caller) {
   elsewhere_[index] = false;
 }
 
+Outcome RingServer::serve_in_parts(ring::Slot& slot, const ring::Header& header, FileRef file) {
+  const Ioctl* ioctl = ioctl_of(*file, header);
+  if (ioctl == nullptr || route_of(*ioctl) != ring::Route::kInParts) return ring::kNeedsTrap;
+  TRY(parts_.take_parts(slot, header));
+  IoctlRequest request{std::move(file), header.request, header.value, true};
+  if (const auto more = parts_.ask_for_missing(*ioctl, request)) return *more;
+  return gate_.submit(std::move(request), parts_);
+}
+
 Outcome RingServer::serve(ring::Slot& slot, const ring::Header& header, FileRef file,
                           MessageCaller& caller) {
+  if (header.op == Op::kIoctlInParts) return serve_in_parts(slot, header, std::move(file));
   if (header.length > slot.data.size()) {
     return refuse(rules::kMalformed, fmt::format("length={:#x}", header.length));
   }
@@ -209,6 +217,8 @@ Outcome RingServer::serve(ring::Slot& slot, const ring::Header& header, FileRef 
     }
     case Op::kIsChecked:
       return has_checked_part(*file, header) ? 1 : 0;
+    case Op::kIoctlInParts:
+      break;
   }
   return refuse(rules::kMalformed, "op");
 }

@@ -9,12 +9,9 @@
 
 #include "proto/ring.h"
 #include "proxy/gate/gate.h"
-#include "proxy/handles/message_caller.h"
+#include "proxy/ring/parts_caller.h"
 
 namespace devgate {
-
-// The file of the stand-in descriptor with this inode, or null.
-using FindStandIn = std::function<FileRef(uint64_t inode)>;
 
 void write_error(const Refusal& refusal, ring::ErrorText& text);
 
@@ -35,10 +32,12 @@ class RingServer : public std::enable_shared_from_this<RingServer> {
   void dispatch(size_t index, MessageCaller& caller);
   Checked<FileRef> file_of(const ring::Header& header) const;
   Outcome serve(ring::Slot& slot, const ring::Header& header, FileRef file, MessageCaller& caller);
+  Outcome serve_in_parts(ring::Slot& slot, const ring::Header& header, FileRef file);
 
   Gate& gate_;
   const FindStandIn& find_stand_in_;
   std::shared_ptr<Connection> connection_;
+  PartsCaller parts_{*connection_, find_stand_in_};  // for the ring's own thread alone
   Mapping memory_;
   Charge charge_;
   std::atomic<bool> stopping_ = false;

@@ -98,7 +98,8 @@ SysResult<> SeccompDoor::give_ring(TrappedCall& call) {
   // Its parent would go on using the ring after it had been cleared away.
   if (TRY(tasks_.memory.shares_parents_memory(call.task()))) return fail(EBUSY);
   const pid_t process = TRY(tasks_.memory.process_of(call.task()));
-  const UniqueFd memfd = TRY(rings_.open_for(process, call.notification().args[2]));
+  const UniqueFd memfd = TRY(
+      rings_.open_for(process, TaskCaller(call, tasks_).inner_pid(), call.notification().args[2]));
   return call.answer_with_descriptor(memfd.get(), true);
 }
 

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
 
+#include "proto/trapped.h"
+#include "proxy/os/cast.h"
 #include "proxy/os/files.h"
 #include "proxy/os/process.h"
 #include "proxy/os/socket.h"
@@ -12,39 +13,84 @@
 namespace devgate {
 
 SysResult<> StandIns::hand_over(FileRef file, const std::function<SysResult<>(int)>& deliver) {
-  SocketPair pair = TRY(make_hangup_pair());
+  SocketPair pair =
+      TRY(file->traits().polled ? make_event_pair(kPolledStandIn) : make_hangup_pair());
   Epoll identity = TRY(Epoll::make());
   TRY(identity.add(pair.far.get(), 0, 0));
   const uint64_t inode = TRY(status_of(pair.far.get())).st_ino;
   auto ticket = departures_.watch(pair.near.get());
   const GrantedDevice* device = &file->device();
   const std::scoped_lock lock(mutex_);
-  TRY(hangups_.add(pair.near.get(), 0, next_key_));
-  entries_.emplace(next_key_++,
-                   Entry{std::move(file), device, std::move(pair.near), std::move(identity),
-                         pair.far.get(), inode, std::move(ticket)});
+  const uint64_t key = next_key_++;
+  if (file->traits().polled) TRY(watch_events(*file, key));
+  TRY(hangups_.add(pair.near.get(), 0, key));
+  entries_.emplace(key, Entry{std::move(file), device, std::move(pair.near), std::move(identity),
+                              pair.far.get(), inode, std::move(ticket)});
+  keys_by_inode_[inode] = key;
   // Our copy goes before the lock does, or it could hide a close that the sandbox makes at once.
   const UniqueFd ours = std::move(pair.far);
   return deliver(ours.get());
 }
 
-SysResult<FileRef> StandIns::find(pid_t task, int number) {
-  const std::scoped_lock lock(mutex_);
-  for (const auto& [key, entry] : entries_) {
-    const auto same = is_file_in_epoll(task, number, entry.identity.get(), entry.added_as);
-    if (same && *same) return entry.file;
-    // ENOENT is a stand-in that has just been closed.
-    if (!same && same.error() != Errno{ENOENT}) return tl::unexpected(same.error());
+// By edges, since a driver may stay readable until the program has acted.
+SysResult<> StandIns::watch_events(const OpenFile& file, uint64_t key) {
+  const int descriptor = file.driver()->poll_descriptor();
+  if (descriptor < 0) return {};
+  if (!serves_events_) TRY(start_thread([this] { serve_events(); }));
+  serves_events_ = true;
+  return events_.add(descriptor, EPOLLIN | EPOLLPRI | EPOLLET, key);
+}
+
+void StandIns::serve_events() {
+  std::array<epoll_event, 16> room{};
+  for (;;) {
+    for (const epoll_event& event : events_.wait(room, kForever)) {
+      const std::scoped_lock lock(mutex_);
+      const auto entry = entries_.find(event.data.u64);
+      // A socket that is full is readable already.
+      if (entry != entries_.end()) std::ignore = send_message(entry->second.hangup.get(), '!');
+    }
   }
-  return nullptr;
+}
+
+SysResult<FileRef> StandIns::file_if_it_is(uint64_t key, pid_t task, int number) {
+  constexpr size_t kMostGuesses = 16384;
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) return nullptr;
+  const Entry& entry = found->second;
+  const auto same = is_file_in_epoll(task, number, entry.identity.get(), entry.added_as);
+  // ENOENT is a stand-in that has just been closed.
+  if (!same && same.error() != Errno{ENOENT}) return tl::unexpected(same.error());
+  if (!same || !*same) return nullptr;
+  if (last_found_.size() == kMostGuesses) last_found_.clear();
+  last_found_[{task, number}] = key;
+  return entry.file;
+}
+
+// Trying a few stand-ins is quicker than asking the escort which socket it is.
+SysResult<FileRef> StandIns::find(pid_t task, int number) {
+  constexpr size_t kMostTries = 16;
+  std::unique_lock lock(mutex_);
+  if (const auto guess = last_found_.find({task, number}); guess != last_found_.end()) {
+    if (FileRef file = TRY(file_if_it_is(guess->second, task, number))) return file;
+  }
+  size_t tries = 0;
+  for (auto entry = entries_.rbegin(); entry != entries_.rend() && tries < kMostTries;
+       ++entry, ++tries) {
+    if (FileRef file = TRY(file_if_it_is(entry->first, task, number))) return file;
+  }
+  if (tries == entries_.size()) return nullptr;
+  lock.unlock();
+  const auto socket = escort_.look_up(escort::Op::kFindSocket, task, {as_register(number)});
+  lock.lock();
+  const auto key = socket ? keys_by_inode_.find(socket->values[0]) : keys_by_inode_.end();
+  return key == keys_by_inode_.end() ? nullptr : file_if_it_is(key->second, task, number);
 }
 
 FileRef StandIns::find_by_inode(uint64_t inode) {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [key, entry] : entries_) {
-    if (entry.inode == inode) return entry.file;
-  }
-  return nullptr;
+  const auto key = keys_by_inode_.find(inode);
+  return key == keys_by_inode_.end() ? nullptr : entries_.at(key->second).file;
 }
 
 void StandIns::settle(const GrantedDevice& device) {
@@ -52,8 +98,7 @@ void StandIns::settle(const GrantedDevice& device) {
   std::array<epoll_event, 1> room{};
   if (closing_ == 0 && hangups_.wait(room, std::chrono::milliseconds(0)).empty()) return;
   const auto closing = [&](const auto& item) {
-    return item.second.device == &device &&
-           wait_readable(item.second.hangup.get(), std::chrono::milliseconds(0));
+    return item.second.device == &device && has_closed(item.second.hangup.get());
   };
   closed_.wait(lock, [&] { return std::ranges::none_of(entries_, closing); });
 }
@@ -62,8 +107,12 @@ void StandIns::close(uint64_t key) {
   std::unique_lock lock(mutex_);
   FileRef file = std::move(entries_.at(key).file);
   lock.unlock();
+  // A mapping can keep the driver's file open, and so in the set.
+  if (file->traits().polled) events_.remove(file->driver()->poll_descriptor());
   file.reset();
   lock.lock();
+  const auto named = keys_by_inode_.find(entries_.at(key).inode);
+  if (named != keys_by_inode_.end() && named->second == key) keys_by_inode_.erase(named);
   entries_.erase(key);
   --closing_;
   closed_.notify_all();

@@ -6,23 +6,29 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <unordered_map>
 
 #include "proxy/gate/departures.h"
 #include "proxy/gate/open_file.h"
 #include "proxy/os/epoll.h"
+#include "proxy/seccomp/escort_client.h"
 
 namespace devgate {
 
 class StandIns {
  public:
-  StandIns(Epoll hangups, Departures& departures)
-      : hangups_(std::move(hangups)), departures_(departures) {}
+  StandIns(Epoll hangups, Epoll events, Departures& departures, EscortClient& escort)
+      : hangups_(std::move(hangups)),
+        events_(std::move(events)),
+        departures_(departures),
+        escort_(escort) {}
 
   // Makes a descriptor for `deliver` to put in the sandbox. `file` stays open until every copy of
   // it there is closed.
   SysResult<> hand_over(FileRef file, const std::function<SysResult<>(int)>& deliver);
 
-  // Null if `number` in `task` is not a stand-in, and EBADF if it is closed.
+  // Null if `number` in `task` is not a stand-in, and EBADF if it is closed. It makes a bounded
+  // number of system calls, however many are open.
   SysResult<FileRef> find(pid_t task, int number);
 
   // For the preload library, which names one by what fstat says. Null if there is none.
@@ -46,13 +52,21 @@ class StandIns {
     std::shared_ptr<void> ticket;
   };
 
+  SysResult<FileRef> file_if_it_is(uint64_t key, pid_t task, int number);
+  SysResult<> watch_events(const OpenFile& file, uint64_t key);
+  [[noreturn]] void serve_events();
   void close(uint64_t key);
 
   Epoll hangups_;
+  Epoll events_;  // of the drivers' own files
+  bool serves_events_ = false;
   Departures& departures_;
+  EscortClient& escort_;
   std::mutex mutex_;
   std::condition_variable closed_;
   std::map<uint64_t, Entry> entries_;
+  std::unordered_map<uint64_t, uint64_t> keys_by_inode_;
+  std::map<std::pair<pid_t, int>, uint64_t> last_found_;  // by task and number; only a guess
   uint64_t next_key_ = 0;
   size_t closing_ = 0;  // entries that are no longer in hangups_
 };

@@ -36,6 +36,11 @@ Checked<Presence> TaskCaller::presence() {
   return client;
 }
 
+pid_t TaskCaller::inner_pid() {
+  const auto found = tasks_.escort.look_up(Op::kInnerPid, call_.task());
+  return found ? low_int(found->values[0]) : 0;
+}
+
 Checked<> TaskCaller::read(uint64_t address, std::span<std::byte> to) {
   TRY(whole(tasks_.memory.read(call_.task(), address, to), address, to.size()));
   return confirm_caller();
@@ -78,6 +83,15 @@ SysResult<int64_t> TaskCaller::receive(FileRef file) {
 
 Checked<int64_t> TaskCaller::receive(const MapRequest& request, MappingPlan plan) {
   return as_signed(TRY(place_mapping(call_, plan, request.access)));
+}
+
+SysResult<int64_t> TaskCaller::install(FileRef file) {
+  int number = -1;
+  TRY(tasks_.stand_ins.hand_over(std::move(file), [&](int descriptor) -> SysResult<> {
+    number = TRY(call_.add_descriptor(descriptor));
+    return {};
+  }));
+  return number;
 }
 
 // No system call asks for one: a task has memory and eventfds of its own.

@@ -11,10 +11,11 @@ namespace devgate {
 
 // What the calls of one sandbox have in common.
 struct SandboxTasks {
-  SandboxTasks(UniqueFd lookups, UniqueFd tracer, Epoll hangups, Departures& departures)
+  SandboxTasks(UniqueFd lookups, UniqueFd tracer, Epoll hangups, Epoll events,
+               Departures& departures)
       : escort(std::move(lookups), std::move(tracer)),
         memory(escort),
-        stand_ins(std::move(hangups), departures),
+        stand_ins(std::move(hangups), std::move(events), departures, escort),
         sharing(memory) {}
 
   EscortClient escort;
@@ -36,6 +37,7 @@ class TaskCaller final : public Caller {
 
   Checked<pid_t> process() override;
   Checked<Presence> presence() override;
+  pid_t inner_pid() override;
   Checked<> read(uint64_t address, std::span<std::byte> to) override;
   Checked<> write(uint64_t address, std::span<const std::byte> from) override;
   Checked<DmaMemory> share(Extent range, Access access) override;
@@ -44,6 +46,7 @@ class TaskCaller final : public Caller {
   SysResult<int64_t> receive(FileRef file) override;
   Checked<int64_t> receive(const MapRequest& request, MappingPlan plan) override;
   SysResult<int64_t> receive(uint64_t bytes, Allowance allowance) override;
+  SysResult<int64_t> install(FileRef file) override;
   SysResult<int64_t> wait_for(const std::function<SysResult<int64_t>()>& call) override;
 
  private:

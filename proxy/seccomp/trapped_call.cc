@@ -38,6 +38,11 @@ SysResult<> TrappedCall::seize(Seizure& seizure) {
   return answered;
 }
 
+SysResult<int> TrappedCall::add_descriptor(int descriptor) const {
+  if (state_ != State::kNotified) return fail(EBUSY);
+  return listener_.add_descriptor(notification_, descriptor);
+}
+
 void TrappedCall::answer(int64_t result) {
   const State state = std::exchange(state_, State::kAnswered);
   if (state == State::kParked) escort_.release(task(), result);

@@ -37,6 +37,9 @@ class TrappedCall {
   // Moves the task from its notification to a ptrace stop, where it then gets its answer.
   SysResult<> seize(Seizure& seizure);
 
+  // Gives the number that the task has it under.
+  SysResult<int> add_descriptor(int descriptor) const;
+
   // Only the first of these has any effect. A negative result is an errno.
   void answer(int64_t result);
   void not_ours();

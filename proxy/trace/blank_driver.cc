@@ -17,6 +17,8 @@ class BlankMapping final : public DeviceMapping {
 class BlankFile final : public DriverFile {
  public:
   SysResult<int64_t> ioctl(uint32_t /*request*/, uint64_t /*argument*/) override { return 0; }
+  // The marshaller takes a negative number for a fault.
+  int number() const override { return 1; }
   SysResult<std::vector<Pages>> pages(Extent /*offsets*/, Access /*access*/) override { return {}; }
   SysResult<std::unique_ptr<DeviceMapping>> map(Extent /*offsets*/, Access /*access*/) override {
     return std::make_unique<BlankMapping>();

@@ -79,6 +79,11 @@ class Recording final : public Caller {
     return making(id, caller_.receive(std::move(file)));
   }
 
+  SysResult<int64_t> install(FileRef file) override {
+    const uint64_t id = file->id();
+    return making(id, caller_.install(std::move(file)));
+  }
+
   bool hear_allowed(const Rule& rule) override {
     entry_.rule = rule.id;
     tape_.after_verdict = true;
@@ -95,6 +100,7 @@ class Recording final : public Caller {
 
   std::chrono::steady_clock::time_point now() override { return now_; }
 
+  pid_t inner_pid() override { return caller_.inner_pid(); }
   Checked<> write(uint64_t address, std::span<const std::byte> from) override {
     return caller_.write(address, from);
   }

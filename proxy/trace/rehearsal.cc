@@ -2,6 +2,7 @@
 
 #include "proxy/backend/backends.h"
 #include "proxy/os/cast.h"
+#include "proxy/os/waiting.h"
 #include "proxy/trace/blank_driver.h"
 #include "proxy/trace/format.h"
 #include "proxy/trace/taped_driver.h"
@@ -36,7 +37,7 @@ class Rehearsal::StandIn final : public Caller {
   StandIn(Rehearsal& rehearsal, const Entry& entry, Playback& tape)
       : rehearsal_(rehearsal), entry_(entry), tape_(tape) {}
 
-  std::optional<Rule> allowed_by() const { return allowed_by_; }
+  const Checked<Rule>& verdict() const { return verdict_; }
 
   Checked<pid_t> process() override {
     if (!process_) {
@@ -71,7 +72,7 @@ class Rehearsal::StandIn final : public Caller {
 
   Checked<UniqueFd> borrow(int number, DescriptorIn::Type /*type*/) override {
     TRY(recall({Topic::kBorrow, as_register(number)}, rules::kBadDescriptor));
-    return UniqueFd();
+    return or_refuse(make_eventfd(), rules::kUnavailable, "eventfd");
   }
 
   Checked<FileRef> find_file(int number) override {
@@ -100,10 +101,12 @@ class Rehearsal::StandIn final : public Caller {
   // It goes on only if that changes what the gate or a guard knows. What was refused changed
   // nothing.
   bool hear_allowed(const Rule& rule) override {
-    allowed_by_ = rule;
+    verdict_ = rule;
     tape_.pass_verdict();
     return !entry_.refused && has_effects();
   }
+
+  void hear_refused(const Refusal& refusal) override { verdict_ = tl::unexpected(refusal); }
 
   std::chrono::steady_clock::time_point now() override {
     return std::chrono::steady_clock::time_point(std::chrono::nanoseconds(entry_.nanoseconds));
@@ -137,7 +140,7 @@ class Rehearsal::StandIn final : public Caller {
   const Entry& entry_;
   Playback& tape_;
   std::optional<pid_t> process_;
-  std::optional<Rule> allowed_by_;
+  Checked<Rule> verdict_;
 };
 
 Rehearsal::Rehearsal(UniqueFd nowhere)
@@ -224,10 +227,9 @@ Result<Verdict> Rehearsal::judge(const Entry& entry) {
 
   Playback tape(entry, opens ? backlogs_.back() : backlogs_[entry.file.device]);
   StandIn caller(*this, entry, tape);
-  Outcome outcome = gate_.submit(request, caller);
-  if (const auto rule = caller.allowed_by()) return Verdict{*rule, tape.lacked_an_answer()};
-  tape.put_unused_in_backlog();
-  return Verdict{tl::unexpected(std::move(outcome).error()), tape.lacked_an_answer()};
+  std::ignore = gate_.submit(request, caller);
+  if (!caller.verdict()) tape.put_unused_in_backlog();
+  return Verdict{caller.verdict(), tape.lacked_an_answer()};
 }
 
 void Rehearsal::follow(const Entry& entry) {

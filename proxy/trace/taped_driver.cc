@@ -43,15 +43,11 @@ SysResult<bool> yes_or_no(const Question& question, const Call& call) {
                       [&]() -> SysResult<uint64_t> { return TRY(call()) ? 1 : 0; })) != 0;
 }
 
-Buffers outputs_of(const Ioctl& ioctl, uint64_t address) {
-  if (!copies_in(ioctl.argument) && !copies_out(ioctl.argument)) return {};
-  const std::span whole(pointer_to<std::byte>(address), length_of(ioctl, address));
+Buffers outputs_of(const Forwarded& call) {
   Buffers outputs;
-  if (copies_out(ioctl.argument) || ioctl.output) outputs.push_back(whole);
-  for (const Pointer& pointer : ioctl.pointers) {
-    if (!copies_out(pointer.direction) || pointer.address.load(whole) == 0) continue;
-    outputs.emplace_back(pointer_to<std::byte>(pointer.address.load(whole)),
-                         pointer.size_in(whole).value_or(0));
+  if (copies_out(call.ioctl->argument) || call.ioctl->output) outputs.push_back(call.argument);
+  for (const Marshalled::Nested& nested : call.marshalled.nested) {
+    if (copies_out(nested.direction)) outputs.push_back(nested.bytes);
   }
   return outputs;
 }
@@ -90,9 +86,10 @@ class TapedFile final : public DriverFile {
   SysResult<int64_t> ioctl(uint32_t request, uint64_t argument) override {
     last_request = request;
     Tape* tape = Tape::current();
-    const Ioctl* described = tape == nullptr ? nullptr : profile_.find_ioctl(kind_, request);
-    if (described == nullptr || described->buffers) return file_->ioctl(request, argument);
-    const Buffers outputs = outputs_of(*described, argument);
+    if (tape == nullptr) return file_->ioctl(request, argument);
+    const auto call = look_at_forwarded(profile_, kind_, request, argument);
+    if (!call || call->ioctl->buffers) return file_->ioctl(request, argument);
+    const Buffers outputs = outputs_of(*call);
     return exchange(*tape, {Topic::kIoctl, request, outputs.size()}, outputs,
                     [&] { return file_->ioctl(request, argument).map(&as_register); })
         .map(&as_signed);
@@ -125,6 +122,7 @@ class TapedFile final : public DriverFile {
   }
   SysResult<> set_mark(uint32_t mark) override { return file_->set_mark(mark); }
   int number() const override { return file_->number(); }
+  int poll_descriptor() const override { return file_->poll_descriptor(); }
   DriverProcess* process() override { return executor_.get(); }
 
  private:

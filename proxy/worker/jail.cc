@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "proxy/os/cast.h"
 #include "proxy/os/listener.h"
@@ -84,14 +85,15 @@ void allow_ioctl(uint64_t request, Filter& filter) {
 
 void allow_driver_ioctls(const Policy& policy, Filter& filter) {
   const Profile& profile = policy.profile;
-  for (const size_t index : profile.guard_ioctls)
-    allow_ioctl(profile.ioctls[index].request, filter);
+  std::set<uint32_t> requests;  // which cases share
+  for (const size_t index : profile.guard_ioctls) requests.insert(profile.ioctls[index].request);
   for (const Ioctl& ioctl : profile.ioctls) {
     // The gate itself unmaps what is left at the last close.
     if (policy.ioctls[ioctl.index].reachable() || ioctl.dma_unmap || ioctl.unpin) {
-      allow_ioctl(ioctl.request, filter);
+      requests.insert(ioctl.request);
     }
   }
+  for (const uint32_t request : requests) allow_ioctl(request, filter);
 }
 
 }  // namespace

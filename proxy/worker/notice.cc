@@ -17,11 +17,13 @@ void give_notice(EscortClient& escort, const Subject& subject, const Refusal& re
   if (!process) return;
   const auto stream = escort.look_up(escort::Op::kFetchStandardError, *process);
   if (!stream || !wait_writable(stream->descriptor.get(), {})) return;
-  const char* error = strerrorname_np(refusal.rule.error);
-  const std::string line = fmt::format(
-      "devgate: refused {}{}{}{}{} with {}, by rule {}: {}", subject.request,
-      refusal.detail.empty() ? "" : " ", refusal.detail, subject.device.empty() ? "" : " on ",
-      subject.device, error == nullptr ? "an error" : error, refusal.rule.id, refusal.rule.reason);
+  const char* name = strerrorname_np(refusal.rule.error);
+  std::string error = name == nullptr ? "an error" : name;
+  if (refusal.rule.status != 0) error = fmt::format("status {:#x}", refusal.rule.status);
+  const std::string line = fmt::format("devgate: refused {}{}{}{}{} with {}, by rule {}: {}",
+                                       subject.request, refusal.detail.empty() ? "" : " ",
+                                       refusal.detail, subject.device.empty() ? "" : " on ",
+                                       subject.device, error, refusal.rule.id, refusal.rule.reason);
   std::ignore = write_all(stream->descriptor.get(), inert(line).substr(0, kLongestLine) + "\n");
 }
 

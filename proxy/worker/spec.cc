@@ -27,7 +27,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Agent, index, type, name, gfxip,
                                                 gtt_bytes, queues, max_priority)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Device, name, profile, model, pci_address, pci_id,
                                                 numa_node, nodes, functions, lease_name, anchors,
-                                                instance, faults, seat, properties, agent)
+                                                instance, faults, seat, properties, agent, uuid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SandboxRecord, version, id, devices, audit_log,
                                                 own_audit_log, cgroups, tenant, environment,
                                                 container, policy_digest, caller, pod, release)

@@ -74,10 +74,11 @@ Result<> run() {
   trace::Recorder recorder(spec.sandbox);
   Gate gate(audit, recorder.watching(remote_executors([&] { return nursery->start_executor(); })),
             spec.sandbox.policy_digest, &recorder);
+  Backends backends(spec.sandbox.devices, *model_host);
   for (const Device& device : spec.sandbox.devices) {
     const Policy* policy = TRY(policy_for(device, *catalog));
     std::unique_ptr<Backend> backend;
-    if (!policy->profile.executor) backend = TRY(make_backend(device, *model_host));
+    if (!policy->profile.executor) backend = TRY(backends.of(device));
     TRY(gate.grant(device, *policy, trace::taped(std::move(backend), policy->profile, device)));
   }
   if (spec.sandbox.caller) {
@@ -86,8 +87,9 @@ Result<> run() {
   SeccompDoor::Nodes nodes{.known = spec.known_nodes};
   for (const StandInNode& node : spec.stand_in_nodes) nodes.granted.emplace(node.id, node.path);
   Epoll hangups = TRY(explain(Epoll::make(), "epoll"));
+  Epoll events = TRY(explain(Epoll::make(), "epoll"));
   SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel), std::move(hangups),
-                     gate.departures());
+                     std::move(events), gate.departures());
   gate.on_first_denial(std::bind_front(&give_notice, std::ref(tasks.escort)));
   RingDoor rings(gate, [&](uint64_t inode) { return tasks.stand_ins.find_by_inode(inode); });
   SeccompDoor door(gate, tasks, rings, std::move(nodes));

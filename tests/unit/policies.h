@@ -69,7 +69,7 @@ inline Sources shipped(const std::string& overrides = "") {
 }
 
 inline std::unique_ptr<const Catalog> load(const Sources& sources) {
-  auto catalog = Catalog::load(sources);
+  auto catalog = Catalog::load_lazily(sources);
   if (!catalog) FAIL(catalog.error().message);
   return std::move(*catalog);
 }
@@ -119,7 +119,7 @@ class Loaded {
 
 // "file:line: cause". The column is left out, so that rows can be reworded.
 inline std::string fault_of(const Sources& sources) {
-  const auto catalog = Catalog::load(sources);
+  const auto catalog = Catalog::load_lazily(sources);
   if (catalog) return "accepted";
   std::string message = catalog.error().message;
   const size_t end = message.find(": ");

@@ -47,6 +47,7 @@ Json as_json(const DeviceStatus& device) {
           {"driver", device.driver},
           {"driver_version", device.driver_version},
           {"iommu_group", device.iommu_group},
+          {"uuid", device.uuid},
           {"numa_node", device.numa_node},
           {"nodes", device.nodes},
           {"state", device.state},

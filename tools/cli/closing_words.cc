@@ -50,12 +50,16 @@ std::string closing_words(const Counters& counters, const SandboxRecord& sandbox
   constexpr size_t kMostRules = 3;
   std::string text;
   const auto say = [&](const std::string& line) { text += "devgate: " + inert(line) + "\n"; };
-  if (counters.denials > 0) {
-    say(fmt::format("refused {} of {} device requests; {} says why", counters.denials,
-                    counters.calls, sandbox.audit_log));
+  if (counters.denials > counters.quiet_denials) {
+    const uint64_t denials = counters.denials - counters.quiet_denials;
+    say(fmt::format("refused {} of {} device requests; {} says why", denials, counters.calls,
+                    sandbox.audit_log));
     auto rules = counters.by_rule;
+    for (size_t index = 0; index < rules.size(); ++index) {
+      if (((counters.quiet_rules >> index) & 1U) != 0) rules.at(index).denials = 0;
+    }
     std::ranges::stable_sort(rules, std::greater(), &RuleCount::denials);
-    uint64_t others = counters.denials;
+    uint64_t others = denials;
     for (const RuleCount& count : std::span(rules).first(kMostRules)) {
       if (count.denials > 0) say(fmt::format("  {} by rule {}", count.denials, name_of(count)));
       others -= std::min(others, count.denials);

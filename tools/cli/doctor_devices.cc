@@ -5,6 +5,7 @@
 
 #include "drivers/discovery.h"
 #include "drivers/sysfs.h"
+#include "proxy/broker/host_files.h"
 #include "proxy/os/files.h"
 #include "tools/cli/doctor_checks.h"
 
@@ -50,6 +51,19 @@ std::optional<Finding> check_node(const Machine& machine, const std::filesystem:
                   node.native()));
 }
 
+// Any one library shows that the driver's installation has been found.
+Finding check_host_files(const Profile& profile, const Device& device) {
+  const auto files = find_host_files(profile, device);
+  const auto library = files.lower_bound("lib/");
+  if (library != files.end() && library->first.starts_with("lib/")) {
+    return ok("driver-files", fmt::format("containers get {} files of the {} driver, such as {}",
+                                          files.size(), device.driver, library->second.native()));
+  }
+  return warning("driver-files",
+                 fmt::format("containers would lack the libraries of the {} driver", device.driver),
+                 "install them, or add their folder to devgated's LD_LIBRARY_PATH");
+}
+
 }  // namespace
 
 Findings check_devices(const Machine& machine, const Catalog& catalog) {
@@ -62,11 +76,15 @@ Findings check_devices(const Machine& machine, const Catalog& catalog) {
   }
 
   std::set<std::string> nodes;
+  std::set<std::string> profiles;
   size_t usable = 0;
   for (const auto& [device, unusable] : *hardware) {
     for (const DeviceNode& node : device.nodes) nodes.insert(node.path);
     if (unusable.empty()) {
       ++usable;
+      if (const Profile& profile = catalog.find(device.profile)->profile;
+          profiles.insert(profile.name).second && !profile.host_files.libraries.empty())
+        findings.push_back(check_host_files(profile, device));
       continue;
     }
     findings.push_back(warning("devices", device.name + ": " + unusable,

@@ -39,6 +39,12 @@ Finding judge(const Policy& policy, const std::string& version) {
                  "compare the driver's ioctls with the profile's");
 }
 
+Finding judge_branch(const Catalog& catalog, const Policy& base, const std::string& version) {
+  const auto policy = policy_of_branch(catalog, base, version);
+  if (policy) return judge(**policy, version);
+  return failure(base.profile.name, "its devices would be unusable", policy.error().message);
+}
+
 }  // namespace
 
 Result<Findings> check_driver(const std::string& asked, const Catalog& catalog) {
@@ -51,7 +57,12 @@ Result<Findings> check_driver(const std::string& asked, const Catalog& catalog) 
   std::set<std::string> known;
   for (const Policy& policy : catalog.policies()) {
     std::set<std::string> names = names_of(policy.profile);
-    if (names.contains(name)) findings.push_back(judge(policy, asked.substr(split + 1)));
+    // A base speaks for its branches.
+    const bool is_branch =
+        policy.profile.match.by_branch && !policy.profile.match.is_base_of_branches();
+    if (is_branch) names = {policy.profile.name};
+    if (names.contains(name))
+      findings.push_back(judge_branch(catalog, policy, asked.substr(split + 1)));
     known.merge(names);
   }
   if (!findings.empty()) return findings;

@@ -41,6 +41,7 @@ std::string footnotes(const std::vector<DeviceStatus>& devices) {
   std::string text;
   std::set<std::string> caveats;
   for (const DeviceStatus& device : devices) {
+    if (!device.uuid.empty()) text += fmt::format("{}: its UUID is {}\n", device.name, device.uuid);
     if (device.pci_addresses.size() > 1) {
       text += fmt::format("{}: its functions are {}\n", device.name, joined(device.pci_addresses));
     }

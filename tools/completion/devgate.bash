@@ -8,7 +8,7 @@ _devgate_names() {
 
 _devgate_specs() {
   _devgate_names "$1" devices
-  echo sim:tpu-{v4,v4lite,v5e,v5p,v6e,v6p} sim:{wormhole,blackhole,upmem-v1a,upmem-v1b,mi210,mi300x}
+  echo sim:tpu-{v4,v4lite,v5e,v5p,v6e,v6p} sim:{wormhole,blackhole,upmem-v1a,upmem-v1b,mi210,mi300x,h100}
 }
 
 _devgate_policy_flags() {

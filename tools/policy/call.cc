@@ -41,10 +41,14 @@ Call blank_call(const Policy& policy, const Ioctl& ioctl) {
       review::find_argument(ioctl, policy.ioctls[ioctl.index].checks, nullptr);
   Call call{ioctl.name,
             {Attempt::Kind::kIoctl, ioctl.index,
-             search.found.value_or(std::vector<std::byte>(ioctl.size)), ioctl.on}};
+             search.found.value_or(std::vector<std::byte>(ioctl.checked_size)), ioctl.on}};
   const auto fill = [&](const Field& field, uint64_t value) {
     if (field.load(call.attempt.argument) == 0) field.store(call.attempt.argument, value);
   };
+  if (ioctl.selected) ioctl.selected->field.store(call.attempt.argument, ioctl.selected->value);
+  for (const Pointer& pointer : ioctl.pointers) {
+    if (pointer.size_field) fill(*pointer.size_field, pointer.element_size);
+  }
   if (ioctl.argsz) fill(*ioctl.argsz, ioctl.size);
   if (ioctl.dma_map) fill(ioctl.dma_map->size, kPageSize);
   if (ioctl.pin) fill(ioctl.pin->size, kPageSize);
@@ -123,8 +127,24 @@ Result<Device> device_for(const Profile& profile) {
   return device;
 }
 
+constexpr uint64_t kAddress = 0x7000'0000'0000;
+
+// Has the caller answer for the struct at `start` of an attempt's bytes, and those that it points
+// to. NOLINTNEXTLINE(misc-no-recursion): a profile's reader bounds the depth
+void add_reads(const Struct& type, std::span<const std::byte> all, size_t start,
+               trace::Entry& entry) {
+  const auto own = all.subspan(start, type.size);
+  std::vector<std::byte> bytes(own.begin(), own.end());
+  for (const Pointer& pointer : type.pointers) {
+    if (pointer.checked_at == 0) continue;
+    pointer.address.store(bytes, kAddress + start + pointer.checked_at);
+    add_reads(*pointer.to, all, start + pointer.checked_at, entry);
+  }
+  entry.exchanges.push_back(
+      {{trace::Topic::kRead, kAddress + start, type.size}, {.bytes = std::string(text_in(bytes))}});
+}
+
 trace::Entry entry_of(const Profile& profile, const Attempt& attempt) {
-  constexpr uint64_t kAddress = 0x7000'0000'0000;
   trace::Entry entry{
       .file = {.id = 1, .kind = attempt.descriptor, .access = kReadWrite, .opener = 1}};
   const auto [start, end] = attempt.offsets;
@@ -138,8 +158,7 @@ trace::Entry entry_of(const Profile& profile, const Attempt& attempt) {
     const bool is_value = ioctl.argument == Argument::kValue;
     entry.request = IoctlRequest{nullptr, ioctl.request,
                                  is_value ? ioctl.fields[0].load(attempt.argument) : kAddress};
-    entry.exchanges.push_back({{trace::Topic::kRead, kAddress, ioctl.size},
-                               {.bytes = std::string(text_in(attempt.argument))}});
+    add_reads(ioctl, attempt.argument, 0, entry);
   }
   return entry;
 }

@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 #include <sys/prctl.h>
 
+#include <list>
+
+#include "policy/marshal.h"
 #include "policy/text.h"
 #include "proxy/os/cast.h"
 #include "proxy/os/privileges.h"
@@ -13,21 +16,41 @@ namespace {
 
 using review::Attempt;
 
-Attempt attempt_of(const IoctlRequest& request, const trace::Entry& entry, const Profile& profile) {
-  const Ioctl* ioctl = profile.find_ioctl(entry.file.kind, request.request);
-  if (ioctl == nullptr) return {};
-  Attempt attempt{Attempt::Kind::kIoctl, ioctl->index, std::vector<std::byte>(ioctl->size)};
-  if (ioctl->argument == Argument::kValue)
-    ioctl->fields[0].store(attempt.argument, request.argument);
+// What the gate read there, and zeros where it read nothing.
+std::vector<std::byte> bytes_read(const trace::Entry& entry, uint64_t address, uint64_t size) {
+  std::vector<std::byte> bytes(size);
   const auto read = std::ranges::find_if(entry.exchanges, [&](const trace::Exchange& exchange) {
-    return exchange.question.topic == trace::Topic::kRead &&
-           exchange.question.first == request.argument;
+    return exchange.question.topic == trace::Topic::kRead && exchange.question.first == address;
   });
-  if (copies_in(ioctl->argument) && read != entry.exchanges.end()) {
-    const std::string_view bytes = std::string_view(read->answer.bytes).substr(0, ioctl->size);
-    std::ranges::copy(text_bytes(bytes), attempt.argument.begin());
+  if (read != entry.exchanges.end())
+    std::ranges::copy(text_bytes(std::string_view(read->answer.bytes).substr(0, size)),
+                      bytes.begin());
+  return bytes;
+}
+
+// The case, if the request has cases and selects a known one.
+const Ioctl* ioctl_of(const IoctlRequest& request, const trace::Entry& entry,
+                      const Profile& profile) {
+  const Ioctl* ioctl = profile.find_ioctl(entry.file.kind, request.request);
+  if (ioctl == nullptr || !ioctl->select) return ioctl;
+  const Ioctl* selected =
+      profile.find_case(*ioctl, bytes_read(entry, request.argument, ioctl->size));
+  return selected == nullptr ? ioctl : selected;
+}
+
+Attempt attempt_of(const IoctlRequest& request, const trace::Entry& entry, const Profile& profile) {
+  const Ioctl* ioctl = ioctl_of(request, entry, profile);
+  if (ioctl == nullptr || ioctl->select) return {};
+  std::vector<std::byte> argument = bytes_read(entry, request.argument, ioctl->size);
+  if (ioctl->argument == Argument::kValue) ioctl->fields[0].store(argument, request.argument);
+  if (ioctl->checked_size > ioctl->size) {
+    std::list<std::vector<std::byte>> nested;
+    const auto marshalled = marshal(*ioctl, argument, [&](uint64_t address, uint64_t size) {
+      return Checked<std::span<std::byte>>(nested.emplace_back(bytes_read(entry, address, size)));
+    });
+    argument = checked_bytes(*ioctl, argument, marshalled.value_or(Marshalled()));
   }
-  return attempt;
+  return {Attempt::Kind::kIoctl, ioctl->index, std::move(argument)};
 }
 
 Attempt attempt_at(Attempt::Kind kind, size_t descriptor, std::optional<uint64_t> start,
@@ -71,7 +94,7 @@ std::string_view Judged::device() const {
 
 std::string_view Judged::request() const {
   if (const auto* asked = std::get_if<IoctlRequest>(&entry.request)) {
-    const Ioctl* ioctl = policy()->profile.find_ioctl(entry.file.kind, asked->request);
+    const Ioctl* ioctl = ioctl_of(*asked, entry, policy()->profile);
     return ioctl == nullptr ? "ioctl" : std::string_view(ioctl->name);
   }
   if (const auto* asked = std::get_if<TransferRequest>(&entry.request)) {

@@ -20,13 +20,13 @@ void set_variable(Words& variables, const std::string& assignment) {
   variables.push_back(assignment);
 }
 
-void put_lsmod_first(Words& variables) {
-  constexpr std::string_view kStart = "PATH=";
-  std::string path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+// Puts `folder` first in a variable that lists folders.
+void put_first(const fs::path& folder, const std::string& name, std::string list,
+               Words& variables) {
   for (const std::string& variable : variables) {
-    if (variable.starts_with(kStart)) path = variable.substr(kStart.size());
+    if (variable.starts_with(name + "=")) list = variable.substr(name.size() + 1);
   }
-  set_variable(variables, "PATH=" + program_folder().native() + ":" + path);
+  set_variable(variables, name + "=" + folder.native() + (list.empty() ? "" : ":") + list);
 }
 
 // nodev is what makes a stand-in of a node.
@@ -59,6 +59,8 @@ Json mounts_for(const Bundle& bundle, const Grant& grant) {
   mounts.push_back(shown(grant.enter, kContainerEnter));
   mounts.push_back(shown(grant.preload, kContainerPreload));
   if (!grant.lsmod.empty()) mounts.push_back(shown(grant.lsmod, program_folder() / "lsmod"));
+  for (const auto& [name, path] : grant.host_files)
+    mounts.push_back(shown(path, program_folder() / name));
   return mounts;
 }
 
@@ -85,7 +87,11 @@ void guard_process(Json& process, const Grant& grant) {
   command.insert(command.begin(), {kContainerEnter, "--"});
   Words variables = member_or(Words(), process, "env");
   for (const std::string& variable : variables_of(grant)) set_variable(variables, variable);
-  if (!grant.lsmod.empty()) put_lsmod_first(variables);
+  if (!grant.lsmod.empty() || !grant.host_files.empty())
+    put_first(program_folder(), "PATH",
+              "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", variables);
+  if (!grant.host_files.empty())
+    put_first(program_folder() / "lib", "LD_LIBRARY_PATH", "", variables);
   process["args"] = command;
   process["env"] = variables;
   process["noNewPrivileges"] = true;
@@ -106,6 +112,8 @@ Result<Json> guarded_spec(const Bundle& bundle, const Grant& grant, const std::s
   // It hides the host's disks, and the view has only those that are granted.
   Words masked = member_or(Words(), spec, "linux", "maskedPaths");
   std::erase(masked, "/sys/dev/block");
+  // No runtime mounts inside /proc, so the preload library leads programs to the view's copy.
+  if (grant.replaces_proc_driver) masked.emplace_back("/proc/driver");
   spec["linux"]["maskedPaths"] = masked;
 
   // Ours takes the place of CDI's.

@@ -15,7 +15,9 @@ struct Grant {
   Environment environment;
   std::string enter;
   std::string preload;
-  std::string lsmod;  // empty unless it has modules to list
+  std::string lsmod;                              // empty unless it has modules to list
+  std::map<std::string, std::string> host_files;  // by their names beside devgate-enter
+  bool replaces_proc_driver = false;
 };
 
 inline constexpr const char* kCgroupFolder = "/sys/fs/cgroup";

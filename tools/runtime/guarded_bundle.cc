@@ -63,6 +63,13 @@ Result<Grant> read_grant(const fs::path& guarded) {
   grant.enter = TRY(find_program("devgate-enter"));
   grant.preload = TRY(find_program("libdevgate-preload.so"));
   if (status_at(AT_FDCWD, grant.folder.modules())) grant.lsmod = guarded / kLsmod;
+  grant.replaces_proc_driver = status_at(AT_FDCWD, grant.folder.proc() / "driver").has_value();
+  std::error_code absent;
+  for (const auto& link : fs::recursive_directory_iterator(grant.folder.host_files(), absent)) {
+    if (auto target = read_link(AT_FDCWD, link.path()))
+      grant.host_files[link.path().lexically_relative(grant.folder.host_files())] =
+          std::move(*target);
+  }
   return grant;
 }
 

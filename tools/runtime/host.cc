@@ -66,7 +66,7 @@ Result<Host> Host::survey(const std::string& admin_socket) {
 }
 
 Result<> Host::add_profiles(const Sources& sources) {
-  const auto catalog = TRY(Catalog::load({.profiles = sources.profiles}));
+  const auto catalog = TRY(Catalog::load_lazily({.profiles = sources.profiles}));
   for (const Policy& policy : catalog->policies()) {
     for (const Node& node : policy.profile.nodes) {
       if (node_patterns.insert(node.path).second) add_nodes(node.path, *this);

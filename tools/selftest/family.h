@@ -31,6 +31,7 @@ struct Family {
 
 Family amd_family();
 Family gasket_family();
+Family nvidia_family();
 Family tenstorrent_family();
 Family upmem_family();
 Family vfio_family();

@@ -23,8 +23,8 @@ struct Plan {
 };
 
 Result<Family> family_of(const Profile& profile) {
-  for (auto* make :
-       {&amd_family, &gasket_family, &tenstorrent_family, &upmem_family, &vfio_family}) {
+  for (auto* make : {&amd_family, &gasket_family, &nvidia_family, &tenstorrent_family,
+                     &upmem_family, &vfio_family}) {
     Family family = make();
     if (std::ranges::count(profile.lineage, family.profile) > 0) return family;
   }

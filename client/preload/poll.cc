@@ -1,0 +1,145 @@
+// A driver's poll clears the event that it reports. A stand-in is a socket, so these do it instead.
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <span>
+
+#include "client/preload/next.h"
+#include "proto/trapped.h"
+
+namespace devgate::preload {
+namespace {
+
+bool is_polled_stand_in(int descriptor) {
+  const int errno_before = errno;
+  sockaddr_un name{};
+  socklen_t length = sizeof(name);
+  const bool is_socket = ::syscall(SYS_getsockname, descriptor, &name, &length) == 0;
+  errno = errno_before;
+  return is_socket && name.sun_family == AF_UNIX && name.sun_path[0] == '\0' &&
+         std::memcmp(&name.sun_path[1], kPolledStandIn.data(), kPolledStandIn.size()) == 0;
+}
+
+void clear_events(int descriptor) {
+  if (!is_polled_stand_in(descriptor)) return;
+  const int errno_before = errno;
+  char event = 0;
+  while (::syscall(SYS_recvfrom, descriptor, &event, 1, MSG_DONTWAIT, nullptr, nullptr) > 0) {
+  }
+  errno = errno_before;
+}
+
+int after_poll(int ready, const pollfd* entries, nfds_t count) {
+  for (const pollfd& entry : std::span(entries, ready > 0 ? count : 0)) {
+    if ((entry.revents & POLLIN) != 0) clear_events(entry.fd);
+  }
+  return ready;
+}
+
+// Not FD_ISSET, since a program may have made its sets larger than FD_SETSIZE.
+int after_select(int ready, int count, const fd_set* readable) {
+  const auto* bits = std::bit_cast<const uint8_t*>(readable);
+  for (int descriptor = 0; ready > 0 && bits != nullptr && descriptor < count; ++descriptor) {
+    if (((*std::next(bits, descriptor / 8) >> (descriptor % 8)) & 1) != 0) clear_events(descriptor);
+  }
+  return ready;
+}
+
+// epoll reports a descriptor by the program's own word, so those of stand-ins are remembered. An
+// entry is looked at again before it is used, so a close needs no notice.
+struct Watched {
+  std::atomic<int> descriptor_plus_one;
+  std::atomic<uint64_t> data;
+};
+constinit std::array<Watched, 256> watched{};
+constinit std::atomic<bool> watches_any = false;
+
+// False if the table is full.
+bool remember(int descriptor, uint64_t data) {
+  watches_any = true;
+  for (Watched& entry : watched) {
+    int held = entry.descriptor_plus_one;
+    const bool is_free = held == 0 || (held == descriptor + 1 && entry.data == data) ||
+                         !is_polled_stand_in(held - 1);
+    if (!is_free || !entry.descriptor_plus_one.compare_exchange_strong(held, descriptor + 1))
+      continue;
+    entry.data = data;
+    return true;
+  }
+  return false;
+}
+
+int after_epoll(int ready, const epoll_event* events) {
+  if (ready <= 0 || !watches_any) return ready;
+  for (const epoll_event& event : std::span(events, static_cast<size_t>(ready))) {
+    for (const Watched& entry : watched) {
+      const int held = entry.descriptor_plus_one;
+      if (held == 0) break;
+      if (entry.data == event.data.u64 && (event.events & EPOLLIN) != 0) clear_events(held - 1);
+    }
+  }
+  return ready;
+}
+
+}  // namespace
+
+extern "C" {
+
+int own_poll(pollfd* entries, nfds_t count, int timeout) DEVGATE_AS("poll");
+int own_poll(pollfd* entries, nfds_t count, int timeout) {
+  return after_poll(next::poll.get()(entries, count, timeout), entries, count);
+}
+
+int own_ppoll(pollfd* entries, nfds_t count, const timespec* timeout, const sigset_t* mask)
+    DEVGATE_AS("ppoll");
+int own_ppoll(pollfd* entries, nfds_t count, const timespec* timeout, const sigset_t* mask) {
+  return after_poll(next::ppoll.get()(entries, count, timeout, mask), entries, count);
+}
+
+int own_select(int count, fd_set* in, fd_set* out, fd_set* urgent, timeval* timeout)
+    DEVGATE_AS("select");
+int own_select(int count, fd_set* in, fd_set* out, fd_set* urgent, timeval* timeout) {
+  return after_select(next::select.get()(count, in, out, urgent, timeout), count, in);
+}
+
+int own_pselect(int count, fd_set* in, fd_set* out, fd_set* urgent, const timespec* timeout,
+                const sigset_t* mask) DEVGATE_AS("pselect");
+int own_pselect(int count, fd_set* in, fd_set* out, fd_set* urgent, const timespec* timeout,
+                const sigset_t* mask) {
+  return after_select(next::pselect.get()(count, in, out, urgent, timeout, mask), count, in);
+}
+
+int own_epoll_ctl(int epoll, int operation, int descriptor, epoll_event* event)
+    DEVGATE_AS("epoll_ctl");
+int own_epoll_ctl(int epoll, int operation, int descriptor, epoll_event* event) {
+  const int result = next::epoll_ctl.get()(epoll, operation, descriptor, event);
+  if (result != 0 || operation == EPOLL_CTL_DEL || !is_polled_stand_in(descriptor) ||
+      remember(descriptor, event->data.u64)) {
+    return result;
+  }
+  next::epoll_ctl.get()(epoll, EPOLL_CTL_DEL, descriptor, nullptr);
+  errno = ENOSPC;
+  return -1;
+}
+
+int own_epoll_pwait(int epoll, epoll_event* events, int count, int timeout, const sigset_t* mask)
+    DEVGATE_AS("epoll_pwait");
+int own_epoll_pwait(int epoll, epoll_event* events, int count, int timeout, const sigset_t* mask) {
+  return after_epoll(next::epoll_pwait.get()(epoll, events, count, timeout, mask), events);
+}
+
+int own_epoll_wait(int epoll, epoll_event* events, int count, int timeout) DEVGATE_AS("epoll_wait");
+int own_epoll_wait(int epoll, epoll_event* events, int count, int timeout) {
+  return after_epoll(next::epoll_wait.get()(epoll, events, count, timeout), events);
+}
+
+}  // extern "C"
+}  // namespace devgate::preload

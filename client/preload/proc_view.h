@@ -1,0 +1,41 @@
+// A container's runtime mounts nothing inside /proc. So where the sandbox's view has a file in
+// place of one there, that is opened.
+#pragma once
+
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <string_view>
+
+namespace devgate::preload {
+
+class ProcView {
+ public:
+  explicit ProcView(const char* path) : path_(path) {
+    constexpr std::string_view kView = "/run/devgate";
+    constexpr std::string_view kStart = "/proc/d";  // of "devices" and "driver"
+    if (path == nullptr || std::strncmp(path, kStart.data(), kStart.size()) != 0) return;
+    const size_t length = std::strlen(path) + 1;
+    if (kView.size() + length > text_.size()) return;
+    std::memcpy(text_.data(), kView.data(), kView.size());
+    std::memcpy(&text_[kView.size()], path, length);
+    const int errno_before = errno;
+    if (::access(text_.data(), F_OK) == 0) path_ = text_.data();
+    errno = errno_before;
+  }
+  ProcView(const ProcView&) = delete;
+  ProcView& operator=(const ProcView&) = delete;
+  ProcView(ProcView&&) = delete;
+  ProcView& operator=(ProcView&&) = delete;
+  ~ProcView() = default;
+
+  const char* path() const { return path_; }
+
+ private:
+  const char* path_;
+  std::array<char, 128> text_{};
+};
+
+}  // namespace devgate::preload

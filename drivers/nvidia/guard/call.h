@@ -1,0 +1,60 @@
+// One request as the guard's handlers see it, and what the guard remembers of the sandbox.
+#pragma once
+
+#include <shared_mutex>
+
+#include "drivers/guard.h"
+#include "drivers/nvidia/guard/fields.h"
+#include "drivers/nvidia/guard/granted_gpus.h"
+#include "drivers/nvidia/guard/object_tree.h"
+
+namespace devgate::nvidia::guard {
+
+// A range of a UVM file into which the driver's objects are mapped.
+struct ExternalRange {
+  uint64_t length = 0;
+  std::set<Pin> pins;
+};
+
+// What a file holds besides its clients.
+struct FileState {
+  std::map<uint64_t, Object> exported;       // by slot; only those that hold pins
+  std::map<uint64_t, ExternalRange> ranges;  // by their start
+  bool reaches_worker = false;               // UVM came up with access to its caller's memory
+};
+
+struct Sandbox {
+  explicit Sandbox(const Profile& described) : profile(described), gpus(described) {}
+
+  // Whether the quota has room for so many more objects.
+  Checked<> check_room(uint64_t wanted) const;
+
+  const Profile& profile;
+  GrantedGpus gpus;
+  ObjectTree tree;
+  std::unordered_map<const DriverFile*, FileState> files;
+  uint64_t held_by_files = 0;  // slots, ranges and their pins, which count as objects
+  uint64_t object_quota = 0;
+  uint64_t memblock_size = 0;  // the host's
+
+  // Calls that run without the guard's lock share this. Whatever would make a check of theirs
+  // untrue takes it alone: a freed client's handle can pass to another tenant at once.
+  std::shared_mutex unlocked_calls;
+};
+
+struct Call {
+  Sandbox& sandbox;
+  const Ioctl& ioctl;
+  DriverFile& file;
+  RequestServices& services;
+  Fields argument;
+  Fields parameters;
+  std::function<void()> on_success;
+  std::unique_lock<std::shared_mutex> alone;  // held until the driver has answered
+
+  void wait_for_unlocked_calls() { alone = std::unique_lock(sandbox.unlocked_calls); }
+};
+
+using Handler = Checked<Ruling> (*)(Call&);
+
+}  // namespace devgate::nvidia::guard

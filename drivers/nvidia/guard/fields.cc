@@ -1,0 +1,78 @@
+#include "drivers/nvidia/guard/fields.h"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "drivers/nvidia/guard/rules.h"
+
+namespace devgate::nvidia::guard {
+namespace {
+
+tl::unexpected<Refusal> lacks(const Struct* type, std::string_view name) {
+  if (type == nullptr) return refuse(rules::kMalformed, "the parameters are a null pointer");
+  return refuse(kTableLacks, fmt::format("struct={} field={}", type->name, name));
+}
+
+}  // namespace
+
+std::span<const Member> Fields::members() const {
+  return type_ == nullptr ? std::span<const Member>() : type_->members;
+}
+
+Checked<Scalar> Fields::at(std::string_view name) const {
+  for (const Field& field : type_ == nullptr ? std::span<const Field>() : type_->fields) {
+    if (field.name == name && field.offset < type_->size) return Scalar(field, bytes_);
+  }
+  return lacks(type_, name);
+}
+
+Checked<Array> Fields::array(std::string_view name) const {
+  for (const Member& member : members()) {
+    if (member.first.name == name) return Array(member, bytes_);
+  }
+  return lacks(type_, name);
+}
+
+Checked<size_t> Fields::count(std::string_view name, const Array& array) const {
+  const uint64_t given = TRY(at(name)).load();
+  if (given <= array.size()) return given;
+  return refuse(rules::kMalformed,
+                fmt::format("{}={:#x} is above {:#x}", name, given, array.size()));
+}
+
+Checked<OwnRequest> OwnRequest::make(const Profile& profile, std::string_view name) {
+  const auto ioctl = std::ranges::find(profile.ioctls, name, &Ioctl::name);
+  if (ioctl == profile.ioctls.end()) return refuse(kTableLacks, fmt::format("ioctl={}", name));
+  OwnRequest request(*ioctl);
+  request.all_.resize(ioctl->checked_size + kPageSize);
+  if (const std::optional<Case>& selected = ioctl->selected)
+    selected->field.store(request.all_, selected->value);
+  if (const Pointer* pointer = parameters_of(*ioctl)) {
+    pointer->address.store(request.all_,
+                           std::bit_cast<uint64_t>(request.parameters().bytes().data()));
+    if (const std::optional<Field>& size = pointer->size_field)
+      size->store(request.all_, pointer->element_size);
+  }
+  return request;
+}
+
+Fields OwnRequest::parameters() {
+  const Pointer* pointer = parameters_of(*ioctl_);
+  if (pointer == nullptr) return {nullptr, {}};
+  return {pointer->to.get(), std::span(all_).subspan(pointer->checked_at, pointer->element_size)};
+}
+
+bool OwnRequest::send(DriverFile& file) {
+  const std::optional<StatusField>& status = ioctl_->status;
+  return file.ioctl(ioctl_->request, std::bit_cast<uint64_t>(all_.data())) &&
+         (!status || status->field.load(all_) == 0);
+}
+
+const Pointer* parameters_of(const Ioctl& ioctl) {
+  const auto found = std::ranges::find_if(ioctl.pointers,
+                                          [](const Pointer& each) { return each.checked_at != 0; });
+  return found == ioctl.pointers.end() ? nullptr : &*found;
+}
+
+}  // namespace devgate::nvidia::guard

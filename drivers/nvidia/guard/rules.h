@@ -1,0 +1,32 @@
+// The refusals of NVIDIA's guard, with the statuses that the driver gives for their like.
+#pragma once
+
+#include "policy/rule.h"
+
+namespace devgate::nvidia::guard {
+
+inline constexpr uint32_t NV_ERR_INSUFFICIENT_PERMISSIONS = 0x1b;
+inline constexpr uint32_t NV_ERR_INVALID_ARGUMENT = 0x1f;
+inline constexpr uint32_t NV_ERR_INVALID_CLIENT = 0x23;
+inline constexpr uint32_t NV_ERR_NOT_SUPPORTED = 0x56;
+
+inline constexpr Rule kOtherClient{"guard.other-client", "The client is not one of this sandbox's.",
+                                   EPERM, NV_ERR_INVALID_CLIENT};
+inline constexpr Rule kOtherGpu{"guard.other-gpu", "The GPU is not granted to this sandbox.", EPERM,
+                                NV_ERR_INSUFFICIENT_PERMISSIONS};
+inline constexpr Rule kMapsPinned{"guard.maps-pinned",
+                                  "Pinned memory cannot be mapped through the driver.", EINVAL,
+                                  NV_ERR_NOT_SUPPORTED};
+inline constexpr Rule kPageableAccess{"guard.pageable-access",
+                                      "This driver would let the GPU reach the worker's memory.",
+                                      EPERM, NV_ERR_NOT_SUPPORTED};
+inline constexpr Rule kNeedsDirectMapping{
+    "guard.direct-only",
+    "A GPU's memory can be reached only by mmap, in a sandbox that root started.", EPERM};
+inline constexpr Rule kTableLacks{"guard.table",
+                                  "The table of this driver's branch lacks what the guard needs.",
+                                  EINVAL, NV_ERR_NOT_SUPPORTED};
+inline constexpr Rule kObjects{"quota.objects", "The quota on the driver's objects is used up.",
+                               ENOMEM};
+
+}  // namespace devgate::nvidia::guard

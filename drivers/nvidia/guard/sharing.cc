@@ -1,0 +1,113 @@
+// Requests that pass an object on. Each copy holds the pins that the original does.
+#include "drivers/nvidia/guard/handlers.h"
+
+namespace devgate::nvidia::guard {
+namespace {
+
+// A copy's VRAM is its allocator's. Memory belongs to a device, whatever parent the request names.
+void add_copy(ObjectTree& tree, uint32_t client, uint32_t parent, uint32_t handle,
+              const Object* source) {
+  Object copy{.parent = parent};
+  if (source != nullptr)
+    copy = {.parent = parent,
+            .object_class = source->object_class,
+            .pin = source->pin,
+            .uses = source->uses};
+  if (const Object* named = tree.find(client, parent); named != nullptr && copy.pin)
+    copy.parent = named->device;
+  tree.add(client, handle, std::move(copy));
+}
+
+void set_slot(Sandbox& sandbox, const DriverFile* file, uint64_t slot, const Object* object) {
+  auto& exported = sandbox.files[file].exported;
+  sandbox.held_by_files -= exported.erase(slot);
+  if (object == nullptr || !object->holds_pins()) return;
+  exported[slot] = *object;
+  ++sandbox.held_by_files;
+}
+
+const Object* in_slot(Sandbox& sandbox, const DriverFile* file, uint64_t slot) {
+  const auto& exported = sandbox.files[file].exported;
+  const auto found = exported.find(slot);
+  return found == exported.end() ? nullptr : &found->second;
+}
+
+}  // namespace
+
+Checked<Ruling> duplicate(Call& call) {
+  TRY(call.sandbox.check_room(1));
+  const uint32_t client = TRY(call.argument.word("hClient"));
+  const uint32_t parent = TRY(call.argument.word("hParent"));
+  const Scalar handle = TRY(call.argument.at("hObject"));
+  ObjectTree& tree = call.sandbox.tree;
+  const Object* source =
+      tree.find(TRY(call.argument.word("hClientSrc")), TRY(call.argument.word("hObjectSrc")));
+  call.on_success = [=, &tree] { add_copy(tree, client, parent, handle.word(), source); };
+  return Ruling::kForward;
+}
+
+// The worker makes all of a sandbox's calls, so the driver already shares each object with all of
+// its processes, by pid. Any other kind of share could only reach outside.
+Checked<Ruling> share(Call& call) {
+  constexpr uint32_t RS_SHARE_TYPE_NONE = 0;
+  constexpr uint32_t RS_SHARE_TYPE_PID = 4;
+  const uint32_t type =
+      TRY((call.ioctl.selected ? call.parameters : call.argument).word("sharePolicy.type"));
+  return type == RS_SHARE_TYPE_NONE || type == RS_SHARE_TYPE_PID ? Ruling::kForward
+                                                                 : Ruling::kAnswered;
+}
+
+Checked<Ruling> export_object(Call& call) {
+  TRY(call.sandbox.check_room(1));
+  const Object* object =
+      call.sandbox.tree.find(TRY(call.argument.word("hClient")),
+                             TRY(call.parameters.word("object.data.rmObject.hObject")));
+  call.on_success = [&sandbox = call.sandbox, file = call.services.named_file(), object] {
+    set_slot(sandbox, file, 0, object);
+  };
+  return Ruling::kForward;
+}
+
+Checked<Ruling> export_objects(Call& call) {
+  const uint32_t client = TRY(call.argument.word("hClient"));
+  const Array handles = TRY(call.parameters.array("objects"));
+  const size_t count = TRY(call.parameters.count("numObjects", handles));
+  const uint64_t first = TRY(call.parameters.word("index"));
+  TRY(call.sandbox.check_room(count));
+  call.on_success = [=, &sandbox = call.sandbox, file = call.services.named_file()] {
+    for (size_t index = 0; index < count; ++index)
+      set_slot(sandbox, file, first + index, sandbox.tree.find(client, handles.word(index)));
+  };
+  return Ruling::kForward;
+}
+
+Checked<Ruling> import_object(Call& call) {
+  TRY(call.sandbox.check_room(1));
+  const uint32_t client = TRY(call.argument.word("hClient"));
+  const uint32_t parent = TRY(call.parameters.word("object.data.rmObject.hParent"));
+  const Scalar handle = TRY(call.parameters.at("object.data.rmObject.hObject"));
+  call.on_success = [=, &sandbox = call.sandbox, file = call.services.named_file()] {
+    add_copy(sandbox.tree, client, parent, handle.word(), in_slot(sandbox, file, 0));
+  };
+  return Ruling::kForward;
+}
+
+Checked<Ruling> import_objects(Call& call) {
+  const uint32_t client = TRY(call.argument.word("hClient"));
+  const uint32_t parent = TRY(call.parameters.word("hParent"));
+  const Array handles = TRY(call.parameters.array("objects"));
+  const size_t count = TRY(call.parameters.count("numObjects", handles));
+  const uint64_t first = TRY(call.parameters.word("index"));
+  TRY(call.sandbox.check_room(count));
+  call.on_success = [=, &sandbox = call.sandbox, file = call.services.named_file()] {
+    for (size_t index = 0; index < count; ++index) {
+      // The driver passes over an empty slot, and leaves whatever has that handle.
+      const Object* source = in_slot(sandbox, file, first + index);
+      if (source != nullptr || sandbox.tree.find(client, handles.word(index)) == nullptr)
+        add_copy(sandbox.tree, client, parent, handles.word(index), source);
+    }
+  };
+  return Ruling::kForward;
+}
+
+}  // namespace devgate::nvidia::guard

@@ -1,0 +1,148 @@
+#include "drivers/nvidia/view.h"
+
+#include <fmt/core.h>
+
+#include <sstream>
+
+#include "drivers/node_path.h"
+#include "drivers/nvidia/nodes.h"
+#include "drivers/sysfs_view.h"
+#include "policy/number.h"
+
+namespace devgate::nvidia {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint32_t kControlMinor = 255;
+constexpr const char* kModelVersion = "580.178.04";
+constexpr const char* kBlockSizeFile = "devices/system/memory/block_size_bytes";
+
+// What the driver says in /proc and /sys.
+struct Reports {
+  std::string information;  // of this GPU
+  std::string params;
+  std::string version;
+  std::string devices;
+  std::string block_size;
+};
+
+Reports reports_of_host(const Sysfs& host, const std::string& address) {
+  const auto text = [&](const fs::path& file) { return host.text(file).value_or(""); };
+  const fs::path folder = "../proc/driver/nvidia";
+  return {text(folder / "gpus" / address / "information"), text(folder / "params"),
+          text(folder / "version"), text("../proc/devices"), text(kBlockSizeFile)};
+}
+
+// Its generic description has already numbered the model's own node.
+Reports reports_of_model(const Device& device) {
+  const uint32_t minor =
+      std::ranges::find(device.nodes, kMajor, &DeviceNode::major_number)->minor_number;
+  return {
+      fmt::format("Model: \t\t NVIDIA H100 model (runs no kernel)\n"
+                  "GPU UUID: \t GPU-00112233-4455-6677-8899-aabbccddee{:02x}\n"
+                  "Bus Location: \t {}\nDevice Minor: \t {}\n",
+                  0xff - minor, device.pci_address, minor),
+      "DeviceFileUID: 0\nDeviceFileGID: 0\nDeviceFileMode: 438\n",
+      fmt::format("NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {}\n", kModelVersion),
+      "Character devices:\n195 nvidia\n195 nvidiactl\n510 nvidia-uvm\n\nBlock devices:\n",
+      "40000000\n"};
+}
+
+// From lines of the form "KEY: VALUE".
+std::string value_of(const std::string& text, std::string_view key) {
+  std::istringstream lines(text);
+  std::string value;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(key)) std::istringstream(line.substr(key.size())) >> value;
+  }
+  return value;
+}
+
+std::optional<uint32_t> major_of(const std::string& devices, std::string_view driver) {
+  std::istringstream lines(devices);
+  for (std::string line; std::getline(lines, line) && !line.empty();) {
+    uint32_t major = 0;
+    std::string name;
+    if (std::istringstream(line) >> major >> name && name == driver) return major;
+  }
+  return std::nullopt;
+}
+
+// Else the libraries would try to make the nodes anew.
+std::string without_making_nodes(const std::string& params) {
+  std::istringstream lines(params);
+  std::string text = "ModifyDeviceFiles: 0\n";
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with("ModifyDeviceFiles:")) text += line + "\n";
+  }
+  return text;
+}
+
+void add_nodes(const Profile& profile, uint32_t minor, uint32_t uvm_major, Device& device) {
+  device.nodes.clear();
+  device.functions = {{device.pci_address, {}}};
+  for (const Node& node : profile.nodes) {
+    DeviceNode own{path_of(node, std::to_string(minor), ""), node.descriptor, false, kMajor, minor};
+    if (own.path == kControlNode) own.minor_number = kControlMinor;
+    if (own.path == kUvmNode) own = {own.path, node.descriptor, false, uvm_major, 0};
+    show_link(fmt::format("/dev/char/{}:{}", own.major_number, own.minor_number), own.path, device);
+    device.functions[0].nodes.push_back(own.path);
+    device.nodes.push_back(std::move(own));
+  }
+}
+
+// NCCL finds a GPU through its bus, and chooses its paths by the bridges above it.
+void show_path_to_root(const Sysfs& host, const Profile& profile, Device& device) {
+  const auto folder = host.resolve("bus/pci/devices" / fs::path(device.pci_address));
+  if (!folder) return;
+  const std::string bus = device.pci_address.substr(0, device.pci_address.rfind(':'));
+  const fs::path bus_folder = folder->parent_path() / "pci_bus" / bus;
+  show_link("class/pci_bus" / fs::path(bus), bus_folder, device);
+  show_file(bus_folder / "cpuaffinity", host.text(bus_folder / "cpuaffinity").value_or(""), device);
+  for (fs::path bridge = folder->parent_path();
+       host.has(bridge / "class") && bridge.has_parent_path(); bridge = bridge.parent_path()) {
+    copy_files(host, bridge, profile.sysfs.files, device);
+  }
+}
+
+}  // namespace
+
+Result<> survey(const Profile& profile, const Sysfs* host, Device& device) {
+  const Reports reports =
+      host == nullptr ? reports_of_model(device) : reports_of_host(*host, device.pci_address);
+  const fs::path folder = "/proc/driver/nvidia";
+  const fs::path information = folder / "gpus" / device.pci_address / "information";
+  const auto minor = whole_number<uint32_t>(value_of(reports.information, "Device Minor:"));
+  if (!minor) return fail(information.native() + " gives no Device Minor");
+  const std::string uuid = value_of(reports.information, "GPU UUID:");
+  if (uuid.find('?') == std::string::npos) device.uuid = uuid;
+  const auto uvm_major = major_of(reports.devices, "nvidia-uvm");
+  add_nodes(profile, *minor, uvm_major.value_or(0), device);
+  if (!uvm_major) return fail("CUDA needs the nvidia-uvm module; run `modprobe nvidia-uvm`");
+
+  show_file(information, reports.information, device);
+  show_file(folder / "params", without_making_nodes(reports.params), device);
+  show_file(folder / "version", reports.version, device);
+  for (const fs::path module : {"module/nvidia", "module/nvidia_uvm"})
+    show_file(module / "initstate", "live\n", device);
+  if (const auto size = leading_number<uint64_t>(reports.block_size, 16)) {
+    device.properties[kMemblockSize] = *size;
+    show_file(kBlockSizeFile, reports.block_size, device);
+  }
+  if (host == nullptr) {
+    show_file("/proc/devices", reports.devices, device);
+  } else {
+    show_path_to_root(*host, profile, device);
+  }
+  return {};
+}
+
+ModelSysfs model_sysfs(const std::string& /*pci_address*/) {
+  return {.driver = "nvidia",
+          .driver_version = kModelVersion,
+          .function = {{"class", "0x030200\n"}},
+          .module = {{"version", fmt::format("{}\n", kModelVersion)}}};
+}
+
+}  // namespace devgate::nvidia

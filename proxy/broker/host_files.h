@@ -1,0 +1,20 @@
+// The parts of a driver's installation that a container needs, since they must match the driver.
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "drivers/device.h"
+#include "policy/profile.h"
+#include "proxy/broker/folder.h"
+
+namespace devgate {
+
+// The host's files by their names in a container: "PROGRAM" or "lib/LIBRARY". It looks in this
+// process's PATH and LD_LIBRARY_PATH, then in the profile's folders. What is missing is left out.
+std::map<std::string, std::filesystem::path> find_host_files(const Profile& profile,
+                                                             const Device& device);
+
+Result<> link_host_files(const SandboxFolder& folder, const Profile& profile, const Device& device);
+
+}  // namespace devgate

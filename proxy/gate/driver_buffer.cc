@@ -1,0 +1,60 @@
+#include "proxy/gate/driver_buffer.h"
+
+#include <mutex>
+
+#include "policy/struct.h"
+
+namespace devgate {
+namespace {
+
+// Mappings that fit any buffer. They are used again, since making one takes two system calls.
+class Pool {
+ public:
+  SysResult<Mapping> take() {
+    if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
+      Mapping mapping = std::move(idle_.back());
+      idle_.pop_back();
+      return mapping;
+    }
+    Mapping mapping = TRY(Mapping::anonymous(kMaxArgumentBytes + kPageSize, kReadWrite));
+    TRY(mapping.forbid({kMaxArgumentBytes, kMaxArgumentBytes + kPageSize}));
+    return mapping;
+  }
+
+  void give_back(Mapping mapping) {
+    constexpr size_t kMostIdle = 16;
+    const std::scoped_lock lock(mutex_);
+    if (idle_.size() < kMostIdle) idle_.push_back(std::move(mapping));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<Mapping> idle_;
+};
+
+Pool& pool() {
+  static Pool instance;
+  return instance;
+}
+
+}  // namespace
+
+SysResult<DriverBuffer> DriverBuffer::make(size_t size, bool guard_page) {
+  DriverBuffer buffer;
+  if (guard_page) {
+    if (size > kMaxArgumentBytes) return fail(E2BIG);
+    Mapping mapping = TRY(pool().take());
+    buffer.bytes_ = mapping.bytes().first(kMaxArgumentBytes).last(size);
+    buffer.guarded_ = std::move(mapping);
+  } else {
+    buffer.heap_.resize(std::max<size_t>(size, 1));
+    buffer.bytes_ = std::span(buffer.heap_).first(size);
+  }
+  return buffer;
+}
+
+DriverBuffer::~DriverBuffer() {
+  if (guarded_ && !guarded_->bytes().empty()) pool().give_back(std::move(*guarded_));
+}
+
+}  // namespace devgate

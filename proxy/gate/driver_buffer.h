@@ -1,0 +1,34 @@
+// Memory of the worker's that a driver is given the address of.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "policy/result.h"
+#include "proxy/os/mapping.h"
+
+namespace devgate {
+
+class DriverBuffer {
+ public:
+  // With a guard page after it, a driver that copies more than the profile says gets EFAULT, and
+  // touches nothing else. The contents are for the caller to fill. Its address is never null.
+  static SysResult<DriverBuffer> make(size_t size, bool guard_page);
+
+  DriverBuffer() = default;
+  DriverBuffer(DriverBuffer&&) noexcept = default;
+  DriverBuffer& operator=(DriverBuffer&&) noexcept = default;
+  DriverBuffer(const DriverBuffer&) = delete;
+  DriverBuffer& operator=(const DriverBuffer&) = delete;
+  ~DriverBuffer();
+
+  std::span<std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::vector<std::byte> heap_;
+  std::optional<Mapping> guarded_;
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace devgate
