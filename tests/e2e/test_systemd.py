@@ -24,16 +24,57 @@ devices = ["{NVME_ADDRESS}", "sim:tpu-v4"]
 model."sim:tpu-v4".reset_milliseconds = 3600000
 [metrics]
 """
+POST_MORTEM = """
+    set +e; exec 2>&1
+    echo "--- threads, and where they sleep ---"
+    for task in /proc/[0-9]*/task/*; do
+        read name <$task/comm; read place <$task/wchan; echo $task $name $place
+    done
+    echo "--- the journal ---"; journalctl --sync; journalctl --lines 80 --output short-monotonic
+    echo "--- the audit logs ---"
+    for sandbox in $(ls /run/devgate/sandboxes); do tail /var/log/devgate/$sandbox.jsonl; done
+"""
 
 
 @pytest.fixture
-def systemd(guest):
+def systemd(request, guest):
     with Systemd(guest.vm, BUILD, guest.stage) as booted:
         booted.install()
         booted.set_up()
         (guest.vm.shared / "devgated.toml").write_text(SETTINGS)
         booted.run(f"install -D /shared/devgated.toml {CONFIG}; systemctl start devgated.socket")
+        failures = request.session.testsfailed
         yield booted
+        if request.session.testsfailed > failures:
+            print(booted.run(POST_MORTEM))
+
+
+class Copy:
+    """What the copy leaves in the shared folder, which can be read even if the guest has hung."""
+
+    def __init__(self, shared):
+        self._log, self._status = shared / "copy.log", shared / "copy.status"
+        self._log.write_text("")
+        self._status.write_text("")
+
+    def log(self):
+        return self._log.read_text()
+
+    def status(self):
+        """Empty while it runs."""
+        return self._status.read_text().strip()
+
+    def __str__(self):
+        state = f"ended with status {status}" if (status := self.status()) else "has not ended"
+        return f"--- the copy {state}; its log ---\n{self.log()}"
+
+
+@pytest.fixture
+def copy(guest, systemd):
+    """It is reported before systemd's end kills it."""
+    made = Copy(guest.vm.shared)
+    yield made
+    print(made)
 
 
 def helpers(systemd):
@@ -46,7 +87,7 @@ def helpers(systemd):
     return sorted(tuple(line.split()) for line in systemd.run(script).splitlines())
 
 
-def test_a_copy_goes_on_through_reloads_a_restart_a_crash_and_an_upgrade(guest, systemd):
+def test_a_copy_goes_on_through_reloads_a_restart_a_crash_and_an_upgrade(guest, systemd, copy):
     data = random.Random(3).randbytes(PIECES * PIECE)
     (guest.vm.shared / "paced.raw").write_bytes(data)
     policy = guest.vm.shared / "site.toml"
@@ -54,8 +95,11 @@ def test_a_copy_goes_on_through_reloads_a_restart_a_crash_and_an_upgrade(guest, 
 
     def await_pieces(count):
         def copied():
+            ended = copy.status()  # first, since it may write the piece and then end
             with guest.vm.nvme_image.open("rb") as image:
-                return image.read(count * PIECE) == data[: count * PIECE]
+                arrived = image.read(count * PIECE) == data[: count * PIECE]
+            assert arrived or not ended, f"no piece {count}\n{copy}"
+            return arrived
 
         wait_until(copied, f"piece {count}")
 
@@ -68,17 +112,18 @@ def test_a_copy_goes_on_through_reloads_a_restart_a_crash_and_an_upgrade(guest, 
     systemd.run(f"""
         test ! -e /sys/fs/cgroup/system.slice/devgated.service
         {guest.workloads}/nvme_prime {NVME_ADDRESS} 2
-        mkdir /run/copy; cd /run/copy; mkfifo pace status
-        {PYTHON} -S {guest.stage}/clients/paced_disk.py /shared/paced.raw disk <>pace &
+        mkdir /run/copy; cd /run/copy; mkfifo pace
+        {PYTHON} -S {guest.stage}/clients/paced_disk.py /shared/paced.raw disk \\
+            <>pace 2>>/shared/copy.log &
         devgate reset sim:tpu-v4 2>&- &
         until grep -qs handove /proc/[0-9]*/comm; do sleep 0.3; done; kill $!
         until [ -S disk ]; do sleep 0.1; done; echo >pace
         (
             set +e
             devgate run --device {NVME_ADDRESS} --readable /run/copy -- qemu-img convert -n \\
-                -f raw -O raw nbd:unix:/run/copy/disk nvme://{NVME_ADDRESS}/1 >log 2>&1
-            echo $? >status
-        ) &
+                -f raw -O raw nbd:unix:/run/copy/disk nvme://{NVME_ADDRESS}/1
+            echo $? >/shared/copy.status
+        ) >>/shared/copy.log 2>&1 &
     """)
     await_pieces(1)
     sandbox, first_pid = while_copying(2, f"ls /run/devgate/sandboxes; {DAEMON_PID}").split()
@@ -118,7 +163,9 @@ def test_a_copy_goes_on_through_reloads_a_restart_a_crash_and_an_upgrade(guest, 
     assert int(limit) == 5 << 30
     systemd.run("systemctl start devgated")
 
-    assert while_copying(PIECES, "cat /run/copy/status /run/copy/log") == "0\n"
+    while_copying(PIECES, "")
+    assert wait_until(copy.status, "the copy's end") == "0"
+    assert copy.log() == ""
     metrics = systemd.run("busybox wget -qO- http://127.0.0.1:9746/metrics")
     assert float(re.search(r'devgate_calls_total{tenant="default"} (\S+)', metrics)[1]) > 0
 
