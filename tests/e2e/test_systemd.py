@@ -5,7 +5,7 @@ import random
 import re
 
 import pytest
-from support import AS_NOBODY, BUILD, PYTHON, wait_until
+from support import AS_NOBODY, BUILD, PYTHON, TIMEOUT, wait_until
 from vm.harness import NVME_ADDRESS
 from vm.systemd import Systemd
 
@@ -101,7 +101,8 @@ def test_a_copy_goes_on_through_reloads_a_restart_a_crash_and_an_upgrade(guest, 
             assert arrived or not ended, f"no piece {count}\n{copy}"
             return arrived
 
-        wait_until(copied, f"piece {count}")
+        # The first takes a hand-over, a sandbox's start and qemu-img's, all under emulation.
+        wait_until(copied, f"piece {count}", TIMEOUT)
 
     def while_copying(piece, script):
         output = systemd.run(f"echo >/run/copy/pace; {script}")
@@ -165,7 +166,8 @@ def test_a_copy_goes_on_through_reloads_a_restart_a_crash_and_an_upgrade(guest, 
 
     while_copying(PIECES, "")
     assert wait_until(copy.status, "the copy's end") == "0"
-    assert copy.log() == ""
+    # A lease that waits for over a second shows its progress.
+    assert [line for line in copy.log().splitlines() if "hand-over, " not in line] == []
     metrics = systemd.run("busybox wget -qO- http://127.0.0.1:9746/metrics")
     assert float(re.search(r'devgate_calls_total{tenant="default"} (\S+)', metrics)[1]) > 0
 
