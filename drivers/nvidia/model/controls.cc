@@ -210,8 +210,12 @@ struct Control {
       case 0x20800302:  // EVENT_SET_TRIGGER
         trigger();
         return {};
+      case 0x20802209:  // RC_GET_WATCHDOG_INFO, which no trace has: it is disabled
+        params.set(0, 1U);
+        return {};
       case 0x127:       // SYSTEM_GET_P2P_CAPS
       case 0x12b:       // SYSTEM_GET_P2P_CAPS_V2
+      case 0x20800146:  // GPU_RELEASE_COMPUTE_MODE_RESERVATION
       case 0x20800301:  // EVENT_SET_NOTIFICATION
       case 0x2080110b:  // FIFO_DISABLE_CHANNELS
         return {};
