@@ -69,6 +69,16 @@ install_kubernetes() {
     kubernetes-{node,server,client}=$version etcd && touch "$folder/$version"
 }
 
+# conda-forge's cuda-compat has NVIDIA's libcuda, which loads with no GPU. Fails with no micromamba.
+install_libcuda() {
+  local version=13.2 folder=$cache/cuda
+  [[ -e $folder/$version ]] && return
+  command -v micromamba >/dev/null || return
+  heading "Installing cuda-compat $version in $folder"
+  quietly micromamba create --yes --prefix "$folder" --override-channels --channel conda-forge \
+    cuda-compat=$version && touch "$folder/$version"
+}
+
 # configure FOLDER [MESON_OPTION...]
 configure() {
   if [[ ! -f $1/build.ninja ]]; then
