@@ -47,3 +47,13 @@ executable(
   '../differential/side.cc',
   dependencies: [proxy],
 )
+
+# The real worker. Its own nvidia::make_model keeps the linker from taking the archive's.
+executable(
+  'replay_worker',
+  '../../tools/helpers/worker.cc',
+  'replay_driver.cc',
+  'replay_script.cc',
+  link_args: quick_start,
+  dependencies: grpc_door,
+)
