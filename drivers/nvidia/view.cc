@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "drivers/node_path.h"
+#include "drivers/nvidia/model/model.h"
 #include "drivers/nvidia/nodes.h"
 #include "drivers/sysfs_view.h"
 #include "policy/number.h"
@@ -15,7 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint32_t kControlMinor = 255;
-constexpr const char* kModelVersion = "580.178.04";
 constexpr const char* kBlockSizeFile = "devices/system/memory/block_size_bytes";
 
 // What the driver says in /proc and /sys.
@@ -38,15 +38,15 @@ Reports reports_of_host(const Sysfs& host, const std::string& address) {
 Reports reports_of_model(const Device& device) {
   const uint32_t minor =
       std::ranges::find(device.nodes, kMajor, &DeviceNode::major_number)->minor_number;
-  return {
-      fmt::format("Model: \t\t NVIDIA H100 model (runs no kernel)\n"
-                  "GPU UUID: \t GPU-00112233-4455-6677-8899-aabbccddee{:02x}\n"
-                  "Bus Location: \t {}\nDevice Minor: \t {}\n",
-                  0xff - minor, device.pci_address, minor),
-      "DeviceFileUID: 0\nDeviceFileGID: 0\nDeviceFileMode: 438\n",
-      fmt::format("NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {}\n", kModelVersion),
-      "Character devices:\n195 nvidia\n195 nvidiactl\n510 nvidia-uvm\n\nBlock devices:\n",
-      "40000000\n"};
+  return {fmt::format("Model: \t\t {}\n"
+                      "GPU UUID: \t GPU-00112233-4455-6677-8899-aabbccddee{:02x}\n"
+                      "Bus Location: \t {}\nDevice Minor: \t {}\n",
+                      model::kName, model::gpu_at(minor).uuid().back(), device.pci_address, minor),
+          "DeviceFileUID: 0\nDeviceFileGID: 0\nDeviceFileMode: 438\n",
+          fmt::format("NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {}\n",
+                      model::kDriverVersion),
+          "Character devices:\n195 nvidia\n195 nvidiactl\n510 nvidia-uvm\n\nBlock devices:\n",
+          "40000000\n"};
 }
 
 // From lines of the form "KEY: VALUE".
@@ -140,9 +140,9 @@ Result<> survey(const Profile& profile, const Sysfs* host, Device& device) {
 
 ModelSysfs model_sysfs(const std::string& /*pci_address*/) {
   return {.driver = "nvidia",
-          .driver_version = kModelVersion,
+          .driver_version = std::string(model::kDriverVersion),
           .function = {{"class", "0x030200\n"}},
-          .module = {{"version", fmt::format("{}\n", kModelVersion)}}};
+          .module = {{"version", fmt::format("{}\n", model::kDriverVersion)}}};
 }
 
 }  // namespace devgate::nvidia

@@ -3,11 +3,12 @@
 #include <mutex>
 
 #include "policy/struct.h"
+#include "proxy/os/files.h"
 
 namespace devgate {
 namespace {
 
-// Mappings that fit any buffer. They are used again, since making one takes two system calls.
+// Mappings that fit any buffer. They are used again, since making one takes several system calls.
 class Pool {
  public:
   SysResult<Mapping> take() {
@@ -17,7 +18,10 @@ class Pool {
       return mapping;
     }
     Mapping mapping = TRY(Mapping::anonymous(kMaxArgumentBytes + kPageSize, kReadWrite));
-    TRY(mapping.forbid({kMaxArgumentBytes, kMaxArgumentBytes + kPageSize}));
+    // A page of an empty file faults with SIGBUS, which a model's copies turn into EFAULT too.
+    const UniqueFd nothing = TRY(make_memfd("devgate-guard-page", 0));
+    TRY(mapping.overlay({kMaxArgumentBytes, kMaxArgumentBytes + kPageSize}, nothing.get(), 0,
+                        kReadWrite));
     return mapping;
   }
 

@@ -98,6 +98,8 @@ Outcome Gate::submit(const Request& request, Caller& asker) {
         subject.policy = grants.revision.digest();
         auto admitted = admit(asked, caller, grants);
         if (!admitted) {
+          // Only an ioctl has anywhere to put a status.
+          if (!std::holds_alternative<IoctlRequest>(request)) admitted.error().rule.status = 0;
           caller.hear_refused(admitted.error());
           const bool first = audit_.denied(subject, admitted.error());
           if (first && first_denial_) first_denial_(subject, admitted.error(), asker);

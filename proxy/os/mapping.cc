@@ -108,12 +108,6 @@ Mapping::~Mapping() {
 
 uint64_t Mapping::address() const { return address_of(bytes_.data()); }
 
-SysResult<> Mapping::forbid(Extent part) {
-  const auto pages = bytes_.subspan(part.start, part.length());
-  if (::mprotect(pages.data(), pages.size(), PROT_NONE) != 0) return fail(errno);
-  return {};
-}
-
 SysResult<> Mapping::overlay(Extent part, int descriptor, uint64_t offset, Access access) {
   if (part.empty() || part.end > bytes_.size()) return fail(EINVAL);
   if (::mmap(&bytes_[part.start], part.length(), protection_for(access), MAP_SHARED | MAP_FIXED,

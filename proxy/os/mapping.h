@@ -33,8 +33,6 @@ class Mapping {
 
   // Puts a file's pages in place of `part`, which counts from the start of this mapping.
   SysResult<> overlay(Extent part, int descriptor, uint64_t offset, Access access);
-  // Makes any access to `part` fault.
-  SysResult<> forbid(Extent part);
 
  private:
   explicit Mapping(std::span<std::byte> bytes) : bytes_(bytes) {}

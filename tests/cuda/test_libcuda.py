@@ -46,7 +46,7 @@ def assert_describes(result, gpus):
     devices = devices_in(result)
     assert len(devices) == gpus
     for number, device in enumerate(devices):
-        assert device["name"] == "NVIDIA H100 80GB HBM3"
+        assert device["name"] == "NVIDIA H100 (a model that runs no kernel)"
         assert device["uuid"] == f"00112233445566778899aabbccddee{0xFF - number:02x}"
         assert device["address"].lower() == f"ffff:{number:02x}:00.0"
         assert device["bytes"] >> 30 == 79

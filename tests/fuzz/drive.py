@@ -24,6 +24,7 @@ RUNS = {
     "tenstorrent": 100,
     "upmem": 200,
     "amd": 200,
+    "nvidia": 2000,
 }
 # With these rules off, or with no gate, a family's target must find harm.
 CONTROLS = {
@@ -34,6 +35,7 @@ CONTROLS = {
     "tiles = ['fused', 'missing'] }",
     "upmem": "none",
     "amd": "none",
+    "nvidia": "none",
 }
 CONTROL_RUNS = 2000
 

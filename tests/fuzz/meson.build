@@ -6,6 +6,7 @@ fuzz_sources = files(
   'emulator.cc',
   'files.cc',
   'main.cc',
+  'nvidia.cc',
   'oci.cc',
   'tenstorrent.cc',
   'tpu.cc',

@@ -116,7 +116,7 @@ class Host {
 
  private:
   TemporaryFolder folder_;
-  fs::path root_ = folder_.path();
+  fs::path root_ = folder_.path() / "sys";
   std::map<std::string, fs::path> parents_;
   std::unique_ptr<const Catalog> catalog_;
 };

@@ -34,6 +34,7 @@ class FakeCaller final : public Caller {
  public:
   pid_t pid = 41;
   std::shared_ptr<std::atomic<bool>> ended = std::make_shared<std::atomic<bool>>();
+  uint64_t worker_ram = kWorkerRam;
   bool writable = true;
   bool accepts_files = true;
   std::map<int, FileRef> files;
@@ -61,6 +62,7 @@ class FakeCaller final : public Caller {
   int64_t pins() const { return ram_.use_count() - 1; }
 
   Checked<pid_t> process() override { return pid; }
+  pid_t inner_pid() override { return pid % 10; }
   Checked<Presence> presence() override {
     return Presence{pid, nullptr, [flag = ended] { return flag->load(); }};
   }
@@ -80,7 +82,7 @@ class FakeCaller final : public Caller {
   Checked<DmaMemory> share(Extent range, Access access) override {
     if (!Extent{kRam, kRam + kRamSize}.contains(range)) return refuse(rules::kBadAddress, "");
     shared.push_back(access);
-    return DmaMemory{range.start - kRam + kWorkerRam, ram_};
+    return DmaMemory{range.start - kRam + worker_ram, ram_};
   }
 
   Checked<UniqueFd> borrow(int number, DescriptorIn::Type type) override {

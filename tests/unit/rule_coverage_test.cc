@@ -116,7 +116,7 @@ class Coverage {
  public:
   // The rigs load their family's files themselves, so they are told what `sources` adds to those.
   void add(const Sources& sources, std::string_view named = "", const std::string& overrides = "") {
-    const auto catalog = load(sources);
+    const auto catalog = Catalog::load(sources).value();
     for (const Value& layer : catalog->layers()) declare(layer);
     const bool compute = named.ends_with("/compute.named.toml");
     const bool has_rigs = named.empty() || compute;

@@ -66,7 +66,9 @@ TEST_CASE("Worker: an executor that will not end is waited for once", "[worker]"
 TEST_CASE("Worker: a close that is stuck holds up no other", "[worker]") {
   // They outlast the test, as the thread that serves them does.
   static auto* const departures = new Departures;
-  static auto* const stand_ins = new StandIns(Epoll::make().value(), *departures);
+  static auto* const escort = new EscortClient({}, {});
+  static auto* const stand_ins =
+      new StandIns(Epoll::make().value(), Epoll::make().value(), *departures, *escort);
   static std::binary_semaphore begun{0};
   static std::binary_semaphore never{0};
   std::thread([] { stand_ins->serve_closes(); }).detach();

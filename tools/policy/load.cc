@@ -53,12 +53,16 @@ std::string note_on_heirs(const std::string& profile, const Catalog& catalog) {
 
 Result<const Policy*> policy_for(const std::string& spec, const Catalog& catalog) {
   const Model* model = find_model(spec.substr(0, spec.find('#')));
-  if (const Policy* policy = catalog.find(model == nullptr ? spec : model->profile)) return policy;
-  if (spec.find_first_of("/.") != std::string::npos) {
+  const Policy* named = catalog.find(model == nullptr ? spec : model->profile);
+  if (named != nullptr && !named->profile.match.is_base_of_branches()) return named;
+  if (named != nullptr || spec.find_first_of("/.") != std::string::npos) {
     for (const Listing& listing : TRY(look_up(spec, catalog))) {
       if (const Policy* policy = catalog.find(listing.device.profile)) return policy;
     }
   }
+  if (named != nullptr)
+    return fail(
+        fmt::format("{0}: none on this host; name its driver's branch, as {0}-BRANCH", spec));
   std::vector<std::string_view> names;
   for (const Policy& policy : catalog.policies()) names.push_back(policy.profile.name);
   return fail(fmt::format("{}: neither a model, a device of this host nor a profile ({})", spec,

@@ -199,6 +199,9 @@ struct Control {
                               params.get<uint16_t>(2126));
       case 0x3d0c:  // OS_UNIX_IMPORT_OBJECTS_FROM_FD
         return import_objects(8, params.get<uint16_t>(648), params.get<uint16_t>(650));
+      case 0x20800110:  // GPU_GET_NAME_STRING
+        params.set_text(4, kName);
+        return {};
       case 0x2080014a:  // GPU_GET_GID_INFO
         gid_info();
         return {};

@@ -19,6 +19,7 @@ std::unique_ptr<Backend> make_model(ModelHost& host, const ModelSettings& settin
 namespace model {
 
 inline constexpr std::string_view kDriverVersion = "580.178.04";
+inline constexpr std::string_view kName = "NVIDIA H100 (a model that runs no kernel)";
 inline constexpr uint32_t kPciDomain = 0xffff;
 
 // Its PCI bus is its minor, and its slot is 0.
