@@ -27,6 +27,16 @@ std::optional<std::string> Sysfs::text(const fs::path& file) const {
   return content.str();
 }
 
+std::string Sysfs::first_bytes(const fs::path& file, size_t count) const {
+  std::ifstream stream;
+  stream.rdbuf()->pubsetbuf(nullptr, 0);
+  stream.open(root_ / file);
+  std::string bytes(count, '\0');
+  stream.read(bytes.data(), static_cast<std::streamsize>(count));
+  bytes.resize(static_cast<size_t>(stream.gcount()));
+  return bytes;
+}
+
 std::optional<std::string> Sysfs::line(const fs::path& file) const {
   const auto content = text(file);
   if (!content) return std::nullopt;

@@ -32,6 +32,8 @@ class Sysfs {
   explicit Sysfs(const std::filesystem::path& root);
 
   std::optional<std::string> text(const std::filesystem::path& file) const;
+  // Reads no further, which matters where reading talks to a device.
+  std::string first_bytes(const std::filesystem::path& file, size_t count) const;
   std::optional<std::string> line(const std::filesystem::path& file) const;
   std::vector<std::string> list(const std::filesystem::path& folder) const;  // sorted
   std::optional<std::filesystem::path> resolve(const std::filesystem::path& link) const;

@@ -20,10 +20,10 @@ inline constexpr uint32_t kAsked = 1;
 inline constexpr uint32_t kAskedAndAsleep = 2;
 
 enum class Op : uint8_t {
-  kIoctl,         // `request`, with `value`, or with data if `is_buffer`
-  kRead,          // `length` bytes at offset `value`, into the data
-  kWrite,         // the data, to offset `value`
-  kDescribe,      // how the argument of `request` is copied: a Layout in the data
+  kIoctl,     // `request`, with `value`, or with data if `is_buffer`
+  kRead,      // `length` bytes at offset `value`, into the data
+  kWrite,     // the data, to offset `value`
+  kDescribe,  // how the argument of `request` is copied, in the case `value`: a Layout in the data
   kUndecodable,   // an instruction that touched offset `value` cannot be emulated
   kIsChecked,     // 1 if a mapping of `request` pages at offset `value` would have a checked part
   kIoctlInParts,  // `request`, with the address `value`; the data is `nested` Parts
@@ -46,8 +46,8 @@ struct Nested {
   uint64_t length = 0;
 };
 
-// A piece of the client's memory, whose bytes follow, or one of its descriptors. The client knows
-// no layouts: it sends the argument, and then each further part that the worker asks for.
+// A piece of the client's memory, whose bytes follow, or one of its descriptors. The client sends
+// the argument with what its Layout foresees, and then each further part that the worker asks for.
 struct Part {
   uint64_t address = 0;  // or the descriptor's number
   uint64_t inode = 0;    // of the descriptor
@@ -65,6 +65,8 @@ inline constexpr uint8_t kMaxParts = 32;
 inline constexpr int32_t kNeedsPart = INT32_MIN;      // its head is now after the data
 inline constexpr int32_t kNeedsTrap = INT32_MIN + 1;  // only the seccomp door can serve it
 
+inline constexpr uint32_t kNowhere = UINT32_MAX;
+
 enum class Route : uint8_t { kTrap, kFlat, kInParts };
 
 struct Layout {
@@ -73,6 +75,12 @@ struct Layout {
   uint8_t copies_out = 0;
   uint8_t may_sleep = 0;
   uint32_t size = 0;
+
+  // For kInParts, offsets in the argument. Each is kNowhere if there is no such field.
+  uint32_t select_at = kNowhere;  // of a 32-bit field, whose value has a Layout of its own
+  uint32_t descriptor_at = kNowhere;
+  uint32_t pointer_at = kNowhere;
+  uint32_t pointee_size = 0;
 };
 
 // The rule, its reason and the offending value, each ended by a NUL. The rule is empty if the errno

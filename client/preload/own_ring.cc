@@ -16,13 +16,14 @@ struct ProcessState {
   struct Known {
     uint64_t inode;
     uint32_t request;
+    uint32_t selected;
     ring::Layout layout;
   };
 
   std::atomic<Phase> phase;
   std::atomic<bool> long_call;
   ring::Client client;
-  std::array<std::array<Known, 32>, ring::kSlots> known;  // each slot's holder has its own
+  std::array<std::array<Known, 256>, ring::kSlots> known;  // each slot's holder has its own
 };
 
 namespace {
@@ -111,12 +112,14 @@ int32_t HeldSlot::call(ring::Header header) const {
   return state_->client.call(state_->client.ring()->slots[index_], header, worker_lives);
 }
 
-ring::Layout HeldSlot::layout(uint64_t inode, uint32_t request) const {
+ring::Layout HeldSlot::layout(uint64_t inode, uint32_t request, uint32_t selected) const {
   auto& table = state_->known[index_];
-  ProcessState::Known& known = table[(inode + request) % table.size()];
-  if (known.inode != inode || known.request != request) {
-    known = {inode, request, {}};
-    if (call({.op = ring::Op::kDescribe, .request = request, .file = inode}) == 0) {
+  const uint64_t hash = ((inode << 40) ^ (uint64_t{request} << 16) ^ selected) * 0x9e3779b97f4a7c15;
+  ProcessState::Known& known = table[hash >> 56];
+  if (known.inode != inode || known.request != request || known.selected != selected) {
+    known = {inode, request, selected, {}};
+    if (call({.op = ring::Op::kDescribe, .request = request, .file = inode, .value = selected}) ==
+        0) {
       std::memcpy(&known.layout, data(), sizeof(known.layout));
     }
   }

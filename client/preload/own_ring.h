@@ -32,8 +32,8 @@ class HeldSlot {
 
   // `header.file` is a stand-in's inode.
   int32_t call(ring::Header header) const;
-  // All zeros if the worker does not know the file or the request.
-  ring::Layout layout(uint64_t inode, uint32_t request) const;
+  // Its route is kTrap if the worker does not know the file or the request. It overwrites `data`.
+  ring::Layout layout(uint64_t inode, uint32_t request, uint32_t selected = 0) const;
 
  private:
   HeldSlot(ProcessState* state, size_t index) : state_(state), index_(index) {}

@@ -92,10 +92,13 @@ void add_nodes(const Profile& profile, uint32_t minor, uint32_t uvm_major, Devic
   }
 }
 
-// NCCL finds a GPU through its bus, and chooses its paths by the bridges above it.
-void show_path_to_root(const Sysfs& host, const Profile& profile, Device& device) {
+// NVML reads the configuration header, which any user of the host can. NCCL finds a GPU through its
+// bus, and chooses its paths by the bridges above it.
+void show_pci_details(const Sysfs& host, const Profile& profile, Device& device) {
   const auto folder = host.resolve("bus/pci/devices" / fs::path(device.pci_address));
   if (!folder) return;
+  constexpr size_t kHeaderBytes = 64;
+  show_file(*folder / "config", host.first_bytes(*folder / "config", kHeaderBytes), device);
   const std::string bus = device.pci_address.substr(0, device.pci_address.rfind(':'));
   const fs::path bus_folder = folder->parent_path() / "pci_bus" / bus;
   show_link("class/pci_bus" / fs::path(bus), bus_folder, device);
@@ -133,7 +136,7 @@ Result<> survey(const Profile& profile, const Sysfs* host, Device& device) {
   if (host == nullptr) {
     show_file("/proc/devices", reports.devices, device);
   } else {
-    show_path_to_root(*host, profile, device);
+    show_pci_details(*host, profile, device);
   }
   return {};
 }

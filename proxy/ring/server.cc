@@ -42,13 +42,36 @@ ring::Route route_of(const Ioctl& ioctl) {
   return copies_in(ioctl.argument) ? ring::Route::kInParts : ring::Route::kTrap;
 }
 
+// So that the usual call takes one exchange. The client is asked for whatever this leaves out.
+void foresee_parts(const Profile& profile, const Ioctl& described, uint64_t selected,
+                   ring::Layout& layout) {
+  const Ioctl* ioctl = &described;
+  if (const auto& select = described.select; select && select->width == sizeof(uint32_t)) {
+    layout.select_at = low_word(select->offset);
+    if (!described.cases.contains(selected)) return;
+    ioctl = &profile.ioctls[described.cases.at(selected)];
+  }
+  for (const auto& [field, kind] : ioctl->descriptors) {
+    if (field.offset + sizeof(int) <= layout.size) layout.descriptor_at = low_word(field.offset);
+  }
+  for (const Pointer& pointer : ioctl->pointers) {
+    if (pointer.count || pointer.element_size <= layout.pointee_size ||
+        pointer.address.offset + sizeof(uint64_t) > layout.size)
+      continue;
+    layout.pointer_at = low_word(pointer.address.offset);
+    layout.pointee_size = low_word(pointer.element_size);
+  }
+}
+
 ring::Layout layout_of(const OpenFile& file, const ring::Header& header) {
   const Ioctl* ioctl = ioctl_of(file, header);
   if (ioctl == nullptr) return {};
   const auto flag = [](bool set) { return static_cast<uint8_t>(set); };
-  return {route_of(*ioctl), flag(copies_in(ioctl->argument)), flag(copies_out(ioctl->argument)),
-          flag(ioctl->blocking != Blocking::kNever),
-          low_word(file.traits().size_given(*ioctl, header.request))};
+  ring::Layout layout{route_of(*ioctl), flag(copies_in(ioctl->argument)),
+                      flag(copies_out(ioctl->argument)), flag(ioctl->blocking != Blocking::kNever),
+                      low_word(file.traits().size_given(*ioctl, header.request))};
+  foresee_parts(file.policy().profile, *ioctl, header.value, layout);
+  return layout;
 }
 
 bool has_checked_part(const OpenFile& file, const ring::Header& header) {

@@ -39,6 +39,7 @@ unit_tests = executable(
   'review_guard_test.cc',
   'rule_coverage_test.cc',
   'rule_requests_amd.cc',
+  'rule_requests_nvidia.cc',
   'rule_requests_tenstorrent.cc',
   'rule_requests_upmem.cc',
   'runtime_test.cc',

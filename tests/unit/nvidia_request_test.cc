@@ -125,7 +125,7 @@ TEST_CASE("nvidia: each shipped table compiles, at once or when it is first want
   CHECK(lazy->policies().size() == 1);
   const Policy* policy = lazy->find(name);
   REQUIRE(policy != nullptr);
-  CHECK(policy->profile.ioctls.size() > 300);
+  CHECK(std::ranges::count(policy->profile.ioctls, "HOPPER_COMPUTE_A", &Ioctl::name) == 1);
   CHECK(guard::make_guard(*policy).has_value());
   CHECK(outline_of(*lazy, std::array{name}) ==
         outline_of(*Catalog::load(sources, std::array{name}).value()));

@@ -119,7 +119,7 @@ struct Tenant {
   Tenant& operator=(const Tenant&) = delete;
   Tenant(Tenant&&) = delete;
   Tenant& operator=(Tenant&&) = delete;
-  ~Tenant() = default;
+  ~Tenant() { host.before_each = nullptr; }  // closing makes calls too
 
   int open(std::string_view path) {
     return low_int(as_register(gate.submit(OpenRequest{path, kReadWrite}, caller).value()));

@@ -95,6 +95,7 @@ bool decides_burst(const Policy& policy, std::string_view id) {
 bool decides_written_request(const Profile& profile, std::string_view id, Trial trial) {
   const std::map<std::string_view, decltype(&try_amd_rule)> families{
       {"amdgpu", &try_amd_rule},
+      {"nvidia", &try_nvidia_rule},
       {"tenstorrent", &try_tenstorrent_rule},
       {"upmem", &try_upmem_rule}};
   const auto family = families.find(profile.lineage.front());

@@ -15,6 +15,7 @@ struct Trial {
 // Each puts the request for `rule` to a new gate over a new model. Gives the verdict, with whatever
 // else the rule shapes; or nothing, if the rule has no request.
 std::string try_amd_rule(std::string_view rule, const Trial& trial);
+std::string try_nvidia_rule(std::string_view rule, const Trial& trial);
 std::string try_tenstorrent_rule(std::string_view rule, const Trial& trial);
 std::string try_upmem_rule(std::string_view rule, const Trial& trial);
 

@@ -1,0 +1,48 @@
+#include "client/preload/usable.h"
+
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "client/preload/next.h"
+
+namespace devgate::preload {
+namespace {
+
+bool kernel_says_usable(uint64_t start, uint64_t end, bool write) {
+  const uint64_t first_page = start & ~(kPageSize - 1);
+  return ::syscall(SYS_madvise, first_page, end - first_page,
+                   write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
+}
+
+// The part of this thread's stack that is known to be writable. It is empty at first.
+[[gnu::tls_model("initial-exec")]] constinit thread_local uint64_t stack_low = UINT64_MAX;
+[[gnu::tls_model("initial-exec")]] constinit thread_local uint64_t stack_top = 0;
+
+// Most arguments lie in a caller's frame, and this spares them a system call.
+bool is_in_callers_frames(uint64_t start, uint64_t end) {
+  constexpr uint64_t kDeepest = uint64_t{1} << 20;
+  const uint64_t frame = address_of(__builtin_frame_address(0));
+  if (start < frame || end - frame > kDeepest) return false;
+  if (frame >= stack_low) return end <= stack_top;
+  // glibc puts a thread's descriptor above its stack, and the kernel those bytes above the first.
+  for (const uint64_t top : {uint64_t{::pthread_self()}, uint64_t{::getauxval(AT_RANDOM)}}) {
+    if (top < end || top - frame > kDeepest || !kernel_says_usable(frame, top, true)) continue;
+    stack_top = top;
+    stack_low = frame & ~(kPageSize - 1);
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+bool is_usable(uint64_t address, uint64_t size, bool write) {
+  const uint64_t end = address + size;
+  return end >= address &&
+         (is_in_callers_frames(address, end) || kernel_says_usable(address, end, write));
+}
+
+}  // namespace devgate::preload
