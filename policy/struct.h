@@ -97,6 +97,7 @@ struct Pointer {
 struct Struct {
   std::string name;
   uint64_t size = 0;
+  int depth = 1;  // of the longest chain of structs that starts with it
 
   // Rules see the struct followed by each single struct that it points to, as one run of bytes.
   // `fields` has the fields of those too, under names such as "params.size".

@@ -9,6 +9,10 @@ namespace {
 
 constexpr int kMaxDepth = 4;
 
+auto too_deep(const Value& table) {
+  return table.fault(fmt::format("pointers lead more than {} structs deep", kMaxDepth));
+}
+
 bool is_array(const Value& table) { return table.find("count") != nullptr; }
 
 Result<Field> read_place(const Value& table) {
@@ -32,8 +36,7 @@ Result<const Value*> Structs::table_named(const Value& name) const {
 // NOLINTNEXTLINE(misc-no-recursion): it stops at kMaxDepth
 Result<std::shared_ptr<const Struct>> Structs::compile(const Value& table) {
   if (const auto known = compiled_.find(&table); known != compiled_.end()) return known->second;
-  if (++depth_ > kMaxDepth)
-    return table.fault(fmt::format("pointers lead more than {} structs deep", kMaxDepth));
+  if (++depth_ > kMaxDepth) return too_deep(table);
   TRY(table.only_keys({"size", "field", "pointer"}));
   auto type = std::make_shared<Struct>();
   type->name = table.key();
@@ -45,6 +48,10 @@ Result<std::shared_ptr<const Struct>> Structs::compile(const Value& table) {
   if (!reader.region_offsets().empty())
     return table.fault("'region_offset' belongs among an ioctl's own fields");
   TRY(reader.read_pointers(table));
+  for (const Pointer& pointer : type->pointers) {
+    if (pointer.to) type->depth = std::max(type->depth, pointer.to->depth + 1);
+  }
+  if (type->depth > kMaxDepth) return too_deep(table);
   TRY(add_nested_fields(table, *type));
   --depth_;
   return compiled_[&table] = std::move(type);

@@ -67,16 +67,16 @@ inline constexpr int32_t kNeedsTrap = INT32_MIN + 1;  // only the seccomp door c
 
 inline constexpr uint32_t kNowhere = UINT32_MAX;
 
-enum class Route : uint8_t { kTrap, kFlat, kInParts };
-
 struct Layout {
-  Route route = Route::kTrap;  // with kFlat, a copy of `size` bytes is all that it needs
+  uint8_t plain = 0;  // a flat copy of `size` bytes is all that it needs
   uint8_t copies_in = 0;
   uint8_t copies_out = 0;
   uint8_t may_sleep = 0;
   uint32_t size = 0;
 
-  // For kInParts, offsets in the argument. Each is kNowhere if there is no such field.
+  uint32_t in_parts = 0;  // kIoctlInParts can serve it
+
+  // For that, offsets in the argument. Each is kNowhere if there is no such field.
   uint32_t select_at = kNowhere;  // of a 32-bit field, whose value has a Layout of its own
   uint32_t descriptor_at = kNowhere;
   uint32_t pointer_at = kNowhere;

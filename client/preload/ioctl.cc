@@ -23,9 +23,9 @@ std::optional<int32_t> through_ring(uint64_t inode, uint32_t request, uint64_t a
   }
   const ring::Layout layout = slot.layout(inode, request);
   may_sleep = layout.may_sleep != 0;
-  if (layout.route == ring::Route::kTrap) return std::nullopt;
+  if (layout.plain == 0 && layout.in_parts == 0) return std::nullopt;
   ring::Header header{.op = ring::Op::kIoctl, .request = request, .file = inode, .value = argument};
-  if (layout.route == ring::Route::kInParts) {
+  if (layout.in_parts != 0) {
     // The ring has one thread, and such a call can take long. Others go round it meanwhile.
     if (slot.long_call().exchange(true, std::memory_order_acquire)) return std::nullopt;
     const std::optional<int32_t> result = call_in_parts(slot, header, layout);

@@ -54,6 +54,8 @@ inline constinit Next<int(int, fd_set*, fd_set*, fd_set*, const timespec*, const
 inline constinit Next<int(int, int, int, epoll_event*)> epoll_ctl("epoll_ctl");
 inline constinit Next<int(int, epoll_event*, int, int)> epoll_wait("epoll_wait");
 inline constinit Next<int(int, epoll_event*, int, int, const sigset_t*)> epoll_pwait("epoll_pwait");
+inline constinit Next<int(int, epoll_event*, int, const timespec*, const sigset_t*)> epoll_pwait2(
+    "epoll_pwait2");
 inline constinit Next<int(int, const struct sigaction*, struct sigaction*)> sigaction("sigaction");
 inline constinit Next<sighandler_t(int, sighandler_t)> signal("signal");
 inline constinit Next<int(int, const sigset_t*, sigset_t*)> sigprocmask("sigprocmask");

@@ -56,20 +56,30 @@ int after_select(int ready, int count, const fd_set* readable) {
 // epoll reports a descriptor by the program's own word, so those of stand-ins are remembered. An
 // entry is looked at again before it is used, so a close needs no notice.
 struct Watched {
-  std::atomic<int> descriptor_plus_one;
+  struct Key {
+    int epoll = -1;
+    int descriptor = -1;
+
+    bool operator==(const Key&) const = default;
+  };
+  alignas(sizeof(Key)) std::atomic<Key> key;
   std::atomic<uint64_t> data;
 };
 constinit std::array<Watched, 256> watched{};
 constinit std::atomic<bool> watches_any = false;
 
+void forget(Watched::Key key) {
+  for (Watched& entry : watched) {
+    if (Watched::Key held = entry.key; held == key) entry.key.compare_exchange_strong(held, {});
+  }
+}
+
 // False if the table is full.
-bool remember(int descriptor, uint64_t data) {
+bool remember(Watched::Key key, uint64_t data) {
   watches_any = true;
   for (Watched& entry : watched) {
-    int held = entry.descriptor_plus_one;
-    const bool is_free = held == 0 || (held == descriptor + 1 && entry.data == data) ||
-                         !is_polled_stand_in(held - 1);
-    if (!is_free || !entry.descriptor_plus_one.compare_exchange_strong(held, descriptor + 1))
+    Watched::Key held = entry.key;
+    if (is_polled_stand_in(held.descriptor) || !entry.key.compare_exchange_strong(held, key))
       continue;
     entry.data = data;
     return true;
@@ -77,13 +87,14 @@ bool remember(int descriptor, uint64_t data) {
   return false;
 }
 
-int after_epoll(int ready, const epoll_event* events) {
+int after_epoll(int epoll, int ready, const epoll_event* events) {
   if (ready <= 0 || !watches_any) return ready;
-  for (const epoll_event& event : std::span(events, static_cast<size_t>(ready))) {
-    for (const Watched& entry : watched) {
-      const int held = entry.descriptor_plus_one;
-      if (held == 0) break;
-      if (entry.data == event.data.u64 && (event.events & EPOLLIN) != 0) clear_events(held - 1);
+  for (const Watched& entry : watched) {
+    const Watched::Key held = entry.key;
+    if (held.epoll != epoll) continue;
+    for (const epoll_event& event : std::span(events, static_cast<size_t>(ready))) {
+      if (entry.data == event.data.u64 && (event.events & EPOLLIN) != 0)
+        clear_events(held.descriptor);
     }
   }
   return ready;
@@ -121,8 +132,9 @@ int own_epoll_ctl(int epoll, int operation, int descriptor, epoll_event* event)
     DEVGATE_AS("epoll_ctl");
 int own_epoll_ctl(int epoll, int operation, int descriptor, epoll_event* event) {
   const int result = next::epoll_ctl.get()(epoll, operation, descriptor, event);
+  if (result == 0 && watches_any) forget({epoll, descriptor});
   if (result != 0 || operation == EPOLL_CTL_DEL || !is_polled_stand_in(descriptor) ||
-      remember(descriptor, event->data.u64)) {
+      remember({epoll, descriptor}, event->data.u64)) {
     return result;
   }
   next::epoll_ctl.get()(epoll, EPOLL_CTL_DEL, descriptor, nullptr);
@@ -133,12 +145,22 @@ int own_epoll_ctl(int epoll, int operation, int descriptor, epoll_event* event) 
 int own_epoll_pwait(int epoll, epoll_event* events, int count, int timeout, const sigset_t* mask)
     DEVGATE_AS("epoll_pwait");
 int own_epoll_pwait(int epoll, epoll_event* events, int count, int timeout, const sigset_t* mask) {
-  return after_epoll(next::epoll_pwait.get()(epoll, events, count, timeout, mask), events);
+  return after_epoll(epoll, next::epoll_pwait.get()(epoll, events, count, timeout, mask), events);
+}
+
+int own_epoll_pwait2(int epoll, epoll_event* events, int count, const timespec* timeout,
+                     const sigset_t* mask) DEVGATE_AS("epoll_pwait2");
+int own_epoll_pwait2(int epoll, epoll_event* events, int count, const timespec* timeout,
+                     const sigset_t* mask) {
+  if (auto* libc = next::epoll_pwait2.if_known())
+    return after_epoll(epoll, libc(epoll, events, count, timeout, mask), events);
+  errno = ENOSYS;  // as glibc before 2.35 lacks it
+  return -1;
 }
 
 int own_epoll_wait(int epoll, epoll_event* events, int count, int timeout) DEVGATE_AS("epoll_wait");
 int own_epoll_wait(int epoll, epoll_event* events, int count, int timeout) {
-  return after_epoll(next::epoll_wait.get()(epoll, events, count, timeout), events);
+  return after_epoll(epoll, next::epoll_wait.get()(epoll, events, count, timeout), events);
 }
 
 }  // extern "C"

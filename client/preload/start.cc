@@ -14,7 +14,7 @@ namespace {
       next::ioctl, next::fopen, next::openat, next::pread, next::pwrite, next::mmap, next::munmap,
       next::mremap, next::sigaction, next::signal, next::sigprocmask, next::pthread_sigmask,
       next::poll, next::ppoll, next::select, next::pselect, next::epoll_ctl, next::epoll_wait,
-      next::epoll_pwait);
+      next::epoll_pwait, next::epoll_pwait2);
 }
 
 }  // namespace

@@ -32,14 +32,15 @@ bool needs_own_thread(const Ioctl& ioctl, std::span<const std::byte> argument) {
   return may_take_long(ioctl);
 }
 
-ring::Route route_of(const Ioctl& ioctl) {
+enum class Route : uint8_t { kTrap, kFlat, kInParts };
+
+Route route_of(const Ioctl& ioctl) {
   if (may_take_long(ioctl) || ioctl.argument == Argument::kDeviceName || ioctl.argsz ||
       !ioctl.tails.empty() || ioctl.output || ioctl.buffers) {
-    return ring::Route::kTrap;
+    return Route::kTrap;
   }
-  if (ioctl.descriptors.empty() && ioctl.pointers.empty() && !ioctl.status)
-    return ring::Route::kFlat;
-  return copies_in(ioctl.argument) ? ring::Route::kInParts : ring::Route::kTrap;
+  if (ioctl.descriptors.empty() && ioctl.pointers.empty() && !ioctl.status) return Route::kFlat;
+  return copies_in(ioctl.argument) ? Route::kInParts : Route::kTrap;
 }
 
 // So that the usual call takes one exchange. The client is asked for whatever this leaves out.
@@ -67,9 +68,13 @@ ring::Layout layout_of(const OpenFile& file, const ring::Header& header) {
   const Ioctl* ioctl = ioctl_of(file, header);
   if (ioctl == nullptr) return {};
   const auto flag = [](bool set) { return static_cast<uint8_t>(set); };
-  ring::Layout layout{route_of(*ioctl), flag(copies_in(ioctl->argument)),
-                      flag(copies_out(ioctl->argument)), flag(ioctl->blocking != Blocking::kNever),
-                      low_word(file.traits().size_given(*ioctl, header.request))};
+  const Route route = route_of(*ioctl);
+  ring::Layout layout{flag(route == Route::kFlat),
+                      flag(copies_in(ioctl->argument)),
+                      flag(copies_out(ioctl->argument)),
+                      flag(ioctl->blocking != Blocking::kNever),
+                      low_word(file.traits().size_given(*ioctl, header.request)),
+                      flag(route == Route::kInParts)};
   foresee_parts(file.policy().profile, *ioctl, header.value, layout);
   return layout;
 }
@@ -201,7 +206,7 @@ void RingServer::dispatch(size_t index, MessageCaller& caller) {
 
 Outcome RingServer::serve_in_parts(ring::Slot& slot, const ring::Header& header, FileRef file) {
   const Ioctl* ioctl = ioctl_of(*file, header);
-  if (ioctl == nullptr || route_of(*ioctl) != ring::Route::kInParts) return ring::kNeedsTrap;
+  if (ioctl == nullptr || route_of(*ioctl) != Route::kInParts) return ring::kNeedsTrap;
   TRY(parts_.take_parts(slot, header));
   IoctlRequest request{std::move(file), header.request, header.value, true};
   if (const auto more = parts_.ask_for_missing(*ioctl, request)) return *more;

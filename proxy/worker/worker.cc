@@ -75,8 +75,10 @@ Result<> run() {
   Gate gate(audit, recorder.watching(remote_executors([&] { return nursery->start_executor(); })),
             spec.sandbox.policy_digest, &recorder);
   Backends backends(spec.sandbox.devices, *model_host);
+  bool driver_is_shared = false;
   for (const Device& device : spec.sandbox.devices) {
     const Policy* policy = TRY(policy_for(device, *catalog));
+    driver_is_shared |= policy->profile.executor || policy->profile.hand_over.shared_with_host;
     std::unique_ptr<Backend> backend;
     if (!policy->profile.executor) backend = TRY(backends.of(device));
     TRY(gate.grant(device, *policy, trace::taped(std::move(backend), policy->profile, device)));
@@ -102,8 +104,7 @@ Result<> run() {
   }).detach();
   std::thread([&] { serve_orders(gate, audit, recorder, kOrderSocket); }).detach();
   if (spec.has_audit_descriptors && spec.sandbox.caller)
-    std::thread(&serve_callers_trace, std::ref(recorder), UniqueFd(kTraceSocket),
-                nursery != nullptr)
+    std::thread(&serve_callers_trace, std::ref(recorder), UniqueFd(kTraceSocket), driver_is_shared)
         .detach();
   report_ready(kReadyChannel);
 

@@ -20,6 +20,7 @@ libc.ioctl.argtypes = [ctypes.c_int, ctypes.c_ulong, ctypes.c_void_p]
 
 PAGE = 4096
 MAP_FIXED_NOREPLACE = 0x100000
+EPOLL_CTL_MOD = 3
 DEVICE, SUBDEVICE, MEMORY, EVENT = range(0x5C000002, 0x5C000006)
 
 
@@ -124,6 +125,10 @@ def epoll():
         if fd not in pollers:
             pollers[fd] = select.epoll()
             pollers[fd].register(fd, select.EPOLLIN)
+            # Each registration has another word, and there are more than the library can hold.
+            for word in range(300):
+                event = struct.pack("=IQ", select.EPOLLIN, word << 32 | fd)
+                assert libc.epoll_ctl(pollers[fd].fileno(), EPOLL_CTL_MOD, fd, event) == 0
         return pollers[fd].poll(seconds)
 
     waits_with(is_ready)

@@ -44,10 +44,18 @@ def test_an_expected_refusal_is_recorded_and_only_others_are_printed(devgate):
     assert run_case(devgate, "refusals") == ""
     [record] = devgate.audit("deny")
     assert (record["rule"], record["quiet"], record["status"]) == ("clock-boost", True, 0x56)
+    listed = devgate.tool("log", devgate.audit_log, "--verdict", "deny")
+    assert listed.returncode == 0 and "status=0x56" in listed.stdout
+    for words in (
+        ["--record", devgate.audit_log, "--rule", "clock-boost"],
+        ["--device", "sim:h100", "NV2080_CTRL_CMD_PERF_BOOST"],
+    ):
+        assert "refused with status 0x56" in devgate.tool("policy", "explain", *words).stdout
 
     printed = run_case(devgate, "refusals", "unexpected")
     assert "refused NV_ESC_RM_CONTROL cmd=0x20800130 on sim:h100 with status 0x56" in printed
     assert "refused 1 of " in printed and "clock-boost" not in printed
+    assert devgate.tool("log", devgate.audit_log).returncode == 1
 
 
 def test_the_views_show_the_granted_gpus(devgate):

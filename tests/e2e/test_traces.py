@@ -276,7 +276,8 @@ def test_root_records_a_container_from_its_first_request(devgate, daemon, runtim
 
 @pytest.mark.root
 def test_a_tenants_user_records_its_own_run_and_no_other(devgate, start_daemon):
-    config = "version = 1\n[tenant.alice]\nusers = [65534]\ndevices = ['sim:tpu-v4', 'sim:mi210']"
+    shared = ["sim:mi210", "sim:h100"]
+    config = f"version = 1\n[tenant.alice]\nusers = [65534]\ndevices = {['sim:tpu-v4', *shared]}"
     daemon = start_daemon("--config", devgate.file("config.toml", config))
     other = daemon.admin.create("sim:tpu-v4")
     devgate.give_up_root()
@@ -287,7 +288,8 @@ def test_a_tenants_user_records_its_own_run_and_no_other(devgate, start_daemon):
     assert devgate.report("policy", "replay", trace)["requests"] == 2
     result = devgate.tool("policy", "record", other.id, trace)
     assert result.returncode == 2 and "no running sandbox" in result.stderr
-    result = devgate.tool("run", "--device", "sim:mi210", "--record", trace, "--", "true")
-    assert result.returncode == 125 and "only root can record" in result.stderr
+    for device in shared:
+        result = devgate.tool("run", "--device", device, "--record", trace, "--", "true")
+        assert result.returncode == 125 and "only root can record" in result.stderr
     wait_until(lambda: len(daemon.admin.list()) == 1, "that sandbox to end")
     assert devgate.report("policy", "replay", trace)["requests"] == 2

@@ -1,5 +1,6 @@
 """The workloads that run natively and in a sandbox, and what each must print."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -21,14 +22,27 @@ CUDA = (
 )
 TORCH = ("torch-train", "torch-compile", "torch-nccl", "torch-shared", "torch-oom")
 STABLE_FIELDS = "name,uuid,pci.bus_id,driver_version,vbios_version,memory.total,compute_cap"
+READING = re.compile(r"(-?[\d.]+ (%|c|w|mv|mhz|mib|kb/s|us)|p\d+|(not )?active)$")
 
 
 def everything(output, side, gpu):
     return output
 
 
-def driver_is_named(output, side, gpu):
-    return "it names the driver" if "Driver Version" in output else ""
+def stable_summary(output, side, gpu):
+    """The versions, and the GPU's name, modes and error count."""
+    return [
+        line.partition("|")[2][4:]
+        for line in output.splitlines()
+        if "Driver Version" in line or gpu.address[4:].lower() in line.lower()
+    ]
+
+
+def stable_report(output, side, gpu):
+    """The GPU's section, less its processes and the readings that move."""
+    sections = output.lower().split("\ngpu 0000")
+    own = "".join(section for section in sections if section.startswith(gpu.address))
+    return [READING.sub("", line) for line in own.partition("\n    processes")[0].splitlines()]
 
 
 def granted_gpu(output, side, gpu):
@@ -84,8 +98,8 @@ CASES = (
     Case("model", "python", ("model_case.py",), device="sim:tpu-v4"),
     smi("smi-list", granted_gpu, "-L"),
     smi("smi-fields", granted_gpu, f"--query-gpu={STABLE_FIELDS}", "--format=csv,noheader"),
-    smi("smi-plain", driver_is_named),
-    smi("smi-full", driver_is_named, "-q"),
+    smi("smi-plain", stable_summary),
+    smi("smi-full", stable_report, "-q"),
     *(Case(name, "cuda", (name,)) for name in CUDA),
     Case("smi-processes", "cuda", ("processes",), processes_are_right),
     *(

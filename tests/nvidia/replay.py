@@ -21,6 +21,8 @@ CARD_INFO, PIN, FREE, SHARE = 0xC90046C8, 0xC0384627, 0xC0104629, 0xC0184635
 CONTROL, ALLOC, UVM_INITIALIZE = 0xC020462A, 0xC030462B, 0x30000001
 # The gate forces this flag. The fields that it zeroes are zero in every recording already.
 MULTI_PROCESS_SHARING_MODE = 2
+# A device that would share the whole GPU's address space is given its own client's.
+DEVICE, SHARES_WITH = 0x80, (1, 4, 4)
 STATUS_AT = {CONTROL: 28, ALLOC: 40}
 
 # These tables are keyed by request, or by request and command or class.
@@ -42,6 +44,7 @@ DESCRIPTOR_FIELDS = {
 }
 SHARE_TYPE_FIELDS = {SHARE: (0, 16, 2), (CONTROL, 0xD04): (1, 8, 2), (CONTROL, 0xD06): (1, 12, 2)}
 FORWARDED_SHARE_TYPES = (0, 4)
+CLOCK_LIMIT = CONTROL, 0x801909
 PROCESS_LISTS = {(CONTROL, 0x2080018D), (CONTROL, 0x2080018E)}
 # The status of each refusal that the libraries survive.
 QUIET_REFUSALS = {
@@ -121,7 +124,9 @@ class Ioctl:
     def object_at(self, offset):
         return self.client.get(0, 0, 4), self.client.get(0, offset, 4)
 
-    def is_share_that_stays_inside(self):
+    def is_answered_by_guard(self):
+        if (self.request, self.case) == CLOCK_LIMIT:
+            return True
         place = self.entry_in(SHARE_TYPE_FIELDS)
         return place and self.client.get(*place) not in FORWARDED_SHARE_TYPES
 
@@ -197,6 +202,8 @@ class Replay:
         self._renumber_descriptor(call, ioctl)
         if ioctl.request == UVM_INITIALIZE:
             ioctl.driver.put(0, 0, 8, ioctl.client.get(0, 0, 8) | MULTI_PROCESS_SHARING_MODE)
+        if (ioctl.request, ioctl.case) == (ALLOC, DEVICE) and ioctl.client.get(*SHARES_WITH) == 0:
+            ioctl.driver.put(*SHARES_WITH, ioctl.client.get(0, 0, 4))
         pin = self._place_pin(call, ioctl) if "memory" in call else None
 
         answers = ioctl.client.after
@@ -204,7 +211,7 @@ class Replay:
             self._refuse(ioctl, status)
         elif (ioctl.request, ioctl.case) in PROCESS_LISTS:
             answers = answers[:1]  # the list is the sandbox's own
-        elif not ioctl.is_share_that_stays_inside():
+        elif not ioctl.is_answered_by_guard():
             self._expect(call, step, ioctl.request, 0, 0, *ioctl.script_words())
         return {
             "fd": self._file(call)[1],

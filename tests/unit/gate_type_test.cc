@@ -176,7 +176,15 @@ TEST_CASE("types: a faulty description is refused with its cause", "[profile]") 
   const std::string ioctl = "[ioctl.X]\non = 'main'\nrequest = 9\nargument = 'inout'\n";
   const std::string selecting =
       ioctl + "size = 4\nfield.k = { offset = 0, type = 'u32' }\nselect = 'k'\n";
+  std::string last_first = "[struct.s0]\nsize = 8\n";
+  for (int link = 1; link <= 4; ++link) {
+    last_first += fmt::format(
+        "[struct.s{}]\nsize = 8\nfield.p = {{ offset = 0, type = 'u64' }}\n"
+        "pointer.p = {{ address = 'p', direction = 'in', to = 's{}' }}\n",
+        link, link - 1);
+  }
   const auto [text, cause] = GENERATE_COPY(table<std::string, std::string>({
+      {last_first, "more than 4 structs deep"},
       {"[struct.loop]\nsize = 8\nfield.p = { offset = 0, type = 'u64' }\npointer.p = { address = "
        "'p', direction = 'in', to = 'loop' }",
        "more than 4 structs deep"},

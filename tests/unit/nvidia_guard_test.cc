@@ -124,6 +124,83 @@ TEST_CASE("nvidia: only the sandbox's processes are listed, by their own pids", 
   }
 }
 
+TEST_CASE("nvidia: VRAM is counted once, until its last duplicate goes", "[nvidia]") {
+  Host host;
+  Tenant tenant(host);
+  const auto used = [&] {
+    Words usage(14408, {1, 0, 1});
+    REQUIRE(tenant.ask(kSubdevice, 0x2080018e, usage) == 0);
+    return usage.at_byte(24);
+  };
+  REQUIRE(tenant.alloc_vram(kMemory, 0x5000) == 0);
+  REQUIRE(tenant.dup(kCopy, tenant.client, kMemory) == 0);
+  CHECK(used() == 0x5000);
+  REQUIRE(tenant.free(kMemory) == 0);
+  CHECK(used() == 0x5000);
+  REQUIRE(tenant.free(kCopy) == 0);
+  CHECK(used() == 0);
+}
+
+TEST_CASE("nvidia: no device gets the address space of the whole GPU", "[nvidia]") {
+  const bool guarded = GENERATE(true, false);
+  Host host;
+  Tenant tenant(host, "", guarded);
+  uint32_t shares_with = kNone;
+  host.before_each = [&](uint32_t, uint64_t argument) {
+    const auto parameters = *pointer_to<uint64_t>(argument + 16);
+    shares_with = parameters == 0 ? 0 : *pointer_to<uint32_t>(parameters + 4);
+  };
+  Words call(48, {tenant.client, tenant.client, kCopy, 0x80, kBuffer});
+  Words parameters(56, {});
+  REQUIRE(tenant.status_of(tenant.control, escape(0x2b, 48), call, 40, &parameters) == 0);
+  CHECK(shares_with == (guarded ? tenant.client : 0));
+  CHECK(parameters[1] == 0);
+
+  shares_with = kNone;
+  tenant.status_of(tenant.control, escape(0x2b, 48), call.with(8, kMemory).with(16, 0), 40);
+  CHECK(shares_with == (guarded ? kNone : 0));
+}
+
+TEST_CASE("nvidia: requests that would hide a pin or a client's end are refused", "[nvidia]") {
+  const bool guarded = GENERATE(true, false);
+  Host host;
+  Tenant tenant(host, "", guarded);
+  const int file = tenant.open("/dev/nvidiactl");
+  host.requests.clear();
+  SECTION("a pin whose handle the driver would choose") { tenant.pin(0); }
+  SECTION("an import under the client's own handle") {
+    tenant.tell(tenant.client, 0x3d0c,
+                Words(652, {Tenant::word(file), kDevice, tenant.client}).with(648, 1));
+  }
+  CHECK(host.requests.empty() == guarded);
+}
+
+TEST_CASE("nvidia: no file both has a mapping and holds an exported pin", "[nvidia]") {
+  const bool is_pin = GENERATE(true, false);
+  Host host;
+  Tenant tenant(host);
+  const int file = tenant.open("/dev/nvidiactl");
+  REQUIRE((is_pin ? tenant.pin(kMemory) : tenant.alloc_vram(kMemory)) == 0);
+  REQUIRE(tenant.alloc_vram(kCopy) == 0);
+  REQUIRE(tenant.arm(file, kCopy) == 0);
+  const auto export_it = [&] {
+    return tenant.tell(tenant.client, 0x3d05,
+                       Words(24, {1, kDevice, kDevice, kMemory, Tenant::word(file)}));
+  };
+  const auto map = [&] {
+    const MapRequest request{tenant.caller.files.at(file), 0, kPageSize, kReadWrite, false, true};
+    return verdict(tenant.gate.submit(request, tenant.caller));
+  };
+  SECTION("mapped first") {
+    REQUIRE(map() == "ok");
+    CHECK(export_it() == (is_pin ? 0x56 : 0));
+  }
+  SECTION("exported first") {
+    REQUIRE(export_it() == 0);
+    CHECK(map() == (is_pin ? "guard.maps-pinned EINVAL" : "ok"));
+  }
+}
+
 TEST_CASE("nvidia: no share that could reach outside gets to the driver", "[nvidia]") {
   const bool guarded = GENERATE(true, false);
   const uint32_t type = GENERATE(range(1U, 8U));

@@ -30,6 +30,10 @@ std::string try_nvidia_rule(std::string_view rule, const Trial& trial) {
   } else if (rule == "event-class") {
     tenant.alloc(kSubdevice, kObject, 0x79,
                  Words(24, {tenant.client, 0, 0x78, 0, Tenant::word(tenant.gpu)}));
+  } else if (rule == "own-address-space") {
+    tenant.alloc(kDevice, kObject, 0x90f1, Words(56, {2}));
+  } else if (rule == "address-space-flags") {
+    tenant.alloc(kDevice, kObject, 0x90f1, Words(56, {0, 0x10}));
   } else {
     return "";
   }

@@ -30,6 +30,7 @@ constexpr auto kTexts = std::to_array<Key<std::string_view>>({
 
 constexpr auto kNumbers = std::to_array<Key<uint64_t>>({
     {"errno", &Record::error_number},
+    {"status", &Record::status},
     {"count", &Record::count},
     {"unrecorded", &Record::unrecorded},
 });
@@ -68,6 +69,8 @@ std::optional<Record> RecordParser::parse(std::string_view line) {
       if (key == "seat") record.seat = number;
     } else if (key == "shadow") {
       record.shadow = true;
+    } else if (key == "quiet") {
+      record.quiet = true;
     }
   }
   if (version != 1 || record.time.empty() || record.rule.empty()) return std::nullopt;

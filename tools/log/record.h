@@ -23,7 +23,9 @@ struct Record {
   uint64_t error_number = 0;
   uint64_t count = 1;
   uint64_t unrecorded = 0;
+  uint64_t status = 0;
   bool shadow = false;
+  bool quiet = false;
 
   std::string_view event;  // empty for a request
   std::string_view tenant;
@@ -36,7 +38,9 @@ struct Record {
     return !event.empty() || !tenant.empty() || !container.empty() || !shown_as.empty() || uid;
   }
   bool is_denial() const { return verdict == "deny"; }
-  bool is_finding() const { return is_denial() || (!event.empty() && error_number != 0); }
+  bool is_finding() const {
+    return (is_denial() && !quiet) || (!event.empty() && error_number != 0);
+  }
 };
 
 class RecordParser {

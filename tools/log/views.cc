@@ -58,6 +58,7 @@ std::string as_row(const Record& record) {
   add("tenant=", record.tenant);
   add("container=", record.container);
   add("", record.error);
+  if (record.status != 0) add("status=", fmt::format("{:#x}", record.status));
   add("", record.detail);
   return row_of({short_time(record.time), record.sandbox, record.device, verdict_of(record),
                  record.request, rule_of(record), std::to_string(record.count)},

@@ -167,8 +167,12 @@ trace::Entry entry_of(const Profile& profile, const Attempt& attempt) {
 
 Decision Decision::of(const Checked<Rule>& verdict) {
   const Rule& rule = verdict ? *verdict : verdict.error().rule;
-  return {verdict.has_value(), std::string(rule.id), std::string(rule.reason),
-          verdict ? 0 : rule.error, verdict ? "" : verdict.error().detail};
+  return {verdict.has_value(),
+          std::string(rule.id),
+          std::string(rule.reason),
+          verdict ? 0 : rule.error,
+          verdict ? "" : verdict.error().detail,
+          verdict ? 0 : rule.status};
 }
 
 Result<Call> parse_call(const Policy& policy, std::span<const std::string> words) {

@@ -21,6 +21,7 @@ struct Decision {
   std::string reason;
   int error = 0;
   std::string detail;
+  uint32_t status = 0;  // that the caller gets in place of the errno
 };
 
 struct Call {

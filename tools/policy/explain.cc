@@ -81,7 +81,7 @@ Result<std::string> find_record(const Arguments& arguments) {
   std::string line;
   TRY(audit::Logs({given}, audit::LogFile::Tail::kFinal).read([&](const audit::Record& record) {
     // What a flood folds together has lost its detail.
-    if (record.is_denial() && (rule.empty() || record.rule == rule) &&
+    if (record.is_denial() && (rule.empty() ? !record.quiet : record.rule == rule) &&
         (line.empty() || record.detail != "(various)"))
       line = record.line;
   }));
@@ -96,8 +96,9 @@ Result<Judge> explain_record(const Arguments& arguments, const Catalog& catalog,
   audit::RecordParser parser;
   const auto record = parser.parse(line);
   if (!record) return fail("--record: that is no audit record of version 1");
-  about.decision = {!record->is_denial(), std::string(record->rule), std::string(record->reason),
-                    low_int(record->error_number), std::string(record->detail)};
+  about.decision = {!record->is_denial(),        std::string(record->rule),
+                    std::string(record->reason), low_int(record->error_number),
+                    std::string(record->detail), low_word(record->status)};
   about.call.name = record->request;
   const std::string device =
       arguments.has("--device") ? arguments.one("--device") : std::string(record->device);

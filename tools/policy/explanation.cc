@@ -60,6 +60,11 @@ std::string origin_of(const Explanation& about) {
   return origin == nullptr ? "" : origin->place();
 }
 
+std::string error_of(const Decision& decision) {
+  return decision.status != 0 ? fmt::format("status {:#x}", decision.status)
+                              : review::name_of_errno(decision.error);
+}
+
 std::string condition_of(const Explanation& about) {
   if (about.call.attempt.kind != Attempt::Kind::kIoctl) return "";
   for (const FieldCheck& check : about.policy->ioctls[about.call.attempt.ioctl].checks) {
@@ -122,8 +127,7 @@ std::string Explanation::text() const {
   for (const auto& [name, value, is_assumed] : fields_of(*this)) {
     rows.push_back({"  " + name, fmt::format("{:#x}{}", value, is_assumed ? " (assumed)" : "")});
   }
-  add("Verdict",
-      decision.allowed ? "allowed" : "refused with " + review::name_of_errno(decision.error));
+  add("Verdict", decision.allowed ? "allowed" : "refused with " + error_of(decision));
   add("Rule", decision.rule);
   add("From", origin_of(*this));
   add("Reason", decision.reason);
@@ -142,7 +146,7 @@ std::string Explanation::json() const {
              {"region", region_of(*this)},
              {"fields", std::move(fields)},
              {"verdict", decision.allowed ? "allow" : "deny"},
-             {"error", decision.allowed ? "" : review::name_of_errno(decision.error)},
+             {"error", decision.allowed ? "" : error_of(decision)},
              {"rule", decision.rule},
              {"from", origin_of(*this)},
              {"reason", decision.reason},

@@ -55,7 +55,8 @@ Result<const Policy*> policy_for(const std::string& spec, const Catalog& catalog
   const Model* model = find_model(spec.substr(0, spec.find('#')));
   const Policy* named = catalog.find(model == nullptr ? spec : model->profile);
   if (named != nullptr && !named->profile.match.is_base_of_branches()) return named;
-  if (named != nullptr || spec.find_first_of("/.") != std::string::npos) {
+  if (named != nullptr || spec.find_first_of("/.") != std::string::npos ||
+      spec.starts_with("GPU-")) {
     for (const Listing& listing : TRY(look_up(spec, catalog))) {
       if (const Policy* policy = catalog.find(listing.device.profile)) return policy;
     }

@@ -18,8 +18,9 @@ struct ExternalRange {
 
 // What a file holds besides its clients.
 struct FileState {
-  std::map<uint64_t, Object> exported;       // by slot; only those that hold pins
+  std::map<uint64_t, Object> exported;       // by slot; only those that hold charges
   std::map<uint64_t, ExternalRange> ranges;  // by their start
+  bool is_mapped = false;                    // then the driver's file can outlive ours
   bool reaches_worker = false;               // UVM came up with access to its caller's memory
 };
 
@@ -31,6 +32,8 @@ struct Sandbox {
 
   const Profile& profile;
   GrantedGpus gpus;
+  // By GPU and allocating process. Objects' charges point into it, so it must outlive them.
+  std::map<std::pair<uint32_t, pid_t>, uint64_t> vram_bytes;
   ObjectTree tree;
   std::unordered_map<const DriverFile*, FileState> files;
   uint64_t held_by_files = 0;  // slots, ranges and their pins, which count as objects

@@ -16,12 +16,14 @@ Checked<Ruling> set_memblock_size(Call& call) {
   return size != 0 && size == call.sandbox.memblock_size ? Ruling::kForward : Ruling::kAnswered;
 }
 
+// This would limit the whole GPU's clocks, but CUDA does not start if it fails.
+Checked<Ruling> limit_clocks(Call& /*call*/) { return Ruling::kAnswered; }
+
 Handler handler_named(std::string_view name) {
   static const std::map<std::string_view, Handler> handlers{
       {"NV_ESC_CARD_INFO", &list_cards},
       {"NV_ESC_REGISTER_FD", &register_file},
       {"NV_ESC_RM_ALLOC", &allocate},
-      {"NV_ESC_RM_ALLOC_MEMORY", &allocate},
       {"NV_ESC_RM_DUP_OBJECT", &duplicate},
       {"NV_ESC_RM_FREE", &free_object},
       {"NV_ESC_RM_MAP_MEMORY", &map_memory},
@@ -42,6 +44,7 @@ Handler handler_named(std::string_view name) {
       {"NV0000_CTRL_CMD_OS_UNIX_IMPORT_OBJECT_FROM_FD", &import_object},
       {"NV0000_CTRL_CMD_OS_UNIX_IMPORT_OBJECTS_FROM_FD", &import_objects},
       {"NV0000_CTRL_CMD_SYNC_GPU_BOOST_GROUP_INFO", &list_boost_groups},
+      {"NV0080_CTRL_CMD_PERF_CUDA_LIMIT_SET_CONTROL", &limit_clocks},
       {"NV2080_CTRL_CMD_GPU_GET_PID_INFO", &describe_processes},
       {"NV2080_CTRL_CMD_GPU_GET_PIDS", &list_processes},
       {"UVM_CREATE_EXTERNAL_RANGE", &create_range},
@@ -136,6 +139,11 @@ class NvidiaGuard final : public Guard {
   Checked<uint64_t> admit_mapping(DriverFile& file, Extent offsets, bool direct) override {
     TRY(check_file(file));
     if (!direct) return refuse(kNeedsDirectMapping, describe(offsets));
+    FileState& state = sandbox_.files[&file];
+    for (const auto& [slot, object] : state.exported) {
+      if (object.holds_pins()) return refuse(kMapsPinned, fmt::format("exported={}", slot));
+    }
+    state.is_mapped = true;
     return offsets.start;
   }
 

@@ -26,23 +26,13 @@ size_t keep_granted(const Array& ids, size_t count, const std::set<uint32_t>& gr
   return kept;
 }
 
-// Calls `visit` with each of the sandbox's objects on the GPU that a control is sent to.
-template <class Visit>
-Checked<> for_objects_of_gpu(const Call& call, const Visit& visit) {
-  const ObjectTree& tree = call.sandbox.tree;
-  const Object* target =
-      tree.find(TRY(call.argument.word("hClient")), TRY(call.argument.word("hObject")));
+// The device instance of the GPU that a control is sent to.
+Checked<uint32_t> target_gpu(const Call& call) {
+  const Object* target = call.sandbox.tree.find(TRY(call.argument.word("hClient")),
+                                                TRY(call.argument.word("hObject")));
   if (target == nullptr || target->device == 0)
     return refuse(rules::kMalformed, "hObject is no GPU");
-  for (const auto& [handle, client] : tree.clients()) {
-    for (const auto& entry : client.objects) {
-      const Object& object = entry.second;
-      if (client.process != 0 && object.device != 0 &&
-          object.device_instance == target->device_instance)
-        visit(static_cast<uint32_t>(client.process), object);
-    }
-  }
-  return {};
+  return target->device_instance;
 }
 
 }  // namespace
@@ -112,9 +102,15 @@ Checked<Ruling> list_processes(Call& call) {
   const bool by_class = TRY(call.parameters.word("idType")) == kByClass;
   const uint32_t wanted = TRY(call.parameters.word("id"));
   std::set<uint32_t> found;
-  TRY(for_objects_of_gpu(call, [&](uint32_t process, const Object& object) {
-    if (by_class && object.object_class == wanted) found.insert(process);
-  }));
+  const uint32_t gpu = TRY(target_gpu(call));
+  const auto is_wanted = [&](const auto& entry) {
+    const Object& object = entry.second;
+    return object.device != 0 && object.device_instance == gpu && object.object_class == wanted;
+  };
+  for (const auto& [handle, client] : call.sandbox.tree.clients()) {
+    if (by_class && client.process != 0 && std::ranges::any_of(client.objects, is_wanted))
+      found.insert(static_cast<uint32_t>(client.process));
+  }
   const Array table = TRY(call.parameters.array("pidTbl"));
   size_t count = 0;
   for (const uint32_t process : found) {
@@ -127,9 +123,8 @@ Checked<Ruling> list_processes(Call& call) {
 Checked<Ruling> describe_processes(Call& call) {
   constexpr uint32_t kVideoMemoryUsage = 0;
   constexpr size_t kMigIdBytes = 8;  // which end an entry, and are all ones without MIG
-  std::map<uint32_t, uint64_t> vram;
-  TRY(for_objects_of_gpu(
-      call, [&](uint32_t process, const Object& object) { vram[process] += object.vram_bytes; }));
+  const uint32_t gpu = TRY(target_gpu(call));
+  const auto& vram = call.sandbox.vram_bytes;
   const Array processes = TRY(call.parameters.array("pidInfoList.pid"));
   const Array topics = TRY(call.parameters.array("pidInfoList.index"));
   const Array results = TRY(call.parameters.array("pidInfoList.result"));
@@ -143,7 +138,8 @@ Checked<Ruling> describe_processes(Call& call) {
     processes.store(index, process);
     topics.store(index, topic);
     results.store(index, topic == kVideoMemoryUsage ? 0 : NV_ERR_INVALID_ARGUMENT);
-    bytes.store(index, vram[process]);
+    const auto used = vram.find({gpu, static_cast<pid_t>(process)});
+    if (used != vram.end()) bytes.store(index, used->second);
   }
   return Ruling::kAnswered;
 }

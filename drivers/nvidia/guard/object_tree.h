@@ -13,15 +13,16 @@
 
 namespace devgate::nvidia::guard {
 
-// Pinned memory counts towards the quotas until the last copy of this goes.
-using Pin = std::shared_ptr<const void>;
+// Memory is counted until the last copy of this goes.
+using Charge = std::shared_ptr<const void>;
+using Pin = Charge;
 
 struct Object {
   uint32_t parent = 0;
   uint32_t object_class = 0;
   uint32_t device = 0;           // the handle of the device that it is, or is under
   uint32_t device_instance = 0;  // by which the driver knows that device's GPU
-  uint64_t vram_bytes = 0;       // that it allocated
+  Charge vram;                   // if it is VRAM
   Pin pin;                       // if it is pinned memory
   std::vector<Pin> uses;         // pinned memory that it was made with
 

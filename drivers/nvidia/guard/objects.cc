@@ -13,15 +13,28 @@ constexpr uint32_t NV01_MEMORY_LOCAL_USER = 0x40;
 constexpr uint32_t NV01_ROOT_CLIENT = 0x41;
 constexpr uint32_t NV01_DEVICE_0 = 0x80;
 
+Charge charge_vram(Sandbox& sandbox, uint32_t client, uint32_t parent, uint64_t bytes) {
+  const Object* device = sandbox.tree.find(client, parent);
+  if (device == nullptr) return nullptr;
+  const std::pair key(device->device_instance, sandbox.tree.clients().at(client).process);
+  auto& totals = sandbox.vram_bytes;
+  totals[key] += bytes;
+  return {&totals, [&totals, key, bytes](const void* /*totals*/) {
+            if ((totals[key] -= bytes) == 0) totals.erase(key);
+          }};
+}
+
 // The driver chooses the handle if the caller gives none, so it is read afterwards.
-Checked<Ruling> record(Call& call, std::string_view handle_field, Object object) {
+Checked<Ruling> record(Call& call, std::string_view handle_field, Object object,
+                       uint64_t vram_bytes = 0) {
   TRY(call.sandbox.check_room(1));
   const uint32_t client = TRY(call.argument.word("hRoot"));
   const Scalar handle = TRY(call.argument.at(handle_field));
-  call.on_success = [&tree = call.sandbox.tree, client, handle,
+  call.on_success = [&sandbox = call.sandbox, client, handle, vram_bytes,
                      made = std::move(object)]() mutable {
     if (made.object_class == NV01_DEVICE_0) made.device = handle.word();
-    tree.add(client, handle.word(), std::move(made));
+    if (vram_bytes != 0) made.vram = charge_vram(sandbox, client, made.parent, vram_bytes);
+    sandbox.tree.add(client, handle.word(), std::move(made));
   };
   return Ruling::kForward;
 }
@@ -37,12 +50,26 @@ Checked<Ruling> allocate_client(Call& call) {
 }
 
 Checked<uint32_t> granted_instance(Call& call, uint32_t client) {
-  // Without parameters the driver takes the first.
-  const uint32_t instance = call.parameters.exist() ? TRY(call.parameters.word("deviceId")) : 0;
+  const uint32_t instance = TRY(call.parameters.word("deviceId"));
   GrantedGpus& gpus = call.sandbox.gpus;
   if (!gpus.knows_instance(instance)) TRY(gpus.ask_for_instances(call.file, client));
   if (gpus.knows_instance(instance)) return instance;
   return refuse(kOtherGpu, fmt::format("deviceId={:#x}", instance));
+}
+
+// A device that shares with no client gets an address space that is common to the whole GPU.
+Checked<Ruling> allocate_device(Call& call, uint32_t client, Object device) {
+  if (!call.parameters.exist()) return refuse(rules::kMalformed, "a device needs parameters");
+  device.device_instance = TRY(granted_instance(call, client));
+  const Ruling ruling = TRY(record(call, "hObjectNew", std::move(device)));
+  const Scalar shares_with = TRY(call.parameters.at("hClientShare"));
+  if (shares_with.word() != 0) return ruling;
+  shares_with.store(client);
+  call.on_success = [shares_with, recorded = std::move(call.on_success)] {
+    recorded();
+    shares_with.store(0);
+  };
+  return ruling;
 }
 
 std::vector<Pin> pins_named_by(const Call& call, uint32_t client) {
@@ -74,13 +101,10 @@ Checked<Ruling> allocate(Call& call) {
   Object object{.parent = TRY(call.argument.word("hObjectParent")),
                 .object_class = object_class,
                 .uses = pins_named_by(call, client)};
-  if (object_class == NV01_DEVICE_0) object.device_instance = TRY(granted_instance(call, client));
-  if (object_class == NV01_MEMORY_LOCAL_USER) {
-    const auto size = call.parameters.at("size");
-    const auto limit = size ? size : call.argument.at("limit");
-    if (limit) object.vram_bytes = limit->load() + (size ? 0 : 1);
-  }
-  return record(call, "hObjectNew", std::move(object));
+  if (object_class == NV01_DEVICE_0) return allocate_device(call, client, std::move(object));
+  const bool is_vram = object_class == NV01_MEMORY_LOCAL_USER && call.parameters.exist();
+  return record(call, "hObjectNew", std::move(object),
+                is_vram ? TRY(call.parameters.at("size")).load() : 0);
 }
 
 Checked<Ruling> allocate_from_heap(Call& call) {
@@ -90,12 +114,14 @@ Checked<Ruling> allocate_from_heap(Call& call) {
       (TRY(call.argument.word("data.AllocSize.flags")) & NVOS32_ALLOC_FLAGS_VIRTUAL) == 0 &&
       (TRY(call.argument.word("data.AllocSize.attr")) & kLocationBits) == 0;
   return record(call, "data.AllocSize.hMemory",
-                {.parent = TRY(call.argument.word("hObjectParent")),
-                 .vram_bytes = is_vram ? TRY(call.argument.at("data.AllocSize.size")).load() : 0});
+                {.parent = TRY(call.argument.word("hObjectParent"))},
+                is_vram ? TRY(call.argument.at("data.AllocSize.size")).load() : 0);
 }
 
 Checked<Ruling> pin(Call& call) {
   constexpr uint32_t NVOS02_FLAGS_ALLOC_USER_READ_ONLY = 1U << 21;
+  // The driver would choose a handle and not tell it, so the pin could not be followed.
+  if (TRY(call.argument.word("hObjectNew")) == 0) return refuse(rules::kMalformed, "hObjectNew=0");
   const Scalar memory = TRY(call.argument.at("pMemory"));
   const uint64_t address = memory.field().load(call.services.given());
   const uint64_t limit = TRY(call.argument.at("limit")).load();

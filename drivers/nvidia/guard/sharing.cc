@@ -1,19 +1,23 @@
-// Requests that pass an object on. Each copy holds the pins that the original does.
+// Requests that pass an object on. Each copy holds the charges that the original does.
+#include <fmt/core.h>
+
 #include "drivers/nvidia/guard/handlers.h"
+#include "drivers/nvidia/guard/rules.h"
 
 namespace devgate::nvidia::guard {
 namespace {
 
-// A copy's VRAM is its allocator's. Memory belongs to a device, whatever parent the request names.
+// Memory belongs to a device, whatever parent the request names.
 void add_copy(ObjectTree& tree, uint32_t client, uint32_t parent, uint32_t handle,
               const Object* source) {
   Object copy{.parent = parent};
   if (source != nullptr)
     copy = {.parent = parent,
             .object_class = source->object_class,
+            .vram = source->vram,
             .pin = source->pin,
             .uses = source->uses};
-  if (const Object* named = tree.find(client, parent); named != nullptr && copy.pin)
+  if (const Object* named = tree.find(client, parent); named != nullptr && (copy.pin || copy.vram))
     copy.parent = named->device;
   tree.add(client, handle, std::move(copy));
 }
@@ -21,9 +25,18 @@ void add_copy(ObjectTree& tree, uint32_t client, uint32_t parent, uint32_t handl
 void set_slot(Sandbox& sandbox, const DriverFile* file, uint64_t slot, const Object* object) {
   auto& exported = sandbox.files[file].exported;
   sandbox.held_by_files -= exported.erase(slot);
-  if (object == nullptr || !object->holds_pins()) return;
+  if (object == nullptr || (!object->holds_pins() && !object->vram)) return;
   exported[slot] = *object;
   ++sandbox.held_by_files;
+}
+
+// The driver lets go of an export only with the file's last mapping, which the guard cannot see.
+Checked<> check_export(const Call& call, const Object* object) {
+  const auto file = call.sandbox.files.find(call.services.named_file());
+  if (object != nullptr && object->holds_pins() && file != call.sandbox.files.end() &&
+      file->second.is_mapped)
+    return refuse(kMapsPinned, "the file is mapped");
+  return {};
 }
 
 const Object* in_slot(Sandbox& sandbox, const DriverFile* file, uint64_t slot) {
@@ -62,6 +75,7 @@ Checked<Ruling> export_object(Call& call) {
   const Object* object =
       call.sandbox.tree.find(TRY(call.argument.word("hClient")),
                              TRY(call.parameters.word("object.data.rmObject.hObject")));
+  TRY(check_export(call, object));
   call.on_success = [&sandbox = call.sandbox, file = call.services.named_file(), object] {
     set_slot(sandbox, file, 0, object);
   };
@@ -74,6 +88,8 @@ Checked<Ruling> export_objects(Call& call) {
   const size_t count = TRY(call.parameters.count("numObjects", handles));
   const uint64_t first = TRY(call.parameters.word("index"));
   TRY(call.sandbox.check_room(count));
+  for (size_t index = 0; index < count; ++index)
+    TRY(check_export(call, call.sandbox.tree.find(client, handles.word(index))));
   call.on_success = [=, &sandbox = call.sandbox, file = call.services.named_file()] {
     for (size_t index = 0; index < count; ++index)
       set_slot(sandbox, file, first + index, sandbox.tree.find(client, handles.word(index)));
@@ -99,6 +115,11 @@ Checked<Ruling> import_objects(Call& call) {
   const size_t count = TRY(call.parameters.count("numObjects", handles));
   const uint64_t first = TRY(call.parameters.word("index"));
   TRY(call.sandbox.check_room(count));
+  // On a failure the driver frees each handle before it, and the client must not go unseen.
+  for (size_t index = 0; index < count; ++index) {
+    if (handles.word(index) == client)
+      return refuse(rules::kMalformed, fmt::format("objects[{}] is the client", index));
+  }
   call.on_success = [=, &sandbox = call.sandbox, file = call.services.named_file()] {
     for (size_t index = 0; index < count; ++index) {
       // The driver passes over an empty slot, and leaves whatever has that handle.
