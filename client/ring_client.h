@@ -56,9 +56,8 @@ class Client {
     const auto answered = [&] {
       return shared(slot.state).load(std::memory_order_acquire) == kAnswered;
     };
-    if (poll_briefly(shared(shared_ring.worker_cpu).load(std::memory_order_relaxed), answered)) {
-      return slot.result;
-    }
+    const int worker_cpu = shared(shared_ring.worker_cpu).load(std::memory_order_relaxed);
+    if (poll_briefly(worker_cpu, rounds_for(slot.header.op), answered)) return slot.result;
     uint32_t asked = kAsked;
     shared(slot.state).compare_exchange_strong(asked, kAskedAndAsleep);
     constexpr timespec kPatience{1, 0};

@@ -11,6 +11,8 @@
 #include <cstdint>
 #include <ctime>
 
+#include "proto/ring.h"
+
 namespace devgate::ring {
 
 template <class T>
@@ -28,13 +30,17 @@ inline void futex_wake(uint32_t& word) {
   ::syscall(SYS_futex, &word, FUTEX_WAKE, INT32_MAX, nullptr, nullptr, 0);
 }
 
-// Polls `done` for a few tens of microseconds. It spins only while the other side may be running on
+// How many rounds to poll for, of a few microseconds each. Calls in parts take longer and come in
+// bursts, and waking either side would cost as much as the call.
+constexpr int rounds_for(Op op) { return op == Op::kIoctlInParts ? 128 : 8; }
+
+// It spins only while the other side may be running on
 // another CPU, and otherwise yields, so that more threads than CPUs do not starve each other.
 template <class Done>
-bool poll_briefly(int other_cpu, const Done& done) {
+bool poll_briefly(int other_cpu, int rounds, const Done& done) {
   const bool apart = other_cpu != ::sched_getcpu();
   const int spins = apart ? 256 : 0;
-  for (int round = 0; round < 8; ++round) {
+  for (int round = 0; round < rounds; ++round) {
     for (int spin = 0; spin < spins; ++spin) {
       if (done()) return true;
       __builtin_ia32_pause();

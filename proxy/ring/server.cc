@@ -159,7 +159,8 @@ void RingServer::run() {
     for (size_t index = 0; index < ring::kSlots; ++index) {
       if (is_asked(index)) dispatch(index, caller);
     }
-    if (ring::poll_briefly(client_cpu_, [&] { return any_asked(); })) continue;
+    if (ring::poll_briefly(client_cpu_, ring::rounds_for(last_op_), [&] { return any_asked(); }))
+      continue;
     shared(memory.worker_asleep).store(1);
     if (!any_asked() && !stopping_) ring::futex_wait(memory.worker_asleep, 1);
     shared(memory.worker_asleep).store(0);
@@ -177,6 +178,7 @@ void RingServer::dispatch(size_t index, MessageCaller& caller) {
   ring::Slot& slot = ring().slots[index];
   const ring::Header header = copy_once<ring::Header>(&slot.header);
   client_cpu_ = header.cpu;
+  last_op_ = header.op;
   Checked<FileRef> file = file_of(header);
   if (!file) {
     answer(slot, tl::unexpected(file.error()));

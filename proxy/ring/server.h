@@ -43,6 +43,7 @@ class RingServer : public std::enable_shared_from_this<RingServer> {
   std::atomic<bool> stopping_ = false;
   std::array<std::atomic<bool>, ring::kSlots> elsewhere_{};  // being served by a thread of its own
   int client_cpu_ = -1;
+  ring::Op last_op_ = ring::Op::kIoctl;
 };
 
 }  // namespace devgate
