@@ -5,6 +5,7 @@ foreach name : ['dma_costs', 'seccomp_floor', 'spin_floor']
 endforeach
 
 executable('plain_calls', 'plain_calls.cc', dependencies: [strict, threads], override_options: plain)
+executable('nvidia_calls', 'nvidia_calls.cc', dependencies: [strict, threads], override_options: plain)
 executable('tenstorrent_store', 'tenstorrent_store.cc', dependencies: [strict, threads], override_options: plain)
 executable(
   'fuse_peer',
