@@ -15,12 +15,13 @@ Section ioctls_of(const Policy& policy) {
   for (const Ioctl& ioctl : policy.profile.ioctls) {
     const Checked<Rule> verdict = policy.decide_request(ioctl);
     const Rule& rule = verdict ? *verdict : verdict.error().rule;
-    section.rows.push_back(
-        {ioctl.name, verdict ? "allow" : name_of_errno(rule.error), std::string(rule.id), " "});
+    section.rows.push_back({ioctl.name,
+                            verdict ? "allow" : name_of_error(policy.profile, ioctl, rule),
+                            std::string(rule.id), " "});
     if (!verdict) continue;
     const auto add = [&](const Rule& condition, const std::string& words) {
-      section.rows.push_back(
-          {" ", "else " + name_of_errno(condition.error), std::string(condition.id), words});
+      section.rows.push_back({" ", "else " + name_of_error(policy.profile, ioctl, condition),
+                              std::string(condition.id), words});
     };
     for (const FieldCheck& check : policy.ioctls[ioctl.index].checks)
       add(check.rule, in_words(check));

@@ -16,11 +16,12 @@ Json ioctls_of(const Policy& policy) {
     entry["request"] = ioctl.request;
     entry["verdict"] = verdict ? "allow" : "deny";
     entry["rule"] = verdict ? verdict->id : verdict.error().rule.id;
-    if (!verdict) entry["error"] = name_of_errno(verdict.error().rule.error);
+    if (!verdict) entry["error"] = name_of_error(policy.profile, ioctl, verdict.error().rule);
     Json& conditions = entry["conditions"] = Json::array();
     const auto add = [&](const Rule& rule, const std::string& words) {
-      conditions.push_back(
-          {{"rule", rule.id}, {"condition", words}, {"error", name_of_errno(rule.error)}});
+      conditions.push_back({{"rule", rule.id},
+                            {"condition", words},
+                            {"error", name_of_error(policy.profile, ioctl, rule)}});
     };
     for (const FieldCheck& check : policy.ioctls[ioctl.index].checks)
       add(check.rule, in_words(check));

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "policy/document.h"
+#include "policy/status.h"
 #include "policy/text.h"
 
 namespace devgate::review {
@@ -54,6 +55,14 @@ std::string_view name_of(Mode mode) {
 std::string_view name_of(Access access) {
   if (access.write) return access.read ? "read-write" : "write";
   return access.read ? "read" : "none";
+}
+
+std::string name_of_error(int error, uint32_t status) {
+  return status != 0 ? fmt::format("status {:#x}", status) : name_of_errno(error);
+}
+
+std::string name_of_error(const Profile& profile, const Ioctl& ioctl, const Rule& rule) {
+  return name_of_error(rule.error, status_of_refusal(profile.descriptors[ioctl.on], ioctl, rule));
 }
 
 std::string name_of_errno(int error) {

@@ -13,6 +13,9 @@ namespace devgate::review {
 std::string_view name_of(Mode mode);
 std::string_view name_of(Access access);
 std::string name_of_errno(int error);
+// What a refused caller gets: `status`, unless that is 0.
+std::string name_of_error(int error, uint32_t status);
+std::string name_of_error(const Profile& profile, const Ioctl& ioctl, const Rule& rule);
 
 std::string_view reason_of(const Declared& rule);
 std::string in_words(const FieldCheck& check);  // such as "size is a multiple of 0x1000"

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "policy/status.h"
 #include "proxy/gate/admitted.h"
 #include "proxy/gate/executors.h"
 #include "proxy/gate/guard_services.h"
@@ -170,11 +171,8 @@ Checked<AdmittedIoctl> admit_described(const Ioctl& described, const IoctlReques
 uint32_t report_in_argument(const Ioctl& ioctl, const IoctlRequest& request, const Rule& rule,
                             Caller& caller) {
   if (!ioctl.status) return 0;
-  const auto& [field, otherwise] = *ioctl.status;
-  const auto& statuses = request.file->traits().statuses;
-  const bool has_own = rule.id != rules::kUnknownIoctl.id && statuses.contains(rule.error);
-  const uint32_t usual = has_own ? statuses.at(rule.error) : otherwise;
-  const uint64_t status = rule.status != 0 ? rule.status : usual;
+  const Field& field = ioctl.status->field;
+  const uint64_t status = status_of_refusal(request.file->traits(), ioctl, rule);
   const auto address = checked_add(request.argument, field.offset);
   const bool fits =
       field.offset + field.width <= request.file->traits().size_given(ioctl, request.request);

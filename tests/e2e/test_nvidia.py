@@ -1,5 +1,7 @@
 """sim:h100 through the real doors."""
 
+import re
+
 import pytest
 from support import PYTHON
 
@@ -51,6 +53,7 @@ def test_an_expected_refusal_is_recorded_and_only_others_are_printed(devgate):
         ["--device", "sim:h100", "NV2080_CTRL_CMD_PERF_BOOST"],
     ):
         assert "refused with status 0x56" in devgate.tool("policy", "explain", *words).stdout
+    assert re.search(r"_PERF_BOOST +status 0x56", devgate.tool("policy", "show", *GPU).stdout)
 
     printed = run_case(devgate, "refusals", "unexpected")
     assert "refused NV_ESC_RM_CONTROL cmd=0x20800130 on sim:h100 with status 0x56" in printed

@@ -61,8 +61,7 @@ std::string origin_of(const Explanation& about) {
 }
 
 std::string error_of(const Decision& decision) {
-  return decision.status != 0 ? fmt::format("status {:#x}", decision.status)
-                              : review::name_of_errno(decision.error);
+  return review::name_of_error(decision.error, decision.status);
 }
 
 std::string condition_of(const Explanation& about) {
