@@ -92,6 +92,14 @@ Result<> check_sections(const Value& layer, std::span<const std::string_view> pr
   return {};
 }
 
+bool operator_has_rules_for(const Sources& sources, std::span<const Value> layers,
+                            const std::string& name) {
+  for (size_t index = 0; index < layers.size(); ++index) {
+    if (!sources.policies[index].shipped && has_rules_for(layers[index], name)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<const Catalog>> Catalog::load(const Sources& sources,
@@ -117,11 +125,9 @@ Result<std::unique_ptr<const Catalog>> Catalog::load(const Sources& sources,
   for (const Source& source : sources.profiles) {
     const std::string name = table_name(source);
     if (name.empty()) continue;
-    bool wanted = !lazily || std::ranges::count(only, name) > 0;
-    for (const ProfileFile& file : files) wanted |= replaces_or_extends(file, name);
-    for (size_t index = 0; only.empty() && index < layers.size(); ++index)
-      wanted |= !sources.policies[index].shipped && has_rules_for(layers[index], name);
-    if (wanted) {
+    const auto builds_on_it = [&](const auto& file) { return replaces_or_extends(file, name); };
+    if (!lazily || std::ranges::count(only, name) > 0 || std::ranges::any_of(files, builds_on_it) ||
+        (only.empty() && operator_has_rules_for(sources, layers, name))) {
       files.push_back(TRY(parse_profile(source, files)));
     } else {
       catalog->tables_[name].source = source;
@@ -130,6 +136,7 @@ Result<std::unique_ptr<const Catalog>> Catalog::load(const Sources& sources,
 
   const std::vector<std::string> dropped = drop_replaced(files);
   std::vector<std::string_view> names;
+  names.reserve(files.size() + catalog->tables_.size());
   for (const ProfileFile& file : files) names.push_back(file.name);
   for (const auto& [name, table] : catalog->tables_) names.push_back(name);
   for (size_t index = 0; index < layers.size(); ++index) {

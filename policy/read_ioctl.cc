@@ -271,6 +271,13 @@ class IoctlReader {
          ioctl_.descriptors[0].descriptor.type != DescriptorIn::Type::kDeviceFile)) {
       return table_.fault("'attach' needs exactly one field that names a descriptor of the driver");
     }
+    if (ioctl_.select && (uses_dma || ioctl_.pin || ioctl_.unpin || ioctl_.buffers))
+      return table_.fault("a request with cases can use no DMA memory or 'buffers'");
+    if (profile_.executor && ioctl_.buffers) return table_.fault("an executor takes no 'buffers'");
+    return check_sizes(kind);
+  }
+
+  Result<> check_sizes(const DescriptorKind& kind) const {
     if (kind.request_mask != ~uint32_t{0} &&
         (ioctl_.max_size != ioctl_.size || ioctl_.argsz || ioctl_.buffers)) {
       return table_.fault("with 'request_mask', the argument's size is the request's and no other");
@@ -280,9 +287,6 @@ class IoctlReader {
          ioctl_.max_size != ioctl_.size || kind.request_mask != ~uint32_t{0} || ioctl_.select)) {
       return table_.fault("with 'element_size', the size is the request's and is whole elements");
     }
-    if (ioctl_.select && (uses_dma || ioctl_.pin || ioctl_.unpin || ioctl_.buffers))
-      return table_.fault("a request with cases can use no DMA memory or 'buffers'");
-    if (profile_.executor && ioctl_.buffers) return table_.fault("an executor takes no 'buffers'");
     uint64_t total = ioctl_.max_size;
     for (const Pointer& pointer : ioctl_.pointers) total += pointer.max_size;
     if (total > kMaxArgumentBytes) {

@@ -176,7 +176,7 @@ Checked<FileRef> RingServer::file_of(const ring::Header& header) const {
 
 void RingServer::dispatch(size_t index, MessageCaller& caller) {
   ring::Slot& slot = ring().slots[index];
-  const ring::Header header = copy_once<ring::Header>(&slot.header);
+  const auto header = copy_once<ring::Header>(&slot.header);
   client_cpu_ = header.cpu;
   last_op_ = header.op;
   Checked<FileRef> file = file_of(header);

@@ -89,7 +89,9 @@ class Client:
         return fd
 
     def pin(self, address):
-        argument = packed(56, "5I4x2Q8xi", self.handle, DEVICE, MEMORY, 0x71, 0, address, PAGE - 1, -1)
+        argument = packed(
+            56, "5I4x2Q8xi", self.handle, DEVICE, MEMORY, 0x71, 0, address, PAGE - 1, -1
+        )
         assert escape(self.gpu_file(), 0x27, argument, 40) == 0
 
 
@@ -190,7 +192,10 @@ def export():
     if os.fork() == 0:
         client = Client()
         [fd] = socket.recv_fds(far, 1, 1)[1]
-        assert client.control(client.handle, 0x3D06, packed(20, "5I", fd, 1, DEVICE, DEVICE, MEMORY)) == 0
+        assert (
+            client.control(client.handle, 0x3D06, packed(20, "5I", fd, 1, DEVICE, DEVICE, MEMORY))
+            == 0
+        )
         far.send(mmap.mmap(client.armed_file(), PAGE)[:6])
         os._exit(0)
     far.close()
@@ -198,7 +203,9 @@ def export():
     client.host_memory()
     mmap.mmap(client.armed_file(), PAGE)[:6] = b"shared"
     fd = node("ctl")
-    assert client.control(client.handle, 0x3D05, packed(24, "5I", 1, DEVICE, DEVICE, MEMORY, fd)) == 0
+    assert (
+        client.control(client.handle, 0x3D05, packed(24, "5I", 1, DEVICE, DEVICE, MEMORY, fd)) == 0
+    )
     socket.send_fds(near, [b"f"], [fd])
     assert near.recv(6) == b"shared"
 

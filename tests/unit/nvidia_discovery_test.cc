@@ -19,7 +19,7 @@ struct GpuHost : Host {
     write("devices/system/memory/block_size_bytes", "8000000");
     put_behind("0000:41:00.0", "devices/pci0/0000:40:01.0");
     write("devices/pci0/0000:40:01.0/class", "0x060400");
-    add_gpu("0000:01:00.0", "GPU-\?\?\?\?\?\?\?\?-\?\?\?\?", 0);
+    add_gpu("0000:01:00.0", R"(GPU-????????-????)", 0);
     add_gpu("0000:41:00.0", kUuid, 3);
   }
 

@@ -12,6 +12,7 @@ constexpr const char* kControl = "rm";
 constexpr const char* kUvm = "uvm";
 
 // These layouts are the same in every branch.
+// NOLINTBEGIN(readability-identifier-naming): the driver's spelling
 struct NVOS21_PARAMETERS {
   uint32_t hRoot, hObjectParent, hObjectNew, hClass;
   uint64_t pAllocParms;
@@ -38,6 +39,7 @@ constexpr uint32_t NV01_ROOT_CLIENT = 0x41;
 constexpr uint32_t NV0000_CTRL_CMD_GPU_GET_ATTACHED_IDS = 0x201;
 constexpr uint32_t NV0000_CTRL_CMD_GPU_GET_ID_INFO_V2 = 0x205;
 constexpr uint32_t NV_ERR_INSUFFICIENT_PERMISSIONS = 0x1b;
+// NOLINTEND(readability-identifier-naming)
 constexpr uint32_t kNoGpu = 0xffffffff;
 
 // The driver attaches a GPU while its own node is open.

@@ -7,12 +7,6 @@
 namespace devgate::nvidia::guard {
 namespace {
 
-constexpr uint32_t NV01_ROOT = 0x0;
-constexpr uint32_t NV01_ROOT_NON_PRIV = 0x1;
-constexpr uint32_t NV01_MEMORY_LOCAL_USER = 0x40;
-constexpr uint32_t NV01_ROOT_CLIENT = 0x41;
-constexpr uint32_t NV01_DEVICE_0 = 0x80;
-
 Charge charge_vram(Sandbox& sandbox, uint32_t client, uint32_t parent, uint64_t bytes) {
   const Object* device = sandbox.tree.find(client, parent);
   if (device == nullptr) return nullptr;
@@ -20,7 +14,8 @@ Charge charge_vram(Sandbox& sandbox, uint32_t client, uint32_t parent, uint64_t 
   auto& totals = sandbox.vram_bytes;
   totals[key] += bytes;
   return {&totals, [&totals, key, bytes](const void* /*totals*/) {
-            if ((totals[key] -= bytes) == 0) totals.erase(key);
+            totals[key] -= bytes;
+            if (totals[key] == 0) totals.erase(key);
           }};
 }
 
@@ -108,7 +103,6 @@ Checked<Ruling> allocate(Call& call) {
 }
 
 Checked<Ruling> allocate_from_heap(Call& call) {
-  constexpr uint32_t NVOS32_ALLOC_FLAGS_VIRTUAL = 0x80000;
   constexpr uint32_t kLocationBits = 3U << 25;  // all clear for VRAM
   const bool is_vram =
       (TRY(call.argument.word("data.AllocSize.flags")) & NVOS32_ALLOC_FLAGS_VIRTUAL) == 0 &&
@@ -119,7 +113,6 @@ Checked<Ruling> allocate_from_heap(Call& call) {
 }
 
 Checked<Ruling> pin(Call& call) {
-  constexpr uint32_t NVOS02_FLAGS_ALLOC_USER_READ_ONLY = 1U << 21;
   // The driver would choose a handle and not tell it, so the pin could not be followed.
   if (TRY(call.argument.word("hObjectNew")) == 0) return refuse(rules::kMalformed, "hObjectNew=0");
   const Scalar memory = TRY(call.argument.at("pMemory"));

@@ -1,14 +1,10 @@
 // The refusals of NVIDIA's guard, with the statuses that the driver gives for their like.
 #pragma once
 
+#include "drivers/nvidia/guard/abi.h"
 #include "policy/rule.h"
 
 namespace devgate::nvidia::guard {
-
-inline constexpr uint32_t NV_ERR_INSUFFICIENT_PERMISSIONS = 0x1b;
-inline constexpr uint32_t NV_ERR_INVALID_ARGUMENT = 0x1f;
-inline constexpr uint32_t NV_ERR_INVALID_CLIENT = 0x23;
-inline constexpr uint32_t NV_ERR_NOT_SUPPORTED = 0x56;
 
 inline constexpr Rule kOtherClient{"guard.other-client", "The client is not one of this sandbox's.",
                                    EPERM, NV_ERR_INVALID_CLIENT};

@@ -62,8 +62,6 @@ Checked<Ruling> duplicate(Call& call) {
 // The worker makes all of a sandbox's calls, so the driver already shares each object with all of
 // its processes, by pid. Any other kind of share could only reach outside.
 Checked<Ruling> share(Call& call) {
-  constexpr uint32_t RS_SHARE_TYPE_NONE = 0;
-  constexpr uint32_t RS_SHARE_TYPE_PID = 4;
   const uint32_t type =
       TRY((call.ioctl.selected ? call.parameters : call.argument).word("sharePolicy.type"));
   return type == RS_SHARE_TYPE_NONE || type == RS_SHARE_TYPE_PID ? Ruling::kForward

@@ -51,8 +51,9 @@ Checked<Ruling> map_in_range(Call& call) {
   TRY(sandbox.check_room(1));
   const uint64_t base = TRY(call.argument.at("base")).load();
   auto& ranges = sandbox.files[&call.file].ranges;
-  auto range = ranges.upper_bound(base);
-  if (range == ranges.begin() || base - (--range)->first >= range->second.length)
+  const auto above = ranges.upper_bound(base);
+  const auto range = above == ranges.begin() ? ranges.end() : std::prev(above);
+  if (range == ranges.end() || base - range->first >= range->second.length)
     return refuse(rules::kMalformed, fmt::format("base={:#x} is in no external range", base));
   call.on_success = [&sandbox, &pins = range->second.pins, pin = object->pin] {
     if (pins.insert(pin).second) ++sandbox.held_by_files;
