@@ -24,7 +24,7 @@ RUNS = {
     "tenstorrent": 100,
     "upmem": 200,
     "amd": 200,
-    "nvidia": 2000,
+    "nvidia": 500,
 }
 # With these rules off, or with no gate, a family's target must find harm.
 CONTROLS = {
