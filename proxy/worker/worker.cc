@@ -9,6 +9,7 @@
 #include "proxy/backend/backends.h"
 #include "proxy/executor/nursery.h"
 #include "proxy/grpc/door.h"
+#include "proxy/os/files.h"
 #include "proxy/os/mapping.h"
 #include "proxy/os/privileges.h"
 #include "proxy/os/socket.h"
@@ -42,6 +43,9 @@ Result<std::unique_ptr<executor::Nursery>> confine(const SandboxRecord& sandbox,
   uint64_t pinned_bytes = 0;
   for (const Policy* policy : policies) pinned_bytes += policy->quota.pinned_bytes;
   raise_descriptor_limit();
+  // Once there are threads, each doubling of the descriptor table takes 10 ms or more, for RCU.
+  constexpr int kLastReservedDescriptor = 4095;
+  std::ignore = duplicate(kLifeline, kLastReservedDescriptor);
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   if (::geteuid() == 0) TRY(enter_jail(sandbox, pinned_bytes, {CAP_SYS_PTRACE}));  // for kcmp alone
 

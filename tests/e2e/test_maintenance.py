@@ -131,6 +131,8 @@ def test_doctor_judges_a_driver_that_is_not_installed(devgate):
     assert {"wormhole", "blackhole"} <= set(levels("tenstorrent=2.100.0", code=1))
     assert levels("upmem-v1b=7.2", code=1) == {"upmem-v1b": "failure"}
     assert levels("amdgpu=6.12.12") == {"amdgpu": "ok"}
-    for faulty, words in (("nvidia=550", "known: "), ("dpu", "NAME=VERSION"), ("dpu=", "NAME=")):
+    assert levels("nvidia=580.178.04") == {"nvidia-580": "ok"}
+    assert levels("nvidia=550.54", code=1) == {"nvidia": "failure"}
+    for faulty, words in (("nouveau=1", "known: "), ("dpu", "NAME=VERSION"), ("dpu=", "NAME=")):
         result = devgate.tool("doctor", "--driver", faulty)
         assert result.returncode == 2 and words in result.stderr
