@@ -1,5 +1,6 @@
 """Starts devgate's programs for the tests."""
 
+import errno
 import json
 import os
 import re
@@ -31,9 +32,22 @@ def wait_until(condition, what, seconds=60):
 
 def open_folder():
     """A folder that other users can enter, which pytest's own are not."""
-    with tempfile.TemporaryDirectory(prefix="devgate-test-") as name:
-        os.chmod(name, 0o755)
-        yield Path(name)
+    folder = tempfile.TemporaryDirectory(prefix="devgate-test-")
+
+    def is_removed():
+        try:
+            folder.cleanup()
+        except OSError as error:
+            # A hand-over outlives its daemon, and may still be writing its record.
+            if error.errno != errno.ENOTEMPTY:
+                raise
+        return not os.path.exists(folder.name)
+
+    try:
+        os.chmod(folder.name, 0o755)
+        yield Path(folder.name)
+    finally:
+        wait_until(is_removed, "the test's folder to be removed")
 
 
 def scenarios(workload):
