@@ -1,5 +1,5 @@
 # Static, to show that nothing in the program helps. Not sanitized: they are not under test, and
-# LeakSanitizer cannot run in a process that the escort traces.
+# a sanitizer needs a dynamic program.
 foreach name : [
   'adoption', 'confinement', 'console_client', 'edu_client', 'lifecycle', 'nvme_prime', 'raw_calls',
   'scribbler', 'steady', 'vfio_rules',
@@ -29,6 +29,20 @@ foreach name, source : {
   'preloaded': 'preloaded.cc',
 }
   executable(name, source, dependencies: [strict, threads], override_options: plain)
+endforeach
+
+# Each of these is linked both ways, since the sandbox serves the two kinds differently.
+foreach name : [
+  'dma_advice', 'dma_backing', 'dma_direct_io', 'dma_process', 'dma_timeouts', 'dma_transfers',
+  'ioctl_manners',
+]
+  static_program = executable(name, name + '.cc', kwargs: workload)
+  executable(
+    name + '_dynamic',
+    objects: static_program.extract_all_objects(recursive: false),
+    dependencies: [strict, threads],
+    override_options: plain,
+  )
 endforeach
 
 # Debian's package has no pkg-config file. Without it, the tests of the HSA runtime are skipped.

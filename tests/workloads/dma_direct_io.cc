@@ -1,0 +1,144 @@
+// An O_DIRECT read goes to the pages that its buffer had when it began. Its data must arrive
+// although the buffer is mapped for DMA, or given back, while it is in flight.
+#include <linux/aio_abi.h>
+#include <sys/utsname.h>
+
+#include <array>
+
+#include "tests/workloads/disk_file.h"
+#include "tests/workloads/dma_scenarios.h"
+#include "tests/workloads/proc_self.h"
+
+using namespace dma_scenarios;
+
+namespace {
+
+constexpr size_t kParts = 16;
+constexpr size_t kSize = kParts * kMiB;
+constexpr char kData = 'f';
+// The disk may win the race, so one round proves little.
+constexpr int kRounds = 3;
+
+// Each kind of read is in flight when its constructor returns.
+class AioRead {
+ public:
+  AioRead(const DiskFile& file, std::span<char> buffer) : fd_(file.OpenDirect()) {
+    Check(syscall(SYS_io_setup, kParts, &context_), "io_setup");
+    std::array<iocb, kParts> requests{};
+    std::array<iocb*, kParts> list{};
+    for (size_t i = 0; i < kParts; ++i) {
+      requests[i] = {.aio_lio_opcode = IOCB_CMD_PREAD,
+                     .aio_fildes = static_cast<uint32_t>(fd_.get()),
+                     .aio_buf = reinterpret_cast<uintptr_t>(&buffer[i * kMiB]),
+                     .aio_nbytes = kMiB,
+                     .aio_offset = static_cast<int64_t>(i * kMiB)};
+      // The first part is read last, so that a copy from the start overtakes the disk.
+      list[kParts - 1 - i] = &requests[i];
+    }
+    Expect(syscall(SYS_io_submit, context_, kParts, list.data()) == kParts, "io_submit failed");
+  }
+  AioRead(const AioRead&) = delete;
+  AioRead& operator=(const AioRead&) = delete;
+  ~AioRead() { syscall(SYS_io_destroy, context_); }
+
+  void Finish() const {
+    std::array<io_event, kParts> events{};
+    Expect(syscall(SYS_io_getevents, context_, kParts, kParts, events.data(), nullptr) == kParts,
+           "io_getevents gave too few");
+    for (const io_event& event : events) Expect(event.res == kMiB, "a read failed");
+  }
+
+ private:
+  Fd fd_;
+  aio_context_t context_ = 0;
+};
+
+class SiblingRead {
+ public:
+  SiblingRead(const DiskFile& file, std::span<char> buffer)
+      : fd_(file.OpenDirect()), sibling_([this, buffer] {
+          thread_ = gettid();
+          Expect(pread(fd_.get(), buffer.data(), kSize, 0) == kSize, "the read failed");
+          done_ = true;
+          tpu_client::AwaitInterrupt(dismissed_.get());  // StateOf needs the thread.
+        }) {
+    // A sleep here could outlast the read.
+    while (!done_ && (thread_ == 0 || StateOf(thread_) != 'D')) std::this_thread::yield();
+  }
+  SiblingRead(const SiblingRead&) = delete;
+  SiblingRead& operator=(const SiblingRead&) = delete;
+  ~SiblingRead() { eventfd_write(dismissed_.get(), 1); }
+
+  void Finish() const {
+    WaitUntil([this] { return done_.load(); }, "the read");
+  }
+
+ private:
+  Fd fd_;
+  Fd dismissed_ = NewEventFd();
+  std::atomic<pid_t> thread_ = 0;
+  std::atomic<bool> done_ = false;
+  Sibling sibling_;
+};
+
+// UFFDIO_MOVE, which shows that a page is under I/O, came with Linux 6.8.
+bool KernelShowsIoInFlight() {
+  utsname system{};
+  Check(uname(&system), "uname");
+  const std::string release = system.release;
+  const std::pair version{std::stoi(release), std::stoi(release.substr(release.find('.') + 1))};
+  return version >= std::pair{6, 8};
+}
+
+void InRounds(const std::function<void(Device&, const DiskFile&, std::span<char>)>& work) {
+  Device device;
+  const DiskFile file(kSize, kData);
+  for (int round = 0; round < kRounds; ++round) {
+    const auto buffer = Filled(Map(kSize), 'p');
+    work(device, file, buffer);
+    Expect(IsAll(buffer, kData), "the read succeeded, but its data was lost");
+    Check(munmap(buffer.data(), kSize), "munmap");
+  }
+}
+
+template <typename Read>
+void MappedMeanwhile(Phase phase) {
+  InRounds([&](Device& device, const DiskFile& file, std::span<char> buffer) {
+    const Read read(file, buffer);
+    if (std::is_same_v<Read, AioRead> && !device.is_native() && !KernelShowsIoInFlight()) {
+      ExpectErrno(device.TryPin(buffer) ? 0 : -1, EBUSY, "a mapping beside AIO");
+      read.Finish();
+      return;
+    }
+    const Pin pin = BringTo(phase, device, buffer);
+    read.Finish();
+    if (phase != Phase::kPinned) return;
+    Expect(device.Sees(pin, 0, kPage, kData) && device.Sees(pin, kSize - kPage, kPage, kData),
+           "the device does not see what was read");
+    device.Unpin(pin);
+  });
+}
+
+// The read begins in `phase`.
+template <typename Read>
+void GivenBackMeanwhile(Phase phase) {
+  InRounds([&](Device& device, const DiskFile& file, std::span<char> buffer) {
+    const Pin pin = BringTo(phase, device, buffer);
+    const Read read(file, buffer);
+    if (phase == Phase::kPinned) device.Unpin(pin);
+    GiveBack();
+    read.Finish();
+  });
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  const auto phases = {Phase::kPinned, Phase::kUnmapped};
+  Scenarios all;
+  all.Add("aio-at-map", phases, MappedMeanwhile<AioRead>);
+  all.Add("aio-at-give-back", phases, GivenBackMeanwhile<AioRead>);
+  all.Add("read-at-map", phases, MappedMeanwhile<SiblingRead>);
+  all.Add("read-at-give-back", phases, GivenBackMeanwhile<SiblingRead>);
+  return all.Run(count, words);
+}

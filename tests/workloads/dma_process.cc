@@ -1,0 +1,166 @@
+// DMA of private memory leaves no lasting mark on the process: no costly or torn forks, no pile of
+// mappings, and no tracer.
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+
+#include <filesystem>
+
+#include "tests/workloads/dma_scenarios.h"
+#include "tests/workloads/proc_self.h"
+
+using namespace dma_scenarios;
+
+namespace {
+
+constexpr size_t kLarge = 16 * kMiB;
+
+void ExpectChildOwnsLittle() {
+  InChild([] { Expect(OwnBytes() < kLarge / 2, "the child has a copy of its own"); });
+}
+
+void ForkShares() {
+  Device device;
+  const auto memory = Filled(Map(kLarge), 'p');
+  BringTo(Phase::kUnmapped, device, memory);
+  ExpectChildOwnsLittle();
+  ExpectChildOwnsLittle();
+  InChild([&] {
+    Expect(IsAll(memory, 'p'), "the child has other bytes");
+    Filled(memory.first(kPage), 'c');
+  });
+  Expect(IsAll(memory, 'p'), "the child's stores reached the parent");
+}
+
+void ForkSkipsDontFork() {
+  Device device;
+  const auto memory = Filled(Map(kLarge), 'p');
+  Advise(memory, MADV_DONTFORK);
+  const Pin pin = device.PinMemory(memory);
+  ExpectChildOwnsLittle();
+  device.Fill(pin, 0, kPage, 'd');
+  Expect(IsAll(memory.first(kPage), 'd'), "the device lost the parent's pages");
+}
+
+// The first buffer is left in `phase`, and each of the others is unmapped before the next.
+void ManyBuffers(size_t buffers, Phase phase) {
+  // The sandbox keeps about 128 ranges, and each splits a mapping in three.
+  constexpr size_t kMostMappings = 400;
+  Device device;
+  BringTo(phase, device, Filled(Map(kPage), 'p'));
+  const auto heap = Map(2 * buffers * kPage);
+  const auto buffer = [&](size_t i) { return heap.subspan(2 * i * kPage, kPage); };
+  const size_t before = CountMappings();
+  for (size_t i = 0; i < buffers; ++i) {
+    tpu_client::Register(buffer(i), 0) = i;
+    BringTo(Phase::kUnmapped, device, buffer(i));
+  }
+  const size_t after = CountMappings();
+  Expect(after < before + kMostMappings, (std::to_string(after) + " mappings are left").c_str());
+  for (size_t i = 0; i < buffers; ++i) {
+    Expect(tpu_client::Register(buffer(i), 0) == i, "a buffer lost its bytes");
+  }
+}
+
+// Tries to attach when asked. TracerPid alone shows 0 for a tracer outside the pid namespace.
+// The child is made in advance, since a fork would give the memory back.
+class Debugger {
+ public:
+  Debugger()
+      : child_(Fork([this, parent = getpid()] {
+          tpu_client::AwaitInterrupt(asked_.get());
+          Check(ptrace(PTRACE_SEIZE, parent, nullptr, nullptr), "PTRACE_SEIZE");
+        })) {
+    prctl(PR_SET_PTRACER, child_);  // Only a kernel with Yama needs this, or takes it.
+  }
+
+  void ExpectAttaches() const {
+    eventfd_write(asked_.get(), 1);
+    Expect(Reap(child_) == 0, "the process is still traced");
+  }
+
+ private:
+  Fd asked_ = NewEventFd();
+  pid_t child_;
+};
+
+bool IsTraced() {
+  return std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/task"),
+                             [](const std::filesystem::path& thread) {
+                               return Field(thread / "status", "TracerPid") != "0";
+                             });
+}
+
+bool HasPreloadLibrary() {
+  return std::ranges::any_of(LinesOf("/proc/self/maps"), [](const std::string& line) {
+    return line.find("libdevgate-preload") != std::string::npos;
+  });
+}
+
+void NoTracer(Phase phase) {
+  const Debugger debugger;
+  Device device;
+  const BusySibling sibling([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
+  const Pin pin = BringTo(phase, device, Filled(Map(kPage), 'p'));
+  if (!device.is_native() && !HasPreloadLibrary()) {
+    // Such a program is traced while it has private memory pinned, but its children are not.
+    if (phase == Phase::kPinned) {
+      InChild([] { WaitUntil([] { return !IsTraced(); }, "the child's release"); });
+      device.Unpin(pin);
+    }
+    WaitUntil([] { return !IsTraced(); }, "the tracer's leaving");
+  }
+  Expect(!IsTraced(), "TracerPid is not 0");
+  debugger.ExpectAttaches();
+  InChild([] { Expect(!IsTraced(), "the child is traced"); });
+}
+
+// Each buffer is 'p' but for its first word, where the parent counts.
+void ExpectWholeAndPrivate(std::span<char> memory, size_t buffer_size) {
+  const std::vector before(memory.begin(), memory.end());
+  for (size_t at = 0; at < memory.size(); at += buffer_size) {
+    Expect(IsAll(memory.subspan(at, buffer_size).subspan(sizeof(uint64_t)), 'p'),
+           "the child has other bytes");
+  }
+  std::this_thread::sleep_for(std::chrono::microseconds(200));
+  Expect(std::ranges::equal(memory, before), "the parent's stores reached the child");
+  Filled(memory, 'c');
+}
+
+void MapBesideForks(Phase phase) {
+  constexpr size_t kBuffer = 4 * kPage;
+  Device device;
+  const auto memory = Filled(Map(8 * kBuffer), 'p');
+  std::vector<Pin> pins;
+  {
+    const BusySibling forker([&] { InChild([&] { ExpectWholeAndPrivate(memory, kBuffer); }); });
+    for (size_t at = 0; at < memory.size(); at += kBuffer) {
+      pins.push_back(BringTo(phase, device, memory.subspan(at, kBuffer)));
+      for (size_t word = 0; word <= at; word += kBuffer) ++tpu_client::Register(memory, word);
+    }
+  }
+  for (const Pin& pin : pins) {
+    Expect(IsAll(pin.memory.subspan(sizeof(uint64_t)), 'p'), "a child's stores reached the parent");
+    if (phase != Phase::kPinned) continue;
+    device.Fill(pin, 0, kBuffer, 'd');
+    Expect(IsAll(pin.memory, 'd'), "the device lost the parent's pages");
+  }
+}
+
+// The first mapping of a process is the delicate one, so each round has a new process.
+void SiblingKeepsForking(Phase phase) {
+  for (int round = 0; round < 6; ++round) InChild([&] { MapBesideForks(phase); });
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  const auto phases = {Phase::kPinned, Phase::kUnmapped};
+  Scenarios all;
+  all.Add("fork-shares", ForkShares);
+  all.Add("fork-skips-dontfork", ForkSkipsDontFork);
+  all.Add("hundreds-of-buffers", [] { ManyBuffers(300, Phase::kUnmapped); });
+  all.Add("no-tracer", phases, NoTracer);
+  all.Add("sibling-keeps-forking", phases, SiblingKeepsForking);
+  all.Add("thousands-of-buffers", phases, [](Phase phase) { ManyBuffers(2000, phase); });
+  return all.Run(count, words);
+}

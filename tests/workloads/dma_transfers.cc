@@ -1,0 +1,215 @@
+// After DMA of private memory, a blocking transfer is whole unless a handler interrupts it.
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+
+#include "tests/workloads/disturbances.h"
+
+using namespace dma_scenarios;
+
+namespace {
+
+constexpr size_t kSize = kMiB;
+// Each part is larger than the channel's buffer, so that the call gets on between disturbances.
+constexpr size_t kPart = 200'001;
+
+// No shift by a whole number of pages or parts leaves these bytes the same.
+std::vector<char> Pattern() {
+  std::vector<char> bytes(kSize);
+  for (size_t i = 0; i < kSize; ++i) bytes[i] = static_cast<char>(i % 251);
+  return bytes;
+}
+
+// They are uneven, so that a call which is cut short must go on from the middle of one.
+std::array<iovec, 4> Pieces(std::span<char> bytes) {
+  constexpr size_t kFirst = 1000;
+  constexpr size_t kSecond = 300'000;
+  return {{{bytes.data(), kFirst},
+           {nullptr, 0},
+           {&bytes[kFirst], kSecond - kFirst},
+           {&bytes[kSecond], bytes.size() - kSecond}}};
+}
+
+void ExpectUnchanged(const std::array<iovec, 4>& pieces, std::span<char> bytes) {
+  Expect(std::memcmp(pieces.data(), Pieces(bytes).data(), sizeof pieces) == 0,
+         "the call's vector was changed");
+}
+
+long Writev(int fd, std::span<char> bytes) {
+  auto pieces = Pieces(bytes);
+  const long result = writev(fd, pieces.data(), pieces.size());
+  ExpectUnchanged(pieces, bytes);
+  return result;
+}
+
+// Also sends a descriptor, which must arrive once however often the call is resumed.
+long Sendmsg(int fd, std::span<char> bytes) {
+  auto pieces = Pieces(bytes);
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  const msghdr message{.msg_iov = pieces.data(),
+                       .msg_iovlen = pieces.size(),
+                       .msg_control = control.data(),
+                       .msg_controllen = control.size()};
+  const Fd passed = NewEventFd();
+  const int number = passed.get();
+  cmsghdr* header = CMSG_FIRSTHDR(&message);
+  header->cmsg_len = CMSG_LEN(sizeof number);
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(header), &number, sizeof number);
+  const long result = sendmsg(fd, &message, 0);
+  ExpectUnchanged(pieces, bytes);
+  return result;
+}
+
+struct Transfer {
+  std::string name;
+  long (*call)(int fd, std::span<char> bytes);
+  bool on_pipe = false;
+  bool receives = false;
+  int descriptors = 0;
+};
+
+const std::array<Transfer, 5> kTransfers{{
+    {.name = "write",
+     .call = [](int fd, std::span<char> bytes) { return write(fd, bytes.data(), bytes.size()); },
+     .on_pipe = true},
+    {.name = "writev", .call = Writev, .on_pipe = true},
+    {.name = "send",
+     .call = [](int fd, std::span<char> bytes) { return send(fd, bytes.data(), bytes.size(), 0); }},
+    {.name = "sendmsg", .call = Sendmsg, .descriptors = 1},
+    {.name = "recv",
+     .call =
+         [](int fd, std::span<char> bytes) {
+           return recv(fd, bytes.data(), bytes.size(), MSG_WAITALL);
+         },
+     .receives = true},
+}};
+
+// A pipe or a socket. The call under test has the near end, and a sibling serves the far one.
+class Channel {
+ public:
+  explicit Channel(const Transfer& transfer) : Channel(transfer, MakeEnds(transfer)) {}
+
+  long Call() { return transfer_.call(near_.get(), transfer_.receives ? received_ : sent_); }
+
+  // Lets `size` more bytes through, or as many as it can before the call returns.
+  void Serve(size_t size, const WatchedCall& call) {
+    const size_t end = std::min(kSize, served_ + size);
+    WaitUntil(
+        [&] {
+          const bool returned = call.has_returned();
+          if (returned && transfer_.receives) return true;
+          while (served_ < end && ServeSome(end - served_)) continue;
+          return returned || served_ == end;
+        },
+        "the transfer");
+  }
+
+  void ExpectDelivered(size_t size) const {
+    Expect(served_ == size, "the result is not the number of bytes that were moved");
+    Expect(std::memcmp(sent_.data(), received_.data(), size) == 0, "other bytes arrived");
+    Expect(descriptors_ == transfer_.descriptors, "the descriptor did not arrive exactly once");
+  }
+
+ private:
+  Channel(const Transfer& transfer, std::array<int, 2> ends)
+      : transfer_(transfer), far_(ends[0], "far end"), near_(ends[1], "near end") {
+    Check(fcntl(far_.get(), F_SETFL, O_NONBLOCK), "F_SETFL");
+  }
+
+  static std::array<int, 2> MakeEnds(const Transfer& transfer) {
+    std::array<int, 2> ends{};
+    if (transfer.on_pipe) {
+      Check(pipe(ends.data()), "pipe");
+      return ends;
+    }
+    Check(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), "socketpair");
+    const int buffer = 32 << 10;
+    Check(setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &buffer, sizeof buffer), "SO_SNDBUF");
+    return ends;
+  }
+
+  bool ServeSome(size_t size) {
+    const long moved = transfer_.receives ? write(far_.get(), &sent_[served_], size) : Take(size);
+    if (moved < 0 && errno == EAGAIN) return false;
+    served_ += static_cast<size_t>(Check(moved, "the far end"));
+    return true;
+  }
+
+  long Take(size_t size) {
+    if (transfer_.on_pipe) return read(far_.get(), &received_[served_], size);
+    iovec piece{&received_[served_], size};
+    // With no room for control data, the kernel drops a descriptor and says so.
+    msghdr message{.msg_iov = &piece, .msg_iovlen = 1};
+    const long result = recvmsg(far_.get(), &message, 0);
+    if (message.msg_flags & MSG_CTRUNC) ++descriptors_;
+    return result;
+  }
+
+  const Transfer& transfer_;
+  Fd far_;
+  Fd near_;
+  std::vector<char> sent_ = Pattern();
+  std::vector<char> received_ = std::vector<char>(kSize);
+  size_t served_ = 0;
+  int descriptors_ = 0;
+};
+
+// Disturbs the call after each of its first parts. Then it is let finish, or is interrupted.
+void TransferDisturbed(const Transfer& transfer, const std::vector<Disturbance>& disturbances,
+                       Phase phase, bool interrupted, Device& device, Children& children) {
+  Channel channel(transfer);
+  WatchedCall call;
+  long result = 0;
+  BringTo(phase, device, Filled(Map(kPage), 'p'));
+  {
+    const Sibling sibling([&] {
+      for (const Disturbance how : disturbances) {
+        channel.Serve(kPart, call);
+        call.AwaitSleep();
+        Disturb(how, phase, device, children);
+        call.AwaitSleep();
+      }
+      // SA_RESTART does not restart a call that has moved some bytes.
+      if (interrupted) call.Interrupt(SA_RESTART);
+      channel.Serve(kSize, call);
+    });
+    result = call.Make([&] { return channel.Call(); });
+  }
+  const auto moved = static_cast<size_t>(Check(result, transfer.name.c_str()));
+  if (interrupted ? moved < disturbances.size() * kPart || moved == kSize : moved != kSize) {
+    throw std::runtime_error(transfer.name + " gave " + std::to_string(moved));
+  }
+  channel.ExpectDelivered(moved);
+}
+
+void EachTransfer(const std::vector<Disturbance>& disturbances, Phase phase, bool interrupted) {
+  Children children;
+  Device device;
+  int failures = 0;
+  for (const Transfer& transfer : kTransfers) {
+    failures += Report(
+        [&] { TransferDisturbed(transfer, disturbances, phase, interrupted, device, children); });
+  }
+  Expect(failures == 0, "a transfer went wrong");
+}
+
+void Interrupted(Phase phase) {
+  EachTransfer({Disturbance::kChildExits, Disturbance::kSiblingMaps, Disturbance::kSiblingForks},
+               phase, /*interrupted=*/true);
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  const auto phases = {Phase::kPinned, Phase::kUnmapped};
+  Scenarios all;
+  for (const auto& [name, how] : kDisturbances) {
+    all.Add(name, phases,
+            [how](Phase phase) { EachTransfer({how, how, how}, phase, /*interrupted=*/false); });
+  }
+  all.Add("handler", phases, Interrupted);
+  return all.Run(count, words);
+}
