@@ -5,6 +5,7 @@ that run is the control: it shows that the scenario expects what Linux really do
 """
 
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -16,18 +17,18 @@ WORKLOADS = [
     *("dma_advice", "dma_backing", "dma_direct_io", "dma_process", "dma_timeouts"),
     *("dma_transfers", "ioctl_manners"),
 ]
+DEVICES = ["sim:tpu-v4", "sim:mi210"]
 SUFFIXES = {"static": "", "dynamic": "_dynamic"}
 # A signal can always reach a static program before the worker has its trapped call.
 DYNAMIC_ONLY = {"threads-under-timer"}
-TOO_SLOW_FOR_THE_VM = ("thousands-of-buffers/", "threads-under-timer")
+# Emulation is slow. These are long, or differ from others in nothing that a kernel's age affects.
+NOT_IN_THE_VM = re.compile(
+    r"thousands-of-buffers|threads-under-timer|-undone/|dontdump/|(file|huge|stack)-.*/unmapped"
+)
 
 
 def scenarios_for(workload, linking):
     return [s for s in scenarios(workload) if linking == "dynamic" or s not in DYNAMIC_ONLY]
-
-
-def devices_for(program):
-    return ["sim:tpu-v4", "sim:mi210"] if program.startswith("ioctl_manners") else ["sim:tpu-v4"]
 
 
 def cases(linking):
@@ -51,7 +52,7 @@ def check(devgate, disk):
     def run(program, scenario, *options):
         command = ["env", f"TMPDIR={disk}", devgate.workload(program), scenario]
         options = ["--writable", disk, *options]
-        result = devgate.run(*command, devices=devices_for(program), options=options)
+        result = devgate.run(*command, devices=DEVICES, options=options)
         assert (result.returncode, result.stdout) == (0, f"ok {scenario}\n"), result.stderr
 
     return run
@@ -105,27 +106,28 @@ def test_a_sandbox_that_was_started_without_root(devgate, check, workload, suffi
     check(workload + suffix, scenario)
 
 
-def run_in_guest(guest, program, names):
-    """Runs all in one sandbox, since that is slow to start. Gives standard error."""
-    # The guest has no disk. Unlike its tmpfs, 9p does read straight into the caller's pages.
-    script = (
-        f'for name; do TMPDIR=/shared {guest.workloads / program} $name || echo "$name: $?"; done'
-    )
-    result = guest.native(
-        *(guest.stage / "tools/devgate", "run", "--device", *devices_for(program)),
-        *("--audit", "/dev/null", "--readable", guest.stage, "--writable", "/shared"),
-        *("--", "sh", "-c", script, "sh", *names),
-    )
-    assert result.stdout.splitlines() == [f"ok {name}" for name in names], result.stderr
-    return result.stderr
-
-
 @pytest.mark.vm
 @pytest.mark.release_only
 @pytest.mark.parametrize("linking", SUFFIXES)
-@pytest.mark.parametrize("workload", WORKLOADS)
-def test_older_kernels_give_the_native_result_or_say_why_not(guest, workload, linking):
-    names = [s for s in scenarios_for(workload, linking) if not s.startswith(TOO_SLOW_FOR_THE_VM)]
-    errors = run_in_guest(guest, workload + SUFFIXES[linking], names)
-    refuses = workload == "dma_direct_io" and guest.vm.kernel == "6.1"
-    assert ("O_DIRECT" in errors) == refuses, errors
+def test_older_kernels_give_the_native_result_or_say_why_not(guest, linking):
+    """One sandbox runs all, since it is slow to start."""
+    chosen = [
+        (workload + SUFFIXES[linking], scenario)
+        for workload in WORKLOADS
+        for scenario in scenarios_for(workload, linking)
+        if not NOT_IN_THE_VM.search(scenario)
+    ]
+    # The guest has no disk. Unlike tmpfs, 9p reads straight into the caller's pages, though it
+    # finishes AIO before io_submit returns.
+    shared = guest.vm.guest_shared
+    script = [f"export EMULATED=1 TMPDIR={shared}"] + [
+        f"{guest.workloads / program} {name} || echo FAILED {program} {name}: $? >&2"
+        for program, name in chosen
+    ]
+    result = guest.native(
+        *(guest.stage / "tools/devgate", "run", "--device", *DEVICES, "--audit", "/dev/null"),
+        *("--readable", guest.stage, "--writable", shared, "--", "sh", "-c", "\n".join(script)),
+    )
+    assert result.stdout.splitlines() == [f"ok {name}" for _, name in chosen], result.stderr
+    # Before Linux 6.8, the aio-at-map scenarios expect a refusal.
+    assert ("O_DIRECT" in result.stderr) == (guest.vm.kernel == "6.1"), result.stderr

@@ -10,10 +10,11 @@ namespace dma_scenarios {
 
 enum class Disturbance { kChildExits, kSiblingForks, kSiblingMaps };
 
-inline const std::map<std::string, Disturbance> kDisturbances{
-    {"child-exits", Disturbance::kChildExits},
-    {"sibling-forks", Disturbance::kSiblingForks},
-    {"sibling-maps", Disturbance::kSiblingMaps}};
+inline std::map<std::string, Disturbance> Disturbances() {
+  return {{"child-exits", Disturbance::kChildExits},
+          {"sibling-forks", Disturbance::kSiblingForks},
+          {"sibling-maps", Disturbance::kSiblingMaps}};
+}
 
 // An endless supply of children for the thread that makes it, which is where their SIGCHLD goes.
 // Each child starts the next with CLONE_PARENT, so that this process need not fork again.

@@ -22,9 +22,9 @@ bool InEveryPage(Memory memory, const std::function<bool(Memory)>& holds) {
 }
 
 void ExpectFlag(Memory memory, const std::string& flag, bool set) {
+  const std::string problem = "VmFlags is wrong about " + flag + ":";
   for (const std::string& flags : MappingFields(memory, "VmFlags")) {
-    Expect(flags.find(" " + flag) != std::string::npos ? set : !set,
-           ("VmFlags is wrong about " + flag + ":" + flags).c_str());
+    Expect((flags.find(" " + flag) != std::string::npos) == set, (problem + flags).c_str());
   }
 }
 
@@ -36,13 +36,19 @@ void ExpectChildHasCopy(Memory memory) {
 }
 
 void CheckDontFork(Memory memory, bool set) {
-  if (!set) return ExpectChildHasCopy(memory);
+  if (!set) {
+    ExpectChildHasCopy(memory);
+    return;
+  }
   const auto is_absent = [](Memory page) { return msync(page.data(), kPage, MS_ASYNC) < 0; };
   InChild([&] { Expect(InEveryPage(memory, is_absent), "the child has the memory"); });
 }
 
 void CheckWipeOnFork(Memory memory, bool set) {
-  if (!set) return ExpectChildHasCopy(memory);
+  if (!set) {
+    ExpectChildHasCopy(memory);
+    return;
+  }
   InChild([&] {
     Expect(IsAll(memory, 0), "the child's memory was not wiped");
     Filled(memory, 'c');

@@ -83,8 +83,9 @@ class PrivateFile {
   }
 
   void ExpectFileUnchanged() const {
-    const auto view = Map(kPages * kPage, PROT_READ, MAP_SHARED, file_.fd(), kSize);
-    Expect(Matches(view, 0, view.size()), "a private store reached the file");
+    std::vector<char> bytes(kPages * kPage);
+    Check(pread(file_.fd(), bytes.data(), bytes.size(), kSize), "pread");
+    Expect(Matches(bytes, 0, bytes.size()), "a private store reached the file");
   }
 
  private:

@@ -14,24 +14,22 @@ using namespace dma_scenarios;
 namespace {
 
 constexpr size_t kParts = 16;
-constexpr size_t kSize = kParts * kMiB;
 constexpr char kData = 'f';
-// The disk may win the race, so one round proves little.
-constexpr int kRounds = 3;
 
 // Each kind of read is in flight when its constructor returns.
 class AioRead {
  public:
-  AioRead(const DiskFile& file, std::span<char> buffer) : fd_(file.OpenDirect()) {
+  AioRead(const DiskFile& file, std::span<char> buffer)
+      : part_(buffer.size() / kParts), fd_(file.OpenDirect()) {
     Check(syscall(SYS_io_setup, kParts, &context_), "io_setup");
     std::array<iocb, kParts> requests{};
     std::array<iocb*, kParts> list{};
     for (size_t i = 0; i < kParts; ++i) {
       requests[i] = {.aio_lio_opcode = IOCB_CMD_PREAD,
                      .aio_fildes = static_cast<uint32_t>(fd_.get()),
-                     .aio_buf = reinterpret_cast<uintptr_t>(&buffer[i * kMiB]),
-                     .aio_nbytes = kMiB,
-                     .aio_offset = static_cast<int64_t>(i * kMiB)};
+                     .aio_buf = reinterpret_cast<uintptr_t>(&buffer[i * part_]),
+                     .aio_nbytes = part_,
+                     .aio_offset = static_cast<int64_t>(i * part_)};
       // The first part is read last, so that a copy from the start overtakes the disk.
       list[kParts - 1 - i] = &requests[i];
     }
@@ -45,10 +43,13 @@ class AioRead {
     std::array<io_event, kParts> events{};
     Expect(syscall(SYS_io_getevents, context_, kParts, kParts, events.data(), nullptr) == kParts,
            "io_getevents gave too few");
-    for (const io_event& event : events) Expect(event.res == kMiB, "a read failed");
+    for (const io_event& event : events) {
+      Expect(std::cmp_equal(event.res, part_), "a read failed");
+    }
   }
 
  private:
+  size_t part_;
   Fd fd_;
   aio_context_t context_ = 0;
 };
@@ -58,7 +59,8 @@ class SiblingRead {
   SiblingRead(const DiskFile& file, std::span<char> buffer)
       : fd_(file.OpenDirect()), sibling_([this, buffer] {
           thread_ = gettid();
-          Expect(pread(fd_.get(), buffer.data(), kSize, 0) == kSize, "the read failed");
+          Expect(pread(fd_.get(), buffer.data(), buffer.size(), 0) == std::ssize(buffer),
+                 "the read failed");
           done_ = true;
           tpu_client::AwaitInterrupt(dismissed_.get());  // StateOf needs the thread.
         }) {
@@ -91,13 +93,16 @@ bool KernelShowsIoInFlight() {
 }
 
 void InRounds(const std::function<void(Device&, const DiskFile&, std::span<char>)>& work) {
+  const size_t size = IsEmulated() ? kMiB : 16 * kMiB;
+  // The disk may win the race, so one round proves little.
+  const int rounds = IsEmulated() ? 1 : 3;
   Device device;
-  const DiskFile file(kSize, kData);
-  for (int round = 0; round < kRounds; ++round) {
-    const auto buffer = Filled(Map(kSize), 'p');
+  const DiskFile file(size, kData);
+  for (int round = 0; round < rounds; ++round) {
+    const auto buffer = Filled(Map(size), 'p');
     work(device, file, buffer);
     Expect(IsAll(buffer, kData), "the read succeeded, but its data was lost");
-    Check(munmap(buffer.data(), kSize), "munmap");
+    Check(munmap(buffer.data(), size), "munmap");
   }
 }
 
@@ -113,8 +118,9 @@ void MappedMeanwhile(Phase phase) {
     const Pin pin = BringTo(phase, device, buffer);
     read.Finish();
     if (phase != Phase::kPinned) return;
-    Expect(device.Sees(pin, 0, kPage, kData) && device.Sees(pin, kSize - kPage, kPage, kData),
-           "the device does not see what was read");
+    Expect(
+        device.Sees(pin, 0, kPage, kData) && device.Sees(pin, buffer.size() - kPage, kPage, kData),
+        "the device does not see what was read");
     device.Unpin(pin);
   });
 }

@@ -148,7 +148,8 @@ void MapBesideForks(Phase phase) {
 
 // The first mapping of a process is the delicate one, so each round has a new process.
 void SiblingKeepsForking(Phase phase) {
-  for (int round = 0; round < 6; ++round) InChild([&] { MapBesideForks(phase); });
+  const int rounds = IsEmulated() ? 1 : 6;
+  for (int round = 0; round < rounds; ++round) InChild([&] { MapBesideForks(phase); });
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // What the dma_* workloads have in common. Each scenario must also pass natively, as the control.
 #pragma once
 
+#include <cstdlib>
 #include <initializer_list>
 #include <utility>
 
@@ -12,6 +13,9 @@ using namespace pinning;
 using tpu_client::IsAll;
 
 inline constexpr size_t kMiB = size_t{1} << 20;
+
+// The VM's tests set $EMULATED, since they cannot afford the full sizes.
+inline bool IsEmulated() { return std::getenv("EMULATED") != nullptr; }
 
 // How far memory has come in its use for DMA.
 enum class Phase {

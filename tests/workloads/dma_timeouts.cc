@@ -58,16 +58,16 @@ long SemTimedOp(Milliseconds time) {
 }
 
 struct Wait {
-  std::string name;
+  const char* name;
   long (*call)(Milliseconds time);
   long on_timeout;
 };
 
-const std::array<Wait, 5> kWaits{{{"epoll_wait", EpollWait, 0},
-                                  {"poll", Poll, 0},
-                                  {"recv", Receive, -EAGAIN},
-                                  {"sigtimedwait", SigTimedWait, -EAGAIN},
-                                  {"semtimedop", SemTimedOp, -EAGAIN}}};
+constexpr std::array<Wait, 5> kWaits{{{"epoll_wait", EpollWait, 0},
+                                      {"poll", Poll, 0},
+                                      {"recv", Receive, -EAGAIN},
+                                      {"sigtimedwait", SigTimedWait, -EAGAIN},
+                                      {"semtimedop", SemTimedOp, -EAGAIN}}};
 
 // A thread with children of its own, which makes one wait when it is told to.
 class Waiter {
@@ -89,17 +89,21 @@ class Waiter {
   [[nodiscard]] const WatchedCall& call() const { return call_; }
 
   void ExpectTimeout() const {
-    Expect(call_.has_returned(), (wait_.name + " does not time out").c_str());
+    Require(call_.has_returned(), "does not time out");
     ExpectOutcome(wait_.on_timeout);
     // Sockets count in ticks of up to 10 ms.
-    Expect(took_ >= time_ - 10ms, (wait_.name + " timed out early").c_str());
+    Require(took_ >= time_ - 10ms, "timed out early");
   }
 
   void ExpectOutcome(long wanted) const {
-    Expect(outcome_ == wanted, (wait_.name + " gave " + std::to_string(outcome_)).c_str());
+    Require(outcome_ == wanted, "gave " + std::to_string(outcome_));
   }
 
  private:
+  void Require(bool condition, const std::string& problem) const {
+    if (!condition) throw std::runtime_error(wait_.name + (" " + problem));
+  }
+
   void Run() {
     Children children;
     children_ = &children;
@@ -175,7 +179,7 @@ void Interrupted(Phase phase) {
 int main(int count, char** words) {
   const auto phases = {Phase::kPinned, Phase::kUnmapped};
   Scenarios all;
-  for (const auto& [name, how] : kDisturbances) {
+  for (const auto& [name, how] : Disturbances()) {
     all.Add(name, phases, [how](Phase phase) { TimeoutsFire(how, phase); });
   }
   all.Add("handler", phases, Interrupted);

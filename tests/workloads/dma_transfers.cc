@@ -64,14 +64,14 @@ long Sendmsg(int fd, std::span<char> bytes) {
 }
 
 struct Transfer {
-  std::string name;
+  const char* name;
   long (*call)(int fd, std::span<char> bytes);
   bool on_pipe = false;
   bool receives = false;
   int descriptors = 0;
 };
 
-const std::array<Transfer, 5> kTransfers{{
+constexpr std::array<Transfer, 5> kTransfers{{
     {.name = "write",
      .call = [](int fd, std::span<char> bytes) { return write(fd, bytes.data(), bytes.size()); },
      .on_pipe = true},
@@ -178,9 +178,9 @@ void TransferDisturbed(const Transfer& transfer, const std::vector<Disturbance>&
     });
     result = call.Make([&] { return channel.Call(); });
   }
-  const auto moved = static_cast<size_t>(Check(result, transfer.name.c_str()));
+  const auto moved = static_cast<size_t>(Check(result, transfer.name));
   if (interrupted ? moved < disturbances.size() * kPart || moved == kSize : moved != kSize) {
-    throw std::runtime_error(transfer.name + " gave " + std::to_string(moved));
+    throw std::runtime_error(transfer.name + (" gave " + std::to_string(moved)));
   }
   channel.ExpectDelivered(moved);
 }
@@ -206,7 +206,7 @@ void Interrupted(Phase phase) {
 int main(int count, char** words) {
   const auto phases = {Phase::kPinned, Phase::kUnmapped};
   Scenarios all;
-  for (const auto& [name, how] : kDisturbances) {
+  for (const auto& [name, how] : Disturbances()) {
     all.Add(name, phases,
             [how](Phase phase) { EachTransfer({how, how, how}, phase, /*interrupted=*/false); });
   }

@@ -101,15 +101,11 @@ void SetTimer(suseconds_t period) {
   Check(setitimer(ITIMER_REAL, &timer, nullptr), "setitimer");
 }
 
-// There are more threads than the ring has slots. Only a dynamic program can pass this.
-void ThreadsUnderTimer() {
+// There are more threads than the ring has slots.
+void CallInThreads(const Target& target) {
   constexpr int kThreads = 64;
-  static std::atomic<int> ticks = 0;
-  const Target target;
   std::atomic<bool> stop = false;
   std::latch started(kThreads + 1);
-  Handle(SIGALRM, [](int) { ++ticks; }, 0);
-  MaskAlarm(SIG_BLOCK);  // The main thread would take most ticks.
   std::list<Sibling> threads;
   for (int i = 0; i < kThreads; ++i) {
     threads.emplace_back([&] {
@@ -118,11 +114,19 @@ void ThreadsUnderTimer() {
       for (uint64_t answer = 0; !stop;) Check(target.Ask(&answer), "ioctl");
     });
   }
-  SetTimer(1000);
-  started.count_down();
-  std::this_thread::sleep_for(std::chrono::milliseconds(700));
+  started.arrive_and_wait();
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
   stop = true;
-  threads.clear();
+}
+
+// Only a dynamic program can pass this. Slots run out most often as the threads start.
+void ThreadsUnderTimer() {
+  static std::atomic<int> ticks = 0;
+  const Target target;
+  Handle(SIGALRM, [](int) { ++ticks; }, 0);
+  MaskAlarm(SIG_BLOCK);  // The main thread would take most ticks.
+  SetTimer(1000);
+  for (int round = 0; round < 5; ++round) CallInThreads(target);
   SetTimer(0);
   Expect(ticks > 0, "the timer never fired");
 }
