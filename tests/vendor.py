@@ -52,6 +52,12 @@ def publish(name: str, folder: Path) -> Interpreter:
     return Interpreter(["env", f"PYTHONPATH={folder}", _PYTHON, "-S"], folder)
 
 
+def publish_program(name: str, folder: Path) -> Path:
+    """Like publish, for a package that is one self-contained program of the same name."""
+    _link_or_copy(str(_environment(name) / "bin" / name), str(folder / name))
+    return folder / name
+
+
 def _requirements(name: str) -> Path:
     return _CLIENTS / f"{name}{_SUFFIX}"
 

@@ -33,13 +33,25 @@ endforeach
 
 # Each of these is linked both ways, since the sandbox serves the two kinds differently.
 foreach name : [
-  'dma_advice', 'dma_backing', 'dma_direct_io', 'dma_process', 'dma_timeouts', 'dma_transfers',
-  'ioctl_manners',
+  'debuggee', 'dma_advice', 'dma_backing', 'dma_direct_io', 'dma_process', 'dma_timeouts',
+  'dma_transfers', 'ioctl_manners',
 ]
   static_program = executable(name, name + '.cc', kwargs: workload)
   executable(
     name + '_dynamic',
     objects: static_program.extract_all_objects(recursive: false),
+    dependencies: [strict, threads],
+    override_options: plain,
+  )
+endforeach
+
+# Both sanitizers have the leak check, which traces the program as it exits.
+foreach sanitizer : ['address', 'leak']
+  executable(
+    'debuggee_' + sanitizer,
+    'debuggee.cc',
+    cpp_args: '-fsanitize=' + sanitizer,
+    link_args: '-fsanitize=' + sanitizer,
     dependencies: [strict, threads],
     override_options: plain,
   )
