@@ -7,17 +7,23 @@ from . import processes, programs
 from .results import FLAT, Runs, compare
 from .rig import MODEL
 
+LINKINGS = {"dynamic": "_dynamic", "static": ""}
+SIZES = {"one page": 4096, "16 MiB": 16 << 20}
+# Version 0.4 measured 18x to 22x, and mapping a buffer again must not get slower.
+AGAIN_LIMIT = 22
+
 
 def start(rig, mode, amount):
     return programs.start([*rig.sandbox(MODEL), rig.program("dma_costs"), mode, str(amount)])
 
 
+def measure(command):
+    """The figures of a program that has only one step."""
+    return {name: value for name, [value] in programs.time_rounds(command, 1).items()}
+
+
 def time_remap(rig, ranges):
-    with start(rig, "remap", ranges) as program:
-        figures = program.read()
-        program.resume()
-        program.finish()
-    return figures
+    return measure([*rig.sandbox(MODEL), rig.program("dma_costs"), "remap", str(ranges)])
 
 
 def remap(rig, results):
@@ -36,6 +42,21 @@ def remap(rig, results):
     results.goal("mapping an adopted range / trapped ioctl", 3, against_plain("one"))
     results.goal(f"the same among {ranges:,} ranges", 3, against_plain("many"))
     results.goal(f"{ranges:,} ranges / one (Linux 6.11 or later)", FLAT, growth)
+
+
+def again(rig, results):
+    def job(linking, size):
+        program = rig.program("dma_costs" + LINKINGS[linking])
+        return lambda: measure([*rig.sandbox(MODEL), program, "again", str(size)])
+
+    def against_plain(case):
+        return lambda: compare(runs.each(case, "again"), runs.each(case, "plain"))
+
+    jobs = {(linking, size): job(linking, SIZES[size]) for linking in LINKINGS for size in SIZES}
+    runs = Runs(jobs, rig.pick(7, 1))
+    for linking, size in jobs:
+        what = f"mapping and unmapping {size} again, {linking} / trapped ioctl"
+        results.goal(what, AGAIN_LIMIT, against_plain((linking, size)))
 
 
 def time_adoption(rig, size):

@@ -1,5 +1,7 @@
 // What it costs to give private memory to the TPU model: the first time, and again.
 
+#include <sys/syscall.h>
+
 #include <cstring>
 
 #include "tests/bench/timing.h"
@@ -41,6 +43,32 @@ void Remap(size_t ranges) {
   Tell({{"plain", Percentile(plain, 50) - clock}, {"again", Percentile(again, 50) - clock}});
 }
 
+// Maps and unmaps one buffer while nothing else is pinned, as a program does for each transfer.
+void Again(size_t size) {
+  const size_t samples = size > kPage ? 300 : 2000;
+  const Tpu tpu;
+  const std::span<char> memory = Filled(size);
+  // The preload library does not see a raw system call.
+  const auto trap = [&] {
+    Check(syscall(SYS_ioctl, tpu.fd(), GASKET_IOCTL_CLEAR_INTERRUPT_COUNTS), "a trapped ioctl");
+  };
+  const auto cycle = [&] {
+    tpu.MapBuffer(memory, 0);
+    tpu.UnmapBuffer(size, 0);
+  };
+  cycle();
+
+  // Each has a run of its own, since the worker waits differently after a call through the ring.
+  std::vector<double> plain(samples);
+  std::vector<double> again(samples);
+  for (double& sample : plain) sample = Time(trap);
+  for (double& sample : again) sample = Time(cycle);
+  tpu.MapBuffer(memory, 0);
+  Expect(tpu.DeviceSees(size - kPage, kPage, kFill), "the device sees other bytes");
+  const double clock = ClockCost();
+  Tell({{"plain", Percentile(plain, 50) - clock}, {"again", Percentile(again, 50) - clock}});
+}
+
 void Adopt(size_t size) {
   const Tpu tpu;
   const std::span<char> memory = Filled(size);
@@ -59,8 +87,9 @@ void Adopt(size_t size) {
 
 int main(int count, char** words) {
   return Report([&] {
-    Expect(count == 3, "arguments: remap RANGES | adopt BYTES");
-    const std::map<std::string, void (*)(size_t)> modes{{"remap", Remap}, {"adopt", Adopt}};
+    Expect(count == 3, "arguments: remap RANGES | again BYTES | adopt BYTES");
+    const std::map<std::string, void (*)(size_t)> modes{
+        {"remap", Remap}, {"again", Again}, {"adopt", Adopt}};
     modes.at(words[1])(std::stoul(words[2]));
   });
 }

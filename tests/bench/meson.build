@@ -1,7 +1,17 @@
 # The programs that tools/bench runs. Those that link none of devgate's code are never sanitized.
 executable('static_calls', 'plain_calls.cc', kwargs: workload)
-foreach name : ['dma_costs', 'seccomp_floor', 'spin_floor']
+foreach name : ['seccomp_floor', 'spin_floor']
   executable(name, name + '.cc', kwargs: workload)
+endforeach
+
+foreach name : ['dma_costs', 'dma_pinning']
+  static_program = executable(name, name + '.cc', kwargs: workload)
+  executable(
+    name + '_dynamic',
+    objects: static_program.extract_all_objects(recursive: false),
+    dependencies: [strict, threads],
+    override_options: plain,
+  )
 endforeach
 
 executable('plain_calls', 'plain_calls.cc', dependencies: [strict, threads], override_options: plain)
