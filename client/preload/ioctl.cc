@@ -4,6 +4,7 @@
 #include <cstring>
 #include <optional>
 
+#include "client/preload/hooks.h"
 #include "client/preload/next.h"
 #include "client/preload/own_ring.h"
 #include "client/preload/parts.h"
@@ -13,14 +14,11 @@
 namespace devgate::preload {
 namespace {
 
-// Empty if it is for the seccomp door.
+// Empty if it is for the seccomp door. It tells whether the call may sleep, if it finds that out.
 std::optional<int32_t> through_ring(uint64_t inode, uint32_t request, uint64_t argument,
-                                    bool& may_sleep) {
+                                    std::optional<bool>& may_sleep) {
   const HeldSlot slot = HeldSlot::take();
-  if (!slot) {
-    may_sleep = true;
-    return std::nullopt;
-  }
+  if (!slot) return std::nullopt;
   const ring::Layout layout = slot.layout(inode, request);
   may_sleep = layout.may_sleep != 0;
   if (layout.plain == 0 && layout.in_parts == 0) return std::nullopt;
@@ -50,20 +48,17 @@ std::optional<int32_t> through_ring(uint64_t inode, uint32_t request, uint64_t a
 int own_ioctl(int descriptor, unsigned long wide_request, uint64_t argument) DEVGATE_AS("ioctl");
 int own_ioctl(int descriptor, unsigned long wide_request, uint64_t argument) {
   const auto request = static_cast<uint32_t>(wide_request);
-  bool may_sleep = is_everyday_ioctl_type(_IOC_TYPE(request));
   const int errno_before = errno;
-  if (const uint64_t inode = may_sleep ? 0 : stand_in_inode(descriptor); inode != 0) {
-    if (const auto result = through_ring(inode, request, argument, may_sleep)) {
-      errno = *result < 0 ? -*result : errno_before;
-      return *result < 0 ? -1 : *result;
-    }
-  }
-  // A signal can interrupt a trapped call before the worker has it.
-  for (;;) {
-    errno = errno_before;
-    const int result = next::ioctl.get()(descriptor, wide_request, argument);
-    if (result != -1 || errno != EINTR || may_sleep) return result;
-  }
+  const uint64_t inode =
+      is_everyday_ioctl_type(_IOC_TYPE(request)) ? 0 : stand_in_inode(descriptor);
+  std::optional<bool> may_sleep;
+  const auto result = inode == 0 ? std::nullopt : through_ring(inode, request, argument, may_sleep);
+  errno = result && *result < 0 ? -*result : errno_before;
+  if (result) return *result < 0 ? -1 : *result;
+  if (inode == 0 || may_sleep == true) return next::ioctl.get()(descriptor, wide_request, argument);
+  // If it may sleep after all, the worker sends it back to be made with signals unblocked.
+  return static_cast<int>(
+      call_from_stub({SYS_ioctl, {static_cast<uint64_t>(descriptor), wide_request, argument}}));
 }
 
 }  // namespace devgate::preload

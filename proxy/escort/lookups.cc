@@ -1,8 +1,10 @@
 // Questions that need ptrace rights but stop no task.
 #include <fmt/core.h>
 #include <linux/magic.h>
+#include <sys/uio.h>
 #include <sys/vfs.h>
 
+#include <climits>
 #include <cstring>
 
 #include "policy/number.h"
@@ -51,13 +53,25 @@ SysResult<Reply> open_memory(const Task& task) {
   return Reply{{as_register(process), borrowed ? 1U : 0U}, std::move(memory)};
 }
 
-SysResult<UniqueFd> copy_descriptor(const Task& task, int number) {
-  const pid_t process = TRY(task.process());
-  const UniqueFd pidfd = TRY(open_pidfd(process));
-  TRY(task.pid_namespace());  // the task still lives, so the pidfd is its process's
-  UniqueFd copy = TRY(fetch_descriptor(pidfd.get(), number));
-  if ((TRY(sys(::fcntl(copy.get(), F_GETFL))) & O_PATH) != 0) return fail(EBADF);
-  return copy;
+// Unlike /proc/PID/mem, these calls honour page protection. A byte of each page is written back as
+// it was, which would harm no stranger that had just been given the task's id.
+SysResult<Reply> probe_memory(const Task& task, uint64_t address, uint64_t length, bool write) {
+  const auto range = Extent::of(address, length);
+  if (!range || length > (IOV_MAX - 1) * kPageSize) return fail(EINVAL);
+  std::vector<iovec> pages;
+  for (uint64_t at = address; at < range->end; at = page_floor(at) + kPageSize) {
+    pages.push_back({pointer_to(at), 1});
+  }
+  std::vector<std::byte> bytes(pages.size());
+  iovec own{bytes.data(), bytes.size()};
+  ssize_t usable = ::process_vm_readv(task.id(), &own, 1, pages.data(), pages.size(), 0);
+  if (write && usable > 0) {
+    own.iov_len = as_register(usable);
+    usable = ::process_vm_writev(task.id(), &own, 1, pages.data(), own.iov_len, 0);
+  }
+  if (usable < 0) return fail(errno);
+  const auto count = as_register(usable);
+  return Reply{{count == pages.size() ? length : address_of(pages[count].iov_base) - address}, {}};
 }
 
 SysResult<Reply> fetch_standard_error(const Task& task) {
@@ -66,14 +80,14 @@ SysResult<Reply> fetch_standard_error(const Task& task) {
   const std::string variables = '\0' + TRY(read_all(file.get(), kLongestEnvironment));
   if (variables.find('\0' + std::string(kQuietVariable) + "=1" + '\0') != std::string::npos)
     return fail(ECANCELED);
-  UniqueFd copy = TRY(copy_descriptor(task, STDERR_FILENO));
+  UniqueFd copy = TRY(task.descriptor(STDERR_FILENO));
   const mode_t mode = TRY(status_of(copy.get())).st_mode;
   if (!S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISCHR(mode) && !S_ISSOCK(mode)) return fail(EINVAL);
   return Reply{{}, std::move(copy)};
 }
 
 SysResult<Reply> fetch(const Task& task, int number, bool eventfd) {
-  UniqueFd copy = TRY(copy_descriptor(task, number));
+  UniqueFd copy = TRY(task.descriptor(number));
   const bool right_type = eventfd
                               ? TRY(read_link(AT_FDCWD, own_path(copy))) == "anon_inode:[eventfd]"
                               : S_ISREG(TRY(status_of(copy.get())).st_mode);
@@ -112,7 +126,7 @@ SysResult<Reply> open_shared_area(const Task& task, uint64_t address, bool writa
   const std::string link =
       fmt::format("map_files/{:x}-{:x}", area.addresses.start, area.addresses.end);
   auto reply = open_if_same(task, link, area, writable);
-  if (reply || reply.error() != Errno{EPERM} || area.adopted) return reply;
+  if (reply || reply.error() != Errno{EPERM}) return reply;
   // Without root, map_files cannot be followed, but the task may still have the file open.
   for (const std::string& number : TRY(list_folder(task.folder(), "fd"))) {
     if (auto opened = open_if_same(task, "fd/" + number, area, writable)) return opened;
@@ -135,6 +149,12 @@ SysResult<Reply> look_up(const Question& question, const Sandbox& sandbox) {
       return open_memory(task);
     case Op::kOpenMaps:
       return Reply{{}, TRY(task.maps())};
+    case Op::kOpenSmaps:
+      return Reply{{}, TRY(open_at(task.folder(), "smaps", O_RDONLY))};
+    case Op::kProbeMemory:
+      return probe_memory(task, question.args[0], question.args[1], question.args[2] != 0);
+    case Op::kHasDirectDescriptor:
+      return Reply{{TRY(task.has_direct_descriptor()) ? 1U : 0U}, {}};
     case Op::kFetchEventfd:
     case Op::kFetchFile:
       return fetch(task, low_int(question.args[0]), question.op == Op::kFetchEventfd);

@@ -21,22 +21,31 @@ enum class Op : uint8_t {
   kOpenSharedArea,    // (address, writable) -> the memory file mapped there, and its page size
   kHasPendingSignal,  // -> whether the task has a signal that it does not block
   kVetListener,       // a descriptor and no task; fails unless it is a listener, in a container
+  kFetchStandardError,  // -> a copy; ECANCELED if the process has asked for quiet
+  kFindSocket,          // (fd) -> its inode; ENOTSOCK if it is something else
+  kInnerPid,            // -> the id of its process in the sandbox's pid namespace
+  kOpenSmaps,  // -> /proc/PID/smaps
+  kProbeMemory,  // (address, length, write) -> how many of those bytes the task itself may use
+  kHasDirectDescriptor,  // -> whether it has a file open with O_DIRECT
 
   // On the tracer channel, in this order. From kSeize to kPark, nothing else may be asked there.
   kSeize,        // takes hold of a task that waits in a notification
-  kFreeze,       // stops its siblings; EAGAIN until all have stopped or are listed as excused
+  kDivert,  // (code, pages, follow): sends it into that stub, or with 0 into a new one
   kStartHelper,  // -> a new thread of that process, with a descriptor table of its own
   kBorrow,       // the helper asks the worker for a descriptor, with kBorrowRequest
   kMap,          // (address, length, prot, flags, offset) of that descriptor -> the address
   kUnmap,        // (address, length)
-  kAdopt,        // (address, length, prot): copies the range to that descriptor, and maps it there
-  kPark,         // ends the helper and resumes the siblings; the task stays stopped
+  kMakeUserfaultfd,  // from that descriptor, which is /dev/userfaultfd -> its number
+  kSendMessage,  // (address of a msghdr) on that descriptor
+  kPark,         // ends the helper; the task stays stopped
   kRelease,      // (has_result, result): resumes a parked task
 
-  // On the look-up channel too.
-  kFetchStandardError,  // -> a copy; ECANCELED if the process has asked for quiet
-  kFindSocket,          // (fd) -> its inode; ENOTSOCK if it is something else
-  kInnerPid,            // -> the id of its process in the sandbox's pid namespace
+  // On the tracer channel too. TracedThreads says what they mean.
+  kAttach,
+  kAttachSiblings,  // the payload lists the excused tasks
+  kFreeze,  // the same
+  kThaw,  // its task is a process
+  kUnfollow,  // the same
 };
 
 inline constexpr size_t kMaxExcused = 1024;

@@ -1,17 +1,17 @@
-// All that depends on the processor: x86-64.
+// The registers of a traced task, on x86-64.
 #pragma once
 
 #include <linux/audit.h>
 #include <sys/user.h>
 
-#include <array>
 #include <cstdint>
 
+#include "proto/stub.h"
 #include "proxy/os/cast.h"
 
 namespace devgate::escort {
 
-using Arguments = std::array<uint64_t, 6>;
+using stub::Arguments;
 
 inline constexpr uint32_t kNativeArch = AUDIT_ARCH_X86_64;
 

@@ -3,9 +3,11 @@
 #include <linux/nsfs.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <string>
 
 #include "policy/number.h"
+#include "proxy/os/process.h"
 
 namespace devgate::escort {
 namespace {
@@ -85,6 +87,29 @@ SysResult<bool> Task::has_pending_signal() const {
     return number_in<uint64_t>(field(status, key), 16);
   };
   return ((TRY(set("SigPnd")) | TRY(set("ShdPnd"))) & ~TRY(set("SigBlk"))) != 0;
+}
+
+SysResult<bool> Task::ignores(int signal) const {
+  const std::string status = TRY(read_file(folder(), "status"));
+  const uint64_t bit = uint64_t{1} << (signal - 1);
+  if ((TRY(number_in<uint64_t>(field(status, "SigCgt"), 16)) & bit) != 0) return false;
+  return (TRY(number_in<uint64_t>(field(status, "SigIgn"), 16)) & bit) != 0 || signal == SIGCHLD ||
+         signal == SIGCONT || signal == SIGURG || signal == SIGWINCH;
+}
+
+SysResult<UniqueFd> Task::descriptor(int number) const {
+  const UniqueFd pidfd = TRY(open_pidfd(TRY(process())));
+  TRY(pid_namespace());  // the task still lives, so the pidfd is its process's
+  UniqueFd copy = TRY(fetch_descriptor(pidfd.get(), number));
+  if ((TRY(sys(::fcntl(copy.get(), F_GETFL))) & O_PATH) != 0) return fail(EBADF);
+  return copy;
+}
+
+SysResult<bool> Task::has_direct_descriptor() const {
+  return std::ranges::any_of(TRY(list_folder(folder(), "fdinfo")), [&](const std::string& number) {
+    const std::string info = read_file(folder(), "fdinfo/" + number).value_or("");
+    return (number_in<int>(field(info, "flags"), 8).value_or(0) & O_DIRECT) != 0;
+  });
 }
 
 char Task::state() const {

@@ -33,9 +33,8 @@ sigjmp_buf seize_timed_out;
 // Seizing waits for an exec in the task's process, which in turn waits for us to reap its other
 // threads. The kernel restarts the call after any handler, so the handler must not return.
 SysResult<> seize(pid_t id) {
-  constexpr uint64_t kOptions = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE |
-                                PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
-                                PTRACE_O_TRACESECCOMP;
+  constexpr uint64_t kOptions =
+      PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC;
   if (sigsetjmp(seize_timed_out, 1) != 0) return fail(EAGAIN);
   std::ignore = std::signal(SIGALRM, [](int) { siglongjmp(seize_timed_out, 1); });
   sigset_t alarm;
@@ -53,9 +52,7 @@ SysResult<> seize(pid_t id) {
 
 bool Stop::is_syscall() const { return signal == kSyscallTrap; }
 bool Stop::is_group_stop() const { return event == PTRACE_EVENT_STOP && signal != SIGTRAP; }
-bool Stop::is_birth_of_task() const {
-  return event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE;
-}
+bool Stop::is_birth_of_task() const { return event == PTRACE_EVENT_CLONE; }
 
 bool Tracee::interrupt_if_attached() const { return trace(PTRACE_INTERRUPT, id_).has_value(); }
 
@@ -114,6 +111,18 @@ SysResult<pid_t> Tracee::new_task() const {
   return low_int(id);
 }
 
+uint64_t Tracee::rseq_area() const {
+  __ptrace_rseq_configuration rseq{};
+  trace(PTRACE_GET_RSEQ_CONFIGURATION, id_, sizeof(rseq), address_of(&rseq));
+  return rseq.rseq_abi_pointer;
+}
+
+bool Tracee::is_at_entry() const {
+  __ptrace_syscall_info info{};
+  return trace(PTRACE_GET_SYSCALL_INFO, id_, sizeof(info), address_of(&info)) &&
+         info.op == PTRACE_SYSCALL_INFO_ENTRY;
+}
+
 bool Tracee::is_entering(int number, const Arguments& args) const {
   __ptrace_syscall_info info{};
   return trace(PTRACE_GET_SYSCALL_INFO, id_, sizeof(info), address_of(&info)) &&
@@ -122,12 +131,11 @@ bool Tracee::is_entering(int number, const Arguments& args) const {
 }
 
 // These fail only if the task has died, which the next wait reports.
-void Tracee::resume(int signal) const { trace(PTRACE_CONT, id_, 0, as_register(signal)); }
 void Tracee::run_to_syscall(int signal) const {
   trace(PTRACE_SYSCALL, id_, 0, as_register(signal));
 }
 void Tracee::stay_in_group_stop() const { trace(PTRACE_LISTEN, id_); }
-void Tracee::detach() const { trace(PTRACE_DETACH, id_); }
+void Tracee::detach(int signal) const { trace(PTRACE_DETACH, id_, 0, as_register(signal)); }
 
 tl::unexpected<Errno> Tracee::kill_process() const {
   // If it cannot be killed, we die, and PTRACE_O_EXITKILL does it.
@@ -183,10 +191,8 @@ void Injector::exit_task() {
   if (enter(SYS_exit, {}) && run_to_syscall_stop()) task_.kill_process();
 }
 
-SysResult<> Injector::restore(std::optional<int64_t> result) const {
-  Registers registers = saved_;
-  if (result) registers.set_result(*result);
-  TRY(task_.set_registers(registers));
+SysResult<> Injector::restore() const {
+  TRY(task_.set_registers(saved_));
   return task_.set_signal_mask(saved_mask_);
 }
 

@@ -26,7 +26,6 @@ class Tracee {
   Tracee(pid_t id, int child_signals) : id_(id), child_signals_(child_signals) {}
 
   pid_t id() const { return id_; }
-  Tracee other(pid_t id) const { return {id, child_signals_}; }
 
   // Attaches if need be, and asks for a stop. Gives whether the task was attached already.
   SysResult<bool> interrupt() const;
@@ -41,13 +40,14 @@ class Tracee {
   SysResult<> set_registers(Registers registers) const;
   SysResult<uint64_t> signal_mask() const;
   SysResult<> set_signal_mask(uint64_t mask) const;
-  SysResult<pid_t> new_task() const;  // at a fork or clone event
+  SysResult<pid_t> new_task() const;  // at a clone event
+  uint64_t rseq_area() const;  // 0 if it has none
+  bool is_at_entry() const;  // of a system call
   bool is_entering(int number, const Arguments& args) const;
 
-  void resume(int signal = 0) const;
   void run_to_syscall(int signal = 0) const;
   void stay_in_group_stop() const;
-  void detach() const;
+  void detach(int signal) const;
   tl::unexpected<Errno> kill_process() const;
 
  private:
@@ -62,13 +62,12 @@ class Injector {
   // Blocks the task's signals until `restore`.
   static SysResult<Injector> begin(Tracee task);
 
-  const Tracee& task() const { return task_; }
   std::optional<pid_t> last_child() const { return child_; }
 
   SysResult<uint64_t> call(int number, const Arguments& args);
   // Returns once the task is dead.
   void exit_task();
-  SysResult<> restore(std::optional<int64_t> result = {}) const;
+  SysResult<> restore() const;
 
  private:
   Injector(Tracee task, const Registers& saved, uint64_t mask)

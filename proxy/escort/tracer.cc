@@ -1,40 +1,32 @@
-// The thread that traces. It serves one seized task at a time, and between those it looks after
-// the processes that it stays attached to because they have adopted memory.
+// The thread that traces. It serves one seized task at a time, and between those the other threads
+// that it is attached to.
+#include <linux/userfaultfd.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
-#include <algorithm>
 #include <bit>
 #include <map>
-#include <set>
 
-#include "proxy/escort/adopted.h"
 #include "proxy/escort/serve.h"
+#include "proxy/escort/traced_threads.h"
 #include "proxy/os/waiting.h"
 
 namespace devgate::escort {
 namespace {
 
-struct Held {
-  pid_t process = 0;
-  bool stay_attached = false;
-};
-
 class Tracer {
  public:
   Tracer(const Sandbox& sandbox, int child_signals)
-      : sandbox_(sandbox), child_signals_(child_signals) {}
+      : sandbox_(sandbox), child_signals_(child_signals), threads_(sandbox, child_signals) {}
 
   void serve(int channel) {
     for (;;) {
       // While there is a helper nothing is reaped, so its id cannot pass to another task.
-      if (!seized_) {
-        while (serve_events()) {
-        }
-        if (wait_for_any(std::array{channel, child_signals_}) != 0) continue;
+      if (!seized_ && wait_for_any(std::array{channel, child_signals_}, threads_.serve()) != 0) {
+        continue;
       }
       const auto handler = [&](const Question& asked, const UniqueFd&) { return handle(asked); };
       if (!answer_one(channel, handler)) return;
@@ -42,17 +34,19 @@ class Tracer {
   }
 
  private:
-  Tracee tracee(pid_t id) const { return {id, child_signals_}; }
+  Tracee tracee(pid_t id) const { return threads_.tracee(id); }
 
   SysResult<Reply> handle(const Question& question) {
     const auto& args = question.args;
-    if (question.op == Op::kSeize && !seized_) return seize(question.task);
-    if (question.op == Op::kRelease && !seized_) return release(question.task, args[0], args[1]);
-    if (!seized_ || seized_->id() != question.task) return fail(EPROTO);
-    if (question.op == Op::kPark) return park();
-    if (question.op == Op::kFreeze && !helper_) return freeze(question);
-    if (question.op == Op::kStartHelper && !helper_) return start_helper();
-    if (!helper_) return fail(EPROTO);
+    if (!seized_) {
+      TRY(handle_between_seizures(question));
+      return Reply{};
+    }
+    const Task& task = *seized_;
+    if (task.id() != question.task) return fail(EPROTO);
+    if (question.op == Op::kPark) return park(task.id());
+    if (question.op == Op::kDivert && !helper_) return divert_seized(task, {args[0], args[1]}, args[2] != 0);
+    if (question.op == Op::kStartHelper && !helper_) return start_helper(task.id());
     switch (question.op) {
       case Op::kBorrow:
         return in_helper(SYS_ioctl, {as_register(-1), kBorrowRequest});
@@ -60,8 +54,36 @@ class Tracer {
         return in_helper(SYS_mmap, {args[0], args[1], args[2], args[3], kBorrowedNumber, args[4]});
       case Op::kUnmap:
         return in_helper(SYS_munmap, {args[0], args[1]});
-      case Op::kAdopt:
-        return adopt(args[0], args[1], args[2]);
+      case Op::kMakeUserfaultfd:
+        return in_helper(SYS_ioctl, {kBorrowedNumber, USERFAULTFD_IOC_NEW, O_CLOEXEC});
+      case Op::kSendMessage:
+        return in_helper(SYS_sendmsg, {kBorrowedNumber, args[0], MSG_DONTWAIT});
+      default:
+        return fail(EPROTO);
+    }
+  }
+
+  SysResult<> handle_between_seizures(const Question& question) {
+    const auto excused = [&] {
+      return std::bit_cast<std::array<pid_t, kMaxExcused>>(question.payload);
+    };
+    switch (question.op) {
+      case Op::kSeize:
+        return seize(question.task);
+      case Op::kRelease:
+        return release(question.task, question.args[0], question.args[1]);
+      case Op::kAttachSiblings:
+        return threads_.attach_siblings(TRY(sandbox_.member(question.task)), excused());
+      case Op::kFreeze:
+        return threads_.freeze_siblings(TRY(sandbox_.member(question.task)), excused());
+      case Op::kThaw:
+        threads_.thaw(question.task);
+        return {};
+      case Op::kAttach:
+        return threads_.interrupt(TRY(sandbox_.member(question.task)));
+      case Op::kUnfollow:
+        threads_.unfollow(question.task);
+        return {};
       default:
         return fail(EPROTO);
     }
@@ -72,63 +94,40 @@ class Tracer {
     return Reply{{TRY(helper_->call(number, args))}, {}};
   }
 
-  // If the id passed to a stranger just before we attached, let it go again.
-  SysResult<bool> attach(const Task& task) {
-    const Tracee target = tracee(task.id());
-    const bool was_attached = TRY(target.interrupt());
-    if (was_attached || task.pid_namespace()) return was_attached;
-    held_[task.id()] = {};
-    return fail(ESRCH);
-  }
-
-  SysResult<Reply> seize(pid_t id) {
+  SysResult<> seize(pid_t id) {
     Task task = TRY(sandbox_.member(id));
-    if (held_.contains(id)) return fail(EBUSY);
-    const pid_t process = TRY(task.process());
-    const bool was_attached = TRY(attach(task));
-    held_[id] = {process, was_attached};
+    if (diverted_.contains(id)) return fail(EBUSY);
+    TRY(threads_.interrupt(task));
+    threads_.claim(id);
+    diverted_[id] = false;
     seized_ = std::move(task);
-    stopped_ = frozen_ = false;
-    return Reply{};
+    stopped_ = false;
+    return {};
   }
 
+  // A task that was attached already stops as its call returns.
   SysResult<> await_stop(pid_t id) {
     if (stopped_) return {};
-    if (TRY(tracee(id).wait()).event != PTRACE_EVENT_STOP) return tracee(id).kill_process();
+    const Stop stop = TRY(tracee(id).wait());
+    if (stop.event != PTRACE_EVENT_STOP && (!stop.is_syscall() || tracee(id).is_at_entry()))
+      return tracee(id).kill_process();
     stopped_ = true;
     return {};
   }
 
-  SysResult<Reply> freeze(const Question& question) {
-    const Task caller = TRY(sandbox_.member(question.task));
-    TRY(await_stop(caller.id()));
-    serve_events();  // a sibling in vfork cannot stop until its child has run
-    if (!held_.contains(caller.id()) || caller.state() != 't') return fail(ESRCH);
-    const auto excused = std::bit_cast<std::array<pid_t, kMaxExcused>>(question.payload);
-    const std::vector<pid_t> threads = TRY(caller.threads());
-    frozen_ = false;
-    bool all_still = true;
-    for (const pid_t id : threads) {
-      if (const auto held = held_.find(id); held != held_.end()) {
-        held->second.stay_attached = true;
-        continue;
-      }
-      const auto sibling = sandbox_.member(id);
-      if (!sibling || sibling->state() == 'Z' || sibling->state() == 'X') continue;
-      const auto attached = attach(*sibling);
-      const bool stopped = sibling->state() == 't';
-      if (!attached && stopped) return tl::unexpected(attached.error());  // a debugger has it
-      if (!attached || (!stopped && std::ranges::count(excused, id) == 0)) all_still = false;
-    }
-    if (!all_still || threads != TRY(caller.threads())) return fail(EAGAIN);
-    frozen_ = true;
+  SysResult<Reply> divert_seized(const Task& task, StubPlace stub, bool follow) {
+    TRY(await_stop(task.id()));
+    UniqueFd memory = TRY(task.memory());
+    const pid_t process = TRY(task.process());
+    if (stub.code == 0) stub = TRY(inject_stub(tracee(task.id()), memory.get()));
+    TRY(divert(tracee(task.id()), memory.get(), stub));
+    diverted_[task.id()] = true;
+    if (follow) threads_.follow(process, std::move(memory), stub);
     return Reply{};
   }
 
   // Without CLONE_FILES, no other thread can use a descriptor that the helper is given.
-  SysResult<Reply> start_helper() {
-    if (!seized_) return fail(EPROTO);
-    const pid_t task = seized_->id();
+  SysResult<Reply> start_helper(pid_t task) {
     TRY(await_stop(task));
     Injector caller = TRY(Injector::begin(tracee(task)));
     const auto cloned = caller.call(SYS_clone, {CLONE_VM | CLONE_THREAD | CLONE_SIGHAND});
@@ -141,110 +140,35 @@ class Tracer {
     return Reply{{as_register(*child)}, {}};
   }
 
-  // The helper does the copy, so page protections hold and the sandbox pays for the pages.
-  SysResult<Reply> adopt(uint64_t address, uint64_t length, uint64_t protection) {
-    if (!frozen_ || !seized_ || !helper_) return fail(EPROTO);
-    const pid_t process = held_[seized_->id()].process;
-    if (!adopters_.contains(process)) TRY(watch_memory_calls(*helper_));
-    adopters_.insert(process);
-    if (TRY(helper_->call(SYS_pwrite64, {kBorrowedNumber, address, length, 0})) != length) {
-      return fail(EFAULT);
-    }
-    return in_helper(SYS_mmap,
-                     {address, length, protection, MAP_SHARED | MAP_FIXED, kBorrowedNumber, 0});
-  }
-
-  SysResult<Reply> park() {
+  SysResult<Reply> park(pid_t id) {
     if (helper_) helper_->exit_task();
     helper_.reset();
-    const pid_t id = seized_ ? seized_->id() : 0;
     seized_.reset();
     TRY(await_stop(id));
     return Reply{};
   }
 
-  SysResult<Reply> release(pid_t id, uint64_t has_result, uint64_t result) {
-    const auto held = held_.extract(id);
-    if (!held) return fail(ESRCH);
-    const Tracee task = tracee(id);
-    Registers registers = TRY(task.registers());
+  SysResult<> release(pid_t id, uint64_t has_result, uint64_t result) {
+    const auto parked = diverted_.extract(id);
+    if (!parked) return fail(ESRCH);
+    Registers registers = TRY(tracee(id).registers());
     if (has_result != 0) registers.set_result(as_signed(result));
-    TRY(task.set_registers(registers));
-    if (held.mapped().stay_attached) {
-      TRY(task.interrupt());  // so that a group stop that began meanwhile is reported again
-      task.resume();
+    TRY(tracee(id).set_registers(registers));
+    if (parked.mapped()) {
+      threads_.detach(id);
     } else {
-      task.detach();
+      threads_.resume(id);
     }
-    return Reply{};
-  }
-
-  // Gives whether it served any. Doing so may swallow the SIGCHLD of another.
-  bool serve_events() {
-    std::ignore = next_signal(child_signals_);
-    int status = 0;
-    for (pid_t id = 0; (id = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
-      const auto held = held_.extract(id);
-      const Stop stop{WSTOPSIG(status), status >> 16};
-      if (!WIFSTOPPED(status) || stop.event == PTRACE_EVENT_EXEC) adopters_.erase(id);
-      if (!WIFSTOPPED(status)) {
-        stops_.erase(id);
-      } else if (held && held.mapped().process == 0) {
-        tracee(id).detach();
-      } else {
-        stops_[id] = stop;
-      }
-    }
-    return 0 != std::erase_if(stops_, [&](const auto& entry) {
-             if (is_being_frozen(entry.first)) return false;
-             serve_stop(tracee(entry.first), entry.second);
-             return true;
-           });
-  }
-
-  bool is_being_frozen(pid_t id) const {
-    return seized_ && status_at(seized_->folder(), "task/" + std::to_string(id));
-  }
-
-  void serve_stop(const Tracee& stopped, Stop stop) {
-    if (stop.is_group_stop()) {
-      stopped.stay_in_group_stop();
-    } else if (stop.event == PTRACE_EVENT_SECCOMP) {
-      const auto task = Task::open(stopped.id());
-      const auto process = task ? task->process() : fail(ESRCH);
-      if (process) {
-        serve_memory_call(stopped, *task, adopters_.contains(*process));
-      } else {
-        stopped.kill_process();
-      }
-    } else {
-      const bool signalled = stop.event == 0 && !stop.is_syscall();
-      if (signalled || stop.event == PTRACE_EVENT_STOP) hide_interruption(stopped);
-      stopped.resume(signalled ? stop.signal : 0);
-    }
-  }
-
-  // Calls such as epoll_wait give EINTR for our stops, and under ptrace for ignored signals too.
-  // Restart them unless a handler runs.
-  static void hide_interruption(const Tracee& stopped) {
-    auto registers = stopped.registers();
-    if (!registers || registers->result() != -EINTR || registers->call() < 0 ||
-        registers->call() == SYS_close || registers->call() == SYS_connect) {
-      return;
-    }
-    registers->set_result(-kRestartNoHandler);
-    std::ignore = stopped.set_registers(*registers);
+    return {};
   }
 
   const Sandbox& sandbox_;
   int child_signals_;
-  std::map<pid_t, Held> held_;  // seized or parked
-  std::set<pid_t> adopters_;
-  std::map<pid_t, Stop> stops_;  // reported, and not yet served
+  TracedThreads threads_;
+  std::map<pid_t, bool> diverted_;  // each seized or parked task, and whether it was diverted
 
   std::optional<Task> seized_;
   bool stopped_ = false;
-  bool frozen_ = false;
   std::optional<Injector> helper_;
 };
 

@@ -26,10 +26,7 @@ struct ProcmapQuery {
 };
 static_assert(sizeof(ProcmapQuery) == _IOC_SIZE(kProcmapQuery));
 
-bool names_adopted(std::string_view name) {
-  constexpr std::string_view kPrefix = "/memfd:";
-  return name.starts_with(kPrefix) && name.substr(kPrefix.size()).starts_with(kAdoptedName);
-}
+bool names_aio_ring(std::string_view name) { return name.starts_with("/[aio]"); }
 
 SysResult<std::vector<Area>> query_areas(int maps, Extent range) {
   std::vector<Area> areas;
@@ -50,7 +47,7 @@ SysResult<std::vector<Area>> query_areas(int maps, Extent range) {
                      has(ProcmapQuery::kShared),
                      {makedev(query.dev_major, query.dev_minor), query.inode},
                      query.vma_offset,
-                     names_adopted({name.data(), query.vma_name_size}),
+                     names_aio_ring({name.data(), query.vma_name_size}),
                      names_system_v({name.data(), query.vma_name_size})});
   }
   return areas;
@@ -79,7 +76,7 @@ SysResult<Area> parse_area(std::string_view line) {
   area.file.device = makedev(major_number, low_word(take_number(line, 16)));
   area.file.inode = take_number(line, 10);
   line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
-  area.adopted = names_adopted(line);
+  area.aio_ring = names_aio_ring(line);
   area.system_v = names_system_v(line);
   return area;
 }
@@ -87,6 +84,7 @@ SysResult<Area> parse_area(std::string_view line) {
 SysResult<std::vector<Area>> parse_areas(int maps, Extent range) {
   TRY(sys(::lseek(maps, 0, SEEK_SET)));
   const std::string text = TRY(read_all(maps));
+  if (text.empty()) return fail(ESRCH);  // the address space has gone
   std::vector<Area> areas;
   for (size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos;
        start = end + 1) {
@@ -94,6 +92,13 @@ SysResult<std::vector<Area>> parse_areas(int maps, Extent range) {
     if (area.addresses.overlaps(range)) areas.push_back(area);
   }
   return areas;
+}
+
+// Reads `line` if it is "KEY:   number".
+void read_field(std::string_view line, std::string_view key, uint64_t unit, uint64_t& value) {
+  if (!line.starts_with(key)) return;
+  line.remove_prefix(std::min(line.find_first_not_of(' ', key.size()), line.size()));
+  value = take_number(line, 10) * unit;
 }
 
 }  // namespace
@@ -124,6 +129,42 @@ SysResult<std::vector<Area>> areas_covering(int maps, Extent range) {
   if (covered != range.end) return fail(EFAULT);
   std::erase_if(areas, [](const Area& area) { return area.addresses.empty(); });
   return areas;
+}
+
+SysResult<uint64_t> accessible_length(int maps, Extent range, Access access) {
+  // On x86, memory that can be written can be read.
+  const uint64_t wanted = ProcmapQuery::kWritable | (access.write ? 0 : ProcmapQuery::kReadable);
+  uint64_t at = range.start;
+  while (at < range.end) {
+    ProcmapQuery query{.query_flags = 0, .query_addr = at};
+    const auto asked = sys(::ioctl(maps, kProcmapQuery, &query));
+    if (!asked && asked.error() != Errno{ENOENT}) return tl::unexpected(asked.error());
+    if (!asked || (query.vma_flags & wanted) == 0) break;
+    at = std::min(query.vma_end, range.end);
+  }
+  return at - range.start;
+}
+
+SysResult<AreaDetails> details_at(int smaps, uint64_t address) {
+  std::string text;
+  AreaDetails details;
+  bool in_area = false;
+  std::array<std::byte, 1024> block{};  // small, since the kernel walks as much as is asked for
+  for (uint64_t offset = 0; const size_t got = TRY(read_at(smaps, offset, block)); offset += got) {
+    text += text_in(std::span(block).first(got));
+    for (size_t end = 0; (end = text.find('\n')) != std::string::npos; text.erase(0, end + 1)) {
+      const std::string_view line(text.data(), end);
+      const bool is_heading = line.find('-') < line.find(':');
+      if (is_heading) in_area = TRY(parse_area(line)).addresses.contains(address);
+      if (is_heading || !in_area) continue;
+      read_field(line, "KernelPageSize:", 1024, details.page_size);
+      read_field(line, "ProtectionKey:", 1, details.protection_key);
+      if (!line.starts_with("VmFlags:")) continue;
+      details.flags = line.substr(line.find(':'));
+      return details;
+    }
+  }
+  return fail(EFAULT);
 }
 
 }  // namespace devgate

@@ -11,9 +11,6 @@
 
 namespace devgate {
 
-// The name of the memfds that stand in for private memory.
-inline constexpr const char* kAdoptedName = "devgate-adopted";
-
 // PROCMAP_QUERY, which older headers lack.
 inline constexpr uint32_t kProcmapQuery = 0xC0686611;
 
@@ -24,7 +21,7 @@ struct Area {
   bool shared = false;
   FileId file;  // zero for anonymous memory
   uint64_t file_offset = 0;
-  bool adopted = false;
+  bool aio_ring = false;
   bool system_v = false;  // its inode number is then a shmid, which a memfd's can equal
 
   int protection() const;
@@ -38,5 +35,20 @@ SysResult<std::vector<Area>> areas_in(int maps, Extent range);
 
 // The same areas, cut to `range`. EFAULT unless they cover all of it.
 SysResult<std::vector<Area>> areas_covering(int maps, Extent range);
+
+// How many bytes from the start of `range` allow that access. ENOTTY before Linux 6.11.
+SysResult<uint64_t> accessible_length(int maps, Extent range, Access access);
+
+// What only /proc/PID/smaps says of an area.
+struct AreaDetails {
+  uint64_t page_size = kPageSize;
+  uint64_t protection_key = 0;
+  std::string flags;  // VmFlags
+
+  bool has(std::string_view flag) const { return flags.find(flag) != std::string::npos; }
+};
+
+// The kernel walks the page tables of every area up to that one.
+SysResult<AreaDetails> details_at(int smaps, uint64_t address);
 
 }  // namespace devgate

@@ -157,8 +157,8 @@ SysResult<> replace_file(const std::string& path, std::string_view text, Durabil
   return {};
 }
 
-SysResult<UniqueFd> make_memfd(const char* name, uint64_t size) {
-  UniqueFd memfd = TRY(sys_fd(::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)));
+SysResult<UniqueFd> make_memfd(const char* name, uint64_t size, unsigned flags) {
+  UniqueFd memfd = TRY(sys_fd(::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | flags)));
   TRY(sys(::ftruncate(memfd.get(), as_signed(size))));
   TRY(sys(::fcntl(memfd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW)));
   TRY(sys(::fchmod(memfd.get(), 0)));

@@ -57,7 +57,7 @@ enum class Durability : uint8_t { kInMemory, kOnDisk };
 SysResult<> replace_file(const std::string& path, std::string_view text, Durability durability);
 
 // Mode 0, so that nobody can open it again through /proc, and of a size that cannot change.
-SysResult<UniqueFd> make_memfd(const char* name, uint64_t size);
+SysResult<UniqueFd> make_memfd(const char* name, uint64_t size, unsigned flags = 0);
 SysResult<UniqueFd> memfd_holding(std::string_view text);
 
 }  // namespace devgate

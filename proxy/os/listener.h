@@ -20,6 +20,7 @@ struct Notification {
   pid_t task = 0;
   int call = 0;
   std::array<uint64_t, 6> args{};
+  uint64_t rip = 0;  // just after the `syscall` instruction
 };
 
 class Listener {

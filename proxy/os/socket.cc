@@ -95,13 +95,6 @@ SysResult<UniqueFd> accept_from(int listener, int flags) {
   return sys_fd(::accept4(listener, nullptr, nullptr, flags | SOCK_CLOEXEC));
 }
 
-SysResult<ucred> peer_of(int socket) {
-  ucred peer{};
-  socklen_t length = sizeof(peer);
-  TRY(sys(::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length)));
-  return peer;
-}
-
 bool has_hung_up(int socket) {
   pollfd state{socket, POLLRDHUP, 0};
   return ::poll(&state, 1, 0) > 0;

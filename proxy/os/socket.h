@@ -32,7 +32,16 @@ SysResult<SocketPair> make_event_pair(std::string_view name);
 SysResult<UniqueFd> listen_at(const std::string& path, int type, mode_t mode);
 SysResult<UniqueFd> connect_to(const std::string& path, int type);
 SysResult<UniqueFd> accept_from(int listener, int flags = 0);
-SysResult<ucred> peer_of(int socket);
+
+template <class T>
+SysResult<T> socket_option(int socket, int name) {
+  T value{};
+  socklen_t length = sizeof(value);
+  TRY(sys(::getsockopt(socket, SOL_SOCKET, name, &value, &length)));
+  return value;
+}
+
+inline SysResult<ucred> peer_of(int socket) { return socket_option<ucred>(socket, SO_PEERCRED); }
 bool has_hung_up(int socket);
 // Unlike `has_hung_up`, false while the other end has only stopped sending.
 bool has_closed(int socket);

@@ -24,11 +24,13 @@ bool wait_writable(int descriptor, std::chrono::milliseconds timeout) {
   return TEMP_FAILURE_RETRY(::poll(&watch, 1, static_cast<int>(timeout.count()))) > 0;
 }
 
-size_t wait_for_any(std::span<const int> descriptors) {
+size_t wait_for_any(std::span<const int> descriptors, std::chrono::milliseconds timeout) {
   std::vector<pollfd> watches;
   for (const int descriptor : descriptors) watches.push_back({descriptor, POLLIN, 0});
   for (;;) {
-    if (::poll(watches.data(), watches.size(), -1) <= 0) continue;
+    if (::poll(watches.data(), watches.size(), static_cast<int>(timeout.count())) == 0) {
+      return watches.size();
+    }
     for (size_t i = 0; i < watches.size(); ++i) {
       if (watches[i].revents != 0) return i;
     }

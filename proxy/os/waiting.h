@@ -16,8 +16,9 @@ uint64_t take_count(int eventfd);
 // Whether it became readable or hung up in time. A negative timeout waits for ever.
 bool wait_readable(int descriptor, std::chrono::milliseconds timeout);
 bool wait_writable(int descriptor, std::chrono::milliseconds timeout);
-// The index of one that is readable or hung up. Negative descriptors are passed over.
-size_t wait_for_any(std::span<const int> descriptors);
 inline constexpr std::chrono::milliseconds kForever{-1};
+// The index of one that is readable or hung up, or their count if time runs out. Negative
+// descriptors are passed over.
+size_t wait_for_any(std::span<const int> descriptors, std::chrono::milliseconds timeout = kForever);
 
 }  // namespace devgate

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "drivers/node_path.h"
+#include "proxy/adoption/memory_calls.h"
 #include "proxy/os/cast.h"
 
 namespace devgate {
@@ -45,7 +46,7 @@ const Ioctl* ioctl_of(const Request& request) {
 SysResult<std::vector<std::byte>> read_path(TaskMemory& memory, pid_t task, uint64_t address) {
   for (const size_t limit : {size_t{256}, size_t{PATH_MAX}}) {
     std::vector<std::byte> path(limit);
-    path.resize(TRY(memory.read(task, address, path)));
+    path.resize(TRY(memory.peek(task, address, path)));
     const auto end = std::ranges::find(path, std::byte{0});
     if (end == path.end()) continue;
     path.erase(std::next(end), path.end());
@@ -61,7 +62,7 @@ SeccompDoor::SeccompDoor(Gate& gate, SandboxTasks& tasks, RingDoor& rings, Nodes
       tasks_(tasks),
       rings_(rings),
       nodes_(std::move(nodes)),
-      listeners_(tasks.waiting.by_thread.size(), std::bind_front(&SeccompDoor::handle, this)) {
+      listeners_(tasks.waiting.size(), std::bind_front(&SeccompDoor::handle, this)) {
   std::thread([this] { tasks_.stand_ins.serve_closes(); }).detach();
 }
 
@@ -80,11 +81,13 @@ Checked<> SeccompDoor::serve_entrant(UniqueFd listener) {
 void SeccompDoor::handle(const Listener& listener, const Notification& notification,
                          Listeners::Turn turn) {
   if (tasks_.escort.serve_helper(listener, notification)) return;
-  TrappedCall call(listener, notification, tasks_.escort, tasks_.waiting, turn.thread,
-                   !turn.overloaded);
+  if (tasks_.spaces.requests().deliver(listener, notification)) return;
+  TrappedCall call(listener, notification, tasks_.escort, tasks_.waiting, turn.thread);
   std::string path;
   if (notification.call == SYS_ioctl && low_word(notification.args[1]) == ring::kOpenRingRequest) {
     if (const auto given = give_ring(call); !given) call.answer(-given.error().value);
+  } else if (adoption::is_stub_request(notification)) {
+    call.answer(turn.overloaded ? -ENOMEM : adoption::serve_memory_call(call, tasks_.spaces));
   } else if (auto routed = route(call, path); !routed) {
     call.not_ours();
   } else if (turn.overloaded) {
@@ -96,7 +99,7 @@ void SeccompDoor::handle(const Listener& listener, const Notification& notificat
 
 SysResult<> SeccompDoor::give_ring(TrappedCall& call) {
   // Its parent would go on using the ring after it had been cleared away.
-  if (TRY(tasks_.memory.shares_parents_memory(call.task()))) return fail(EBUSY);
+  if (TRY(tasks_.memory.open(call.task()))->borrowed) return fail(EBUSY);
   const pid_t process = TRY(tasks_.memory.process_of(call.task()));
   const UniqueFd memfd = TRY(
       rings_.open_for(process, TaskCaller(call, tasks_).inner_pid(), call.notification().args[2]));
@@ -147,6 +150,13 @@ std::optional<SeccompDoor::Routed> SeccompDoor::route_open(TrappedCall& call, in
 
 void SeccompDoor::submit(TrappedCall& call, Routed routed) {
   const Ioctl* ioctl = ioctl_of(routed.request);
+  // The stub blocks signals, which a call that sleeps has to hear.
+  if (ioctl != nullptr && ioctl->blocking != Blocking::kNever &&
+      adoption::is_made_from_stub(call, tasks_.memory)) {
+    routed.request = {};
+    call.answer(stub::kCallItself);
+    return;
+  }
   const bool opens = std::holds_alternative<OpenRequest>(routed.request);
   if (routed.device != nullptr) {
     if (opens) in_flight_.await_orphans(*routed.device);

@@ -37,6 +37,12 @@ SysResult<> EscortClient::vet_listener(int descriptor) {
   return {};
 }
 
+SysResult<> EscortClient::tell_tracer(Op op, pid_t task, std::span<const pid_t> excused) {
+  const std::scoped_lock lock(tracer_mutex_);
+  TRY(exchange(tracer_.get(), op, task, {}, std::as_bytes(excused)));
+  return {};
+}
+
 void EscortClient::release(pid_t task, std::optional<int64_t> result) {
   const std::scoped_lock lock(tracer_mutex_);
   // This fails only if the task or the escort has died.
@@ -47,12 +53,12 @@ void EscortClient::release(pid_t task, std::optional<int64_t> result) {
 bool EscortClient::serve_helper(const Listener& listener, const Notification& call) {
   const std::scoped_lock lock(loan_mutex_);
   if (helper_ == 0 || call.task != helper_) return false;
-  if (call.call == SYS_ioctl) {
+  if (call.call == SYS_ioctl && low_word(call.args[1]) == escort::kBorrowRequest) {
     const auto given = listener.answer_with_descriptor(call, loan_, true, escort::kBorrowedNumber);
     loan_taken_ = given.has_value();
     if (!given) std::ignore = listener.answer(call, -given.error().value);
   } else {
-    std::ignore = listener.let_kernel_run(call);  // its mmap names no stand-in
+    std::ignore = listener.let_kernel_run(call);  // its other calls name no stand-in
   }
   return true;
 }
@@ -69,19 +75,13 @@ void Seizure::offer(pid_t helper, int descriptor) {
   if (descriptor >= 0) escort_.loan_taken_ = false;
 }
 
-SysResult<uint64_t> Seizure::ask(Op op, const EscortClient::Args& args,
-                                 std::span<const std::byte> payload) {
-  return TRY(exchange(escort_.tracer_.get(), op, task_, args, payload)).values[0];
+SysResult<uint64_t> Seizure::ask(Op op, const EscortClient::Args& args) {
+  return TRY(exchange(escort_.tracer_.get(), op, task_, args, {})).values[0];
 }
 
 SysResult<> Seizure::seize() {
   TRY(ask(Op::kSeize));
   seized_ = true;
-  return {};
-}
-
-SysResult<> Seizure::freeze(std::span<const pid_t> excused) {
-  TRY(ask(Op::kFreeze, {}, std::as_bytes(excused)));
   return {};
 }
 

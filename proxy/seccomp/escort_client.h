@@ -29,6 +29,9 @@ class EscortClient {
   // Whether a descriptor from the sandbox may be served as a listener.
   SysResult<> vet_listener(int descriptor);
 
+  // One of the tracer's operations that need no Seizure.
+  SysResult<> tell_tracer(escort::Op op, pid_t task, std::span<const pid_t> excused = {});
+
   // Resumes a task that a Seizure left parked.
   void release(pid_t task, std::optional<int64_t> result);
 
@@ -62,12 +65,10 @@ class Seizure {
 
   // The task stops as soon as its notification is answered.
   SysResult<> seize();
-  SysResult<> freeze(std::span<const pid_t> excused);
 
-  // The next `map` or `adopt` uses this descriptor. No thread that runs sandbox code ever has it.
+  // The helper's next calls use this descriptor. No thread that runs sandbox code ever has it.
   SysResult<> lend(int descriptor);
-  SysResult<uint64_t> ask(escort::Op op, const EscortClient::Args& args = {},
-                          std::span<const std::byte> payload = {});
+  SysResult<uint64_t> ask(escort::Op op, const EscortClient::Args& args = {});
 
  private:
   void offer(pid_t helper, int descriptor);

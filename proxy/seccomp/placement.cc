@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "proxy/adoption/remote_process.h"
 #include "proxy/gate/admitted.h"
 #include "proxy/os/cast.h"
 #include "proxy/os/files.h"
@@ -31,17 +32,12 @@ Checked<> place_pages(Seizure& seizure, uint64_t base, const MappingPlan& plan,
   return {};
 }
 
-}  // namespace
-
-Checked<uint64_t> place_mapping(TrappedCall& call, const MappingPlan& plan, Access access) {
-  const uint64_t wanted = call.notification().args[0];
-  const uint64_t flags = MAP_SHARED | (call.notification().args[3] & kPlacementFlags);
+Checked<uint64_t> place_with_helper(Seizure& seizure, const Notification& mmap,
+                                    const MappingPlan& plan, Access access) {
+  const uint64_t wanted = mmap.args[0];
+  const uint64_t flags = MAP_SHARED | (mmap.args[3] & kPlacementFlags);
   const uint64_t protection = as_register(protection_for(access));
   const uint64_t length = plan.offsets.length();
-
-  Seizure seizure(call.escort(), call.task());
-  TRY(or_refuse(call.seize(seizure), rules::kUnavailable.with(EPERM),
-                "tracing the caller (is a debugger attached?)"));
   if (plan.pages.size() == 1 && plan.pages[0].offsets == plan.offsets) {
     TRY(lend(seizure, plan.pages[0].descriptor));
     return from_driver(
@@ -59,6 +55,35 @@ Checked<uint64_t> place_mapping(TrappedCall& call, const MappingPlan& plan, Acce
     return tl::unexpected(std::move(placed).error());
   }
   return base;
+}
+
+// A task has one tracer at most. The escort trusts no task that it seizes, so any other will do.
+Checked<uint64_t> place_under_debugger(TrappedCall& call, adoption::Spaces& spaces,
+                                       const MappingPlan& plan, Access access) {
+  const auto space =
+      TRY(or_refuse(spaces.of(call.task()), rules::kUnavailable, "finding the caller's memory"));
+  const std::scoped_lock lock(space->mutex);
+  adoption::RemoteProcess process(call, spaces, *space);
+  TRY(process.enter());
+  Checked<uint64_t> placed = refuse(rules::kUnavailable, "a new thread was killed");
+  const auto started = process.with_untraced_thread([&](TrappedCall& untraced) {
+    Seizure seizure(untraced.escort(), untraced.task());
+    placed = or_refuse(untraced.seize(seizure), rules::kUnavailable.with(EPERM), "tracing a new thread")
+                 .and_then([&] { return place_with_helper(seizure, call.notification(), plan, access); });
+  });
+  TRY(or_refuse(started, rules::kUnavailable, "starting a thread"));
+  return placed;
+}
+
+}  // namespace
+
+Checked<uint64_t> place_mapping(TrappedCall& call, adoption::Spaces& spaces, const MappingPlan& plan,
+                                Access access) {
+  {
+    Seizure seizure(call.escort(), call.task());
+    if (call.seize(seizure)) return place_with_helper(seizure, call.notification(), plan, access);
+  }
+  return place_under_debugger(call, spaces, plan, access);
 }
 
 }  // namespace devgate

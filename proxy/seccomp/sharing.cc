@@ -3,20 +3,24 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
-#include <thread>
 
+#include "proxy/adoption/adopt.h"
+#include "proxy/adoption/give_back.h"
 #include "proxy/os/cast.h"
 #include "proxy/os/mapping.h"
 
 namespace devgate {
 namespace {
 
-using escort::Op;
-
-// Bounds the extra memory during a copy, and what a partly freed buffer keeps allocated.
-constexpr uint64_t kAdoptionUnit = uint64_t{16} << 20;
-constexpr std::chrono::seconds kFreezeDeadline{10};
+// A part of the caller's range, and the file that it shows.
+struct Part {
+  Extent addresses;
+  int descriptor = -1;
+  uint64_t file_offset = 0;
+  uint64_t page_size = kPageSize;
+  std::shared_ptr<const void> owner;  // of the descriptor
+  const Mapping* whole = nullptr;     // of adopted memory
+};
 
 tl::unexpected<Refusal> bad_range(Extent range, std::string_view cause) {
   return refuse(rules::kBadAddress,
@@ -35,168 +39,103 @@ Checked<std::vector<Area>> permitted_areas(TaskMemory& memory, pid_t task, Exten
   return std::move(*areas);
 }
 
-// Gives the lock under which no thread of the caller's process writes to its memory.
-SysResult<std::unique_lock<std::shared_mutex>> freeze(TrappedCall& call, Seizure& seizure) {
-  const auto deadline = std::chrono::steady_clock::now() + kFreezeDeadline;
-  while (std::chrono::steady_clock::now() < deadline) {
-    std::unique_lock lock(call.waiting().motion);
-    const auto& waiting = call.waiting().by_thread;
-    const auto frozen = seizure.freeze(std::vector<pid_t>(waiting.begin(), waiting.end()));
-    if (frozen) return lock;
-    if (frozen.error() != Errno{EAGAIN}) return tl::unexpected(frozen.error());
-    lock.unlock();  // a thread may need an answer before it can stop
-    std::this_thread::sleep_for(std::chrono::microseconds(100));
+Part pinned_part(adoption::Ledger& ledger, const adoption::Piece& whole_piece, Extent bounds) {
+  const adoption::Piece piece = whole_piece.clipped_to(bounds);
+  const auto backing = ledger.pin(piece);
+  return {piece.addresses, backing->descriptor.get(), piece.file_offset, backing->page_size,
+          backing, &backing->whole};
+}
+
+// Empty unless all of the area is adopted memory.
+std::vector<Part> adopted_parts(adoption::Space& space, const Area& area) {
+  std::vector<Part> parts;
+  if (!space.stub) return parts;
+  uint64_t covered = 0;
+  for (const adoption::Piece& piece : space.stub->ledger.overlapping(area.addresses)) {
+    if (!piece.is_shown_by(area)) continue;
+    parts.push_back(pinned_part(space.stub->ledger, piece, area.addresses));
+    covered += parts.back().addresses.length();
   }
-  return fail(ETIMEDOUT);
+  if (covered != area.addresses.length()) parts.clear();
+  return parts;
+}
+
+Checked<Part> open_shared(TrappedCall& call, const Area& area, Access access) {
+  auto opened = call.escort().look_up(escort::Op::kOpenSharedArea, call.task(),
+                                      {area.addresses.start, access.write ? 1U : 0U});
+  if (!opened || opened->values[1] != area.file.inode) {
+    return bad_range(area.addresses, "is shared, but not from a memory file that can be opened");
+  }
+  const auto file = std::make_shared<const UniqueFd>(std::move(opened->descriptor));
+  return Part{area.addresses, file->get(), area.file_offset, opened->values[0], file};
+}
+
+Checked<std::vector<Part>> find_parts(TrappedCall& call, adoption::Spaces& spaces, Extent range,
+                                      Access access) {
+  const auto space =
+      TRY(or_refuse(spaces.of(call.task()), rules::kUnavailable, "finding the caller's memory"));
+  const std::scoped_lock lock(space->mutex);
+  std::optional<adoption::RemoteProcess> process;
+  std::vector<Part> parts;
+  for (const Area& area : TRY(permitted_areas(spaces.memory(), call.task(), range, access))) {
+    if (area.shared) {
+      std::vector<Part> found = adopted_parts(*space, area);
+      if (found.empty()) found.push_back(TRY(open_shared(call, area, access)));
+      parts.insert(parts.end(), found.begin(), found.end());
+      continue;
+    }
+    if (!process) TRY(process.emplace(call, spaces, *space).enter());
+    for (const adoption::Piece& piece : TRY(adoption::adopt(*process, area))) {
+      parts.push_back(pinned_part(process->ledger(), piece, area.addresses));
+    }
+  }
+  if (process) adoption::trim_idle(*process);
+  return parts;
+}
+
+// Side by side, at new addresses of the worker's.
+SysResult<DmaMemory> map_parts(const std::vector<Part>& parts, Extent range, Access access,
+                               Charge areas) {
+  struct Alias {
+    Charge areas;
+    Mapping mapping;
+    std::vector<std::shared_ptr<const void>> adopted;
+  };
+  // Huge pages map only whole and aligned, so the alias keeps the range's place within one.
+  const uint64_t unit = std::ranges::max(parts, {}, &Part::page_size).page_size;
+  const uint64_t slack = unit == kPageSize ? 0 : 3 * unit;
+  const auto alias = std::make_shared<Alias>(
+      Alias{std::move(areas), TRY(Mapping::anonymous(range.length() + slack, {})), {}});
+  const uint64_t base = alias->mapping.address();
+  const uint64_t lead = ((unit - (base % unit)) % unit) + (range.start % unit);
+  std::vector<Pages> pages;
+  for (const Part& part : parts) {
+    const uint64_t before = part.addresses.start % part.page_size;
+    const uint64_t after = -part.addresses.end % part.page_size;
+    const uint64_t start = lead + (part.addresses.start - range.start);
+    const Extent placed{start - before, start + part.addresses.length() + after};
+    pages.push_back({{base + placed.start, base + placed.end}, part.descriptor,
+                     part.file_offset - before, part.owner});
+    TRY(alias->mapping.overlay(placed, part.descriptor, part.file_offset - before, access));
+    if (part.whole != nullptr) alias->adopted.push_back(part.owner);
+  }
+  return DmaMemory{base + lead, alias, std::move(pages), unit};
 }
 
 }  // namespace
 
-SysResult<MemorySharing::MemoryFile> MemorySharing::remember(UniqueFd adopted) {
-  const struct stat status = TRY(status_of(adopted.get()));
-  const uint64_t size = std::min(as_register(status.st_size), kAdoptionUnit);
-  Mapping whole = TRY(Mapping::shared(adopted.get(), 0, size, kReadWrite));
-  auto file = std::make_shared<const File>(File{std::move(adopted), std::move(whole)});
-  const std::scoped_lock lock(mutex_);
-  if (in_use_.size() >= sweep_at_) {
-    std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
-    sweep_at_ = (2 * in_use_.size()) + 64;
-  }
-  in_use_[id_of(status)] = file;
-  return file;
-}
-
-Checked<std::optional<MemorySharing::Piece>> MemorySharing::find_piece(TrappedCall& call,
-                                                                       const Area& area,
-                                                                       Access access) {
-  if (!area.shared) return std::nullopt;
-  Piece piece{area.addresses, nullptr, area.file_offset, kPageSize, area.adopted};
-  if (!area.system_v) {
-    const std::scoped_lock lock(mutex_);
-    if (const auto known = in_use_.find(area.file); known != in_use_.end()) {
-      piece.file = known->second.lock();
-    }
-  }
-  if (piece.file) return piece;
-
-  // An adopted file is kept for later callers, so it is opened with all the rights the area has.
-  const bool writable = area.adopted ? area.access.write : access.write;
-  auto opened = call.escort().look_up(Op::kOpenSharedArea, call.task(),
-                                      {area.addresses.start, writable ? 1U : 0U});
-  if (!opened && area.adopted) return std::nullopt;  // without root, it is adopted again
-  if (!opened || opened->values[1] != area.file.inode) {
-    return bad_range(area.addresses, "is shared, but not from a memory file that can be opened");
-  }
-  piece.page_size = opened->values[0];
-  // The sandbox can give that name to a file of huge pages.
-  if (area.adopted && writable && piece.page_size == kPageSize) {
-    piece.file =
-        TRY(or_refuse(remember(std::move(opened->descriptor)), rules::kUnavailable, "mmap"));
-  } else {
-    piece.file = std::make_shared<const File>(File{std::move(opened->descriptor), {}});
-  }
-  return piece;
-}
-
-Checked<> MemorySharing::adopt_area(Seizure& seizure, const Area& area, Pieces& pieces) {
-  const auto adopt_unit = [&](Extent unit) -> SysResult<MemoryFile> {
-    MemoryFile file = TRY(remember(TRY(make_memfd(kAdoptedName, unit.length()))));
-    TRY(seizure.lend(file->descriptor.get()));
-    TRY(seizure.ask(Op::kAdopt, {unit.start, unit.length(), as_register(area.protection())}));
-    return file;
-  };
-  for (uint64_t at = area.addresses.start; at < area.addresses.end; at += kAdoptionUnit) {
-    const Extent unit{at, at + std::min(kAdoptionUnit, area.addresses.end - at)};
-    auto file = adopt_unit(unit);
-    if (!file && file.error() == Errno{EFAULT}) return bad_range(unit, "cannot be read");
-    MemoryFile adopted = TRY(or_refuse(std::move(file), rules::kUnavailable, "adopting memory"));
-    pieces.push_back({unit, std::move(adopted), 0, kPageSize, true});
-  }
-  return {};
-}
-
-Checked<MemorySharing::Pieces> MemorySharing::adopt(TrappedCall& call, Extent range,
-                                                    Access access) {
-  Seizure seizure(call.escort(), call.task());
-  TRY(or_refuse(call.seize(seizure), rules::kUnavailable.with(EPERM),
-                "tracing the caller (is a debugger attached?)"));
-  const auto stillness =
-      TRY(or_refuse(freeze(call, seizure), rules::kUnavailable, "stopping the caller's threads"));
-  Pieces pieces;
-  // Another thread may have changed the range before it stopped.
-  for (const Area& area : TRY(permitted_areas(memory_, call.task(), range, access))) {
-    if (auto piece = TRY(find_piece(call, area, access))) {
-      pieces.push_back(std::move(*piece));
-    } else {
-      TRY(adopt_area(seizure, area, pieces));
-    }
-  }
-  return pieces;
-}
-
-SysResult<DmaMemory> MemorySharing::map_pieces(const Pieces& pieces, Extent range, Access access,
-                                               Charge areas) {
-  struct Alias {
-    Charge areas;
-    std::optional<Mapping> mapping;
-    std::vector<MemoryFile> files;
-  };
-  const Piece& only = pieces.front();
-  const std::optional<Mapping>& kept = only.file->whole;
-  if (pieces.size() == 1 && access.write && kept) {
-    const Mapping& whole = *kept;
-    if (const auto end = checked_add(only.file_offset, range.length());
-        end && *end <= whole.bytes().size()) {
-      const uint64_t address = whole.address() + only.file_offset;
-      return DmaMemory{address,
-                       std::make_shared<Alias>(Alias{std::move(areas), {}, {only.file}}),
-                       {{{address, address + range.length()},
-                         only.file->descriptor.get(),
-                         only.file_offset,
-                         only.file}}};
-    }
-  }
-  // Huge pages map only whole and aligned, so the alias keeps the range's place within one.
-  const uint64_t unit = std::ranges::max(pieces, {}, &Piece::page_size).page_size;
-  const uint64_t slack = unit == kPageSize ? 0 : 3 * unit;
-  Mapping reserved = TRY(Mapping::anonymous(range.length() + slack, {}));
-  const uint64_t lead = ((unit - (reserved.address() % unit)) % unit) + (range.start % unit);
-  std::vector<MemoryFile> files;
-  std::vector<Pages> pages;
-  for (const Piece& piece : pieces) {
-    const uint64_t before = piece.addresses.start % piece.page_size;
-    const uint64_t after =
-        (piece.page_size - (piece.addresses.end % piece.page_size)) % piece.page_size;
-    const uint64_t start = lead + (piece.addresses.start - range.start);
-    const Extent part{start - before, start + piece.addresses.length() + after};
-    const Pages& placed =
-        pages.emplace_back(Pages{{reserved.address() + part.start, reserved.address() + part.end},
-                                 piece.file->descriptor.get(),
-                                 piece.file_offset - before,
-                                 piece.file});
-    TRY(reserved.overlay(part, placed.descriptor, placed.file_offset, access));
-    if (piece.adopted) files.push_back(piece.file);
-  }
-  const uint64_t address = reserved.address() + lead;
-  return DmaMemory{
-      address,
-      std::make_shared<Alias>(Alias{std::move(areas), std::move(reserved), std::move(files)}),
-      std::move(pages), unit};
-}
-
-Checked<DmaMemory> MemorySharing::share(TrappedCall& call, Extent range, Access access) {
-  Pieces pieces;
-  for (const Area& area : TRY(permitted_areas(memory_, call.task(), range, access))) {
-    auto piece = TRY(find_piece(call, area, access));
-    if (!piece) {
-      pieces = TRY(adopt(call, range, access));
-      break;
-    }
-    pieces.push_back(std::move(*piece));
-  }
+Checked<DmaMemory> share_memory(TrappedCall& call, adoption::Spaces& spaces, Extent range,
+                                Access access) {
+  const std::vector<Part> parts = TRY(find_parts(call, spaces, range, access));
   if (!call.still_waiting()) return refuse(rules::kBadAddress, "the caller has gone");
-  Charge areas = TRY(areas_.take(pieces.size()));
-  return or_refuse(map_pieces(pieces, range, access, std::move(areas)), rules::kUnavailable,
+  if (const Part& only = parts.front();
+      parts.size() == 1 && access.write && only.whole != nullptr && only.page_size == kPageSize) {
+    const uint64_t address = only.whole->address() + only.file_offset;
+    return DmaMemory{address, only.owner,
+                     {{{address, address + range.length()}, only.descriptor, only.file_offset, only.owner}}};
+  }
+  Charge areas = TRY(spaces.areas().take(parts.size()));
+  return or_refuse(map_parts(parts, range, access, std::move(areas)), rules::kUnavailable,
                    "mapping DMA memory");
 }
 

@@ -5,6 +5,7 @@
 #include "proxy/gate/interruptible.h"
 #include "proxy/os/cast.h"
 #include "proxy/seccomp/placement.h"
+#include "proxy/seccomp/sharing.h"
 
 namespace devgate {
 namespace {
@@ -29,9 +30,9 @@ Checked<pid_t> TaskCaller::process() {
 }
 
 Checked<Presence> TaskCaller::presence() {
-  auto has_ended = TRY(or_refuse(tasks_.memory.watch_space(call_.task()), rules::kUnavailable,
-                                 "finding the caller's memory"));
-  Presence client{TRY(process()), nullptr, std::move(has_ended)};
+  const auto space = TRY(or_refuse(tasks_.memory.open(call_.task()), rules::kUnavailable,
+                                   "finding the caller's memory"));
+  Presence client{space->process, nullptr, [space] { return space->has_gone(); }};
   TRY(confirm_caller());
   return client;
 }
@@ -47,13 +48,12 @@ Checked<> TaskCaller::read(uint64_t address, std::span<std::byte> to) {
 }
 
 Checked<> TaskCaller::write(uint64_t address, std::span<const std::byte> from) {
-  const std::shared_lock lock(tasks_.waiting.motion);
   TRY(confirm_caller());
   return whole(tasks_.memory.write(call_.task(), address, from), address, from.size());
 }
 
 Checked<DmaMemory> TaskCaller::share(Extent range, Access access) {
-  return tasks_.sharing.share(call_, range, access);
+  return share_memory(call_, tasks_.spaces, range, access);
 }
 
 Checked<UniqueFd> TaskCaller::borrow(int number, DescriptorIn::Type type) {
@@ -82,7 +82,7 @@ SysResult<int64_t> TaskCaller::receive(FileRef file) {
 }
 
 Checked<int64_t> TaskCaller::receive(const MapRequest& request, MappingPlan plan) {
-  return as_signed(TRY(place_mapping(call_, plan, request.access)));
+  return as_signed(TRY(place_mapping(call_, tasks_.spaces, plan, request.access)));
 }
 
 SysResult<int64_t> TaskCaller::install(FileRef file) {

@@ -1,8 +1,8 @@
 // A trapped task, as the gate sees it.
 #pragma once
 
+#include "proxy/adoption/spaces.h"
 #include "proxy/gate/request.h"
-#include "proxy/seccomp/sharing.h"
 #include "proxy/seccomp/stand_ins.h"
 #include "proxy/seccomp/task_memory.h"
 #include "proxy/seccomp/trapped_call.h"
@@ -11,18 +11,18 @@ namespace devgate {
 
 // What the calls of one sandbox have in common.
 struct SandboxTasks {
-  SandboxTasks(UniqueFd lookups, UniqueFd tracer, Epoll hangups, Epoll events,
+  SandboxTasks(UniqueFd lookups, UniqueFd tracer, UniqueFd userfaultfd_device, Epoll hangups, Epoll events,
                Departures& departures)
       : escort(std::move(lookups), std::move(tracer)),
         memory(escort),
         stand_ins(std::move(hangups), std::move(events), departures, escort),
-        sharing(memory) {}
+        spaces(memory, std::move(userfaultfd_device)) {}
 
   EscortClient escort;
   TaskMemory memory;
   StandIns stand_ins;
-  MemorySharing sharing;
-  WaitingTasks waiting;
+  adoption::Spaces spaces;
+  WaitingTasks waiting{};
 };
 
 class TaskCaller final : public Caller {

@@ -4,15 +4,12 @@
 #include "proxy/os/files.h"
 
 namespace devgate {
-namespace {
 
-bool has_gone(int memory) {
+bool TaskMemory::Space::has_gone() const {
   std::array<std::byte, 1> room{};
-  const auto read = read_at(memory, 0, room);  // EIO while the address space lasts
+  const auto read = read_at(memory.get(), 0, room);  // EIO while the address space lasts
   return read && *read == 0;
 }
-
-}  // namespace
 
 SysResult<std::shared_ptr<const TaskMemory::Space>> TaskMemory::space_of(pid_t task, bool fresh) {
   constexpr size_t kMaxCached = 256;
@@ -30,8 +27,12 @@ SysResult<std::shared_ptr<const TaskMemory::Space>> TaskMemory::space_of(pid_t t
   space->memory = std::move(reply.descriptor);
   space->process = low_int(reply.values[0]);
   space->borrowed = reply.values[1] != 0;
-  if (space->borrowed) return space;
   lock.lock();
+  space->replacing = replacing_[space->process].lock();
+  if (!space->replacing) space->replacing = std::make_shared<std::shared_mutex>();
+  std::erase_if(replacing_, [](const auto& entry) { return entry.second.expired(); });
+  replacing_[space->process] = space->replacing;
+  if (space->borrowed) return space;
   if (cache_.size() >= kMaxCached) cache_.clear();
   cache_[task] = space;
   return space;
@@ -40,9 +41,39 @@ SysResult<std::shared_ptr<const TaskMemory::Space>> TaskMemory::space_of(pid_t t
 // A descriptor moves nothing once its address space has gone, as after exec.
 template <class Move>
 SysResult<size_t> TaskMemory::transfer(pid_t task, const Move& move) {
-  const SysResult<size_t> moved = move(TRY(space_of(task, false))->memory.get());
-  if (!moved || *moved != 0) return moved;
-  return move(TRY(space_of(task, true))->memory.get());
+  const auto attempt = [&](bool fresh) -> SysResult<size_t> {
+    const auto space = TRY(space_of(task, fresh));
+    const std::shared_lock lock(*space->replacing);
+    return move(*space);
+  };
+  const SysResult<size_t> moved = attempt(false);
+  return !moved || *moved != 0 ? moved : attempt(true);
+}
+
+// Like the memory descriptor, this one shows nothing once its task or address space has gone.
+template <class Query>
+auto TaskMemory::query_maps(pid_t task, const Space& space, const Query& query)
+    -> decltype(query(0)) {
+  const std::scoped_lock lock(space.maps_mutex);
+  if (space.maps) {
+    if (auto answer = query(space.maps.get())) return answer;
+  }
+  space.maps = TRY(escort_.look_up(escort::Op::kOpenMaps, task)).descriptor;
+  return query(space.maps.get());
+}
+
+// /proc/PID/mem passes over page protection, so that is asked about first.
+SysResult<size_t> TaskMemory::accessible(pid_t task, const Space& space, Extent range,
+                                         Access access) {
+  if (has_procmap_query_) {
+    const auto length =
+        query_maps(task, space, [&](int maps) { return accessible_length(maps, range, access); });
+    if (length || length.error() != Errno{ENOTTY}) return length;
+    has_procmap_query_ = false;
+  }
+  return TRY(escort_.look_up(escort::Op::kProbeMemory, task,
+                             {range.start, range.length(), access.write ? 1U : 0U}))
+      .values[0];
 }
 
 // A process's id may have passed to another's thread, though not in less time than ids take to
@@ -52,39 +83,44 @@ SysResult<pid_t> TaskMemory::process_of(pid_t task) {
   const auto space = TRY(space_of(task, false));
   const auto now = std::chrono::steady_clock::now();
   if (now - space->seen_alive.load() < kTooSoonToWrap) return space->process;
-  if (has_gone(space->memory.get())) return TRY(space_of(task, true))->process;
+  if (space->has_gone()) return TRY(space_of(task, true))->process;
   space->seen_alive = now;
   return space->process;
 }
 
-SysResult<bool> TaskMemory::shares_parents_memory(pid_t task) {
-  return TRY(space_of(task, true))->borrowed;
-}
-
-SysResult<std::function<bool()>> TaskMemory::watch_space(pid_t task) {
-  const auto space = TRY(space_of(task, true));
-  return [space] { return has_gone(space->memory.get()); };
-}
-
 SysResult<std::vector<Area>> TaskMemory::areas(pid_t task, Extent range) {
-  const auto space = TRY(space_of(task, false));
-  const std::scoped_lock lock(space->maps_mutex);
-  // Like the memory descriptor, this one shows nothing once its task or address space has gone.
-  if (space->maps) {
-    if (auto areas = areas_covering(space->maps.get(), range)) return areas;
-  }
-  space->maps = TRY(escort_.look_up(escort::Op::kOpenMaps, task)).descriptor;
-  return areas_covering(space->maps.get(), range);
+  return query_maps(task, *TRY(space_of(task, false)),
+                    [&](int maps) { return areas_covering(maps, range); });
+}
+
+SysResult<std::vector<Area>> TaskMemory::areas_overlapping(pid_t task, Extent range) {
+  return query_maps(task, *TRY(space_of(task, false)),
+                    [&](int maps) { return areas_in(maps, range); });
+}
+
+SysResult<size_t> TaskMemory::peek(pid_t task, uint64_t address, std::span<std::byte> to) {
+  return transfer(task,
+                  [&](const Space& space) { return read_at(space.memory.get(), address, to); });
 }
 
 SysResult<size_t> TaskMemory::read(pid_t task, uint64_t address, std::span<std::byte> to) {
   if (to.empty()) return 0;
-  return transfer(task, [&](int memory) { return read_at(memory, address, to); });
+  const auto range = Extent::of(address, to.size());
+  if (!range) return fail(EFAULT);
+  return transfer(task, [&](const Space& space) -> SysResult<size_t> {
+    const size_t length = TRY(accessible(task, space, *range, kRead));
+    return read_at(space.memory.get(), address, to.first(length));
+  });
 }
 
 SysResult<size_t> TaskMemory::write(pid_t task, uint64_t address, std::span<const std::byte> from) {
   if (from.empty()) return 0;
-  return transfer(task, [&](int memory) { return write_at(memory, address, from); });
+  const auto range = Extent::of(address, from.size());
+  if (!range) return fail(EFAULT);
+  return transfer(task, [&](const Space& space) -> SysResult<size_t> {
+    const size_t length = TRY(accessible(task, space, *range, kReadWrite));
+    return write_at(space.memory.get(), address, from.first(length));
+  });
 }
 
 }  // namespace devgate

@@ -3,10 +3,10 @@
 
 #include <atomic>
 #include <chrono>
-#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
 #include <span>
 
 #include "proxy/os/address_map.h"
@@ -16,40 +16,51 @@ namespace devgate {
 
 class TaskMemory {
  public:
+  struct Space {
+    UniqueFd memory;
+    pid_t process = 0;
+    bool borrowed = false;  // from its parent, as by a vfork child
+    // Held alone while memory of the process is being replaced, which `read` and `write` wait out.
+    std::shared_ptr<std::shared_mutex> replacing;
+    mutable std::atomic<std::chrono::steady_clock::time_point> seen_alive;
+    mutable std::mutex maps_mutex;
+    mutable UniqueFd maps;  // opened when first needed
+
+    // By exit or exec.
+    bool has_gone() const;
+  };
+
   explicit TaskMemory(EscortClient& escort) : escort_(escort) {}
 
   SysResult<pid_t> process_of(pid_t task);
 
-  // True of a vfork child.
-  SysResult<bool> shares_parents_memory(pid_t task);
+  // The address space that it has now.
+  SysResult<std::shared_ptr<const Space>> open(pid_t task) { return space_of(task, true); }
 
-  // Gives a test of whether the address space that it has now has gone, by exit or exec.
-  SysResult<std::function<bool()>> watch_space(pid_t task);
-
-  // Both give the bytes moved, which a hole cuts short. Page protection is not looked at.
+  // Both give the bytes moved, which a hole or page protection cuts short.
   SysResult<size_t> read(pid_t task, uint64_t address, std::span<std::byte> to);
   SysResult<size_t> write(pid_t task, uint64_t address, std::span<const std::byte> from);
+  // Quicker, for what the kernel will read again or what is only a hint: it ignores protection.
+  SysResult<size_t> peek(pid_t task, uint64_t address, std::span<std::byte> to);
 
   // EFAULT unless all of `range` is mapped.
   SysResult<std::vector<Area>> areas(pid_t task, Extent range);
+  // The whole areas that overlap `range`.
+  SysResult<std::vector<Area>> areas_overlapping(pid_t task, Extent range);
 
  private:
-  struct Space {
-    UniqueFd memory;
-    pid_t process = 0;
-    bool borrowed = false;
-    mutable std::atomic<std::chrono::steady_clock::time_point> seen_alive;
-    mutable std::mutex maps_mutex;
-    mutable UniqueFd maps;  // opened when first needed
-  };
-
   SysResult<std::shared_ptr<const Space>> space_of(pid_t task, bool fresh);
   template <class Move>
   SysResult<size_t> transfer(pid_t task, const Move& move);
+  template <class Query>
+  auto query_maps(pid_t task, const Space& space, const Query& query) -> decltype(query(0));
+  SysResult<size_t> accessible(pid_t task, const Space& space, Extent range, Access access);
 
   EscortClient& escort_;
+  std::atomic<bool> has_procmap_query_ = true;
   std::mutex mutex_;
   std::map<pid_t, std::shared_ptr<const Space>> cache_;
+  std::map<pid_t, std::weak_ptr<std::shared_mutex>> replacing_;  // by process
 };
 
 }  // namespace devgate

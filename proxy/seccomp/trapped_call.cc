@@ -5,64 +5,73 @@
 namespace devgate {
 
 TrappedCall::TrappedCall(const Listener& listener, const Notification& notification,
-                         EscortClient& escort, WaitingTasks& waiting, size_t thread, bool may_block)
+                         EscortClient& escort, WaitingTasks& waiting, size_t thread)
     : listener_(listener),
       notification_(notification),
       escort_(escort),
       waiting_(waiting),
-      thread_(thread),
-      slot_(waiting.by_thread.at(thread)),
-      may_block_(may_block) {
-  if (may_block_) slot_ = task();
+      thread_(thread) {
+  set_state(State::kNotified);
 }
 
-// A task that was never listed as waiting can move at any time.
-std::shared_lock<std::shared_mutex> TrappedCall::stop_waiting() {
-  if (!may_block_) return {};
-  std::shared_lock lock(waiting_.motion);
-  slot_ = 0;
-  return lock;
+TrappedCall TrappedCall::of_offspring(const Notification& notification) const {
+  TrappedCall call = *this;
+  call.listed_ = false;
+  call.notification_ = notification;
+  call.rejoin(notification);
+  return call;
+}
+
+void TrappedCall::set_state(State state) {
+  state_ = state;
+  if (listed_) waiting_.at(thread_) = state == State::kNotified ? task() : 0;
 }
 
 bool TrappedCall::still_waiting() const {
-  return state_ == State::kParked || listener_.still_waiting(notification_);
+  return state_ == State::kParked || listener_.still_waiting(current());
+}
+
+void TrappedCall::rejoin(const Notification& request) {
+  stub_request_ = request;
+  set_state(State::kNotified);
 }
 
 SysResult<> TrappedCall::seize(Seizure& seizure) {
   if (state_ != State::kNotified) return fail(EBUSY);
   TRY(seizure.seize());
-  slot_ = 0;
+  set_state(State::kParked);
   // If the caller has died, the escort holds whichever task has its id now, and must let it be.
-  const auto answered = listener_.answer(notification_, -ENOSYS);
-  state_ = answered ? State::kParked : State::kAbandoned;
+  const auto answered = listener_.answer(current(), -ENOSYS);
+  if (!answered) set_state(State::kAbandoned);
   return answered;
 }
 
 SysResult<int> TrappedCall::add_descriptor(int descriptor) const {
   if (state_ != State::kNotified) return fail(EBUSY);
-  return listener_.add_descriptor(notification_, descriptor);
+  return listener_.add_descriptor(current(), descriptor);
 }
 
 void TrappedCall::answer(int64_t result) {
-  const State state = std::exchange(state_, State::kAnswered);
+  const State state = state_;
+  set_state(State::kAnswered);
   if (state == State::kParked) escort_.release(task(), result);
   if (state == State::kAbandoned) escort_.release(task(), std::nullopt);
-  if (state != State::kNotified) return;
-  const auto moving = stop_waiting();
-  std::ignore = listener_.answer(notification_, result);  // fails only if the task has died
+  // This fails only if the task has died.
+  if (state == State::kNotified) std::ignore = listener_.answer(current(), result);
 }
 
 void TrappedCall::not_ours() {
-  if (std::exchange(state_, State::kAnswered) != State::kNotified) return;
-  const auto moving = stop_waiting();
-  std::ignore = listener_.let_kernel_run(notification_);
+  if (state_ != State::kNotified) return;
+  set_state(State::kAnswered);
+  std::ignore = listener_.let_kernel_run(current());
 }
 
 SysResult<> TrappedCall::answer_with_descriptor(int descriptor, bool close_on_exec) {
   if (state_ != State::kNotified) return fail(EBUSY);
-  const auto moving = stop_waiting();
-  TRY(listener_.answer_with_descriptor(notification_, descriptor, close_on_exec));
-  state_ = State::kAnswered;
+  set_state(State::kAnswered);
+  const auto answered = listener_.answer_with_descriptor(current(), descriptor, close_on_exec);
+  if (!answered) set_state(State::kNotified);
+  TRY(answered);
   return {};
 }
 

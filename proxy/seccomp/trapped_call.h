@@ -3,28 +3,30 @@
 
 #include <array>
 #include <atomic>
-#include <functional>
 #include <optional>
-#include <shared_mutex>
-#include <vector>
 
 #include "proxy/os/listener.h"
 #include "proxy/seccomp/escort_client.h"
 
 namespace devgate {
 
-// The tasks that wait for an answer. None of them moves, and none of their memory is written,
-// except under a shared lock on `motion`; so whoever holds it alone may count them as stopped.
-struct WaitingTasks {
-  std::array<std::atomic<pid_t>, escort::kMaxExcused> by_thread{};
-  std::shared_mutex motion;
-};
+// The tasks that wait for an answer, by the worker's thread that serves each. A task is taken off
+// before it is answered.
+using WaitingTasks = std::array<std::atomic<pid_t>, escort::kMaxExcused>;
+
+// The step that has failed if a task cannot be seized.
+inline constexpr std::string_view kCannotTrace =
+    "tracing the caller; under a debugger, only a dynamic program with the preload library can do this";
 
 class TrappedCall {
  public:
   TrappedCall(const Listener& listener, const Notification& notification, EscortClient& escort,
-              WaitingTasks& waiting, size_t thread, bool may_block);
+              WaitingTasks& waiting, size_t thread);
 
+  // The call of a thread or process that this one's task has made, while this one waits.
+  TrappedCall of_offspring(const Notification& notification) const;
+
+  // The program's own call, even while its task is in the stub.
   const Notification& notification() const { return notification_; }
   pid_t task() const { return notification_.task; }
   size_t thread() const { return thread_; }  // the worker thread that serves it
@@ -33,6 +35,11 @@ class TrappedCall {
 
   // If so, whatever was read through the task's id was this task's.
   bool still_waiting() const;
+
+  // The task was sent into the stub, and now waits in this request of the stub's.
+  void rejoin(const Notification& request);
+  // Empty unless the task is in the stub.
+  const std::optional<Notification>& stub_request() const { return stub_request_; }
 
   // Moves the task from its notification to a ptrace stop, where it then gets its answer.
   SysResult<> seize(Seizure& seizure);
@@ -51,15 +58,16 @@ class TrappedCall {
  private:
   enum class State : uint8_t { kNotified, kParked, kAbandoned, kAnswered };
 
-  std::shared_lock<std::shared_mutex> stop_waiting();
+  const Notification& current() const { return stub_request_ ? *stub_request_ : notification_; }
+  void set_state(State state);
 
   const Listener& listener_;
   Notification notification_;
+  std::optional<Notification> stub_request_;
   EscortClient& escort_;
   WaitingTasks& waiting_;
   size_t thread_;
-  std::atomic<pid_t>& slot_;
-  bool may_block_;
+  bool listed_ = true;  // in `waiting_`, while it waits
   State state_ = State::kNotified;
 };
 

@@ -16,6 +16,7 @@
 #include "proxy/os/cast.h"
 #include "proxy/os/listener.h"
 #include "proxy/os/privileges.h"
+#include "proxy/os/userfaultfd.h"
 
 namespace devgate {
 namespace {
@@ -127,6 +128,7 @@ Filter worker_filter(std::span<const Policy* const> policies) {
         SECCOMP_IOCTL_NOTIF_ADDFD, uint64_t{kNotifSetFlags}}) {
     allow_ioctl(request, filter);
   }
+  for (const uint64_t request : Userfaultfd::kRequests) allow_ioctl(request, filter);
   for (const Policy* policy : policies) {
     if (!policy->profile.executor) allow_driver_ioctls(*policy, filter);
   }

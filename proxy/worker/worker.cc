@@ -70,6 +70,8 @@ Result<> run() {
   const auto catalog = TRY(Catalog::load(spec.sources, profiles_of(spec.sandbox.devices)));
   const Mapping counters = TRY(explain(
       Mapping::shared(UniqueFd(kCountersFile).get(), 0, sizeof(Counters), kReadWrite), "counters"));
+  // Without it, as without root, a process's threads are stopped while its memory is adopted.
+  UniqueFd userfaultfd_device = open_file("/dev/userfaultfd", O_RDWR).value_or(UniqueFd());
   const auto nursery = TRY(confine(spec.sandbox, *catalog));
 
   AuditLog audit(UniqueFd(kAuditFile), spec.sandbox.id, *pointer_to<Counters>(counters.address()));
@@ -94,7 +96,7 @@ Result<> run() {
   for (const StandInNode& node : spec.stand_in_nodes) nodes.granted.emplace(node.id, node.path);
   Epoll hangups = TRY(explain(Epoll::make(), "epoll"));
   Epoll events = TRY(explain(Epoll::make(), "epoll"));
-  SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel), std::move(hangups),
+  SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel), std::move(userfaultfd_device), std::move(hangups),
                      std::move(events), gate.departures());
   gate.on_first_denial(std::bind_front(&give_notice, std::ref(tasks.escort)));
   RingDoor rings(gate, [&](uint64_t inode) { return tasks.stand_ins.find_by_inode(inode); });

@@ -128,17 +128,5 @@ TEST_CASE("Worker: a thread that has a dead process's id is not taken for it", "
   CHECK(memory.process_of(first) == ::getpid());
 }
 
-TEST_CASE("Worker: a listener's last thread does not wait for an adoption", "[worker]") {
-  const Listener listener(make_eventfd().value());
-  EscortClient escort({}, {});
-  WaitingTasks waiting;
-  TrappedCall call(listener, {.task = 7}, escort, waiting, 0, false);
-  CHECK(waiting.by_thread[0] == 0);
-  std::unique_lock adoption(waiting.motion);
-  const auto answered = std::async(std::launch::async, [&] { call.answer(-ENOMEM); });
-  CHECK(answered.wait_for(10s) == std::future_status::ready);
-  adoption.unlock();
-}
-
 }  // namespace
 }  // namespace devgate::test

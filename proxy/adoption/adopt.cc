@@ -1,0 +1,234 @@
+#include "proxy/adoption/adopt.h"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "proxy/adoption/direct_io.h"
+#include "proxy/gate/request.h"
+
+namespace devgate::adoption {
+namespace {
+
+// Bounds the extra memory during a copy, and what a partly freed buffer keeps allocated.
+constexpr uint64_t kAdoptionUnit = uint64_t{16} << 20;
+constexpr uint64_t kReadWriteProtection = PROT_READ | PROT_WRITE;
+
+// Advice that acts on whatever is mapped at an address, by its name in VmFlags.
+constexpr std::array<std::pair<std::string_view, int>, 5> kLastingAdvice{{{" dd", MADV_DONTDUMP},
+                                                                          {" hg", MADV_HUGEPAGE},
+                                                                          {" nh", MADV_NOHUGEPAGE},
+                                                                          {" rr", MADV_RANDOM},
+                                                                          {" sr", MADV_SEQUENTIAL}}};
+
+template <class T>
+Checked<T> step(SysResult<T> result, std::string_view what) {
+  return or_refuse(std::move(result), rules::kUnavailable, what);
+}
+
+tl::unexpected<Refusal> busy(Extent range, std::string_view cause) {
+  return refuse(rules::kUnavailable.with(EBUSY),
+                fmt::format("address={:#x} size={:#x} {}", range.start, range.length(), cause));
+}
+
+// One piece on its way to being adopted. What it has reserved goes if it does not get there.
+class Adoption {
+ public:
+  Adoption(RemoteProcess& process, const Area& area, uint64_t page_size)
+      : process_(process),
+        thread_(process.thread()),
+        range_(area.addresses),
+        anonymous_(area.file.inode == 0),
+        piece_{.addresses = range_, .page_size = page_size, .protection = area.protection()} {
+    piece_.slot = process_.ledger().watch().cover(range_);
+  }
+  Adoption(const Adoption&) = delete;
+  Adoption& operator=(const Adoption&) = delete;
+
+  ~Adoption() {
+    for (const uint64_t start : {staging_, reserved_}) {
+      if (start != 0) process_.post_unmap(at(start));
+    }
+    process_.ledger().watch().uncover(piece_.slot);
+  }
+
+  // `details` are the area's, if they are known already.
+  Checked<Piece> run(const std::optional<AreaDetails>& details) {
+    if (!thread_.call(SYS_madvise, {range_.start, range_.length(), MADV_POPULATE_READ})) {
+      return refuse(rules::kBadAddress, fmt::format("address={:#x} size={:#x} cannot be read",
+                                                    range_.start, range_.length()));
+    }
+    // A mapping that has never been written to would not merge with its neighbours again.
+    thread_.post(SYS_madvise, {range_.start, kPageSize, MADV_POPULATE_WRITE});
+    Charge area = TRY(process_.spaces().areas().take(1));
+    const Settings settings = TRY(step(process_.take_settings(range_), "reading its settings"));
+    const Checked<> replaced = step(stage(std::move(area), settings), "making a memfd")
+                                   .and_then([&] { return replace(); });
+    process_.post_lock(range_, settings);
+    TRY(replaced);
+
+    piece_.original = std::exchange(reserved_, 0);
+    // A huge page that the pool could not spare a twin for may not be there to get back.
+    if (piece_.backing->page_size == piece_.page_size) {
+      thread_.post(SYS_madvise, {piece_.original, range_.length(), MADV_DONTNEED});
+    }
+    const auto known = details ? *details : details_of_original();
+    if (known) carry_over(*known);
+    process_.ledger().add(piece_);
+    TRY(step(known, "reading its flags"));
+    return piece_;
+  }
+
+ private:
+  Extent at(uint64_t start) const { return {start, start + range_.length()}; }
+
+  SysResult<> map_new_memfd(uint64_t page_size, Charge& area) {
+    const bool huge = page_size != kPageSize;
+    const unsigned flags =
+        huge ? MFD_HUGETLB | low_word(as_register(std::countr_zero(page_size)) << MAP_HUGE_SHIFT) : 0;
+    // A transparent huge page has to lie at the same place in the file as in memory.
+    piece_.file_offset = huge || range_.length() < kTransparentHugePage ? 0 : range_.start % kTransparentHugePage;
+    const uint64_t size = piece_.file_offset + range_.length();
+    UniqueFd memfd = TRY(make_memfd("devgate-adopted", size, flags));
+    const auto number = as_register(TRY(thread_.trapped().add_descriptor(memfd.get())));
+    const auto mapped = thread_.call(SYS_mmap, {staging_, range_.length(), kReadWriteProtection,
+                                                MAP_SHARED | MAP_FIXED, number, piece_.file_offset});
+    thread_.post(SYS_close, {number});
+    TRY(mapped);
+    const FileId id = id_of(TRY(status_of(memfd.get())));
+    Mapping whole = TRY(Mapping::shared(memfd.get(), 0, size, kReadWrite));
+    piece_.backing = std::make_shared<Backing>(
+        Backing{std::move(memfd), id, std::move(whole), page_size, std::move(area)});
+    return {};
+  }
+
+  // The process touches the pages first, so that it pays for them.
+  SysResult<> stage(Charge area, const Settings& settings) {
+    reserved_ = TRY(process_.reserve(range_, piece_.page_size));
+    staging_ = TRY(process_.reserve(range_, piece_.page_size));
+    if (!piece_.is_huge() || !map_new_memfd(piece_.page_size, area)) {
+      TRY(map_new_memfd(kPageSize, area));
+    }
+    thread_.post(SYS_munlock, {staging_, range_.length()});  // in case of mlockall
+    // A fork that nothing sees must not share it with the child.
+    thread_.post(SYS_madvise, {staging_, range_.length(), MADV_DONTFORK});
+    process_.post_policy(at(staging_), settings);
+    // This gives huge pages whatever shmem_enabled says, wherever there is a page already.
+    const uint64_t first = staging_ + (-staging_ % kTransparentHugePage);
+    for (uint64_t page = first; page + kTransparentHugePage <= at(staging_).end && piece_.backing->page_size == kPageSize;
+         page += kTransparentHugePage) {
+      thread_.post(SYS_madvise, {page, kPageSize, MADV_POPULATE_WRITE});
+      thread_.post(SYS_madvise, {page, kTransparentHugePage, kMadvCollapse});
+    }
+    TRY(thread_.call(SYS_madvise, {staging_, range_.length(), MADV_POPULATE_WRITE}));
+    return {};
+  }
+
+  Checked<> replace() {
+    const bool writable = (piece_.protection & PROT_WRITE) != 0;
+    PageMover mover(process_);
+    const bool can_move = anonymous_ && writable && mover.prepare(range_, piece_.protection);
+    SysResult<Hold::Against> against =
+        anonymous_ ? Hold::Against::kMissingPages : Hold::Against::kEverything;
+    if (!can_move && (writable || !anonymous_)) against = hold_against_direct_io(process_, *against);
+    if (against == fail(EBUSY)) {
+      return busy(range_,
+                  "may be the target of an asynchronous O_DIRECT read; only for anonymous memory, "
+                  "from Linux 6.8 and where userfaultfd is allowed, can that be waited for");
+    }
+
+    Hold hold(process_);
+    // Nothing can change a file's pages that are not writable, so their readers may go on.
+    if (anonymous_ || writable || piece_.is_huge()) {
+      TRY(or_refuse(hold.take({&range_, 1}, TRY(step(against, "looking for direct I/O"))),
+                    rules::kUnavailable.with(EPERM),
+                    "stopping the caller's other threads, which no debugger may be attached to"));
+    }
+    TRY(step(process_.move_aside(range_, reserved_, piece_.is_huge()), "moving it aside"));
+    const Checked<> filled = fill_and_place(can_move ? mover.take_from(reserved_) : reserved_);
+    if (!filled && process_.move(at(reserved_), range_.start)) reserved_ = 0;
+    return filled;
+  }
+
+  Checked<> fill_and_place(SysResult<uint64_t> source) {
+    if (source == fail(EBUSY)) return busy(range_, "is still the target of I/O after 10 seconds");
+    thread_.post_copy(staging_, TRY(step(source, "moving its pages")), range_.length());
+    thread_.post(SYS_mprotect, {staging_, range_.length(), as_register(piece_.protection)});
+    const auto placed = process_.move(at(staging_), range_.start);
+    if (placed) staging_ = 0;
+    if (!placed && *source != reserved_) thread_.post_copy(reserved_, *source, range_.length());
+    return step(placed, "mapping the memfd");
+  }
+
+  // smaps takes time for every area below the one asked about, so a copy is put below them all.
+  SysResult<AreaDetails> details_of_original() {
+    constexpr Extent kLowest{0x10000, 0x10000 + (2 * kPageSize)};
+    constexpr uint64_t kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+    if (!thread_.call(SYS_mmap, {kLowest.start, kLowest.length(), PROT_NONE, kFlags, as_register(-1)})) {
+      return process_.details_at(piece_.original);
+    }
+    const auto copied = process_.move_aside({piece_.original, piece_.original + kPageSize}, kLowest.start, false);
+    auto details = process_.details_at(copied ? kLowest.start : piece_.original);
+    process_.post_unmap(kLowest);
+    return details;
+  }
+
+  void carry_over(const AreaDetails& details) {
+    piece_.dont_fork = details.has(" dc");
+    piece_.wipe_on_fork = details.has(" wf");
+    for (const auto& [flag, advice] : kLastingAdvice) {
+      if (details.has(flag)) thread_.post(SYS_madvise, {range_.start, range_.length(), as_register(advice)});
+    }
+    if (details.protection_key == 0) return;
+    thread_.post(SYS_pkey_mprotect, {range_.start, range_.length(), as_register(piece_.protection),
+                                     details.protection_key});
+  }
+
+  RemoteProcess& process_;
+  StubThread& thread_;
+  Extent range_;
+  bool anonymous_;
+  Piece piece_;
+  uint64_t reserved_ = 0;  // for the original
+  uint64_t staging_ = 0;   // where the memfd is filled
+};
+
+// A stack grows from its lowest page, which therefore has to stay its own. Reading below it makes
+// one more, and gives EFAULT below any other area.
+SysResult<> leave_room_to_grow(RemoteProcess& process, uint64_t start) {
+  const Extent below{start - kPageSize, start};
+  if (TRY(process.spaces().memory().areas_overlapping(process.task(), below)).empty()) {
+    process.thread().post(SYS_access, {below.start, F_OK});
+  }
+  return {};
+}
+
+}  // namespace
+
+Checked<std::vector<Piece>> adopt(RemoteProcess& process, const Area& area) {
+  TRY(step(process.ledger().watch().want_forks(true), "waiting for another thread's fork"));
+  TRY(or_refuse(process.watch_all_threads(), rules::kUnavailable.with(EPERM), kCannotTrace));
+  std::optional<AreaDetails> details;
+  if (area.file.inode == 0) {
+    TRY(step(leave_room_to_grow(process, area.addresses.start), "reading the caller's maps"));
+  } else {
+    details = TRY(step(process.details_at(area.addresses.start), "reading the caller's smaps"));
+  }
+  const uint64_t page_size = details ? details->page_size : kPageSize;
+  const Extent whole{area.addresses.start - (area.addresses.start % page_size),
+                     area.addresses.end + (-area.addresses.end % page_size)};
+  // Whatever the ledger still has there was unmapped unseen.
+  TRY(step(process.pieces_in(whole), "reading the caller's maps"));
+
+  const uint64_t unit = std::max(kAdoptionUnit, page_size);
+  std::vector<Piece> pieces;
+  for (Area part = area; pieces.empty() || part.addresses.end < whole.end;) {
+    const uint64_t start = pieces.empty() ? whole.start : part.addresses.end;
+    part.addresses = {start, std::min(whole.end, start - (start % unit) + unit)};
+    pieces.push_back(TRY(Adoption(process, part, page_size).run(details)));
+    ++process.space().adoptions;
+  }
+  return pieces;
+}
+
+}  // namespace devgate::adoption

@@ -1,0 +1,12 @@
+// Drivers pin the pages of their caller, which is the worker, so private memory is adopted for DMA:
+// its bytes move to a memfd, which takes its place.
+#pragma once
+
+#include "proxy/adoption/remote_process.h"
+
+namespace devgate::adoption {
+
+// Gives the pieces that now cover a private area. With huge pages they may cover more.
+Checked<std::vector<Piece>> adopt(RemoteProcess& process, const Area& area);
+
+}  // namespace devgate::adoption

@@ -1,0 +1,94 @@
+#include "proxy/adoption/give_back.h"
+
+#include <algorithm>
+
+#include "proxy/adoption/direct_io.h"
+
+namespace devgate::adoption {
+namespace {
+
+// Small pieces are limited by the areas that they take, and large ones by memory too.
+constexpr size_t kIdleSmallPieces = 64;
+constexpr size_t kIdleLargePieces = 1024;
+constexpr size_t kAdoptionsBetweenTrims = 64;
+
+SysResult<> give_back(RemoteProcess& process, const Piece& piece) {
+  const Settings settings = TRY(process.take_settings(piece.addresses));
+  const auto restored = fill_original(process, piece, settings).and_then([&] {
+    return restore_original(process, piece, settings);
+  });
+  if (restored) process.ledger().remove(piece);
+  if (!restored) process.post_lock(piece.addresses, settings);
+  return restored;
+}
+
+SysResult<> give_back(RemoteProcess& process, std::vector<Piece> pieces) {
+  if (pieces.empty()) return {};
+  const Hold::Against against = TRY(hold_against_direct_io(process, Hold::Against::kWrites));
+  // Threads are stopped once for all, but memory is held one piece at a time.
+  Hold all(process);
+  const bool one_by_one = against == Hold::Against::kWrites && process.spaces().userfaultfd_device() >= 0;
+  if (!one_by_one) TRY(all.take({}, Hold::Against::kEverything));
+  for (; !pieces.empty(); pieces.pop_back()) {
+    Hold one(process);
+    if (one_by_one) TRY(one.take({&pieces.back().addresses, 1}, against));
+    std::ignore = give_back(process, pieces.back());
+  }
+  return {};
+}
+
+}  // namespace
+
+SysResult<> fill_original(RemoteProcess& process, const Piece& piece, const Settings& settings) {
+  StubThread& thread = process.thread();
+  const uint64_t length = piece.addresses.length();
+  thread.post(SYS_mprotect, {piece.original, length, PROT_READ | PROT_WRITE});
+  process.post_policy(piece.original_addresses(), settings);
+  TRY(thread.call(SYS_madvise, {piece.original, length, MADV_POPULATE_WRITE}));
+  if (thread.call(SYS_madvise, {piece.addresses.start, length, MADV_POPULATE_READ})) {
+    thread.post_copy(piece.original, piece.addresses.start, length);
+    return {};
+  }
+  // The process may not read it, but the worker can.
+  const auto bytes = piece.backing->whole.bytes().subspan(piece.file_offset, length);
+  if (TRY(write_at(process.space().memory->memory.get(), piece.original, bytes)) != length)
+    return fail(EFAULT);
+  return {};
+}
+
+SysResult<> restore_original(RemoteProcess& process, const Piece& piece, const Settings& settings) {
+  const uint64_t length = piece.addresses.length();
+  process.thread().post(SYS_mprotect, {piece.original, length, as_register(piece.protection)});
+  process.thread().post(SYS_munlock, {piece.original, length});  // in case of mlockall
+  TRY(process.move(piece.original_addresses(), piece.addresses.start));
+  process.post_lock(piece.addresses, settings);
+  return {};
+}
+
+void give_back_idle(RemoteProcess& process, Extent range) {
+  if (std::ranges::none_of(process.ledger().overlapping(range), &Piece::is_idle)) return;
+  std::vector<Piece> pieces = process.pieces_in(range).value_or(std::vector<Piece>());
+  std::erase_if(pieces, std::not_fn(&Piece::is_idle));
+  std::ignore = give_back(process, std::move(pieces));
+}
+
+void trim_idle(RemoteProcess& process) {
+  if (process.space().adoptions < kAdoptionsBetweenTrims) return;
+  process.space().adoptions = 0;
+  std::vector<Piece> idle = process.ledger().overlapping(kAllAddresses);
+  std::erase_if(idle, std::not_fn(&Piece::is_idle));
+  std::ranges::sort(idle, std::greater(), [](const Piece& piece) { return piece.backing->last_use; });
+  size_t small = 0;
+  size_t large = 0;
+  std::vector<Piece> oldest;
+  for (const Piece& piece : idle) {
+    const bool kept = piece.addresses.length() < kTransparentHugePage ? ++small <= kIdleSmallPieces
+                                                                      : ++large <= kIdleLargePieces;
+    if (kept) continue;
+    if (const auto parts = process.pieces_in(piece.addresses))
+      oldest.insert(oldest.end(), parts->begin(), parts->end());
+  }
+  std::ignore = give_back(process, std::move(oldest));
+}
+
+}  // namespace devgate::adoption

@@ -1,0 +1,22 @@
+// Makes adopted memory what it was: the program's own mapping, with the bytes that it holds now.
+#pragma once
+
+#include <span>
+
+#include "proxy/adoption/remote_process.h"
+
+namespace devgate::adoption {
+
+// Copies a piece's bytes into its original.
+SysResult<> fill_original(RemoteProcess& process, const Piece& piece, const Settings& settings);
+// Moves the original back to the piece's addresses.
+SysResult<> restore_original(RemoteProcess& process, const Piece& piece, const Settings& settings);
+
+// Gives back those pieces in `range` that no device uses. One that cannot be given back now stays
+// adopted, which costs the program only time.
+void give_back_idle(RemoteProcess& process, Extent range);
+
+// Idle pieces are kept, since programs map the same buffers again. This gives back the oldest.
+void trim_idle(RemoteProcess& process);
+
+}  // namespace devgate::adoption

@@ -1,0 +1,160 @@
+#include "proxy/adoption/memory_calls.h"
+
+#include <algorithm>
+
+#include "proxy/adoption/fork.h"
+#include "proxy/adoption/give_back.h"
+#include "proxy/adoption/hold.h"
+#include "proxy/adoption/swap.h"
+
+namespace devgate::adoption {
+namespace {
+
+constexpr int kMadvGuardInstall = 102;
+
+// Empty if the kernel will refuse it.
+Extent pages_of(stub::Span span) {
+  if (!page_aligned(span.start)) return {};
+  return Extent::of(span.start, page_ceiling(span.length).value_or(0)).value_or(Extent{});
+}
+
+bool is_one_of(int value, std::initializer_list<int> values) {
+  return std::ranges::count(values, value) != 0;
+}
+
+// As with pinned private pages, the program gets fresh ones and the device keeps the old.
+SysResult<> discard(RemoteProcess& process, const Piece& piece, Extent part, int advice) {
+  const Settings settings = TRY(process.take_settings(piece.addresses));
+  const auto attempt = [&]() -> SysResult<bool> {
+    if (settings.lock_flags && advice != MADV_DONTNEED_LOCKED) return fail(EINVAL);
+    const uint64_t original = piece.clipped_to(part).original;
+    TRY(process.thread().call(SYS_madvise, {original, part.length(), as_register(advice)}));
+    if (part != piece.addresses || advice == MADV_FREE) return false;
+    process.post_policy(piece.original_addresses(), settings);
+    TRY(restore_original(process, piece, settings));
+    process.ledger().remove(piece);
+    return true;
+  };
+  const SysResult<bool> replaced = attempt();
+  if (replaced != true) process.post_lock(piece.addresses, settings);
+  TRY(replaced);
+  return {};
+}
+
+SysResult<> advise_piece(RemoteProcess& process, const Piece& piece, Extent part, int advice) {
+  if (is_one_of(advice, {MADV_DONTNEED, MADV_DONTNEED_LOCKED, MADV_FREE, MADV_REMOVE, kMadvGuardInstall})) {
+    return discard(process, piece, part, advice);
+  }
+  const auto advise = [&](uint64_t start) {
+    return process.thread().call(SYS_madvise, {start, part.length(), as_register(advice)});
+  };
+  // Advice about pages is for the memfd, and lasting advice is for the original.
+  if (is_one_of(advice, {MADV_WILLNEED, MADV_COLD, MADV_PAGEOUT, MADV_POPULATE_READ,
+                         MADV_POPULATE_WRITE, kMadvCollapse})) {
+    TRY(advise(part.start));
+    return {};
+  }
+  TRY(advise(piece.clipped_to(part).original));
+  if (is_one_of(advice, {MADV_NORMAL, MADV_RANDOM, MADV_SEQUENTIAL, MADV_HUGEPAGE, MADV_NOHUGEPAGE,
+                         MADV_DONTDUMP, MADV_DODUMP})) {
+    std::ignore = advise(part.start);
+  }
+  Piece advised = piece;
+  if (is_one_of(advice, {MADV_DONTFORK, MADV_DOFORK})) advised.dont_fork = advice == MADV_DONTFORK;
+  if (is_one_of(advice, {MADV_WIPEONFORK, MADV_KEEPONFORK})) advised.wipe_on_fork = advice == MADV_WIPEONFORK;
+  process.ledger().replace(piece, {&advised, 1});
+  return {};
+}
+
+// Like the kernel, it goes through the range in order and stops at any failure but a hole.
+SysResult<uint64_t> run_madvise(RemoteProcess& process, Extent range, int advice) {
+  bool has_hole = false;
+  uint64_t done = range.start;
+  const auto advise_up_to = [&](uint64_t end) -> SysResult<> {
+    if (end <= done) return {};
+    const auto advised = process.thread().call(SYS_madvise, {done, end - done, as_register(advice)});
+    const bool goes_on = !is_one_of(advice, {MADV_POPULATE_READ, MADV_POPULATE_WRITE});
+    if (!advised && (advised.error() != Errno{ENOMEM} || !goes_on)) return tl::unexpected(advised.error());
+    has_hole = has_hole || !advised;
+    return {};
+  };
+  if (advice == MADV_DOFORK) TRY(process.ledger().watch().want_forks(true));
+  for (const Piece& piece : TRY(process.pieces_in(range))) {
+    const Extent part = piece.addresses.clipped_to(range);
+    TRY(advise_up_to(part.start));
+    TRY(advise_piece(process, piece, part, advice));
+    done = part.end;
+  }
+  TRY(advise_up_to(range.end));
+  if (has_hole) return fail(ENOMEM);
+  return 0;
+}
+
+// mremap takes one area, and adoption splits what the program mapped as one into several.
+SysResult<uint64_t> run_mremap(RemoteProcess& process, const stub::Call& call, Extent old) {
+  const uint64_t flags = call.args[3];
+  const uint64_t length = page_ceiling(call.args[2]).value_or(0);
+  const bool only_shrinks = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) == 0 && length <= call.args[1];
+  if (only_shrinks) return process.thread().call(SYS_mremap, call.args);
+
+  give_back_idle(process, old);
+  const Extent kept{old.start, old.start + std::min(old.length(), length)};
+  TRY(process.pieces_in(kept));  // cuts the piece that the new end falls in
+  const std::vector<Piece> pieces = TRY(process.pieces_in(old));
+  // A program that lets memory move has to keep its other threads away from it by itself.
+  Hold hold(process);
+  if (!pieces.empty() && ((flags & MREMAP_MAYMOVE) == 0 || pieces[0].is_huge())) {
+    TRY(hold.take({}, Hold::Against::kEverything));
+  }
+  Swap swap(process);
+  for (const Piece& piece : pieces) TRY(swap.swap_in(piece, false));
+  const uint64_t start = TRY(process.thread().call(SYS_mremap, call.args));
+  swap.moved(kept, start);
+  return start;
+}
+
+SysResult<uint64_t> run_memory_call(RemoteProcess& process, const stub::Call& call) {
+  const auto [first, second] = stub::memory_changed_by(call);
+  const Extent range = pages_of(first);
+  if (call.number == SYS_madvise && !range.empty()) {
+    return run_madvise(process, range, low_int(call.args[2]));
+  }
+  // The others do the same to a memfd. They come here so as not to meet a piece on its way back.
+  const auto result = call.number == SYS_mremap && !range.empty()
+                          ? run_mremap(process, call, range)
+                          : process.thread().call(low_int(as_register(call.number)), call.args);
+  for (const stub::Span changed : {first, second}) {
+    std::ignore = process.pieces_in(pages_of({page_floor(changed.start), changed.length}));
+  }
+  return result;
+}
+
+}  // namespace
+
+int64_t serve_memory_call(TrappedCall& call, Spaces& spaces) {
+  call.rejoin(call.notification());
+  const auto space = spaces.of(call.task());
+  if (!space) return stub::kCallItself;
+  const std::scoped_lock lock((*space)->mutex);
+  RemoteProcess process(call, spaces, **space);
+  if (!(*space)->stub || !process.enter()) return stub::kCallItself;
+
+  const stub::Call& asked = process.frame().call;
+  const auto flags_at = [&](uint64_t address) {
+    return process.thread().load<uint64_t>(address).value_or(CLONE_VM);
+  };
+  SysResult<uint64_t> result;
+  if (stub::is_fork(asked, flags_at)) {
+    result = run_fork(process, asked);
+  } else if (stub::memory_changed_by(asked)[0].length != 0) {
+    result = run_memory_call(process, asked);
+  } else {
+    // The escort has found the memory idle, and can let the process go once it is given back.
+    process.ledger().watch().stop_reporting_idleness();
+    give_back_idle(process, kAllAddresses);
+    return stub::kCallItself;
+  }
+  return result ? as_signed(*result) : -result.error().value;
+}
+
+}  // namespace devgate::adoption

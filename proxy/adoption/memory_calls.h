@@ -1,0 +1,13 @@
+// A program's own calls on adopted memory, which have to do what they would do to private memory.
+#pragma once
+
+#include "proxy/adoption/spaces.h"
+#include "proxy/adoption/stub_thread.h"
+
+namespace devgate::adoption {
+
+// Takes the first request of a thread that a hook or the escort has sent into the stub in place of
+// such a call. Gives the answer with which it leaves.
+int64_t serve_memory_call(TrappedCall& call, Spaces& spaces);
+
+}  // namespace devgate::adoption

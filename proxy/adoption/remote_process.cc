@@ -1,0 +1,219 @@
+#include "proxy/adoption/remote_process.h"
+
+#include <linux/mempolicy.h>
+
+#include <thread>
+
+#include "proxy/gate/request.h"
+
+namespace devgate::adoption {
+namespace {
+
+using escort::Op;
+
+constexpr std::chrono::seconds kStopDeadline{10};
+constexpr uint64_t kNodeBits = (sizeof(Settings::nodes) * 8) + 1;  // the kernel drops the last
+
+// The kernel puts nothing here by itself, so a program's holes and fixed addresses stay its own.
+constexpr Extent kReservedAddresses{uint64_t{0x2a} << 40, uint64_t{0x2b} << 40};
+
+}  // namespace
+
+Checked<> RemoteProcess::send_into_stub() {
+  TrappedCall& call = thread_.trapped();
+  const std::optional<Installation>& known = space_.stub;
+  // The escort would divert the steps of any stub but its own.
+  if ((!known || !known->injected) && is_made_from_stub(call, spaces_.memory())) {
+    call.answer(stub::kAsk);
+    return {};
+  }
+  {
+    Seizure seizure(call.escort(), call.task());
+    TRY(or_refuse(call.seize(seizure), rules::kUnavailable.with(EPERM), kCannotTrace));
+    const EscortClient::Args place =
+        known ? EscortClient::Args{known->code, known->pages, known->injected ? 1U : 0U}
+              : EscortClient::Args{0, 0, 1};
+    TRY(or_refuse(seizure.ask(Op::kDivert, place), rules::kUnavailable, "starting the stub"));
+  }
+  call.answer(0);
+  return {};
+}
+
+Checked<> RemoteProcess::enter() {
+  if (installation_ != nullptr) return {};
+  if (space_.memory->borrowed) {
+    return refuse(rules::kUnavailable.with(EBUSY), "the caller shares its parent's memory, as after vfork");
+  }
+  TrappedCall& call = thread_.trapped();
+  const bool injected = !space_.stub && !call.stub_request() && !is_made_from_stub(call, spaces_.memory());
+  if (!call.stub_request()) {
+    TRY(send_into_stub());
+    TRY(or_refuse(thread_.await_request(), rules::kBadAddress, "waiting for the stub"));
+  }
+  const Notification request = call.stub_request().value_or(Notification{});
+  frame_ = TRY(or_refuse(thread_.load<stub::Frame>(frame_in(request)), rules::kBadAddress,
+                         "reading the stub's frame"));
+  if (!space_.stub) {
+    space_.stub = Installation{
+        request.rip - stub::offset_of(stub::kAfterRequest), frame_.pages, injected,
+        Ledger(std::make_shared<WatchPage>(space_.memory, frame_.pages, injected))};
+  }
+  installation_ = &*space_.stub;
+  thread_.use(frame_.pages);
+  return {};
+}
+
+void RemoteProcess::inherit(const RemoteProcess& parent) {
+  frame_ = parent.frame_;
+  thread_.use(frame_.pages);
+  space_.reserved_so_far = parent.space_.reserved_so_far;
+}
+
+RemoteProcess::~RemoteProcess() {
+  std::ignore = thread_.flush();
+  if (installation_ == nullptr) return;
+  std::ignore = ledger().watch().want_forks(ledger().has_inheritable());
+  if (!is_traced()) return;
+  // These fail only if the process has gone.
+  EscortClient& escort = thread_.trapped().escort();
+  if (ledger().empty()) {
+    installation_->followed = false;
+    std::ignore = escort.tell_tracer(Op::kUnfollow, space_.memory->process);
+  } else {
+    std::ignore = escort.tell_tracer(Op::kAttach, task());
+  }
+}
+
+// For a lone task this does nothing, and for any other it fails.
+bool RemoteProcess::is_alone() {
+  if (!alone_) alone_ = thread_.call(SYS_unshare, {CLONE_VM}).has_value();
+  return *alone_;
+}
+
+SysResult<> RemoteProcess::stop_siblings(Op op) {
+  const TrappedCall& call = thread_.trapped();
+  const auto deadline = std::chrono::steady_clock::now() + kStopDeadline;
+  while (std::chrono::steady_clock::now() < deadline) {
+    const std::vector<pid_t> waiting(call.waiting().begin(), call.waiting().end());
+    const auto stopped = call.escort().tell_tracer(op, task(), waiting);
+    if (stopped || stopped.error() != Errno{EAGAIN}) return stopped;
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+  return fail(ETIMEDOUT);
+}
+
+SysResult<> RemoteProcess::watch_all_threads() {
+  if (!is_traced() || installation_->followed) return {};
+  if (!is_alone()) TRY(stop_siblings(Op::kAttachSiblings));
+  installation_->followed = true;
+  return {};
+}
+
+SysResult<> RemoteProcess::with_untraced_thread(const std::function<void(TrappedCall&)>& work) {
+  constexpr uint64_t kFlags =
+      CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_UNTRACED;
+  TRY(thread_.clone({SYS_clone, {kFlags}}, [&](TrappedCall call) {
+    work(call);
+    call.answer(stub::kExitThread);
+  }));
+  return {};
+}
+
+SysResult<std::vector<Piece>> RemoteProcess::pieces_in(Extent range) {
+  const std::vector<Piece> recorded = ledger().overlapping(range);
+  if (recorded.empty()) return {};
+  TRY(thread_.flush());
+  const std::vector<Area> areas = TRY(spaces_.memory().areas_overlapping(
+      task(), {recorded.front().addresses.start, recorded.back().addresses.end}));
+  std::vector<Piece> found;
+  for (const Piece& piece : recorded) {
+    // A huge page cannot be cut.
+    const uint64_t first = range.start - (range.start % piece.page_size);
+    const uint64_t last = range.end - (range.end % piece.page_size);
+    std::vector<Piece> parts;
+    uint64_t done = piece.addresses.start;
+    auto area = std::ranges::upper_bound(areas, done, {}, [](auto& a) { return a.addresses.end; });
+    for (; area != areas.end() && area->addresses.start < piece.addresses.end; ++area) {
+      if (!piece.is_shown_by(*area)) continue;
+      Piece shown = piece.clipped_to(area->addresses);
+      shown.protection = area->protection();
+      if (done < shown.addresses.start)
+        post_unmap(piece.clipped_to({done, shown.addresses.start}).original_addresses());
+      done = shown.addresses.end;
+      for (const Extent bounds : {Extent{0, first}, {first, last}, {last, kAllAddresses.end}}) {
+        if (shown.addresses.overlaps(bounds)) parts.push_back(shown.clipped_to(bounds));
+      }
+    }
+    if (done < piece.addresses.end)
+      post_unmap(piece.clipped_to({done, piece.addresses.end}).original_addresses());
+    ledger().replace(piece, parts);
+    std::ranges::copy_if(parts, std::back_inserter(found),
+                         [&](const Piece& part) { return part.addresses.overlaps(range); });
+  }
+  return found;
+}
+
+SysResult<uint64_t> RemoteProcess::reserve(Extent like, uint64_t page_size) {
+  const uint64_t unit =
+      std::max(page_size, like.length() < kTransparentHugePage ? kPageSize : kTransparentHugePage);
+  const uint64_t length = like.length() + unit - kPageSize;
+  const uint64_t hint =
+      kReservedAddresses.start + (space_.reserved_so_far % kReservedAddresses.length());
+  space_.reserved_so_far += length;
+  const uint64_t given = TRY(thread_.call(
+      SYS_mmap,
+      {hint, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, as_register(-1)}));
+  const uint64_t start = given + ((like.start - given) % unit);
+  if (given < start) post_unmap({given, start});
+  if (start + like.length() < given + length) post_unmap({start + like.length(), given + length});
+  return start;
+}
+
+SysResult<> RemoteProcess::move(Extent from, uint64_t to) {
+  return move_aside(from, to, true);
+}
+
+SysResult<> RemoteProcess::move_aside(Extent from, uint64_t to, bool huge) {
+  const uint64_t flags = MREMAP_MAYMOVE | MREMAP_FIXED | (huge ? 0 : MREMAP_DONTUNMAP);
+  TRY(thread_.call(SYS_mremap, {from.start, from.length(), from.length(), flags, to}));
+  return {};
+}
+
+// A descriptor serves only as long as the thread that it was opened for.
+SysResult<AreaDetails> RemoteProcess::details_at(uint64_t address) {
+  TRY(thread_.flush());
+  if (auto details = devgate::details_at(space_.smaps.get(), address)) return details;
+  space_.smaps = TRY(thread_.trapped().escort().look_up(Op::kOpenSmaps, task())).descriptor;
+  return devgate::details_at(space_.smaps.get(), address);
+}
+
+SysResult<Settings> RemoteProcess::take_settings(Extent range) {
+  const uint64_t asked = TRY(thread_.put(Settings{}));
+  thread_.post(SYS_get_mempolicy, {asked + offsetof(Settings, policy), asked + offsetof(Settings, nodes),
+                                   kNodeBits, range.start, MPOL_F_ADDR});
+  // It refuses locked memory, and does nothing to any other.
+  const auto synced = thread_.call(SYS_msync, {range.start, range.length(), MS_ASYNC | MS_INVALIDATE});
+  Settings settings;
+  settings.policy = TRY(thread_.load<int>(asked + offsetof(Settings, policy)));
+  if (settings.policy != MPOL_DEFAULT) {
+    settings.nodes = TRY(thread_.load<decltype(settings.nodes)>(asked + offsetof(Settings, nodes)));
+  }
+  if (synced || synced.error() != Errno{EBUSY}) return settings;
+  settings.lock_flags = TRY(details_at(range.start)).has(" lf") ? MLOCK_ONFAULT : 0;
+  thread_.post(SYS_munlock, {range.start, range.length()});
+  return settings;
+}
+
+void RemoteProcess::post_policy(Extent range, const Settings& settings) {
+  if (settings.policy == MPOL_DEFAULT) return;
+  if (const auto nodes = thread_.put(settings.nodes)) {
+    thread_.post(SYS_mbind, {range.start, range.length(), as_register(settings.policy), *nodes, kNodeBits});
+  }
+}
+
+void RemoteProcess::post_lock(Extent range, const Settings& settings) {
+  if (!settings.lock_flags) return;
+  thread_.post(SYS_mlock2, {range.start, range.length(), *settings.lock_flags});
+}
+
+}  // namespace devgate::adoption

@@ -1,0 +1,87 @@
+// A process whose mappings the worker changes, through the thread that made a trapped call.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "policy/rule.h"
+#include "proxy/adoption/spaces.h"
+#include "proxy/adoption/stub_thread.h"
+
+namespace devgate::adoption {
+
+inline constexpr Extent kAllAddresses{0, ~uint64_t{0}};
+inline constexpr uint64_t kTransparentHugePage = uint64_t{2} << 20;
+inline constexpr int kMadvCollapse = 25;  // older headers lack it
+
+// What the program can set on a mapping, and that is not copied to a piece's original as it is set.
+struct Settings {
+  std::optional<uint64_t> lock_flags;  // for mlock2
+  int policy = 0;                      // for mbind, with `nodes`
+  std::array<uint64_t, 16> nodes{};
+};
+
+// Hold the space's mutex for as long as this lives.
+class RemoteProcess {
+ public:
+  RemoteProcess(TrappedCall& call, Spaces& spaces, Space& space)
+      : spaces_(spaces), space_(space), thread_(call, spaces.requests(), *space.memory) {}
+  RemoteProcess(const RemoteProcess&) = delete;
+  RemoteProcess& operator=(const RemoteProcess&) = delete;
+  ~RemoteProcess();
+
+  // Brings the thread into the stub, if it is not there. All that follows needs that.
+  Checked<> enter();
+  // For the child of a fork, which has its parent's stub and frame.
+  void inherit(const RemoteProcess& parent);
+
+  Spaces& spaces() const { return spaces_; }
+  Space& space() const { return space_; }
+  StubThread& thread() { return thread_; }
+  pid_t task() const { return thread_.trapped().task(); }
+  const stub::Frame& frame() const { return frame_; }
+  Ledger& ledger() const { return installation_->ledger; }
+  bool is_traced() const { return installation_->injected; }
+
+  // Whether no other task uses this address space.
+  bool is_alone();
+
+  // Has the escort follow every thread, if the process has no hooks. Call it before adopting.
+  SysResult<> watch_all_threads();
+  // Waits until the escort has all other threads, for kAttachSiblings or kFreeze.
+  SysResult<> stop_siblings(escort::Op op);
+
+  // Runs `work` with the call of a new thread, which the escort can seize even under a debugger.
+  SysResult<> with_untraced_thread(const std::function<void(TrappedCall&)>& work);
+
+  // The pieces in `range`, cut to it and to the areas that show them. Those that the program has
+  // unmapped are forgotten.
+  SysResult<std::vector<Piece>> pieces_in(Extent range);
+
+  // Free addresses, away from the program's own, that lie within huge pages as `like` does.
+  SysResult<uint64_t> reserve(Extent like, uint64_t page_size = kPageSize);
+  void post_unmap(Extent range) { thread_.post(SYS_munmap, {range.start, range.length()}); }
+  // Moves a mapping over whatever is at `to`.
+  SysResult<> move(Extent from, uint64_t to);
+  // The same, but an empty one stays behind, so that no other thread is given those addresses.
+  // Huge pages allow only the former.
+  SysResult<> move_aside(Extent from, uint64_t to, bool huge);
+
+  SysResult<AreaDetails> details_at(uint64_t address);
+  // It unlocks the range, since the kernel miscounts a locked one that is moved aside.
+  SysResult<Settings> take_settings(Extent range);
+  void post_policy(Extent range, const Settings& settings);
+  void post_lock(Extent range, const Settings& settings);
+
+ private:
+  Checked<> send_into_stub();
+
+  Spaces& spaces_;
+  Space& space_;
+  StubThread thread_;
+  stub::Frame frame_;
+  Installation* installation_ = nullptr;  // null in a child, and before `enter`
+  std::optional<bool> alone_;
+};
+
+}  // namespace devgate::adoption

@@ -1,0 +1,64 @@
+// What the worker keeps for each address space of the sandbox that has used DMA.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "proxy/adoption/ledger.h"
+#include "proxy/adoption/stub_requests.h"
+#include "proxy/os/userfaultfd.h"
+
+namespace devgate::adoption {
+
+// Its stub, and what was adopted with that.
+struct Installation {
+  uint64_t code = 0;
+  uint64_t pages = 0;
+  bool injected = false;  // by the escort, which then follows the process in place of hooks
+  Ledger ledger;
+  bool followed = false;
+};
+
+struct Space {
+  explicit Space(std::shared_ptr<const TaskMemory::Space> opened) : memory(std::move(opened)) {}
+
+  const std::shared_ptr<const TaskMemory::Space> memory;
+
+  std::mutex mutex;  // for the rest, and for the stub's mailbox
+  std::optional<Installation> stub;
+  std::optional<SysResult<Userfaultfd>> userfaultfd;  // made when first needed
+  UniqueFd smaps;
+  uint64_t reserved_so_far = 0;
+  size_t adoptions = 0;
+};
+
+// It starts a thread, so it must last as long as the process.
+class Spaces {
+ public:
+  Spaces(TaskMemory& memory, UniqueFd userfaultfd_device)
+      : memory_(memory), userfaultfd_device_(std::move(userfaultfd_device)) {}
+
+  TaskMemory& memory() const { return memory_; }
+  StubRequests& requests() { return requests_; }
+  int userfaultfd_device() const { return userfaultfd_device_.get(); }  // -1 if there is none
+  // The worker's own areas must keep well below vm.max_map_count.
+  Meter& areas() { return areas_; }
+
+  SysResult<std::shared_ptr<Space>> of(pid_t task);
+
+ private:
+  void forget_the_gone();
+
+  TaskMemory& memory_;
+  UniqueFd userfaultfd_device_;
+  StubRequests requests_;
+  Meter areas_{32768, rules::kMappings};
+
+  std::mutex mutex_;
+  std::map<pid_t, std::shared_ptr<Space>> by_process_;
+  bool is_looking_ = false;
+};
+
+}  // namespace devgate::adoption

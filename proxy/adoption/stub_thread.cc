@@ -1,0 +1,113 @@
+#include "proxy/adoption/stub_thread.h"
+
+#include <algorithm>
+
+namespace devgate::adoption {
+namespace {
+
+using std::chrono::steady_clock;
+
+// A debugger or job control may stop the thread for any length of time.
+constexpr steady_clock::time_point kNoDeadline = steady_clock::time_point::max();
+constexpr std::chrono::seconds kLongestBirth{20};
+constexpr std::chrono::milliseconds kLivenessPeriod{20};
+constexpr int64_t kLargestErrno = 4095;
+
+}  // namespace
+
+bool is_made_from_stub(const TrappedCall& call, TaskMemory& memory) {
+  std::vector<std::byte> found(stub::code().size());
+  const uint64_t start = call.notification().rip - stub::offset_of(stub::kAfterCall);
+  return memory.peek(call.task(), start, found) && std::ranges::equal(found, stub::code());
+}
+
+StubThread::StubThread(TrappedCall& call, StubRequests& requests, const TaskMemory::Space& space)
+    : call_(call), requests_(requests), space_(space), inbox_(std::in_place, requests, call.task()) {}
+
+SysResult<Notification> StubThread::next_request(steady_clock::time_point deadline) {
+  while (steady_clock::now() < deadline) {
+    if (const auto request = inbox_->take(kLivenessPeriod)) return *request;
+    if (space_.has_gone() || !same_address_space(call_.task(), call_.task())) return fail(ESRCH);
+  }
+  return fail(ETIMEDOUT);
+}
+
+SysResult<> StubThread::await_request() {
+  const Notification request = TRY(next_request(kNoDeadline));
+  if (request.task != call_.task()) {
+    call_.of_offspring(request).answer(stub::kExitThread);
+    return await_request();
+  }
+  call_.rejoin(request);
+  return {};
+}
+
+uint64_t StubThread::scratch_for(size_t size) {
+  const size_t room = (size + 7) & ~size_t{7};
+  if (scratch_used_ + room > sizeof(stub::Mailbox::scratch)) scratch_used_ = 0;
+  const uint64_t address = mailbox_ + offsetof(stub::Mailbox, scratch) + scratch_used_;
+  scratch_used_ += room;
+  return address;
+}
+
+void StubThread::post(int number, const stub::Arguments& args) {
+  // One place is kept for a last call, and one for the end.
+  if (steps_.size() + 2 >= std::tuple_size_v<decltype(stub::Mailbox::steps)>) std::ignore = flush();
+  steps_.push_back({number, args});
+}
+
+void StubThread::post_copy(uint64_t to, uint64_t from, uint64_t length) {
+  post(stub::kCopy, {to, from, length});
+}
+
+SysResult<> StubThread::start_steps(uint64_t token) {
+  std::vector<stub::Call> steps = std::exchange(steps_, {});
+  steps.push_back({stub::kEnd, {0, 0, 0, 0, token}});
+  const auto bytes = std::as_bytes(std::span(steps));
+  if (write_at(space_.memory.get(), mailbox_ + offsetof(stub::Mailbox, steps), bytes) != bytes.size()) {
+    return fail(ESRCH);
+  }
+  call_.answer(stub::kRunSteps);
+  return {};
+}
+
+SysResult<> StubThread::flush() {
+  if (steps_.empty()) return {};
+  TRY(start_steps(0));
+  return await_request();
+}
+
+SysResult<uint64_t> StubThread::last_result() const {
+  const int64_t result = as_signed(result_in(call_.stub_request().value_or(Notification{})));
+  if (result < 0 && result >= -kLargestErrno) return fail(static_cast<int>(-result));
+  return as_register(result);
+}
+
+SysResult<uint64_t> StubThread::call(int number, const stub::Arguments& args) {
+  steps_.push_back({number, args});
+  TRY(flush());
+  return last_result();
+}
+
+SysResult<uint64_t> StubThread::clone(const stub::Call& call,
+                                      const std::function<void(TrappedCall)>& on_birth) {
+  inbox_.emplace(requests_, call_.task());  // a token serves once
+  steps_.push_back(call);
+  TRY(start_steps(on_birth ? inbox_->token() : kFinishedChild));
+  // Either may ask first, and with CLONE_VFORK the parent does not until the child has gone on.
+  bool unborn = static_cast<bool>(on_birth);
+  for (bool returned = false; !returned || (unborn && last_result());) {
+    const auto request = next_request(returned ? steady_clock::now() + kLongestBirth : kNoDeadline);
+    if (!request && returned) break;  // the child was killed, or will be told to exit
+    if (TRY(request).task == call_.task()) {
+      call_.rejoin(*request);
+      returned = true;
+    } else if (std::exchange(unborn, false)) {
+      on_birth(call_.of_offspring(*request));
+    }
+  }
+  inbox_.emplace(requests_, call_.task());
+  return last_result();
+}
+
+}  // namespace devgate::adoption

@@ -1,0 +1,83 @@
+// A thread of the sandbox that waits in the stub, and makes system calls for the worker.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "proto/stub.h"
+#include "proxy/adoption/stub_requests.h"
+#include "proxy/os/cast.h"
+#include "proxy/seccomp/task_memory.h"
+#include "proxy/seccomp/trapped_call.h"
+
+namespace devgate::adoption {
+
+// Whether the preload library made the program's call from its stub.
+bool is_made_from_stub(const TrappedCall& call, TaskMemory& memory);
+
+// Every call gives ESRCH once the thread has died.
+class StubThread {
+ public:
+  StubThread(TrappedCall& call, StubRequests& requests, const TaskMemory::Space& space);
+  StubThread(const StubThread&) = delete;
+  StubThread& operator=(const StubThread&) = delete;
+  ~StubThread() = default;
+
+  // Waits for the first request of a thread that has just been sent into the stub.
+  SysResult<> await_request();
+  // Steps go through the mailbox in these pages, which no other thread may be using.
+  void use(uint64_t pages) { mailbox_ = pages + offsetof(stub::Pages, mailbox); }
+
+  TrappedCall& trapped() const { return call_; }
+
+  SysResult<uint64_t> call(int number, const stub::Arguments& args);
+  // These two run with the next `call` or `flush`, which saves a round trip. No result is kept.
+  void post(int number, const stub::Arguments& args);
+  void post_copy(uint64_t to, uint64_t from, uint64_t length);
+  SysResult<> flush();
+
+  // Runs a call that makes a thread or a process, which starts in the stub. `on_birth` takes its
+  // first request and has to answer it. Without that, it leaves the stub at once.
+  SysResult<uint64_t> clone(const stub::Call& call,
+                            const std::function<void(TrappedCall)>& on_birth = {});
+
+  // Puts an argument where a step can point to it, and gives that address. Only the last few last.
+  template <class T>
+  SysResult<uint64_t> put(const T& value) {
+    const uint64_t address = scratch_for(sizeof(T));
+    TRY(store(address, value));
+    return address;
+  }
+
+  template <class T>
+  SysResult<T> load(uint64_t address) const {
+    T value{};
+    if (TRY(read_at(space_.memory.get(), address, bytes_of(value))) != sizeof(T))
+      return fail(EFAULT);
+    return value;
+  }
+
+  template <class T>
+  SysResult<> store(uint64_t address, const T& value) const {
+    if (TRY(write_at(space_.memory.get(), address, bytes_of(value))) != sizeof(T))
+      return fail(EFAULT);
+    return {};
+  }
+
+ private:
+  uint64_t scratch_for(size_t size);
+  SysResult<> start_steps(uint64_t token);
+  SysResult<Notification> next_request(std::chrono::steady_clock::time_point deadline);
+  SysResult<uint64_t> last_result() const;
+
+  TrappedCall& call_;
+  StubRequests& requests_;
+  const TaskMemory::Space& space_;
+  std::optional<StubRequests::Inbox> inbox_;
+  uint64_t mailbox_ = 0;
+  std::vector<stub::Call> steps_;
+  size_t scratch_used_ = 0;
+};
+
+}  // namespace devgate::adoption

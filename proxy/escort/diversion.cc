@@ -1,0 +1,50 @@
+#include "proxy/escort/diversion.h"
+
+#include "policy/extent.h"
+#include "proto/stub.h"
+#include "proxy/os/files.h"
+
+namespace devgate::escort {
+namespace {
+
+SysResult<StubPlace> map_stub(Injector& task, int memory) {
+  const uint64_t code =
+      TRY(task.call(SYS_mmap, {0, kPageSize + sizeof(stub::Pages), PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS, as_register(-1)}));
+  TRY(write_at(memory, code, stub::code()));
+  TRY(task.call(SYS_mprotect, {code, kPageSize, PROT_READ | PROT_EXEC}));
+  return StubPlace{code, code + kPageSize};
+}
+
+}  // namespace
+
+SysResult<StubPlace> inject_stub(const Tracee& task, int memory) {
+  Injector injector = TRY(Injector::begin(task));
+  const auto mapped = map_stub(injector, memory);
+  TRY(injector.restore());
+  return mapped;
+}
+
+SysResult<> divert(const Tracee& task, int memory, StubPlace stub) {
+  Registers registers = TRY(task.registers());
+  user_regs_struct& raw = registers.raw;
+  const stub::Frame frame{.call = {registers.call(), registers.arguments()},
+                          .pages = stub.pages,
+                          .rseq = task.rseq_area(),
+                          .signal_mask = TRY(task.signal_mask()),
+                          .rip = raw.rip,
+                          .rsp = raw.rsp,
+                          .rbx = raw.rbx,
+                          .r12 = raw.r12,
+                          .r13 = raw.r13,
+                          .r14 = raw.r14};
+  const uint64_t address = (raw.rsp - stub::kRedZone - sizeof(frame)) & ~uint64_t{15};
+  if (TRY(write_at(memory, address, bytes_of(frame))) != sizeof(frame)) return fail(EFAULT);
+  raw.rsp = raw.rbx = address;
+  raw.rip = stub.code + stub::offset_of(stub::kAskFirst);
+  registers.cancel_call();
+  TRY(task.set_signal_mask(~uint64_t{0}));
+  return task.set_registers(registers);
+}
+
+}  // namespace devgate::escort

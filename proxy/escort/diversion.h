@@ -1,0 +1,21 @@
+// Sends a stopped task into the stub, as the preload library's hooks do in a dynamic program.
+#pragma once
+
+#include "proxy/escort/tracee.h"
+
+namespace devgate::escort {
+
+// Where a process has the stub.
+struct StubPlace {
+  uint64_t code = 0;
+  uint64_t pages = 0;
+};
+
+// Maps a stub into the process of a task that is stopped just after a system call.
+SysResult<StubPlace> inject_stub(const Tracee& task, int memory);
+
+// The stub takes the place of the system call that the task is stopped in. Nothing has changed if
+// this fails, as it does while the task's stack is being adopted.
+SysResult<> divert(const Tracee& task, int memory, StubPlace stub);
+
+}  // namespace devgate::escort

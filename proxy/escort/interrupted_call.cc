@@ -1,0 +1,200 @@
+#include "proxy/escort/interrupted_call.h"
+
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "policy/extent.h"
+#include "proxy/os/process.h"
+#include "proxy/os/socket.h"
+
+namespace devgate::escort {
+namespace {
+
+using std::chrono::nanoseconds;
+
+enum class Timeout : uint8_t { kNone, kMilliseconds, kTimespec, kReceive, kSend };
+enum class Buffer : uint8_t { kNone, kPlain, kVector, kMessage };
+
+// A call that the kernel does not simply restart.
+struct Fragile {
+  int number = 0;
+  Timeout timeout = Timeout::kNone;
+  size_t timeout_argument = 0;
+  int64_t result_at_deadline = -EAGAIN;
+  Buffer buffer = Buffer::kNone;  // if it waits until it has moved all of this
+  size_t flags_argument = 0;
+};
+
+constexpr std::array kFragile{
+    Fragile{SYS_epoll_wait, Timeout::kMilliseconds, 3, 0},
+    Fragile{SYS_epoll_pwait, Timeout::kMilliseconds, 3, 0},
+    Fragile{SYS_epoll_pwait2, Timeout::kTimespec, 3, 0},
+    Fragile{SYS_io_getevents, Timeout::kTimespec, 4, 0},
+    Fragile{SYS_rt_sigtimedwait, Timeout::kTimespec, 2},
+    Fragile{SYS_semop},
+    Fragile{SYS_semtimedop, Timeout::kTimespec, 3},
+    Fragile{SYS_accept, Timeout::kReceive},
+    Fragile{SYS_accept4, Timeout::kReceive},
+    Fragile{SYS_read, Timeout::kReceive},
+    Fragile{SYS_readv, Timeout::kReceive},
+    Fragile{SYS_recvfrom, Timeout::kReceive, 0, -EAGAIN, Buffer::kPlain, 3},
+    Fragile{SYS_recvmsg, Timeout::kReceive, 0, -EAGAIN, Buffer::kMessage, 2},
+    Fragile{SYS_recvmmsg, Timeout::kReceive},
+    Fragile{SYS_connect, Timeout::kSend, 0, -EINPROGRESS},
+    Fragile{SYS_sendfile, Timeout::kSend},
+    Fragile{SYS_sendmmsg, Timeout::kSend},
+    Fragile{SYS_sendmsg, Timeout::kSend, 0, -EAGAIN, Buffer::kMessage, 2},
+    Fragile{SYS_sendto, Timeout::kSend, 0, -EAGAIN, Buffer::kPlain, 3},
+    Fragile{SYS_write, Timeout::kSend, 0, -EAGAIN, Buffer::kPlain},
+    Fragile{SYS_writev, Timeout::kSend, 0, -EAGAIN, Buffer::kVector},
+};
+
+const Fragile* fragile(const Registers& registers) {
+  const auto* found = std::ranges::find(kFragile, registers.call(), &Fragile::number);
+  return found == kFragile.end() ? nullptr : found;
+}
+
+uint64_t flags_of(const Fragile& call, const Arguments& args) {
+  return call.flags_argument == 0 ? 0 : args.at(call.flags_argument);
+}
+
+bool waits_for_all(const Fragile& call, const Arguments& args) {
+  const uint64_t flags = flags_of(call, args);
+  if (call.buffer == Buffer::kNone || (flags & (MSG_DONTWAIT | MSG_PEEK)) != 0) return false;
+  return call.timeout == Timeout::kSend || (flags & MSG_WAITALL) != 0;
+}
+
+template <class T>
+SysResult<T> load(int memory, uint64_t address) {
+  T value{};
+  if (TRY(read_at(memory, address, bytes_of(value))) != sizeof(T)) return fail(EFAULT);
+  return value;
+}
+
+// The first stretch of the call's buffer that lies past `moved` bytes. ENODATA if there is none.
+SysResult<Extent> rest_of_buffer(const Task& task, const Fragile& call, const Arguments& args,
+                                 uint64_t moved) {
+  std::vector<std::array<uint64_t, 2>> vector{{args[1], args[2]}};
+  if (call.buffer != Buffer::kPlain) {
+    const UniqueFd memory = TRY(task.memory());
+    auto [address, count] = vector[0];
+    if (call.buffer == Buffer::kMessage) {
+      const auto message = TRY(load<msghdr>(memory.get(), address));
+      address = address_of(message.msg_iov);
+      count = message.msg_iovlen;
+    }
+    vector.assign(std::min<uint64_t>(count, IOV_MAX), {});
+    TRY(read_at(memory.get(), address, std::as_writable_bytes(std::span(vector))));
+  }
+  for (const auto [start, length] : vector) {
+    if (moved < length) return Extent{start + moved, start + length};
+    moved -= length;
+  }
+  return fail(ENODATA);
+}
+
+// Empty if it waits for ever. ENOTSOCK if its descriptor cannot have been why it gave EINTR.
+SysResult<std::optional<nanoseconds>> timeout_of(const Task& task, const Fragile& call,
+                                                 const Arguments& args) {
+  constexpr int64_t kLongestSeconds = int64_t{1} << 30;
+  const uint64_t given = args.at(call.timeout_argument);
+  timespec time{};
+  if (call.timeout == Timeout::kMilliseconds && low_int(given) >= 0) {
+    return std::chrono::milliseconds(low_int(given));
+  }
+  if (call.timeout == Timeout::kTimespec && given != 0) {
+    time = TRY(load<timespec>(TRY(task.memory()).get(), given));
+  } else if (call.timeout == Timeout::kReceive || call.timeout == Timeout::kSend) {
+    const UniqueFd file = TRY(task.descriptor(low_int(args[0])));
+    const auto set = TRY(socket_option<timeval>(
+        file.get(), call.timeout == Timeout::kSend ? SO_SNDTIMEO : SO_RCVTIMEO));
+    if (set.tv_sec == 0 && set.tv_usec == 0) return std::nullopt;
+    time = {set.tv_sec, set.tv_usec * 1000};
+  } else {
+    return std::nullopt;
+  }
+  return std::chrono::seconds(std::clamp<int64_t>(time.tv_sec, 0, kLongestSeconds)) +
+         nanoseconds(std::clamp<int64_t>(time.tv_nsec, 0, std::nano::den));
+}
+
+}  // namespace
+
+bool InterruptedCall::could_be(const Registers& returned) {
+  const Fragile* call = fragile(returned);
+  if (call == nullptr) return false;
+  const Arguments args = returned.arguments();
+  const int64_t result = returned.result();
+  if (result <= 0) return result == -EINTR;
+  return waits_for_all(*call, args) &&
+         (call->buffer != Buffer::kPlain || as_register(result) < args[2]);
+}
+
+std::optional<InterruptedCall> InterruptedCall::of(Task task, const Registers& returned,
+                                                   Time began) {
+  if (!could_be(returned)) return std::nullopt;
+  const Fragile& call = *fragile(returned);
+  const auto timeout = timeout_of(task, call, returned.arguments());
+  if (!timeout && returned.result() < 0) return std::nullopt;
+  InterruptedCall made(std::move(task), returned);
+  if (const std::optional<nanoseconds> length = timeout.value_or(std::nullopt)) {
+    made.deadline_ = began + *length;
+  }
+  made.result_at_deadline_ = call.result_at_deadline;
+  return made;
+}
+
+Registers InterruptedCall::ended_with(int64_t result) const {
+  Registers registers = original_;
+  registers.set_result(moved_ > 0 ? as_signed(moved_) : result);
+  registers.cancel_call();  // so that the kernel restarts nothing
+  return registers;
+}
+
+// A short count is natural for a file that does not block, is full, has failed or holds messages.
+bool InterruptedCall::file_would_wait() const {
+  const auto file = task_.descriptor(low_int(original_.arguments()[0]));
+  const auto status = file ? status_of(file->get()) : fail(EBADF);
+  if (!status || (::fcntl(file->get(), F_GETFL) & O_NONBLOCK) != 0 || has_closed(file->get())) {
+    return false;
+  }
+  return S_ISFIFO(status->st_mode) || S_ISCHR(status->st_mode) ||
+         socket_option<int>(file->get(), SO_TYPE) == SOCK_STREAM;
+}
+
+bool InterruptedCall::aim_at_rest(Registers& registers) const {
+  const Fragile& call = *fragile(original_);
+  const Arguments args = original_.arguments();
+  registers = original_;
+  if (moved_ == 0) {
+    registers.aim_at(call.number, args);
+    return true;
+  }
+  const auto rest = rest_of_buffer(task_, call, args, moved_);
+  if (!rest || !file_would_wait()) return false;
+  const int on_socket = call.timeout == Timeout::kSend ? SYS_sendto : SYS_recvfrom;
+  registers.aim_at(call.flags_argument == 0 ? SYS_write : on_socket,
+                   {args[0], rest->start, rest->length(), flags_of(call, args)});
+  return true;
+}
+
+bool InterruptedCall::go_on(Registers& registers) {
+  int64_t result = registers.result();
+  bool unfinished = result == -EINTR || (-result >= kRestartSys && -result <= kRestartNoHandler);
+  if (result > 0 && waits_for_all(*fragile(original_), original_.arguments())) {
+    moved_ += as_register(result);
+    unfinished = true;
+  }
+  if (unfinished && deadline_ && std::chrono::steady_clock::now() >= *deadline_) {
+    result = result_at_deadline_;
+  } else if (unfinished && aim_at_rest(registers)) {
+    return true;
+  }
+  registers = ended_with(result);
+  return false;
+}
+
+}  // namespace devgate::escort

@@ -1,0 +1,263 @@
+#include "proxy/escort/traced_threads.h"
+
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "proto/stub.h"
+#include "proxy/os/waiting.h"
+
+namespace devgate::escort {
+namespace {
+
+using std::chrono::steady_clock;
+
+// A program that maps the same buffer again within this time pays for no copy.
+constexpr std::chrono::milliseconds kIdlePeriod{50};
+
+template <class T>
+T peek(int memory, uint64_t address) {
+  T value{};
+  std::ignore = read_at(memory, address, bytes_of(value));  // what cannot be read counts as zero
+  return value;
+}
+
+bool has_ended(const SysResult<Task>& task) {
+  const char state = task ? task->state() : 'X';
+  return state == 'Z' || state == 'X';
+}
+
+bool worker_must_see(const stub::Call& call, int memory, StubPlace place, bool give_back) {
+  if (give_back && call.number != SYS_ioctl && call.number != SYS_exit_group) return true;
+  if (stub::is_fork(call, [&](uint64_t at) { return peek<uint64_t>(memory, at); })) return true;
+  return stub::memory_changed_by(call)[0].length != 0 &&
+         stub::changes_watched_memory(call, peek<stub::Watch>(memory, place.pages));
+}
+
+}  // namespace
+
+SysResult<> TracedThreads::interrupt(const Task& task) {
+  const pid_t process = TRY(task.process());
+  const bool was_attached = TRY(tracee(task.id()).interrupt());
+  Thread& thread = threads_[task.id()];
+  thread.asked_to_stop = true;
+  // If the id passed to a stranger just before we attached, it is let go at its first stop.
+  if (!was_attached && !task.pid_namespace()) return fail(ESRCH);
+  thread.process = process;
+  return {};
+}
+
+void TracedThreads::claim(pid_t id) {
+  Thread& thread = threads_[id];
+  thread.claimed = thread.has_stopped = true;
+}
+
+void TracedThreads::resume(pid_t id, int signal) {
+  Thread& thread = threads_[id];
+  const bool was_claimed = std::exchange(thread.claimed, false);
+  thread.asked_to_stop = false;
+  const bool frozen = frozen_.contains(thread.process);
+  if (!follows(thread.process) && !thread.unfinished && !frozen) {
+    detach(id, signal);
+    return;
+  }
+  // It stops once more, so that a freeze or a group stop that began meanwhile takes hold.
+  if (was_claimed) ask_to_stop(id, thread);
+  tracee(id).run_to_syscall(signal);
+}
+
+void TracedThreads::detach(pid_t id, int signal) {
+  threads_.erase(id);
+  tracee(id).detach(signal);
+}
+
+void TracedThreads::ask_to_stop(pid_t id, Thread& thread) const {
+  if (thread.asked_to_stop || thread.claimed || stops_.contains(id)) return;
+  thread.asked_to_stop = tracee(id).interrupt_if_attached();
+}
+
+void TracedThreads::ask_all_to_stop(pid_t process) {
+  for (auto& [id, thread] : threads_) {
+    if (thread.process == process) ask_to_stop(id, thread);
+  }
+}
+
+// A thread is excused only if it was asked to stop before the worker listed it as waiting.
+SysResult<bool> TracedThreads::is_still(pid_t id, std::span<const pid_t> excused, bool freeze) {
+  const auto known = threads_.find(id);
+  if (known == threads_.end()) {
+    const auto sibling = sandbox_.member(id);
+    if (has_ended(sibling)) return true;
+    if (!interrupt(*sibling) && sibling->tracer().value_or(0) != 0) return fail(EPERM);
+    return false;
+  }
+  Thread& thread = known->second;
+  if (thread.claimed || stops_.contains(id) || (thread.has_stopped && !freeze)) return true;
+  if (thread.asked_to_stop) return std::ranges::count(excused, id) != 0 || has_ended(Task::open(id));
+  ask_to_stop(id, thread);
+  return has_ended(Task::open(id));
+}
+
+SysResult<> TracedThreads::stop_siblings(const Task& task, std::span<const pid_t> excused,
+                                         bool freeze) {
+  const std::vector<pid_t> threads = TRY(task.threads());
+  bool all_still = true;
+  for (const pid_t id : threads) {
+    if (id != task.id() && !TRY(is_still(id, excused, freeze))) all_still = false;
+  }
+  if (!all_still || threads != TRY(task.threads())) return fail(EAGAIN);
+  return {};
+}
+
+SysResult<> TracedThreads::attach_siblings(const Task& task, std::span<const pid_t> excused) {
+  return stop_siblings(task, excused, false);
+}
+
+SysResult<> TracedThreads::freeze_siblings(const Task& task, std::span<const pid_t> excused) {
+  frozen_[TRY(task.process())] = task.id();
+  return stop_siblings(task, excused, true);
+}
+
+void TracedThreads::thaw(pid_t process) { frozen_.erase(process); }
+
+void TracedThreads::follow(pid_t process, UniqueFd memory, StubPlace stub) {
+  followed_[process] = {std::move(memory), stub};
+}
+
+void TracedThreads::unfollow(pid_t process) {
+  followed_.erase(process);
+  ask_all_to_stop(process);
+}
+
+void TracedThreads::collect_stops() {
+  std::ignore = next_signal(child_signals_);
+  int status = 0;
+  for (pid_t id = 0; (id = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+    const Stop stop{WSTOPSIG(status), status >> 16};
+    if (!WIFSTOPPED(status)) {
+      threads_.erase(id);
+      stops_.erase(id);
+    } else if (stop.event == PTRACE_EVENT_EXEC) {
+      // The thread has taken its process's id, and is the only one left.
+      std::erase_if(threads_, [&](const auto& entry) { return entry.second.process == id; });
+      stops_.erase(id);
+      followed_.erase(id);
+      detach(id);
+    } else {
+      stops_[id] = stop;
+      if (threads_.contains(id)) continue;
+      // The kernel attaches each thread that a traced one makes.
+      threads_[id] = {.process = Task::open(id).and_then(&Task::process).value_or(0),
+                      .has_stopped = true};
+    }
+  }
+}
+
+bool TracedThreads::serve_stop(pid_t id, Stop stop) {
+  Thread& thread = threads_[id];
+  const auto frozen = frozen_.find(thread.process);
+  if (frozen != frozen_.end() && frozen->second != id) return false;
+  const bool first = !std::exchange(thread.has_stopped, true);
+  if (stop.is_syscall() && tracee(id).is_at_entry()) return serve_entry(id, thread);
+  // When a call began before we came is not known.
+  if (first) thread.call_began = steady_clock::now();
+  if (first || stop.is_syscall()) serve_return(id, thread);
+
+  const int signal = stop.event == 0 && !stop.is_syscall() ? stop.signal : 0;
+  if (signal != 0 || stop.is_group_stop()) serve_signal(id, thread, stop.signal);
+  if (stop.is_group_stop() && follows(thread.process)) {
+    thread.asked_to_stop = false;
+    tracee(id).stay_in_group_stop();
+  } else if (stop.is_birth_of_task()) {
+    tracee(id).run_to_syscall();
+  } else {
+    resume(id, signal);
+  }
+  return true;
+}
+
+bool TracedThreads::serve_entry(pid_t id, Thread& thread) {
+  thread.between_parts = false;
+  thread.call_began = steady_clock::now();
+  const auto followed = followed_.find(thread.process);
+  const auto registers = tracee(id).registers();
+  if (followed != followed_.end() && registers && !thread.unfinished) {
+    const auto& [memory, place, idle_since, give_back] = followed->second;
+    const bool in_stub = registers->raw.rip - place.code < stub::code().size();
+    const stub::Call call{registers->call(), registers->arguments()};
+    if (!in_stub && worker_must_see(call, memory.get(), place, give_back)) {
+      if (!divert(tracee(id), memory.get(), place)) return false;
+      followed->second.give_back = false;
+      detach(id);  // the worker has it attached again before it leaves the stub
+      return true;
+    }
+  }
+  // Nothing is let go here, since a signal that is pending only because of us would then cut the
+  // call short.
+  thread.asked_to_stop = false;
+  if (followed == followed_.end() && !thread.unfinished) ask_to_stop(id, thread);
+  tracee(id).run_to_syscall();
+  return true;
+}
+
+void TracedThreads::serve_return(pid_t id, Thread& thread) const {
+  auto registers = tracee(id).registers();
+  if (!registers) return;
+  if (!thread.unfinished && InterruptedCall::could_be(*registers)) {
+    if (auto task = Task::open(id))
+      thread.unfinished = InterruptedCall::of(std::move(*task), *registers, thread.call_began);
+  }
+  if (!thread.unfinished) return;
+  thread.between_parts = thread.unfinished->go_on(*registers);
+  if (!thread.between_parts) thread.unfinished.reset();
+  std::ignore = tracee(id).set_registers(*registers);
+}
+
+void TracedThreads::serve_signal(pid_t id, Thread& thread, int signal) const {
+  if (!thread.unfinished || !thread.between_parts) return;
+  if (thread.unfinished->task().ignores(signal).value_or(false)) return;
+  std::ignore = tracee(id).set_registers(thread.unfinished->interrupted());
+  thread.unfinished.reset();
+}
+
+// The next system call of such a process is diverted, and the worker then gives the memory back.
+void TracedThreads::look_for_idle_memory() {
+  for (auto entry = followed_.begin(); entry != followed_.end();) {
+    auto& [process, followed] = *entry;
+    uint32_t idle_since = 0;
+    const uint64_t address = followed.stub.pages + offsetof(stub::Watch, idle_since);
+    if (read_at(followed.memory.get(), address, bytes_of(idle_since)) != sizeof(idle_since)) {
+      entry = followed_.erase(entry);
+      continue;
+    }
+    followed.give_back = idle_since != 0 && idle_since == followed.idle_since;
+    followed.idle_since = idle_since;
+    if (followed.give_back) ask_all_to_stop(process);
+    ++entry;
+  }
+}
+
+std::chrono::milliseconds TracedThreads::serve() {
+  collect_stops();
+  for (const auto& [id, stop] : std::exchange(stops_, {})) {
+    if (!serve_stop(id, stop)) stops_[id] = stop;
+  }
+
+  const Time now = steady_clock::now();
+  if (now >= next_look_) {
+    look_for_idle_memory();
+    next_look_ = now + kIdlePeriod;
+  }
+  Time next = followed_.empty() ? Time::max() : next_look_;
+  for (auto& [id, thread] : threads_) {
+    const auto deadline = thread.unfinished ? thread.unfinished->deadline() : std::nullopt;
+    if (deadline && *deadline <= now) ask_to_stop(id, thread);
+    if (deadline && *deadline > now) next = std::min(next, *deadline);
+  }
+  if (next == Time::max()) return kForever;
+  return std::chrono::ceil<std::chrono::milliseconds>(
+      std::min<steady_clock::duration>(next - now, std::chrono::hours(1)));
+}
+
+}  // namespace devgate::escort

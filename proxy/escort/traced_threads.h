@@ -1,0 +1,88 @@
+// The threads that the escort is attached to. It lets each go as soon as nothing needs it:
+// - its process is *frozen*, for a change to memory that userfaultfd cannot hold still;
+// - its process is *followed*: it has adopted memory and no preload library, so the escort stops
+//   it at each system call, and diverts those that the worker has to see;
+// - it is completing a call that tracing cut short.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <span>
+
+#include "proxy/escort/diversion.h"
+#include "proxy/escort/interrupted_call.h"
+#include "proxy/escort/sandbox.h"
+
+namespace devgate::escort {
+
+class TracedThreads {
+ public:
+  TracedThreads(const Sandbox& sandbox, int child_signals)
+      : sandbox_(sandbox), child_signals_(child_signals) {}
+
+  Tracee tracee(pid_t id) const { return {id, child_signals_}; }
+
+  // Attaches if need be, and asks the thread to stop.
+  SysResult<> interrupt(const Task& task);
+  // The caller will wait for that stop itself, and then calls `resume` or `detach`.
+  void claim(pid_t id);
+  void resume(pid_t id, int signal = 0);
+  void detach(pid_t id, int signal = 0);
+
+  // Each gives EAGAIN until every sibling of `task` has stopped, or is `excused` because it waits
+  // for the worker and will stop after that. Frozen siblings stay stopped until `thaw`.
+  SysResult<> attach_siblings(const Task& task, std::span<const pid_t> excused);
+  SysResult<> freeze_siblings(const Task& task, std::span<const pid_t> excused);
+  void thaw(pid_t process);
+
+  bool follows(pid_t process) const { return followed_.contains(process); }
+  void follow(pid_t process, UniqueFd memory, StubPlace stub);
+  void unfollow(pid_t process);
+
+  // Deals with all that has happened. Gives how long it can wait unless SIGCHLD comes.
+  std::chrono::milliseconds serve();
+
+ private:
+  using Time = InterruptedCall::Time;
+
+  struct Thread {
+    pid_t process = 0;
+    bool has_stopped = false;  // ever, so that its system calls are seen
+    bool asked_to_stop = false;
+    bool claimed = false;
+    Time call_began;
+    std::optional<InterruptedCall> unfinished;
+    bool between_parts = false;  // of that call
+  };
+
+  struct Followed {
+    UniqueFd memory;
+    StubPlace stub;
+    uint32_t idle_since = 0;
+    bool give_back = false;  // its adopted memory has been idle for a whole period
+  };
+
+  SysResult<> stop_siblings(const Task& task, std::span<const pid_t> excused, bool freeze);
+  SysResult<bool> is_still(pid_t id, std::span<const pid_t> excused, bool freeze);
+  void ask_to_stop(pid_t id, Thread& thread) const;
+  void ask_all_to_stop(pid_t process);
+
+  void collect_stops();
+  // These two give false if the stop has to be served again later.
+  bool serve_stop(pid_t id, Stop stop);
+  bool serve_entry(pid_t id, Thread& thread);
+  void serve_return(pid_t id, Thread& thread) const;
+  void serve_signal(pid_t id, Thread& thread, int signal) const;
+  void look_for_idle_memory();
+
+  const Sandbox& sandbox_;
+  int child_signals_;
+  std::map<pid_t, Thread> threads_;
+  std::map<pid_t, Stop> stops_;     // reported, and not yet served
+  std::map<pid_t, pid_t> frozen_;   // by process, the one thread that may run
+  std::map<pid_t, Followed> followed_;
+  Time next_look_;
+};
+
+}  // namespace devgate::escort
