@@ -71,6 +71,8 @@ namespace {
     .Lanswered:
       cmp $%c[ask], %%rax
       je devgate_stub_ask_first
+      cmp $%c[call_from_stub], %%rax
+      je devgate_stub_start
       cmp $%c[exit_thread], %%rax
       je .Lexit
       cmp $%c[call_itself], %%rax
@@ -114,7 +116,7 @@ namespace {
       [r13] "i"(offsetof(Frame, r13)), [r14] "i"(offsetof(Frame, r14)),
       [steps] "i"(offsetof(Pages, mailbox) + offsetof(Mailbox, steps)),
       [step_size] "i"(sizeof(Call)), [request] "i"(kRequest), [ask] "i"(kAsk),
-      [run_steps] "i"(kRunSteps), [call_itself] "i"(kCallItself), [exit_thread] "i"(kExitThread),
+      [run_steps] "i"(kRunSteps), [call_itself] "i"(kCallItself), [call_from_stub] "i"(kCallFromStub), [exit_thread] "i"(kExitThread),
       [ioctl] "i"(SYS_ioctl), [exit] "i"(SYS_exit), [sigprocmask] "i"(SYS_rt_sigprocmask),
       [setmask] "i"(SIG_SETMASK));
 }

@@ -47,7 +47,8 @@ inline constexpr uint32_t kRequest = 0x0000DE03;
 inline constexpr int64_t kAsk = -4001;       // make a request
 inline constexpr int64_t kRunSteps = -4002;  // run the mailbox's steps, then make a request
 inline constexpr int64_t kCallItself = -4003;  // leave, and make the frame's call after all
-inline constexpr int64_t kExitThread = -4004;
+inline constexpr int64_t kCallFromStub = -4004;  // make it from here, where nothing diverts it
+inline constexpr int64_t kExitThread = -4005;
 
 // Steps that are not system calls.
 inline constexpr int64_t kEnd = 0;    // its fifth argument is the token for the request

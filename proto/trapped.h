@@ -1,6 +1,8 @@
 // What the sandbox's filter and the preload library agree on.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <cstdint>
 #include <string_view>
 
@@ -8,6 +10,14 @@ namespace devgate {
 
 // pread and pwrite are trapped from this offset up, so that ordinary files keep native speed.
 inline constexpr uint64_t kFirstTrappedOffset = uint64_t{1} << 40;
+
+// Private mappings are trapped from this offset up, if at all, so that loading a library is not.
+inline constexpr uint64_t kFirstTrappedPrivateOffset = uint64_t{1} << 32;
+
+constexpr bool could_map_device(uint64_t flags, uint64_t offset) {
+  return (flags & MAP_ANONYMOUS) == 0 &&
+         ((flags & MAP_SHARED) != 0 || offset >= kFirstTrappedPrivateOffset);
+}
 
 // The abstract address of a stand-in that can be polled starts with this. Each event is a message
 // on it, which the preload library takes away once a poll has reported it.

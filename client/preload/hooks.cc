@@ -6,13 +6,16 @@
 #include "client/preload/hooks.h"
 
 #include <gnu/lib-names.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <optional>
 
+#include "client/preload/interruptions.h"
 #include "client/preload/next.h"
+#include "proto/trapped.h"
 
 namespace devgate::preload {
 
@@ -28,6 +31,8 @@ std::array<Site, 32> sites __asm__("devgate_sites");
 extern const std::byte kTrampolines[] __asm__("devgate_trampolines");
 const std::byte* route(stub::Frame& frame) __asm__("devgate_route");
 long with_errno(long result) __asm__("devgate_with_errno");
+long after_eintr(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f)
+    __asm__("devgate_after_eintr");
 #pragma GCC visibility pop
 
 namespace {
@@ -111,12 +116,23 @@ long own_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d = 0) {
       mov %%r8, %%r10
       mov %%r9, %%r8
       mov 8(%%rsp), %%r9
+      movq %%rax, %%xmm0
       lea 2f(%%rip), %%rcx
       jmp devgate_hook
       syscall
     2:
+      cmp $%c[interrupted], %%rax
+      je 3f
       mov %%rax, %%rdi
       jmp devgate_with_errno
+    3:
+      mov %%r8, %%r9
+      mov %%r10, %%r8
+      mov %%rdx, %%rcx
+      mov %%rsi, %%rdx
+      mov %%rdi, %%rsi
+      movq %%xmm0, %%rdi
+      jmp devgate_after_eintr
       .cfi_endproc
     .size syscall, . - syscall
     .popsection
@@ -125,7 +141,7 @@ long own_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d = 0) {
       [room] "i"(stub::kRedZone + sizeof(stub::Frame)), [rip] "i"(offsetof(stub::Frame, rip)),
       [rsp] "i"(offsetof(stub::Frame, rsp)), [rbx] "i"(offsetof(stub::Frame, rbx)),
       [r12] "i"(offsetof(stub::Frame, r12)), [r13] "i"(offsetof(stub::Frame, r13)),
-      [r14] "i"(offsetof(stub::Frame, r14)), [ioctl] "i"(SYS_ioctl));
+      [r14] "i"(offsetof(stub::Frame, r14)), [ioctl] "i"(SYS_ioctl), [interrupted] "i"(-EINTR));
 }
 
 // Marks a call of call_from_stub's. The kernel ignores this half of the number.
@@ -248,7 +264,7 @@ bool patch_libc() {
 // If this fails, the process is served as a static one is, by tracing.
 [[gnu::constructor]] void install_hooks() {
   const int errno_before = errno;
-  alignas(kPageSize) static stub::Pages own;
+  alignas(kPageSize) static constinit stub::Pages own{};
   rseq_offset = static_cast<const ptrdiff_t*>(::dlsym(RTLD_DEFAULT, "__rseq_offset"));
   if (own_call(SYS_madvise, address_of(&own.watch), kPageSize, MADV_WIPEONFORK) == 0 && patch_libc())
     pages = &own;
@@ -264,9 +280,11 @@ const std::byte* route(stub::Frame& frame) {
   if (pages == nullptr) return nullptr;
   if (stub::is_fork(frame.call, read_clone_flags)) return route_fork(frame);
   const bool watched = stub::changes_watched_memory(frame.call, pages->watch);
-  if (!watched && !from_stub) return nullptr;
+  const bool is_trapped =
+      frame.call.number == SYS_mmap && could_map_device(frame.call.args[3], frame.call.args[5]);
+  if (!watched && !from_stub && !is_trapped) return nullptr;
   prepare_for_stub(frame);
-  return from_stub ? stub::kStart : stub::kAskFirst;
+  return watched ? stub::kAskFirst : stub::kStart;
 }
 
 long with_errno(long result) {
@@ -274,6 +292,12 @@ long with_errno(long result) {
   if (result >= 0 || result < -kLargestErrno) return result;
   errno = static_cast<int>(-result);
   return -1;
+}
+
+// A signal handler cannot tell which call `syscall` was making, and so has not restarted it.
+long after_eintr(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f) {
+  if (is_eintr_stray({number, {a, b, c, d, e, f}})) return ::syscall(number, a, b, c, d, e, f);
+  return with_errno(-EINTR);
 }
 
 long call_from_stub(const stub::Call& call) {

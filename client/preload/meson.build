@@ -12,7 +12,8 @@ emulator_sources = files(
 aliases = {
   'open64': 'open', '__open_2': 'open', '__open64_2': 'open',
   'openat64': 'openat', '__openat_2': 'openat', '__openat64_2': 'openat',
-  'bsd_signal': 'signal', 'sysv_signal': '__sysv_signal',
+  '__sigaction': 'sigaction', 'bsd_signal': 'signal', 'ssignal': 'signal',
+  'sysv_signal': '__sysv_signal',
   'fopen64': 'fopen', 'mmap64': 'mmap', 'pread64': 'pread', 'pwrite64': 'pwrite',
   '__poll_chk': 'poll', '__ppoll_chk': 'ppoll',
 }
@@ -25,15 +26,19 @@ endforeach
 # Never sanitized, since it is loaded into programs that are not.
 shared_library(
   'devgate-preload',
+  'call_site.cc',
   'checked_mappings.cc',
   'faults.cc',
+  'handlers.cc',
   'hooks.cc',
+  'interruptions.cc',
   'ioctl.cc',
   'mmap.cc',
   'own_ring.cc',
   'parts.cc',
   'poll.cc',
   'retries.cc',
+  'signals.cc',
   'start.cc',
   'usable.cc',
   '../../proto/stub.cc',

@@ -6,7 +6,6 @@
 
 #include "client/preload/checked_mappings.h"
 #include "client/preload/faults.h"
-#include "client/preload/hooks.h"
 #include "client/preload/next.h"
 #include "client/preload/own_ring.h"
 
@@ -30,7 +29,11 @@ void* remap(void* old, size_t old_length, size_t length, int flags, void* to) {
   return std::bit_cast<void*>(::syscall(SYS_mremap, old, old_length, length, long{flags}, to));
 }
 
-bool has_checked_part(uint64_t inode, off_t offset, size_t length) {
+// The stand-in's inode if the mapping would have a checked part, else 0.
+uint64_t checked_file(int flags, int descriptor, off_t offset, size_t length) {
+  if ((flags & (MAP_SHARED | MAP_ANONYMOUS)) != MAP_SHARED) return 0;
+  const uint64_t inode = stand_in_inode(descriptor);
+  if (inode == 0) return 0;
   const HeldSlot slot = HeldSlot::take_patiently();
   const auto pages =
       static_cast<uint32_t>(std::min<uint64_t>(whole_pages(length) / kPageSize, UINT32_MAX));
@@ -38,7 +41,7 @@ bool has_checked_part(uint64_t inode, off_t offset, size_t length) {
                               .request = pages,
                               .file = inode,
                               .value = static_cast<uint64_t>(offset)};
-  return slot && slot.call(question) == 1;
+  return slot && slot.call(question) == 1 ? inode : 0;
 }
 
 void* map(void* at, size_t length, int protection, int flags, int descriptor, off_t offset) {
@@ -46,14 +49,6 @@ void* map(void* at, size_t length, int protection, int flags, int descriptor, of
     return libc(at, length, protection, flags, descriptor, offset);
   return std::bit_cast<void*>(
       ::syscall(SYS_mmap, at, length, long{protection}, long{flags}, long{descriptor}, offset));
-}
-
-// From the stub, so that it works under a debugger too.
-void* map_device(void* at, size_t length, int protection, int flags, int descriptor, off_t offset) {
-  const auto word = [](int64_t value) { return static_cast<uint64_t>(value); };
-  return std::bit_cast<void*>(call_from_stub(
-      {SYS_mmap,
-       {address_of(at), length, word(protection), word(flags), word(descriptor), word(offset)}}));
 }
 
 }  // namespace
@@ -70,15 +65,11 @@ void* own_mmap(void* at, size_t length, int protection, int flags, int descripto
     DEVGATE_AS("mmap");
 void* own_mmap(void* at, size_t length, int protection, int flags, int descriptor, off_t offset) {
   const int errno_before = errno;
-  const uint64_t inode = (flags & MAP_ANONYMOUS) == 0 ? stand_in_inode(descriptor) : 0;
-  const bool checked = inode != 0 && (flags & MAP_SHARED) != 0 &&
-                       has_checked_part(inode, offset, length) && catch_checked_faults();
+  const uint64_t inode = checked_file(flags, descriptor, offset, length);
+  const bool checked = inode != 0 && catch_checked_faults();
   if (checked) flags |= ring::kMapChecked;
-  void* start = nullptr;
-  do {  // a signal can interrupt a trapped call before the worker has it
-    errno = errno_before;
-    start = (inode != 0 ? map_device : map)(at, length, protection, flags, descriptor, offset);
-  } while (start == MAP_FAILED && errno == EINTR);
+  errno = errno_before;
+  void* start = map(at, length, protection, flags, descriptor, offset);
   if (start == MAP_FAILED) return start;
 
   forget(start, length);

@@ -57,7 +57,6 @@ inline constinit Next<int(int, epoll_event*, int, int, const sigset_t*)> epoll_p
 inline constinit Next<int(int, epoll_event*, int, const timespec*, const sigset_t*)> epoll_pwait2(
     "epoll_pwait2");
 inline constinit Next<int(int, const struct sigaction*, struct sigaction*)> sigaction("sigaction");
-inline constinit Next<sighandler_t(int, sighandler_t)> signal("signal");
 inline constinit Next<int(int, const sigset_t*, sigset_t*)> sigprocmask("sigprocmask");
 inline constinit Next<int(int, const sigset_t*, sigset_t*)> pthread_sigmask("pthread_sigmask");
 }  // namespace next

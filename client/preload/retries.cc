@@ -1,32 +1,32 @@
-// A signal can interrupt a trapped call before the worker has it. These calls would never have
-// given EINTR on their own, so they are made again.
+// Opens go to the sandbox's view of /proc. The loops are for the stray EINTRs that a handler's
+// entry point cannot undo: from glibc 2.41, a threaded program makes these calls at a place that
+// does not show which call it was.
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstring>
-#include <utility>
+#include <concepts>
 
+#include "client/preload/interruptions.h"
 #include "client/preload/next.h"
 #include "client/preload/proc_view.h"
-#include "proto/trapped.h"
 
 namespace devgate::preload {
 namespace {
 
-// Opening one end of a FIFO does wait, and a signal is how a program gives up on that.
-bool should_open_again(int folder, const char* path, bool could_wait) {
-  if (errno != EINTR || !could_wait) return errno == EINTR;
-  struct stat status{};
-  const bool waits = ::fstatat(folder, path, &status, 0) == 0 && S_ISFIFO(status.st_mode);
-  errno = EINTR;
-  return !waits;
-}
+uint64_t as_word(const void* pointer) { return address_of(pointer); }
+uint64_t as_word(std::integral auto number) { return static_cast<uint64_t>(number); }
 
-bool should_transfer_again(ssize_t result, off_t offset) {
-  return result == -1 && errno == EINTR && std::cmp_greater_equal(offset, kFirstTrappedOffset);
+// `function` is libc's for the system call `number`, and takes the same arguments.
+template <class Function, class... Arguments>
+auto call_past_stray_eintr(long number, Next<Function>& function, Arguments... arguments) {
+  const int errno_before = errno;
+  for (;; errno = errno_before) {
+    const auto result = function.get()(arguments...);
+    if (result != -1 || errno != EINTR || !is_eintr_stray({number, {as_word(arguments)...}}))
+      return result;
+  }
 }
 
 }  // namespace
@@ -36,12 +36,7 @@ extern "C" {
 int own_openat(int folder, const char* path, int flags, mode_t mode) DEVGATE_AS("openat");
 int own_openat(int folder, const char* path, int flags, mode_t mode) {
   const ProcView view(path);
-  path = view.path();
-  for (;;) {
-    const int result = next::openat.get()(folder, path, flags, mode);
-    if (result != -1 || !should_open_again(folder, path, (flags & (O_RDWR | O_NONBLOCK)) == 0))
-      return result;
-  }
+  return call_past_stray_eintr(SYS_openat, next::openat, folder, view.path(), flags, mode);
 }
 
 int own_open(const char* path, int flags, mode_t mode) DEVGATE_AS("open");
@@ -52,29 +47,18 @@ int own_open(const char* path, int flags, mode_t mode) {
 FILE* own_fopen(const char* path, const char* mode) DEVGATE_AS("fopen");
 FILE* own_fopen(const char* path, const char* mode) {
   const ProcView view(path);
-  path = view.path();
-  for (;;) {
-    FILE* file = next::fopen.get()(path, mode);
-    if (file != nullptr || !should_open_again(AT_FDCWD, path, std::strchr(mode, '+') == nullptr))
-      return file;
-  }
+  return next::fopen.get()(view.path(), mode);
 }
 
 ssize_t own_pread(int descriptor, void* to, size_t size, off_t offset) DEVGATE_AS("pread");
 ssize_t own_pread(int descriptor, void* to, size_t size, off_t offset) {
-  for (;;) {
-    const ssize_t result = next::pread.get()(descriptor, to, size, offset);
-    if (!should_transfer_again(result, offset)) return result;
-  }
+  return call_past_stray_eintr(SYS_pread64, next::pread, descriptor, to, size, offset);
 }
 
 ssize_t own_pwrite(int descriptor, const void* from, size_t size, off_t offset)
     DEVGATE_AS("pwrite");
 ssize_t own_pwrite(int descriptor, const void* from, size_t size, off_t offset) {
-  for (;;) {
-    const ssize_t result = next::pwrite.get()(descriptor, from, size, offset);
-    if (!should_transfer_again(result, offset)) return result;
-  }
+  return call_past_stray_eintr(SYS_pwrite64, next::pwrite, descriptor, from, size, offset);
 }
 
 }  // extern "C"

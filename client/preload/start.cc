@@ -10,11 +10,12 @@ namespace {
 
 // Now, so that a signal handler never has to.
 [[gnu::constructor]] void look_up_everything() {
-  [](auto&... all) { (all.get(), ...); }(
-      next::ioctl, next::fopen, next::openat, next::pread, next::pwrite, next::mmap, next::munmap,
-      next::mremap, next::sigaction, next::signal, next::sigprocmask, next::pthread_sigmask,
-      next::poll, next::ppoll, next::select, next::pselect, next::epoll_ctl, next::epoll_wait,
-      next::epoll_pwait, next::epoll_pwait2);
+  [](auto&... all) {
+    (all.get(), ...);
+  }(next::ioctl, next::fopen, next::openat, next::pread, next::pwrite, next::mmap, next::munmap,
+    next::mremap, next::sigaction, next::sigprocmask, next::pthread_sigmask, next::poll,
+    next::ppoll, next::select, next::pselect, next::epoll_ctl, next::epoll_wait, next::epoll_pwait,
+    next::epoll_pwait2);
 }
 
 }  // namespace

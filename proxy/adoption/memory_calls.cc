@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proto/trapped.h"
 #include "proxy/adoption/fork.h"
 #include "proxy/adoption/give_back.h"
 #include "proxy/adoption/hold.h"
@@ -146,6 +147,11 @@ int64_t serve_memory_call(TrappedCall& call, Spaces& spaces) {
   SysResult<uint64_t> result;
   if (stub::is_fork(asked, flags_at)) {
     result = run_fork(process, asked);
+  } else if (asked.number == SYS_mmap && could_map_device(asked.args[3], asked.args[5])) {
+    // It has to pass the gate, which must not be entered with this lock held.
+    const bool replaces = (asked.args[3] & MAP_FIXED) != 0;
+    give_back_idle(process, replaces ? pages_of({asked.args[0], asked.args[1]}) : kAllAddresses);
+    return stub::kCallFromStub;
   } else if (stub::memory_changed_by(asked)[0].length != 0) {
     result = run_memory_call(process, asked);
   } else {

@@ -54,9 +54,8 @@ SysResult<std::string> sandbox_filter(std::span<const Profile* const> granted) {
   trap_other_types(filter, 0, 0);
   filter.add(SCMP_ACT_NOTIFY, SYS_mmap, {bits_are(3, MAP_SHARED | MAP_ANONYMOUS, MAP_SHARED)});
   if (private_mappings) {
-    constexpr uint64_t kPastLibraries = uint64_t{1} << 32;  // so that loading them is not trapped
     filter.add(SCMP_ACT_NOTIFY, SYS_mmap,
-               {bits_are(3, MAP_SHARED | MAP_ANONYMOUS, 0), at_least(5, kPastLibraries)});
+               {bits_are(3, MAP_SHARED | MAP_ANONYMOUS, 0), at_least(5, kFirstTrappedPrivateOffset)});
   }
   for (const int call : {SYS_pread64, SYS_pwrite64}) {
     filter.add(SCMP_ACT_NOTIFY, call, {at_least(3, kFirstTrappedOffset)});

@@ -25,6 +25,7 @@ executable('attach', 'attach.cc', dependencies: proxy)
 # Dynamic, so that they get the preload library.
 foreach name, source : {
   'adoption_dynamic': 'adoption.cc',
+  'interruptions': 'interruptions.cc',
   'lifecycle_dynamic': 'lifecycle.cc',
   'preloaded': 'preloaded.cc',
 }

@@ -184,6 +184,14 @@ void CheckedRefusals() {
     pthread_sigmask(SIG_BLOCK, &all, nullptr);
     store(registers.data());
   }).join();
+
+  struct sigaction action{};
+  sysv_signal(SIGBUS, Land);
+  Expect(SignalFrom(store, registers.data()) == 0, "a one-shot handler took an allowed store");
+  Expect(SignalFrom(load, &registers[3 * kPage]) == SIGBUS, "a one-shot handler");
+  Expect(sigaction(SIGBUS, nullptr, &action) == 0 && action.sa_handler == SIG_DFL,
+         "a one-shot handler stayed");
+  store(registers.data());
 }
 
 }  // namespace

@@ -1,0 +1,24 @@
+// A signal can interrupt a trapped call before the worker has it. The call has not run then, and
+// its EINTR is stray: the program would not have got it natively. All of this is signal-safe, and
+// keeps errno.
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+#include <cstdint>
+
+namespace devgate::preload {
+
+struct SystemCall {
+  long number = 0;
+  std::array<uint64_t, 6> arguments{};
+};
+
+// Whether an EINTR from this call can only have come from the trap.
+bool is_eintr_stray(const SystemCall& call);
+
+// Has a call that just got a stray EINTR run again once the handler returns, as SA_RESTART would.
+void restart_if_stray(ucontext_t& context);
+
+}  // namespace devgate::preload

@@ -1,0 +1,47 @@
+"""With the preload library, a call gives EINTR just when it would natively."""
+
+import signal
+import subprocess
+
+import pytest
+from support import ROOT, TIMEOUT, scenarios
+
+SCENARIOS = scenarios("interruptions")
+
+
+@pytest.fixture
+def trap_every_open(devgate):
+    """Options that have opens of any mode trapped, as they are when a loop device is granted."""
+    for shipped in (ROOT / "drivers/tpu").glob("*.toml"):
+        text = shipped.read_text().replace("[node.accel]", "[node.accel]\nany_open_mode = true")
+        devgate.file(f"profiles/{shipped.name}", text)
+    return ["--profiles", devgate.scratch / "profiles"]
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_a_scenario_passes_natively_and_in_a_sandbox(devgate, trap_every_open, scenario):
+    command = [devgate.workload("interruptions"), scenario]
+    assert subprocess.check_output(command, text=True, timeout=TIMEOUT) == f"ok {scenario}\n"
+    assert devgate.output(*command, options=trap_every_open) == f"ok {scenario}\n"
+
+
+@pytest.mark.parametrize("scenario", [name for name in SCENARIOS if name.startswith("stray-")])
+def test_without_the_library_there_is_a_stray_eintr(devgate, trap_every_open, scenario):
+    options = [*trap_every_open, "--no-preload"]
+    result = devgate.run(devgate.workload("interruptions"), scenario, options=options)
+    assert "Interrupted system call" in result.stderr
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_a_sanitized_program_keeps_its_handlers(devgate, sanitizer):
+    source = """
+        #include <signal.h>
+        #include <unistd.h>
+        static void leave(int number) { _exit(number); }
+        int main(void) {
+          signal(SIGUSR1, leave);
+          return signal(SIGUSR1, leave) == leave ? raise(SIGUSR1) : 1;
+        }
+    """
+    script = f"cd /tmp; gcc -fsanitize={sanitizer} -xc - && setarch -R ./a.out"
+    assert devgate.run("sh", "-c", script, stdin=source).returncode == signal.SIGUSR1
