@@ -20,11 +20,14 @@ KERNELS = tuple(kernels.META_PACKAGES)
 EDU_ADDRESS = "0000:00:04.0"
 NVME_ADDRESS = "0000:00:05.0"
 NVME_BYTES = 256 << 20
+GIGANTIC_PAGES = 2  # They are 1 GiB each, and cost the host nothing until they are used.
 TPU_ADDRESS = "0000:00:09.0"
 TPU7X_ADDRESSES = ("0000:00:0a.0", "0000:00:0a.1")  # They share an IOMMU group.
 
 _QEMU = "qemu-system-x86_64"
-_MEMORY_MIB = 2048
+# 2 GiB lie below 4 GiB, and hold no free aligned GiB. Above are the 1 GiB pages, and room at the
+# top for what the kernel allocates before it reserves them.
+_MEMORY_MIB = 2048 + GIGANTIC_PAGES * 1024 + 256
 _MEMORY_FILES = 16
 _PROXY_COMPLAINT = "Number of fds is more than 8"  # See _split_memory.
 _BOOT_SECONDS = 180
@@ -33,6 +36,9 @@ _TAIL_LINES = 40
 _KERNEL_OPTIONS = (
     "console=ttyS0",
     "intel_iommu=on",
+    # After the boot, memory is too fragmented to find them. The default size stays 2 MiB.
+    "hugepagesz=1G",
+    f"hugepages={GIGANTIC_PAGES}",
     # A kernel bug ends the VM at once, so that no test passes on top of it.
     "oops=panic",
     "panic=-1",
@@ -145,7 +151,7 @@ class Vm:
     ) -> list[str]:
         return [
             _QEMU,
-            *("-accel", "tcg", "-machine", "q35", "-cpu", "qemu64", "-smp", "1"),
+            *("-accel", "tcg", "-machine", "q35", "-cpu", "qemu64,+pdpe1gb", "-smp", "1"),
             *_split_memory(),
             *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
             *("-serial", f"file:{self._console_log}"),
