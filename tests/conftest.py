@@ -39,9 +39,10 @@ def is_built_with_tsan():
 def stage():
     """The programs and clients, where a sandbox's user can read them."""
     for folder in open_folder():
-        for built in ("tools", "client", "client/preload", "tests/library", "tests/workloads"):
+        tests = ("tests/library", "tests/memory", "tests/workloads")
+        for built in ("tools", "client", "client/preload", *tests):
             (folder / built).mkdir(parents=True, exist_ok=True)
-            for program in (BUILD / built).iterdir():
+            for program in (BUILD / built).glob("*"):
                 if program.is_file():
                     shutil.copy(program, folder / built)
         clients = shutil.copytree(ROOT / "tests/clients", folder / "clients")

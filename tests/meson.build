@@ -1,5 +1,6 @@
 subdir('unit')
 subdir('workloads')
+subdir('memory')
 subdir('library')
 subdir('bench')
 subdir('fuzz')
