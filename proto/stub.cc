@@ -51,16 +51,24 @@ namespace {
     .Lstep:
       mov (%%r13), %%rax
       devgate_load_arguments %%r13
-      add $%c[step_size], %%r13
       test %%rax, %%rax
       jz .Lrequest
+      cmpq $0, %c[needs_success](%%r13)
+      je .Lrun
+      cmp $-4096, %%r12
+      ja .Lnext
+    .Lrun:
+      test %%rax, %%rax
       js .Lcopy
       syscall
       mov %%rax, %%r12
-      jmp .Lstep
+      jmp .Lnext
     .Lcopy:
       mov %%rdx, %%rcx
       rep movsb
+    .Lnext:
+      mov %%r12, %c[result](%%r13)
+      add $%c[step_size], %%r13
       jmp .Lstep
 
     .Lexit:
@@ -115,10 +123,11 @@ namespace {
       [rbx] "i"(offsetof(Frame, rbx)), [r12] "i"(offsetof(Frame, r12)),
       [r13] "i"(offsetof(Frame, r13)), [r14] "i"(offsetof(Frame, r14)),
       [steps] "i"(offsetof(Pages, mailbox) + offsetof(Mailbox, steps)),
-      [step_size] "i"(sizeof(Call)), [request] "i"(kRequest), [ask] "i"(kAsk),
-      [run_steps] "i"(kRunSteps), [call_itself] "i"(kCallItself), [call_from_stub] "i"(kCallFromStub), [exit_thread] "i"(kExitThread),
-      [ioctl] "i"(SYS_ioctl), [exit] "i"(SYS_exit), [sigprocmask] "i"(SYS_rt_sigprocmask),
-      [setmask] "i"(SIG_SETMASK));
+      [step_size] "i"(sizeof(Step)), [needs_success] "i"(offsetof(Step, needs_success)),
+      [result] "i"(offsetof(Step, result)), [request] "i"(kRequest), [ask] "i"(kAsk),
+      [run_steps] "i"(kRunSteps), [call_itself] "i"(kCallItself),
+      [call_from_stub] "i"(kCallFromStub), [exit_thread] "i"(kExitThread), [ioctl] "i"(SYS_ioctl),
+      [exit] "i"(SYS_exit), [sigprocmask] "i"(SYS_rt_sigprocmask), [setmask] "i"(SIG_SETMASK));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include <array>
 #include <bit>
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -22,8 +23,13 @@ struct Call {
   Arguments args{};
 };
 
-// A thread enters with every signal blocked, and with rbx and rsp pointing at one of these. It
-// leaves as if it had made `call` itself.
+constexpr uint64_t signal_bit(int number) { return uint64_t{1} << (number - 1); }
+inline constexpr uint64_t kIgnoredByDefault =
+    signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH);
+
+// A thread enters with rbx and rsp pointing at one of these, and leaves as if it had made `call`
+// itself. Signals are blocked meanwhile, except those that are ignored: the kernel would keep a
+// blocked one, and cut another thread's call short with it.
 struct Frame {
   Call call;
   uint64_t pages = 0;      // the address of the process's Pages
@@ -44,9 +50,9 @@ inline constexpr uint64_t kRedZone = 128;
 inline constexpr uint32_t kRequest = 0x0000DE03;
 
 // The worker's answers. Any other is the result of the frame's call.
-inline constexpr int64_t kAsk = -4001;       // make a request
-inline constexpr int64_t kRunSteps = -4002;  // run the mailbox's steps, then make a request
-inline constexpr int64_t kCallItself = -4003;  // leave, and make the frame's call after all
+inline constexpr int64_t kAsk = -4001;           // make a request
+inline constexpr int64_t kRunSteps = -4002;      // run the mailbox's steps, then make a request
+inline constexpr int64_t kCallItself = -4003;    // leave, and make the frame's call after all
 inline constexpr int64_t kCallFromStub = -4004;  // make it from here, where nothing diverts it
 inline constexpr int64_t kExitThread = -4005;
 
@@ -54,8 +60,14 @@ inline constexpr int64_t kExitThread = -4005;
 inline constexpr int64_t kEnd = 0;    // its fifth argument is the token for the request
 inline constexpr int64_t kCopy = -1;  // takes the arguments of memcpy
 
+struct Step {
+  Call call;
+  uint64_t needs_success = 0;  // of the step before, whose failure is otherwise its own result
+  int64_t result = 0;
+};
+
 struct Mailbox {
-  std::array<Call, 48> steps;
+  std::array<Step, 40> steps;
   std::array<std::byte, 1024> scratch;
 };
 

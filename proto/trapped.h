@@ -23,11 +23,11 @@ constexpr bool could_map_device(uint64_t flags, uint64_t offset) {
 // on it, which the preload library takes away once a poll has reported it.
 inline constexpr std::string_view kPolledStandIn = "devgate-polled-";
 
-// The type bytes of terminal, file, socket and reflink ioctls, which are not trapped. With a mask,
-// whether any of them has these bits.
+// The type bytes of terminal, file, socket, reflink and userfaultfd ioctls, which are not trapped.
+// With a mask, whether any of them has these bits.
 constexpr bool is_everyday_ioctl_type(uint32_t type, uint32_t mask = 0xff) {
   const auto is = [&](uint32_t own) { return (own & mask) == type; };
-  return is('T') || is('f') || is(0x89) || is(0x94);
+  return is('T') || is('f') || is(0x89) || is(0x94) || is(0xaa);
 }
 
 }  // namespace devgate

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <utility>
 
+#include "client/preload/hooks.h"
 #include "client/preload/interruptions.h"
 #include "client/preload/next.h"
 
@@ -157,6 +158,7 @@ int exchange_action(int number, const struct sigaction* action, struct sigaction
   }
   const int result = next::sigaction.get()(number, action != nullptr ? &wrapped : nullptr, old);
   if (result == 0 && old != nullptr) unwrap(*old);
+  if (result == 0 && wrapped.sa_handler == SIG_IGN) note_ignored_signal(number);
   return result;
 }
 

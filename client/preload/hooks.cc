@@ -31,8 +31,8 @@ std::array<Site, 32> sites __asm__("devgate_sites");
 extern const std::byte kTrampolines[] __asm__("devgate_trampolines");
 const std::byte* route(stub::Frame& frame) __asm__("devgate_route");
 long with_errno(long result) __asm__("devgate_with_errno");
-long after_eintr(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f)
-    __asm__("devgate_after_eintr");
+long after_eintr(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
+                 uint64_t f) __asm__("devgate_after_eintr");
 #pragma GCC visibility pop
 
 namespace {
@@ -41,6 +41,7 @@ constexpr size_t kTrampolineSize = 32;
 
 stub::Pages* pages;  // null unless every hook is in place
 const ptrdiff_t* rseq_offset;
+std::atomic<uint64_t> perhaps_ignored = ~uint64_t{0};
 
 // Not a call of the program's, so it need not pass the hooks.
 long own_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d = 0) {
@@ -156,10 +157,29 @@ uint64_t read_clone_flags(uint64_t address) {
   return *static_cast<const uint64_t*>(pointer_to(address));
 }
 
+// Asks the kernel about each signal that was ignored when last asked about, or has been set since.
+uint64_t ignored_signals() {
+  uint64_t ignored = 0;
+  const uint64_t asked = perhaps_ignored | stub::kIgnoredByDefault;
+  for (int number = 1; number < NSIG; ++number) {
+    const uint64_t bit = stub::signal_bit(number);
+    if ((asked & bit) == 0) continue;
+    std::array<uint64_t, 4> action{};  // the kernel's own struct starts with the handler
+    own_call(SYS_rt_sigaction, static_cast<uint64_t>(number), 0, address_of(action.data()),
+             sizeof(ignored));
+    if (action[0] == 1 || (action[0] == 0 && (bit & stub::kIgnoredByDefault) != 0)) {
+      ignored |= bit;
+    } else {
+      perhaps_ignored &= ~bit;
+    }
+  }
+  return ignored;
+}
+
 void prepare_for_stub(stub::Frame& frame) {
-  const uint64_t all = ~uint64_t{0};
-  own_call(SYS_rt_sigprocmask, SIG_SETMASK, address_of(&all), address_of(&frame.signal_mask),
-           sizeof(all));
+  const uint64_t blocked = ~ignored_signals();
+  own_call(SYS_rt_sigprocmask, SIG_BLOCK, address_of(&blocked), address_of(&frame.signal_mask),
+           sizeof(blocked));
   frame.pages = address_of(pages);
   frame.countdown = 0;
   frame.rseq = rseq_offset == nullptr
@@ -246,7 +266,8 @@ bool patch_libc() {
   for (size_t index = 0; index < count; ++index) {
     if (jump_distance(index) != static_cast<int32_t>(jump_distance(index))) return false;
   }
-  const auto [lowest, highest] = std::ranges::minmax(std::span(sites).first(count), {}, &Site::resume);
+  const auto [lowest, highest] =
+      std::ranges::minmax(std::span(sites).first(count), {}, &Site::resume);
   const uint64_t start = (lowest.resume - kSiteSize) & ~(kPageSize - 1);
   const uint64_t length = highest.resume - start;
   if (own_call(SYS_mprotect, start, length, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return false;
@@ -266,7 +287,8 @@ bool patch_libc() {
   const int errno_before = errno;
   alignas(kPageSize) static constinit stub::Pages own{};
   rseq_offset = static_cast<const ptrdiff_t*>(::dlsym(RTLD_DEFAULT, "__rseq_offset"));
-  if (own_call(SYS_madvise, address_of(&own.watch), kPageSize, MADV_WIPEONFORK) == 0 && patch_libc())
+  if (own_call(SYS_madvise, address_of(&own.watch), kPageSize, MADV_WIPEONFORK) == 0 &&
+      patch_libc())
     pages = &own;
   errno = errno_before;
 }
@@ -295,10 +317,13 @@ long with_errno(long result) {
 }
 
 // A signal handler cannot tell which call `syscall` was making, and so has not restarted it.
-long after_eintr(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f) {
+long after_eintr(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
+                 uint64_t f) {
   if (is_eintr_stray({number, {a, b, c, d, e, f}})) return ::syscall(number, a, b, c, d, e, f);
   return with_errno(-EINTR);
 }
+
+void note_ignored_signal(int number) { perhaps_ignored |= stub::signal_bit(number); }
 
 long call_from_stub(const stub::Call& call) {
   long result = call.number | kFromStub;

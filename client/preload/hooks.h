@@ -9,4 +9,7 @@ namespace devgate::preload {
 // make other calls first. It returns as libc's wrappers do.
 long call_from_stub(const stub::Call& call);
 
+// The program has set it to SIG_IGN, so the stub need no longer block it.
+void note_ignored_signal(int number);
+
 }  // namespace devgate::preload

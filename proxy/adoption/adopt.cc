@@ -15,11 +15,12 @@ constexpr uint64_t kAdoptionUnit = uint64_t{16} << 20;
 constexpr uint64_t kReadWriteProtection = PROT_READ | PROT_WRITE;
 
 // Advice that acts on whatever is mapped at an address, by its name in VmFlags.
-constexpr std::array<std::pair<std::string_view, int>, 5> kLastingAdvice{{{" dd", MADV_DONTDUMP},
-                                                                          {" hg", MADV_HUGEPAGE},
-                                                                          {" nh", MADV_NOHUGEPAGE},
-                                                                          {" rr", MADV_RANDOM},
-                                                                          {" sr", MADV_SEQUENTIAL}}};
+constexpr std::array<std::pair<std::string_view, int>, 5> kLastingAdvice{
+    {{" dd", MADV_DONTDUMP},
+     {" hg", MADV_HUGEPAGE},
+     {" nh", MADV_NOHUGEPAGE},
+     {" rr", MADV_RANDOM},
+     {" sr", MADV_SEQUENTIAL}}};
 
 template <class T>
 Checked<T> step(SysResult<T> result, std::string_view what) {
@@ -54,16 +55,28 @@ class Adoption {
 
   // `details` are the area's, if they are known already.
   Checked<Piece> run(const std::optional<AreaDetails>& details) {
-    if (!thread_.call(SYS_madvise, {range_.start, range_.length(), MADV_POPULATE_READ})) {
+    Charge area = TRY(process_.spaces().areas().take(1));
+    const auto readable =
+        thread_.post(SYS_madvise, {range_.start, range_.length(), MADV_POPULATE_READ});
+    // A mapping that has never been written to would not merge with its neighbours again.
+    thread_.then(SYS_madvise, {range_.start, kPageSize, MADV_POPULATE_WRITE});
+    if (anonymous_ && is_writable()) mover_.emplace(process_);
+    const auto rooms = TRY(
+        step(process_.reserve(mover_ ? 3 : 2, range_, piece_.page_size), "finding room for it"));
+    reserved_ = rooms[0];
+    staging_ = rooms[1];
+    if (mover_) mover_->post_prepare(at(rooms[2]), piece_.protection);
+    source_ = rooms.back();
+    if (!readable.get()) {
       return refuse(rules::kBadAddress, fmt::format("address={:#x} size={:#x} cannot be read",
                                                     range_.start, range_.length()));
     }
-    // A mapping that has never been written to would not merge with its neighbours again.
-    thread_.post(SYS_madvise, {range_.start, kPageSize, MADV_POPULATE_WRITE});
-    Charge area = TRY(process_.spaces().areas().take(1));
     const Settings settings = TRY(step(process_.take_settings(range_), "reading its settings"));
-    const Checked<> replaced = step(stage(std::move(area), settings), "making a memfd")
-                                   .and_then([&] { return replace(); });
+    const Checked<> replaced =
+        step(stage(std::move(area), settings), "making a memfd").and_then([&] {
+          return replace();
+        });
+    mover_.reset();
     process_.post_lock(range_, settings);
     TRY(replaced);
 
@@ -80,21 +93,25 @@ class Adoption {
   }
 
  private:
+  bool is_writable() const { return (piece_.protection & PROT_WRITE) != 0; }
   Extent at(uint64_t start) const { return {start, start + range_.length()}; }
 
   SysResult<> map_new_memfd(uint64_t page_size, Charge& area) {
     const bool huge = page_size != kPageSize;
     const unsigned flags =
-        huge ? MFD_HUGETLB | low_word(as_register(std::countr_zero(page_size)) << MAP_HUGE_SHIFT) : 0;
+        huge ? MFD_HUGETLB | low_word(as_register(std::countr_zero(page_size)) << MAP_HUGE_SHIFT)
+             : 0;
     // A transparent huge page has to lie at the same place in the file as in memory.
-    piece_.file_offset = huge || range_.length() < kTransparentHugePage ? 0 : range_.start % kTransparentHugePage;
+    piece_.file_offset =
+        huge || range_.length() < kTransparentHugePage ? 0 : range_.start % kTransparentHugePage;
     const uint64_t size = piece_.file_offset + range_.length();
     UniqueFd memfd = TRY(make_memfd("devgate-adopted", size, flags));
     const auto number = as_register(TRY(thread_.trapped().add_descriptor(memfd.get())));
-    const auto mapped = thread_.call(SYS_mmap, {staging_, range_.length(), kReadWriteProtection,
-                                                MAP_SHARED | MAP_FIXED, number, piece_.file_offset});
+    const auto mapped =
+        thread_.post(SYS_mmap, {staging_, range_.length(), kReadWriteProtection,
+                                MAP_SHARED | MAP_FIXED, number, piece_.file_offset});
     thread_.post(SYS_close, {number});
-    TRY(mapped);
+    if (huge) TRY(mapped.get());  // the pool may have none to spare
     const FileId id = id_of(TRY(status_of(memfd.get())));
     Mapping whole = TRY(Mapping::shared(memfd.get(), 0, size, kReadWrite));
     piece_.backing = std::make_shared<Backing>(
@@ -104,18 +121,17 @@ class Adoption {
 
   // The process touches the pages first, so that it pays for them.
   SysResult<> stage(Charge area, const Settings& settings) {
-    reserved_ = TRY(process_.reserve(range_, piece_.page_size));
-    staging_ = TRY(process_.reserve(range_, piece_.page_size));
     if (!piece_.is_huge() || !map_new_memfd(piece_.page_size, area)) {
       TRY(map_new_memfd(kPageSize, area));
     }
     thread_.post(SYS_munlock, {staging_, range_.length()});  // in case of mlockall
     // A fork that nothing sees must not share it with the child.
     thread_.post(SYS_madvise, {staging_, range_.length(), MADV_DONTFORK});
-    process_.post_policy(at(staging_), settings);
+    if (settings.policy != 0) process_.post_policy(at(staging_), settings);
     // This gives huge pages whatever shmem_enabled says, wherever there is a page already.
     const uint64_t first = staging_ + (-staging_ % kTransparentHugePage);
-    for (uint64_t page = first; page + kTransparentHugePage <= at(staging_).end && piece_.backing->page_size == kPageSize;
+    for (uint64_t page = first;
+         page + kTransparentHugePage <= at(staging_).end && piece_.backing->page_size == kPageSize;
          page += kTransparentHugePage) {
       thread_.post(SYS_madvise, {page, kPageSize, MADV_POPULATE_WRITE});
       thread_.post(SYS_madvise, {page, kTransparentHugePage, kMadvCollapse});
@@ -125,12 +141,11 @@ class Adoption {
   }
 
   Checked<> replace() {
-    const bool writable = (piece_.protection & PROT_WRITE) != 0;
-    PageMover mover(process_);
-    const bool can_move = anonymous_ && writable && mover.prepare(range_, piece_.protection);
+    if (mover_ && !mover_->is_ready()) mover_.reset();
+    if (!mover_) source_ = reserved_;
     SysResult<Hold::Against> against =
         anonymous_ ? Hold::Against::kMissingPages : Hold::Against::kEverything;
-    if (!can_move && (writable || !anonymous_)) against = hold_against_direct_io(process_, *against);
+    if (!mover_ && is_writable()) against = hold_against_direct_io(process_, *against);
     if (against == fail(EBUSY)) {
       return busy(range_,
                   "may be the target of an asynchronous O_DIRECT read; only for anonymous memory, "
@@ -139,37 +154,51 @@ class Adoption {
 
     Hold hold(process_);
     // Nothing can change a file's pages that are not writable, so their readers may go on.
-    if (anonymous_ || writable || piece_.is_huge()) {
+    if (anonymous_ || is_writable() || piece_.is_huge()) {
       TRY(or_refuse(hold.take({&range_, 1}, TRY(step(against, "looking for direct I/O"))),
                     rules::kUnavailable.with(EPERM),
                     "stopping the caller's other threads, which no debugger may be attached to"));
     }
-    TRY(step(process_.move_aside(range_, reserved_, piece_.is_huge()), "moving it aside"));
-    const Checked<> filled = fill_and_place(can_move ? mover.take_from(reserved_) : reserved_);
-    if (!filled && process_.move(at(reserved_), range_.start)) reserved_ = 0;
-    return filled;
+    const auto aside = thread_.post(SYS_mremap, moving_aside(piece_, reserved_));
+    const auto taken =
+        mover_ ? TRY(step(mover_->then_take_from(reserved_), "moving its pages")) : aside;
+    SysResult<uint64_t> placed = then_fill_and_place().get();
+    TRY(step(aside.get(), "moving it aside"));
+    const SysResult<> arrived = mover_ ? mover_->finish(reserved_, taken.get()) : SysResult<>();
+    if (arrived && !taken.get()) placed = then_fill_and_place().get();
+    if (placed) {
+      staging_ = 0;
+      return {};
+    }
+    if (arrived && mover_) thread_.post(stub::kCopy, {reserved_, source_, range_.length()});
+    if (thread_.call(SYS_mremap, moving(at(reserved_), range_.start))) reserved_ = 0;
+    if (arrived == fail(EBUSY)) return busy(range_, "is still the target of I/O after 10 seconds");
+    TRY(step(arrived, "moving its pages"));
+    return refuse(rules::kUnavailable, "mapping the memfd: " + describe(placed.error()));
   }
 
-  Checked<> fill_and_place(SysResult<uint64_t> source) {
-    if (source == fail(EBUSY)) return busy(range_, "is still the target of I/O after 10 seconds");
-    thread_.post_copy(staging_, TRY(step(source, "moving its pages")), range_.length());
-    thread_.post(SYS_mprotect, {staging_, range_.length(), as_register(piece_.protection)});
-    const auto placed = process_.move(at(staging_), range_.start);
-    if (placed) staging_ = 0;
-    if (!placed && *source != reserved_) thread_.post_copy(reserved_, *source, range_.length());
-    return step(placed, "mapping the memfd");
+  StubThread::Posted then_fill_and_place() {
+    thread_.then(stub::kCopy, {staging_, source_, range_.length()});
+    thread_.then(SYS_mprotect, {staging_, range_.length(), as_register(piece_.protection)});
+    return thread_.then(SYS_mremap, moving(at(staging_), range_.start));
   }
 
   // smaps takes time for every area below the one asked about, so a copy is put below them all.
   SysResult<AreaDetails> details_of_original() {
     constexpr Extent kLowest{0x10000, 0x10000 + (2 * kPageSize)};
     constexpr uint64_t kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
-    if (!thread_.call(SYS_mmap, {kLowest.start, kLowest.length(), PROT_NONE, kFlags, as_register(-1)})) {
-      return process_.details_at(piece_.original);
-    }
-    const auto copied = process_.move_aside({piece_.original, piece_.original + kPageSize}, kLowest.start, false);
-    auto details = process_.details_at(copied ? kLowest.start : piece_.original);
-    process_.post_unmap(kLowest);
+    const Extent copy{kLowest.start, kLowest.start + kPageSize};
+    const auto free = thread_.post(
+        SYS_mmap, {kLowest.start, kLowest.length(), PROT_NONE, kFlags, as_register(-1)});
+    const bool copied = thread_
+                            .then(SYS_mremap, moving({piece_.original, piece_.original + kPageSize},
+                                                     copy.start, MREMAP_DONTUNMAP))
+                            .get()
+                            .has_value();
+    auto details = process_.details_at(copied ? copy.start : piece_.original);
+    // What stays behind when a whole mapping moves would no longer merge with its neighbours.
+    if (copied) thread_.post(SYS_mremap, moving(copy, piece_.original));
+    if (free.get()) process_.post_unmap({copied ? copy.end : copy.start, kLowest.end});
     return details;
   }
 
@@ -177,7 +206,8 @@ class Adoption {
     piece_.dont_fork = details.has(" dc");
     piece_.wipe_on_fork = details.has(" wf");
     for (const auto& [flag, advice] : kLastingAdvice) {
-      if (details.has(flag)) thread_.post(SYS_madvise, {range_.start, range_.length(), as_register(advice)});
+      if (details.has(flag))
+        thread_.post(SYS_madvise, {range_.start, range_.length(), as_register(advice)});
     }
     if (details.protection_key == 0) return;
     thread_.post(SYS_pkey_mprotect, {range_.start, range_.length(), as_register(piece_.protection),
@@ -191,6 +221,8 @@ class Adoption {
   Piece piece_;
   uint64_t reserved_ = 0;  // for the original
   uint64_t staging_ = 0;   // where the memfd is filled
+  uint64_t source_ = 0;    // where the pages are copied from
+  std::optional<PageMover> mover_;
 };
 
 // A stack grows from its lowest page, which therefore has to stay its own. Reading below it makes
@@ -206,6 +238,7 @@ SysResult<> leave_room_to_grow(RemoteProcess& process, uint64_t start) {
 }  // namespace
 
 Checked<std::vector<Piece>> adopt(RemoteProcess& process, const Area& area) {
+  process.ask_if_alone();
   TRY(step(process.ledger().watch().want_forks(true), "waiting for another thread's fork"));
   TRY(or_refuse(process.watch_all_threads(), rules::kUnavailable.with(EPERM), kCannotTrace));
   std::optional<AreaDetails> details;

@@ -25,59 +25,58 @@ SysResult<Hold::Against> hold_against_direct_io(RemoteProcess& process, Hold::Ag
   if (TRY(escort.look_up(escort::Op::kHasDirectDescriptor, process.task())).values[0] == 0) {
     return usual;
   }
-  const auto areas = TRY(process.spaces().memory().areas_overlapping(process.task(), kAllAddresses));
+  const auto areas =
+      TRY(process.spaces().memory().areas_overlapping(process.task(), kAllAddresses));
   if (std::ranges::any_of(areas, &Area::aio_ring)) return fail(EBUSY);
   return Hold::Against::kEverything;
 }
 
-SysResult<> PageMover::prepare(Extent range, int protection) {
+PageMover::PageMover(RemoteProcess& process)
+    : process_(process),
+      descriptor_(process.thread().post(SYS_userfaultfd, {O_CLOEXEC | UFFD_USER_MODE_ONLY})) {}
+
+void PageMover::post_prepare(Extent room, int protection) {
   StubThread& thread = process_.thread();
-  descriptor_ = TRY(thread.call(SYS_userfaultfd, {O_CLOEXEC | UFFD_USER_MODE_ONLY}));
-  thread.post(SYS_ioctl, {*descriptor_, UFFDIO_API,
-                          TRY(thread.put(uffdio_api{UFFD_API, UffdioMove::kFeature}))});
-  const uint64_t start = TRY(process_.reserve(range));
-  room_ = {start, start + range.length()};
-  thread.post(SYS_munlock, {start, range.length()});  // in case of mlockall
-  thread.post(SYS_mprotect, {start, range.length(), as_register(protection)});
-  const uffdio_register room{{start, range.length()}, UFFDIO_REGISTER_MODE_MISSING};
-  TRY(thread.call(SYS_ioctl, {*descriptor_, UFFDIO_REGISTER, TRY(thread.put(room))}));
+  room_ = room;
+  const auto descriptor = descriptor_.get();
+  const auto api = thread.put(uffdio_api{UFFD_API, UffdioMove::kFeature});
+  const auto range =
+      thread.put(uffdio_register{{room.start, room.length()}, UFFDIO_REGISTER_MODE_MISSING});
+  if (!descriptor || !api || !range) return;
+  thread.post(SYS_munlock, {room.start, room.length()});  // in case of mlockall
+  thread.post(SYS_mprotect, {room.start, room.length(), as_register(protection)});
+  thread.then(SYS_ioctl, {*descriptor, UFFDIO_API, *api});
+  registered_ = thread.then(SYS_ioctl, {*descriptor, UFFDIO_REGISTER, *range});
+}
+
+SysResult<StubThread::Posted> PageMover::then_take_from(uint64_t from) {
+  request_ = TRY(
+      process_.thread().put(UffdioMove{room_.start + done_, from + done_, room_.length() - done_}));
+  return process_.thread().then(SYS_ioctl, {TRY(descriptor_.get()), kUffdioMove, request_});
+}
+
+SysResult<> PageMover::finish(uint64_t from, SysResult<uint64_t> attempt) {
+  StubThread& thread = process_.thread();
+  const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
+  for (bool first = true; !attempt; first = false) {
+    const int64_t moved = TRY(thread.load<UffdioMove>(request_)).move;
+    done_ += std::min(room_.length() - done_, as_register(std::max<int64_t>(moved, 0)));
+    const bool may_pass = attempt.error() == Errno{EBUSY} || attempt.error() == Errno{EAGAIN};
+    if (!may_pass || std::chrono::steady_clock::now() > deadline) {
+      thread.post(stub::kCopy, {from, room_.start, done_});
+      return tl::unexpected(attempt.error());
+    }
+    if (!first && moved <= 0) std::this_thread::sleep_for(std::chrono::microseconds(200));
+    // Pages that have been shared since a fork count as busy too.
+    thread.post(SYS_madvise, {from + done_, room_.length() - done_, MADV_POPULATE_WRITE});
+    attempt = TRY(then_take_from(from)).get();
+  }
   return {};
 }
 
-SysResult<uint64_t> PageMover::take_from(uint64_t from) {
-  StubThread& thread = process_.thread();
-  const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
-  bool owns_pages = false;
-  for (uint64_t done = 0;;) {
-    const uint64_t left = room_.length() - done;
-    const uint64_t asked = TRY(thread.put(UffdioMove{room_.start + done, from + done, left}));
-    const auto moved = thread.call(SYS_ioctl, {descriptor_.value_or(0), kUffdioMove, asked});
-    if (moved) break;
-    done += std::min(left, as_register(std::max<int64_t>(TRY(thread.load<UffdioMove>(asked)).move, 0)));
-    const bool busy = moved.error() == Errno{EBUSY};
-    if ((!busy && moved.error() != Errno{EAGAIN}) || std::chrono::steady_clock::now() > deadline) {
-      close();
-      thread.post_copy(from, room_.start, done);
-      return tl::unexpected(moved.error());
-    }
-    // Pages that are shared since a fork count as busy too.
-    if (busy && !std::exchange(owns_pages, true)) {
-      thread.post(SYS_madvise, {from + done, room_.length() - done, MADV_POPULATE_WRITE});
-    } else if (busy) {
-      std::this_thread::sleep_for(std::chrono::microseconds(200));
-    }
-  }
-  close();
-  return room_.start;
-}
-
-void PageMover::close() {
-  if (const auto open = std::exchange(descriptor_, {})) process_.thread().post(SYS_close, {*open});
-}
-
 PageMover::~PageMover() {
-  close();
   if (!room_.empty()) process_.post_unmap(room_);
+  if (const auto descriptor = descriptor_.get()) process_.thread().post(SYS_close, {*descriptor});
 }
 
 }  // namespace devgate::adoption

@@ -13,22 +13,28 @@ SysResult<Hold::Against> hold_against_direct_io(RemoteProcess& process, Hold::Ag
 // From Linux 6.8, UFFDIO_MOVE takes anonymous pages elsewhere only if they are not pinned.
 class PageMover {
  public:
-  explicit PageMover(RemoteProcess& process) : process_(process) {}
+  explicit PageMover(RemoteProcess& process);
   PageMover(const PageMover&) = delete;
   PageMover& operator=(const PageMover&) = delete;
   ~PageMover();
 
-  // Makes room for the pages of a writable range. It fails if the kernel or a filter is in the way.
-  SysResult<> prepare(Extent range, int protection);
-  // Waits for their I/O, and gives where they are now. If that fails, they are back at `from`.
-  SysResult<uint64_t> take_from(uint64_t from);
+  // Makes a reserved range ready for writable pages. It is unmapped in the end.
+  void post_prepare(Extent room, int protection);
+  // False if the kernel, or a filter, is in the way.
+  bool is_ready() const { return registered_ && registered_->get(); }
+
+  // A step that moves the pages there, if the one before it succeeds.
+  SysResult<StubThread::Posted> then_take_from(uint64_t from);
+  // Waits for their I/O if that step has failed. If this fails too, they are back at `from`.
+  SysResult<> finish(uint64_t from, SysResult<uint64_t> attempt);
 
  private:
-  void close();
-
   RemoteProcess& process_;
-  std::optional<uint64_t> descriptor_;  // a userfaultfd that any process may have
+  StubThread::Posted descriptor_;  // a userfaultfd of the kind that any process may have
+  std::optional<StubThread::Posted> registered_;
   Extent room_;
+  uint64_t done_ = 0;
+  uint64_t request_ = 0;  // the address of the last one
 };
 
 }  // namespace devgate::adoption

@@ -27,7 +27,8 @@ SysResult<> give_back(RemoteProcess& process, std::vector<Piece> pieces) {
   const Hold::Against against = TRY(hold_against_direct_io(process, Hold::Against::kWrites));
   // Threads are stopped once for all, but memory is held one piece at a time.
   Hold all(process);
-  const bool one_by_one = against == Hold::Against::kWrites && process.spaces().userfaultfd_device() >= 0;
+  const bool one_by_one =
+      against == Hold::Against::kWrites && process.spaces().userfaultfd_device() >= 0;
   if (!one_by_one) TRY(all.take({}, Hold::Against::kEverything));
   for (; !pieces.empty(); pieces.pop_back()) {
     Hold one(process);
@@ -44,11 +45,10 @@ SysResult<> fill_original(RemoteProcess& process, const Piece& piece, const Sett
   const uint64_t length = piece.addresses.length();
   thread.post(SYS_mprotect, {piece.original, length, PROT_READ | PROT_WRITE});
   process.post_policy(piece.original_addresses(), settings);
-  TRY(thread.call(SYS_madvise, {piece.original, length, MADV_POPULATE_WRITE}));
-  if (thread.call(SYS_madvise, {piece.addresses.start, length, MADV_POPULATE_READ})) {
-    thread.post_copy(piece.original, piece.addresses.start, length);
-    return {};
-  }
+  const auto writable = thread.post(SYS_madvise, {piece.original, length, MADV_POPULATE_WRITE});
+  thread.then(SYS_madvise, {piece.addresses.start, length, MADV_POPULATE_READ});
+  if (thread.then(stub::kCopy, {piece.original, piece.addresses.start, length}).get()) return {};
+  TRY(writable.get());
   // The process may not read it, but the worker can.
   const auto bytes = piece.backing->whole.bytes().subspan(piece.file_offset, length);
   if (TRY(write_at(process.space().memory->memory.get(), piece.original, bytes)) != length)
@@ -60,7 +60,7 @@ SysResult<> restore_original(RemoteProcess& process, const Piece& piece, const S
   const uint64_t length = piece.addresses.length();
   process.thread().post(SYS_mprotect, {piece.original, length, as_register(piece.protection)});
   process.thread().post(SYS_munlock, {piece.original, length});  // in case of mlockall
-  TRY(process.move(piece.original_addresses(), piece.addresses.start));
+  TRY(process.thread().call(SYS_mremap, moving(piece.original_addresses(), piece.addresses.start)));
   process.post_lock(piece.addresses, settings);
   return {};
 }
@@ -77,7 +77,8 @@ void trim_idle(RemoteProcess& process) {
   process.space().adoptions = 0;
   std::vector<Piece> idle = process.ledger().overlapping(kAllAddresses);
   std::erase_if(idle, std::not_fn(&Piece::is_idle));
-  std::ranges::sort(idle, std::greater(), [](const Piece& piece) { return piece.backing->last_use; });
+  std::ranges::sort(idle, std::greater(),
+                    [](const Piece& piece) { return piece.backing->last_use; });
   size_t small = 0;
   size_t large = 0;
   std::vector<Piece> oldest;

@@ -42,10 +42,12 @@ Checked<> RemoteProcess::send_into_stub() {
 Checked<> RemoteProcess::enter() {
   if (installation_ != nullptr) return {};
   if (space_.memory->borrowed) {
-    return refuse(rules::kUnavailable.with(EBUSY), "the caller shares its parent's memory, as after vfork");
+    return refuse(rules::kUnavailable.with(EBUSY),
+                  "the caller shares its parent's memory, as after vfork");
   }
   TrappedCall& call = thread_.trapped();
-  const bool injected = !space_.stub && !call.stub_request() && !is_made_from_stub(call, spaces_.memory());
+  const bool injected =
+      !space_.stub && !call.stub_request() && !is_made_from_stub(call, spaces_.memory());
   if (!call.stub_request()) {
     TRY(send_into_stub());
     TRY(or_refuse(thread_.await_request(), rules::kBadAddress, "waiting for the stub"));
@@ -54,9 +56,9 @@ Checked<> RemoteProcess::enter() {
   frame_ = TRY(or_refuse(thread_.load<stub::Frame>(frame_in(request)), rules::kBadAddress,
                          "reading the stub's frame"));
   if (!space_.stub) {
-    space_.stub = Installation{
-        request.rip - stub::offset_of(stub::kAfterRequest), frame_.pages, injected,
-        Ledger(std::make_shared<WatchPage>(space_.memory, frame_.pages, injected))};
+    space_.stub =
+        Installation{request.rip - stub::offset_of(stub::kAfterRequest), frame_.pages, injected,
+                     Ledger(std::make_shared<WatchPage>(space_.memory, frame_.pages, injected))};
   }
   installation_ = &*space_.stub;
   thread_.use(frame_.pages);
@@ -84,9 +86,9 @@ RemoteProcess::~RemoteProcess() {
   }
 }
 
-// For a lone task this does nothing, and for any other it fails.
-bool RemoteProcess::is_alone() {
-  if (!alone_) alone_ = thread_.call(SYS_unshare, {CLONE_VM}).has_value();
+// For a lone task this call does nothing, and for any other it fails.
+const StubThread::Posted& RemoteProcess::ask_if_alone() {
+  if (!alone_) alone_ = thread_.post(SYS_unshare, {CLONE_VM});
   return *alone_;
 }
 
@@ -122,7 +124,6 @@ SysResult<> RemoteProcess::with_untraced_thread(const std::function<void(Trapped
 SysResult<std::vector<Piece>> RemoteProcess::pieces_in(Extent range) {
   const std::vector<Piece> recorded = ledger().overlapping(range);
   if (recorded.empty()) return {};
-  TRY(thread_.flush());
   const std::vector<Area> areas = TRY(spaces_.memory().areas_overlapping(
       task(), {recorded.front().addresses.start, recorded.back().addresses.end}));
   std::vector<Piece> found;
@@ -153,35 +154,28 @@ SysResult<std::vector<Piece>> RemoteProcess::pieces_in(Extent range) {
   return found;
 }
 
-SysResult<uint64_t> RemoteProcess::reserve(Extent like, uint64_t page_size) {
+SysResult<std::vector<uint64_t>> RemoteProcess::reserve(size_t count, Extent like,
+                                                        uint64_t page_size) {
   const uint64_t unit =
       std::max(page_size, like.length() < kTransparentHugePage ? kPageSize : kTransparentHugePage);
-  const uint64_t length = like.length() + unit - kPageSize;
+  const uint64_t stride = like.length() + unit - kPageSize;
   const uint64_t hint =
       kReservedAddresses.start + (space_.reserved_so_far % kReservedAddresses.length());
-  space_.reserved_so_far += length;
-  const uint64_t given = TRY(thread_.call(
-      SYS_mmap,
-      {hint, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, as_register(-1)}));
-  const uint64_t start = given + ((like.start - given) % unit);
-  if (given < start) post_unmap({given, start});
-  if (start + like.length() < given + length) post_unmap({start + like.length(), given + length});
-  return start;
-}
-
-SysResult<> RemoteProcess::move(Extent from, uint64_t to) {
-  return move_aside(from, to, true);
-}
-
-SysResult<> RemoteProcess::move_aside(Extent from, uint64_t to, bool huge) {
-  const uint64_t flags = MREMAP_MAYMOVE | MREMAP_FIXED | (huge ? 0 : MREMAP_DONTUNMAP);
-  TRY(thread_.call(SYS_mremap, {from.start, from.length(), from.length(), flags, to}));
-  return {};
+  space_.reserved_so_far += count * stride;
+  const uint64_t given =
+      TRY(thread_.call(SYS_mmap, {hint, count * stride, PROT_NONE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, as_register(-1)}));
+  std::vector<uint64_t> starts;
+  for (uint64_t room = given; starts.size() < count; room += stride) {
+    const uint64_t start = starts.emplace_back(room + ((like.start - room) % unit));
+    if (room < start) post_unmap({room, start});
+    if (start + like.length() < room + stride) post_unmap({start + like.length(), room + stride});
+  }
+  return starts;
 }
 
 // A descriptor serves only as long as the thread that it was opened for.
 SysResult<AreaDetails> RemoteProcess::details_at(uint64_t address) {
-  TRY(thread_.flush());
   if (auto details = devgate::details_at(space_.smaps.get(), address)) return details;
   space_.smaps = TRY(thread_.trapped().escort().look_up(Op::kOpenSmaps, task())).descriptor;
   return devgate::details_at(space_.smaps.get(), address);
@@ -189,10 +183,12 @@ SysResult<AreaDetails> RemoteProcess::details_at(uint64_t address) {
 
 SysResult<Settings> RemoteProcess::take_settings(Extent range) {
   const uint64_t asked = TRY(thread_.put(Settings{}));
-  thread_.post(SYS_get_mempolicy, {asked + offsetof(Settings, policy), asked + offsetof(Settings, nodes),
-                                   kNodeBits, range.start, MPOL_F_ADDR});
+  thread_.post(SYS_get_mempolicy,
+               {asked + offsetof(Settings, policy), asked + offsetof(Settings, nodes), kNodeBits,
+                range.start, MPOL_F_ADDR});
   // It refuses locked memory, and does nothing to any other.
-  const auto synced = thread_.call(SYS_msync, {range.start, range.length(), MS_ASYNC | MS_INVALIDATE});
+  const auto synced =
+      thread_.call(SYS_msync, {range.start, range.length(), MS_ASYNC | MS_INVALIDATE});
   Settings settings;
   settings.policy = TRY(thread_.load<int>(asked + offsetof(Settings, policy)));
   if (settings.policy != MPOL_DEFAULT) {
@@ -205,9 +201,9 @@ SysResult<Settings> RemoteProcess::take_settings(Extent range) {
 }
 
 void RemoteProcess::post_policy(Extent range, const Settings& settings) {
-  if (settings.policy == MPOL_DEFAULT) return;
-  if (const auto nodes = thread_.put(settings.nodes)) {
-    thread_.post(SYS_mbind, {range.start, range.length(), as_register(settings.policy), *nodes, kNodeBits});
+  if (const auto nodes = settings.policy == MPOL_DEFAULT ? 0 : thread_.put(settings.nodes)) {
+    thread_.post(SYS_mbind,
+                 {range.start, range.length(), as_register(settings.policy), *nodes, kNodeBits});
   }
 }
 

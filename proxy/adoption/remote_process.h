@@ -14,6 +14,17 @@ inline constexpr Extent kAllAddresses{0, ~uint64_t{0}};
 inline constexpr uint64_t kTransparentHugePage = uint64_t{2} << 20;
 inline constexpr int kMadvCollapse = 25;  // older headers lack it
 
+// The arguments of an mremap that moves a mapping over whatever is at `to`.
+inline stub::Arguments moving(Extent from, uint64_t to, uint64_t flags = 0) {
+  return {from.start, from.length(), from.length(), MREMAP_MAYMOVE | MREMAP_FIXED | flags, to};
+}
+
+// The same, but an empty mapping stays behind, so that no other thread is given those addresses.
+// Huge pages do not allow that, so other threads have to be stopped.
+inline stub::Arguments moving_aside(const Piece& piece, uint64_t to) {
+  return moving(piece.addresses, to, piece.is_huge() ? 0 : MREMAP_DONTUNMAP);
+}
+
 // What the program can set on a mapping, and that is not copied to a piece's original as it is set.
 struct Settings {
   std::optional<uint64_t> lock_flags;  // for mlock2
@@ -44,7 +55,9 @@ class RemoteProcess {
   bool is_traced() const { return installation_->injected; }
 
   // Whether no other task uses this address space.
-  bool is_alone();
+  bool is_alone() { return ask_if_alone().get().has_value(); }
+  // Call this early, to save a round trip.
+  const StubThread::Posted& ask_if_alone();
 
   // Has the escort follow every thread, if the process has no hooks. Call it before adopting.
   SysResult<> watch_all_threads();
@@ -58,14 +71,10 @@ class RemoteProcess {
   // unmapped are forgotten.
   SysResult<std::vector<Piece>> pieces_in(Extent range);
 
-  // Free addresses, away from the program's own, that lie within huge pages as `like` does.
-  SysResult<uint64_t> reserve(Extent like, uint64_t page_size = kPageSize);
+  // The starts of so many free ranges, away from the program's own. Each is as long as `like`, and
+  // lies within huge pages as that does.
+  SysResult<std::vector<uint64_t>> reserve(size_t count, Extent like, uint64_t page_size);
   void post_unmap(Extent range) { thread_.post(SYS_munmap, {range.start, range.length()}); }
-  // Moves a mapping over whatever is at `to`.
-  SysResult<> move(Extent from, uint64_t to);
-  // The same, but an empty one stays behind, so that no other thread is given those addresses.
-  // Huge pages allow only the former.
-  SysResult<> move_aside(Extent from, uint64_t to, bool huge);
 
   SysResult<AreaDetails> details_at(uint64_t address);
   // It unlocks the range, since the kernel miscounts a locked one that is moved aside.
@@ -81,7 +90,7 @@ class RemoteProcess {
   StubThread thread_;
   stub::Frame frame_;
   Installation* installation_ = nullptr;  // null in a child, and before `enter`
-  std::optional<bool> alone_;
+  std::optional<StubThread::Posted> alone_;
 };
 
 }  // namespace devgate::adoption

@@ -11,7 +11,12 @@ using std::chrono::steady_clock;
 constexpr steady_clock::time_point kNoDeadline = steady_clock::time_point::max();
 constexpr std::chrono::seconds kLongestBirth{20};
 constexpr std::chrono::milliseconds kLivenessPeriod{20};
-constexpr int64_t kLargestErrno = 4095;
+
+SysResult<uint64_t> checked(int64_t result) {
+  constexpr int64_t kLargestErrno = 4095;
+  if (result < 0 && result >= -kLargestErrno) return fail(static_cast<int>(-result));
+  return as_register(result);
+}
 
 }  // namespace
 
@@ -22,7 +27,10 @@ bool is_made_from_stub(const TrappedCall& call, TaskMemory& memory) {
 }
 
 StubThread::StubThread(TrappedCall& call, StubRequests& requests, const TaskMemory::Space& space)
-    : call_(call), requests_(requests), space_(space), inbox_(std::in_place, requests, call.task()) {}
+    : call_(call),
+      requests_(requests),
+      space_(space),
+      inbox_(std::in_place, requests, call.task()) {}
 
 SysResult<Notification> StubThread::next_request(steady_clock::time_point deadline) {
   while (steady_clock::now() < deadline) {
@@ -50,50 +58,49 @@ uint64_t StubThread::scratch_for(size_t size) {
   return address;
 }
 
-void StubThread::post(int number, const stub::Arguments& args) {
-  // One place is kept for a last call, and one for the end.
-  if (steps_.size() + 2 >= std::tuple_size_v<decltype(stub::Mailbox::steps)>) std::ignore = flush();
-  steps_.push_back({number, args});
+SysResult<uint64_t> StubThread::Posted::get() const {
+  if (!*result_) TRY(thread_->flush());
+  return checked(result_->value_or(-ESRCH));
 }
 
-void StubThread::post_copy(uint64_t to, uint64_t from, uint64_t length) {
-  post(stub::kCopy, {to, from, length});
+StubThread::Posted StubThread::queue(const stub::Step& step) {
+  // One place is kept for the end.
+  if (steps_.size() + 1 == std::tuple_size_v<decltype(stub::Mailbox::steps)>) std::ignore = flush();
+  steps_.push_back(step);
+  posted_.emplace_back().thread_ = this;
+  return posted_.back();
 }
 
-SysResult<> StubThread::start_steps(uint64_t token) {
-  std::vector<stub::Call> steps = std::exchange(steps_, {});
-  steps.push_back({stub::kEnd, {0, 0, 0, 0, token}});
+SysResult<> StubThread::start_steps(std::vector<stub::Step> steps, uint64_t token) {
+  steps.push_back({{stub::kEnd, {0, 0, 0, 0, token}}});
   const auto bytes = std::as_bytes(std::span(steps));
-  if (write_at(space_.memory.get(), mailbox_ + offsetof(stub::Mailbox, steps), bytes) != bytes.size()) {
-    return fail(ESRCH);
-  }
+  if (write_at(space_.memory.get(), mailbox_, bytes) != bytes.size()) return fail(ESRCH);
   call_.answer(stub::kRunSteps);
   return {};
 }
 
 SysResult<> StubThread::flush() {
-  if (steps_.empty()) return {};
-  TRY(start_steps(0));
-  return await_request();
+  std::vector<stub::Step> steps = std::exchange(steps_, {});
+  const std::vector<Posted> posted = std::exchange(posted_, {});
+  if (steps.empty()) return {};
+  TRY(start_steps(steps, 0));
+  TRY(await_request());
+  const auto bytes = std::as_writable_bytes(std::span(steps));
+  if (read_at(space_.memory.get(), mailbox_, bytes) != bytes.size()) return fail(ESRCH);
+  for (size_t index = 0; index < steps.size(); ++index)
+    *posted[index].result_ = steps[index].result;
+  return {};
 }
 
+// A new thread shares the mailbox, and writes its own result there too.
 SysResult<uint64_t> StubThread::last_result() const {
-  const int64_t result = as_signed(result_in(call_.stub_request().value_or(Notification{})));
-  if (result < 0 && result >= -kLargestErrno) return fail(static_cast<int>(-result));
-  return as_register(result);
-}
-
-SysResult<uint64_t> StubThread::call(int number, const stub::Arguments& args) {
-  steps_.push_back({number, args});
-  TRY(flush());
-  return last_result();
+  return checked(as_signed(result_in(call_.stub_request().value_or(Notification{}))));
 }
 
 SysResult<uint64_t> StubThread::clone(const stub::Call& call,
                                       const std::function<void(TrappedCall)>& on_birth) {
-  inbox_.emplace(requests_, call_.task());  // a token serves once
-  steps_.push_back(call);
-  TRY(start_steps(on_birth ? inbox_->token() : kFinishedChild));
+  TRY(flush());
+  TRY(start_steps({{call}}, on_birth ? inbox_->token() : kFinishedChild));
   // Either may ask first, and with CLONE_VFORK the parent does not until the child has gone on.
   bool unborn = static_cast<bool>(on_birth);
   for (bool returned = false; !returned || (unborn && last_result());) {
@@ -106,7 +113,7 @@ SysResult<uint64_t> StubThread::clone(const stub::Call& call,
       on_birth(call_.of_offspring(*request));
     }
   }
-  inbox_.emplace(requests_, call_.task());
+  inbox_.emplace(requests_, call_.task());  // a token serves once
   return last_result();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -31,10 +32,24 @@ class StubThread {
 
   TrappedCall& trapped() const { return call_; }
 
-  SysResult<uint64_t> call(int number, const stub::Arguments& args);
-  // These two run with the next `call` or `flush`, which saves a round trip. No result is kept.
-  void post(int number, const stub::Arguments& args);
-  void post_copy(uint64_t to, uint64_t from, uint64_t length);
+  // The result of a step, which runs with all those before it when that is first asked for.
+  class Posted {
+   public:
+    SysResult<uint64_t> get() const;
+
+   private:
+    friend class StubThread;
+    StubThread* thread_ = nullptr;
+    std::shared_ptr<std::optional<int64_t>> result_ = std::make_shared<std::optional<int64_t>>();
+  };
+
+  // Steps are queued, since each round trip costs as much as many of them.
+  Posted post(int number, const stub::Arguments& args) { return queue({{number, args}}); }
+  // This one runs only if the step before it succeeds, and else has the same result.
+  Posted then(int number, const stub::Arguments& args) { return queue({{number, args}, 1}); }
+  SysResult<uint64_t> call(int number, const stub::Arguments& args) {
+    return post(number, args).get();
+  }
   SysResult<> flush();
 
   // Runs a call that makes a thread or a process, which starts in the stub. `on_birth` takes its
@@ -66,8 +81,9 @@ class StubThread {
   }
 
  private:
+  Posted queue(const stub::Step& step);
   uint64_t scratch_for(size_t size);
-  SysResult<> start_steps(uint64_t token);
+  SysResult<> start_steps(std::vector<stub::Step> steps, uint64_t token);
   SysResult<Notification> next_request(std::chrono::steady_clock::time_point deadline);
   SysResult<uint64_t> last_result() const;
 
@@ -76,7 +92,8 @@ class StubThread {
   const TaskMemory::Space& space_;
   std::optional<StubRequests::Inbox> inbox_;
   uint64_t mailbox_ = 0;
-  std::vector<stub::Call> steps_;
+  std::vector<stub::Step> steps_;
+  std::vector<Posted> posted_;  // one for each
   size_t scratch_used_ = 0;
 };
 

@@ -5,7 +5,9 @@
 namespace devgate::adoption {
 namespace {
 
-Extent placed_at(uint64_t start, const Piece& piece) { return {start, start + piece.addresses.length()}; }
+Extent placed_at(uint64_t start, const Piece& piece) {
+  return {start, start + piece.addresses.length()};
+}
 
 }  // namespace
 
@@ -13,10 +15,11 @@ SysResult<> Swap::swap_in(const Piece& piece, bool with_bytes) {
   Swapped swapped{.piece = piece, .destination = piece.addresses.start};
   swapped.settings = TRY(process_.take_settings(piece.addresses));
   const auto attempt = [&]() -> SysResult<> {
-    swapped.waiting_at = TRY(process_.reserve(piece.addresses, piece.page_size));
-    swapped.next_original = TRY(process_.reserve(piece.addresses, piece.page_size));
+    const auto rooms = TRY(process_.reserve(2, piece.addresses, piece.page_size));
+    swapped.waiting_at = rooms[0];
+    swapped.next_original = rooms[1];
     if (with_bytes) TRY(fill_original(process_, piece, swapped.settings));
-    TRY(process_.move_aside(piece.addresses, swapped.waiting_at, piece.is_huge()));
+    TRY(process_.thread().call(SYS_mremap, moving_aside(piece, swapped.waiting_at)));
     return restore_original(process_, piece, swapped.settings);
   };
   const SysResult<> done = attempt();
@@ -35,7 +38,8 @@ SysResult<> Swap::swap_in(const Piece& piece, bool with_bytes) {
 void Swap::moved(Extent kept, uint64_t to) {
   for (Swapped& swapped : swapped_) {
     const uint64_t start = swapped.piece.addresses.start;
-    swapped.destination = kept.contains(start) ? std::optional(to + (start - kept.start)) : std::nullopt;
+    swapped.destination =
+        kept.contains(start) ? std::optional(to + (start - kept.start)) : std::nullopt;
   }
 }
 
@@ -44,7 +48,7 @@ void Swap::written(Extent range) {
     const Extent part = range.clipped_to(swapped.piece.addresses);
     if (part.empty() || (swapped.piece.protection & PROT_WRITE) == 0) continue;
     const uint64_t offset = part.start - swapped.piece.addresses.start;
-    process_.thread().post_copy(swapped.waiting_at + offset, part.start, part.length());
+    process_.thread().post(stub::kCopy, {swapped.waiting_at + offset, part.start, part.length()});
   }
 }
 
@@ -56,7 +60,8 @@ void Swap::swap_out(const Swapped& swapped) {
   if (swapped.destination && swapped.settings.lock_flags) {
     process_.thread().post(SYS_munlock, {piece.addresses.start, piece.addresses.length()});
   }
-  if (!swapped.destination || !process_.move_aside(piece.addresses, piece.original, piece.is_huge())) {
+  if (!swapped.destination ||
+      !process_.thread().call(SYS_mremap, moving_aside(piece, piece.original))) {
     process_.post_unmap(waiting);
     process_.post_unmap(piece.original_addresses());
     return;
@@ -64,7 +69,7 @@ void Swap::swap_out(const Swapped& swapped) {
   if (piece.backing->page_size == piece.page_size) {
     process_.thread().post(SYS_madvise, {piece.original, piece.addresses.length(), MADV_DONTNEED});
   }
-  std::ignore = process_.move(waiting, piece.addresses.start);
+  process_.thread().post(SYS_mremap, moving(waiting, piece.addresses.start));
   process_.post_lock(piece.addresses, swapped.settings);
   WatchPage& watch = process_.ledger().watch();
   piece.slot = watch.cover(piece.addresses);
@@ -82,9 +87,11 @@ Swap::~Swap() {
   }
   for (const Swapped& swapped : swapped_) {
     // A move may have landed on other pieces.
-    if (swapped.destination) std::ignore = process_.pieces_in(placed_at(*swapped.destination, swapped.piece));
+    if (swapped.destination)
+      std::ignore = process_.pieces_in(placed_at(*swapped.destination, swapped.piece));
     swap_out(swapped);
   }
+  std::ignore = process_.thread().flush();
   for (const Swapped& swapped : swapped_) watch.uncover(swapped.piece.slot);
 }
 

@@ -2,7 +2,7 @@
 
 #include "policy/extent.h"
 #include "proto/stub.h"
-#include "proxy/os/files.h"
+#include "proxy/escort/task.h"
 
 namespace devgate::escort {
 namespace {
@@ -43,7 +43,8 @@ SysResult<> divert(const Tracee& task, int memory, StubPlace stub) {
   raw.rsp = raw.rbx = address;
   raw.rip = stub.code + stub::offset_of(stub::kAskFirst);
   registers.cancel_call();
-  TRY(task.set_signal_mask(~uint64_t{0}));
+  const uint64_t ignored = TRY(Task::open(task.id()).and_then(&Task::ignored_signals));
+  TRY(task.set_signal_mask(frame.signal_mask | ~ignored));
   return task.set_registers(registers);
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "policy/number.h"
+#include "proto/stub.h"
 #include "proxy/os/process.h"
 
 namespace devgate::escort {
@@ -89,12 +90,11 @@ SysResult<bool> Task::has_pending_signal() const {
   return ((TRY(set("SigPnd")) | TRY(set("ShdPnd"))) & ~TRY(set("SigBlk"))) != 0;
 }
 
-SysResult<bool> Task::ignores(int signal) const {
+SysResult<uint64_t> Task::ignored_signals() const {
   const std::string status = TRY(read_file(folder(), "status"));
-  const uint64_t bit = uint64_t{1} << (signal - 1);
-  if ((TRY(number_in<uint64_t>(field(status, "SigCgt"), 16)) & bit) != 0) return false;
-  return (TRY(number_in<uint64_t>(field(status, "SigIgn"), 16)) & bit) != 0 || signal == SIGCHLD ||
-         signal == SIGCONT || signal == SIGURG || signal == SIGWINCH;
+  const uint64_t caught = TRY(number_in<uint64_t>(field(status, "SigCgt"), 16));
+  return (TRY(number_in<uint64_t>(field(status, "SigIgn"), 16)) | stub::kIgnoredByDefault) &
+         ~caught;
 }
 
 SysResult<UniqueFd> Task::descriptor(int number) const {

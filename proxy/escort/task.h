@@ -37,11 +37,11 @@ class Task {
   SysResult<pid_t> parent() const { return related("PPid"); }
   SysResult<pid_t> tracer() const { return related("TracerPid"); }
   SysResult<bool> has_pending_signal() const;
-  SysResult<bool> ignores(int signal) const;
-  char state() const;  // as in ps; 'X' once it is gone
+  SysResult<uint64_t> ignored_signals() const;  // as a mask
+  char state() const;                           // as in ps; 'X' once it is gone
   SysResult<std::vector<pid_t>> threads() const;
   SysResult<UniqueFd> descriptor(int number) const;  // a copy
-  SysResult<bool> has_direct_descriptor() const;  // one with O_DIRECT
+  SysResult<bool> has_direct_descriptor() const;     // one with O_DIRECT
   SysResult<UniqueFd> memory() const { return open_at(folder(), "mem", O_RDWR); }
   SysResult<UniqueFd> maps() const { return open_at(folder(), "maps", O_RDONLY); }
 

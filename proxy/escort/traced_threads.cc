@@ -94,7 +94,8 @@ SysResult<bool> TracedThreads::is_still(pid_t id, std::span<const pid_t> excused
   }
   Thread& thread = known->second;
   if (thread.claimed || stops_.contains(id) || (thread.has_stopped && !freeze)) return true;
-  if (thread.asked_to_stop) return std::ranges::count(excused, id) != 0 || has_ended(Task::open(id));
+  if (thread.asked_to_stop)
+    return std::ranges::count(excused, id) != 0 || has_ended(Task::open(id));
   ask_to_stop(id, thread);
   return has_ended(Task::open(id));
 }
@@ -216,7 +217,8 @@ void TracedThreads::serve_return(pid_t id, Thread& thread) const {
 
 void TracedThreads::serve_signal(pid_t id, Thread& thread, int signal) const {
   if (!thread.unfinished || !thread.between_parts) return;
-  if (thread.unfinished->task().ignores(signal).value_or(false)) return;
+  if ((thread.unfinished->task().ignored_signals().value_or(0) & stub::signal_bit(signal)) != 0)
+    return;
   std::ignore = tracee(id).set_registers(thread.unfinished->interrupted());
   thread.unfinished.reset();
 }

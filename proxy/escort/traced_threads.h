@@ -37,6 +37,7 @@ class TracedThreads {
   void thaw(pid_t process);
 
   bool follows(pid_t process) const { return followed_.contains(process); }
+  bool follows_any() const { return !followed_.empty(); }
   void follow(pid_t process, UniqueFd memory, StubPlace stub);
   void unfollow(pid_t process);
 
@@ -79,8 +80,8 @@ class TracedThreads {
   const Sandbox& sandbox_;
   int child_signals_;
   std::map<pid_t, Thread> threads_;
-  std::map<pid_t, Stop> stops_;     // reported, and not yet served
-  std::map<pid_t, pid_t> frozen_;   // by process, the one thread that may run
+  std::map<pid_t, Stop> stops_;    // reported, and not yet served
+  std::map<pid_t, pid_t> frozen_;  // by process, the one thread that may run
   std::map<pid_t, Followed> followed_;
   Time next_look_;
 };

@@ -9,6 +9,7 @@
 
 #include <bit>
 #include <map>
+#include <thread>
 
 #include "proxy/escort/serve.h"
 #include "proxy/escort/traced_threads.h"
@@ -25,9 +26,7 @@ class Tracer {
   void serve(int channel) {
     for (;;) {
       // While there is a helper nothing is reaped, so its id cannot pass to another task.
-      if (!seized_ && wait_for_any(std::array{channel, child_signals_}, threads_.serve()) != 0) {
-        continue;
-      }
+      if (!seized_ && !await_question(channel)) continue;
       const auto handler = [&](const Question& asked, const UniqueFd&) { return handle(asked); };
       if (!answer_one(channel, handler)) return;
     }
@@ -35,6 +34,19 @@ class Tracer {
 
  private:
   Tracee tracee(pid_t id) const { return threads_.tracee(id); }
+
+  // False if something else happens first.
+  bool await_question(int channel) {
+    const std::array watched{channel, child_signals_};
+    const auto timeout = threads_.serve();
+    // A followed task stops twice in each call, and waking this thread costs more than the stop.
+    const auto until = std::chrono::steady_clock::now() +
+                       std::chrono::microseconds(threads_.follows_any() ? 60 : 0);
+    for (; std::chrono::steady_clock::now() < until; std::this_thread::yield()) {
+      if (const size_t ready = wait_for_any(watched, {}); ready < watched.size()) return ready == 0;
+    }
+    return wait_for_any(watched, timeout) == 0;
+  }
 
   SysResult<Reply> handle(const Question& question) {
     const auto& args = question.args;
@@ -45,7 +57,8 @@ class Tracer {
     const Task& task = *seized_;
     if (task.id() != question.task) return fail(EPROTO);
     if (question.op == Op::kPark) return park(task.id());
-    if (question.op == Op::kDivert && !helper_) return divert_seized(task, {args[0], args[1]}, args[2] != 0);
+    if (question.op == Op::kDivert && !helper_)
+      return divert_seized(task, {args[0], args[1]}, args[2] != 0);
     if (question.op == Op::kStartHelper && !helper_) return start_helper(task.id());
     switch (question.op) {
       case Op::kBorrow:

@@ -10,8 +10,10 @@
 namespace devgate {
 namespace {
 
-// How many idle threads a listener keeps while another might go short.
+// The kernel wakes every idle thread for each call, so a listener keeps few. The others end once
+// so many calls in a row have left them idle, or at once if another listener might go short.
 constexpr size_t kSpareThreads = 2;
+constexpr size_t kCallsBeforeEnding = 64;
 
 }  // namespace
 
@@ -63,7 +65,10 @@ void Listeners::serve(const std::shared_ptr<Served>& served, size_t thread) {
     const bool was_last = --served->idle == 0;
     if (!notification) break;
     handler_(served->listener, *notification, {thread, was_last && !add_thread(served)});
-    if (threads_ > max_threads_ / 2 && served->idle >= kSpareThreads) break;
+    const bool is_spare = served->idle >= kSpareThreads;
+    served->calls_with_spares = is_spare ? served->calls_with_spares + 1 : 0;
+    if (is_spare && (threads_ > max_threads_ / 2 || served->calls_with_spares > kCallsBeforeEnding))
+      break;
     ++served->idle;
   }
   lock.lock();

@@ -37,6 +37,7 @@ class Listeners {
 
     Listener listener;
     std::atomic<size_t> idle = 0;
+    std::atomic<size_t> calls_with_spares = 0;
     size_t threads = 0;           // these two under mutex_
     std::set<pthread_t> started;  // those of them that can be signalled
   };

@@ -57,33 +57,34 @@ Checked<uint64_t> place_with_helper(Seizure& seizure, const Notification& mmap,
   return base;
 }
 
-// A task has one tracer at most. The escort trusts no task that it seizes, so any other will do.
-Checked<uint64_t> place_under_debugger(TrappedCall& call, adoption::Spaces& spaces,
-                                       const MappingPlan& plan, Access access) {
+Checked<uint64_t> seize_and_place(TrappedCall& seized, const Notification& mmap,
+                                  const MappingPlan& plan, Access access) {
+  Seizure seizure(seized.escort(), seized.task());
+  TRY(or_refuse(seized.seize(seizure), rules::kUnavailable.with(EPERM), kCannotTrace));
+  return place_with_helper(seizure, mmap, plan, access);
+}
+
+}  // namespace
+
+// The escort trusts no task that it seizes, so any of the process will do. A new one is better than
+// the caller, which a debugger may have, and whose ignored signals tracing would turn on others.
+Checked<uint64_t> place_mapping(TrappedCall& call, adoption::Spaces& spaces,
+                                const MappingPlan& plan, Access access) {
+  if (!adoption::is_made_from_stub(call, spaces.memory())) {
+    return seize_and_place(call, call.notification(), plan, access);
+  }
   const auto space =
       TRY(or_refuse(spaces.of(call.task()), rules::kUnavailable, "finding the caller's memory"));
+  if (space->memory->borrowed) return seize_and_place(call, call.notification(), plan, access);
   const std::scoped_lock lock(space->mutex);
   adoption::RemoteProcess process(call, spaces, *space);
   TRY(process.enter());
   Checked<uint64_t> placed = refuse(rules::kUnavailable, "a new thread was killed");
   const auto started = process.with_untraced_thread([&](TrappedCall& untraced) {
-    Seizure seizure(untraced.escort(), untraced.task());
-    placed = or_refuse(untraced.seize(seizure), rules::kUnavailable.with(EPERM), "tracing a new thread")
-                 .and_then([&] { return place_with_helper(seizure, call.notification(), plan, access); });
+    placed = seize_and_place(untraced, call.notification(), plan, access);
   });
   TRY(or_refuse(started, rules::kUnavailable, "starting a thread"));
   return placed;
-}
-
-}  // namespace
-
-Checked<uint64_t> place_mapping(TrappedCall& call, adoption::Spaces& spaces, const MappingPlan& plan,
-                                Access access) {
-  {
-    Seizure seizure(call.escort(), call.task());
-    if (call.seize(seizure)) return place_with_helper(seizure, call.notification(), plan, access);
-  }
-  return place_under_debugger(call, spaces, plan, access);
 }
 
 }  // namespace devgate

@@ -4,6 +4,7 @@
 
 #include "proxy/gate/interruptible.h"
 #include "proxy/os/cast.h"
+#include "proxy/seccomp/notice.h"
 #include "proxy/seccomp/placement.h"
 #include "proxy/seccomp/sharing.h"
 
@@ -82,7 +83,13 @@ SysResult<int64_t> TaskCaller::receive(FileRef file) {
 }
 
 Checked<int64_t> TaskCaller::receive(const MapRequest& request, MappingPlan plan) {
-  return as_signed(TRY(place_mapping(call_, tasks_.spaces, plan, request.access)));
+  const Checked<uint64_t> placed = place_mapping(call_, tasks_.spaces, plan, request.access);
+  // The gate has allowed the request, so it says nothing of this failure.
+  if (!placed && placed.error().rule.id == rules::kUnavailable.id &&
+      !tasks_.told_of_failed_mapping.exchange(true)) {
+    give_notice(tasks_.escort, {.request = "mmap"}, placed.error(), *this);
+  }
+  return as_signed(TRY(placed));
 }
 
 SysResult<int64_t> TaskCaller::install(FileRef file) {

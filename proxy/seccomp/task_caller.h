@@ -11,8 +11,8 @@ namespace devgate {
 
 // What the calls of one sandbox have in common.
 struct SandboxTasks {
-  SandboxTasks(UniqueFd lookups, UniqueFd tracer, UniqueFd userfaultfd_device, Epoll hangups, Epoll events,
-               Departures& departures)
+  SandboxTasks(UniqueFd lookups, UniqueFd tracer, UniqueFd userfaultfd_device, Epoll hangups,
+               Epoll events, Departures& departures)
       : escort(std::move(lookups), std::move(tracer)),
         memory(escort),
         stand_ins(std::move(hangups), std::move(events), departures, escort),
@@ -23,6 +23,7 @@ struct SandboxTasks {
   StandIns stand_ins;
   adoption::Spaces spaces;
   WaitingTasks waiting{};
+  std::atomic<bool> told_of_failed_mapping = false;
 };
 
 class TaskCaller final : public Caller {

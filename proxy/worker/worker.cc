@@ -15,9 +15,9 @@
 #include "proxy/os/socket.h"
 #include "proxy/os/waiting.h"
 #include "proxy/seccomp/door.h"
+#include "proxy/seccomp/notice.h"
 #include "proxy/trace/taped_driver.h"
 #include "proxy/worker/jail.h"
-#include "proxy/worker/notice.h"
 #include "proxy/worker/orders.h"
 #include "proxy/worker/watchdog.h"
 
@@ -96,8 +96,9 @@ Result<> run() {
   for (const StandInNode& node : spec.stand_in_nodes) nodes.granted.emplace(node.id, node.path);
   Epoll hangups = TRY(explain(Epoll::make(), "epoll"));
   Epoll events = TRY(explain(Epoll::make(), "epoll"));
-  SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel), std::move(userfaultfd_device), std::move(hangups),
-                     std::move(events), gate.departures());
+  SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel),
+                     std::move(userfaultfd_device), std::move(hangups), std::move(events),
+                     gate.departures());
   gate.on_first_denial(std::bind_front(&give_notice, std::ref(tasks.escort)));
   RingDoor rings(gate, [&](uint64_t inode) { return tasks.stand_ins.find_by_inode(inode); });
   SeccompDoor door(gate, tasks, rings, std::move(nodes));

@@ -25,6 +25,8 @@ std::vector<Area> AreasOver(std::span<char> bytes) {
       for (const std::string flag : kFlags) {
         if (line.find(" " + flag) != std::string::npos) areas.back().attributes += "," + flag;
       }
+      // A fork has no need to give back memory that its child does not get.
+      if (line.find(" dc") != std::string::npos) areas.back().attributes[3] = '?';
     } else if (line.find('-') < line.find(' ')) {
       Area& area = areas.emplace_back();
       char dash = 0;

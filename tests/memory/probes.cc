@@ -120,7 +120,9 @@ void Look(const Range& range, const char* who, Transcript& transcript) {
   for (size_t slot = 0; slot < range.all().count; ++slot) {
     LookAtSlot(range.Bytes({slot, 1}), transcript);
   }
-  transcript.Add(" VmLck=", LockedKiB(), "\n");
+  // A stack whose lowest page is pinned grows by one, as it would at any call, so that is left out.
+  const bool locked_below = msync(range.At(0) - kPage, kPage, MS_INVALIDATE) != 0 && errno == EBUSY;
+  transcript.Add(" VmLck=", LockedKiB() - (locked_below ? 4 : 0), "\n");
 }
 
 void LookAtCopy(std::span<const char> copy, size_t slot_size, Transcript& transcript) {

@@ -114,6 +114,8 @@ void Sequence::Conclude() {
                            MADV_NOHUGEPAGE}) {
     madvise(bytes.data(), bytes.size(), advice);
   }
+  StartChild(ByFork);
+  FinishChild();
   DescribeAreas(range_, transcript_);
   current_ = "grow-stack";
   GrowStack();

@@ -3,8 +3,6 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 
-#include <filesystem>
-
 #include "tests/workloads/dma_scenarios.h"
 #include "tests/workloads/proc_self.h"
 
@@ -67,14 +65,16 @@ class Debugger {
  public:
   Debugger()
       : child_(Fork([this, parent = getpid()] {
-          tpu_client::AwaitInterrupt(asked_.get());
-          Check(ptrace(PTRACE_SEIZE, parent, nullptr, nullptr), "PTRACE_SEIZE");
+          const bool at_once = tpu_client::AwaitInterrupt(asked_.get()) == 1;
+          const auto attaches = [&] { return ptrace(PTRACE_SEIZE, parent, nullptr, nullptr) == 0; };
+          WaitUntil([&] { return attaches() || (Expect(!at_once, "it cannot attach"), false); },
+                    "the tracer's leaving");
         })) {
     prctl(PR_SET_PTRACER, child_);  // Only a kernel with Yama needs this, or takes it.
   }
 
-  void ExpectAttaches() const {
-    eventfd_write(asked_.get(), 1);
+  void ExpectAttaches(bool at_once) const {
+    eventfd_write(asked_.get(), at_once ? 1 : 2);
     Expect(Reap(child_) == 0, "the process is still traced");
   }
 
@@ -82,13 +82,6 @@ class Debugger {
   Fd asked_ = NewEventFd();
   pid_t child_;
 };
-
-bool IsTraced() {
-  return std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/task"),
-                             [](const std::filesystem::path& thread) {
-                               return Field(thread / "status", "TracerPid") != "0";
-                             });
-}
 
 bool HasPreloadLibrary() {
   return std::ranges::any_of(LinesOf("/proc/self/maps"), [](const std::string& line) {
@@ -101,17 +94,14 @@ void NoTracer(Phase phase) {
   Device device;
   const BusySibling sibling([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
   const Pin pin = BringTo(phase, device, Filled(Map(kPage), 'p'));
-  if (!device.is_native() && !HasPreloadLibrary()) {
-    // Such a program is traced while it has private memory pinned, but its children are not.
-    if (phase == Phase::kPinned) {
-      InChild([] { WaitUntil([] { return !IsTraced(); }, "the child's release"); });
-      device.Unpin(pin);
-    }
-    WaitUntil([] { return !IsTraced(); }, "the tracer's leaving");
+  // Without the library, a process is traced while it has private memory pinned, and a little
+  // longer.
+  const bool followed = !device.is_native() && !HasPreloadLibrary();
+  if (phase == Phase::kPinned) {
+    InChild([] { Debugger().ExpectAttaches(true); });
+    if (followed) device.Unpin(pin);
   }
-  Expect(!IsTraced(), "TracerPid is not 0");
-  debugger.ExpectAttaches();
-  InChild([] { Expect(!IsTraced(), "the child is traced"); });
+  debugger.ExpectAttaches(!followed);
 }
 
 // Each buffer is 'p' but for its first word, where the parent counts.

@@ -5,10 +5,10 @@
 #include "proxy/gate/request.h"
 #include "proxy/seccomp/escort_client.h"
 
-namespace devgate::worker {
+namespace devgate {
 
 // On the caller's standard error, if that can be reached and has room.
 void give_notice(EscortClient& escort, const Subject& subject, const Refusal& refusal,
                  Caller& caller);
 
-}  // namespace devgate::worker
+}  // namespace devgate

@@ -1,4 +1,4 @@
-#include "proxy/worker/notice.h"
+#include "proxy/seccomp/notice.h"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 #include "proxy/os/files.h"
 #include "proxy/os/waiting.h"
 
-namespace devgate::worker {
+namespace devgate {
 
 void give_notice(EscortClient& escort, const Subject& subject, const Refusal& refusal,
                  Caller& caller) {
@@ -27,4 +27,4 @@ void give_notice(EscortClient& escort, const Subject& subject, const Refusal& re
   std::ignore = write_all(stream->descriptor.get(), inert(line).substr(0, kLongestLine) + "\n");
 }
 
-}  // namespace devgate::worker
+}  // namespace devgate
