@@ -117,6 +117,14 @@ struct Span {
   uint64_t length = 0;
 };
 
+// The kernel puts nothing here by itself, so a program's holes and fixed addresses stay its own.
+inline constexpr Span kSpareAddresses{uint64_t{0x2a} << 40, uint64_t{1} << 40};
+
+// A new mapping merges with its neighbours.
+constexpr Span with_neighbours(Span span) {
+  return {span.start - 4096, span.length + (2 * 4096UL)};
+}
+
 // The memory whose mapping a call may change. Most calls have none, and only mremap has two.
 constexpr std::array<Span, 2> memory_changed_by(const Call& call) {
   constexpr uint64_t kLargestHeap = uint64_t{1} << 40;
@@ -131,10 +139,11 @@ constexpr std::array<Span, 2> memory_changed_by(const Call& call) {
     case SYS_pkey_mprotect:
       return {named};
     case SYS_mmap:
-      return {(call.args[3] & MAP_FIXED) != 0 ? named : Span{}};
+      return {(call.args[3] & MAP_FIXED) != 0 ? with_neighbours(named) : Span{}};
     case SYS_mremap:
       return {Span{named.start, named.length == 0 ? 1 : named.length},
-              (call.args[3] & MREMAP_FIXED) != 0 ? Span{call.args[4], call.args[2]} : Span{}};
+              (call.args[3] & MREMAP_FIXED) != 0 ? with_neighbours({call.args[4], call.args[2]})
+                                                 : Span{}};
     case SYS_brk:
       return {named.start != 0 ? Span{named.start, kLargestHeap} : Span{}};
     default:

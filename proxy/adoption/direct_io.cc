@@ -67,7 +67,9 @@ SysResult<> PageMover::finish(uint64_t from, SysResult<uint64_t> attempt) {
       return tl::unexpected(attempt.error());
     }
     if (!first && moved <= 0) std::this_thread::sleep_for(std::chrono::microseconds(200));
-    // Pages that have been shared since a fork count as busy too.
+    // Pages that have been shared since a fork count as busy too, and so can a whole huge page
+    // whose first part was. MADV_COLD splits that.
+    thread.post(SYS_madvise, {from + done_, kPageSize, MADV_COLD});
     thread.post(SYS_madvise, {from + done_, room_.length() - done_, MADV_POPULATE_WRITE});
     attempt = TRY(then_take_from(from)).get();
   }

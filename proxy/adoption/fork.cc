@@ -20,13 +20,18 @@ struct Stores {
 Stores stores_of(const stub::Call& call, const StubThread& thread) {
   clone_args asked{};
   if (call.number == SYS_clone) {
-    asked = {.flags = call.args[0], .pidfd = call.args[2], .child_tid = call.args[3], .parent_tid = call.args[2]};
+    asked = {.flags = call.args[0],
+             .pidfd = call.args[2],
+             .child_tid = call.args[3],
+             .parent_tid = call.args[2]};
   } else if (call.number == SYS_clone3) {
-    const auto words = thread.load<std::array<uint64_t, 4>>(call.args[0]).value_or(std::array<uint64_t, 4>{});
+    const auto words =
+        thread.load<std::array<uint64_t, 4>>(call.args[0]).value_or(std::array<uint64_t, 4>{});
     asked = {.flags = words[0], .pidfd = words[1], .child_tid = words[2], .parent_tid = words[3]};
   }
   const auto store = [&](uint64_t flag, uint64_t address) {
-    return (asked.flags & flag) == 0 ? Extent{} : Extent::of(address, sizeof(int)).value_or(Extent{});
+    return (asked.flags & flag) == 0 ? Extent{}
+                                     : Extent::of(address, sizeof(int)).value_or(Extent{});
   };
   return {{store(CLONE_PIDFD, asked.pidfd), store(CLONE_PARENT_SETTID, asked.parent_tid)},
           store(CLONE_CHILD_SETTID, asked.child_tid)};
@@ -44,7 +49,8 @@ SysResult<uint64_t> fork_originals(RemoteProcess& parent, const stub::Call& call
   return child;
 }
 
-SysResult<> copy_in_child(const RemoteProcess& parent, TrappedCall& call, std::span<const Piece> pieces) {
+SysResult<> copy_in_child(const RemoteProcess& parent, TrappedCall& call,
+                          std::span<const Piece> pieces) {
   Space space(TRY(parent.spaces().memory().open(call.task())));
   RemoteProcess child(call, parent.spaces(), space);
   child.inherit(parent);
@@ -57,7 +63,8 @@ SysResult<> copy_in_child(const RemoteProcess& parent, TrappedCall& call, std::s
 }
 
 // Otherwise the child inherits the memfds, and copies them before it leaves the stub.
-SysResult<uint64_t> fork_shared(RemoteProcess& parent, const stub::Call& call, std::span<const Piece> pieces) {
+SysResult<uint64_t> fork_shared(RemoteProcess& parent, const stub::Call& call,
+                                std::span<const Piece> pieces) {
   const auto advise = [&](uint64_t advice) {
     for (const Piece& piece : pieces) {
       parent.thread().post(SYS_madvise, {piece.addresses.start, piece.addresses.length(), advice});
@@ -76,7 +83,9 @@ SysResult<uint64_t> fork_shared(RemoteProcess& parent, const stub::Call& call, s
 
 SysResult<uint64_t> run_fork(RemoteProcess& parent, const stub::Call& call) {
   give_back_idle(parent, kAllAddresses);
-  if (!parent.ledger().has_inheritable()) return parent.thread().clone(call);
+  if (std::ranges::all_of(parent.ledger().overlapping(kAllAddresses), &Piece::dont_fork)) {
+    return parent.thread().clone(call);
+  }
   std::vector<Piece> pieces = TRY(parent.pieces_in(kAllAddresses));
   std::erase_if(pieces, [](const Piece& piece) { return piece.dont_fork; });
   std::vector<Extent> ranges;
@@ -86,9 +95,12 @@ SysResult<uint64_t> run_fork(RemoteProcess& parent, const stub::Call& call) {
   const auto is_adopted = [&](Extent store) {
     return std::ranges::any_of(ranges, [&](Extent range) { return range.overlaps(store); });
   };
-  const bool stores_there = is_adopted(stores.in_child) || std::ranges::any_of(stores.in_parent, is_adopted);
+  const bool stores_there =
+      is_adopted(stores.in_child) || std::ranges::any_of(stores.in_parent, is_adopted);
   Hold hold(parent);
-  const auto held = hold.take(ranges, stores_there || parent.is_traced() ? Hold::Against::kEverything : Hold::Against::kWrites);
+  const auto held =
+      hold.take(ranges, stores_there || parent.is_traced() ? Hold::Against::kEverything
+                                                           : Hold::Against::kWrites);
   if (held && !hold.lets_threads_run()) return fork_originals(parent, call, pieces, stores);
   if (stores_there) TRY(held);
   // Natively, too, nothing keeps other threads from pinned pages while they are copied.

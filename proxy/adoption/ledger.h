@@ -35,7 +35,8 @@ struct Piece {
 
   // Only pieces have `backing`, and only devices have the shared pointer that `pin` refers to.
   std::shared_ptr<Backing> backing;
-  std::shared_ptr<std::weak_ptr<const Backing>> pin = std::make_shared<std::weak_ptr<const Backing>>();
+  std::shared_ptr<std::weak_ptr<const Backing>> pin =
+      std::make_shared<std::weak_ptr<const Backing>>();
   uint64_t file_offset = 0;
   size_t slot = 0;  // of the WatchPage
 
@@ -53,7 +54,6 @@ class Ledger {
 
   WatchPage& watch() const { return *watch_; }
   bool empty() const { return pieces_.empty(); }
-  bool has_inheritable() const { return inheritable_ > 0; }
 
   std::vector<Piece> overlapping(Extent range) const;
 
@@ -68,7 +68,6 @@ class Ledger {
  private:
   std::shared_ptr<WatchPage> watch_;
   std::map<uint64_t, Piece> pieces_;  // by their first address
-  size_t inheritable_ = 0;            // those without `dont_fork`
   uint64_t uses_ = 0;
 };
 

@@ -43,7 +43,8 @@ SysResult<> discard(RemoteProcess& process, const Piece& piece, Extent part, int
 }
 
 SysResult<> advise_piece(RemoteProcess& process, const Piece& piece, Extent part, int advice) {
-  if (is_one_of(advice, {MADV_DONTNEED, MADV_DONTNEED_LOCKED, MADV_FREE, MADV_REMOVE, kMadvGuardInstall})) {
+  if (is_one_of(advice,
+                {MADV_DONTNEED, MADV_DONTNEED_LOCKED, MADV_FREE, MADV_REMOVE, kMadvGuardInstall})) {
     return discard(process, piece, part, advice);
   }
   const auto advise = [&](uint64_t start) {
@@ -62,7 +63,8 @@ SysResult<> advise_piece(RemoteProcess& process, const Piece& piece, Extent part
   }
   Piece advised = piece;
   if (is_one_of(advice, {MADV_DONTFORK, MADV_DOFORK})) advised.dont_fork = advice == MADV_DONTFORK;
-  if (is_one_of(advice, {MADV_WIPEONFORK, MADV_KEEPONFORK})) advised.wipe_on_fork = advice == MADV_WIPEONFORK;
+  if (is_one_of(advice, {MADV_WIPEONFORK, MADV_KEEPONFORK}))
+    advised.wipe_on_fork = advice == MADV_WIPEONFORK;
   process.ledger().replace(piece, {&advised, 1});
   return {};
 }
@@ -73,13 +75,15 @@ SysResult<uint64_t> run_madvise(RemoteProcess& process, Extent range, int advice
   uint64_t done = range.start;
   const auto advise_up_to = [&](uint64_t end) -> SysResult<> {
     if (end <= done) return {};
-    const auto advised = process.thread().call(SYS_madvise, {done, end - done, as_register(advice)});
+    const auto advised =
+        process.thread().call(SYS_madvise, {done, end - done, as_register(advice)});
     const bool goes_on = !is_one_of(advice, {MADV_POPULATE_READ, MADV_POPULATE_WRITE});
-    if (!advised && (advised.error() != Errno{ENOMEM} || !goes_on)) return tl::unexpected(advised.error());
+    if (!advised && (advised.error() != Errno{ENOMEM} || !goes_on))
+      return tl::unexpected(advised.error());
     has_hole = has_hole || !advised;
     return {};
   };
-  if (advice == MADV_DOFORK) TRY(process.ledger().watch().want_forks(true));
+  if (advice == kMadvCollapse) give_back_idle(process, range);  // it works within one area
   for (const Piece& piece : TRY(process.pieces_in(range))) {
     const Extent part = piece.addresses.clipped_to(range);
     TRY(advise_up_to(part.start));
@@ -95,7 +99,8 @@ SysResult<uint64_t> run_madvise(RemoteProcess& process, Extent range, int advice
 SysResult<uint64_t> run_mremap(RemoteProcess& process, const stub::Call& call, Extent old) {
   const uint64_t flags = call.args[3];
   const uint64_t length = page_ceiling(call.args[2]).value_or(0);
-  const bool only_shrinks = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) == 0 && length <= call.args[1];
+  const bool only_shrinks =
+      (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) == 0 && length <= call.args[1];
   if (only_shrinks) return process.thread().call(SYS_mremap, call.args);
 
   give_back_idle(process, old);
@@ -119,6 +124,10 @@ SysResult<uint64_t> run_memory_call(RemoteProcess& process, const stub::Call& ca
   const Extent range = pages_of(first);
   if (call.number == SYS_madvise && !range.empty()) {
     return run_madvise(process, range, low_int(call.args[2]));
+  }
+  if (const Extent around = pages_of(call.number == SYS_mmap ? first : second); !around.empty()) {
+    give_back_idle(process, {around.start, around.start + kPageSize});
+    give_back_idle(process, {around.end - kPageSize, around.end});
   }
   // The others do the same to a memfd. They come here so as not to meet a piece on its way back.
   const auto result = call.number == SYS_mremap && !range.empty()
@@ -150,7 +159,7 @@ int64_t serve_memory_call(TrappedCall& call, Spaces& spaces) {
   } else if (asked.number == SYS_mmap && could_map_device(asked.args[3], asked.args[5])) {
     // It has to pass the gate, which must not be entered with this lock held.
     const bool replaces = (asked.args[3] & MAP_FIXED) != 0;
-    give_back_idle(process, replaces ? pages_of({asked.args[0], asked.args[1]}) : kAllAddresses);
+    give_back_idle(process, replaces ? pages_of(stub::memory_changed_by(asked)[0]) : kAllAddresses);
     return stub::kCallFromStub;
   } else if (stub::memory_changed_by(asked)[0].length != 0) {
     result = run_memory_call(process, asked);

@@ -14,9 +14,6 @@ using escort::Op;
 constexpr std::chrono::seconds kStopDeadline{10};
 constexpr uint64_t kNodeBits = (sizeof(Settings::nodes) * 8) + 1;  // the kernel drops the last
 
-// The kernel puts nothing here by itself, so a program's holes and fixed addresses stay its own.
-constexpr Extent kReservedAddresses{uint64_t{0x2a} << 40, uint64_t{0x2b} << 40};
-
 }  // namespace
 
 Checked<> RemoteProcess::send_into_stub() {
@@ -74,7 +71,7 @@ void RemoteProcess::inherit(const RemoteProcess& parent) {
 RemoteProcess::~RemoteProcess() {
   std::ignore = thread_.flush();
   if (installation_ == nullptr) return;
-  std::ignore = ledger().watch().want_forks(ledger().has_inheritable());
+  std::ignore = ledger().watch().want_forks(!ledger().empty());
   if (!is_traced()) return;
   // These fail only if the process has gone.
   EscortClient& escort = thread_.trapped().escort();
@@ -160,7 +157,7 @@ SysResult<std::vector<uint64_t>> RemoteProcess::reserve(size_t count, Extent lik
       std::max(page_size, like.length() < kTransparentHugePage ? kPageSize : kTransparentHugePage);
   const uint64_t stride = like.length() + unit - kPageSize;
   const uint64_t hint =
-      kReservedAddresses.start + (space_.reserved_so_far % kReservedAddresses.length());
+      stub::kSpareAddresses.start + (space_.reserved_so_far % stub::kSpareAddresses.length);
   space_.reserved_so_far += count * stride;
   const uint64_t given =
       TRY(thread_.call(SYS_mmap, {hint, count * stride, PROT_NONE,

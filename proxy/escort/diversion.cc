@@ -9,7 +9,8 @@ namespace {
 
 SysResult<StubPlace> map_stub(Injector& task, int memory) {
   const uint64_t code =
-      TRY(task.call(SYS_mmap, {0, kPageSize + sizeof(stub::Pages), PROT_READ | PROT_WRITE,
+      TRY(task.call(SYS_mmap, {stub::kSpareAddresses.start - (kPageSize + sizeof(stub::Pages)),
+                               kPageSize + sizeof(stub::Pages), PROT_READ | PROT_WRITE,
                                MAP_PRIVATE | MAP_ANONYMOUS, as_register(-1)}));
   TRY(write_at(memory, code, stub::code()));
   TRY(task.call(SYS_mprotect, {code, kPageSize, PROT_READ | PROT_EXEC}));

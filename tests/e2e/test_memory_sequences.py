@@ -30,10 +30,13 @@ ON_EVERY_KIND = {
     *("pin", "unpin", "store", "device-store", "MADV_DONTNEED", "mlock", "mprotect", "mmap"),
     *("mremap-grow", "mremap-fixed", "fork", "sibling-stores", "sibling-reads", "sibling-writes"),
 }
+# Natively a stack grows into a hole that is made in it. It cannot grow from an adopted page.
+LEAVE_HOLES = ("munmap", "mremap-grow", "mremap-shrink", "mremap-move", "mremap-fixed")
 
 
 def command_for(stage, program, kind, first, count):
-    return stage / "tests/memory" / program, kind, str(first), str(count), str(STEPS)
+    left_out = LEAVE_HOLES if kind == "stack" else ()
+    return stage / "tests/memory" / program, kind, str(first), str(count), str(STEPS), *left_out
 
 
 def host_command(stage, program, kind):
@@ -65,7 +68,7 @@ def first_difference(native, sandboxed):
 
 
 def describe_differences(command, native, sandboxed):
-    program, kind, _, count, steps = command
+    program, kind, _, count, *steps = command
     wanted, seen = by_seed(native), by_seed(sandboxed)
     assert len(wanted) == int(count)
     for seed, lines in wanted.items():
@@ -76,7 +79,7 @@ def describe_differences(command, native, sandboxed):
     soonest = min(differing, key=lambda seed: found[seed].count("\n"))
     return (
         f"These {kind} seeds differ: {' '.join(differing)}\n"
-        f"`{program.name} {kind} {soonest} 1 {steps}` differs soonest:\n{found[soonest]}"
+        f"`{program.name} {kind} {soonest} 1 {' '.join(steps)}` differs soonest:\n{found[soonest]}"
     )
 
 

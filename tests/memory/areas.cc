@@ -25,8 +25,6 @@ std::vector<Area> AreasOver(std::span<char> bytes) {
       for (const std::string flag : kFlags) {
         if (line.find(" " + flag) != std::string::npos) areas.back().attributes += "," + flag;
       }
-      // A fork has no need to give back memory that its child does not get.
-      if (line.find(" dc") != std::string::npos) areas.back().attributes[3] = '?';
     } else if (line.find('-') < line.find(' ')) {
       Area& area = areas.emplace_back();
       char dash = 0;
@@ -43,7 +41,7 @@ std::vector<Area> AreasOver(std::span<char> bytes) {
 
 }  // namespace
 
-void DescribeAreas(const Range& range, Transcript& transcript) {
+void DescribeAreas(const Range& range, bool counts_them, Transcript& transcript) {
   const auto areas = AreasOver(range.Bytes(range.all()));
   transcript.Add("  smaps shows");
   std::string previous;
@@ -55,7 +53,8 @@ void DescribeAreas(const Range& range, Transcript& transcript) {
     if (attributes != previous) transcript.Add(" ", slot, ":", attributes);
     previous = attributes;
   }
-  transcript.Add(areas.size() == 1 ? "\n  one area\n" : "\n  not one area\n");
+  transcript.Add("\n");
+  if (counts_them) transcript.Add(areas.size() == 1 ? "  one area\n" : "  not one area\n");
 }
 
 }  // namespace sequences

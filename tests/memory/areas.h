@@ -7,6 +7,6 @@
 namespace sequences {
 
 // One line with each slot's rights and flags, and one that says whether the range is one area.
-void DescribeAreas(const Range& range, Transcript& transcript);
+void DescribeAreas(const Range& range, bool counts_them, Transcript& transcript);
 
 }  // namespace sequences

@@ -157,12 +157,14 @@ void Sequence::Free() {
   std::ranges::fill(bytes, AnyByte());
 }
 
-// Whether a huge page can be had, and the small ones given up, depends on the moment.
+// Whether a huge page can be had, and the small ones given up, depends on the moment. Pinned
+// pages are never collapsed, and in a sandbox they split the area, which then gives EINVAL.
 void Sequence::Collapse() {
   const Slots slots = AnySlots();
   Begin(slots);
   const int result = madvise(range_.At(slots.first), range_.Bytes(slots).size(), kMadvCollapse);
-  const bool was_tried = result == 0 || errno == EAGAIN || errno == EBUSY || errno == ENOMEM;
+  const bool was_tried = result == 0 || errno == EAGAIN || errno == EBUSY || errno == ENOMEM ||
+                         (errno == EINVAL && !pins_.empty());
   End(was_tried && range_.kind() == Kind::kThp ? "ok, or not now" : Outcome(result));
 }
 

@@ -71,6 +71,9 @@ void Sequence::Step(bool gently) {
 void Sequence::Begin(Slots slots, const std::string& details) {
   const bool is_pinned = std::ranges::any_of(
       pins_, [&](const LivePin& live) { return (live.attached & slots.mask()) != 0; });
+  has_pinned_ = has_pinned_ || current_ == "pin";
+  const bool maps = current_ == "mmap" || current_ == "brk" || current_.starts_with("mremap");
+  has_mapped_since_ = has_mapped_since_ || (has_pinned_ && maps);
   transcript_.Add("step ", ++step_, ": ", current_, " ", slots.name(), details,
                   is_pinned ? " (pinned)" : "", " = ");
 }
@@ -100,7 +103,7 @@ void Sequence::Conclude() {
   current_ = "fork";
   StartChild(ByFork);
   FinishChild();
-  DescribeAreas(range_, transcript_);
+  DescribeAreas(range_, !has_mapped_since_, transcript_);
 
   // The kernel joins areas that have become alike, unless something else keeps them apart.
   transcript_.Add("the slots are made alike\n");
@@ -114,9 +117,7 @@ void Sequence::Conclude() {
                            MADV_NOHUGEPAGE}) {
     madvise(bytes.data(), bytes.size(), advice);
   }
-  StartChild(ByFork);
-  FinishChild();
-  DescribeAreas(range_, transcript_);
+  DescribeAreas(range_, !has_mapped_since_, transcript_);
   current_ = "grow-stack";
   GrowStack();
   LookAsProgram();

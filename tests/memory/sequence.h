@@ -94,6 +94,9 @@ class Sequence {
   std::vector<const Operation*> choices_;  // each as many times as its weight
   std::string_view current_;
   size_t step_ = 0;
+  // A mapping that is made beside adopted memory cannot merge with it, then or later.
+  bool has_pinned_ = false;
+  bool has_mapped_since_ = false;
 
   std::vector<LivePin> pins_;
   std::unique_ptr<WaitingChild> child_;
