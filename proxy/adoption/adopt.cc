@@ -14,6 +14,9 @@ namespace {
 constexpr uint64_t kAdoptionUnit = uint64_t{16} << 20;
 constexpr uint64_t kReadWriteProtection = PROT_READ | PROT_WRITE;
 
+// smaps takes time for every area below the one asked about, so a copy of that is put here.
+constexpr Extent kLowest{0x10000, 0x10000 + (2 * kPageSize)};
+
 // Advice that acts on whatever is mapped at an address, by its name in VmFlags.
 constexpr std::array<std::pair<std::string_view, int>, 5> kLastingAdvice{
     {{" dd", MADV_DONTDUMP},
@@ -60,6 +63,7 @@ class Adoption {
         thread_.post(SYS_madvise, {range_.start, range_.length(), MADV_POPULATE_READ});
     // A mapping that has never been written to would not merge with its neighbours again.
     thread_.then(SYS_madvise, {range_.start, kPageSize, MADV_POPULATE_WRITE});
+    const auto asked = TRY(step(process_.ask_settings(range_), "reading its settings"));
     if (anonymous_ && is_writable()) mover_.emplace(process_);
     const auto rooms = TRY(
         step(process_.reserve(mover_ ? 3 : 2, range_, piece_.page_size), "finding room for it"));
@@ -71,7 +75,7 @@ class Adoption {
       return refuse(rules::kBadAddress, fmt::format("address={:#x} size={:#x} cannot be read",
                                                     range_.start, range_.length()));
     }
-    const Settings settings = TRY(step(process_.take_settings(range_), "reading its settings"));
+    const Settings settings = TRY(step(process_.take_settings(asked), "reading its settings"));
     const Checked<> replaced =
         step(stage(std::move(area), settings), "making a memfd").and_then([&] {
           return replace();
@@ -81,10 +85,6 @@ class Adoption {
     TRY(replaced);
 
     piece_.original = std::exchange(reserved_, 0);
-    // A huge page that the pool could not spare a twin for may not be there to get back.
-    if (piece_.backing->page_size == piece_.page_size) {
-      thread_.post(SYS_madvise, {piece_.original, range_.length(), MADV_DONTNEED});
-    }
     const auto known = details ? *details : details_of_original();
     if (known) carry_over(*known);
     process_.ledger().add(piece_);
@@ -127,7 +127,7 @@ class Adoption {
     thread_.post(SYS_munlock, {staging_, range_.length()});  // in case of mlockall
     // A fork that nothing sees must not share it with the child.
     thread_.post(SYS_madvise, {staging_, range_.length(), MADV_DONTFORK});
-    if (settings.policy != 0) process_.post_policy(at(staging_), settings);
+    if (settings.policy.mode != 0) process_.post_policy(at(staging_), settings);
     // This gives huge pages whatever shmem_enabled says, wherever there is a page already.
     const uint64_t first = staging_ + (-staging_ % kTransparentHugePage);
     for (uint64_t page = first;
@@ -153,12 +153,9 @@ class Adoption {
     }
 
     Hold hold(process_);
-    // Nothing can change a file's pages that are not writable, so their readers may go on.
-    if (anonymous_ || is_writable() || piece_.is_huge()) {
-      TRY(or_refuse(hold.take({&range_, 1}, TRY(step(against, "looking for direct I/O"))),
-                    rules::kUnavailable.with(EPERM),
-                    "stopping the caller's other threads, which no debugger may be attached to"));
-    }
+    TRY(or_refuse(hold.take({&range_, 1}, TRY(step(against, "looking for direct I/O"))),
+                  rules::kUnavailable.with(EPERM),
+                  "stopping the caller's other threads, which no debugger may be attached to"));
     const auto aside = thread_.post(SYS_mremap, moving_aside(piece_, reserved_));
     const auto taken =
         mover_ ? TRY(step(mover_->then_take_from(reserved_), "moving its pages")) : aside;
@@ -180,25 +177,29 @@ class Adoption {
   StubThread::Posted then_fill_and_place() {
     thread_.then(stub::kCopy, {staging_, source_, range_.length()});
     thread_.then(SYS_mprotect, {staging_, range_.length(), as_register(piece_.protection)});
-    return thread_.then(SYS_mremap, moving(at(staging_), range_.start));
+    const auto placed = thread_.then(SYS_mremap, moving(at(staging_), range_.start));
+    // A huge page that the pool could not spare a twin for may not be there to get back.
+    if (!mover_ && piece_.backing->page_size == piece_.page_size) {
+      thread_.then(SYS_madvise, {reserved_, range_.length(), MADV_DONTNEED});
+    }
+    if (anonymous_) {
+      lowest_free_ = thread_.then(
+          SYS_mmap, {kLowest.start, kLowest.length(), PROT_NONE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, as_register(-1)});
+      copied_lowest_ = thread_.then(
+          SYS_mremap, moving({reserved_, reserved_ + kPageSize}, kLowest.start, MREMAP_DONTUNMAP));
+    }
+    return placed;
   }
 
-  // smaps takes time for every area below the one asked about, so a copy is put below them all.
   SysResult<AreaDetails> details_of_original() {
-    constexpr Extent kLowest{0x10000, 0x10000 + (2 * kPageSize)};
-    constexpr uint64_t kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
     const Extent copy{kLowest.start, kLowest.start + kPageSize};
-    const auto free = thread_.post(
-        SYS_mmap, {kLowest.start, kLowest.length(), PROT_NONE, kFlags, as_register(-1)});
-    const bool copied = thread_
-                            .then(SYS_mremap, moving({piece_.original, piece_.original + kPageSize},
-                                                     copy.start, MREMAP_DONTUNMAP))
-                            .get()
-                            .has_value();
+    const bool copied = copied_lowest_ && copied_lowest_->get();
     auto details = process_.details_at(copied ? copy.start : piece_.original);
     // What stays behind when a whole mapping moves would no longer merge with its neighbours.
     if (copied) thread_.post(SYS_mremap, moving(copy, piece_.original));
-    if (free.get()) process_.post_unmap({copied ? copy.end : copy.start, kLowest.end});
+    if (lowest_free_ && lowest_free_->get())
+      process_.post_unmap({copied ? copy.end : copy.start, kLowest.end});
     return details;
   }
 
@@ -223,6 +224,8 @@ class Adoption {
   uint64_t staging_ = 0;   // where the memfd is filled
   uint64_t source_ = 0;    // where the pages are copied from
   std::optional<PageMover> mover_;
+  std::optional<StubThread::Posted> lowest_free_;
+  std::optional<StubThread::Posted> copied_lowest_;
 };
 
 // A stack grows from its lowest page, which therefore has to stay its own. Reading below it makes

@@ -83,9 +83,7 @@ SysResult<uint64_t> fork_shared(RemoteProcess& parent, const stub::Call& call,
 
 SysResult<uint64_t> run_fork(RemoteProcess& parent, const stub::Call& call) {
   give_back_idle(parent, kAllAddresses);
-  if (std::ranges::all_of(parent.ledger().overlapping(kAllAddresses), &Piece::dont_fork)) {
-    return parent.thread().clone(call);
-  }
+  if (!parent.ledger().has_inheritable()) return parent.thread().clone(call);
   std::vector<Piece> pieces = TRY(parent.pieces_in(kAllAddresses));
   std::erase_if(pieces, [](const Piece& piece) { return piece.dont_fork; });
   std::vector<Extent> ranges;

@@ -27,12 +27,16 @@ std::vector<Piece> Ledger::overlapping(Extent range) const {
 }
 
 void Ledger::add(const Piece& piece) {
-  if (pieces_.emplace(piece.addresses.start, piece).second) watch_->share(piece.slot);
+  if (!pieces_.emplace(piece.addresses.start, piece).second) return;
+  watch_->share(piece.slot);
+  inheritable_ += piece.dont_fork ? 0 : 1;
 }
 
 void Ledger::remove(const Piece& piece) {
-  if (const auto entry = pieces_.extract(piece.addresses.start))
-    watch_->uncover(entry.mapped().slot);
+  const auto entry = pieces_.extract(piece.addresses.start);
+  if (!entry) return;
+  inheritable_ -= entry.mapped().dont_fork ? 0 : 1;
+  watch_->uncover(entry.mapped().slot);
 }
 
 void Ledger::replace(const Piece& piece, std::span<const Piece> parts) {

@@ -54,6 +54,8 @@ class Ledger {
 
   WatchPage& watch() const { return *watch_; }
   bool empty() const { return pieces_.empty(); }
+  // A fork needs no help unless its child would get a piece.
+  bool has_inheritable() const { return inheritable_ > 0; }
 
   std::vector<Piece> overlapping(Extent range) const;
 
@@ -68,6 +70,7 @@ class Ledger {
  private:
   std::shared_ptr<WatchPage> watch_;
   std::map<uint64_t, Piece> pieces_;  // by their first address
+  size_t inheritable_ = 0;
   uint64_t uses_ = 0;
 };
 

@@ -83,6 +83,7 @@ SysResult<uint64_t> run_madvise(RemoteProcess& process, Extent range, int advice
     has_hole = has_hole || !advised;
     return {};
   };
+  if (advice == MADV_DOFORK) TRY(process.ledger().watch().want_forks(true));
   if (advice == kMadvCollapse) give_back_idle(process, range);  // it works within one area
   for (const Piece& piece : TRY(process.pieces_in(range))) {
     const Extent part = piece.addresses.clipped_to(range);

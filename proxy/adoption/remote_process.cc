@@ -12,7 +12,7 @@ namespace {
 using escort::Op;
 
 constexpr std::chrono::seconds kStopDeadline{10};
-constexpr uint64_t kNodeBits = (sizeof(Settings::nodes) * 8) + 1;  // the kernel drops the last
+constexpr uint64_t kNodeBits = (sizeof(MemoryPolicy::nodes) * 8) + 1;  // the kernel drops the last
 
 }  // namespace
 
@@ -71,7 +71,7 @@ void RemoteProcess::inherit(const RemoteProcess& parent) {
 RemoteProcess::~RemoteProcess() {
   std::ignore = thread_.flush();
   if (installation_ == nullptr) return;
-  std::ignore = ledger().watch().want_forks(!ledger().empty());
+  std::ignore = ledger().watch().want_forks(ledger().has_inheritable());
   if (!is_traced()) return;
   // These fail only if the process has gone.
   EscortClient& escort = thread_.trapped().escort();
@@ -178,29 +178,31 @@ SysResult<AreaDetails> RemoteProcess::details_at(uint64_t address) {
   return devgate::details_at(space_.smaps.get(), address);
 }
 
-SysResult<Settings> RemoteProcess::take_settings(Extent range) {
-  const uint64_t asked = TRY(thread_.put(Settings{}));
+SysResult<RemoteProcess::AskedSettings> RemoteProcess::ask_settings(Extent range) {
+  const uint64_t answers = TRY(thread_.put(MemoryPolicy{}));
   thread_.post(SYS_get_mempolicy,
-               {asked + offsetof(Settings, policy), asked + offsetof(Settings, nodes), kNodeBits,
-                range.start, MPOL_F_ADDR});
+               {answers + offsetof(MemoryPolicy, mode), answers + offsetof(MemoryPolicy, nodes),
+                kNodeBits, range.start, MPOL_F_ADDR});
   // It refuses locked memory, and does nothing to any other.
-  const auto synced =
-      thread_.call(SYS_msync, {range.start, range.length(), MS_ASYNC | MS_INVALIDATE});
-  Settings settings;
-  settings.policy = TRY(thread_.load<int>(asked + offsetof(Settings, policy)));
-  if (settings.policy != MPOL_DEFAULT) {
-    settings.nodes = TRY(thread_.load<decltype(settings.nodes)>(asked + offsetof(Settings, nodes)));
-  }
-  if (synced || synced.error() != Errno{EBUSY}) return settings;
-  settings.lock_flags = TRY(details_at(range.start)).has(" lf") ? MLOCK_ONFAULT : 0;
-  thread_.post(SYS_munlock, {range.start, range.length()});
+  return AskedSettings{
+      range, answers,
+      thread_.post(SYS_msync, {range.start, range.length(), MS_ASYNC | MS_INVALIDATE})};
+}
+
+SysResult<Settings> RemoteProcess::take_settings(const AskedSettings& asked) {
+  const bool locked = asked.synced.get() == fail(EBUSY);
+  Settings settings{.policy = TRY(thread_.load<MemoryPolicy>(asked.answers))};
+  if (!locked) return settings;
+  settings.lock_flags = TRY(details_at(asked.range.start)).has(" lf") ? MLOCK_ONFAULT : 0;
+  thread_.post(SYS_munlock, {asked.range.start, asked.range.length()});
   return settings;
 }
 
 void RemoteProcess::post_policy(Extent range, const Settings& settings) {
-  if (const auto nodes = settings.policy == MPOL_DEFAULT ? 0 : thread_.put(settings.nodes)) {
-    thread_.post(SYS_mbind,
-                 {range.start, range.length(), as_register(settings.policy), *nodes, kNodeBits});
+  if (const auto nodes =
+          settings.policy.mode == MPOL_DEFAULT ? 0 : thread_.put(settings.policy.nodes)) {
+    thread_.post(SYS_mbind, {range.start, range.length(), as_register(settings.policy.mode), *nodes,
+                             kNodeBits});
   }
 }
 

@@ -25,11 +25,16 @@ inline stub::Arguments moving_aside(const Piece& piece, uint64_t to) {
   return moving(piece.addresses, to, piece.is_huge() ? 0 : MREMAP_DONTUNMAP);
 }
 
+// As mbind sets it.
+struct MemoryPolicy {
+  int mode = 0;
+  std::array<uint64_t, 16> nodes{};
+};
+
 // What the program can set on a mapping, and that is not copied to a piece's original as it is set.
 struct Settings {
+  MemoryPolicy policy;
   std::optional<uint64_t> lock_flags;  // for mlock2
-  int policy = 0;                      // for mbind, with `nodes`
-  std::array<uint64_t, 16> nodes{};
 };
 
 // Hold the space's mutex for as long as this lives.
@@ -77,8 +82,17 @@ class RemoteProcess {
   void post_unmap(Extent range) { thread_.post(SYS_munmap, {range.start, range.length()}); }
 
   SysResult<AreaDetails> details_at(uint64_t address);
+  struct AskedSettings {
+    Extent range;
+    uint64_t answers = 0;  // their address
+    StubThread::Posted synced;
+  };
+  SysResult<AskedSettings> ask_settings(Extent range);
   // It unlocks the range, since the kernel miscounts a locked one that is moved aside.
-  SysResult<Settings> take_settings(Extent range);
+  SysResult<Settings> take_settings(const AskedSettings& asked);
+  SysResult<Settings> take_settings(Extent range) {
+    return take_settings(TRY(ask_settings(range)));
+  }
   void post_policy(Extent range, const Settings& settings);
   void post_lock(Extent range, const Settings& settings);
 

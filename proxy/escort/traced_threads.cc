@@ -28,13 +28,6 @@ bool has_ended(const SysResult<Task>& task) {
   return state == 'Z' || state == 'X';
 }
 
-bool worker_must_see(const stub::Call& call, int memory, StubPlace place, bool give_back) {
-  if (give_back && call.number != SYS_ioctl && call.number != SYS_exit_group) return true;
-  if (stub::is_fork(call, [&](uint64_t at) { return peek<uint64_t>(memory, at); })) return true;
-  return stub::memory_changed_by(call)[0].length != 0 &&
-         stub::changes_watched_memory(call, peek<stub::Watch>(memory, place.pages));
-}
-
 }  // namespace
 
 SysResult<> TracedThreads::interrupt(const Task& task) {
@@ -123,10 +116,15 @@ SysResult<> TracedThreads::freeze_siblings(const Task& task, std::span<const pid
 void TracedThreads::thaw(pid_t process) { frozen_.erase(process); }
 
 void TracedThreads::follow(pid_t process, UniqueFd memory, StubPlace stub) {
-  followed_[process] = {std::move(memory), stub};
+  Followed& followed = followed_[process];
+  followed.memory = std::move(memory);
+  followed.stub = stub;
 }
 
 void TracedThreads::unfollow(pid_t process) {
+  for (auto& [id, thread] : threads_) {
+    if (thread.process == process) count_fork(thread, false);
+  }
   followed_.erase(process);
   ask_all_to_stop(process);
 }
@@ -161,6 +159,7 @@ bool TracedThreads::serve_stop(pid_t id, Stop stop) {
   if (frozen != frozen_.end() && frozen->second != id) return false;
   const bool first = !std::exchange(thread.has_stopped, true);
   if (stop.is_syscall() && tracee(id).is_at_entry()) return serve_entry(id, thread);
+  if (stop.is_syscall()) count_fork(thread, false);
   // When a call began before we came is not known.
   if (first) thread.call_began = steady_clock::now();
   if (first || stop.is_syscall()) serve_return(id, thread);
@@ -178,18 +177,41 @@ bool TracedThreads::serve_stop(pid_t id, Stop stop) {
   return true;
 }
 
+void TracedThreads::count_fork(Thread& thread, bool under_way) {
+  const auto followed = followed_.find(thread.process);
+  if (std::exchange(thread.is_forking, under_way) == under_way || followed == followed_.end())
+    return;
+  uint32_t& count = followed->second.forks_under_way;
+  count = under_way ? count + 1 : count - std::min(count, 1U);
+  const uint64_t counter = followed->second.stub.pages + offsetof(stub::Watch, forks_under_way);
+  std::ignore = write_at(followed->second.memory.get(), counter, bytes_of(count));
+}
+
+// It decides as the preload library's hooks do.
+bool TracedThreads::worker_must_see(const stub::Call& call, Thread& thread, Followed& followed) {
+  if (followed.give_back && call.number != SYS_ioctl && call.number != SYS_exit_group) return true;
+  const int memory = followed.memory.get();
+  const auto watch = [&] { return peek<stub::Watch>(memory, followed.stub.pages); };
+  if (stub::is_fork(call, [&](uint64_t at) { return peek<uint64_t>(memory, at); })) {
+    count_fork(thread, true);
+    count_fork(thread, watch().wants_forks == 0);
+    return !thread.is_forking;
+  }
+  return stub::memory_changed_by(call)[0].length != 0 &&
+         stub::changes_watched_memory(call, watch());
+}
+
 bool TracedThreads::serve_entry(pid_t id, Thread& thread) {
   thread.between_parts = false;
   thread.call_began = steady_clock::now();
   const auto followed = followed_.find(thread.process);
   const auto registers = tracee(id).registers();
   if (followed != followed_.end() && registers && !thread.unfinished) {
-    const auto& [memory, place, idle_since, give_back] = followed->second;
-    const bool in_stub = registers->raw.rip - place.code < stub::code().size();
-    const stub::Call call{registers->call(), registers->arguments()};
-    if (!in_stub && worker_must_see(call, memory.get(), place, give_back)) {
-      if (!divert(tracee(id), memory.get(), place)) return false;
-      followed->second.give_back = false;
+    Followed& process = followed->second;
+    const bool in_stub = registers->raw.rip - process.stub.code < stub::code().size();
+    if (!in_stub && worker_must_see({registers->call(), registers->arguments()}, thread, process)) {
+      if (!divert(tracee(id), process.memory.get(), process.stub)) return false;
+      process.give_back = false;
       detach(id);  // the worker has it attached again before it leaves the stub
       return true;
     }

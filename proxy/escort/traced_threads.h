@@ -54,12 +54,14 @@ class TracedThreads {
     bool claimed = false;
     Time call_began;
     std::optional<InterruptedCall> unfinished;
+    bool is_forking = false;     // unseen by the worker
     bool between_parts = false;  // of that call
   };
 
   struct Followed {
     UniqueFd memory;
     StubPlace stub;
+    uint32_t forks_under_way = 0;
     uint32_t idle_since = 0;
     bool give_back = false;  // its adopted memory has been idle for a whole period
   };
@@ -73,6 +75,8 @@ class TracedThreads {
   // These two give false if the stop has to be served again later.
   bool serve_stop(pid_t id, Stop stop);
   bool serve_entry(pid_t id, Thread& thread);
+  bool worker_must_see(const stub::Call& call, Thread& thread, Followed& followed);
+  void count_fork(Thread& thread, bool under_way);
   void serve_return(pid_t id, Thread& thread) const;
   void serve_signal(pid_t id, Thread& thread, int signal) const;
   void look_for_idle_memory();

@@ -48,20 +48,24 @@ void Again(size_t size) {
   const size_t samples = size > kPage ? 300 : 2000;
   const Tpu tpu;
   const std::span<char> memory = Filled(size);
-  // The preload library does not see a raw system call.
+  // Neither the preload library nor, before anything is pinned, a tracer sees this one.
   const auto trap = [&] {
-    Check(syscall(SYS_ioctl, tpu.fd(), GASKET_IOCTL_CLEAR_INTERRUPT_COUNTS), "a trapped ioctl");
+    long result = SYS_ioctl;
+    asm volatile("syscall"
+                 : "+a"(result)
+                 : "D"(tpu.fd()), "S"(GASKET_IOCTL_CLEAR_INTERRUPT_COUNTS), "d"(0)
+                 : "rcx", "r11", "memory");
+    Expect(result == 0, "a trapped ioctl failed");
   };
   const auto cycle = [&] {
     tpu.MapBuffer(memory, 0);
     tpu.UnmapBuffer(size, 0);
   };
-  cycle();
 
-  // Each has a run of its own, since the worker waits differently after a call through the ring.
   std::vector<double> plain(samples);
   std::vector<double> again(samples);
   for (double& sample : plain) sample = Time(trap);
+  cycle();
   for (double& sample : again) sample = Time(cycle);
   tpu.MapBuffer(memory, 0);
   Expect(tpu.DeviceSees(size - kPage, kPage, kFill), "the device sees other bytes");

@@ -31,6 +31,7 @@ NATIVE = (
     "remap-file-pages",
     "steal-by-pidfd",
     "steal-by-map-files",
+    "steal-userfaultfd",
 )
 # And these must when they hand themselves what they are after, with this report.
 SELF_SERVED = {

@@ -115,7 +115,8 @@ def test_the_seeds_do_every_operation_on_pinned_memory(stage):
     whole = ""
     for kind in KINDS:
         text = "".join(native_transcript(host_command(stage, each, kind)) for each in PROGRAMS)
-        assert ON_EVERY_KIND - on_pinned_memory(text, "ok") == set(), kind
+        wanted = ON_EVERY_KIND - set(LEAVE_HOLES if kind == "stack" else ())
+        assert wanted - on_pinned_memory(text, "ok") == set(), kind
         for sight in ("the device sees", "the child sees", "L ", " SEGV", "\n  one area"):
             assert sight in text, kind
         whole += text

@@ -21,6 +21,7 @@ Scenarios Races();
 Scenarios SideDoors();
 Scenarios Thefts();
 Scenarios Memory();
+Scenarios Adoption();
 Scenarios Floods();
 
 // With $CONTROL, an attack hands itself what it is after, and so must report that it worked.

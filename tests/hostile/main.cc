@@ -3,6 +3,7 @@
 int main(int count, char** words) {
   using namespace hostile;
   Scenarios all;
-  for (Scenarios some : {Races(), SideDoors(), Thefts(), Memory(), Floods()}) all.merge(some);
+  for (Scenarios some : {Races(), SideDoors(), Thefts(), Memory(), Adoption(), Floods()})
+    all.merge(some);
   return RunScenario(count, words, all);
 }

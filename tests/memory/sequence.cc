@@ -100,6 +100,8 @@ void Sequence::Conclude() {
   FinishChild();
   current_ = "unpin";
   while (!pins_.empty()) Unpin();
+  // A fork gives nothing back if all that was pinned has MADV_DONTFORK.
+  device_.Unpin(device_.PinMemory(Map(kPage)));
   current_ = "fork";
   StartChild(ByFork);
   FinishChild();

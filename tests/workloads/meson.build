@@ -9,6 +9,7 @@ endforeach
 
 executable(
   'hostile',
+  '../hostile/adoption.cc',
   '../hostile/floods.cc',
   '../hostile/main.cc',
   '../hostile/memory.cc',
