@@ -10,8 +10,8 @@
 
 namespace devgate::adoption {
 
-// With userfaultfd, only a thread that touches the memory waits, and none of its calls is cut short.
-// Where that cannot be had, the escort stops them all.
+// With userfaultfd, only a thread that touches the memory waits, and none of its calls is cut
+// short. Where that cannot be had, the escort stops them all.
 class Hold {
  public:
   enum class Against : uint8_t {

@@ -1,4 +1,5 @@
-// Any thread of a listener may receive a stub's request. This passes it to the one that waits for it.
+// Any thread of a listener may receive a stub's request. This passes it to the one that waits for
+// it.
 #pragma once
 
 #include <atomic>

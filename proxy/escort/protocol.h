@@ -13,39 +13,39 @@ namespace devgate::escort {
 
 enum class Op : uint8_t {
   // On the look-up channel.
-  kFindNode,          // (dirfd, follow) and a path -> device and inode, if it is a device node
-  kOpenMemory,        // -> /proc/PID/mem, the thread group, and whether exec would leave it stale
-  kOpenMaps,          // -> /proc/PID/maps
-  kFetchEventfd,      // (fd) -> a copy; EINVAL if it is something else
-  kFetchFile,         // (fd) -> a copy; EINVAL unless it is a regular file
-  kOpenSharedArea,    // (address, writable) -> the memory file mapped there, and its page size
-  kHasPendingSignal,  // -> whether the task has a signal that it does not block
-  kVetListener,       // a descriptor and no task; fails unless it is a listener, in a container
+  kFindNode,            // (dirfd, follow) and a path -> device and inode, if it is a device node
+  kOpenMemory,          // -> /proc/PID/mem, the thread group, and whether exec would leave it stale
+  kOpenMaps,            // -> /proc/PID/maps
+  kFetchEventfd,        // (fd) -> a copy; EINVAL if it is something else
+  kFetchFile,           // (fd) -> a copy; EINVAL unless it is a regular file
+  kOpenSharedArea,      // (address, writable) -> the memory file mapped there, and its page size
+  kHasPendingSignal,    // -> whether the task has a signal that it does not block
+  kVetListener,         // a descriptor and no task; fails unless it is a listener, in a container
   kFetchStandardError,  // -> a copy; ECANCELED if the process has asked for quiet
   kFindSocket,          // (fd) -> its inode; ENOTSOCK if it is something else
   kInnerPid,            // -> the id of its process in the sandbox's pid namespace
-  kOpenSmaps,  // -> /proc/PID/smaps
+  kOpenSmaps,           // -> /proc/PID/smaps
   kProbeMemory,  // (address, length, write) -> how many of those bytes the task itself may use
   kHasDirectDescriptor,  // -> whether it has a file open with O_DIRECT
 
   // On the tracer channel, in this order. From kSeize to kPark, nothing else may be asked there.
-  kSeize,        // takes hold of a task that waits in a notification
-  kDivert,  // (code, pages, follow): sends it into that stub, or with 0 into a new one
-  kStartHelper,  // -> a new thread of that process, with a descriptor table of its own
-  kBorrow,       // the helper asks the worker for a descriptor, with kBorrowRequest
-  kMap,          // (address, length, prot, flags, offset) of that descriptor -> the address
-  kUnmap,        // (address, length)
+  kSeize,            // takes hold of a task that waits in a notification
+  kDivert,           // (code, pages, follow): sends it into that stub, or with 0 into a new one
+  kStartHelper,      // -> a new thread of that process, with a descriptor table of its own
+  kBorrow,           // the helper asks the worker for a descriptor, with kBorrowRequest
+  kMap,              // (address, length, prot, flags, offset) of that descriptor -> the address
+  kUnmap,            // (address, length)
   kMakeUserfaultfd,  // from that descriptor, which is /dev/userfaultfd -> its number
-  kSendMessage,  // (address of a msghdr) on that descriptor
-  kPark,         // ends the helper; the task stays stopped
-  kRelease,      // (has_result, result): resumes a parked task
+  kSendMessage,      // (address of a msghdr) on that descriptor
+  kPark,             // ends the helper; the task stays stopped
+  kRelease,          // (has_result, result): resumes a parked task
 
   // On the tracer channel too. TracedThreads says what they mean.
   kAttach,
   kAttachSiblings,  // the payload lists the excused tasks
-  kFreeze,  // the same
-  kThaw,  // its task is a process
-  kUnfollow,  // the same
+  kFreeze,          // the same
+  kThaw,            // its task is a process
+  kUnfollow,        // the same
 };
 
 inline constexpr size_t kMaxExcused = 1024;

@@ -41,8 +41,8 @@ class Tracee {
   SysResult<uint64_t> signal_mask() const;
   SysResult<> set_signal_mask(uint64_t mask) const;
   SysResult<pid_t> new_task() const;  // at a clone event
-  uint64_t rseq_area() const;  // 0 if it has none
-  bool is_at_entry() const;  // of a system call
+  uint64_t rseq_area() const;         // 0 if it has none
+  bool is_at_entry() const;           // of a system call
   bool is_entering(int number, const Arguments& args) const;
 
   void run_to_syscall(int signal = 0) const;

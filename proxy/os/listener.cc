@@ -47,7 +47,8 @@ std::optional<Notification> Listener::receive() const {
   for (;;) {
     seccomp_notif raw{};
     if (::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_RECV, &raw) == 0) {
-      Notification call{raw.id, static_cast<pid_t>(raw.pid), raw.data.nr, {}, raw.data.instruction_pointer};
+      Notification call{
+          raw.id, static_cast<pid_t>(raw.pid), raw.data.nr, {}, raw.data.instruction_pointer};
       std::ranges::copy(raw.data.args, call.args.begin());
       return call;
     }

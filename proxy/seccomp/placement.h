@@ -8,6 +8,7 @@ namespace devgate {
 
 // Carries out a trapped mmap with the planned pages. Whatever else it spans raises SIGBUS.
 // Gives the address.
-Checked<uint64_t> place_mapping(TrappedCall& call, adoption::Spaces& spaces, const MappingPlan& plan, Access access);
+Checked<uint64_t> place_mapping(TrappedCall& call, adoption::Spaces& spaces,
+                                const MappingPlan& plan, Access access);
 
 }  // namespace devgate

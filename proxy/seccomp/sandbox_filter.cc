@@ -54,8 +54,9 @@ SysResult<std::string> sandbox_filter(std::span<const Profile* const> granted) {
   trap_other_types(filter, 0, 0);
   filter.add(SCMP_ACT_NOTIFY, SYS_mmap, {bits_are(3, MAP_SHARED | MAP_ANONYMOUS, MAP_SHARED)});
   if (private_mappings) {
-    filter.add(SCMP_ACT_NOTIFY, SYS_mmap,
-               {bits_are(3, MAP_SHARED | MAP_ANONYMOUS, 0), at_least(5, kFirstTrappedPrivateOffset)});
+    filter.add(
+        SCMP_ACT_NOTIFY, SYS_mmap,
+        {bits_are(3, MAP_SHARED | MAP_ANONYMOUS, 0), at_least(5, kFirstTrappedPrivateOffset)});
   }
   for (const int call : {SYS_pread64, SYS_pwrite64}) {
     filter.add(SCMP_ACT_NOTIFY, call, {at_least(3, kFirstTrappedOffset)});

@@ -42,8 +42,9 @@ Checked<std::vector<Area>> permitted_areas(TaskMemory& memory, pid_t task, Exten
 Part pinned_part(adoption::Ledger& ledger, const adoption::Piece& whole_piece, Extent bounds) {
   const adoption::Piece piece = whole_piece.clipped_to(bounds);
   const auto backing = ledger.pin(piece);
-  return {piece.addresses, backing->descriptor.get(), piece.file_offset, backing->page_size,
-          backing, &backing->whole};
+  return {piece.addresses,   backing->descriptor.get(),
+          piece.file_offset, backing->page_size,
+          backing,           &backing->whole};
 }
 
 // Empty unless all of the area is adopted memory.
@@ -114,8 +115,10 @@ SysResult<DmaMemory> map_parts(const std::vector<Part>& parts, Extent range, Acc
     const uint64_t after = -part.addresses.end % part.page_size;
     const uint64_t start = lead + (part.addresses.start - range.start);
     const Extent placed{start - before, start + part.addresses.length() + after};
-    pages.push_back({{base + placed.start, base + placed.end}, part.descriptor,
-                     part.file_offset - before, part.owner});
+    pages.push_back({{base + placed.start, base + placed.end},
+                     part.descriptor,
+                     part.file_offset - before,
+                     part.owner});
     TRY(alias->mapping.overlay(placed, part.descriptor, part.file_offset - before, access));
     if (part.whole != nullptr) alias->adopted.push_back(part.owner);
   }
@@ -131,8 +134,10 @@ Checked<DmaMemory> share_memory(TrappedCall& call, adoption::Spaces& spaces, Ext
   if (const Part& only = parts.front();
       parts.size() == 1 && access.write && only.whole != nullptr && only.page_size == kPageSize) {
     const uint64_t address = only.whole->address() + only.file_offset;
-    return DmaMemory{address, only.owner,
-                     {{{address, address + range.length()}, only.descriptor, only.file_offset, only.owner}}};
+    return DmaMemory{
+        address,
+        only.owner,
+        {{{address, address + range.length()}, only.descriptor, only.file_offset, only.owner}}};
   }
   Charge areas = TRY(spaces.areas().take(parts.size()));
   return or_refuse(map_parts(parts, range, access, std::move(areas)), rules::kUnavailable,
