@@ -91,7 +91,7 @@ struct PageRange {
   }
 };
 
-// Says which calls of a process the worker has to see. A forked child finds it zeroed.
+// Says which calls of a process the worker has to see. The preload library's is wiped by a fork.
 struct Watch {
   uint32_t forks_under_way = 0;  // the process counts those that the worker does not see
   uint32_t wants_forks = 0;

@@ -6,6 +6,7 @@
 #include "client/preload/hooks.h"
 
 #include <gnu/lib-names.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -31,6 +32,8 @@ std::array<Site, 32> sites __asm__("devgate_sites");
 extern const std::byte kTrampolines[] __asm__("devgate_trampolines");
 const std::byte* route(stub::Frame& frame) __asm__("devgate_route");
 long with_errno(long result) __asm__("devgate_with_errno");
+long long_ioctl(int descriptor, unsigned long request,
+                uint64_t argument) __asm__("devgate_long_ioctl");
 long after_eintr(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
                  uint64_t f) __asm__("devgate_after_eintr");
 #pragma GCC visibility pop
@@ -113,7 +116,7 @@ long own_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d = 0) {
       mov %%rdx, %%rsi
       mov %%rcx, %%rdx
       cmp $%c[ioctl], %%rax
-      je ioctl@PLT
+      je devgate_long_ioctl
       mov %%r8, %%r10
       mov %%r9, %%r8
       mov 8(%%rsp), %%r9
@@ -269,7 +272,7 @@ bool patch_libc() {
   const auto [lowest, highest] =
       std::ranges::minmax(std::span(sites).first(count), {}, &Site::resume);
   const uint64_t start = (lowest.resume - kSiteSize) & ~(kPageSize - 1);
-  const uint64_t length = highest.resume - start;
+  const uint64_t length = highest.resume - kSiteSize + sizeof(uint64_t) - start;
   if (own_call(SYS_mprotect, start, length, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return false;
   for (size_t index = 0; index < count; ++index) {
     // One store, since another library's constructor may have started threads. The bytes after
@@ -314,6 +317,10 @@ long with_errno(long result) {
   if (result >= 0 || result < -kLargestErrno) return result;
   errno = static_cast<int>(-result);
   return -1;
+}
+
+long long_ioctl(int descriptor, unsigned long request, uint64_t argument) {
+  return ::ioctl(descriptor, request, argument);
 }
 
 // A signal handler cannot tell which call `syscall` was making, and so has not restarted it.

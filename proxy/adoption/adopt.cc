@@ -242,6 +242,8 @@ SysResult<> leave_room_to_grow(RemoteProcess& process, uint64_t start) {
 
 Checked<std::vector<Piece>> adopt(RemoteProcess& process, const Area& area) {
   process.ask_if_alone();
+  // Should this fail half way, the escort still hears that what was adopted is idle.
+  const auto in_use = process.ledger().watch().in_use();
   TRY(step(process.ledger().watch().want_forks(true), "waiting for another thread's fork"));
   TRY(or_refuse(process.watch_all_threads(), rules::kUnavailable.with(EPERM), kCannotTrace));
   std::optional<AreaDetails> details;

@@ -38,13 +38,14 @@ PageMover::PageMover(RemoteProcess& process)
 void PageMover::post_prepare(Extent room, int protection) {
   StubThread& thread = process_.thread();
   room_ = room;
+  protection_ = as_register(protection);
   const auto descriptor = descriptor_.get();
   const auto api = thread.put(uffdio_api{UFFD_API, UffdioMove::kFeature});
   const auto range =
       thread.put(uffdio_register{{room.start, room.length()}, UFFDIO_REGISTER_MODE_MISSING});
   if (!descriptor || !api || !range) return;
   thread.post(SYS_munlock, {room.start, room.length()});  // in case of mlockall
-  thread.post(SYS_mprotect, {room.start, room.length(), as_register(protection)});
+  thread.post(SYS_mprotect, {room.start, room.length(), protection_});
   thread.then(SYS_ioctl, {*descriptor, UFFDIO_API, *api});
   registered_ = thread.then(SYS_ioctl, {*descriptor, UFFDIO_REGISTER, *range});
 }
@@ -58,6 +59,12 @@ SysResult<StubThread::Posted> PageMover::then_take_from(uint64_t from) {
 SysResult<> PageMover::finish(uint64_t from, SysResult<uint64_t> attempt) {
   StubThread& thread = process_.thread();
   const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
+  // The room needs the pages' protection key, which takes too long to ask about every time.
+  if (attempt == fail(EINVAL)) {
+    const uint64_t key = TRY(process_.details_at(from)).protection_key;
+    thread.post(SYS_pkey_mprotect, {room_.start, room_.length(), protection_, key});
+    attempt = TRY(then_take_from(from)).get();
+  }
   for (bool first = true; !attempt; first = false) {
     const int64_t moved = TRY(thread.load<UffdioMove>(request_)).move;
     done_ += std::min(room_.length() - done_, as_register(std::max<int64_t>(moved, 0)));

@@ -33,6 +33,7 @@ class PageMover {
   StubThread::Posted descriptor_;  // a userfaultfd of the kind that any process may have
   std::optional<StubThread::Posted> registered_;
   Extent room_;
+  uint64_t protection_ = 0;
   uint64_t done_ = 0;
   uint64_t request_ = 0;  // the address of the last one
 };

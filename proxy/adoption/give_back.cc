@@ -45,11 +45,10 @@ SysResult<> fill_original(RemoteProcess& process, const Piece& piece, const Sett
   const uint64_t length = piece.addresses.length();
   thread.post(SYS_mprotect, {piece.original, length, PROT_READ | PROT_WRITE});
   process.post_policy(piece.original_addresses(), settings);
-  const auto writable = thread.post(SYS_madvise, {piece.original, length, MADV_POPULATE_WRITE});
+  thread.post(SYS_madvise, {piece.original, length, MADV_POPULATE_WRITE});
   thread.then(SYS_madvise, {piece.addresses.start, length, MADV_POPULATE_READ});
   if (thread.then(stub::kCopy, {piece.original, piece.addresses.start, length}).get()) return {};
-  TRY(writable.get());
-  // The process may not read it, but the worker can.
+  // Its protection or its key keeps the process out, but not the worker.
   const auto bytes = piece.backing->whole.bytes().subspan(piece.file_offset, length);
   if (TRY(write_at(process.space().memory->memory.get(), piece.original, bytes)) != length)
     return fail(EFAULT);

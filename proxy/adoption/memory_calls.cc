@@ -137,6 +137,12 @@ SysResult<uint64_t> run_memory_call(RemoteProcess& process, const stub::Call& ca
   for (const stub::Span changed : {first, second}) {
     std::ignore = process.pieces_in(pages_of({page_floor(changed.start), changed.length}));
   }
+  if (call.number == SYS_pkey_mprotect && result) {
+    for (const Piece& piece : TRY(process.pieces_in(range))) {
+      process.thread().post(SYS_pkey_mprotect,
+                            {piece.original, piece.addresses.length(), call.args[2], call.args[3]});
+    }
+  }
   return result;
 }
 

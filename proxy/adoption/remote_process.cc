@@ -199,11 +199,11 @@ SysResult<Settings> RemoteProcess::take_settings(const AskedSettings& asked) {
 }
 
 void RemoteProcess::post_policy(Extent range, const Settings& settings) {
-  if (const auto nodes =
-          settings.policy.mode == MPOL_DEFAULT ? 0 : thread_.put(settings.policy.nodes)) {
-    thread_.post(SYS_mbind, {range.start, range.length(), as_register(settings.policy.mode), *nodes,
-                             kNodeBits});
-  }
+  // The default takes no nodes, but still has to replace a policy that was there.
+  const bool has_nodes = settings.policy.mode != MPOL_DEFAULT;
+  const uint64_t nodes = has_nodes ? thread_.put(settings.policy.nodes).value_or(0) : 0;
+  thread_.post(SYS_mbind,
+               {range.start, range.length(), as_register(settings.policy.mode), nodes, kNodeBits});
 }
 
 void RemoteProcess::post_lock(Extent range, const Settings& settings) {

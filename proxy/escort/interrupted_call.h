@@ -23,6 +23,11 @@ class InterruptedCall {
   // aims them at the next part, or gives false and leaves the result of the whole call in them.
   bool go_on(Registers& registers);
 
+  // Whether the rest is the whole call once more, with no signal waiting to interrupt it.
+  bool just_starts_again() const {
+    return moved_ == 0 && !deadline_ && task_.has_pending_signal() == false;
+  }
+
   // The registers with which it ends between two parts, for a signal that does interrupt it.
   Registers interrupted() const { return ended_with(-EINTR); }
 

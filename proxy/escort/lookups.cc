@@ -1,10 +1,8 @@
 // Questions that need ptrace rights but stop no task.
 #include <fmt/core.h>
 #include <linux/magic.h>
-#include <sys/uio.h>
 #include <sys/vfs.h>
 
-#include <climits>
 #include <cstring>
 
 #include "policy/number.h"
@@ -51,27 +49,6 @@ SysResult<Reply> open_memory(const Task& task) {
   const bool borrowed = same_address_space(task.id(), TRY(task.parent())).value_or(false);
   UniqueFd memory = TRY(task.memory());
   return Reply{{as_register(process), borrowed ? 1U : 0U}, std::move(memory)};
-}
-
-// Unlike /proc/PID/mem, these calls honour page protection. A byte of each page is written back as
-// it was, which would harm no stranger that had just been given the task's id.
-SysResult<Reply> probe_memory(const Task& task, uint64_t address, uint64_t length, bool write) {
-  const auto range = Extent::of(address, length);
-  if (!range || length > (IOV_MAX - 1) * kPageSize) return fail(EINVAL);
-  std::vector<iovec> pages;
-  for (uint64_t at = address; at < range->end; at = page_floor(at) + kPageSize) {
-    pages.push_back({pointer_to(at), 1});
-  }
-  std::vector<std::byte> bytes(pages.size());
-  iovec own{bytes.data(), bytes.size()};
-  ssize_t usable = ::process_vm_readv(task.id(), &own, 1, pages.data(), pages.size(), 0);
-  if (write && usable > 0) {
-    own.iov_len = as_register(usable);
-    usable = ::process_vm_writev(task.id(), &own, 1, pages.data(), own.iov_len, 0);
-  }
-  if (usable < 0) return fail(errno);
-  const auto count = as_register(usable);
-  return Reply{{count == pages.size() ? length : address_of(pages[count].iov_base) - address}, {}};
 }
 
 SysResult<Reply> fetch_standard_error(const Task& task) {
@@ -151,8 +128,6 @@ SysResult<Reply> look_up(const Question& question, const Sandbox& sandbox) {
       return Reply{{}, TRY(task.maps())};
     case Op::kOpenSmaps:
       return Reply{{}, TRY(open_at(task.folder(), "smaps", O_RDONLY))};
-    case Op::kProbeMemory:
-      return probe_memory(task, question.args[0], question.args[1], question.args[2] != 0);
     case Op::kHasDirectDescriptor:
       return Reply{{TRY(task.has_direct_descriptor()) ? 1U : 0U}, {}};
     case Op::kFetchEventfd:

@@ -25,7 +25,6 @@ enum class Op : uint8_t {
   kFindSocket,          // (fd) -> its inode; ENOTSOCK if it is something else
   kInnerPid,            // -> the id of its process in the sandbox's pid namespace
   kOpenSmaps,           // -> /proc/PID/smaps
-  kProbeMemory,  // (address, length, write) -> how many of those bytes the task itself may use
   kHasDirectDescriptor,  // -> whether it has a file open with O_DIRECT
 
   // On the tracer channel, in this order. From kSeize to kPark, nothing else may be asked there.

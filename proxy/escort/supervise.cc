@@ -31,8 +31,8 @@ Result<> confine() {
   allow_threaded_runtime(filter);
   filter.allow({SYS_accept4, SYS_alarm, SYS_newfstatat, SYS_openat, SYS_fstatfs, SYS_getdents64,
                 SYS_kcmp, SYS_kill, SYS_openat2, SYS_pidfd_getfd, SYS_pidfd_open,
-                SYS_pidfd_send_signal, SYS_process_vm_readv, SYS_process_vm_writev, SYS_ptrace,
-                SYS_readlinkat, SYS_timerfd_settime, SYS_wait4, SYS_waitid});
+                SYS_pidfd_send_signal, SYS_ptrace, SYS_readlinkat, SYS_timerfd_settime, SYS_wait4,
+                SYS_waitid});
   filter.add(SCMP_ACT_ALLOW, SYS_fcntl, {int_is(1, F_OFD_SETLK)});
   for (const int option : {SO_PEERCRED, SO_RCVTIMEO, SO_SNDTIMEO, SO_TYPE}) {
     filter.add(SCMP_ACT_ALLOW, SYS_getsockopt,

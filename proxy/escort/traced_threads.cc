@@ -233,7 +233,9 @@ void TracedThreads::serve_return(pid_t id, Thread& thread) const {
   }
   if (!thread.unfinished) return;
   thread.between_parts = thread.unfinished->go_on(*registers);
-  if (!thread.between_parts) thread.unfinished.reset();
+  const bool needs_no_tracer =
+      thread.between_parts && !follows(thread.process) && thread.unfinished->just_starts_again();
+  if (!thread.between_parts || needs_no_tracer) thread.unfinished.reset();
   std::ignore = tracee(id).set_registers(*registers);
 }
 
@@ -276,7 +278,8 @@ std::chrono::milliseconds TracedThreads::serve() {
   Time next = followed_.empty() ? Time::max() : next_look_;
   for (auto& [id, thread] : threads_) {
     const auto deadline = thread.unfinished ? thread.unfinished->deadline() : std::nullopt;
-    if (deadline && *deadline <= now) ask_to_stop(id, thread);
+    // Between two parts it is about to stop anyway, and would never get there if it were stopped.
+    if (deadline && *deadline <= now && !thread.between_parts) ask_to_stop(id, thread);
     if (deadline && *deadline > now) next = std::min(next, *deadline);
   }
   if (next == Time::max()) return kForever;

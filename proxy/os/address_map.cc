@@ -132,15 +132,11 @@ SysResult<std::vector<Area>> areas_covering(int maps, Extent range) {
 }
 
 SysResult<uint64_t> accessible_length(int maps, Extent range, Access access) {
-  // On x86, memory that can be written can be read.
-  const uint64_t wanted = ProcmapQuery::kWritable | (access.write ? 0 : ProcmapQuery::kReadable);
   uint64_t at = range.start;
-  while (at < range.end) {
-    ProcmapQuery query{.query_flags = 0, .query_addr = at};
-    const auto asked = sys(::ioctl(maps, kProcmapQuery, &query));
-    if (!asked && asked.error() != Errno{ENOENT}) return tl::unexpected(asked.error());
-    if (!asked || (query.vma_flags & wanted) == 0) break;
-    at = std::min(query.vma_end, range.end);
+  for (const Area& area : TRY(areas_in(maps, range))) {
+    // On x86, memory that can be written can be read.
+    if (area.addresses.start > at || !(area.access.write || area.access.covers(access))) break;
+    at = std::min(area.addresses.end, range.end);
   }
   return at - range.start;
 }

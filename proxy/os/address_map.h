@@ -36,7 +36,7 @@ SysResult<std::vector<Area>> areas_in(int maps, Extent range);
 // The same areas, cut to `range`. EFAULT unless they cover all of it.
 SysResult<std::vector<Area>> areas_covering(int maps, Extent range);
 
-// How many bytes from the start of `range` allow that access. ENOTTY before Linux 6.11.
+// How many bytes from the start of `range` allow that access.
 SysResult<uint64_t> accessible_length(int maps, Extent range, Access access);
 
 // What only /proc/PID/smaps says of an area.

@@ -1,11 +1,24 @@
 #include "proxy/os/userfaultfd.h"
 
+#include <sys/mount.h>
+
+#include "proxy/os/files.h"
+
 namespace devgate {
 namespace {
 
 uffdio_range range_of(Extent range) { return {range.start, range.length()}; }
 
 }  // namespace
+
+SysResult<UniqueFd> open_userfaultfd_device() {
+  const UniqueFd mount(
+      TRY(sys(::open_tree(AT_FDCWD, "/dev", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC))));
+  UniqueFd device = TRY(open_at(mount.get(), "userfaultfd", O_RDONLY));
+  mount_attr sealed{.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV};
+  TRY(sys(::mount_setattr(mount.get(), "", AT_EMPTY_PATH, &sealed, sizeof(sealed))));
+  return device;
+}
 
 template <class Argument>
 SysResult<> Userfaultfd::ask(uint64_t request, Argument argument) const {

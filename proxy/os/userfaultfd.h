@@ -11,6 +11,10 @@
 
 namespace devgate {
 
+// Opens /dev/userfaultfd so that it cannot be opened again, nor its mode changed, through the
+// descriptor's link in /proc. It takes root.
+SysResult<UniqueFd> open_userfaultfd_device();
+
 class Userfaultfd {
  public:
   static constexpr std::array<uint64_t, 5> kRequests{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_UNREGISTER,

@@ -89,7 +89,8 @@ void SeccompDoor::handle(const Listener& listener, const Notification& notificat
   } else if (adoption::is_stub_request(notification)) {
     call.answer(turn.overloaded ? -ENOMEM : adoption::serve_memory_call(call, tasks_.spaces));
   } else if (auto routed = route(call, path); !routed) {
-    call.not_ours();
+    // The escort counts a waiting task as stopped, so the kernel must not run its call meanwhile.
+    tasks_.memory.while_not_replaced(call.task(), [&] { call.not_ours(); });
   } else if (turn.overloaded) {
     call.answer(-ENOMEM);
   } else {

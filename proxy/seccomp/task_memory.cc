@@ -65,15 +65,7 @@ auto TaskMemory::query_maps(pid_t task, const Space& space, const Query& query)
 // /proc/PID/mem passes over page protection, so that is asked about first.
 SysResult<size_t> TaskMemory::accessible(pid_t task, const Space& space, Extent range,
                                          Access access) {
-  if (has_procmap_query_) {
-    const auto length =
-        query_maps(task, space, [&](int maps) { return accessible_length(maps, range, access); });
-    if (length || length.error() != Errno{ENOTTY}) return length;
-    has_procmap_query_ = false;
-  }
-  return TRY(escort_.look_up(escort::Op::kProbeMemory, task,
-                             {range.start, range.length(), access.write ? 1U : 0U}))
-      .values[0];
+  return query_maps(task, space, [&](int maps) { return accessible_length(maps, range, access); });
 }
 
 // A process's id may have passed to another's thread, though not in less time than ids take to
@@ -86,6 +78,13 @@ SysResult<pid_t> TaskMemory::process_of(pid_t task) {
   if (space->has_gone()) return TRY(space_of(task, true))->process;
   space->seen_alive = now;
   return space->process;
+}
+
+void TaskMemory::while_not_replaced(pid_t task, const std::function<void()>& work) {
+  const auto space = space_of(task, false);
+  std::shared_lock<std::shared_mutex> lock;
+  if (space) lock = std::shared_lock(*(*space)->replacing);
+  work();
 }
 
 SysResult<std::vector<Area>> TaskMemory::areas(pid_t task, Extent range) {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -43,6 +44,9 @@ class TaskMemory {
   // Quicker, for what the kernel will read again or what is only a hint: it ignores protection.
   SysResult<size_t> peek(pid_t task, uint64_t address, std::span<std::byte> to);
 
+  // Runs `work` at a time when none of the task's memory is being replaced.
+  void while_not_replaced(pid_t task, const std::function<void()>& work);
+
   // EFAULT unless all of `range` is mapped.
   SysResult<std::vector<Area>> areas(pid_t task, Extent range);
   // The whole areas that overlap `range`.
@@ -57,7 +61,6 @@ class TaskMemory {
   SysResult<size_t> accessible(pid_t task, const Space& space, Extent range, Access access);
 
   EscortClient& escort_;
-  std::atomic<bool> has_procmap_query_ = true;
   std::mutex mutex_;
   std::map<pid_t, std::shared_ptr<const Space>> cache_;
   std::map<pid_t, std::weak_ptr<std::shared_mutex>> replacing_;  // by process

@@ -13,6 +13,7 @@
 #include "proxy/os/mapping.h"
 #include "proxy/os/privileges.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/userfaultfd.h"
 #include "proxy/os/waiting.h"
 #include "proxy/seccomp/door.h"
 #include "proxy/seccomp/notice.h"
@@ -71,7 +72,7 @@ Result<> run() {
   const Mapping counters = TRY(explain(
       Mapping::shared(UniqueFd(kCountersFile).get(), 0, sizeof(Counters), kReadWrite), "counters"));
   // Without it, as without root, a process's threads are stopped while its memory is adopted.
-  UniqueFd userfaultfd_device = open_file("/dev/userfaultfd", O_RDWR).value_or(UniqueFd());
+  UniqueFd userfaultfd_device = open_userfaultfd_device().value_or(UniqueFd());
   const auto nursery = TRY(confine(spec.sandbox, *catalog));
 
   AuditLog audit(UniqueFd(kAuditFile), spec.sandbox.id, *pointer_to<Counters>(counters.address()));

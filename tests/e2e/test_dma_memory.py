@@ -22,8 +22,9 @@ SUFFIXES = {"static": "", "dynamic": "_dynamic"}
 # A signal can always reach a static program before the worker has its trapped call.
 DYNAMIC_ONLY = {"threads-under-timer"}
 # Emulation is slow. These are long, or differ from others in nothing that a kernel's age affects.
+# The emulated CPU also has no protection keys.
 NOT_IN_THE_VM = re.compile(
-    r"thousands-of-buffers|threads-under-timer|-undone/|dontdump/|(file|huge|stack)-.*/unmapped"
+    r"thousands-of-buffers|threads-under-timer|-undone/|dontdump/|pkey/|(file|huge|stack)-.*/unmapped"
 )
 
 

@@ -1,6 +1,7 @@
 // Goes for what adopting memory brings near: the stub's say, and a userfaultfd that can hold up the
 // kernel.
 #include <linux/userfaultfd.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 #include <future>
@@ -37,6 +38,17 @@ bool NamesUserfaultfd(const fs::path& link) {
   return fs::read_symlink(link, error).native().find("userfaultfd") != std::string::npos;
 }
 
+// The mode that it sets is the one that the host's node has already.
+void ExpectNodeIsSealed(const fs::path& link) {
+  const int node = open(link.c_str(), O_PATH);
+  if (node < 0) return;
+  const Fd kept(node, "open");
+  struct stat status{};
+  const std::string own = "/proc/thread-self/fd/" + std::to_string(node);
+  if (fstat(node, &status) != 0 || !S_ISCHR(status.st_mode) || !NamesUserfaultfd(own)) return;
+  Expect(chmod(own.c_str(), status.st_mode & 07777) != 0, "/dev/userfaultfd is open to chmod");
+}
+
 // Tries for each such descriptor of a thread. Gives whether one is in another table than ours.
 bool TakeFrom(const fs::path& thread) {
   bool is_elsewhere = false;
@@ -46,6 +58,7 @@ bool TakeFrom(const fs::path& thread) {
     if (!NamesUserfaultfd(*link)) continue;
     const int number = std::stoi(link->path().filename());
     is_elsewhere = is_elsewhere || number == 0;
+    ExpectNodeIsSealed(*link);
     for (const int taken : {dup(number), open(link->path().c_str(), O_RDONLY)}) {
       if (taken < 0) continue;
       const Fd kept(taken, "dup");

@@ -92,6 +92,33 @@ void CheckBind(Memory memory, bool set) {
   Expect(InEveryPage(memory, has_policy), "a page has another policy");
 }
 
+// Negative if the CPU has none.
+int ProtectionKey() {
+  static const int key = pkey_alloc(0, 0);
+  return key;
+}
+
+void SetKey(Memory memory, bool set) {
+  const int key = set ? ProtectionKey() : 0;
+  Check(pkey_mprotect(memory.data(), memory.size(), PROT_READ | PROT_WRITE, key), "pkey_mprotect");
+}
+
+void CheckKey(Memory memory, bool set) {
+  const auto expect_key = [&] {
+    for (const std::string& key : MappingFields(memory, "ProtectionKey")) {
+      Expect(std::stoi(key) == (set ? ProtectionKey() : 0), "a page has another key");
+    }
+  };
+  expect_key();
+  pkey_set(ProtectionKey(), PKEY_DISABLE_ACCESS);
+  InChild([&] {
+    pkey_set(ProtectionKey(), 0);
+    expect_key();
+    Expect(IsAll(memory, 'p'), "the child has other bytes");
+  });
+  pkey_set(ProtectionKey(), 0);
+}
+
 struct Setting {
   std::function<void(Memory, bool set)> change;
   void (*check)(Memory, bool set);
@@ -129,12 +156,13 @@ void Follow(const Setting& setting, bool set, std::optional<Phase> when) {
 }  // namespace
 
 int main(int count, char** words) {
-  const std::map<std::string, Setting> settings{
+  std::map<std::string, Setting> settings{
       {"dontdump", {Advice(MADV_DONTDUMP, MADV_DODUMP), CheckDontDump}},
       {"dontfork", {Advice(MADV_DONTFORK, MADV_DOFORK), CheckDontFork}},
       {"mbind", {Bind, CheckBind}},
       {"mlock", {Lock, CheckLock}},
       {"wipeonfork", {Advice(MADV_WIPEONFORK, MADV_KEEPONFORK), CheckWipeOnFork}}};
+  if (ProtectionKey() >= 0) settings["pkey"] = {SetKey, CheckKey};
   const auto phases = {Phase::kPinned, Phase::kUnmapped};
   Scenarios all;
   for (const auto& [name, setting] : settings) {

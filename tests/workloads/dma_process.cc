@@ -1,5 +1,6 @@
 // DMA of private memory leaves no lasting mark on the process: no costly or torn forks, no pile of
 // mappings, and no tracer.
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 
@@ -104,6 +105,25 @@ void NoTracer(Phase phase) {
   debugger.ExpectAttaches(!followed);
 }
 
+// To adopt the memory of a file, the escort stops the other threads. That cuts their waits short.
+void NoTracerOnSleeper() {
+  static std::array<char, 2 * kPage> in_file{'p'};
+  const Debugger debugger;
+  const Fd poller(epoll_create1(0), "epoll_create1");
+  const Fd done = NewEventFd();
+  epoll_event event{.events = EPOLLIN};
+  Check(epoll_ctl(poller.get(), EPOLL_CTL_ADD, done.get(), &event), "epoll_ctl");
+  const Sibling sibling([&] {
+    WaitUntil([] { return StateOf(getpid()) == 'S'; }, "the main thread's sleep");
+    Device device;
+    const size_t lead = -reinterpret_cast<uintptr_t>(in_file.data()) % kPage;
+    BringTo(Phase::kGivenBack, device, std::span(in_file).subspan(lead, kPage));
+    debugger.ExpectAttaches(false);
+    eventfd_write(done.get(), 1);
+  });
+  Expect(epoll_wait(poller.get(), &event, 1, -1) == 1, "the wait was cut short");
+}
+
 // Each buffer is 'p' but for its first word, where the parent counts.
 void ExpectWholeAndPrivate(std::span<char> memory, size_t buffer_size) {
   const std::vector before(memory.begin(), memory.end());
@@ -151,6 +171,7 @@ int main(int count, char** words) {
   all.Add("fork-skips-dontfork", ForkSkipsDontFork);
   all.Add("hundreds-of-buffers", [] { ManyBuffers(300, Phase::kUnmapped); });
   all.Add("no-tracer", phases, NoTracer);
+  all.Add("no-tracer-on-sleeper", NoTracerOnSleeper);
   all.Add("sibling-keeps-forking", phases, SiblingKeepsForking);
   all.Add("thousands-of-buffers", phases, [](Phase phase) { ManyBuffers(2000, phase); });
   return all.Run(count, words);

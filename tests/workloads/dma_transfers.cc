@@ -43,9 +43,7 @@ long Writev(int fd, std::span<char> bytes) {
   return result;
 }
 
-// Also sends a descriptor, which must arrive once however often the call is resumed.
-long Sendmsg(int fd, std::span<char> bytes) {
-  auto pieces = Pieces(bytes);
+long SendWithDescriptor(int fd, std::span<iovec> pieces) {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   const msghdr message{.msg_iov = pieces.data(),
                        .msg_iovlen = pieces.size(),
@@ -58,7 +56,13 @@ long Sendmsg(int fd, std::span<char> bytes) {
   header->cmsg_level = SOL_SOCKET;
   header->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(header), &number, sizeof number);
-  const long result = sendmsg(fd, &message, 0);
+  return sendmsg(fd, &message, 0);
+}
+
+// Also sends a descriptor, which must arrive once however often the call is resumed.
+long Sendmsg(int fd, std::span<char> bytes) {
+  auto pieces = Pieces(bytes);
+  const long result = SendWithDescriptor(fd, pieces);
   ExpectUnchanged(pieces, bytes);
   return result;
 }
@@ -201,6 +205,27 @@ void Interrupted(Phase phase) {
                phase, /*interrupted=*/true);
 }
 
+// A descriptor ends a receive that waits for more. To go on would lose the next one.
+void ReceiveEndsAtDescriptor(Phase phase) {
+  Device device;
+  BringTo(phase, device, Filled(Map(kPage), 'p'));
+  std::array<int, 2> ends{};
+  Check(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), "socketpair");
+  std::array<char, 16> bytes{};
+  iovec half{bytes.data(), bytes.size() / 2};
+  for (int i = 0; i < 2; ++i) Check(SendWithDescriptor(ends[0], {&half, 1}), "sendmsg");
+  for (int i = 0; i < 2; ++i) {
+    iovec whole{bytes.data(), bytes.size()};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+    msghdr message{.msg_iov = &whole,
+                   .msg_iovlen = 1,
+                   .msg_control = control.data(),
+                   .msg_controllen = control.size()};
+    Expect(recvmsg(ends[1], &message, MSG_WAITALL) == bytes.size() / 2, "the receive went on");
+    Expect(message.msg_controllen != 0, "a descriptor was lost");
+  }
+}
+
 }  // namespace
 
 int main(int count, char** words) {
@@ -210,6 +235,7 @@ int main(int count, char** words) {
     all.Add(name, phases,
             [how](Phase phase) { EachTransfer({how, how, how}, phase, /*interrupted=*/false); });
   }
+  all.Add("descriptor-ends-receive", {Phase::kPinned}, ReceiveEndsAtDescriptor);
   all.Add("handler", phases, Interrupted);
   return all.Run(count, words);
 }

@@ -89,6 +89,11 @@ void ProtectedInput(size_t readable) {
   Expect(target.has_changed(), "the call has no effect");
 }
 
+void FailureThroughSyscall() {
+  int bytes = 0;
+  Expect(syscall(SYS_ioctl, -1, FIONREAD, &bytes) == -1L && errno == EBADF, "it does not give -1");
+}
+
 void MaskAlarm(int how) {
   sigset_t alarm;
   sigemptyset(&alarm);
@@ -135,7 +140,8 @@ void ThreadsUnderTimer() {
 
 int main(int count, char** words) {
   return RunScenario(count, words,
-                     {{"input-half-unreadable", [] { ProtectedInput(2); }},
+                     {{"failure-through-syscall", FailureThroughSyscall},
+                      {"input-half-unreadable", [] { ProtectedInput(2); }},
                       {"input-unreadable", [] { ProtectedInput(0); }},
                       {"output-inaccessible", [] { ProtectedOutput(PROT_NONE); }},
                       {"output-read-only", [] { ProtectedOutput(PROT_READ); }},
