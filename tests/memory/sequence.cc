@@ -4,6 +4,13 @@
 #include "tests/memory/probes.h"
 
 namespace sequences {
+namespace {
+
+bool MakesMappings(std::string_view name) {
+  return name == "mmap" || name == "brk" || name.starts_with("mremap");
+}
+
+}  // namespace
 
 std::vector<std::string> Sequence::OperationNames() {
   std::vector<std::string> names;
@@ -47,7 +54,9 @@ Slots Sequence::AnySlots() {
 void Sequence::ChooseOperations(const std::set<std::string>& left_out) {
   const std::set<std::string> in_every_seed = {"pin", "unpin", "store", "device-store"};
   const size_t one_in = 1 + Below(4);
+  const bool may_map = Below(4) != 0;  // Only a seed that does not can compare how areas merge.
   for (const Operation& operation : Operations()) {
+    if (!may_map && MakesMappings(operation.name)) continue;
     const bool is_basic = in_every_seed.contains(operation.name);
     const bool is_chosen = Below(one_in) == 0 || is_basic;
     const bool applies = operation.only_for.value_or(range_.kind()) == range_.kind();
@@ -72,8 +81,7 @@ void Sequence::Begin(Slots slots, const std::string& details) {
   const bool is_pinned = std::ranges::any_of(
       pins_, [&](const LivePin& live) { return (live.attached & slots.mask()) != 0; });
   has_pinned_ = has_pinned_ || current_ == "pin";
-  const bool maps = current_ == "mmap" || current_ == "brk" || current_.starts_with("mremap");
-  has_mapped_since_ = has_mapped_since_ || (has_pinned_ && maps);
+  has_mapped_since_ = has_mapped_since_ || (has_pinned_ && MakesMappings(current_));
   transcript_.Add("step ", ++step_, ": ", current_, " ", slots.name(), details,
                   is_pinned ? " (pinned)" : "", " = ");
 }
