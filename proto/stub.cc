@@ -64,7 +64,12 @@ namespace {
       mov %%rax, %%r12
       jmp .Lnext
     .Lcopy:
+      # Whole words first, which an emulator copies eight times as fast.
       mov %%rdx, %%rcx
+      shr $3, %%rcx
+      rep movsq
+      mov %%edx, %%ecx
+      and $7, %%ecx
       rep movsb
     .Lnext:
       mov %%r12, %c[result](%%r13)

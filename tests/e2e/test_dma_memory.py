@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import TIMEOUT, scenarios
+from support import TIMEOUT, children, scenarios
 
 WORKLOADS = [
     *("dma_advice", "dma_backing", "dma_direct_io", "dma_process", "dma_timeouts"),
@@ -105,6 +105,19 @@ def test_without_the_library_a_dynamic_program_fares_as_a_static_one(check, prog
 def test_a_sandbox_that_was_started_without_root(devgate, check, workload, suffix, scenario):
     devgate.give_up_root()
     check(workload + suffix, scenario)
+
+
+@pytest.mark.root
+def test_the_workers_userfaultfd_node_cannot_be_opened_again(devgate):
+    """A helper holds it for a moment, and its link in /proc is in a tenant's reach."""
+    os.close(os.open("/dev/userfaultfd", os.O_RDONLY))  # Root can open the host's node.
+    with devgate.start_waiting() as process:
+        links = Path(f"/proc/{children(process.pid)['devgate-worker']}/fd").iterdir()
+        (node,) = [link for link in links if link.readlink().name == "userfaultfd"]
+        assert os.statvfs(node).f_flag & os.ST_RDONLY
+        with pytest.raises(PermissionError):
+            os.open(node, os.O_RDONLY)
+        process.communicate("\n")
 
 
 @pytest.mark.vm

@@ -80,6 +80,7 @@ def profiles():
         ),
         "fails by default": profile("ERRNO", all_but("getsid")),
         "kills by default": profile("KILL_PROCESS", all_but("getsid", "keyctl", "unshare")),
+        "kills for some calls": profile("ALLOW", rule("get_mempolicy mbind userfaultfd", "KILL")),
         "allows some requests": profile(
             "ERRNO",
             all_but("ioctl"),

@@ -49,9 +49,15 @@ Result<int> run_with_lease(const SandboxFolder& folder, const std::vector<std::s
   ::pthread_sigmask(SIG_SETMASK, nullptr, &mask);
   const UniqueFd signals =
       TRY(explain(catch_signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}), "signalfd"));
+  SocketPair start = TRY(explain(make_channel(), "socketpair"));
   const pid_t child = TRY(explain(sys(::fork()), "fork"));
-  if (child == 0) become(command, mask);
+  if (child == 0) {
+    start.near = UniqueFd();
+    if (std::byte go{}; !receive_message(start.far.get(), go)) std::_Exit(125);
+    become(command, mask);
+  }
   const Result<UniqueFd> escort = watch_container(folder, child);
+  if (escort) std::ignore = send_message(start.near.get(), std::byte{});
   const Result<> relayed =
       escort.and_then([&](const UniqueFd&) { return relay_signals(signals.get(), child); });
   if (!relayed) ::kill(child, SIGKILL);

@@ -24,9 +24,8 @@ struct Action {
   }
 
   // Others may let the call run: a tracer can be one of the container's own processes.
-  bool denies() const {
-    return name == "SCMP_ACT_ERRNO" || name == "SCMP_ACT_TRAP" || name.starts_with("SCMP_ACT_KILL");
-  }
+  bool denies() const { return name == "SCMP_ACT_ERRNO" || kills(); }
+  bool kills() const { return name == "SCMP_ACT_TRAP" || name.starts_with("SCMP_ACT_KILL"); }
   bool operator==(const Action&) const = default;
 };
 
@@ -132,6 +131,19 @@ void deny(Json& profile, const char* call, int error) {
       if (rule.action.name != "SCMP_ACT_ERRNO") action = rule.action;
     }
     treatment.rules = {{action, {}}};
+  }
+  set_treatment(profile, call, treatment);
+}
+
+// The call stays denied, but no longer kills: if `conditions` hold, or always if a rule names it.
+void fail_instead_of_killing(Json& profile, const char* call, std::vector<Condition> conditions) {
+  Treatment treatment = treatment_of(profile, call);
+  if (treatment.is_unconditional() && treatment.rules[0].action.kills()) {
+    treatment.rules[0].action = failing_with(EPERM);
+  } else if (treatment.rules.empty() && treatment.otherwise.kills()) {
+    treatment.rules = {{failing_with(EPERM), std::move(conditions)}};
+  } else {
+    return;
   }
   set_treatment(profile, call, treatment);
 }
@@ -242,6 +254,12 @@ Result<Json> with_our_denials(const Json& profile) {
   for (const char* call : {"clone", "unshare"}) {
     TRY(deny_when(merged, call, 0, {{CLONE_NEWUSER, CLONE_NEWUSER}}));
   }
+
+  // Adopting memory tries these in the program's own thread, and can do without them.
+  for (const char* call : {"get_mempolicy", "mbind", "userfaultfd"}) {
+    fail_instead_of_killing(merged, call, {});
+  }
+  fail_instead_of_killing(merged, "unshare", {{0, "SCMP_CMP_EQ", CLONE_VM}});
   return merged;
 }
 
