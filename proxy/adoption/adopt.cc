@@ -57,14 +57,14 @@ class Adoption {
   }
 
   // `details` are the area's, if they are known already.
-  Checked<Piece> run(const std::optional<AreaDetails>& details) {
+  Checked<Piece> run(const std::optional<AreaDetails>& details, bool may_move_pages) {
     Charge area = TRY(process_.spaces().areas().take(1));
     const auto readable =
         thread_.post(SYS_madvise, {range_.start, range_.length(), MADV_POPULATE_READ});
     // A mapping that has never been written to would not merge with its neighbours again.
     thread_.then(SYS_madvise, {range_.start, kPageSize, MADV_POPULATE_WRITE});
     const auto asked = TRY(step(process_.ask_settings(range_), "reading its settings"));
-    if (anonymous_ && is_writable()) mover_.emplace(process_);
+    if (may_move_pages && anonymous_ && is_writable()) mover_.emplace(process_);
     const auto rooms = TRY(
         step(process_.reserve(mover_ ? 3 : 2, range_, piece_.page_size), "finding room for it"));
     reserved_ = rooms[0];
@@ -80,6 +80,7 @@ class Adoption {
         step(stage(std::move(area), settings), "making a memfd").and_then([&] {
           return replace();
         });
+    mover_gave_up_ = mover_ && mover_->has_given_up();
     mover_.reset();
     process_.post_lock(range_, settings);
     TRY(replaced);
@@ -91,6 +92,8 @@ class Adoption {
     TRY(step(known, "reading its flags"));
     return piece_;
   }
+
+  bool mover_gave_up() const { return mover_gave_up_; }
 
  private:
   bool is_writable() const { return (piece_.protection & PROT_WRITE) != 0; }
@@ -147,9 +150,10 @@ class Adoption {
         anonymous_ ? Hold::Against::kMissingPages : Hold::Against::kEverything;
     if (!mover_ && is_writable()) against = hold_against_direct_io(process_, *against);
     if (against == fail(EBUSY)) {
-      return busy(range_,
-                  "may be the target of an asynchronous O_DIRECT read; only for anonymous memory, "
-                  "from Linux 6.8 and where userfaultfd is allowed, can that be waited for");
+      return busy(
+          range_,
+          "may be the target of an asynchronous O_DIRECT read (waiting for one takes anonymous "
+          "memory, Linux 6.8 and userfaultfd)");
     }
 
     Hold hold(process_);
@@ -224,9 +228,19 @@ class Adoption {
   uint64_t staging_ = 0;   // where the memfd is filled
   uint64_t source_ = 0;    // where the pages are copied from
   std::optional<PageMover> mover_;
+  bool mover_gave_up_ = false;
   std::optional<StubThread::Posted> lowest_free_;
   std::optional<StubThread::Posted> copied_lowest_;
 };
+
+Checked<Piece> adopt_piece(RemoteProcess& process, const Area& area, uint64_t page_size,
+                           const std::optional<AreaDetails>& details) {
+  for (bool may_move_pages = true;; may_move_pages = false) {
+    Adoption adoption(process, area, page_size);
+    Checked<Piece> piece = adoption.run(details, may_move_pages);
+    if (!adoption.mover_gave_up()) return piece;
+  }
+}
 
 // A stack grows from its lowest page, which therefore has to stay its own. Reading below it makes
 // one more, and gives EFAULT below any other area.
@@ -263,7 +277,7 @@ Checked<std::vector<Piece>> adopt(RemoteProcess& process, const Area& area) {
   for (Area part = area; pieces.empty() || part.addresses.end < whole.end;) {
     const uint64_t start = pieces.empty() ? whole.start : part.addresses.end;
     part.addresses = {start, std::min(whole.end, start - (start % unit) + unit)};
-    pieces.push_back(TRY(Adoption(process, part, page_size).run(details)));
+    pieces.push_back(TRY(adopt_piece(process, part, page_size, details)));
     ++process.space().adoptions;
   }
   return pieces;

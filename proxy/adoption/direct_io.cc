@@ -7,6 +7,7 @@ namespace devgate::adoption {
 namespace {
 
 constexpr std::chrono::seconds kLongestWait{10};
+constexpr size_t kStallsBeforeGivingUp = 50;
 
 // UFFDIO_MOVE, which older headers lack.
 struct UffdioMove {
@@ -18,6 +19,12 @@ struct UffdioMove {
 };
 constexpr uint64_t kUffdioMove = _IOWR(UFFDIO, 0x05, UffdioMove);
 
+SysResult<bool> has_aio_context(RemoteProcess& process) {
+  const auto areas =
+      TRY(process.spaces().memory().areas_overlapping(process.task(), kAllAddresses));
+  return std::ranges::any_of(areas, &Area::aio_ring);
+}
+
 }  // namespace
 
 SysResult<Hold::Against> hold_against_direct_io(RemoteProcess& process, Hold::Against usual) {
@@ -25,9 +32,7 @@ SysResult<Hold::Against> hold_against_direct_io(RemoteProcess& process, Hold::Ag
   if (TRY(escort.look_up(escort::Op::kHasDirectDescriptor, process.task())).values[0] == 0) {
     return usual;
   }
-  const auto areas =
-      TRY(process.spaces().memory().areas_overlapping(process.task(), kAllAddresses));
-  if (std::ranges::any_of(areas, &Area::aio_ring)) return fail(EBUSY);
+  if (TRY(has_aio_context(process))) return fail(EBUSY);
   return Hold::Against::kEverything;
 }
 
@@ -65,15 +70,18 @@ SysResult<> PageMover::finish(uint64_t from, SysResult<uint64_t> attempt) {
     thread.post(SYS_pkey_mprotect, {room_.start, room_.length(), protection_, key});
     attempt = TRY(then_take_from(from)).get();
   }
-  for (bool first = true; !attempt; first = false) {
+  for (size_t stalls = 0; !attempt;) {
     const int64_t moved = TRY(thread.load<UffdioMove>(request_)).move;
     done_ += std::min(room_.length() - done_, as_register(std::max<int64_t>(moved, 0)));
     const bool may_pass = attempt.error() == Errno{EBUSY} || attempt.error() == Errno{EAGAIN};
-    if (!may_pass || std::chrono::steady_clock::now() > deadline) {
+    if (moved <= 0) ++stalls;
+    // A huge page that a child still shares in part never moves.
+    has_given_up_ = stalls == kStallsBeforeGivingUp && has_aio_context(process_) == false;
+    if (!may_pass || has_given_up_ || std::chrono::steady_clock::now() > deadline) {
       thread.post(stub::kCopy, {from, room_.start, done_});
       return tl::unexpected(attempt.error());
     }
-    if (!first && moved <= 0) std::this_thread::sleep_for(std::chrono::microseconds(200));
+    if (stalls > 1 && moved <= 0) std::this_thread::sleep_for(std::chrono::microseconds(200));
     // Pages that have been shared since a fork count as busy too, and so can a whole huge page
     // whose first part was. MADV_COLD splits that.
     thread.post(SYS_madvise, {from + done_, kPageSize, MADV_COLD});

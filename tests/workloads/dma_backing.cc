@@ -157,18 +157,38 @@ size_t HugeKiB(std::span<char> memory) {
   return total;
 }
 
-// This proves nothing where the kernel has no huge pages to give.
-void HugePages(Phase phase) {
+// The scenarios that use this prove nothing where the kernel has no huge pages to give.
+std::span<char> MapTransparentHuge() {
   constexpr size_t kHugePage = 2 * kMiB;
-  Device device;
   const auto room = Map(5 * kHugePage);
   const auto memory =
       room.subspan(-reinterpret_cast<uintptr_t>(room.data()) % kHugePage, 4 * kHugePage);
   Advise(memory, MADV_HUGEPAGE);
+  return memory;
+}
+
+void HugePages(Phase phase) {
+  Device device;
+  const auto memory = MapTransparentHuge();
   const size_t before = HugeKiB(Filled(memory, 'p'));
   BringTo(phase, device, memory);
   Expect(IsAll(memory, 'p'), "the bytes changed");
   Expect(HugeKiB(Filled(memory, 'q')) >= before, "huge pages were lost");
+}
+
+// As when a library keeps its buffer from a forked worker, and maps it later.
+void HugePageSharedInPart() {
+  const auto buffer = Filled(MapTransparentHuge(), 'p').subspan(kMiB, 4 * kPage);
+  Advise(buffer, MADV_DONTFORK);
+  const Fd done = NewEventFd();
+  const pid_t child = Fork([&] { tpu_client::AwaitInterrupt(done.get()); });
+  Device device;
+  const Pin pin = device.PinMemory(buffer);
+  Expect(IsAll(buffer, 'p'), "the bytes changed");
+  device.Fill(pin, 0, buffer.size(), 'd');
+  Expect(IsAll(buffer, 'd'), "the device has other pages");
+  eventfd_write(done.get(), 1);
+  Expect(Reap(child) == 0, "the child failed");
 }
 
 }  // namespace
@@ -179,6 +199,7 @@ int main(int count, char** words) {
   all.Add("file-dontneed", phases, FileDontNeed);
   all.Add("file-grows", phases, FileGrows);
   all.Add("file-sibling-stores", phases, FileSiblingStores);
+  all.Add("huge-page-shared-in-part", HugePageSharedInPart);
   all.Add("huge-pages", phases, HugePages);
   all.Add("stack-end", phases, StackEnd);
   all.Add("stack-in-use", phases, StackInUse);
