@@ -37,10 +37,8 @@ SysResult<> send_from_helper(Seizure& seizure, StubThread& thread, int socket, i
 
 // Only a task of the process can make one for it. One that handles the kernel's own faults is a
 // tool for exploiting the kernel, so that task is a helper, whose descriptors no tenant can reach.
-SysResult<Userfaultfd> fetch_userfaultfd(RemoteProcess& process, TrappedCall& call) {
+SysResult<Userfaultfd> fetch_userfaultfd(RemoteProcess& process, Seizure& seizure) {
   const SocketPair channel = TRY(make_channel());
-  Seizure seizure(call.escort(), call.task());
-  TRY(call.seize(seizure));
   TRY(seizure.lend(process.spaces().userfaultfd_device()));
   const int number = low_int(TRY(seizure.ask(Op::kMakeUserfaultfd)));
   TRY(send_from_helper(seizure, process.thread(), channel.far.get(), number));
@@ -53,8 +51,8 @@ SysResult<const Userfaultfd*> userfaultfd_of(RemoteProcess& process) {
   if (process.spaces().userfaultfd_device() < 0) return fail(ENOSYS);
   std::optional<SysResult<Userfaultfd>>& made = process.space().userfaultfd;
   if (!made) {
-    TRY(process.with_untraced_thread(
-        [&](TrappedCall& call) { made = fetch_userfaultfd(process, call); }));
+    TRY(process.with_seized_thread(
+        [&](Seizure& seizure) { made = fetch_userfaultfd(process, seizure); }));
   }
   if (!made || !*made) return fail(ENOSYS);
   return &**made;

@@ -108,14 +108,24 @@ SysResult<> RemoteProcess::watch_all_threads() {
   return {};
 }
 
-SysResult<> RemoteProcess::with_untraced_thread(const std::function<void(TrappedCall&)>& work) {
+SysResult<> RemoteProcess::with_seized_thread(const std::function<void(Seizure&)>& work) {
   constexpr uint64_t kFlags =
       CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_UNTRACED;
-  TRY(thread_.clone({SYS_clone, {kFlags}}, [&](TrappedCall call) {
-    work(call);
-    call.answer(stub::kExitThread);
-  }));
-  return {};
+  // A sampling profiler attaches to each thread that it finds, and can get there first.
+  constexpr int kAttempts = 20;
+  SysResult<> seized = fail(EPERM);
+  for (int attempt = 0; attempt < kAttempts && seized == fail(EPERM); ++attempt) {
+    seized = fail(ESRCH);
+    TRY(thread_.clone({SYS_clone, {kFlags}}, [&](TrappedCall call) {
+      {
+        Seizure seizure(call.escort(), call.task());
+        seized = call.seize(seizure);
+        if (seized) work(seizure);
+      }
+      call.answer(stub::kExitThread);
+    }));
+  }
+  return seized;
 }
 
 SysResult<std::vector<Piece>> RemoteProcess::pieces_in(Extent range) {

@@ -69,8 +69,8 @@ class RemoteProcess {
   // Waits until the escort has all other threads, for kAttachSiblings or kFreeze.
   SysResult<> stop_siblings(escort::Op op);
 
-  // Runs `work` with the call of a new thread, which the escort can seize even under a debugger.
-  SysResult<> with_untraced_thread(const std::function<void(TrappedCall&)>& work);
+  // Runs `work` on a new thread, which the escort can seize even under a debugger.
+  SysResult<> with_seized_thread(const std::function<void(Seizure&)>& work);
 
   // The pieces in `range`, cut to it and to the areas that show them. Those that the program has
   // unmapped are forgotten.

@@ -57,11 +57,10 @@ Checked<uint64_t> place_with_helper(Seizure& seizure, const Notification& mmap,
   return base;
 }
 
-Checked<uint64_t> seize_and_place(TrappedCall& seized, const Notification& mmap,
-                                  const MappingPlan& plan, Access access) {
-  Seizure seizure(seized.escort(), seized.task());
-  TRY(or_refuse(seized.seize(seizure), rules::kUnavailable.with(EPERM), kCannotTrace));
-  return place_with_helper(seizure, mmap, plan, access);
+Checked<uint64_t> seize_and_place(TrappedCall& call, const MappingPlan& plan, Access access) {
+  Seizure seizure(call.escort(), call.task());
+  TRY(or_refuse(call.seize(seizure), rules::kUnavailable.with(EPERM), kCannotTrace));
+  return place_with_helper(seizure, call.notification(), plan, access);
 }
 
 }  // namespace
@@ -71,19 +70,19 @@ Checked<uint64_t> seize_and_place(TrappedCall& seized, const Notification& mmap,
 Checked<uint64_t> place_mapping(TrappedCall& call, adoption::Spaces& spaces,
                                 const MappingPlan& plan, Access access) {
   if (!adoption::is_made_from_stub(call, spaces.memory())) {
-    return seize_and_place(call, call.notification(), plan, access);
+    return seize_and_place(call, plan, access);
   }
   const auto space =
       TRY(or_refuse(spaces.of(call.task()), rules::kUnavailable, "finding the caller's memory"));
-  if (space->memory->borrowed) return seize_and_place(call, call.notification(), plan, access);
+  if (space->memory->borrowed) return seize_and_place(call, plan, access);
   const std::scoped_lock lock(space->mutex);
   adoption::RemoteProcess process(call, spaces, *space);
   TRY(process.enter());
-  Checked<uint64_t> placed = refuse(rules::kUnavailable, "a new thread was killed");
-  const auto started = process.with_untraced_thread([&](TrappedCall& untraced) {
-    placed = seize_and_place(untraced, call.notification(), plan, access);
+  Checked<uint64_t> placed;
+  const auto seized = process.with_seized_thread([&](Seizure& seizure) {
+    placed = place_with_helper(seizure, call.notification(), plan, access);
   });
-  TRY(or_refuse(started, rules::kUnavailable, "starting a thread"));
+  TRY(or_refuse(seized, rules::kUnavailable, "starting and tracing a thread"));
   return placed;
 }
 
