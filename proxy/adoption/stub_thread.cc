@@ -30,7 +30,7 @@ StubThread::StubThread(TrappedCall& call, StubRequests& requests, const TaskMemo
     : call_(call),
       requests_(requests),
       space_(space),
-      inbox_(std::in_place, requests, call.task()) {}
+      inbox_(std::make_unique<StubRequests::Inbox>(requests, call.task())) {}
 
 SysResult<Notification> StubThread::next_request(steady_clock::time_point deadline) {
   while (steady_clock::now() < deadline) {
@@ -113,7 +113,7 @@ SysResult<uint64_t> StubThread::clone(const stub::Call& call,
       on_birth(call_.of_offspring(*request));
     }
   }
-  inbox_.emplace(requests_, call_.task());  // a token serves once
+  inbox_ = std::make_unique<StubRequests::Inbox>(requests_, call_.task());  // a token serves once
   return last_result();
 }
 

@@ -90,7 +90,7 @@ class StubThread {
   TrappedCall& call_;
   StubRequests& requests_;
   const TaskMemory::Space& space_;
-  std::optional<StubRequests::Inbox> inbox_;
+  std::unique_ptr<StubRequests::Inbox> inbox_;
   uint64_t mailbox_ = 0;
   std::vector<stub::Step> steps_;
   std::vector<Posted> posted_;  // one for each

@@ -85,7 +85,8 @@ SysResult<Extent> rest_of_buffer(const Task& task, const Fragile& call, const Ar
     if (call.buffer == Buffer::kMessage) {
       const auto message = TRY(load<msghdr>(memory.get(), address));
       // Control data ends a receive natively, and the rest would be read with no room for more.
-      const bool has_control = message.msg_control != nullptr || message.msg_flags & MSG_CTRUNC;
+      const bool has_control =
+          message.msg_control != nullptr || (message.msg_flags & MSG_CTRUNC) != 0;
       if (call.timeout == Timeout::kReceive && has_control) return fail(ENODATA);
       address = address_of(message.msg_iov);
       count = message.msg_iovlen;

@@ -12,8 +12,8 @@ uffdio_range range_of(Extent range) { return {range.start, range.length()}; }
 }  // namespace
 
 SysResult<UniqueFd> open_userfaultfd_device() {
-  const UniqueFd mount(
-      TRY(sys(::open_tree(AT_FDCWD, "/dev", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC))));
+  const UniqueFd mount =
+      TRY(sys_fd(::open_tree(AT_FDCWD, "/dev", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC)));
   UniqueFd device = TRY(open_at(mount.get(), "userfaultfd", O_RDONLY));
   mount_attr sealed{.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV};
   TRY(sys(::mount_setattr(mount.get(), "", AT_EMPTY_PATH, &sealed, sizeof(sealed))));
