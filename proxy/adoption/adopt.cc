@@ -160,6 +160,7 @@ class Adoption {
     TRY(or_refuse(hold.take({&range_, 1}, TRY(step(against, "looking for direct I/O"))),
                   rules::kUnavailable.with(EPERM),
                   "stopping the caller's other threads, which no debugger may be attached to"));
+    if (piece_.is_huge()) process_.post_split(range_, piece_.protection);
     const auto aside = thread_.post(SYS_mremap, moving_aside(piece_, reserved_));
     const auto taken =
         mover_ ? TRY(step(mover_->then_take_from(reserved_), "moving its pages")) : aside;

@@ -57,6 +57,7 @@ SysResult<> fill_original(RemoteProcess& process, const Piece& piece, const Sett
 
 SysResult<> restore_original(RemoteProcess& process, const Piece& piece, const Settings& settings) {
   const uint64_t length = piece.addresses.length();
+  if (piece.is_huge()) process.post_split(piece.original_addresses(), piece.protection);
   process.thread().post(SYS_mprotect, {piece.original, length, as_register(piece.protection)});
   process.thread().post(SYS_munlock, {piece.original, length});  // in case of mlockall
   TRY(process.thread().call(SYS_mremap, moving(piece.original_addresses(), piece.addresses.start)));

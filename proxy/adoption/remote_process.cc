@@ -181,6 +181,14 @@ SysResult<std::vector<uint64_t>> RemoteProcess::reserve(size_t count, Extent lik
   return starts;
 }
 
+// When part of a private mapping of huge pages moves, Linux forgets the reservations of the rest,
+// and the pool never gets them back. A change of protection makes that part a mapping of its own.
+void RemoteProcess::post_split(Extent range, int protection) {
+  for (const int step : {protection == PROT_READ ? PROT_NONE : PROT_READ, protection}) {
+    thread_.post(SYS_mprotect, {range.start, range.length(), as_register(step)});
+  }
+}
+
 // A descriptor serves only as long as the thread that it was opened for.
 SysResult<AreaDetails> RemoteProcess::details_at(uint64_t address) {
   if (auto details = devgate::details_at(space_.smaps.get(), address)) return details;

@@ -80,6 +80,8 @@ class RemoteProcess {
   // lies within huge pages as that does.
   SysResult<std::vector<uint64_t>> reserve(size_t count, Extent like, uint64_t page_size);
   void post_unmap(Extent range) { thread_.post(SYS_munmap, {range.start, range.length()}); }
+  // Call this before huge pages of the program's are moved. It leaves them with that protection.
+  void post_split(Extent range, int protection);
 
   SysResult<AreaDetails> details_at(uint64_t address);
   struct AskedSettings {

@@ -134,6 +134,11 @@ def test_the_seeds_do_every_operation_on_pinned_memory(stage):
     assert operations - MAY_ALWAYS_FAIL - on_pinned_memory(whole, "ok") == set()
 
 
+def assert_no_huge_page_stays_reserved(guest):
+    counts = "cat /sys/kernel/mm/hugepages/*/resv_hugepages"
+    assert guest.vm.run(counts).stdout.split() == ["0", "0"]
+
+
 @pytest.fixture
 def huge_pool(guest):
     """Enough 2 MiB pages for the range, its pins, a child's copies and what replaces them."""
@@ -162,6 +167,7 @@ def test_older_kernels_and_huge_pages_show_the_same(guest):
     for kind, transcript in zip(kinds, wanted, strict=True):
         assert {"device-store", "unpin"} <= on_pinned_memory(transcript, "ok"), kind
     assert_same(*zip(commands, wanted, seen, strict=True))
+    assert_no_huge_page_stays_reserved(guest)
 
 
 @pytest.mark.vm
@@ -176,3 +182,4 @@ def test_a_private_1_gib_page_can_be_mapped_for_dma(guest):
 def test_the_last_1_gib_page_can_be_mapped_for_dma(guest):
     program = guest.stage / "tests/memory/gigantic_page"
     assert guest.output("sim:tpu-v4", program, GIGANTIC_PAGES) == "ok\n"
+    assert_no_huge_page_stays_reserved(guest)
