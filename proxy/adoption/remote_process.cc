@@ -12,7 +12,18 @@ namespace {
 using escort::Op;
 
 constexpr std::chrono::seconds kStopDeadline{10};
+constexpr std::chrono::microseconds kPollingPeriod{50};
 constexpr uint64_t kNodeBits = (sizeof(MemoryPolicy::nodes) * 8) + 1;  // the kernel drops the last
+
+// Until it has gone, the program has a thread that it did not start, and unshare and setns fail.
+// A profiler that has attached to it can keep it for longer.
+void await_end_of(pid_t thread) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  while (same_address_space(thread, thread) != fail(ESRCH) &&
+         std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(kPollingPeriod);
+  }
+}
 
 }  // namespace
 
@@ -96,7 +107,7 @@ SysResult<> RemoteProcess::stop_siblings(Op op) {
     const std::vector<pid_t> waiting(call.waiting().begin(), call.waiting().end());
     const auto stopped = call.escort().tell_tracer(op, task(), waiting);
     if (stopped || stopped.error() != Errno{EAGAIN}) return stopped;
-    std::this_thread::sleep_for(std::chrono::microseconds(50));
+    std::this_thread::sleep_for(kPollingPeriod);
   }
   return fail(ETIMEDOUT);
 }
@@ -123,6 +134,7 @@ SysResult<> RemoteProcess::with_seized_thread(const std::function<void(Seizure&)
         if (seized) work(seizure);
       }
       call.answer(stub::kExitThread);
+      await_end_of(call.task());
     }));
   }
   return seized;
