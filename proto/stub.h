@@ -23,6 +23,9 @@ struct Call {
   Arguments args{};
 };
 
+// Whether a system call that gave this has failed.
+constexpr bool is_errno(int64_t result) { return result < 0 && result >= -4095; }
+
 constexpr uint64_t signal_bit(int number) { return uint64_t{1} << (number - 1); }
 inline constexpr uint64_t kIgnoredByDefault =
     signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH);
@@ -32,8 +35,9 @@ inline constexpr uint64_t kIgnoredByDefault =
 // blocked one, and cut another thread's call short with it.
 struct Frame {
   Call call;
-  uint64_t pages = 0;      // the address of the process's Pages
-  uint64_t rseq = 0;       // the thread's rseq area, which the kernel writes at any time
+  uint64_t pages = 0;  // the address of the process's Pages
+  uint64_t rseq = 0;   // the thread's rseq area, which the kernel writes at any time
+  uint64_t thread_pointer = 0;
   uint64_t countdown = 0;  // a counter to decrement on leaving, or 0
   uint64_t signal_mask = 0;
   uint64_t rip = 0;  // just after a `syscall` instruction

@@ -37,6 +37,7 @@ proxy_library = static_library(
   'broker/start.cc',
   'broker/tenants.cc',
   'escort/diversion.cc',
+  'escort/futex_waiters.cc',
   'escort/interrupted_call.cc',
   'escort/lookups.cc',
   'escort/sandbox.cc',

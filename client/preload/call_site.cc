@@ -97,8 +97,8 @@ std::optional<long> number_on_stack(uint64_t base, const char* displacement) {
 
 // From glibc 2.41, a threaded program makes every cancellable call at one place, which keeps no
 // number. Of those calls only `open`, and a wait for process group 100, start with AT_FDCWD.
-bool is_cancellable_open(const SystemCall& call) {
-  const auto& [folder, path, flags, mode, fifth, sixth] = call.arguments;
+bool is_cancellable_open(const stub::Call& call) {
+  const auto& [folder, path, flags, mode, fifth, sixth] = call.args;
   if (folder != static_cast<uint64_t>(AT_FDCWD) || path == 0 || (mode | fifth | sixth) != 0)
     return false;
   siginfo_t child{};
@@ -107,7 +107,7 @@ bool is_cancellable_open(const SystemCall& call) {
          errno == ECHILD;
 }
 
-std::optional<long> number_of(const SystemCall& call, Code code, const mcontext_t& context) {
+std::optional<long> number_of(const stub::Call& call, Code code, const mcontext_t& context) {
   if (const char* number = operand_of_last_load(code, kLoadConstant, sizeof(int32_t)))
     return read_at<int32_t>(number);
   if (const char* displacement = operand_of_last_load(code, kLoadFromStack, 1))
@@ -120,13 +120,13 @@ std::optional<long> number_of(const SystemCall& call, Code code, const mcontext_
 
 }  // namespace
 
-std::optional<SystemCall> call_just_made(const mcontext_t& context) {
+std::optional<stub::Call> call_just_made(const mcontext_t& context) {
   Code code = code_before(value_of(context, REG_RIP));
   if (!code.ends_with(kSyscall)) return std::nullopt;
   code.remove_suffix(kSyscall.size());
-  SystemCall call{.arguments = {value_of(context, REG_RDI), value_of(context, REG_RSI),
-                                value_of(context, REG_RDX), value_of(context, REG_R10),
-                                value_of(context, REG_R8), value_of(context, REG_R9)}};
+  stub::Call call{.args = {value_of(context, REG_RDI), value_of(context, REG_RSI),
+                           value_of(context, REG_RDX), value_of(context, REG_R10),
+                           value_of(context, REG_R8), value_of(context, REG_R9)}};
   const std::optional<long> number = number_of(call, code, context);
   if (!number) return std::nullopt;
   call.number = *number;

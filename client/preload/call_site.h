@@ -12,6 +12,6 @@ inline constexpr int kSyscallLength = 2;
 
 // The call that returned to where `context` points. Empty if its number is in doubt, since a wrong
 // one would run another call. It is signal-safe, and may change errno.
-std::optional<SystemCall> call_just_made(const mcontext_t& context);
+std::optional<stub::Call> call_just_made(const mcontext_t& context);
 
 }  // namespace devgate::preload

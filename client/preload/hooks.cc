@@ -185,9 +185,9 @@ void prepare_for_stub(stub::Frame& frame) {
            sizeof(blocked));
   frame.pages = address_of(pages);
   frame.countdown = 0;
-  frame.rseq = rseq_offset == nullptr
-                   ? 0
-                   : address_of(__builtin_thread_pointer()) + static_cast<uint64_t>(*rseq_offset);
+  frame.thread_pointer = address_of(__builtin_thread_pointer());
+  frame.rseq =
+      rseq_offset == nullptr ? 0 : frame.thread_pointer + static_cast<uint64_t>(*rseq_offset);
 }
 
 // The worker asks to see forks, and then waits for those that were counted before it asked.
@@ -313,8 +313,7 @@ const std::byte* route(stub::Frame& frame) {
 }
 
 long with_errno(long result) {
-  constexpr long kLargestErrno = 4095;
-  if (result >= 0 || result < -kLargestErrno) return result;
+  if (!stub::is_errno(result)) return result;
   errno = static_cast<int>(-result);
   return -1;
 }

@@ -33,8 +33,8 @@ bool is_stray_for_open(uint64_t folder, uint64_t path, uint64_t flags) {
   return (flags & (O_RDWR | O_NONBLOCK)) != 0 || !is_named_fifo(folder, path);
 }
 
-bool is_stray(const SystemCall& call) {
-  const auto& arguments = call.arguments;
+bool is_stray(const stub::Call& call) {
+  const auto& arguments = call.args;
   switch (call.number) {
     case SYS_open:
       return is_stray_for_open(static_cast<uint64_t>(AT_FDCWD), arguments[0], arguments[1]);
@@ -55,7 +55,7 @@ bool is_stray(const SystemCall& call) {
 
 }  // namespace
 
-bool is_eintr_stray(const SystemCall& call) {
+bool is_eintr_stray(const stub::Call& call) {
   const int errno_before = errno;
   const bool stray = is_stray(call);
   errno = errno_before;

@@ -5,18 +5,12 @@
 
 #include <ucontext.h>
 
-#include <array>
-#include <cstdint>
+#include "proto/stub.h"
 
 namespace devgate::preload {
 
-struct SystemCall {
-  long number = 0;
-  std::array<uint64_t, 6> arguments{};
-};
-
 // Whether an EINTR from this call can only have come from the trap.
-bool is_eintr_stray(const SystemCall& call);
+bool is_eintr_stray(const stub::Call& call);
 
 // Has a call that just got a stray EINTR run again once the handler returns, as SA_RESTART would.
 void restart_if_stray(ucontext_t& context);

@@ -29,10 +29,12 @@ SysResult<> give_back(RemoteProcess& process, std::vector<Piece> pieces) {
   Hold all(process);
   const bool one_by_one =
       against == Hold::Against::kWrites && process.spaces().userfaultfd_device() >= 0;
-  if (!one_by_one) TRY(all.take({}, Hold::Against::kEverything));
+  if (!one_by_one) TRY(all.stop_threads());
   for (; !pieces.empty(); pieces.pop_back()) {
     Hold one(process);
-    if (one_by_one) TRY(one.take({&pieces.back().addresses, 1}, against));
+    const auto held = one_by_one ? one.take({&pieces.back().addresses, 1}, against) : SysResult<>();
+    if (held == fail(EPERM)) continue;  // a debugger is in the way of this piece alone
+    TRY(held);
     std::ignore = give_back(process, pieces.back());
   }
   return {};

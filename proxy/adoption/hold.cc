@@ -58,12 +58,18 @@ SysResult<const Userfaultfd*> userfaultfd_of(RemoteProcess& process) {
   return &**made;
 }
 
+// The thread in the stub must not wait for itself. A thread that exits does not wait at all: the
+// kernel drops the store with which it tells pthread_join.
+bool cannot_wait_for(const RemoteProcess& process, Extent range) {
+  return range.contains(process.frame().rseq) ||
+         std::ranges::any_of(process.ledger().overlapping(range), &Piece::has_thread_control_block);
+}
+
 }  // namespace
 
 SysResult<> Hold::block(std::span<const Extent> ranges, Against against) {
-  // The thread in the stub must not wait for itself.
-  const auto has_rseq_area = [&](Extent range) { return range.contains(process_.frame().rseq); };
-  if (against == Against::kEverything || std::ranges::any_of(ranges, has_rseq_area)) {
+  if (against == Against::kEverything ||
+      std::ranges::any_of(ranges, [&](Extent range) { return cannot_wait_for(process_, range); })) {
     return fail(EDEADLK);
   }
   userfaultfd_ = TRY(userfaultfd_of(process_));
@@ -92,6 +98,9 @@ SysResult<> Hold::take(std::span<const Extent> ranges, Against against) {
 Hold::~Hold() {
   if (!replacing_) return;
   std::ignore = process_.thread().flush();
+  if (lets_threads_run()) {
+    process_.spaces().restart_futex_waits_soon(process_.space().memory->process, blocked_);
+  }
   unblock();
   if (!frozen_) return;
   std::ignore =

@@ -28,6 +28,7 @@ class Hold {
 
   // EPERM if the threads have to be stopped, and a debugger has them.
   SysResult<> take(std::span<const Extent> ranges, Against against);
+  SysResult<> stop_threads() { return take({}, Against::kEverything); }
   bool lets_threads_run() const { return !blocked_.empty(); }
 
  private:

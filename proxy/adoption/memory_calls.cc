@@ -111,7 +111,7 @@ SysResult<uint64_t> run_mremap(RemoteProcess& process, const stub::Call& call, E
   // A program that lets memory move has to keep its other threads away from it by itself.
   Hold hold(process);
   if (!pieces.empty() && ((flags & MREMAP_MAYMOVE) == 0 || pieces[0].is_huge())) {
-    TRY(hold.take({}, Hold::Against::kEverything));
+    TRY(hold.stop_threads());
   }
   Swap swap(process);
   for (const Piece& piece : pieces) TRY(swap.swap_in(piece, false));

@@ -1,6 +1,7 @@
 // What the worker keeps for each address space of the sandbox that has used DMA.
 #pragma once
 
+#include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -37,8 +38,8 @@ struct Space {
 // It starts a thread, so it must last as long as the process.
 class Spaces {
  public:
-  Spaces(TaskMemory& memory, UniqueFd userfaultfd_device)
-      : memory_(memory), userfaultfd_device_(std::move(userfaultfd_device)) {}
+  Spaces(TaskMemory& memory, EscortClient& escort, UniqueFd userfaultfd_device)
+      : memory_(memory), escort_(escort), userfaultfd_device_(std::move(userfaultfd_device)) {}
 
   TaskMemory& memory() const { return memory_; }
   StubRequests& requests() { return requests_; }
@@ -48,17 +49,27 @@ class Spaces {
 
   SysResult<std::shared_ptr<Space>> of(pid_t task);
 
+  // Call this once other memory has been mapped there while the process's threads ran. Finding
+  // their waits takes time for each thread, so that is done a little later, for many ranges at
+  // once.
+  void restart_futex_waits_soon(pid_t process, std::span<const Extent> replaced);
+
  private:
-  void forget_the_gone();
+  void maintain();
+  void restart_futex_waits();
+  bool forget_the_gone();
 
   TaskMemory& memory_;
+  EscortClient& escort_;
   UniqueFd userfaultfd_device_;
   StubRequests requests_;
   Meter areas_{32768, rules::kMappings};
 
   std::mutex mutex_;
   std::map<pid_t, std::shared_ptr<Space>> by_process_;
-  bool is_looking_ = false;
+  std::map<pid_t, std::vector<Extent>> replaced_;  // by process
+  std::condition_variable replacement_;
+  bool is_maintained_ = false;
 };
 
 }  // namespace devgate::adoption

@@ -13,8 +13,7 @@ constexpr std::chrono::seconds kLongestBirth{20};
 constexpr std::chrono::milliseconds kLivenessPeriod{20};
 
 SysResult<uint64_t> checked(int64_t result) {
-  constexpr int64_t kLargestErrno = 4095;
-  if (result < 0 && result >= -kLargestErrno) return fail(static_cast<int>(-result));
+  if (stub::is_errno(result)) return fail(static_cast<int>(-result));
   return as_register(result);
 }
 

@@ -8,7 +8,7 @@
 
 #include "proto/stub.h"
 #include "proxy/adoption/stub_requests.h"
-#include "proxy/os/cast.h"
+#include "proxy/os/values.h"
 #include "proxy/seccomp/task_memory.h"
 #include "proxy/seccomp/trapped_call.h"
 
@@ -67,17 +67,12 @@ class StubThread {
 
   template <class T>
   SysResult<T> load(uint64_t address) const {
-    T value{};
-    if (TRY(read_at(space_.memory.get(), address, bytes_of(value))) != sizeof(T))
-      return fail(EFAULT);
-    return value;
+    return read_value<T>(space_.memory.get(), address);
   }
 
   template <class T>
   SysResult<> store(uint64_t address, const T& value) const {
-    if (TRY(write_at(space_.memory.get(), address, bytes_of(value))) != sizeof(T))
-      return fail(EFAULT);
-    return {};
+    return write_value(space_.memory.get(), address, value);
   }
 
  private:

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "proxy/os/cast.h"
+#include "proxy/os/values.h"
 
 namespace devgate::adoption {
 namespace {
@@ -16,7 +16,7 @@ Extent hull(Extent a, Extent b) { return {std::min(a.start, b.start), std::max(a
 
 template <class T>
 void WatchPage::write(size_t offset, T value) const {
-  std::ignore = write_at(space_->memory.get(), address_ + offset, bytes_of(value));
+  std::ignore = write_value(space_->memory.get(), address_ + offset, value);
 }
 
 void WatchPage::publish(size_t slot) {
@@ -51,12 +51,10 @@ SysResult<> WatchPage::want_forks(bool wanted) {
   write(offsetof(Watch, wants_forks), uint32_t{wanted});
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  for (uint32_t under_way = 0; wanted; std::this_thread::sleep_for(std::chrono::microseconds(50))) {
-    const uint64_t counter = address_ + offsetof(Watch, forks_under_way);
-    if (read_at(space_->memory.get(), counter, bytes_of(under_way)) != sizeof(under_way))
-      return fail(ESRCH);
-    if (under_way == 0) break;
+  const uint64_t under_way = address_ + offsetof(Watch, forks_under_way);
+  while (wanted && TRY(read_value<uint32_t>(space_->memory.get(), under_way)) != 0) {
     if (std::chrono::steady_clock::now() > deadline) return fail(ETIMEDOUT);
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
   return {};
 }

@@ -3,6 +3,7 @@
 #include "policy/extent.h"
 #include "proto/stub.h"
 #include "proxy/escort/task.h"
+#include "proxy/os/values.h"
 
 namespace devgate::escort {
 namespace {
@@ -32,6 +33,7 @@ SysResult<> divert(const Tracee& task, int memory, StubPlace stub) {
   const stub::Frame frame{.call = {registers.call(), registers.arguments()},
                           .pages = stub.pages,
                           .rseq = task.rseq_area(),
+                          .thread_pointer = raw.fs_base,
                           .signal_mask = TRY(task.signal_mask()),
                           .rip = raw.rip,
                           .rsp = raw.rsp,
@@ -40,7 +42,7 @@ SysResult<> divert(const Tracee& task, int memory, StubPlace stub) {
                           .r13 = raw.r13,
                           .r14 = raw.r14};
   const uint64_t address = (raw.rsp - stub::kRedZone - sizeof(frame)) & ~uint64_t{15};
-  if (TRY(write_at(memory, address, bytes_of(frame))) != sizeof(frame)) return fail(EFAULT);
+  TRY(write_value(memory, address, frame));
   raw.rsp = raw.rbx = address;
   raw.rip = stub.code + stub::offset_of(stub::kAskFirst);
   registers.cancel_call();

@@ -10,6 +10,7 @@
 #include "policy/extent.h"
 #include "proxy/os/process.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/values.h"
 
 namespace devgate::escort {
 namespace {
@@ -68,13 +69,6 @@ bool waits_for_all(const Fragile& call, const Arguments& args) {
   return call.timeout == Timeout::kSend || (flags & MSG_WAITALL) != 0;
 }
 
-template <class T>
-SysResult<T> load(int memory, uint64_t address) {
-  T value{};
-  if (TRY(read_at(memory, address, bytes_of(value))) != sizeof(T)) return fail(EFAULT);
-  return value;
-}
-
 // The first stretch of the call's buffer that lies past `moved` bytes. ENODATA if there is none.
 SysResult<Extent> rest_of_buffer(const Task& task, const Fragile& call, const Arguments& args,
                                  uint64_t moved) {
@@ -83,7 +77,7 @@ SysResult<Extent> rest_of_buffer(const Task& task, const Fragile& call, const Ar
     const UniqueFd memory = TRY(task.memory());
     auto [address, count] = vector[0];
     if (call.buffer == Buffer::kMessage) {
-      const auto message = TRY(load<msghdr>(memory.get(), address));
+      const auto message = TRY(read_value<msghdr>(memory.get(), address));
       // Control data ends a receive natively, and the rest would be read with no room for more.
       const bool has_control =
           message.msg_control != nullptr || (message.msg_flags & MSG_CTRUNC) != 0;
@@ -111,7 +105,7 @@ SysResult<std::optional<nanoseconds>> timeout_of(const Task& task, const Fragile
     return std::chrono::milliseconds(low_int(given));
   }
   if (call.timeout == Timeout::kTimespec && given != 0) {
-    time = TRY(load<timespec>(TRY(task.memory()).get(), given));
+    time = TRY(read_value<timespec>(TRY(task.memory()).get(), given));
   } else if (call.timeout == Timeout::kReceive || call.timeout == Timeout::kSend) {
     const UniqueFd file = TRY(task.descriptor(low_int(args[0])));
     const auto set = TRY(socket_option<timeval>(

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 
+#include "policy/extent.h"
 #include "proxy/os/process.h"
 
 namespace devgate::escort {
@@ -39,22 +40,26 @@ enum class Op : uint8_t {
   kPark,             // ends the helper; the task stays stopped
   kRelease,          // (has_result, result): resumes a parked task
 
-  // On the tracer channel too. TracedThreads says what they mean.
+  // On the tracer channel too. TracedThreads says what the first five mean.
   kAttach,
   kAttachSiblings,  // the payload lists the excused tasks
   kFreeze,          // the same
   kThaw,            // its task is a process
   kUnfollow,        // the same
+
+  kRestartFutexWaits,  // the payload lists ranges; see futex_waiters.h
 };
 
-inline constexpr size_t kMaxExcused = 1024;
+inline constexpr size_t kPayloadSize = 4096;
+inline constexpr size_t kMaxExcused = kPayloadSize / sizeof(pid_t);
+inline constexpr size_t kMaxRanges = kPayloadSize / sizeof(Extent);
 
 struct Question {
   Op op = Op::kFindNode;
   std::array<uint8_t, 3> unused{};
   pid_t task = 0;
   std::array<uint64_t, 5> args{};
-  std::array<char, kMaxExcused * sizeof(pid_t)> payload{};  // a path, or the excused tasks
+  std::array<char, kPayloadSize> payload{};  // a path or a list, padded with zeros
 };
 
 struct Answer {

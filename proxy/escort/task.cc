@@ -7,7 +7,6 @@
 #include <string>
 
 #include "policy/number.h"
-#include "proto/stub.h"
 #include "proxy/os/process.h"
 
 namespace devgate::escort {
@@ -124,6 +123,17 @@ SysResult<std::vector<pid_t>> Task::threads() const {
     ids.push_back(TRY(number_in<pid_t>(name, 10)));
   }
   return ids;
+}
+
+SysResult<stub::Call> Task::blocked_call_of(pid_t thread) const {
+  const std::string line = TRY(read_file(folder(), "task/" + std::to_string(thread) + "/syscall"));
+  std::string_view rest = line;
+  stub::Call call{.number = TRY(number_in<uint32_t>(rest, 10))};
+  for (uint64_t& argument : call.args) {
+    rest.remove_prefix(rest.find('x') + 1);
+    argument = TRY(number_in<uint64_t>(rest, 16));
+  }
+  return call;
 }
 
 }  // namespace devgate::escort

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "proto/stub.h"
 #include "proxy/os/files.h"
 
 namespace devgate::escort {
@@ -40,6 +41,8 @@ class Task {
   SysResult<uint64_t> ignored_signals() const;  // as a mask
   char state() const;                           // as in ps; 'X' once it is gone
   SysResult<std::vector<pid_t>> threads() const;
+  // It fails unless that thread of the same process sleeps in a system call.
+  SysResult<stub::Call> blocked_call_of(pid_t thread) const;
   SysResult<UniqueFd> descriptor(int number) const;  // a copy
   SysResult<bool> has_direct_descriptor() const;     // one with O_DIRECT
   SysResult<UniqueFd> memory() const { return open_at(folder(), "mem", O_RDWR); }

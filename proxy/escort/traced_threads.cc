@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "proto/stub.h"
+#include "proxy/os/values.h"
 #include "proxy/os/waiting.h"
 
 namespace devgate::escort {
@@ -15,13 +16,6 @@ using std::chrono::steady_clock;
 
 // A program that maps the same buffer again within this time pays for no copy.
 constexpr std::chrono::milliseconds kIdlePeriod{50};
-
-template <class T>
-T peek(int memory, uint64_t address) {
-  T value{};
-  std::ignore = read_at(memory, address, bytes_of(value));  // what cannot be read counts as zero
-  return value;
-}
 
 bool has_ended(const SysResult<Task>& task) {
   const char state = task ? task->state() : 'X';
@@ -158,7 +152,9 @@ bool TracedThreads::serve_stop(pid_t id, Stop stop) {
   const auto frozen = frozen_.find(thread.process);
   if (frozen != frozen_.end() && frozen->second != id) return false;
   const bool first = !std::exchange(thread.has_stopped, true);
-  if (stop.is_syscall() && tracee(id).is_at_entry()) return serve_entry(id, thread);
+  if (const auto entry = stop.is_syscall() ? tracee(id).entry() : std::nullopt) {
+    return serve_entry(id, thread, *entry);
+  }
   if (stop.is_syscall()) count_fork(thread, false);
   // When a call began before we came is not known.
   if (first) thread.call_began = steady_clock::now();
@@ -184,15 +180,18 @@ void TracedThreads::count_fork(Thread& thread, bool under_way) {
   uint32_t& count = followed->second.forks_under_way;
   count = under_way ? count + 1 : count - std::min(count, 1U);
   const uint64_t counter = followed->second.stub.pages + offsetof(stub::Watch, forks_under_way);
-  std::ignore = write_at(followed->second.memory.get(), counter, bytes_of(count));
+  std::ignore = write_value(followed->second.memory.get(), counter, count);
 }
 
 // It decides as the preload library's hooks do.
 bool TracedThreads::worker_must_see(const stub::Call& call, Thread& thread, Followed& followed) {
   if (followed.give_back && call.number != SYS_ioctl && call.number != SYS_exit_group) return true;
   const int memory = followed.memory.get();
-  const auto watch = [&] { return peek<stub::Watch>(memory, followed.stub.pages); };
-  if (stub::is_fork(call, [&](uint64_t at) { return peek<uint64_t>(memory, at); })) {
+  const auto watch = [&] {
+    return read_value<stub::Watch>(memory, followed.stub.pages).value_or(stub::Watch{});
+  };
+  if (stub::is_fork(call,
+                    [&](uint64_t at) { return read_value<uint64_t>(memory, at).value_or(0); })) {
     count_fork(thread, true);
     count_fork(thread, watch().wants_forks == 0);
     return !thread.is_forking;
@@ -201,15 +200,14 @@ bool TracedThreads::worker_must_see(const stub::Call& call, Thread& thread, Foll
          stub::changes_watched_memory(call, watch());
 }
 
-bool TracedThreads::serve_entry(pid_t id, Thread& thread) {
+bool TracedThreads::serve_entry(pid_t id, Thread& thread, const Entry& entry) {
   thread.between_parts = false;
   thread.call_began = steady_clock::now();
   const auto followed = followed_.find(thread.process);
-  const auto registers = tracee(id).registers();
-  if (followed != followed_.end() && registers && !thread.unfinished) {
+  if (followed != followed_.end() && entry.is_native && !thread.unfinished) {
     Followed& process = followed->second;
-    const bool in_stub = registers->raw.rip - process.stub.code < stub::code().size();
-    if (!in_stub && worker_must_see({registers->call(), registers->arguments()}, thread, process)) {
+    const bool in_stub = entry.rip - process.stub.code < stub::code().size();
+    if (!in_stub && worker_must_see(entry.call, thread, process)) {
       if (!divert(tracee(id), process.memory.get(), process.stub)) return false;
       process.give_back = false;
       detach(id);  // the worker has it attached again before it leaves the stub
@@ -251,14 +249,14 @@ void TracedThreads::serve_signal(pid_t id, Thread& thread, int signal) const {
 void TracedThreads::look_for_idle_memory() {
   for (auto entry = followed_.begin(); entry != followed_.end();) {
     auto& [process, followed] = *entry;
-    uint32_t idle_since = 0;
     const uint64_t address = followed.stub.pages + offsetof(stub::Watch, idle_since);
-    if (read_at(followed.memory.get(), address, bytes_of(idle_since)) != sizeof(idle_since)) {
+    const auto idle_since = read_value<uint32_t>(followed.memory.get(), address);
+    if (!idle_since) {
       entry = followed_.erase(entry);
       continue;
     }
-    followed.give_back = idle_since != 0 && idle_since == followed.idle_since;
-    followed.idle_since = idle_since;
+    followed.give_back = *idle_since != 0 && *idle_since == followed.idle_since;
+    followed.idle_since = *idle_since;
     if (followed.give_back) ask_all_to_stop(process);
     ++entry;
   }

@@ -74,7 +74,7 @@ class TracedThreads {
   void collect_stops();
   // These two give false if the stop has to be served again later.
   bool serve_stop(pid_t id, Stop stop);
-  bool serve_entry(pid_t id, Thread& thread);
+  bool serve_entry(pid_t id, Thread& thread, const Entry& entry);
   bool worker_must_see(const stub::Call& call, Thread& thread, Followed& followed);
   void count_fork(Thread& thread, bool under_way);
   void serve_return(pid_t id, Thread& thread) const;

@@ -4,7 +4,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <chrono>
 #include <csetjmp>
 #include <csignal>
@@ -22,7 +21,6 @@ using std::chrono::steady_clock;
 constexpr std::chrono::seconds kDeadline{20};
 constexpr std::chrono::milliseconds kLivenessPeriod{20};
 constexpr int kSyscallTrap = SIGTRAP | 0x80;
-constexpr int64_t kLargestErrno = 4095;
 
 SysResult<long> trace(__ptrace_request request, pid_t id, uint64_t address = 0, uint64_t data = 0) {
   return sys(::ptrace(request, id, pointer_to(address), pointer_to(data)));
@@ -117,17 +115,15 @@ uint64_t Tracee::rseq_area() const {
   return rseq.rseq_abi_pointer;
 }
 
-bool Tracee::is_at_entry() const {
+std::optional<Entry> Tracee::entry() const {
   __ptrace_syscall_info info{};
-  return trace(PTRACE_GET_SYSCALL_INFO, id_, sizeof(info), address_of(&info)) &&
-         info.op == PTRACE_SYSCALL_INFO_ENTRY;
-}
-
-bool Tracee::is_entering(int number, const Arguments& args) const {
-  __ptrace_syscall_info info{};
-  return trace(PTRACE_GET_SYSCALL_INFO, id_, sizeof(info), address_of(&info)) &&
-         info.op == PTRACE_SYSCALL_INFO_ENTRY && info.arch == kNativeArch &&
-         info.entry.nr == as_register(number) && std::ranges::equal(info.entry.args, args);
+  if (!trace(PTRACE_GET_SYSCALL_INFO, id_, sizeof(info), address_of(&info)) ||
+      info.op != PTRACE_SYSCALL_INFO_ENTRY) {
+    return std::nullopt;
+  }
+  return Entry{{as_signed(info.entry.nr), std::to_array(info.entry.args)},
+               info.instruction_pointer,
+               info.arch == kNativeArch};
 }
 
 // These fail only if the task has died, which the next wait reports.
@@ -169,7 +165,10 @@ SysResult<> Injector::enter(int number, const Arguments& args) {
   registers.aim_at(number, args);
   TRY(task_.set_registers(registers));
   TRY(run_to_syscall_stop());
-  if (!task_.is_entering(number, args)) return task_.kill_process();
+  const auto entry = task_.entry();
+  if (!entry || !entry->is_native || entry->call.number != number || entry->call.args != args) {
+    return task_.kill_process();
+  }
   return {};
 }
 
@@ -179,7 +178,7 @@ SysResult<uint64_t> Injector::call(int number, const Arguments& args) {
     TRY(enter(number, args));
     TRY(run_to_syscall_stop());
     const int64_t result = TRY(task_.registers()).result();
-    if (result >= 0 || result < -kLargestErrno) return as_register(result);
+    if (!stub::is_errno(result)) return as_register(result);
     if (-result < kRestartSys || -result > kRestartNoHandler)
       return fail(static_cast<int>(-result));
   }

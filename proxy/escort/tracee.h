@@ -21,6 +21,13 @@ struct Stop {
   bool is_birth_of_task() const;
 };
 
+// A system call that a task has stopped in, before making it.
+struct Entry {
+  stub::Call call;
+  uint64_t rip = 0;
+  bool is_native = false;
+};
+
 class Tracee {
  public:
   Tracee(pid_t id, int child_signals) : id_(id), child_signals_(child_signals) {}
@@ -40,10 +47,9 @@ class Tracee {
   SysResult<> set_registers(Registers registers) const;
   SysResult<uint64_t> signal_mask() const;
   SysResult<> set_signal_mask(uint64_t mask) const;
-  SysResult<pid_t> new_task() const;  // at a clone event
-  uint64_t rseq_area() const;         // 0 if it has none
-  bool is_at_entry() const;           // of a system call
-  bool is_entering(int number, const Arguments& args) const;
+  SysResult<pid_t> new_task() const;   // at a clone event
+  uint64_t rseq_area() const;          // 0 if it has none
+  std::optional<Entry> entry() const;  // empty at any other stop
 
   void run_to_syscall(int signal = 0) const;
   void stay_in_group_stop() const;

@@ -11,6 +11,7 @@
 #include <map>
 #include <thread>
 
+#include "proxy/escort/futex_waiters.h"
 #include "proxy/escort/serve.h"
 #include "proxy/escort/traced_threads.h"
 #include "proxy/os/waiting.h"
@@ -97,9 +98,20 @@ class Tracer {
       case Op::kUnfollow:
         threads_.unfollow(question.task);
         return {};
+      case Op::kRestartFutexWaits:
+        return restart_futex_waits(TRY(sandbox_.member(question.task)),
+                                   std::bit_cast<std::array<Extent, kMaxRanges>>(question.payload));
       default:
         return fail(EPROTO);
     }
+  }
+
+  // After a stop, the kernel starts such a wait again with the time that it had left.
+  SysResult<> restart_futex_waits(const Task& task, std::span<const Extent> ranges) {
+    for (const pid_t id : TRY(shared_futex_waiters(task, ranges))) {
+      if (const auto waiter = sandbox_.member(id)) std::ignore = threads_.interrupt(*waiter);
+    }
+    return {};
   }
 
   SysResult<Reply> in_helper(int number, const Arguments& args) {
@@ -122,7 +134,7 @@ class Tracer {
   SysResult<> await_stop(pid_t id) {
     if (stopped_) return {};
     const Stop stop = TRY(tracee(id).wait());
-    if (stop.event != PTRACE_EVENT_STOP && (!stop.is_syscall() || tracee(id).is_at_entry()))
+    if (stop.event != PTRACE_EVENT_STOP && (!stop.is_syscall() || tracee(id).entry()))
       return tracee(id).kill_process();
     stopped_ = true;
     return {};

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <vector>
 
 namespace devgate {
@@ -27,10 +28,12 @@ bool wait_writable(int descriptor, std::chrono::milliseconds timeout) {
 size_t wait_for_any(std::span<const int> descriptors, std::chrono::milliseconds timeout) {
   std::vector<pollfd> watches;
   for (const int descriptor : descriptors) watches.push_back({descriptor, POLLIN, 0});
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   for (;;) {
-    if (::poll(watches.data(), watches.size(), static_cast<int>(timeout.count())) == 0) {
-      return watches.size();
-    }
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    const int64_t limit = timeout.count() < 0 ? -1 : std::max<int64_t>(left.count(), 0);
+    if (::poll(watches.data(), watches.size(), static_cast<int>(limit)) == 0) return watches.size();
     for (size_t i = 0; i < watches.size(); ++i) {
       if (watches[i].revents != 0) return i;
     }

@@ -37,9 +37,9 @@ SysResult<> EscortClient::vet_listener(int descriptor) {
   return {};
 }
 
-SysResult<> EscortClient::tell_tracer(Op op, pid_t task, std::span<const pid_t> excused) {
+SysResult<> EscortClient::tell_tracer(Op op, pid_t task, std::span<const std::byte> payload) {
   const std::scoped_lock lock(tracer_mutex_);
-  TRY(exchange(tracer_.get(), op, task, {}, std::as_bytes(excused)));
+  TRY(exchange(tracer_.get(), op, task, {}, payload));
   return {};
 }
 

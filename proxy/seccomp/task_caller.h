@@ -16,7 +16,7 @@ struct SandboxTasks {
       : escort(std::move(lookups), std::move(tracer)),
         memory(escort),
         stand_ins(std::move(hangups), std::move(events), departures, escort),
-        spaces(memory, std::move(userfaultfd_device)) {}
+        spaces(memory, escort, std::move(userfaultfd_device)) {}
 
   EscortClient escort;
   TaskMemory memory;

@@ -16,8 +16,8 @@ using WaitingTasks = std::array<std::atomic<pid_t>, escort::kMaxExcused>;
 
 // The step that has failed if a task cannot be seized.
 inline constexpr std::string_view kCannotTrace =
-    "tracing the caller; under a debugger, only a dynamic program with the preload library can do "
-    "this";
+    "tracing the caller (to use a debugger, link the program dynamically and run it without "
+    "--no-preload)";
 
 class TrappedCall {
  public:

@@ -14,8 +14,8 @@ import pytest
 from support import TIMEOUT, children, scenarios
 
 WORKLOADS = [
-    *("dma_advice", "dma_backing", "dma_direct_io", "dma_process", "dma_timeouts"),
-    *("dma_transfers", "ioctl_manners"),
+    *("dma_advice", "dma_backing", "dma_direct_io", "dma_process", "dma_threads"),
+    *("dma_timeouts", "dma_transfers", "ioctl_manners"),
 ]
 DEVICES = ["sim:tpu-v4", "sim:mi210"]
 SUFFIXES = {"static": "", "dynamic": "_dynamic"}

@@ -35,8 +35,8 @@ endforeach
 
 # Each of these is linked both ways, since the sandbox serves the two kinds differently.
 foreach name : [
-  'debuggee', 'dma_advice', 'dma_backing', 'dma_direct_io', 'dma_process', 'dma_timeouts',
-  'dma_transfers', 'ioctl_manners',
+  'debuggee', 'dma_advice', 'dma_backing', 'dma_direct_io', 'dma_process', 'dma_threads',
+  'dma_timeouts', 'dma_transfers', 'ioctl_manners',
 ]
   static_program = executable(name, name + '.cc', kwargs: workload)
   executable(

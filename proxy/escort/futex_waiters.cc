@@ -1,0 +1,39 @@
+#include "proxy/escort/futex_waiters.h"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+namespace devgate::escort {
+namespace {
+
+constexpr int kSysFutexWait = 455;  // older headers lack it
+
+bool may_wait_in(const stub::Call& call, std::span<const Extent> ranges) {
+  const bool starts_there =
+      std::ranges::any_of(ranges, [&](Extent range) { return range.contains(call.args[0]); });
+  switch (call.number) {
+    case SYS_futex:
+    case SYS_restart_syscall:  // a timed wait goes on as this, with the arguments that it had
+      return starts_there && (call.args[1] & FUTEX_PRIVATE_FLAG) == 0;
+    case kSysFutexWait:
+      return starts_there && (call.args[3] & FUTEX_PRIVATE_FLAG) == 0;
+    default:
+      return call.number == SYS_futex_waitv;  // it is rare, and a needless restart does no harm
+  }
+}
+
+}  // namespace
+
+SysResult<std::vector<pid_t>> shared_futex_waiters(const Task& task,
+                                                   std::span<const Extent> ranges) {
+  std::vector<pid_t> threads = TRY(task.threads());
+  std::erase_if(threads, [&](pid_t thread) {
+    const auto call = task.blocked_call_of(thread);
+    return !call || !may_wait_in(*call, ranges);
+  });
+  return threads;
+}
+
+}  // namespace devgate::escort
