@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "proxy/adoption/direct_io.h"
+#include "proxy/adoption/fetch_userfaultfd.h"
 #include "proxy/gate/request.h"
 
 namespace devgate::adoption {
@@ -93,6 +94,7 @@ class Adoption {
     const auto known = details ? *details : details_of_original();
     if (known) carry_over(*known);
     process_.ledger().add(piece_);
+    report_discards(process_, range_);
     TRY(step(known, "reading its flags"));
     return piece_;
   }

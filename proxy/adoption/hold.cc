@@ -2,61 +2,12 @@
 
 #include <algorithm>
 
-#include "proxy/os/socket.h"
+#include "proxy/adoption/fetch_userfaultfd.h"
 
 namespace devgate::adoption {
 namespace {
 
 using escort::Op;
-
-// A message of one byte that carries a descriptor, as it lies at `address` in the sandbox.
-struct DescriptorMessage {
-  msghdr header;
-  iovec data;
-  std::array<std::byte, CMSG_LEN(0)> rights;
-  int descriptor;
-};
-
-SysResult<> send_from_helper(Seizure& seizure, StubThread& thread, int socket, int number) {
-  const uint64_t address = TRY(thread.put(DescriptorMessage{}));
-  const auto at = [&](size_t offset) { return address + offset; };
-  const DescriptorMessage message{
-      {.msg_iov = pointer_to<iovec>(at(offsetof(DescriptorMessage, data))),
-       .msg_iovlen = 1,
-       .msg_control = pointer_to(at(offsetof(DescriptorMessage, rights))),
-       .msg_controllen = CMSG_LEN(sizeof(int))},
-      {pointer_to(address), 1},
-      std::bit_cast<std::array<std::byte, CMSG_LEN(0)>>(
-          std::array<uint32_t, 4>{CMSG_LEN(sizeof(int)), 0, SOL_SOCKET, SCM_RIGHTS}),
-      number};
-  TRY(thread.store(address, message));
-  TRY(seizure.lend(socket));
-  TRY(seizure.ask(Op::kSendMessage, {address}));
-  return {};
-}
-
-// Only a task of the process can make one for it. One that handles the kernel's own faults is a
-// tool for exploiting the kernel, so that task is a helper, whose descriptors no tenant can reach.
-SysResult<Userfaultfd> fetch_userfaultfd(RemoteProcess& process, Seizure& seizure) {
-  const SocketPair channel = TRY(make_channel());
-  TRY(seizure.lend(process.spaces().userfaultfd_device()));
-  const int number = low_int(TRY(seizure.ask(Op::kMakeUserfaultfd)));
-  TRY(send_from_helper(seizure, process.thread(), channel.far.get(), number));
-  ::shutdown(channel.near.get(), SHUT_RD);  // a filter of the sandbox's own can fake the sending
-  std::byte unused{};
-  return Userfaultfd::from(TRY(receive_message(channel.near.get(), unused)).descriptor);
-}
-
-SysResult<const Userfaultfd*> userfaultfd_of(RemoteProcess& process) {
-  if (process.spaces().userfaultfd_device() < 0) return fail(ENOSYS);
-  std::optional<SysResult<Userfaultfd>>& made = process.space().userfaultfd;
-  if (!made) {
-    TRY(process.with_seized_thread(
-        [&](Seizure& seizure) { made = fetch_userfaultfd(process, seizure); }));
-  }
-  if (!made || !*made) return fail(ENOSYS);
-  return &**made;
-}
 
 // The thread in the stub must not wait for itself. A thread that exits does not wait at all: the
 // kernel drops the store with which it tells pthread_join.
@@ -72,7 +23,8 @@ SysResult<> Hold::block(std::span<const Extent> ranges, Against against) {
       std::ranges::any_of(ranges, [&](Extent range) { return cannot_wait_for(process_, range); })) {
     return fail(EDEADLK);
   }
-  userfaultfd_ = TRY(userfaultfd_of(process_));
+  against_ = against;
+  userfaultfd_ = TRY(fetch_userfaultfd(process_));
   for (const Extent range : ranges) {
     TRY(against == Against::kWrites ? userfaultfd_->block_writes(range)
                                     : userfaultfd_->block_missing_pages(range));
@@ -82,7 +34,13 @@ SysResult<> Hold::block(std::span<const Extent> ranges, Against against) {
 }
 
 void Hold::unblock() {
-  for (const Extent range : std::exchange(blocked_, {})) userfaultfd_->unblock(range);
+  for (const Extent range : std::exchange(blocked_, {})) {
+    if (against_ == Against::kWrites) {
+      userfaultfd_->unblock_writes(range);
+    } else {
+      userfaultfd_->unregister(range);
+    }
+  }
 }
 
 SysResult<> Hold::take(std::span<const Extent> ranges, Against against) {

@@ -38,6 +38,7 @@ class Hold {
   RemoteProcess& process_;
   std::unique_lock<std::shared_mutex> replacing_;
   const Userfaultfd* userfaultfd_ = nullptr;
+  Against against_ = Against::kEverything;
   std::vector<Extent> blocked_;
   bool frozen_ = false;
 };

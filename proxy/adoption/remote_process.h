@@ -56,6 +56,7 @@ class RemoteProcess {
   StubThread& thread() { return thread_; }
   pid_t task() const { return thread_.trapped().task(); }
   const stub::Frame& frame() const { return frame_; }
+  const Installation& installation() const { return *installation_; }
   Ledger& ledger() const { return installation_->ledger; }
   bool is_traced() const { return installation_->injected; }
 

@@ -51,7 +51,7 @@ void Spaces::restart_futex_waits() {
       const auto some = rest.first(std::min(rest.size(), escort::kMaxRanges));
       // This fails only if the process has gone.
       std::ignore =
-          escort_.tell_tracer(escort::Op::kRestartFutexWaits, process, std::as_bytes(some));
+          escort_.tell_tracer(escort::Op::kRestartFutexWaits, process, {}, std::as_bytes(some));
       rest = rest.subspan(some.size());
     }
   }

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <optional>
 
+#include "proxy/adoption/discards.h"
 #include "proxy/adoption/ledger.h"
 #include "proxy/adoption/stub_requests.h"
-#include "proxy/os/userfaultfd.h"
 
 namespace devgate::adoption {
 
@@ -29,7 +29,8 @@ struct Space {
 
   std::mutex mutex;  // for the rest, and for the stub's mailbox
   std::optional<Installation> stub;
-  std::optional<SysResult<Userfaultfd>> userfaultfd;  // made when first needed
+  std::optional<SysResult<std::shared_ptr<const Discards::Source>>>
+      userfaultfd;  // made when first needed
   UniqueFd smaps;
   uint64_t reserved_so_far = 0;
   size_t adoptions = 0;
@@ -43,6 +44,7 @@ class Spaces {
 
   TaskMemory& memory() const { return memory_; }
   StubRequests& requests() { return requests_; }
+  Discards& discards() { return discards_; }
   int userfaultfd_device() const { return userfaultfd_device_.get(); }  // -1 if there is none
   // The worker's own areas must keep well below vm.max_map_count.
   Meter& areas() { return areas_; }
@@ -63,6 +65,7 @@ class Spaces {
   EscortClient& escort_;
   UniqueFd userfaultfd_device_;
   StubRequests requests_;
+  Discards discards_{escort_};
   Meter areas_{32768, rules::kMappings};
 
   std::mutex mutex_;

@@ -1,5 +1,6 @@
 #include "proxy/adoption/swap.h"
 
+#include "proxy/adoption/fetch_userfaultfd.h"
 #include "proxy/adoption/give_back.h"
 
 namespace devgate::adoption {
@@ -69,7 +70,9 @@ void Swap::swap_out(const Swapped& swapped) {
   if (piece.backing->page_size == piece.page_size) {
     process_.thread().post(SYS_madvise, {piece.original, piece.addresses.length(), MADV_DONTNEED});
   }
-  process_.thread().post(SYS_mremap, moving(waiting, piece.addresses.start));
+  if (process_.thread().call(SYS_mremap, moving(waiting, piece.addresses.start))) {
+    report_discards(process_, piece.addresses);
+  }
   process_.post_lock(piece.addresses, swapped.settings);
   WatchPage& watch = process_.ledger().watch();
   piece.slot = watch.cover(piece.addresses);

@@ -9,6 +9,8 @@ namespace devgate::escort {
 struct StubPlace {
   uint64_t code = 0;
   uint64_t pages = 0;
+
+  bool contains(uint64_t rip) const { return rip - code < stub::code().size(); }
 };
 
 // Maps a stub into the process of a task that is stopped just after a system call.

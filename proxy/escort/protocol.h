@@ -40,14 +40,16 @@ enum class Op : uint8_t {
   kPark,             // ends the helper; the task stays stopped
   kRelease,          // (has_result, result): resumes a parked task
 
-  // On the tracer channel too. TracedThreads says what the first five mean.
+  // On the tracer channel too. TracedThreads says what they mean.
   kAttach,
   kAttachSiblings,  // the payload lists the excused tasks
   kFreeze,          // the same
   kThaw,            // its task is a process
   kUnfollow,        // the same
 
-  kRestartFutexWaits,  // the payload lists ranges; see futex_waiters.h
+  // And these, for the threads that sleepers.h finds.
+  kRestartFutexWaits,  // the payload lists ranges
+  kRepeatDiscards,     // (code, pages): each makes its madvise again, from that stub
 };
 
 inline constexpr size_t kPayloadSize = 4096;

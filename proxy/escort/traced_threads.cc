@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "proto/stub.h"
+#include "proxy/escort/sleepers.h"
 #include "proxy/os/values.h"
 #include "proxy/os/waiting.h"
 
@@ -109,6 +110,12 @@ SysResult<> TracedThreads::freeze_siblings(const Task& task, std::span<const pid
 
 void TracedThreads::thaw(pid_t process) { frozen_.erase(process); }
 
+SysResult<> TracedThreads::repeat_discard(const Task& task, StubPlace stub) {
+  TRY(interrupt(task));
+  threads_[task.id()].repeats_discard_in = stub;
+  return {};
+}
+
 void TracedThreads::follow(pid_t process, UniqueFd memory, StubPlace stub) {
   Followed& followed = followed_[process];
   followed.memory = std::move(memory);
@@ -155,6 +162,10 @@ bool TracedThreads::serve_stop(pid_t id, Stop stop) {
   if (const auto entry = stop.is_syscall() ? tracee(id).entry() : std::nullopt) {
     return serve_entry(id, thread, *entry);
   }
+  if (const auto stub = thread.repeats_discard_in; stub && has_just_discarded(id, stop, *stub)) {
+    return serve_discard(id, *stub);
+  }
+  thread.repeats_discard_in.reset();
   if (stop.is_syscall()) count_fork(thread, false);
   // When a call began before we came is not known.
   if (first) thread.call_began = steady_clock::now();
@@ -170,6 +181,21 @@ bool TracedThreads::serve_stop(pid_t id, Stop stop) {
   } else {
     resume(id, signal);
   }
+  return true;
+}
+
+// The thread may have slept for another cause, and have gone on before it was asked to stop.
+bool TracedThreads::has_just_discarded(pid_t id, Stop stop, StubPlace stub) const {
+  const auto registers = tracee(id).registers();
+  return (stop.is_syscall() || stop.event == PTRACE_EVENT_STOP) && registers &&
+         is_discard({registers->call(), registers->arguments()}) &&
+         !stub.contains(registers->raw.rip);
+}
+
+bool TracedThreads::serve_discard(pid_t id, StubPlace stub) {
+  const auto memory = Task::open(id).and_then(&Task::memory);
+  if (!memory || !divert(tracee(id), memory->get(), stub)) return false;
+  detach(id);
   return true;
 }
 
@@ -206,8 +232,7 @@ bool TracedThreads::serve_entry(pid_t id, Thread& thread, const Entry& entry) {
   const auto followed = followed_.find(thread.process);
   if (followed != followed_.end() && entry.is_native && !thread.unfinished) {
     Followed& process = followed->second;
-    const bool in_stub = entry.rip - process.stub.code < stub::code().size();
-    if (!in_stub && worker_must_see(entry.call, thread, process)) {
+    if (!process.stub.contains(entry.rip) && worker_must_see(entry.call, thread, process)) {
       if (!divert(tracee(id), process.memory.get(), process.stub)) return false;
       process.give_back = false;
       detach(id);  // the worker has it attached again before it leaves the stub
@@ -273,7 +298,7 @@ std::chrono::milliseconds TracedThreads::serve() {
     look_for_idle_memory();
     next_look_ = now + kIdlePeriod;
   }
-  Time next = followed_.empty() ? Time::max() : next_look_;
+  Time next = followed_.empty() && stops_.empty() ? Time::max() : next_look_;
   for (auto& [id, thread] : threads_) {
     const auto deadline = thread.unfinished ? thread.unfinished->deadline() : std::nullopt;
     // Between two parts it is about to stop anyway, and would never get there if it were stopped.

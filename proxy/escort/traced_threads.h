@@ -2,7 +2,8 @@
 // - its process is *frozen*, for a change to memory that userfaultfd cannot hold still;
 // - its process is *followed*: it has adopted memory and no preload library, so the escort stops
 //   it at each system call, and diverts those that the worker has to see;
-// - it is completing a call that tracing cut short.
+// - it is completing a call that tracing cut short;
+// - it is ending a madvise that the worker has not seen.
 #pragma once
 
 #include <chrono>
@@ -36,6 +37,9 @@ class TracedThreads {
   SysResult<> freeze_siblings(const Task& task, std::span<const pid_t> excused);
   void thaw(pid_t process);
 
+  // Once the thread's madvise has returned, the stub makes it again.
+  SysResult<> repeat_discard(const Task& task, StubPlace stub);
+
   bool follows(pid_t process) const { return followed_.contains(process); }
   bool follows_any() const { return !followed_.empty(); }
   void follow(pid_t process, UniqueFd memory, StubPlace stub);
@@ -54,6 +58,7 @@ class TracedThreads {
     bool claimed = false;
     Time call_began;
     std::optional<InterruptedCall> unfinished;
+    std::optional<StubPlace> repeats_discard_in;
     bool is_forking = false;     // unseen by the worker
     bool between_parts = false;  // of that call
   };
@@ -72,9 +77,11 @@ class TracedThreads {
   void ask_all_to_stop(pid_t process);
 
   void collect_stops();
-  // These two give false if the stop has to be served again later.
+  // These three give false if the stop has to be served again later.
   bool serve_stop(pid_t id, Stop stop);
   bool serve_entry(pid_t id, Thread& thread, const Entry& entry);
+  bool serve_discard(pid_t id, StubPlace stub);
+  bool has_just_discarded(pid_t id, Stop stop, StubPlace stub) const;
   bool worker_must_see(const stub::Call& call, Thread& thread, Followed& followed);
   void count_fork(Thread& thread, bool under_way);
   void serve_return(pid_t id, Thread& thread) const;

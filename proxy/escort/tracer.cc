@@ -11,8 +11,8 @@
 #include <map>
 #include <thread>
 
-#include "proxy/escort/futex_waiters.h"
 #include "proxy/escort/serve.h"
+#include "proxy/escort/sleepers.h"
 #include "proxy/escort/traced_threads.h"
 #include "proxy/os/waiting.h"
 
@@ -69,7 +69,7 @@ class Tracer {
       case Op::kUnmap:
         return in_helper(SYS_munmap, {args[0], args[1]});
       case Op::kMakeUserfaultfd:
-        return in_helper(SYS_ioctl, {kBorrowedNumber, USERFAULTFD_IOC_NEW, O_CLOEXEC});
+        return in_helper(SYS_ioctl, {kBorrowedNumber, USERFAULTFD_IOC_NEW, O_CLOEXEC | O_NONBLOCK});
       case Op::kSendMessage:
         return in_helper(SYS_sendmsg, {kBorrowedNumber, args[0], MSG_DONTWAIT});
       default:
@@ -101,6 +101,9 @@ class Tracer {
       case Op::kRestartFutexWaits:
         return restart_futex_waits(TRY(sandbox_.member(question.task)),
                                    std::bit_cast<std::array<Extent, kMaxRanges>>(question.payload));
+      case Op::kRepeatDiscards:
+        return repeat_discards(TRY(sandbox_.member(question.task)),
+                               {question.args[0], question.args[1]});
       default:
         return fail(EPROTO);
     }
@@ -110,6 +113,14 @@ class Tracer {
   SysResult<> restart_futex_waits(const Task& task, std::span<const Extent> ranges) {
     for (const pid_t id : TRY(shared_futex_waiters(task, ranges))) {
       if (const auto waiter = sandbox_.member(id)) std::ignore = threads_.interrupt(*waiter);
+    }
+    return {};
+  }
+
+  SysResult<> repeat_discards(const Task& task, StubPlace stub) {
+    for (const pid_t id : TRY(discarding_threads(task))) {
+      if (const auto thread = sandbox_.member(id))
+        std::ignore = threads_.repeat_discard(*thread, stub);
     }
     return {};
   }

@@ -1,8 +1,12 @@
 #include "proxy/os/userfaultfd.h"
 
 #include <sys/mount.h>
+#include <unistd.h>
+
+#include <thread>
 
 #include "proxy/os/files.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
 namespace {
@@ -28,7 +32,7 @@ SysResult<> Userfaultfd::ask(uint64_t request, Argument argument) const {
 
 SysResult<Userfaultfd> Userfaultfd::from(UniqueFd fresh) {
   Userfaultfd made(std::move(fresh));
-  TRY(made.ask(UFFDIO_API, uffdio_api{.api = UFFD_API}));
+  TRY(made.ask(UFFDIO_API, uffdio_api{UFFD_API, UFFD_FEATURE_EVENT_REMOVE}));
   return made;
 }
 
@@ -36,19 +40,49 @@ SysResult<> Userfaultfd::block_missing_pages(Extent range) const {
   return ask(UFFDIO_REGISTER, uffdio_register{range_of(range), UFFDIO_REGISTER_MODE_MISSING});
 }
 
+// This mode blocks nothing until pages are write-protected.
+SysResult<> Userfaultfd::report_discards(Extent range) const {
+  return ask(UFFDIO_REGISTER, uffdio_register{range_of(range), UFFDIO_REGISTER_MODE_WP});
+}
+
+// The kernel gives EAGAIN for as long as any discard waits.
+SysResult<> Userfaultfd::write_protect(Extent range, uint64_t mode) const {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  for (;; std::this_thread::sleep_for(std::chrono::microseconds(50))) {
+    const auto done = ask(UFFDIO_WRITEPROTECT, uffdio_writeprotect{range_of(range), mode});
+    if (done != fail(EAGAIN) || std::chrono::steady_clock::now() > deadline) return done;
+  }
+}
+
 SysResult<> Userfaultfd::block_writes(Extent range) const {
-  TRY(ask(UFFDIO_REGISTER, uffdio_register{range_of(range), UFFDIO_REGISTER_MODE_WP}));
-  const auto blocked =
-      ask(UFFDIO_WRITEPROTECT, uffdio_writeprotect{range_of(range), UFFDIO_WRITEPROTECT_MODE_WP});
-  if (!blocked) unblock(range);
+  TRY(report_discards(range));
+  const auto blocked = write_protect(range, UFFDIO_WRITEPROTECT_MODE_WP);
+  if (!blocked) unblock_writes(range);
   return blocked;
 }
 
-// The first two fail if the range has been replaced, and then have nothing to undo.
-void Userfaultfd::unblock(Extent range) const {
-  std::ignore = ask(UFFDIO_WRITEPROTECT, uffdio_writeprotect{range_of(range), 0});
+void Userfaultfd::unblock_writes(Extent range) const {
+  if (!write_protect(range, 0)) unregister(range);
+}
+
+// The first fails if the range has been replaced, and then has nothing to undo.
+void Userfaultfd::unregister(Extent range) const {
   std::ignore = ask(UFFDIO_UNREGISTER, range_of(range));
   std::ignore = ask(UFFDIO_WAKE, range_of(range));
+}
+
+// Reading would tell a discard from a page fault too, but would let it go on.
+bool Userfaultfd::has_waiting_discard() const {
+  return wait_readable(descriptor(), {}) &&
+         ask(UFFDIO_WRITEPROTECT, uffdio_writeprotect{}) == fail(EAGAIN);
+}
+
+// Page faults come first, and go on waiting once they have been read.
+void Userfaultfd::release_oldest_discard() const {
+  uffd_msg message{};
+  while (::read(descriptor(), &message, sizeof(message)) > 0 &&
+         message.event != UFFD_EVENT_REMOVE) {
+  }
 }
 
 }  // namespace devgate

@@ -1,4 +1,5 @@
-// Makes accesses to another process's memory wait, the kernel's own included.
+// Makes accesses to another process's memory wait, the kernel's own included. So does a *discard*:
+// a madvise that drops pages of a registered range.
 #pragma once
 
 #include <linux/userfaultfd.h>
@@ -20,19 +21,28 @@ class Userfaultfd {
   static constexpr std::array<uint64_t, 5> kRequests{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_UNREGISTER,
                                                      UFFDIO_WAKE, UFFDIO_WRITEPROTECT};
 
-  // Takes a descriptor that the other process has made, and not used.
+  // Takes a descriptor that the other process has made with O_NONBLOCK, and not used.
   static SysResult<Userfaultfd> from(UniqueFd fresh);
 
+  int descriptor() const { return descriptor_.get(); }
+
+  // Each of these registers the range, until it is moved or unmapped.
+  SysResult<> report_discards(Extent range) const;
   SysResult<> block_missing_pages(Extent range) const;
   SysResult<> block_writes(Extent range) const;
-  // Those who waited try again, on whatever is mapped there by now.
-  void unblock(Extent range) const;
+  // After either, those who waited try again, on whatever is mapped there by now.
+  void unblock_writes(Extent range) const;
+  void unregister(Extent range) const;
+
+  bool has_waiting_discard() const;
+  void release_oldest_discard() const;
 
  private:
   explicit Userfaultfd(UniqueFd descriptor) : descriptor_(std::move(descriptor)) {}
 
   template <class Argument>
   SysResult<> ask(uint64_t request, Argument argument) const;
+  SysResult<> write_protect(Extent range, uint64_t mode) const;
 
   UniqueFd descriptor_;
 };

@@ -37,9 +37,10 @@ SysResult<> EscortClient::vet_listener(int descriptor) {
   return {};
 }
 
-SysResult<> EscortClient::tell_tracer(Op op, pid_t task, std::span<const std::byte> payload) {
+SysResult<> EscortClient::tell_tracer(Op op, pid_t task, const Args& args,
+                                      std::span<const std::byte> payload) {
   const std::scoped_lock lock(tracer_mutex_);
-  TRY(exchange(tracer_.get(), op, task, {}, payload));
+  TRY(exchange(tracer_.get(), op, task, args, payload));
   return {};
 }
 

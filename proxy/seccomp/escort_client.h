@@ -30,7 +30,8 @@ class EscortClient {
   SysResult<> vet_listener(int descriptor);
 
   // One of the tracer's operations that need no Seizure.
-  SysResult<> tell_tracer(escort::Op op, pid_t task, std::span<const std::byte> payload = {});
+  SysResult<> tell_tracer(escort::Op op, pid_t task, const Args& args = {},
+                          std::span<const std::byte> payload = {});
 
   // Resumes a task that a Seizure left parked.
   void release(pid_t task, std::optional<int64_t> result);

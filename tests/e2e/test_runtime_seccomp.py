@@ -19,6 +19,7 @@ OURS = {
     "io_uring_setup": "425",
     "io_uring_enter": "426,-1",
     "io_uring_register": "427,-1",
+    "process_madvise": "440,-1",
     "add_key": "248",
     "keyctl": "250,-1",
     "request_key": "249",
@@ -60,7 +61,7 @@ def profile(default, *rules):
 def all_but(*left_out):
     """A rule that allows podman's long list, and each call of ours."""
     names = max((entry["names"] for entry in json.loads(PODMANS.read_text())["syscalls"]), key=len)
-    names = {*names, "socket", "arch_prctl", *list(OURS)[:9]}
+    names = {*names, "socket", "arch_prctl", *list(OURS)[:10]}
     return rule(" ".join(names - set(left_out)), "ALLOW")
 
 

@@ -140,7 +140,11 @@ void Sequence::Advise(int advice) {
 void Sequence::Discard(int advice) {
   const Slots slots = AnySlots();
   Begin(slots);
-  End(Outcome(madvise(range_.At(slots.first), range_.Bytes(slots).size(), advice)));
+  const auto bytes = range_.Bytes(slots);
+  const bool by_assembly =
+      (advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED) && slots.first % 2 == 1;
+  End(Outcome(by_assembly ? pinning::CallByAssembly(SYS_madvise, bytes.data(), bytes.size(), advice)
+                          : madvise(bytes.data(), bytes.size(), advice)));
   Detach(slots);
 }
 

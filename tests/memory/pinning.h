@@ -19,6 +19,17 @@ using namespace workload;
 
 inline constexpr size_t kGiB = size_t{1} << 30;
 
+// As the runtimes of Go and Rust make a call, where no hook in libc sees it.
+inline long CallByAssembly(long number, const void* address, size_t length, long third) {
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"(address), "S"(length), "d"(third)
+               : "rcx", "r11", "memory");
+  if (number >= 0) return number;
+  errno = static_cast<int>(-number);
+  return -1;
+}
+
 struct Pin {
   std::span<char> memory;  // where it was when it was pinned
   uint64_t handle = 0;     // the device address, or the ring's index

@@ -89,6 +89,8 @@ void SideDoors() {
   ExpectErrno(
       syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, nullptr),
       EPERM, "a second listener");
+  ExpectErrno(syscall(SYS_process_madvise, self.get(), nullptr, 0, MADV_COLD, 0), ENOSYS,
+              "process_madvise");
   ExpectErrno(syscall(SYS_keyctl, 0, -3, 0), ENOSYS, "the session keyring");
   ExpectErrno(socket(AF_VSOCK, SOCK_STREAM, 0), EAFNOSUPPORT, "making a vsock socket");
   ExpectErrno(unshare(CLONE_NEWUSER), ENOSPC, "a user namespace");

@@ -1,6 +1,10 @@
-// DMA leaves the program's threads as they would be natively: it adds none, and each still wakes.
+// DMA leaves the program's threads as they would be natively: it adds none, each still wakes, and
+// none misses a change to its memory.
 #include <semaphore.h>
 #include <sys/prctl.h>
+
+#include <array>
+#include <mutex>
 
 #include "tests/workloads/disturbances.h"
 
@@ -74,11 +78,36 @@ void JoinBesideForks() {
   if (Report([&] { WaitUntil([&] { return joined == rounds; }, "the joins"); })) _exit(1);
 }
 
+// The threads discard at the same time, while their pages are adopted, copied and given back.
+void DiscardByAssembly(Phase phase) {
+  const int rounds = IsEmulated() ? 3 : 100;
+  Device device;
+  std::mutex engine;
+  const BusySibling forker(GiveBack);
+  const auto work = [&] {
+    const auto memory = Map(3 * kPage);
+    for (int round = 0; round < rounds; ++round) {
+      std::unique_lock lock(engine);
+      const Pin pin = BringTo(phase, device, Filled(memory, 'p'));
+      lock.unlock();
+      Check(CallByAssembly(SYS_madvise, &memory[kPage], 2 * kPage, MADV_DONTNEED), "madvise");
+      Expect(IsAll(memory.subspan(kPage), 0), "the bytes were kept");
+      Expect(IsAll(memory.first(kPage), 'p'), "too much went");
+      if (phase != Phase::kPinned) continue;
+      lock.lock();
+      Expect(device.Sees(pin, 0, memory.size(), 'p'), "the device lost its pages");
+      device.Unpin(pin);
+    }
+  };
+  const std::array threads{Sibling(work), Sibling(work), Sibling(work)};
+}
+
 }  // namespace
 
 int main(int count, char** words) {
   const auto phases = {Phase::kPinned, Phase::kGivenBack};
   Scenarios all;
+  all.Add("discard-by-assembly", {Phase::kPinned, Phase::kUnmapped}, DiscardByAssembly);
   all.Add("join-beside-forks", JoinBesideForks);
   all.Add("semaphore", phases, [](Phase phase) { SemaphoreWakes(sem_wait, phase); });
   all.Add("semaphore-timed", phases, [](Phase phase) { SemaphoreWakes(TimedWait, phase); });

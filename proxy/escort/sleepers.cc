@@ -1,9 +1,11 @@
-#include "proxy/escort/futex_waiters.h"
+#include "proxy/escort/sleepers.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
+
+#include "proxy/os/cast.h"
 
 namespace devgate::escort {
 namespace {
@@ -24,16 +26,30 @@ bool may_wait_in(const stub::Call& call, std::span<const Extent> ranges) {
   }
 }
 
+template <class Predicate>
+SysResult<std::vector<pid_t>> sleepers(const Task& task, const Predicate& is_wanted) {
+  std::vector<pid_t> threads = TRY(task.threads());
+  std::erase_if(threads, [&](pid_t thread) {
+    const auto call = task.blocked_call_of(thread);
+    return !call || !is_wanted(*call);
+  });
+  return threads;
+}
+
 }  // namespace
 
 SysResult<std::vector<pid_t>> shared_futex_waiters(const Task& task,
                                                    std::span<const Extent> ranges) {
-  std::vector<pid_t> threads = TRY(task.threads());
-  std::erase_if(threads, [&](pid_t thread) {
-    const auto call = task.blocked_call_of(thread);
-    return !call || !may_wait_in(*call, ranges);
-  });
-  return threads;
+  return sleepers(task, [&](const stub::Call& call) { return may_wait_in(call, ranges); });
+}
+
+bool is_discard(const stub::Call& call) {
+  const int advice = low_int(call.args[2]);
+  return call.number == SYS_madvise && (advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED);
+}
+
+SysResult<std::vector<pid_t>> discarding_threads(const Task& task) {
+  return sleepers(task, is_discard);
 }
 
 }  // namespace devgate::escort

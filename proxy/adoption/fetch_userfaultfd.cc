@@ -1,0 +1,78 @@
+#include "proxy/adoption/fetch_userfaultfd.h"
+
+#include "proxy/os/socket.h"
+
+namespace devgate::adoption {
+namespace {
+
+using escort::Op;
+
+// A message of one byte that carries a descriptor, as it lies at `address` in the sandbox.
+struct DescriptorMessage {
+  msghdr header;
+  iovec data;
+  std::array<std::byte, CMSG_LEN(0)> rights;
+  int descriptor;
+};
+
+SysResult<> send_from_helper(Seizure& seizure, StubThread& thread, int socket, int number) {
+  const uint64_t address = TRY(thread.put(DescriptorMessage{}));
+  const auto at = [&](size_t offset) { return address + offset; };
+  const DescriptorMessage message{
+      {.msg_iov = pointer_to<iovec>(at(offsetof(DescriptorMessage, data))),
+       .msg_iovlen = 1,
+       .msg_control = pointer_to(at(offsetof(DescriptorMessage, rights))),
+       .msg_controllen = CMSG_LEN(sizeof(int))},
+      {pointer_to(address), 1},
+      std::bit_cast<std::array<std::byte, CMSG_LEN(0)>>(
+          std::array<uint32_t, 4>{CMSG_LEN(sizeof(int)), 0, SOL_SOCKET, SCM_RIGHTS}),
+      number};
+  TRY(thread.store(address, message));
+  TRY(seizure.lend(socket));
+  TRY(seizure.ask(Op::kSendMessage, {address}));
+  return {};
+}
+
+// Only a task of the process can make one for it. One that handles the kernel's own faults is a
+// tool for exploiting the kernel, so that task is a helper, whose descriptors no tenant can reach.
+SysResult<Userfaultfd> make_in_helper(RemoteProcess& process, Seizure& seizure) {
+  const SocketPair channel = TRY(make_channel());
+  TRY(seizure.lend(process.spaces().userfaultfd_device()));
+  const int number = low_int(TRY(seizure.ask(Op::kMakeUserfaultfd)));
+  TRY(send_from_helper(seizure, process.thread(), channel.far.get(), number));
+  ::shutdown(channel.near.get(), SHUT_RD);  // a filter of the sandbox's own can fake the sending
+  std::byte unused{};
+  return Userfaultfd::from(TRY(receive_message(channel.near.get(), unused)).descriptor);
+}
+
+SysResult<std::shared_ptr<const Discards::Source>> make_source(RemoteProcess& process,
+                                                               Seizure& seizure) {
+  const Installation& stub = process.installation();
+  const auto source = std::make_shared<const Discards::Source>(
+      Discards::Source{TRY(make_in_helper(process, seizure)), process.space().memory->process,
+                       stub.code, stub.pages});
+  TRY(process.spaces().discards().add(source));
+  return source;
+}
+
+}  // namespace
+
+SysResult<const Userfaultfd*> fetch_userfaultfd(RemoteProcess& process) {
+  if (process.spaces().userfaultfd_device() < 0) return fail(ENOSYS);
+  auto& made = process.space().userfaultfd;
+  if (!made) {
+    TRY(process.with_seized_thread(
+        [&](Seizure& seizure) { made = make_source(process, seizure); }));
+  }
+  if (!made || !*made) return fail(ENOSYS);
+  return &(**made)->userfaultfd;
+}
+
+void report_discards(RemoteProcess& process, Extent piece) {
+  if (process.is_traced()) return;  // the escort sees every call
+  if (const auto userfaultfd = fetch_userfaultfd(process)) {
+    std::ignore = (*userfaultfd)->report_discards(piece);
+  }
+}
+
+}  // namespace devgate::adoption
