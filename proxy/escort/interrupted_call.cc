@@ -1,7 +1,9 @@
 #include "proxy/escort/interrupted_call.h"
 
+#include <linux/major.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -28,7 +30,11 @@ struct Fragile {
   int64_t result_at_deadline = -EAGAIN;
   Buffer buffer = Buffer::kNone;  // if it waits until it has moved all of this
   size_t flags_argument = 0;
+  size_t count_argument = 0;  // if its rest is the same call, for fewer bytes
 };
+
+// Linux moves no more in one call.
+constexpr uint64_t kLargestCount = 0x7ffff000;
 
 constexpr std::array kFragile{
     Fragile{SYS_epoll_wait, Timeout::kMilliseconds, 3, 0},
@@ -40,13 +46,14 @@ constexpr std::array kFragile{
     Fragile{SYS_semtimedop, Timeout::kTimespec, 3},
     Fragile{SYS_accept, Timeout::kReceive},
     Fragile{SYS_accept4, Timeout::kReceive},
-    Fragile{SYS_read, Timeout::kReceive},
+    Fragile{.number = SYS_getrandom, .count_argument = 1},
+    Fragile{.number = SYS_read, .timeout = Timeout::kReceive, .count_argument = 2},
     Fragile{SYS_readv, Timeout::kReceive},
     Fragile{SYS_recvfrom, Timeout::kReceive, 0, -EAGAIN, Buffer::kPlain, 3},
     Fragile{SYS_recvmsg, Timeout::kReceive, 0, -EAGAIN, Buffer::kMessage, 2},
     Fragile{SYS_recvmmsg, Timeout::kReceive},
     Fragile{SYS_connect, Timeout::kSend, 0, -EINPROGRESS},
-    Fragile{SYS_sendfile, Timeout::kSend},
+    Fragile{.number = SYS_sendfile, .timeout = Timeout::kSend, .count_argument = 3},
     Fragile{SYS_sendmmsg, Timeout::kSend},
     Fragile{SYS_sendmsg, Timeout::kSend, 0, -EAGAIN, Buffer::kMessage, 2},
     Fragile{SYS_sendto, Timeout::kSend, 0, -EAGAIN, Buffer::kPlain, 3},
@@ -63,7 +70,12 @@ uint64_t flags_of(const Fragile& call, const Arguments& args) {
   return call.flags_argument == 0 ? 0 : args.at(call.flags_argument);
 }
 
+uint64_t count_of(const Fragile& call, const Arguments& args) {
+  return std::min(args.at(call.count_argument), kLargestCount);
+}
+
 bool waits_for_all(const Fragile& call, const Arguments& args) {
+  if (call.count_argument != 0) return true;
   const uint64_t flags = flags_of(call, args);
   if (call.buffer == Buffer::kNone || (flags & (MSG_DONTWAIT | MSG_PEEK)) != 0) return false;
   return call.timeout == Timeout::kSend || (flags & MSG_WAITALL) != 0;
@@ -127,6 +139,9 @@ bool InterruptedCall::could_be(const Registers& returned) {
   const Arguments args = returned.arguments();
   const int64_t result = returned.result();
   if (result <= 0) return result == -EINTR;
+  // Short reads are common, but those of /dev/zero and /dev/urandom end after whole pages.
+  if (call->number == SYS_read && !page_aligned(as_register(result))) return false;
+  if (call->count_argument != 0) return as_register(result) < count_of(*call, args);
   return waits_for_all(*call, args) &&
          (call->buffer != Buffer::kPlain || as_register(result) < args[2]);
 }
@@ -163,12 +178,34 @@ bool InterruptedCall::file_would_wait() const {
          socket_option<int>(file->get(), SO_TYPE) == SOCK_STREAM;
 }
 
+// Whether a call with a count argument would natively have gone on to the end of its count or
+// input.
+bool InterruptedCall::would_count_on() const {
+  if (original_.call() == SYS_getrandom) return true;
+  const auto file = task_.descriptor(low_int(original_.arguments()[0]));
+  const auto status = file ? status_of(file->get()) : fail(EBADF);
+  if (!status) return false;
+  if (original_.call() == SYS_read) {
+    return S_ISCHR(status->st_mode) && major(status->st_rdev) == MEM_MAJOR;
+  }
+  return S_ISREG(status->st_mode) || (S_ISSOCK(status->st_mode) && file_would_wait());
+}
+
 bool InterruptedCall::aim_at_rest(Registers& registers) const {
   const Fragile& call = *fragile(original_);
   const Arguments args = original_.arguments();
   registers = original_;
   if (moved_ == 0) {
     registers.aim_at(call.number, args);
+    return true;
+  }
+  if (call.count_argument != 0) {
+    if (moved_ >= count_of(call, args) || !would_count_on()) return false;
+    Arguments shorter = args;
+    shorter.at(call.count_argument) = count_of(call, args) - moved_;
+    // The buffer comes just before its count. sendfile keeps its own place.
+    if (call.number != SYS_sendfile) shorter.at(call.count_argument - 1) += moved_;
+    registers.aim_at(call.number, shorter);
     return true;
   }
   const auto rest = rest_of_buffer(task_, call, args, moved_);

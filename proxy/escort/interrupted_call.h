@@ -40,6 +40,7 @@ class InterruptedCall {
 
   Registers ended_with(int64_t result) const;
   bool file_would_wait() const;
+  bool would_count_on() const;
   bool aim_at_rest(Registers& registers) const;
 
   Task task_;

@@ -1,9 +1,12 @@
 // After DMA of private memory, a blocking transfer is whole unless a handler interrupts it.
+#include <sys/random.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <cstring>
 
+#include "tests/workloads/disk_file.h"
 #include "tests/workloads/disturbances.h"
 
 using namespace dma_scenarios;
@@ -67,6 +70,15 @@ long Sendmsg(int fd, std::span<char> bytes) {
   return result;
 }
 
+long Sendfile(int fd, std::span<char> bytes) {
+  const Fd file(memfd_create("sent", 0), "memfd_create");
+  Check(write(file.get(), bytes.data(), bytes.size()), "write");
+  off_t offset = 0;
+  const long result = sendfile(fd, file.get(), &offset, bytes.size());
+  Expect(offset == result, "sendfile left another offset");
+  return result;
+}
+
 struct Transfer {
   const char* name;
   long (*call)(int fd, std::span<char> bytes);
@@ -75,7 +87,7 @@ struct Transfer {
   int descriptors = 0;
 };
 
-constexpr std::array<Transfer, 5> kTransfers{{
+constexpr std::array<Transfer, 6> kTransfers{{
     {.name = "write",
      .call = [](int fd, std::span<char> bytes) { return write(fd, bytes.data(), bytes.size()); },
      .on_pipe = true},
@@ -83,6 +95,7 @@ constexpr std::array<Transfer, 5> kTransfers{{
     {.name = "send",
      .call = [](int fd, std::span<char> bytes) { return send(fd, bytes.data(), bytes.size(), 0); }},
     {.name = "sendmsg", .call = Sendmsg, .descriptors = 1},
+    {.name = "sendfile", .call = Sendfile},
     {.name = "recv",
      .call =
          [](int fd, std::span<char> bytes) {
@@ -226,6 +239,31 @@ void ReceiveEndsAtDescriptor(Phase phase) {
   }
 }
 
+// These never sleep, but look for a signal after each page. To adopt the memory of a file, the
+// escort stops the other threads, which counts as one.
+void BulkCallsAreWhole() {
+  constexpr size_t kSlice = 64;
+  const int rounds = IsEmulated() ? 1 : 20;
+  const auto buffer = Map(8 * kMiB);
+  const DiskFile file(kPage, 'f');
+  Device device;
+  const BusySibling mapper([&] {
+    const auto page = Map(kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE, file.fd());
+    BringTo(Phase::kUnmapped, device, page);
+    Check(munmap(page.data(), page.size()), "munmap");
+  });
+  const auto expect_whole = [&](long result, const char* call) {
+    Expect(Check(result, call) == std::ssize(buffer), (call + std::string(" was short")).c_str());
+  };
+  const Fd zeros(open("/dev/zero", O_RDONLY), "open");
+  for (int round = 0; round < rounds; ++round) {
+    expect_whole(getrandom(buffer.data(), buffer.size(), 0), "getrandom");
+    Expect(!IsAll(buffer.last(kSlice), 0), "getrandom missed the end");
+    expect_whole(read(zeros.get(), buffer.data(), buffer.size()), "read");
+    Expect(IsAll(buffer, 0), "the read missed some bytes");
+  }
+}
+
 }  // namespace
 
 int main(int count, char** words) {
@@ -235,6 +273,7 @@ int main(int count, char** words) {
     all.Add(name, phases,
             [how](Phase phase) { EachTransfer({how, how, how}, phase, /*interrupted=*/false); });
   }
+  all.Add("bulk-calls", BulkCallsAreWhole);
   all.Add("descriptor-ends-receive", {Phase::kPinned}, ReceiveEndsAtDescriptor);
   all.Add("handler", phases, Interrupted);
   return all.Run(count, words);
