@@ -61,7 +61,7 @@ class Adoption {
     process_.ledger().watch().uncover(piece_.slot);
   }
 
-  // `details` are the area's, if they are known already.
+  // `details` are the area's, if they are known already. ECANCELED if its pages will not move.
   Checked<Piece> run(const std::optional<AreaDetails>& details, bool may_move_pages) {
     Charge area = TRY(process_.spaces().areas().take(1));
     const auto readable =
@@ -85,7 +85,6 @@ class Adoption {
         step(stage(std::move(area), settings), "making a memfd").and_then([&] {
           return replace();
         });
-    mover_gave_up_ = mover_ && mover_->has_given_up();
     mover_.reset();
     process_.post_lock(range_, settings);
     TRY(replaced);
@@ -98,8 +97,6 @@ class Adoption {
     TRY(step(known, "reading its flags"));
     return piece_;
   }
-
-  bool mover_gave_up() const { return mover_gave_up_; }
 
  private:
   bool is_writable() const { return (piece_.protection & PROT_WRITE) != 0; }
@@ -181,6 +178,7 @@ class Adoption {
     if (arrived && mover_) thread_.post(stub::kCopy, {reserved_, source_, range_.length()});
     if (thread_.call(SYS_mremap, moving(at(reserved_), range_.start))) reserved_ = 0;
     if (arrived == fail(EBUSY)) return busy(range_, "is still the target of I/O after 10 seconds");
+    if (arrived == fail(ECANCELED)) return refuse(rules::kUnavailable.with(ECANCELED), "");
     TRY(step(arrived, "moving its pages"));
     return refuse(rules::kUnavailable, "mapping the memfd: " + describe(placed.error()));
   }
@@ -235,18 +233,15 @@ class Adoption {
   uint64_t staging_ = 0;   // where the memfd is filled
   uint64_t source_ = 0;    // where the pages are copied from
   std::optional<PageMover> mover_;
-  bool mover_gave_up_ = false;
   std::optional<StubThread::Posted> lowest_free_;
   std::optional<StubThread::Posted> copied_lowest_;
 };
 
 Checked<Piece> adopt_piece(RemoteProcess& process, const Area& area, uint64_t page_size,
                            const std::optional<AreaDetails>& details) {
-  for (bool may_move_pages = true;; may_move_pages = false) {
-    Adoption adoption(process, area, page_size);
-    Checked<Piece> piece = adoption.run(details, may_move_pages);
-    if (!adoption.mover_gave_up()) return piece;
-  }
+  Checked<Piece> piece = Adoption(process, area, page_size).run(details, /*may_move_pages=*/true);
+  if (piece || piece.error().rule.error != ECANCELED) return piece;
+  return Adoption(process, area, page_size).run(details, /*may_move_pages=*/false);
 }
 
 // A stack grows from its lowest page, which therefore has to stay its own. Reading below it makes

@@ -76,10 +76,10 @@ SysResult<> PageMover::finish(uint64_t from, SysResult<uint64_t> attempt) {
     const bool may_pass = attempt.error() == Errno{EBUSY} || attempt.error() == Errno{EAGAIN};
     if (moved <= 0) ++stalls;
     // A huge page that a child still shares in part never moves.
-    has_given_up_ = stalls == kStallsBeforeGivingUp && has_aio_context(process_) == false;
-    if (!may_pass || has_given_up_ || std::chrono::steady_clock::now() > deadline) {
+    const bool gives_up = stalls == kStallsBeforeGivingUp && has_aio_context(process_) == false;
+    if (!may_pass || gives_up || std::chrono::steady_clock::now() > deadline) {
       thread.post(stub::kCopy, {from, room_.start, done_});
-      return tl::unexpected(attempt.error());
+      return gives_up ? fail(ECANCELED) : tl::unexpected(attempt.error());
     }
     if (stalls > 1 && moved <= 0) std::this_thread::sleep_for(std::chrono::microseconds(200));
     // Pages that have been shared since a fork count as busy too, and so can a whole huge page

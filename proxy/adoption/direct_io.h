@@ -26,9 +26,8 @@ class PageMover {
   // A step that moves the pages there, if the one before it succeeds.
   SysResult<StubThread::Posted> then_take_from(uint64_t from);
   // Waits for their I/O if that step has failed. If this fails too, they are back at `from`.
+  // ECANCELED if it stopped waiting early, because hold_against_direct_io will do as well.
   SysResult<> finish(uint64_t from, SysResult<uint64_t> attempt);
-  // Whether that stopped waiting early, because hold_against_direct_io will do as well.
-  bool has_given_up() const { return has_given_up_; }
 
  private:
   RemoteProcess& process_;
@@ -37,7 +36,6 @@ class PageMover {
   Extent room_;
   uint64_t protection_ = 0;
   uint64_t done_ = 0;
-  bool has_given_up_ = false;
   uint64_t request_ = 0;  // the address of the last one
 };
 
