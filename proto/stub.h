@@ -35,9 +35,8 @@ inline constexpr uint64_t kIgnoredByDefault =
 // blocked one, and cut another thread's call short with it.
 struct Frame {
   Call call;
-  uint64_t pages = 0;  // the address of the process's Pages
-  uint64_t rseq = 0;   // the thread's rseq area, which the kernel writes at any time
-  uint64_t thread_pointer = 0;
+  uint64_t pages = 0;      // the address of the process's Pages
+  uint64_t rseq = 0;       // the thread's rseq area, which the kernel writes at any time
   uint64_t countdown = 0;  // a counter to decrement on leaving, or 0
   uint64_t signal_mask = 0;
   uint64_t rip = 0;  // just after a `syscall` instruction

@@ -185,9 +185,9 @@ void prepare_for_stub(stub::Frame& frame) {
            sizeof(blocked));
   frame.pages = address_of(pages);
   frame.countdown = 0;
-  frame.thread_pointer = address_of(__builtin_thread_pointer());
-  frame.rseq =
-      rseq_offset == nullptr ? 0 : frame.thread_pointer + static_cast<uint64_t>(*rseq_offset);
+  frame.rseq = rseq_offset == nullptr
+                   ? 0
+                   : address_of(__builtin_thread_pointer()) + static_cast<uint64_t>(*rseq_offset);
 }
 
 // The worker asks to see forks, and then waits for those that were counted before it asked.

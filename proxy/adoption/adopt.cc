@@ -14,8 +14,6 @@ namespace {
 // Bounds the extra memory during a copy, and what a partly freed buffer keeps allocated.
 constexpr uint64_t kAdoptionUnit = uint64_t{16} << 20;
 constexpr uint64_t kReadWriteProtection = PROT_READ | PROT_WRITE;
-// Enough of it to include the thread's id and its list of robust mutexes.
-constexpr uint64_t kThreadControlBlockSize = 1024;
 
 // smaps takes time for every area below the one asked about, so a copy of that is put here.
 constexpr Extent kLowest{0x10000, 0x10000 + (2 * kPageSize)};
@@ -48,8 +46,6 @@ class Adoption {
         anonymous_(area.file.inode == 0),
         piece_{.addresses = range_, .page_size = page_size, .protection = area.protection()} {
     piece_.slot = process_.ledger().watch().cover(range_);
-    const auto block = Extent::of(process.frame().thread_pointer, kThreadControlBlockSize);
-    piece_.has_thread_control_block = block && block->overlaps(range_);
   }
   Adoption(const Adoption&) = delete;
   Adoption& operator=(const Adoption&) = delete;

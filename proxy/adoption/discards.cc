@@ -1,5 +1,7 @@
 #include "proxy/adoption/discards.h"
 
+#include <set>
+
 #include "proxy/os/cast.h"
 #include "proxy/os/waiting.h"
 
@@ -18,22 +20,25 @@ SysResult<> Discards::add(const std::shared_ptr<const Source>& source) {
   return epoll_->add(descriptor, EPOLLIN | EPOLLET, as_register(descriptor));
 }
 
-std::shared_ptr<const Discards::Source> Discards::find(int descriptor) {
-  const std::scoped_lock lock(mutex_);
-  return sources_[descriptor].lock();
+// False if it has none. This takes no lock of the process's, whose holder may be waiting for the
+// same thread to stop.
+bool Discards::serve_one_of(int descriptor) {
+  std::unique_lock lock(mutex_);
+  const auto source = sources_[descriptor].lock();
+  lock.unlock();
+  return source && source->userfaultfd.release_discard([&] {
+    std::ignore = escort_.tell_tracer(escort::Op::kRepeatDiscards, source->process,
+                                      {source->code, source->pages});
+  });
 }
 
-// It takes no lock of the process's, whose holder may be waiting for the same thread to stop.
+// The sources take turns, so that a busy one holds up no other.
 void Discards::serve(const Epoll& epoll) {
+  std::set<int> busy;
   for (std::array<epoll_event, 16> room{};;) {
-    for (const epoll_event& event : epoll.wait(room, kForever)) {
-      const auto source = find(low_int(event.data.u64));
-      while (source && source->userfaultfd.has_waiting_discard()) {
-        std::ignore = escort_.tell_tracer(escort::Op::kRepeatDiscards, source->process,
-                                          {source->code, source->pages});
-        source->userfaultfd.release_oldest_discard();
-      }
-    }
+    const auto timeout = busy.empty() ? kForever : std::chrono::milliseconds(0);
+    for (const epoll_event& event : epoll.wait(room, timeout)) busy.insert(low_int(event.data.u64));
+    std::erase_if(busy, [this](int descriptor) { return !serve_one_of(descriptor); });
   }
 }
 

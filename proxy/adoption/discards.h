@@ -31,7 +31,7 @@ class Discards {
 
  private:
   void serve(const Epoll& epoll);
-  std::shared_ptr<const Source> find(int descriptor);
+  bool serve_one_of(int descriptor);
 
   EscortClient& escort_;
   std::mutex mutex_;

@@ -9,11 +9,23 @@ namespace {
 
 using escort::Op;
 
+// glibc puts one above each thread's stack and thread_local data, so a buffer of those can reach it
+// only with its last page. Its first and third words point to itself.
+bool ends_in_thread_control_block(const StubThread& thread, Extent range) {
+  using Line = std::array<uint64_t, 8>;
+  uint64_t address = range.end - kPageSize;
+  const auto page = thread.load<std::array<Line, kPageSize / sizeof(Line)>>(address);
+  return page && std::ranges::any_of(*page, [&](const Line& words) {
+           const uint64_t own = std::exchange(address, address + sizeof(Line));
+           return words[0] == own && words[2] == own;
+         });
+}
+
 // The thread in the stub must not wait for itself. A thread that exits does not wait at all: the
 // kernel drops the store with which it tells pthread_join.
-bool cannot_wait_for(const RemoteProcess& process, Extent range) {
+bool cannot_wait_for(RemoteProcess& process, Extent range) {
   return range.contains(process.frame().rseq) ||
-         std::ranges::any_of(process.ledger().overlapping(range), &Piece::has_thread_control_block);
+         ends_in_thread_control_block(process.thread(), range);
 }
 
 }  // namespace
@@ -56,8 +68,10 @@ SysResult<> Hold::take(std::span<const Extent> ranges, Against against) {
 Hold::~Hold() {
   if (!replacing_) return;
   std::ignore = process_.thread().flush();
-  if (lets_threads_run()) {
-    process_.spaces().restart_futex_waits_soon(process_.space().memory->process, blocked_);
+  for (const Extent range : blocked_) {
+    // A piece that was there before, and still is, has only been copied.
+    if (against_ == Against::kWrites && !process_.ledger().overlapping(range).empty()) continue;
+    process_.spaces().restart_futex_waits_soon(process_.space().memory->process, range);
   }
   unblock();
   if (!frozen_) return;

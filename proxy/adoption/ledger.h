@@ -32,7 +32,6 @@ struct Piece {
   int protection = 0;
   bool dont_fork = false;
   bool wipe_on_fork = false;
-  bool has_thread_control_block = false;
 
   // Only pieces have `backing`, and only devices have the shared pointer that `pin` refers to.
   std::shared_ptr<Backing> backing;

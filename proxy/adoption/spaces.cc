@@ -27,9 +27,9 @@ SysResult<std::shared_ptr<Space>> Spaces::of(pid_t task) {
   return by_process_[space->memory->process] = std::move(space);
 }
 
-void Spaces::restart_futex_waits_soon(pid_t process, std::span<const Extent> replaced) {
+void Spaces::restart_futex_waits_soon(pid_t process, Extent replaced) {
   const std::scoped_lock lock(mutex_);
-  std::ranges::copy(replaced, std::back_inserter(replaced_[process]));
+  replaced_[process].push_back(replaced);
   replacement_.notify_one();
 }
 

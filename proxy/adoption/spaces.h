@@ -54,7 +54,7 @@ class Spaces {
   // Call this once other memory has been mapped there while the process's threads ran. Finding
   // their waits takes time for each thread, so that is done a little later, for many ranges at
   // once.
-  void restart_futex_waits_soon(pid_t process, std::span<const Extent> replaced);
+  void restart_futex_waits_soon(pid_t process, Extent replaced);
 
  private:
   void maintain();

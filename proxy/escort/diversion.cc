@@ -33,7 +33,6 @@ SysResult<> divert(const Tracee& task, int memory, StubPlace stub) {
   const stub::Frame frame{.call = {registers.call(), registers.arguments()},
                           .pages = stub.pages,
                           .rseq = task.rseq_area(),
-                          .thread_pointer = raw.fs_base,
                           .signal_mask = TRY(task.signal_mask()),
                           .rip = raw.rip,
                           .rsp = raw.rsp,

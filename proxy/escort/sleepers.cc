@@ -29,10 +29,7 @@ bool may_wait_in(const stub::Call& call, std::span<const Extent> ranges) {
 template <class Predicate>
 SysResult<std::vector<pid_t>> sleepers(const Task& task, const Predicate& is_wanted) {
   std::vector<pid_t> threads = TRY(task.threads());
-  std::erase_if(threads, [&](pid_t thread) {
-    const auto call = task.blocked_call_of(thread);
-    return !call || !is_wanted(*call);
-  });
+  std::erase_if(threads, [&](pid_t thread) { return !is_wanted(task.blocked_call_of(thread)); });
   return threads;
 }
 
@@ -40,16 +37,20 @@ SysResult<std::vector<pid_t>> sleepers(const Task& task, const Predicate& is_wan
 
 SysResult<std::vector<pid_t>> shared_futex_waiters(const Task& task,
                                                    std::span<const Extent> ranges) {
-  return sleepers(task, [&](const stub::Call& call) { return may_wait_in(call, ranges); });
+  return sleepers(
+      task, [&](const SysResult<stub::Call>& call) { return call && may_wait_in(*call, ranges); });
 }
 
 bool is_discard(const stub::Call& call) {
   const int advice = low_int(call.args[2]);
-  return call.number == SYS_madvise && (advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED);
+  return call.number == SYS_madvise &&
+         (advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED || advice == MADV_FREE);
 }
 
 SysResult<std::vector<pid_t>> discarding_threads(const Task& task) {
-  return sleepers(task, is_discard);
+  return sleepers(task, [](const SysResult<stub::Call>& call) {
+    return call ? is_discard(*call) : call.error() == Errno{EAGAIN};
+  });
 }
 
 }  // namespace devgate::escort

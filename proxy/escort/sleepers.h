@@ -16,6 +16,7 @@ SysResult<std::vector<pid_t>> shared_futex_waiters(const Task& task,
 
 // Whether it is a madvise that drops pages. userfaultfd reports those, and makes them wait.
 bool is_discard(const stub::Call& call);
+// Those that are running count too, since the release of one discard wakes all that wait.
 SysResult<std::vector<pid_t>> discarding_threads(const Task& task);
 
 }  // namespace devgate::escort

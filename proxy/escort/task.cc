@@ -127,6 +127,7 @@ SysResult<std::vector<pid_t>> Task::threads() const {
 
 SysResult<stub::Call> Task::blocked_call_of(pid_t thread) const {
   const std::string line = TRY(read_file(folder(), "task/" + std::to_string(thread) + "/syscall"));
+  if (line.starts_with("running")) return fail(EAGAIN);
   std::string_view rest = line;
   stub::Call call{.number = TRY(number_in<uint32_t>(rest, 10))};
   for (uint64_t& argument : call.args) {

@@ -41,7 +41,7 @@ class Task {
   SysResult<uint64_t> ignored_signals() const;  // as a mask
   char state() const;                           // as in ps; 'X' once it is gone
   SysResult<std::vector<pid_t>> threads() const;
-  // It fails unless that thread of the same process sleeps in a system call.
+  // The call that a thread of the same process sleeps in. EAGAIN if that thread is running.
   SysResult<stub::Call> blocked_call_of(pid_t thread) const;
   SysResult<UniqueFd> descriptor(int number) const;  // a copy
   SysResult<bool> has_direct_descriptor() const;     // one with O_DIRECT

@@ -184,7 +184,6 @@ bool TracedThreads::serve_stop(pid_t id, Stop stop) {
   return true;
 }
 
-// The thread may have slept for another cause, and have gone on before it was asked to stop.
 bool TracedThreads::has_just_discarded(pid_t id, Stop stop, StubPlace stub) const {
   const auto registers = tracee(id).registers();
   return (stop.is_syscall() || stop.event == PTRACE_EVENT_STOP) && registers &&

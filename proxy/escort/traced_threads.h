@@ -37,7 +37,7 @@ class TracedThreads {
   SysResult<> freeze_siblings(const Task& task, std::span<const pid_t> excused);
   void thaw(pid_t process);
 
-  // Once the thread's madvise has returned, the stub makes it again.
+  // If the thread is in a madvise that drops pages, the stub makes that again once it returns.
   SysResult<> repeat_discard(const Task& task, StubPlace stub);
 
   bool follows(pid_t process) const { return followed_.contains(process); }

@@ -49,6 +49,7 @@ SysResult<> Userfaultfd::report_discards(Extent range) const {
 SysResult<> Userfaultfd::write_protect(Extent range, uint64_t mode) const {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
   for (;; std::this_thread::sleep_for(std::chrono::microseconds(50))) {
+    const std::scoped_lock lock(*waking_);
     const auto done = ask(UFFDIO_WRITEPROTECT, uffdio_writeprotect{range_of(range), mode});
     if (done != fail(EAGAIN) || std::chrono::steady_clock::now() > deadline) return done;
   }
@@ -62,27 +63,29 @@ SysResult<> Userfaultfd::block_writes(Extent range) const {
 }
 
 void Userfaultfd::unblock_writes(Extent range) const {
-  if (!write_protect(range, 0)) unregister(range);
+  const auto unblocked = write_protect(range, 0);
+  if (!unblocked) unregister(range);
+  if (unblocked == fail(EAGAIN)) std::ignore = report_discards(range);
 }
 
 // The first fails if the range has been replaced, and then has nothing to undo.
 void Userfaultfd::unregister(Extent range) const {
+  const std::scoped_lock lock(*waking_);
   std::ignore = ask(UFFDIO_UNREGISTER, range_of(range));
   std::ignore = ask(UFFDIO_WAKE, range_of(range));
 }
 
-// Reading would tell a discard from a page fault too, but would let it go on.
-bool Userfaultfd::has_waiting_discard() const {
-  return wait_readable(descriptor(), {}) &&
-         ask(UFFDIO_WRITEPROTECT, uffdio_writeprotect{}) == fail(EAGAIN);
-}
-
-// Page faults come first, and go on waiting once they have been read.
-void Userfaultfd::release_oldest_discard() const {
-  uffd_msg message{};
-  while (::read(descriptor(), &message, sizeof(message)) > 0 &&
-         message.event != UFFD_EVENT_REMOVE) {
+// Only reading tells a discard from a page fault, and that lets the discard go on. Faults are read
+// first, so the message is a fault, which goes on waiting, or a discard from before the poll.
+bool Userfaultfd::release_discard(const std::function<void()>& beforehand) const {
+  const std::scoped_lock lock(*waking_);
+  if (!wait_readable(descriptor(), {}) ||
+      ask(UFFDIO_WRITEPROTECT, uffdio_writeprotect{}) != fail(EAGAIN)) {
+    return false;
   }
+  beforehand();
+  uffd_msg message{};
+  return ::read(descriptor(), &message, sizeof(message)) > 0;
 }
 
 }  // namespace devgate

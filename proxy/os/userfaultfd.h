@@ -6,6 +6,9 @@
 #include <sys/ioctl.h>
 
 #include <array>
+#include <functional>
+#include <memory>
+#include <mutex>
 
 #include "policy/extent.h"
 #include "proxy/os/fd.h"
@@ -34,8 +37,9 @@ class Userfaultfd {
   void unblock_writes(Extent range) const;
   void unregister(Extent range) const;
 
-  bool has_waiting_discard() const;
-  void release_oldest_discard() const;
+  // Lets at most one discard go on, which was waiting already when `beforehand` was called. False
+  // if there is none.
+  bool release_discard(const std::function<void()>& beforehand) const;
 
  private:
   explicit Userfaultfd(UniqueFd descriptor) : descriptor_(std::move(descriptor)) {}
@@ -45,6 +49,8 @@ class Userfaultfd {
   SysResult<> write_protect(Extent range, uint64_t mode) const;
 
   UniqueFd descriptor_;
+  // No page fault is woken while this is held.
+  std::unique_ptr<std::mutex> waking_ = std::make_unique<std::mutex>();
 };
 
 }  // namespace devgate

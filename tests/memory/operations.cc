@@ -22,6 +22,11 @@ auto Do(void (Sequence::*method)(Arguments...), std::type_identity_t<Arguments>.
   return [=](Sequence& sequence) { (sequence.*method)(arguments...); };
 }
 
+long DropPages(std::span<char> bytes, int advice, bool by_assembly) {
+  return by_assembly ? pinning::CallByAssembly(SYS_madvise, bytes.data(), bytes.size(), advice)
+                     : madvise(bytes.data(), bytes.size(), advice);
+}
+
 }  // namespace
 
 const std::vector<Sequence::Operation>& Sequence::Operations() {
@@ -140,11 +145,8 @@ void Sequence::Advise(int advice) {
 void Sequence::Discard(int advice) {
   const Slots slots = AnySlots();
   Begin(slots);
-  const auto bytes = range_.Bytes(slots);
-  const bool by_assembly =
-      (advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED) && slots.first % 2 == 1;
-  End(Outcome(by_assembly ? pinning::CallByAssembly(SYS_madvise, bytes.data(), bytes.size(), advice)
-                          : madvise(bytes.data(), bytes.size(), advice)));
+  const bool may_bypass = advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED;
+  End(Outcome(DropPages(range_.Bytes(slots), advice, may_bypass && slots.first % 2 == 1)));
   Detach(slots);
 }
 
@@ -157,7 +159,7 @@ void Sequence::Free() {
   slots.count = writable;
   const auto bytes = range_.Bytes(slots);
   Begin(slots);
-  End(Outcome(madvise(bytes.data(), bytes.size(), MADV_FREE)));
+  End(Outcome(DropPages(bytes, MADV_FREE, slots.first % 2 == 1)));
   std::ranges::fill(bytes, AnyByte());
 }
 

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include <array>
+#include <future>
 #include <mutex>
 
 #include "tests/workloads/disturbances.h"
@@ -31,6 +32,11 @@ void StaysAlone() {
   }
 }
 
+// A thread that sleeps for ever could not be joined.
+void AwaitOrExit(const std::function<bool()>& done, const char* what) {
+  if (Report([&] { WaitUntil(done, what); }) != 0) _exit(1);
+}
+
 using SemaphoreWait = int (*)(sem_t*);
 
 int TimedWait(sem_t* semaphore) {
@@ -50,7 +56,7 @@ void SemaphoreWakes(SemaphoreWait wait, Phase phase) {
   call.AwaitSleep();
   BringTo(phase, device, page);
   Check(sem_post(semaphore), "sem_post");
-  if (Report([&] { WaitUntil([&] { return call.has_returned(); }, "the wake-up"); })) _exit(1);
+  AwaitOrExit([&] { return call.has_returned(); }, "the wake-up");
 }
 
 // The page in which the kernel notes the calling thread's exit, and wakes whoever joins it.
@@ -61,21 +67,25 @@ std::span<char> PageOfOwnExit() {
 }
 
 // A buffer near the top of a thread's stack shares that page. Each thread lingers for another
-// time, so that some exit just as a fork gives their page back.
-void JoinBesideForks() {
+// time, so that some exit just as their page is adopted, or as a fork gives it back.
+void JoinBesideForks(bool joiner_maps) {
   const int rounds = IsEmulated() ? 10 : 300;
   Device device;
   std::atomic<int> joined = 0;
   const BusySibling forker(GiveBack);
   const Sibling joiner([&] {
     for (; joined < rounds; ++joined) {
+      std::promise<std::span<char>> page;
       const Sibling thread([&] {
-        BringTo(Phase::kUnmapped, device, PageOfOwnExit());
+        if (!joiner_maps) BringTo(Phase::kUnmapped, device, PageOfOwnExit());
+        page.set_value(PageOfOwnExit());
         std::this_thread::sleep_for(std::chrono::microseconds(joined * 7 % 700));
       });
+      if (joiner_maps) BringTo(Phase::kUnmapped, device, page.get_future().get());
     }
   });
-  if (Report([&] { WaitUntil([&] { return joined == rounds; }, "the joins"); })) _exit(1);
+  for (int round = 0; round < rounds; ++round)
+    AwaitOrExit([&] { return joined > round; }, "a join");
 }
 
 // The threads discard at the same time, while their pages are adopted, copied and given back.
@@ -108,7 +118,8 @@ int main(int count, char** words) {
   const auto phases = {Phase::kPinned, Phase::kGivenBack};
   Scenarios all;
   all.Add("discard-by-assembly", {Phase::kPinned, Phase::kUnmapped}, DiscardByAssembly);
-  all.Add("join-beside-forks", JoinBesideForks);
+  all.Add("join/joiner-maps", [] { JoinBesideForks(/*joiner_maps=*/true); });
+  all.Add("join/thread-maps", [] { JoinBesideForks(/*joiner_maps=*/false); });
   all.Add("semaphore", phases, [](Phase phase) { SemaphoreWakes(sem_wait, phase); });
   all.Add("semaphore-timed", phases, [](Phase phase) { SemaphoreWakes(TimedWait, phase); });
   all.Add("stays-alone", StaysAlone);
