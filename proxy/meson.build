@@ -8,6 +8,7 @@ proxy_library = static_library(
   'adoption/discards.cc',
   'adoption/fetch_userfaultfd.cc',
   'adoption/fork.cc',
+  'adoption/futex_restarts.cc',
   'adoption/give_back.cc',
   'adoption/hold.cc',
   'adoption/ledger.cc',

@@ -37,6 +37,7 @@ SysResult<> Hold::block(std::span<const Extent> ranges, Against against) {
   }
   against_ = against;
   userfaultfd_ = TRY(fetch_userfaultfd(process_));
+  TRY(process_.spaces().futex_restarts().start());
   for (const Extent range : ranges) {
     TRY(against == Against::kWrites ? userfaultfd_->block_writes(range)
                                     : userfaultfd_->block_missing_pages(range));
@@ -71,7 +72,7 @@ Hold::~Hold() {
   for (const Extent range : blocked_) {
     // A piece that was there before, and still is, has only been copied.
     if (against_ == Against::kWrites && !process_.ledger().overlapping(range).empty()) continue;
-    process_.spaces().restart_futex_waits_soon(process_.space().memory->process, range);
+    process_.spaces().futex_restarts().add(process_.space().memory->process, range);
   }
   unblock();
   if (!frozen_) return;

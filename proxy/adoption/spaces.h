@@ -1,13 +1,13 @@
 // What the worker keeps for each address space of the sandbox that has used DMA.
 #pragma once
 
-#include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 
 #include "proxy/adoption/discards.h"
+#include "proxy/adoption/futex_restarts.h"
 #include "proxy/adoption/ledger.h"
 #include "proxy/adoption/stub_requests.h"
 
@@ -29,8 +29,8 @@ struct Space {
 
   std::mutex mutex;  // for the rest, and for the stub's mailbox
   std::optional<Installation> stub;
-  std::optional<SysResult<std::shared_ptr<const Discards::Source>>>
-      userfaultfd;  // made when first needed
+  // It is made when first needed.
+  std::optional<SysResult<std::shared_ptr<const Discards::Source>>> userfaultfd;
   UniqueFd smaps;
   uint64_t reserved_so_far = 0;
   size_t adoptions = 0;
@@ -40,39 +40,34 @@ struct Space {
 class Spaces {
  public:
   Spaces(TaskMemory& memory, EscortClient& escort, UniqueFd userfaultfd_device)
-      : memory_(memory), escort_(escort), userfaultfd_device_(std::move(userfaultfd_device)) {}
+      : memory_(memory),
+        userfaultfd_device_(std::move(userfaultfd_device)),
+        discards_(escort),
+        futex_restarts_(escort) {}
 
   TaskMemory& memory() const { return memory_; }
   StubRequests& requests() { return requests_; }
   Discards& discards() { return discards_; }
+  FutexRestarts& futex_restarts() { return futex_restarts_; }
   int userfaultfd_device() const { return userfaultfd_device_.get(); }  // -1 if there is none
   // The worker's own areas must keep well below vm.max_map_count.
   Meter& areas() { return areas_; }
 
   SysResult<std::shared_ptr<Space>> of(pid_t task);
 
-  // Call this once other memory has been mapped there while the process's threads ran. Finding
-  // their waits takes time for each thread, so that is done a little later, for many ranges at
-  // once.
-  void restart_futex_waits_soon(pid_t process, Extent replaced);
-
  private:
-  void maintain();
-  void restart_futex_waits();
-  bool forget_the_gone();
+  void forget_the_gone();
 
   TaskMemory& memory_;
-  EscortClient& escort_;
   UniqueFd userfaultfd_device_;
   StubRequests requests_;
-  Discards discards_{escort_};
+  Discards discards_;
+  FutexRestarts futex_restarts_;
   Meter areas_{32768, rules::kMappings};
 
   std::mutex mutex_;
   std::map<pid_t, std::shared_ptr<Space>> by_process_;
-  std::map<pid_t, std::vector<Extent>> replaced_;  // by process
-  std::condition_variable replacement_;
-  bool is_maintained_ = false;
+  bool is_looking_ = false;
 };
 
 }  // namespace devgate::adoption

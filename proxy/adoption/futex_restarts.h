@@ -1,0 +1,35 @@
+// No wake-up finds a thread that waits on a process-shared futex in memory that has been replaced,
+// so the escort restarts its wait. Finding such threads takes time for each thread of the process.
+// That is therefore done a little later, for many ranges at once.
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "proxy/seccomp/escort_client.h"
+
+namespace devgate::adoption {
+
+// It starts a thread, so it must last as long as the process.
+class FutexRestarts {
+ public:
+  explicit FutexRestarts(EscortClient& escort) : escort_(escort) {}
+
+  // Call this before memory is replaced while other threads run, and `add` afterwards.
+  SysResult<> start();
+  void add(pid_t process, Extent replaced);
+
+ private:
+  void serve();
+  std::map<pid_t, std::vector<Extent>> await_replacements();
+
+  EscortClient& escort_;
+  std::mutex mutex_;
+  bool started_ = false;
+  std::map<pid_t, std::vector<Extent>> replaced_;  // by process
+  std::condition_variable replacement_;
+};
+
+}  // namespace devgate::adoption
