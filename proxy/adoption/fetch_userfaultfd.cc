@@ -48,7 +48,7 @@ SysResult<Userfaultfd> make_in_helper(RemoteProcess& process, Seizure& seizure) 
 SysResult<std::shared_ptr<const Discards::Source>> make_source(RemoteProcess& process,
                                                                Seizure& seizure) {
   const Installation& stub = process.installation();
-  const auto source = std::make_shared<const Discards::Source>(
+  auto source = std::make_shared<const Discards::Source>(
       Discards::Source{TRY(make_in_helper(process, seizure)), process.space().memory->process,
                        stub.code, stub.pages});
   TRY(process.spaces().discards().add(source));

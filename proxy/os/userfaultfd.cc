@@ -85,6 +85,7 @@ bool Userfaultfd::release_discard(const std::function<void()>& beforehand) const
   }
   beforehand();
   uffd_msg message{};
+  // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): it has O_NONBLOCK.
   return ::read(descriptor(), &message, sizeof(message)) > 0;
 }
 

@@ -34,7 +34,7 @@ void StaysAlone() {
 
 // A thread that sleeps for ever could not be joined.
 void AwaitOrExit(const std::function<bool()>& done, const char* what) {
-  if (Report([&] { WaitUntil(done, what); }) != 0) _exit(1);
+  if (Report([&] { WaitUntil(std::cref(done), what); }) != 0) _exit(1);
 }
 
 using SemaphoreWait = int (*)(sem_t*);
