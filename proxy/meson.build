@@ -39,9 +39,11 @@ proxy_library = static_library(
   'broker/source_files.cc',
   'broker/start.cc',
   'broker/tenants.cc',
+  'escort/confine.cc',
   'escort/diversion.cc',
   'escort/interrupted_call.cc',
   'escort/lookups.cc',
+  'escort/map_files.cc',
   'escort/sandbox.cc',
   'escort/sleepers.cc',
   'escort/supervise.cc',
@@ -81,10 +83,15 @@ proxy_library = static_library(
   'hand_over/survivors.cc',
   'handles/connection.cc',
   'handles/message_caller.cc',
-  'launch/bubblewrap.cc',
   'launch/container.cc',
-  'launch/init.cc',
+  'launch/for_caller.cc',
   'launch/launch.cc',
+  'launch/options.cc',
+  'launch/root.cc',
+  'launch/start.cc',
+  'launch/surroundings.cc',
+  'launch/user.cc',
+  'launch/write_access.cc',
   'lease/device_status.cc',
   'lease/inventory.cc',
   'lease/leases.cc',
@@ -109,12 +116,14 @@ proxy_library = static_library(
   'seccomp/task_caller.cc',
   'seccomp/task_memory.cc',
   'seccomp/trapped_call.cc',
+  'os/acl.cc',
   'os/address_map.cc',
   'os/files.cc',
   'os/filter.cc',
   'os/listener.cc',
   'os/locks.cc',
   'os/mapping.cc',
+  'os/mounts.cc',
   'os/privileges.cc',
   'os/process.cc',
   'os/socket.cc',
@@ -136,7 +145,7 @@ proxy_library = static_library(
 )
 proxy = declare_dependency(link_with: proxy_library, dependencies: [drivers, seccomp])
 
-# Apart, so that the escort and init do not load gRPC.
+# Apart, so that the escort and the tracer do not load gRPC.
 grpc_door_library = static_library(
   'grpc-door',
   'grpc/door.cc',

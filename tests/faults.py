@@ -11,7 +11,7 @@ from support import TIMEOUT, Daemon, is_gone, read_audit, wait_until
 
 OFFER = ("--device", "sim:tpu-v4", "sim:tpu-v4")
 TARGET, BYSTANDER = "sim:tpu-v4#0", "sim:tpu-v4#1"
-VICTIMS = ("steady", "devgate-worker", "devgate-escort", "devgated")
+VICTIMS = ("steady", "devgate-worker", "devgate-escort", "devgate-tracer", "devgated")
 
 
 def descendants(pid):

@@ -77,6 +77,17 @@ def children(parent):
     return {name: pid for pid in pids if (name := read(Path(f"/proc/{pid}/comm")).strip())}
 
 
+def init_of(launcher):
+    """The first process of the sandbox that a `devgate run` has started itself."""
+    return children(children(launcher)["devgate"])["devgate-init"]
+
+
+def tracers_of(escort):
+    """The tracer's parent, and the tracer."""
+    parent = children(escort)["devgate-tracer"]
+    return parent, children(parent)["devgate-tracer"]
+
+
 def is_gone(pid):
     try:
         return "\nState:\tZ" in Path(f"/proc/{pid}/status").read_text()
@@ -99,6 +110,7 @@ class Devgate:
             "ASAN_OPTIONS": "intercept_tls_get_addr=0",
         }
         self.prefix = []
+        self.cwd = "/"
 
     def give_up_root(self):
         if os.geteuid() == 0:
@@ -134,13 +146,14 @@ class Devgate:
             options = [*options, "--policy", self.file("policy.toml", policy)]
         return [
             *(*self.prefix, self.stage / "tools/devgate", "run", "--device", *devices),
-            *("--audit", self.audit_log, "--readable", self.stage, *options, "--", *command),
+            *("--audit", self.audit_log, "--readable", self.stage, "--env", "ASAN_OPTIONS"),
+            *(*options, "--", *command),
         ]
 
     def start(self, *command, **settings):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         words = self.command_line(command, **settings)
-        return subprocess.Popen(words, env=self.environment, text=True, cwd="/", **pipes)
+        return subprocess.Popen(words, env=self.environment, text=True, cwd=self.cwd, **pipes)
 
     def run(self, *command, stdin="", **settings):
         with self.start(*command, **settings) as process:

@@ -62,6 +62,8 @@ v1::CreateSandboxRequest to_message(const SandboxRequest& request) {
   message.set_tenant_is_annotated(request.tenant_is_annotated);
   message.set_pod(request.pod);
   message.set_will_attach(request.will_attach);
+  message.set_will_launch(request.will_launch);
+  message.set_user(request.user.value_or(0));
   return message;
 }
 
@@ -73,7 +75,9 @@ SandboxRequest from_message(const v1::CreateSandboxRequest& message) {
           .container = message.container(),
           .tenant_is_annotated = message.tenant_is_annotated(),
           .pod = message.pod(),
-          .will_attach = message.will_attach()};
+          .will_attach = message.will_attach(),
+          .will_launch = message.will_launch(),
+          .user = message.user() == 0 ? std::nullopt : std::optional(message.user())};
 }
 
 v1::Sandbox to_message(const SandboxState& sandbox) {

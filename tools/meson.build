@@ -22,6 +22,8 @@ cli = executable(
   'cli/admin.cc',
   'cli/closing_words.cc',
   'cli/doctor.cc',
+  'cli/identity.cc',
+  'cli/launch_options.cc',
   'cli/lend.cc',
   'cli/main.cc',
   'cli/maintain.cc',
@@ -133,7 +135,13 @@ executable(
   install: true,
 )
 
-foreach name, needs : {'escort': proxy, 'handover': proxy, 'init': proxy, 'worker': grpc_door}
+foreach name, needs : {
+  'escort': proxy,
+  'handover': proxy,
+  'launch': proxy,
+  'tracer': proxy,
+  'worker': grpc_door,
+}
   executable(
     'devgate-' + name,
     'helpers' / name + '.cc',
@@ -147,20 +155,33 @@ endforeach
 plain = ['b_sanitize=none', 'b_pie=false']
 workload = {'dependencies': [strict, threads], 'link_args': '-static', 'override_options': plain}
 
-# Static, since it runs in any image.
-executable(
-  'devgate-enter',
-  'helpers/enter.cc',
+# Static, since one runs in any image, and the other must load none of the tenant's code.
+entry_library = static_library(
+  'entry',
+  '../policy/text.cc',
   '../proxy/launch/enter.cc',
+  '../proxy/launch/init.cc',
+  '../proxy/launch/options.cc',
   '../proxy/os/files.cc',
   '../proxy/os/listener.cc',
+  '../proxy/os/privileges.cc',
   '../proxy/os/process.cc',
   '../proxy/os/socket.cc',
   '../proxy/os/waiting.cc',
-  kwargs: workload,
-  install: true,
-  install_dir: 'libexec/devgate',
+  cpp_args: '-DFMT_HEADER_ONLY',
+  dependencies: strict,
+  override_options: plain,
 )
+foreach name : ['enter', 'init']
+  executable(
+    'devgate-' + name,
+    'helpers' / name + '.cc',
+    link_with: entry_library,
+    kwargs: workload,
+    install: true,
+    install_dir: 'libexec/devgate',
+  )
+endforeach
 
 executable('tpu-demo', '../tests/workloads/tpu_demo.cc', kwargs: workload)
 

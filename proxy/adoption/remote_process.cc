@@ -105,8 +105,7 @@ SysResult<> RemoteProcess::stop_siblings(Op op) {
   const auto deadline = std::chrono::steady_clock::now() + kStopDeadline;
   while (std::chrono::steady_clock::now() < deadline) {
     const std::vector<pid_t> waiting(call.waiting().begin(), call.waiting().end());
-    const auto stopped =
-        call.escort().tell_tracer(op, task(), {}, std::as_bytes(std::span(waiting)));
+    const auto stopped = call.escort().stop_siblings(op, task(), waiting);
     if (stopped || stopped.error() != Errno{EAGAIN}) return stopped;
     std::this_thread::sleep_for(kPollingPeriod);
   }

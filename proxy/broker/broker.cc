@@ -16,6 +16,7 @@
 #include "proxy/broker/orders.h"
 #include "proxy/broker/source_files.h"
 #include "proxy/broker/start.h"
+#include "proxy/launch/for_caller.h"
 #include "proxy/lease/upkeep.h"
 #include "proxy/os/locks.h"
 #include "proxy/os/socket.h"
@@ -216,7 +217,7 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
   TRY(explain(write_file(folder.policy_history(), encode(history), O_CREAT),
               folder.policy_history().native()));
   TRY(prepare_limits(folder, record, policies));
-  spec.stand_in_nodes = TRY(build_view(folder, record));
+  spec.stand_in_nodes = TRY(build_view(folder, record, request.caller && !request.will_launch));
   for (const Device& device : record.devices) {
     if (!record.container.empty())
       TRY(link_host_files(folder, inventory.policy_of(device).profile, device));
@@ -227,7 +228,9 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
   TRY(explain(show_modules(folder, modules_to_show(policies)), folder.view().native()));
   TRY(show_policies(folder, policies, record.policy_digest));
   note_grants(record, events());
-  TRY(start_processes(folder, spec, audit_log.get(), locks, request.will_attach));
+  if (request.caller && request.will_launch) TRY(start_launcher(folder, *request.caller));
+  TRY(start_processes(folder, spec, audit_log.get(), locks,
+                      request.will_attach || request.will_launch));
   return SandboxState{std::move(record), folder, {}};
 }
 

@@ -38,8 +38,10 @@ struct SandboxRequest {
   std::string container;
   bool tenant_is_annotated = false;
   Caller caller;
-  std::string pod;           // NAMESPACE/POD/CONTAINER, if kubelet has allocated the devices
-  bool will_attach = false;  // so the sandbox ends if nothing does
+  std::string pod;            // NAMESPACE/POD/CONTAINER, if kubelet has allocated the devices
+  bool will_attach = false;   // so the sandbox ends if nothing does
+  bool will_launch = false;   // a command, which for a caller takes devgate-launch
+  std::optional<uid_t> user;  // whose tenant it is, if root names none
 };
 
 struct SandboxState {

@@ -1,14 +1,12 @@
 #include "proxy/broker/folder.h"
 
 #include <fmt/core.h>
-#include <linux/posix_acl.h>
-#include <linux/posix_acl_xattr.h>
 #include <sys/sysmacros.h>
-#include <sys/xattr.h>
 
 #include <algorithm>
 
 #include "policy/review/portrait.h"
+#include "proxy/os/acl.h"
 #include "proxy/os/cast.h"
 #include "proxy/os/socket.h"
 
@@ -19,17 +17,16 @@ namespace fs = std::filesystem;
 
 SysResult<> make_visible_folder(const fs::path& path) { return make_folders(path, 0755); }
 
-// bubblewrap makes a devpts only as part of a whole /dev, which goes in .tty.
 SysResult<> make_skeleton(const fs::path& view) {
   for (const char* folder :
-       {"dev/shm", "dev/.tty", "run", "sys/bus/pci/devices", "sys/bus/pci/slots"}) {
+       {"dev/shm", "dev/pts", "run", "sys/bus/pci/devices", "sys/bus/pci/slots"}) {
     TRY(make_visible_folder(view / folder));
   }
   for (const char* node : kHarmlessNodes) TRY(write_file(view / "dev" / node, "", O_CREAT));
   for (const auto& [name, target] :
        {std::pair{"fd", "/proc/self/fd"}, std::pair{"stdin", "/proc/self/fd/0"},
         std::pair{"stdout", "/proc/self/fd/1"}, std::pair{"stderr", "/proc/self/fd/2"},
-        std::pair{"pts", ".tty/pts"}, std::pair{"ptmx", ".tty/pts/ptmx"}}) {
+        std::pair{"ptmx", "pts/ptmx"}}) {
     TRY(make_link(view / "dev" / name, target));
   }
   return {};
@@ -56,23 +53,6 @@ SysResult<> make_entry(const SandboxFolder& folder, const SysfsEntry& entry) {
   return made || made.error() == Errno{EEXIST} ? SysResult<>() : made;  // devices may share a node
 }
 
-// By an access control list, since an owner could make the folder writable, and a group is shared.
-SysResult<> allow_search(const fs::path& folder, uid_t user) {
-  constexpr auto kNoId = static_cast<uint32_t>(ACL_UNDEFINED_ID);
-  struct List {
-    posix_acl_xattr_header header;
-    std::array<posix_acl_xattr_entry, 5> entries;
-  };
-  const List list{{POSIX_ACL_XATTR_VERSION},
-                  {{{ACL_USER_OBJ, ACL_READ | ACL_WRITE | ACL_EXECUTE, kNoId},
-                    {ACL_USER, ACL_EXECUTE, user},
-                    {ACL_GROUP_OBJ, 0, kNoId},
-                    {ACL_MASK, ACL_EXECUTE, kNoId},
-                    {ACL_OTHER, 0, kNoId}}}};
-  TRY(sys(::setxattr(folder.c_str(), "system.posix_acl_access", &list, sizeof(list), 0)));
-  return {};
-}
-
 SysResult<> add_mode(const fs::path& path, mode_t mode) {
   TRY(sys(::chmod(path.c_str(), (TRY(status_at(AT_FDCWD, path)).st_mode & ALLPERMS) | mode)));
   return {};
@@ -81,14 +61,15 @@ SysResult<> add_mode(const fs::path& path, mode_t mode) {
 }  // namespace
 
 Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
-                                            const SandboxRecord& sandbox) {
+                                            const SandboxRecord& sandbox, bool open_to_caller) {
+  TRY(explain(make_folders(folder.view(), open_to_caller ? 0755 : 0700), folder.view().native()));
   TRY(explain(make_skeleton(folder.view()), folder.view().native()));
   if (!sandbox.container.empty()) {
     TRY(explain(sys(::link(folder.filter().c_str(), folder.container_filter().c_str())),
                 folder.container_filter().native()));
   }
   // Without root, only 0:0 can be made. A caller reaches the view with no nodev mount in between.
-  const bool real_numbers = ::geteuid() == 0 && !sandbox.caller;
+  const bool real_numbers = ::geteuid() == 0 && !open_to_caller;
   std::vector<StandInNode> stand_ins;
   std::vector<SysfsEntry> sysfs;
   sysfs.reserve(kHarmlessSysfs.size());
@@ -131,7 +112,9 @@ Result<> let_in(const SandboxFolder& folder, uid_t caller) {
   TRY(explain(add_mode(folder.counters(), S_IRGRP | S_IROTH), folder.counters().native()));
   TRY(explain(sys(::chmod(folder.policy_history().c_str(), S_IRUSR | S_IWUSR)),
               folder.policy_history().native()));
-  return explain(allow_search(folder.path, caller),
+  // By an access control list, since an owner could make the folder writable, and a group is
+  // shared.
+  return explain(add_to_acl(folder.path, ACL_USER, caller, ACL_EXECUTE),
                  "setting an access control list on " + folder.path.native());
 }
 

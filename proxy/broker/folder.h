@@ -28,6 +28,7 @@ struct SandboxFolder {
   std::filesystem::path counters() const { return path / "counters"; }
   std::filesystem::path control_socket() const { return path / "control.sock"; }
   std::filesystem::path caller_socket() const { return path / "caller.sock"; }
+  std::filesystem::path launch_socket() const { return path / "launch.sock"; }
   std::filesystem::path filter() const { return path / "filter.bpf"; }
   std::filesystem::path live_folders() const { return path / "live-folders"; }  // one a line
 
@@ -54,8 +55,9 @@ inline constexpr std::array kHarmlessNodes{"full", "null", "random", "tty", "ura
 inline constexpr std::array kHarmlessSysfs{"devices/system/cpu", "devices/system/node",
                                            "kernel/mm/transparent_hugepage"};
 
+// `open_to_caller` is for a caller who uses only the API, through the sockets in it.
 Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
-                                            const SandboxRecord& sandbox);
+                                            const SandboxRecord& sandbox, bool open_to_caller);
 
 // The policies in force, one for each profile, for the sandbox to read.
 Result<> show_policies(const SandboxFolder& folder, std::span<const Policy* const> policies,

@@ -15,6 +15,8 @@ std::string_view describe(escort::Ending ending) {
       return "it was told to end";
     case escort::Ending::kDeviceHung:
       return "a device hung";
+    case escort::Ending::kTracerDied:
+      return "its tracer died";
     default:
       return "its worker died";
   }

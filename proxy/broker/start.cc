@@ -36,9 +36,9 @@ SysResult<UniqueFd> terms_for_escort(const SandboxRecord& sandbox, bool will_att
   } else if (will_attach) {
     terms.attach_seconds = kCommandSeconds;
   }
-  UniqueFd file = TRY(make_memfd("devgate-terms", sizeof(terms)));
-  TRY(write_at(file.get(), 0, bytes_of(terms)));
-  return file;
+  std::string stated(text_in(bytes_of(terms)));
+  for (const std::string& cgroup : sandbox.cgroups) stated += cgroup + "\n";
+  return memfd_holding(stated);
 }
 
 SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spec,

@@ -45,10 +45,12 @@ Result<> check_tenant_name(std::string_view name) {
   if (name.empty() || name.size() > kMaxLength ||
       name.find_first_not_of(kLetters) != std::string_view::npos) {
     return fail(fmt::format(
-        "a tenant's name is up to {} letters, digits, dots, dashes and underscores", kMaxLength));
+        "a tenant's name is 1 to {} letters, digits, dots, dashes and underscores", kMaxLength));
   }
   return {};
 }
+
+std::string tenant_of_uid(uid_t user) { return fmt::format("uid-{}", user); }
 
 Result<> Tenants::add(Tenant tenant) {
   TRY(check_tenant_name(tenant.name));
@@ -82,7 +84,12 @@ Result<Admission> Tenants::admit_user(uid_t user, const SandboxRequest& request)
 }
 
 Result<Admission> Tenants::admit_operator(const SandboxRequest& request) const {
-  const std::string name = request.tenant.empty() ? std::string(kDefaultTenant) : request.tenant;
+  std::string name = request.tenant;
+  if (name.empty() && request.user) {
+    const auto mapped = of_user(*request.user);
+    name = mapped ? (*mapped)->name : tenant_of_uid(*request.user);
+  }
+  if (name.empty()) name = kDefaultTenant;
   TRY(check_tenant_name(name));
   TRY(check_label("a pod's name", request.pod));
   const auto found = by_name_.find(name);

@@ -39,6 +39,9 @@ struct Admission {
 Result<> check_label(std::string_view what, std::string_view label);
 Result<> check_tenant_name(std::string_view name);
 
+// The tenant of a user who is not mapped to one.
+std::string tenant_of_uid(uid_t user);
+
 class Tenants {
  public:
   // Fails if one of its users has a tenant already.

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "policy/number.h"
+#include "proxy/escort/map_files.h"
 #include "proxy/escort/serve.h"
 #include "proxy/os/address_map.h"
 #include "proxy/os/listener.h"
@@ -72,11 +73,9 @@ SysResult<Reply> fetch(const Task& task, int number, bool eventfd) {
   return Reply{{}, std::move(copy)};
 }
 
-// `link` may lead anywhere by the time it is followed. It is opened for real only once it is known
-// to be the file that `area` showed.
-SysResult<Reply> open_if_same(const Task& task, const std::string& link, const Area& area,
-                              bool writable) {
-  const UniqueFd found = TRY(open_at(task.folder(), link, O_PATH));
+// `found` may be any file by now. It is opened for real only once it is known to be the one that
+// `area` showed.
+SysResult<Reply> open_if_same(const UniqueFd& found, const Area& area, bool writable) {
   const struct stat status = TRY(status_of(found.get()));
   struct statfs system{};
   TRY(sys(::fstatfs(found.get(), &system)));
@@ -91,7 +90,8 @@ SysResult<Reply> open_if_same(const Task& task, const std::string& link, const A
   return Reply{{huge ? as_register(system.f_bsize) : kPageSize, status.st_ino}, std::move(file)};
 }
 
-SysResult<Reply> open_shared_area(const Task& task, uint64_t address, bool writable) {
+SysResult<Reply> open_shared_area(const Task& task, uint64_t address, bool writable,
+                                  int map_files) {
   const auto byte = Extent::of(address, 1);
   if (!byte) return fail(EFAULT);
   const UniqueFd maps = TRY(task.maps());
@@ -100,13 +100,12 @@ SysResult<Reply> open_shared_area(const Task& task, uint64_t address, bool writa
     return fail(EFAULT);
   }
   const Area& area = areas[0];
-  const std::string link =
-      fmt::format("map_files/{:x}-{:x}", area.addresses.start, area.addresses.end);
-  auto reply = open_if_same(task, link, area, writable);
+  const auto open = [&](const UniqueFd& found) { return open_if_same(found, area, writable); };
+  auto reply = ask_for_mapped_file(map_files, task.id(), area.addresses).and_then(open);
   if (reply || reply.error() != Errno{EPERM}) return reply;
   // Without root, map_files cannot be followed, but the task may still have the file open.
   for (const std::string& number : TRY(list_folder(task.folder(), "fd"))) {
-    if (auto opened = open_if_same(task, "fd/" + number, area, writable)) return opened;
+    if (auto opened = open_at(task.folder(), "fd/" + number, O_PATH).and_then(open)) return opened;
   }
   return reply;
 }
@@ -117,8 +116,7 @@ SysResult<Reply> vet_listener(const UniqueFd& descriptor, Sandbox& sandbox) {
   return Reply{};
 }
 
-SysResult<Reply> look_up(const Question& question, const Sandbox& sandbox) {
-  const Task task = TRY(sandbox.member(question.task));
+SysResult<Reply> look_up(const Question& question, const Task& task, int map_files) {
   switch (question.op) {
     case Op::kFindNode:
       return find_node(task, question);
@@ -136,11 +134,11 @@ SysResult<Reply> look_up(const Question& question, const Sandbox& sandbox) {
     case Op::kFetchStandardError:
       return fetch_standard_error(task);
     case Op::kOpenSharedArea:
-      return open_shared_area(task, question.args[0], question.args[1] != 0);
+      return open_shared_area(task, question.args[0], question.args[1] != 0, map_files);
     case Op::kFindSocket:
       return find_socket(task, low_int(question.args[0]));
     case Op::kInnerPid:
-      return Reply{{as_register(TRY(task.inner_process()))}, {}};
+      return Reply{{as_register(TRY(task.process()))}, {}};
     case Op::kHasPendingSignal:
       return Reply{{TRY(task.has_pending_signal()) ? 1U : 0U}, {}};
     default:
@@ -150,10 +148,11 @@ SysResult<Reply> look_up(const Question& question, const Sandbox& sandbox) {
 
 }  // namespace
 
-void serve_lookups(int channel, Sandbox& sandbox) {
-  const auto handler = [&](const Question& asked, const UniqueFd& descriptor) {
-    return asked.op == Op::kVetListener ? vet_listener(descriptor, sandbox)
-                                        : look_up(asked, sandbox);
+void serve_lookups(Channel channel, Sandbox& sandbox, int map_files) {
+  const auto handler = [&](const Question& asked, pid_t task,
+                           const UniqueFd& descriptor) -> SysResult<Reply> {
+    if (asked.op == Op::kVetListener) return vet_listener(descriptor, sandbox);
+    return look_up(asked, TRY(sandbox.member(task)), map_files);
   };
   while (answer_one(channel, handler)) {
   }

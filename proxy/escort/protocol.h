@@ -1,5 +1,9 @@
-// Everything that can be asked of the escort. It trusts none of it, and acts only on tasks of its
-// own sandbox.
+// Everything that can be asked of the escort: of its tracer by the worker, and of its supervisor by
+// a launcher or the broker.
+//
+// The tracer numbers tasks as the sandbox does, and the worker as the host does. So once it has
+// started, the tracer sends an Answer on each channel, with a file that both then hold: the
+// carrier. The task that a Question is about is the carrier's owner (file_owner.h).
 #pragma once
 
 #include <sys/types.h>
@@ -9,6 +13,7 @@
 
 #include "policy/extent.h"
 #include "proxy/os/process.h"
+#include "proxy/os/socket.h"
 
 namespace devgate::escort {
 
@@ -42,24 +47,27 @@ enum class Op : uint8_t {
 
   // On the tracer channel too. TracedThreads says what they mean.
   kAttach,
-  kAttachSiblings,  // the payload lists the excused tasks
-  kFreeze,          // the same
-  kThaw,            // its task is a process
-  kUnfollow,        // the same
+  kExcuse,  // lists a task as excused, for the next of these two
+  kAttachSiblings,
+  kFreeze,
+  kThaw,      // its task is a process
+  kUnfollow,  // the same
 
   // And these, for the threads that sleepers.h finds.
   kRestartFutexWaits,  // the payload lists ranges
   kRepeatDiscards,     // (code, pages): each makes its madvise again, from that stub
 };
 
+// The first value is then the carrier's owner too.
+constexpr bool answers_with_task(Op op) { return op == Op::kOpenMemory || op == Op::kStartHelper; }
+
 inline constexpr size_t kPayloadSize = 4096;
-inline constexpr size_t kMaxExcused = kPayloadSize / sizeof(pid_t);
+inline constexpr size_t kMaxExcused = 1024;
 inline constexpr size_t kMaxRanges = kPayloadSize / sizeof(Extent);
 
 struct Question {
   Op op = Op::kFindNode;
-  std::array<uint8_t, 3> unused{};
-  pid_t task = 0;
+  std::array<uint8_t, 7> unused{};
   std::array<uint64_t, 5> args{};
   std::array<char, kPayloadSize> payload{};  // a path or a list, padded with zeros
 };
@@ -68,6 +76,26 @@ struct Answer {
   int64_t error = 0;
   std::array<uint64_t, 2> values{};
 };
+
+struct Reply {
+  std::array<uint64_t, 2> values{};
+  UniqueFd descriptor;
+};
+
+inline SysResult<> send_answer(int channel, const SysResult<Reply>& reply) {
+  // Sending a descriptor can fail on a sound channel, when too many are in flight.
+  const SysResult<> sent =
+      reply ? send_message(channel, Answer{0, reply->values}, reply->descriptor.get())
+            : tl::unexpected(reply.error());
+  return sent ? sent : send_message(channel, Answer{sent.error().value, {}});
+}
+
+inline SysResult<Reply> receive_answer(int channel) {
+  Answer answer;
+  Received received = TRY(receive_message(channel, answer));
+  if (answer.error != 0) return fail(static_cast<int>(answer.error));
+  return Reply{answer.values, std::move(received.descriptor)};
+}
 
 // The ioctl with which a helper asks for its descriptor, and the number that it gets.
 inline constexpr uint32_t kBorrowRequest = 0x0000DE01;
@@ -82,7 +110,7 @@ struct Control {
   pid_t init = 0;  // with all but kEnd; kAttach also carries the seccomp listener
 };
 
-// What the broker says of the sandbox.
+// What the broker says of the sandbox. The files that join the worker's cgroups follow, one a line.
 struct Terms {
   uint32_t attach_seconds = 0;  // how long it waits for its container or command; 0 is for ever
   uint32_t for_container = 0;
@@ -94,7 +122,7 @@ struct Terms {
 inline constexpr const char* kQuietVariable = "DEVGATE_QUIET";
 
 // The last word to a launcher. It is also written to the sandbox's lock, whose time says when.
-enum class Ending : uint8_t { kExited, kAsked, kWorkerDied, kDeviceHung };
+enum class Ending : uint8_t { kExited, kAsked, kWorkerDied, kDeviceHung, kTracerDied };
 
 // From the worker, on the listener channel. It ends the sandbox, and quarantines these devices.
 struct Hang {
@@ -106,7 +134,7 @@ enum Inherited : uint8_t {
   kReadyChannel = kFirstInherited,
   kTermsFile,
   kControlSocket,
-  kCallerSocket,  // like the control socket, but for one visit by the caller
+  kCallerSocket,  // like the control socket, but for one visit by the caller, to watch or to end
   kListenerChannel,
   kLookupChannel,
   kTracerChannel,

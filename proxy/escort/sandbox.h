@@ -1,4 +1,4 @@
-// The tasks that the escort may act on.
+// The tasks that the tracer acts on. The kernel lets it name only those of its own pid namespace.
 #pragma once
 
 #include <mutex>
@@ -8,18 +8,8 @@
 
 namespace devgate::escort {
 
-// A user other than the broker's, who names the init and so is not trusted to name it rightly.
-struct Owner {
-  uid_t user = 0;
-  gid_t group = 0;
-};
-
-// EPERM if there is an owner, and the task has an id or a right that the owner lacks.
-SysResult<> check_owner(const Task& task, const Credentials& credentials,
-                        const std::optional<Owner>& owner);
-
-// Its members are in one pid namespace, and under a filter. An operator who enters that namespace
-// as root is not among them.
+// Its members are under a filter. An operator who enters its pid namespace as root is not among
+// them.
 class Sandbox {
  public:
   enum class Kind : uint8_t {
@@ -27,7 +17,7 @@ class Sandbox {
     kContainer,  // they may have any, but no capability that the container was not given
   };
 
-  SysResult<> adopt(Task init, Kind kind, const std::optional<Owner>& owner);
+  Sandbox(Kind kind, Task init);
 
   // A process has brought a listener. EPERM unless this is a container.
   SysResult<> admit_entrant();
@@ -35,20 +25,12 @@ class Sandbox {
   SysResult<Task> member(pid_t id) const;
 
  private:
-  struct Adopted {
-    Task init;
-    UniqueFd namespace_file;  // keeps the namespace's number from being reused
-    FileId pid_namespace;
-    Kind kind;
-    std::optional<Owner> owner;
-    Credentials::Ids users;
-    std::optional<uint64_t> capabilities;  // of a container, from its first entrant on
-
-    bool includes(const Credentials& task) const;
-  };
-
+  Kind kind_;
+  Task init_;
+  SysResult<FileId> pid_namespace_;
+  SysResult<Credentials> at_start_;  // init's
   mutable std::mutex mutex_;
-  std::optional<Adopted> adopted_;
+  std::optional<uint64_t> capabilities_;  // of a container, from its first entrant on
 };
 
 }  // namespace devgate::escort

@@ -1,37 +1,34 @@
-// The escort's two services, each on a channel and a thread of its own.
+// The tracer's two services, each on a channel and a thread of its own.
 #pragma once
-
-#include <array>
-#include <cstdint>
 
 #include "proxy/escort/protocol.h"
 #include "proxy/escort/sandbox.h"
-#include "proxy/os/socket.h"
+#include "proxy/os/file_owner.h"
 
 namespace devgate::escort {
 
-struct Reply {
-  std::array<uint64_t, 2> values{};
-  UniqueFd descriptor;
+// To the worker.
+struct Channel {
+  int socket = -1;
+  int carrier = -1;
 };
 
 // False once the worker has gone, or has broken the protocol.
 template <class Handler>
-bool answer_one(int channel, const Handler& handler) {
+bool answer_one(Channel channel, const Handler& handler) {
   Question question;
-  const auto received = receive_message(channel, question);
+  const auto received = receive_message(channel.socket, question);
   if (!received) return false;
-  const SysResult<Reply> reply = handler(question, received->descriptor);
-  // Sending a descriptor can fail on a sound channel, when too many are in flight.
-  const SysResult<> sent =
-      reply ? send_message(channel, Answer{0, reply->values}, reply->descriptor.get())
-            : tl::unexpected(reply.error());
-  return sent || send_message(channel, Answer{sent.error().value, {}});
+  const SysResult<Reply> reply = handler(question, owner_of(channel.carrier), received->descriptor);
+  if (reply && answers_with_task(question.op))
+    set_owner(channel.carrier, low_int(reply->values[0]));
+  return send_answer(channel.socket, reply).has_value();
 }
 
-void serve_lookups(int channel, Sandbox& sandbox);
+// `map_files` is the channel that map_files.h describes.
+void serve_lookups(Channel channel, Sandbox& sandbox, int map_files);
 
 // `child_signals` reads SIGCHLD.
-void serve_tracing(int channel, const Sandbox& sandbox, int child_signals);
+void serve_tracing(Channel channel, const Sandbox& sandbox, int child_signals);
 
 }  // namespace devgate::escort

@@ -1,17 +1,20 @@
 #include "proxy/escort/supervise.h"
 
 #include <linux/capability.h>
-#include <linux/nsfs.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 
 #include <cstdlib>
+#include <sstream>
 #include <thread>
 
-#include "proxy/escort/serve.h"
+#include "proxy/escort/attachment.h"
 #include "proxy/escort/visit.h"
+#include "proxy/os/files.h"
 #include "proxy/os/filter.h"
 #include "proxy/os/locks.h"
+#include "proxy/os/mounts.h"
 #include "proxy/os/privileges.h"
 #include "proxy/os/waiting.h"
 
@@ -21,24 +24,40 @@ namespace {
 // Time for the worker to write out its audit log.
 constexpr std::chrono::seconds kWorkerGrace{5};
 
+struct TracerLink {
+  UniqueFd channel;
+  UniqueFd pidfd;
+};
+
+Result<TracerLink> start_tracer(const std::string& cgroup_files) {
+  const std::string program = TRY(find_program("devgate-tracer"));
+  SocketPair channel = TRY(explain(make_channel(), "socketpair"));
+  const UniqueFd lookups(kLookupChannel);
+  const UniqueFd tracing(kTracerChannel);
+  std::vector inherited{channel.far.get(), lookups.get(), tracing.get()};
+  std::vector<UniqueFd> cgroups;
+  std::istringstream lines(cgroup_files);
+  for (std::string path; std::getline(lines, path);)
+    inherited.push_back(cgroups.emplace_back(TRY(explain(open_file(path, O_WRONLY), path))).get());
+  TRY(explain(send_message(channel.near.get(), low_word(cgroups.size())), "telling the tracer"));
+  // Through /proc/self, the tracer can open its own program and libraries by the mounts they came
+  // from.
+  if (::geteuid() == 0) TRY(explain(unshare_read_only(), "making a read-only mount namespace"));
+  // A tracer that nobody reaps would keep the sandbox's init from ever ending.
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  Child child = TRY(explain(spawn(program, inherited), program));
+  std::ignore = std::signal(SIGCHLD, SIG_IGN);
+  return TracerLink{std::move(channel.near), std::move(child.pidfd)};
+}
+
+// It can open no file, and signal only the processes that it has been given pidfds of.
 Result<> confine() {
-  if (::geteuid() == 0) {
-    // To trace and kill the sandbox's tasks, and to open their mem and map_files.
-    TRY(become(private_uid(), private_uid(),
-               {CAP_SYS_PTRACE, CAP_KILL, CAP_DAC_OVERRIDE, CAP_CHECKPOINT_RESTORE}));
-  }
+  if (::geteuid() == 0) TRY(become(private_uid(), private_uid(), {CAP_KILL}));
   Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
   allow_threaded_runtime(filter);
-  filter.allow({SYS_accept4, SYS_alarm, SYS_newfstatat, SYS_openat, SYS_fstatfs, SYS_getdents64,
-                SYS_kcmp, SYS_kill, SYS_openat2, SYS_pidfd_getfd, SYS_pidfd_open,
-                SYS_pidfd_send_signal, SYS_ptrace, SYS_readlinkat, SYS_timerfd_settime, SYS_wait4,
-                SYS_waitid});
+  filter.allow({SYS_accept4, SYS_pidfd_send_signal, SYS_timerfd_settime});
   filter.add(SCMP_ACT_ALLOW, SYS_fcntl, {int_is(1, F_OFD_SETLK)});
-  for (const int option : {SO_PEERCRED, SO_RCVTIMEO, SO_SNDTIMEO, SO_TYPE}) {
-    filter.add(SCMP_ACT_ALLOW, SYS_getsockopt,
-               {int_is(1, SOL_SOCKET), int_is(2, as_register(option))});
-  }
-  filter.add(SCMP_ACT_ALLOW, SYS_ioctl, {int_is(1, NS_GET_OWNER_UID)});
+  filter.add(SCMP_ACT_ALLOW, SYS_getsockopt, {int_is(1, SOL_SOCKET), int_is(2, SO_PEERCRED)});
   return explain(filter.load(), "loading the escort's seccomp filter");
 }
 
@@ -51,8 +70,8 @@ class Supervisor {
     int past_locks = 0;
   };
 
-  Supervisor(Sandbox& sandbox, const Terms& terms, CallerVisit& caller, Descriptors descriptors)
-      : sandbox_(sandbox),
+  Supervisor(TracerLink tracer, const Terms& terms, CallerVisit& caller, Descriptors descriptors)
+      : tracer_(std::move(tracer)),
         terms_(terms),
         caller_(caller),
         stop_signals_(descriptors.stop_signals),
@@ -72,8 +91,10 @@ class Supervisor {
     }
     await_hang_up(kLifeline);
     // The first process of a pid namespace outlasts all the others, and so their mappings.
-    // A caller could keep it from ending, but has no mapping of a device.
-    if (init_) wait_readable(init_.get(), terms_.has_caller != 0 ? kWorkerGrace : kForever);
+    if (init_) wait_readable(init_.get(), kForever);
+    // It is in the worker's cgroups, which can be removed only once they are empty.
+    ::shutdown(tracer_.channel.get(), SHUT_RDWR);
+    wait_readable(tracer_.pidfd.get(), kForever);
     if (launcher_) std::ignore = send_message(launcher_.get(), ending);
     std::ignore = write_at(kFirstLock, 0, bytes_of(ending));
     // Whoever waits for our hang-up must find the locks free, so those go first.
@@ -83,9 +104,10 @@ class Supervisor {
  private:
   Ending await_ending() {
     for (;;) {
-      switch (wait_for_any(std::array<int, 10>{
-          kListenerChannel, init_.get(), watched_.get(), kWorkerPidfd, kControlSocket,
-          caller_.arrival(), broker_, launcher_.get(), stop_signals_, deadline_})) {
+      switch (wait_for_any(std::array<int, 11>{kListenerChannel, init_.get(), watched_.get(),
+                                               kWorkerPidfd, kControlSocket, caller_.arrival(),
+                                               broker_, init_ ? tracer_.channel.get() : -1,
+                                               launcher_.get(), stop_signals_, deadline_})) {
         case 0:
           return hear_worker();
         case 1:
@@ -102,6 +124,8 @@ class Supervisor {
         case 6:
           if (!start_deadline()) return Ending::kAsked;
           break;
+        case 7:
+          return hear_tracer();
         default:
           return Ending::kAsked;
       }
@@ -114,6 +138,11 @@ class Supervisor {
     const itimerspec once{.it_value = {.tv_sec = terms_.attach_seconds}};
     TRY(sys(::timerfd_settime(deadline_, 0, &once, nullptr)));
     return {};
+  }
+
+  Ending hear_tracer() const {
+    Ending said{};
+    return receive_message(tracer_.channel.get(), said) ? Ending::kExited : Ending::kTracerDied;
   }
 
   Ending hear_worker() const {
@@ -145,38 +174,24 @@ class Supervisor {
   SysResult<> attach(const Visit& visit) {
     const Control::Kind kind = visit.control.kind;
     if (is_attached()) return fail(EBUSY);
-    const bool for_container = terms_.for_container != 0;
-    if (kind == (for_container ? Control::Kind::kAttach : Control::Kind::kAttachContainer)) {
-      return fail(EINVAL);
-    }
-    const std::optional<Owner> owner =
-        terms_.has_caller != 0 ? std::optional(Owner{terms_.caller, visit.group}) : std::nullopt;
-    Task task = TRY(Task::open(visit.control.init));
-    UniqueFd pidfd = TRY(open_pidfd(task.id()));
-    // The task is read after this, which shows that the pidfd is its own.
-    switch (kind) {
-      case Control::Kind::kAttach:
-        if (!visit.listener) return fail(EBADF);
-        TRY(sandbox_.adopt(std::move(task), Sandbox::Kind::kLaunched, owner));
-        TRY(send_message(kListenerChannel, Answer{}, visit.listener.get()));
-        init_ = std::move(pidfd);
-        break;
-      case Control::Kind::kAttachContainer:
-        TRY(sandbox_.adopt(std::move(task), Sandbox::Kind::kContainer, owner));
-        init_ = std::move(pidfd);
-        break;
-      case Control::Kind::kWatchContainer:
-        TRY(check_owner(task, TRY(task.credentials()), owner));
-        watched_ = std::move(pidfd);
-        break;
-      default:
-        return fail(EPROTO);
-    }
+    const bool watches = kind == Control::Kind::kWatchContainer;
+    const auto fitting =
+        terms_.for_container != 0 ? Control::Kind::kAttachContainer : Control::Kind::kAttach;
+    if (!watches && kind != fitting) return fail(EINVAL);
+    // From outside a sandbox that it had made itself, a caller could take what is lent to that.
+    if (!watches && visit.is_callers) return fail(EPERM);
+    if (kind == Control::Kind::kAttach && !visit.listener) return fail(EBADF);
+    TRY(send_message(tracer_.channel.get(), Attachment{visit.control, visit.is_callers ? 1U : 0U,
+                                                       terms_.caller, visit.group}));
+    (watches ? watched_ : init_) = TRY(receive_answer(tracer_.channel.get())).descriptor;
+    // If this fails, the worker has died.
+    if (kind == Control::Kind::kAttach)
+      std::ignore = send_message(kListenerChannel, Answer{}, visit.listener.get());
     broker_ = deadline_ = -1;
     return {};
   }
 
-  Sandbox& sandbox_;
+  TracerLink tracer_;
   Terms terms_;
   CallerVisit& caller_;
   int stop_signals_;
@@ -193,11 +208,12 @@ class Supervisor {
 
 Result<> run() {
   // The first descriptor that we open lies just past the inherited locks.
-  const UniqueFd child_signals = TRY(explain(catch_signals({SIGCHLD}), "signalfd"));
   const UniqueFd stop_signals = TRY(explain(catch_signals({SIGTERM, SIGINT}), "signalfd"));
-  TRY(explain(catch_signals({SIGALRM}), "signalfd"));  // only the tracer's thread unblocks it
   Terms terms;
-  TRY(explain(read_at(UniqueFd(kTermsFile).get(), 0, bytes_of(terms)), "reading the terms"));
+  TRY(explain(read_at(kTermsFile, 0, bytes_of(terms)), "reading the terms"));
+  const std::string stated =
+      TRY(explain(read_all(UniqueFd(kTermsFile).get()), "reading the terms"));
+  TracerLink tracer = TRY(start_tracer(stated.substr(sizeof(terms))));
   const UniqueFd deadline =
       TRY(explain(sys_fd(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)), "timerfd"));
   const UniqueFd broker = TRY(explain(sys_fd(::fcntl(kReadyChannel, F_DUPFD_CLOEXEC, 0)), "dup"));
@@ -206,12 +222,9 @@ Result<> run() {
   report_ready(kReadyChannel);
   ::shutdown(broker.get(), SHUT_WR);
 
-  Sandbox sandbox;
-  std::thread([&] { serve_lookups(kLookupChannel, sandbox); }).detach();
-  std::thread([&] { serve_tracing(kTracerChannel, sandbox, child_signals.get()); }).detach();
   if (terms.has_caller != 0) std::thread([&] { caller.await(kCallerSocket); }).detach();
-  Supervisor supervisor(sandbox, terms, caller,
-                        {stop_signals.get(), broker.get(), deadline.get(), child_signals.get()});
+  Supervisor supervisor(std::move(tracer), terms, caller,
+                        {stop_signals.get(), broker.get(), deadline.get(), stop_signals.get()});
   supervisor.run();
   std::_Exit(EXIT_SUCCESS);
 }

@@ -37,7 +37,12 @@ SysResult<Credentials::Ids> leading_ids(std::string_view text) {
 
 }  // namespace
 
+bool Credentials::are_all(uid_t user, gid_t group) const {
+  return users == Ids{user, user, user, user} && groups == Ids{group, group, group, group};
+}
+
 SysResult<Task> Task::open(pid_t id) {
+  if (id <= 0) return fail(ESRCH);
   UniqueFd folder = TRY(open_file("/proc/" + std::to_string(id), O_PATH | O_DIRECTORY));
   return Task(id, std::move(folder));
 }
@@ -50,16 +55,10 @@ SysResult<bool> Task::is_init() const {
   return ids.substr(0, ids.find('\n')).ends_with("\t1");
 }
 
-SysResult<pid_t> Task::inner_process() const {
-  const std::string status = TRY(read_file(folder(), "status"));
-  std::string_view ids = field(status, "NStgid");
-  ids = ids.substr(0, ids.find('\n'));
-  return number_in<pid_t>(ids.substr(ids.rfind('\t') + 1), 10);
-}
-
 SysResult<Credentials> Task::credentials() const {
   const std::string status = TRY(read_file(folder(), "status"));
   Credentials found;
+  found.process = TRY(number_in<pid_t>(field(status, "Tgid"), 10));
   found.users = TRY(leading_ids(field(status, "Uid")));
   found.groups = TRY(leading_ids(field(status, "Gid")));
   found.permitted = TRY(number_in<uint64_t>(field(status, "CapPrm"), 16));

@@ -15,11 +15,14 @@ namespace devgate::escort {
 struct Credentials {
   using Ids = std::array<uint32_t, 4>;  // real, effective, saved and file system
 
+  pid_t process = 0;
   Ids users{};
   Ids groups{};
   uint64_t permitted = 0;  // capabilities
   uint64_t bounding = 0;
   bool filtered = false;  // it has a seccomp filter, and no_new_privs
+
+  bool are_all(uid_t user, gid_t group) const;
 };
 
 class Task {
@@ -30,8 +33,7 @@ class Task {
   int folder() const { return folder_.get(); }
 
   SysResult<FileId> pid_namespace() const;
-  SysResult<pid_t> inner_process() const;  // as its own pid namespace numbers it
-  SysResult<bool> is_init() const;         // of its pid namespace
+  SysResult<bool> is_init() const;  // of its pid namespace
   SysResult<Credentials> credentials() const;
   SysResult<uid_t> user_namespace_owner() const;
   SysResult<pid_t> process() const { return related("Tgid"); }

@@ -130,6 +130,12 @@ void TracedThreads::unfollow(pid_t process) {
   ask_all_to_stop(process);
 }
 
+void TracedThreads::forget_processes_that_have_gone() {
+  const auto has_gone = [](const auto& entry) { return !Task::open(entry.first); };
+  std::erase_if(frozen_, has_gone);
+  std::erase_if(followed_, has_gone);
+}
+
 void TracedThreads::collect_stops() {
   std::ignore = next_signal(child_signals_);
   int status = 0;

@@ -45,6 +45,8 @@ class TracedThreads {
   void follow(pid_t process, UniqueFd memory, StubPlace stub);
   void unfollow(pid_t process);
 
+  void forget_processes_that_have_gone();
+
   // Deals with all that has happened. Gives how long it can wait unless SIGCHLD comes.
   std::chrono::milliseconds serve();
 

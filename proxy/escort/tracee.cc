@@ -42,6 +42,7 @@ SysResult<> seize(pid_t id) {
   ::alarm(1);
   const auto seized = trace(PTRACE_SEIZE, id, 0, kOptions);
   ::alarm(0);
+  ::pthread_sigmask(SIG_BLOCK, &alarm, nullptr);  // a container's root can send one at any time
   TRY(seized);
   return {};
 }

@@ -24,11 +24,13 @@ class Tracer {
   Tracer(const Sandbox& sandbox, int child_signals)
       : sandbox_(sandbox), child_signals_(child_signals), threads_(sandbox, child_signals) {}
 
-  void serve(int channel) {
+  void serve(Channel channel) {
     for (;;) {
       // While there is a helper nothing is reaped, so its id cannot pass to another task.
-      if (!seized_ && !await_question(channel)) continue;
-      const auto handler = [&](const Question& asked, const UniqueFd&) { return handle(asked); };
+      if (!seized_ && !await_question(channel.socket)) continue;
+      const auto handler = [&](const Question& asked, pid_t task, const UniqueFd&) {
+        return handle(asked, task);
+      };
       if (!answer_one(channel, handler)) return;
     }
   }
@@ -49,15 +51,15 @@ class Tracer {
     return wait_for_any(watched, timeout) == 0;
   }
 
-  SysResult<Reply> handle(const Question& question) {
+  SysResult<Reply> handle(const Question& question, pid_t id) {
     const auto& args = question.args;
     if (!seized_) {
-      TRY(handle_between_seizures(question));
+      TRY(handle_between_seizures(question, id));
       return Reply{};
     }
     const Task& task = *seized_;
-    if (task.id() != question.task) return fail(EPROTO);
-    if (question.op == Op::kPark) return park(task.id());
+    if (question.op == Op::kPark) return park(task.id());  // which may have gone
+    if (task.id() != id) return fail(ESRCH);
     if (question.op == Op::kDivert && !helper_)
       return divert_seized(task, {args[0], args[1]}, args[2] != 0);
     if (question.op == Op::kStartHelper && !helper_) return start_helper(task.id());
@@ -77,36 +79,49 @@ class Tracer {
     }
   }
 
-  SysResult<> handle_between_seizures(const Question& question) {
-    const auto excused = [&] {
-      return std::bit_cast<std::array<pid_t, kMaxExcused>>(question.payload);
-    };
+  SysResult<> handle_between_seizures(const Question& question, pid_t id) {
+    if (id == 0) forget_those_that_have_gone();
     switch (question.op) {
       case Op::kSeize:
-        return seize(question.task);
+        return seize(id);
       case Op::kRelease:
-        return release(question.task, question.args[0], question.args[1]);
+        return release(id, question.args[0], question.args[1]);
+      case Op::kExcuse:
+        if (excused_.size() == kMaxExcused) return fail(E2BIG);
+        excused_.push_back(id);
+        return {};
       case Op::kAttachSiblings:
-        return threads_.attach_siblings(TRY(sandbox_.member(question.task)), excused());
       case Op::kFreeze:
-        return threads_.freeze_siblings(TRY(sandbox_.member(question.task)), excused());
+        return stop_siblings(id, question.op == Op::kFreeze);
       case Op::kThaw:
-        threads_.thaw(question.task);
+        threads_.thaw(id);
         return {};
       case Op::kAttach:
-        return threads_.interrupt(TRY(sandbox_.member(question.task)));
+        return threads_.interrupt(TRY(sandbox_.member(id)));
       case Op::kUnfollow:
-        threads_.unfollow(question.task);
+        threads_.unfollow(id);
         return {};
       case Op::kRestartFutexWaits:
-        return restart_futex_waits(TRY(sandbox_.member(question.task)),
+        return restart_futex_waits(TRY(sandbox_.member(id)),
                                    std::bit_cast<std::array<Extent, kMaxRanges>>(question.payload));
       case Op::kRepeatDiscards:
-        return repeat_discards(TRY(sandbox_.member(question.task)),
-                               {question.args[0], question.args[1]});
+        return repeat_discards(TRY(sandbox_.member(id)), {question.args[0], question.args[1]});
       default:
         return fail(EPROTO);
     }
+  }
+
+  // The worker cannot name a task that has gone, and its id may come to be another's.
+  void forget_those_that_have_gone() {
+    std::erase_if(diverted_, [](const auto& parked) { return !Task::open(parked.first); });
+    threads_.forget_processes_that_have_gone();
+  }
+
+  SysResult<> stop_siblings(pid_t id, bool freeze) {
+    const std::vector<pid_t> excused = std::exchange(excused_, {});
+    const Task task = TRY(sandbox_.member(id));
+    return freeze ? threads_.freeze_siblings(task, excused)
+                  : threads_.attach_siblings(task, excused);
   }
 
   // After a stop, the kernel starts such a wait again with the time that it had left.
@@ -202,6 +217,7 @@ class Tracer {
   int child_signals_;
   TracedThreads threads_;
   std::map<pid_t, bool> diverted_;  // each seized or parked task, and whether it was diverted
+  std::vector<pid_t> excused_;
 
   std::optional<Task> seized_;
   bool stopped_ = false;
@@ -210,7 +226,7 @@ class Tracer {
 
 }  // namespace
 
-void serve_tracing(int channel, const Sandbox& sandbox, int child_signals) {
+void serve_tracing(Channel channel, const Sandbox& sandbox, int child_signals) {
   Tracer(sandbox, child_signals).serve(channel);
 }
 

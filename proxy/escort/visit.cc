@@ -2,7 +2,6 @@
 
 #include <sys/eventfd.h>
 
-#include "proxy/os/listener.h"
 #include "proxy/os/socket.h"
 #include "proxy/os/waiting.h"
 
@@ -15,14 +14,18 @@ SysResult<Visit> receive_visit(int socket) {
   Control said;
   if (auto received = receive_message(visit.connection.get(), said)) {
     visit.control = said;
-    UniqueFd& brought = received->descriptor;
-    if (Listener::is_one(brought.get())) visit.listener = std::move(brought);
+    visit.listener = std::move(received->descriptor);
   }
   return visit;
 }
 
 void CallerVisit::await(int socket) {
-  promised_.set_value(receive_visit(socket));
+  SysResult<Visit> visit = receive_visit(socket);
+  if (visit) {
+    visit->listener = {};
+    visit->is_callers = true;
+  }
+  promised_.set_value(std::move(visit));
   ::shutdown(socket, SHUT_RDWR);
   ::eventfd_write(arrival(), 1);
 }

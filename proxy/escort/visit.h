@@ -9,9 +9,10 @@ namespace devgate::escort {
 
 struct Visit {
   UniqueFd connection;
-  gid_t group = 0;    // the visitor's
-  Control control;    // kEnd if it hung up, or made no sense
-  UniqueFd listener;  // none if it brought anything else
+  gid_t group = 0;  // the visitor's
+  Control control;  // kEnd if it hung up, or made no sense
+  UniqueFd listener;
+  bool is_callers = false;
 };
 
 // Waits for as long as the visitor likes.

@@ -43,15 +43,6 @@ class GrantedDevice {
   Executors* executors() const { return executors_; }
   Guard* guard() const { return guard_.get(); }  // null if the profile has none
 
-  // Before the first request, if a user outside the sandbox could take a helper thread's
-  // descriptor. Its direct windows are then checked ones, but for memory that a guard lends.
-  void withhold_pages() { withholds_pages_ = true; }
-  Mode mode_of(const Window& window) const {
-    const bool withheld = withholds_pages_ && window.mode == Mode::kDirect &&
-                          policy_.profile.regions[window.region].io != Region::Io::kLent;
-    return withheld ? Mode::kChecked : window.mode;
-  }
-
   void set_witness(Witness* witness) { witness_ = witness; }
 
   // Held from `may_own` through `open`, and while a file closes.
@@ -74,7 +65,6 @@ class GrantedDevice {
   std::shared_ptr<Guard> guard_;
   Meters& meters_;
   Executors* executors_;
-  bool withholds_pages_ = false;
   Witness* witness_ = nullptr;
 
   std::mutex mutex_;

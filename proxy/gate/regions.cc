@@ -152,10 +152,7 @@ Checked<AdmittedMap> admit(const MapRequest& request, Caller& caller, const Gran
     if (request.access != Access{}) return refuse(rules::kMalformed, "MAP_PRIVATE needs PROT_NONE");
     return AdmittedMap{rule, request, {offsets, {}, {}, {}}};
   }
-  for (Window& part : plan.windows) {
-    part.mode = file.device().mode_of(part);
-    TRY(consult_guard(request, part, plan));
-  }
+  for (Window& part : plan.windows) TRY(consult_guard(request, part, plan));
   if (request.direct) {
     std::erase_if(plan.windows, [](const Window& part) { return part.mode != Mode::kDirect; });
     if (plan.windows.empty() && !request.emulated)

@@ -6,6 +6,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "policy/text.h"
+#include "proxy/launch/options.h"
 #include "proxy/os/files.h"
 #include "proxy/os/listener.h"
 #include "proxy/os/privileges.h"
@@ -24,26 +26,33 @@ Result<> come_under_filter(int channel, int filter_file) {
   return explain(send_message(channel, SignalOrder{}, listener.get()), "sending the listener");
 }
 
-[[noreturn]] void become_command(const std::vector<std::string>& command, const sigset_t& mask) {
+[[noreturn]] void become_command(const std::vector<std::string>& command,
+                                 std::vector<std::string> variables, const sigset_t& mask) {
+  for (std::string& variable : variables) ::putenv(variable.data());
   ::pthread_sigmask(SIG_SETMASK, &mask, nullptr);
   const Errno error = execute(command);
-  std::ignore = write_all(STDERR_FILENO, "devgate: " + command[0] + ": " + describe(error) + "\n");
+  std::ignore =
+      write_all(STDERR_FILENO, "devgate: " + inert(command[0]) + ": " + describe(error) + "\n");
   std::_Exit(error.value == ENOENT ? 127 : 126);
 }
 
 }  // namespace
 
-Result<int> run_init(int channel, int filter_file, const std::vector<std::string>& command) {
+Result<int> run_init(InitDescriptors own, const std::vector<std::string>& command) {
+  const int channel = own.channel;
+  ::prctl(PR_SET_NAME, "devgate-init");
+  const std::string variables =
+      TRY(explain(read_all(UniqueFd(own.environment).get()), "reading the environment"));
   TRY(explain(pass_on_only({}), "close_range"));
   sigset_t mask;
   ::pthread_sigmask(SIG_SETMASK, nullptr, &mask);
   const UniqueFd child_signals = TRY(explain(catch_signals({SIGCHLD}), "signalfd"));
-  TRY(come_under_filter(channel, filter_file));
+  TRY(come_under_filter(channel, own.filter));
   SignalOrder order;
   TRY(explain(receive_message(channel, order), "waiting for the worker"));
 
   const pid_t child = TRY(explain(sys(::fork()), "fork"));
-  if (child == 0) become_command(command, mask);
+  if (child == 0) become_command(command, split_words(variables), mask);
   ::prctl(PR_SET_DUMPABLE, 0);
   for (;;) {
     if (wait_for_any(std::array{child_signals.get(), channel}) == 1) {

@@ -1,5 +1,4 @@
-// The first process of a `devgate run` sandbox. Without it, bubblewrap's own would be there,
-// outside the filter and open to ptrace.
+// The first process of a `devgate run` sandbox.
 #pragma once
 
 #include <string>
@@ -18,8 +17,14 @@ struct SignalOrder {
   int whole_group = 0;
 };
 
-// Installs the filter in `filter_file`, sends its listener over `channel`, and runs the command.
-// Gives the command's exit code.
-Result<int> run_init(int channel, int filter_file, const std::vector<std::string>& command);
+struct InitDescriptors {
+  int channel = -1;
+  int filter = -1;
+  int environment = -1;  // the command's variables, each of which ends in a NUL
+};
+
+// Installs the filter, sends its listener over the channel, and runs the command. Gives the
+// command's exit code.
+Result<int> run_init(InitDescriptors own, const std::vector<std::string>& command);
 
 }  // namespace devgate

@@ -1,29 +1,17 @@
 // Runs a command in a sandbox that a broker has made ready.
 #pragma once
 
-#include <sys/types.h>
-
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "proxy/broker/folder.h"
+#include "proxy/launch/options.h"
+#include "proxy/launch/user.h"
 
 namespace devgate {
 
-struct User {
-  uid_t uid = 0;
-  gid_t gid = 0;
-};
-
-struct LaunchOptions {
-  std::vector<std::string> command;
-  std::optional<User> user;  // set when root launches
-  std::vector<std::string> readable;
-  std::vector<std::string> writable;
-  bool network = false;
-  bool preload = true;
-  bool quiet = false;
+// Whom root runs a command as.
+struct Identity {
+  User user;
+  uid_t tenant_id = 0;  // from id_of_tenant
+  std::string account;  // a name for that id, if it is the user's
 };
 
 struct Finished {
@@ -31,7 +19,9 @@ struct Finished {
   Counters counters;
 };
 
-// Returns once the sandbox is gone and its devices are free.
-Finished launch(const SandboxFolder& folder, const LaunchOptions& options);
+// Returns once the sandbox is gone and its devices are free. `identity` is set when root launches.
+// For a mapped user, devgate-launch does the starting.
+Finished launch(const SandboxFolder& folder, const LaunchOptions& options,
+                const std::optional<Identity>& identity);
 
 }  // namespace devgate

@@ -22,15 +22,17 @@ bool is_host_root() {
   return ::geteuid() == 0 && (!ids || ids->find(" 4294967295") != std::string::npos);
 }
 
-Result<> become(uid_t uid, gid_t gid, std::initializer_list<int> capabilities) {
-  for (int bit = 0; ::prctl(PR_CAPBSET_READ, bit) >= 0; ++bit) {
+namespace {
+
+Result<> empty_bounding_set() {
+  for (int bit = 0, held = 0; (held = ::prctl(PR_CAPBSET_READ, bit)) >= 0; ++bit) {
+    if (held == 0) continue;
     TRY(explain(sys(::prctl(PR_CAPBSET_DROP, bit)), "emptying the bounding set (CAP_SETPCAP)"));
   }
-  TRY(explain(sys(::prctl(PR_SET_KEEPCAPS, 1)), "PR_SET_KEEPCAPS"));
-  TRY(explain(sys(::setgroups(0, nullptr)), "dropping groups"));
-  TRY(explain(sys(::setresgid(gid, gid, gid)), "taking gid " + std::to_string(gid)));
-  TRY(explain(sys(::setresuid(uid, uid, uid)), "taking uid " + std::to_string(uid)));
+  return {};
+}
 
+Result<> set_capabilities(std::initializer_list<int> capabilities) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
   std::string kept;
@@ -43,6 +45,26 @@ Result<> become(uid_t uid, gid_t gid, std::initializer_list<int> capabilities) {
   TRY(explain(sys(::syscall(SYS_capset, &header, sets.data())), "keeping capabilities" + kept));
   TRY(explain(sys(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)), "PR_SET_NO_NEW_PRIVS"));
   return {};
+}
+
+}  // namespace
+
+Result<> become(uid_t uid, gid_t gid, std::initializer_list<int> capabilities) {
+  TRY(explain(sys(::setgroups(0, nullptr)), "dropping groups"));
+  return change_user(uid, gid, capabilities);
+}
+
+Result<> change_user(uid_t uid, gid_t gid, std::initializer_list<int> capabilities) {
+  TRY(empty_bounding_set());
+  TRY(explain(sys(::prctl(PR_SET_KEEPCAPS, 1)), "PR_SET_KEEPCAPS"));
+  TRY(explain(sys(::setresgid(gid, gid, gid)), "taking gid " + std::to_string(gid)));
+  TRY(explain(sys(::setresuid(uid, uid, uid)), "taking uid " + std::to_string(uid)));
+  return set_capabilities(capabilities);
+}
+
+Result<> keep_only(std::initializer_list<int> capabilities) {
+  TRY(empty_bounding_set());
+  return set_capabilities(capabilities);
 }
 
 SysResult<> drop_capabilities() {

@@ -15,6 +15,9 @@ namespace devgate {
 // In a range that neither systemd nor subuid hands out.
 inline constexpr uid_t kFirstPrivateUid = 1'900'000'000;
 
+// Above those of processes lie the ids that are given to tenants.
+inline constexpr uid_t kFirstTenantUid = 1'910'000'000;
+
 // A user id that no other live process has: that base plus this process's pid.
 uid_t private_uid();
 
@@ -24,6 +27,12 @@ bool is_host_root();
 // Takes `uid` and `gid` with no other groups, and keeps only `capabilities`, for good.
 // The process must have one thread.
 Result<> become(uid_t uid, gid_t gid, std::initializer_list<int> capabilities);
+
+// The same, but it leaves the other groups as they are.
+Result<> change_user(uid_t uid, gid_t gid, std::initializer_list<int> capabilities);
+
+// The same, with no change of ids. It takes CAP_SETPCAP.
+Result<> keep_only(std::initializer_list<int> capabilities);
 
 // Leaves only standard streams and `kept` open across exec.
 SysResult<> pass_on_only(std::initializer_list<int> kept);

@@ -83,9 +83,7 @@ bool has_checked_part(const OpenFile& file, const ring::Header& header) {
   const auto offsets = Extent::of(header.value, header.request * kPageSize);
   if (!offsets) return false;
   const auto parts = file.policy().windows[file.kind()].decide_mapping(*offsets, kRead);
-  return parts && std::ranges::any_of(*parts, [&](const Window& part) {
-           return file.device().mode_of(part) == Mode::kChecked;
-         });
+  return parts && std::ranges::count(*parts, Mode::kChecked, &Window::mode) > 0;
 }
 
 Checked<> add_buffers(std::span<std::byte> data, size_t nested, MessageCaller& caller) {

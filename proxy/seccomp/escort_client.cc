@@ -4,51 +4,64 @@
 
 #include <algorithm>
 
-#include "proxy/os/socket.h"
+#include "proxy/os/file_owner.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate {
-namespace {
 
 using escort::Op;
 
-SysResult<EscortReply> exchange(int channel, Op op, pid_t task, const EscortClient::Args& args,
-                                std::span<const std::byte> payload, int descriptor = -1) {
-  escort::Question question{op, {}, task, args, {}};
+SysResult<EscortReply> EscortClient::Channel::exchange(Op op, pid_t task, const Args& args,
+                                                       std::span<const std::byte> payload,
+                                                       int descriptor) {
+  if (!carrier && wait_readable(socket.get(), {})) {
+    if (auto greeting = escort::receive_answer(socket.get()))
+      carrier = std::move(greeting->descriptor);
+  }
+  if (!carrier) return fail(EPERM);
+  escort::Question question{op, {}, args, {}};
   if (payload.size() > question.payload.size()) return fail(ENAMETOOLONG);
   std::ranges::copy(payload, bytes_of(question.payload).begin());
-  TRY(send_message(channel, question, descriptor));
-  escort::Answer answer;
-  Received received = TRY(receive_message(channel, answer));
-  if (answer.error != 0) return fail(static_cast<int>(answer.error));
-  return EscortReply{answer.values, std::move(received.descriptor)};
+  set_owner(carrier.get(), task);
+  TRY(send_message(socket.get(), question, descriptor));
+  EscortReply reply = TRY(escort::receive_answer(socket.get()));
+  if (!escort::answers_with_task(op)) return reply;
+  reply.values[0] = as_register(owner_of(carrier.get()));
+  if (reply.values[0] == 0) return fail(ESRCH);
+  return reply;
 }
-
-}  // namespace
 
 SysResult<EscortReply> EscortClient::look_up(Op op, pid_t task, const Args& args,
                                              std::span<const std::byte> payload) {
   const std::scoped_lock lock(lookups_mutex_);
-  return exchange(lookups_.get(), op, task, args, payload);
+  return lookups_.exchange(op, task, args, payload);
 }
 
 SysResult<> EscortClient::vet_listener(int descriptor) {
   const std::scoped_lock lock(lookups_mutex_);
-  TRY(exchange(lookups_.get(), Op::kVetListener, 0, {}, {}, descriptor));
+  TRY(lookups_.exchange(Op::kVetListener, 0, {}, {}, descriptor));
   return {};
 }
 
 SysResult<> EscortClient::tell_tracer(Op op, pid_t task, const Args& args,
                                       std::span<const std::byte> payload) {
   const std::scoped_lock lock(tracer_mutex_);
-  TRY(exchange(tracer_.get(), op, task, args, payload));
+  TRY(tracer_.exchange(op, task, args, payload));
+  return {};
+}
+
+SysResult<> EscortClient::stop_siblings(Op op, pid_t task, std::span<const pid_t> excused) {
+  const std::scoped_lock lock(tracer_mutex_);
+  for (const pid_t id : excused) std::ignore = tracer_.exchange(Op::kExcuse, id);
+  TRY(tracer_.exchange(op, task));
   return {};
 }
 
 void EscortClient::release(pid_t task, std::optional<int64_t> result) {
   const std::scoped_lock lock(tracer_mutex_);
   // This fails only if the task or the escort has died.
-  std::ignore = exchange(tracer_.get(), Op::kRelease, task,
-                         {result ? 1U : 0U, as_register(result.value_or(0))}, {});
+  std::ignore =
+      tracer_.exchange(Op::kRelease, task, {result ? 1U : 0U, as_register(result.value_or(0))}, {});
 }
 
 bool EscortClient::serve_helper(const Listener& listener, const Notification& call) {
@@ -77,7 +90,7 @@ void Seizure::offer(pid_t helper, int descriptor) {
 }
 
 SysResult<uint64_t> Seizure::ask(Op op, const EscortClient::Args& args) {
-  return TRY(exchange(escort_.tracer_.get(), op, task_, args, {})).values[0];
+  return TRY(escort_.tracer_.exchange(op, task_, args, {})).values[0];
 }
 
 SysResult<> Seizure::seize() {

@@ -11,17 +11,14 @@
 
 namespace devgate {
 
-struct EscortReply {
-  std::array<uint64_t, 2> values{};
-  UniqueFd descriptor;
-};
+using EscortReply = escort::Reply;
 
 class EscortClient {
  public:
   using Args = std::array<uint64_t, 5>;
 
   EscortClient(UniqueFd lookups, UniqueFd tracer)
-      : lookups_(std::move(lookups)), tracer_(std::move(tracer)) {}
+      : lookups_{std::move(lookups)}, tracer_{std::move(tracer)} {}
 
   SysResult<EscortReply> look_up(escort::Op op, pid_t task, const Args& args = {},
                                  std::span<const std::byte> payload = {});
@@ -33,6 +30,9 @@ class EscortClient {
   SysResult<> tell_tracer(escort::Op op, pid_t task, const Args& args = {},
                           std::span<const std::byte> payload = {});
 
+  // kAttachSiblings or kFreeze.
+  SysResult<> stop_siblings(escort::Op op, pid_t task, std::span<const pid_t> excused);
+
   // Resumes a task that a Seizure left parked.
   void release(pid_t task, std::optional<int64_t> result);
 
@@ -42,10 +42,19 @@ class EscortClient {
  private:
   friend class Seizure;
 
+  struct Channel {
+    UniqueFd socket;
+    UniqueFd carrier;
+
+    // EPERM until the tracer has started, which is when the sandbox is attached.
+    SysResult<EscortReply> exchange(escort::Op op, pid_t task, const Args& args = {},
+                                    std::span<const std::byte> payload = {}, int descriptor = -1);
+  };
+
   std::mutex lookups_mutex_;
-  UniqueFd lookups_;
+  Channel lookups_;
   std::mutex tracer_mutex_;
-  UniqueFd tracer_;
+  Channel tracer_;
 
   std::mutex loan_mutex_;
   pid_t helper_ = 0;  // forgotten before the escort reaps it, so never another task's id

@@ -166,7 +166,6 @@ Result<std::unique_ptr<Rehearsal>> Rehearsal::make(const SandboxRecord& sandbox,
       backend = TRY(make_backend(device, *rehearsal->model_host_));
     TRY(rehearsal->gate_.grant(device, *policy,
                                taped(std::move(backend), profile, with_every_kind)));
-    if (sandbox.caller) rehearsal->gate_.devices().back()->withhold_pages();
   }
   rehearsal->backlogs_.resize(sandbox.devices.size() + 1);
   return rehearsal;

@@ -119,8 +119,9 @@ Filter worker_filter(std::span<const Policy* const> policies) {
     filter.add(SCMP_ACT_ALLOW, SYS_kcmp, {int_is(2, comparison)});
   }
 
-  for (const uint64_t command : {uint64_t{F_OFD_SETLK}, uint64_t{F_OFD_GETLK}}) {
-    filter.add(SCMP_ACT_ALLOW, SYS_fcntl, {int_is(1, command)});
+  // An owner gets signals only from its own uid, so the last two aim none at another process.
+  for (const int command : {F_OFD_SETLK, F_OFD_GETLK, F_SETOWN_EX, F_GETOWN_EX}) {
+    filter.add(SCMP_ACT_ALLOW, SYS_fcntl, {int_is(1, as_register(command))});
   }
 
   for (const uint64_t request :

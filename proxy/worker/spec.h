@@ -26,7 +26,7 @@ struct SandboxRecord {
   Environment environment;
   std::string container;
   std::string policy_digest;
-  std::optional<uid_t> caller;  // who leased it and launches it, unless that is the broker's user
+  std::optional<uid_t> caller;  // who leased it, unless that is the broker's user
   std::string pod;
   std::string release;  // of its worker; empty before 0.4
 };

@@ -90,9 +90,6 @@ Result<> run() {
     if (!policy->profile.executor) backend = TRY(backends.of(device));
     TRY(gate.grant(device, *policy, trace::taped(std::move(backend), policy->profile, device)));
   }
-  if (spec.sandbox.caller) {
-    for (const auto& device : gate.devices()) device->withhold_pages();
-  }
   SeccompDoor::Nodes nodes{.known = spec.known_nodes};
   for (const StandInNode& node : spec.stand_in_nodes) nodes.granted.emplace(node.id, node.path);
   Epoll hangups = TRY(explain(Epoll::make(), "epoll"));

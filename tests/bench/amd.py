@@ -40,7 +40,7 @@ def helpers_of(pid):
     forked = processes.family(by_name["devgate-worker"])
     if len(forked) < 3:  # the worker, the parent of its executors, and one of those
         raise Failure("could not find the executor")
-    return [by_name["devgate-escort"], *forked]
+    return [*processes.family(by_name["devgate-escort"]), *forked]
 
 
 def watch_idle(rig):

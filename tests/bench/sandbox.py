@@ -85,8 +85,9 @@ def watch_idle(rig, seconds):
         before = processes.context_switches(pids)
         time.sleep(seconds)
         after = processes.context_switches(pids)
-        helpers = [p for p in pids if processes.name(p) in ("devgate-worker", "devgate-escort")]
-        if len(helpers) != 2:
+        names = ("devgate-worker", "devgate-escort", "devgate-tracer")
+        helpers = [p for p in pids if processes.name(p) in names]
+        if len(helpers) != 4:
             raise Failure("could not find the worker and the escort")
 
         def memory(*keys):

@@ -1,15 +1,16 @@
-"""Sandboxes that a root daemon makes for a user who is not root, and who launches them."""
+"""Sandboxes that a root daemon makes for a user who is not root, and starts for them."""
 
 import contextlib
 import errno
 import json
 import os
+import signal
 import stat
 import subprocess
 from pathlib import Path
 
 import pytest
-from support import PYTHON, TIMEOUT, children, is_gone, wait_until
+from support import PYTHON, TIMEOUT, children, is_gone, tracers_of, wait_until
 
 pytestmark = pytest.mark.root
 
@@ -40,10 +41,11 @@ def output_as(uid, *command, gid=None):
 class Caller:
     def __init__(self, devgate, daemon):
         self.devgate, self.daemon = devgate, daemon
+        self.prefix = []
 
     def start(self, *command, device="sim:tpu-v4", options=()):
         stage = self.devgate.stage
-        words = [*as_user(CALLER), stage / "tools/devgate", "run", "--device", device]
+        words = [*self.prefix, *as_user(CALLER), stage / "tools/devgate", "run", "--device", device]
         words += ["--readable", stage, *options, "--", *command]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen(words, env=self.devgate.environment, text=True, cwd="/", **pipes)
@@ -84,16 +86,107 @@ def test_memory_that_a_guard_lends_is_still_mapped(devgate, caller):
     assert json.loads(result.stdout)["own queue"] == "ok", result.stderr
 
 
-def test_no_page_of_the_device_is_lent(devgate, caller):
+def test_device_memory_is_mapped_directly_even_in_a_static_program(devgate, caller):
     script = """if True:
         import mmap, os
         window = mmap.mmap(os.open("/dev/accel0", os.O_RDWR), 4096, offset=0x10000000)
         print("devgate-model" in open("/proc/self/maps").read())
     """
-    assert devgate.output(PYTHON, "-c", script) == "True\n"
-    assert caller.run(PYTHON, "-c", script).stdout == "False\n"
-    result = caller.run(PYTHON, "-c", script, options=["--no-preload"])
-    assert "Invalid argument" in result.stderr and "refused 1 of" in result.stderr
+    assert caller.run(PYTHON, "-c", script).stdout == "True\n"
+    result = caller.run(devgate.stage / "tools/tpu-demo")
+    assert result.returncode == 0 and f"as uid {CALLER}\n" in result.stdout, result.stderr
+
+
+def test_the_users_other_processes_get_nothing_from_the_sandbox(devgate, caller):
+    """test_identity.py has the control."""
+    with caller.start("sh", "-c", "echo up; read line") as process:
+        assert process.stdout.readline() == "up\n", process.stderr.read()
+        _, tracer = tracers_of(children(caller.daemon.process.pid)["devgate-escort"])
+        space = os.readlink(f"/proc/{tracer}/ns/user")
+        victims = []
+        for link in Path("/proc").glob("[0-9]*/ns/user"):
+            with contextlib.suppress(OSError):
+                victims += [link.parts[2]] * (os.readlink(link) == space)
+        assert len(victims) == 4  # init's parent, init, the tracer and the shell
+        for victim in victims:
+            assert output_as(CALLER, PYTHON, devgate.stage / "clients/same_user.py", victim) == "\n"
+        [sandbox] = caller.daemon.admin.list()
+        view = list(Path(sandbox.folder, "view").glob("*/[agr]*"))
+        assert len(view) > 2 and output_as(CALLER, PYTHON, "-c", RIGHTS, *view).strip() == ""
+        assert process.communicate("\n") == ("", "")
+
+
+def test_the_command_is_started_as_the_users_own_child_would_be(devgate, caller):
+    out = devgate.scratch / "out"
+    out.mkdir()
+    os.chown(out, CALLER, CALLER)
+    script = "id -G; umask; ulimit -n; nice; nproc; echo $SET; pwd; touch made; cat; exit 7"
+    words = ["prlimit", "--nofile=321", "nice", "-n", "3", "taskset", "-c"]
+    words += [str(min(os.sched_getaffinity(0))), *as_user(CALLER)[:-1], "--groups=61009"]
+    words += [devgate.stage / "tools/devgate", "run", "--device", "sim:tpu-v4", "--writable", "."]
+    result = subprocess.run(
+        [*words, "--env", "SET=a b", "--", "sh", "-c", script],
+        **{"cwd": out, "env": devgate.environment, "umask": 0o027, "input": "typed"},
+        **{"capture_output": True, "text": True, "timeout": TIMEOUT},
+    )
+    nice = min(os.nice(0) + 3, 19)
+    assert result.stdout == f"{CALLER} 61009\n0027\n321\n{nice}\n1\na b\n{out}\ntyped", result.stderr
+    assert result.returncode == 7
+    assert ((out / "made").stat().st_uid, (out / "made").stat().st_gid) == (CALLER, CALLER)
+
+
+def test_the_command_stays_in_the_users_cgroup_network_and_mounts(devgate, caller):
+    top = Path("/sys/fs/cgroup")
+    cgroup = (top / "pids" if (top / "pids").exists() else top) / devgate.scratch.name
+    (devgate.scratch / "own").mkdir()
+    script = f"echo 0 >{cgroup}/cgroup.procs; mount -t tmpfs none {devgate.scratch}/own; "
+    script += f'echo mounted >{devgate.scratch}/own/file; readlink /proc/self/ns/net; exec "$@"'
+    caller.prefix = ["unshare", "--mount", "--net", "sh", "-ec", script, "sh"]
+    inside = f"readlink /proc/self/ns/net; cat {devgate.scratch}/own/file; read line"
+    cgroup.mkdir()
+    try:
+        options = ["--network", "--readable", devgate.scratch / "own"]
+        with caller.start("sh", "-c", inside, options=options) as process:
+            outer, inner, text = (process.stdout.readline() for _ in range(3))
+            assert (inner, text) == (outer, "mounted\n"), process.stderr.read()
+            members = (cgroup / "cgroup.procs").read_text().split()
+            assert "sh\n" in [Path(f"/proc/{pid}/comm").read_text() for pid in members]
+            process.communicate("\n")
+    finally:
+        wait_until(lambda: not (cgroup / "cgroup.procs").read_text(), "the cgroup to empty")
+        cgroup.rmdir()
+
+
+def test_root_opens_no_path_for_the_user(devgate, caller):
+    """With a request of their own making, since `devgate run` would find the path closed itself."""
+    secret = devgate.file("closed/secret", "root's")
+    secret.parent.chmod(0o700)
+    script = """if True:
+        import doors, os, socket
+        from devgate.v1 import admin_pb2
+        asked = admin_pb2.CreateSandboxRequest(devices=["sim:tpu-v4"], will_launch=True)
+        launcher = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        launcher.connect(doors.Admin(sys.argv[1]).stub.CreateSandbox(asked).folder + "/launch.sock")
+        options = os.memfd_create("options")
+        os.pwrite(options, f"ccat\\0c{sys.argv[2]}\\0d/\\0r{sys.argv[2]}\\0".encode(), 0)
+        for descriptor in (0, 1, 2, options):
+            socket.send_fds(launcher, [bytes(4)], [descriptor])
+        answer, held, *_ = socket.recv_fds(launcher, 4096, 1)
+        if held: os.read(held[0], 1)
+        print(answer.strip(bytes(1)).decode())
+    """
+    assert caller.python(script, devgate.socket, secret) == f"{secret}: Permission denied\n"
+    secret.parent.chmod(0o755)
+    assert caller.python(script, devgate.socket, secret) == "root's\n"
+
+
+def test_signals_reach_the_command_and_its_sandbox_ends_with_the_users_process(caller):
+    with caller.start("sh", "-c", "trap 'echo caught' USR1; echo up; read line; read line") as run:
+        assert run.stdout.readline() == "up\n", run.stderr.read()
+        run.send_signal(signal.SIGUSR1)
+        assert run.stdout.readline() == "caught\n"
+        run.kill()
+        wait_until(lambda: not caller.daemon.admin.list(), "the sandbox to end")
 
 
 def test_the_caller_reads_its_folder_and_writes_nothing_but_its_sockets(caller):
@@ -156,7 +249,7 @@ ATTACH = """if True:
     listener = libc.syscall(317, 1, 8, struct.pack("HP", 1, ctypes.addressof(allow)))
     escort = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     escort.connect(sys.argv[1] + "/caller.sock")
-    socket.send_fds(escort, [struct.pack("Bi", 0, int(sys.argv[2]))], [listener])
+    socket.send_fds(escort, [struct.pack("Bi", int(sys.argv[3]), int(sys.argv[2]))], [listener])
     print(struct.unpack_from("q", escort.recv(64))[0])
 """
 
@@ -175,12 +268,20 @@ ATTACH = """if True:
         ),
     ],
 )
-def test_the_escort_takes_only_an_init_that_is_all_the_callers(caller, identity, error):
+def test_the_escort_watches_only_a_process_that_is_all_the_callers(caller, identity, error):
     sandbox = caller.lease()
     with init_of(*identity) as init:
-        assert caller.python(ATTACH, sandbox.folder, str(init)) == f"{error}\n"
+        assert caller.python(ATTACH, sandbox.folder, str(init), "3") == f"{error}\n"
+    wait_until(lambda: not caller.daemon.admin.list(), "the sandbox to end")
+
+
+@pytest.mark.parametrize(("kind", "error"), [(0, errno.EPERM), (2, errno.EINVAL), (9, errno.EINVAL)])
+def test_the_caller_cannot_attach_a_sandbox_of_their_own_making(caller, kind, error):
+    sandbox = caller.lease()
+    with init_of(*as_user(CALLER)) as init:
+        assert caller.python(ATTACH, sandbox.folder, str(init), str(kind)) == f"{error}\n"
         wait_until(lambda: not caller.daemon.admin.list(), "the sandbox to end")
-        assert is_gone(init) == (error == 0)
+        assert not is_gone(init)
 
 
 def test_a_silent_caller_does_not_hold_up_an_operator(caller):

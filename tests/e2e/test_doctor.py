@@ -41,18 +41,18 @@ def test_it_needs_no_root_and_leaves_nothing_behind(devgate):
     devgate.environment["PATH"] = f"{podman.parent}:{devgate.environment['PATH']}"
     devgate.environment["HOME"] = devgate.scratch
     findings = examine(devgate)
-    assert findings["kernel"]["level"] == findings["bubblewrap"]["level"] == "ok"
+    assert findings["kernel"]["level"] == "ok"
     assert findings["podman"]["found"] == f"{podman} is 9.8.7"
     assert findings["daemon"]["level"] == "warning"
     assert os.listdir(devgate.scratch) == ["bin"]
 
 
 def test_a_failure_comes_with_its_remedy(devgate):
-    devgate.environment["PATH"] = devgate.scratch
+    devgate.prefix = [devgate.workload("without_call"), "kcmp"]
     result = devgate.tool("doctor")
     assert result.returncode == 1
-    assert "bwrap is not on PATH" in result.stdout
-    assert "to mend: install bubblewrap 0.8.0 or later" in result.stdout
+    assert "lacks or forbids kcmp" in result.stdout
+    assert "to mend: boot Linux 5.19 or later" in result.stdout
 
 
 def test_it_exits_2_if_it_cannot_run(devgate):

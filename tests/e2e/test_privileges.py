@@ -5,7 +5,7 @@ import resource
 from pathlib import Path
 
 import pytest
-from support import children, wait_until
+from support import children, tracers_of, wait_until
 
 pytestmark = pytest.mark.root
 
@@ -15,7 +15,9 @@ CAP_DAC_OVERRIDE, CAP_KILL, CAP_SYS_PTRACE, CAP_CHECKPOINT_RESTORE = 1, 5, 19, 4
 @pytest.fixture
 def pids(devgate):
     with devgate.start_waiting() as process:
-        yield children(process.pid)
+        found = children(process.pid)
+        found["tracer's parent"], found["tracer"] = tracers_of(found["devgate-escort"])
+        yield found
         process.communicate("\n")
 
 
@@ -29,14 +31,17 @@ def thread_statuses(pid):
     ("name", "capabilities"),
     [
         ("devgate-worker", [CAP_SYS_PTRACE]),
-        ("devgate-escort", [CAP_SYS_PTRACE, CAP_KILL, CAP_DAC_OVERRIDE, CAP_CHECKPOINT_RESTORE]),
+        ("devgate-escort", [CAP_KILL]),
+        ("tracer", [CAP_SYS_PTRACE, CAP_KILL, CAP_DAC_OVERRIDE]),
+        ("tracer's parent", [CAP_SYS_PTRACE, CAP_DAC_OVERRIDE, CAP_CHECKPOINT_RESTORE]),
     ],
 )
 def test_every_thread_has_its_own_user_few_capabilities_and_a_filter(pids, name, capabilities):
     statuses = list(thread_statuses(pids[name]))
-    assert len(statuses) >= 3
+    assert len(statuses) >= (3 if name == "devgate-worker" else 1)
+    namesake = pids["tracer's parent" if name == "tracer" else name]
     for status in statuses:
-        assert status["Uid"] == status["Gid"] == [str(1_900_000_000 + pids[name])] * 4
+        assert status["Uid"] == status["Gid"] == [str(1_900_000_000 + namesake)] * 4
         assert status["Groups"] == []
         assert int(status["CapPrm"][0], 16) == sum(1 << bit for bit in capabilities)
         assert int(status["CapBnd"][0], 16) == 0
@@ -48,6 +53,21 @@ def test_a_worker_for_models_has_no_files_and_no_network(pids):
     assert list((worker / "root").iterdir()) == []
     assert len((worker / "mounts").read_text().splitlines()) == 1
     assert (worker / "ns/net").readlink() != Path("/proc/self/ns/net").readlink()
+
+
+@pytest.mark.parametrize("name", ["devgate-escort", "tracer", "tracer's parent"])
+def test_no_part_of_the_escort_has_a_file_of_the_hosts(pids, name):
+    root = Path(f"/proc/{pids[name]}/root")
+    assert [path.name for path in root.iterdir()] == ["proc"]
+    assert (root / "proc/1/comm").read_text() == "devgate-init\n"
+    assert not (root / "proc/sys").exists()
+
+
+def test_the_tracers_capabilities_count_only_in_the_sandbox(pids):
+    for kind in ("user", "pid"):
+        init = Path(f"/proc/{pids['tracer']}/root/proc/1/ns/{kind}").readlink()
+        assert Path(f"/proc/{pids['tracer']}/ns/{kind}").readlink() == init
+        assert Path(f"/proc/self/ns/{kind}").readlink() != init
 
 
 def test_a_worker_cannot_raise_its_limit_on_threads(pids):

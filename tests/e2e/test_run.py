@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import BUILD, ROOT, TIMEOUT, children, is_gone, wait_until
+from support import BUILD, ROOT, TIMEOUT, children, init_of, is_gone, tracers_of, wait_until
 
 
 def test_streams_and_exit_status_pass_through(devgate):
@@ -52,15 +52,6 @@ def test_the_sandbox_sees_only_its_devices(devgate):
     ]
 
 
-def test_files_are_read_only_unless_named(devgate):
-    folder = devgate.scratch / "out"
-    folder.mkdir()
-    folder.chmod(0o777)
-    script = f"touch {folder}/made; touch /var/tmp/x /sys/x /dev/x 2>&1 | grep -c Read-only"
-    assert devgate.output("sh", "-c", script, options=["--writable", folder]) == "3\n"
-    assert (folder / "made").exists()
-
-
 def test_the_network_is_shared_only_on_request(devgate):
     own = os.readlink("/proc/self/ns/net") + "\n"
     assert devgate.output("readlink", "/proc/self/ns/net") != own
@@ -68,16 +59,17 @@ def test_the_network_is_shared_only_on_request(devgate):
 
 
 @pytest.mark.root
-@pytest.mark.parametrize(("options", "uid"), [([], 65534), (["--user", "1234"], 1234)])
-def test_root_runs_the_command_as_another_user(devgate, options, uid):
-    with devgate.start_waiting(options=options) as process:
-        init = children(children(process.pid)["bwrap"]).popitem()[1]
+def test_root_runs_the_command_as_another_user(devgate):
+    uid = 1234
+    with devgate.start_waiting(options=["--user", str(uid)]) as process:
+        init = init_of(process.pid)
         status = Path(f"/proc/{init}/status").read_text()
         process.communicate("\n")
     for line in (
         f"Uid:\t{uid}\t{uid}\t{uid}\t{uid}",
         "Groups:\t ",
         f"CapPrm:\t{0:016}",
+        f"CapBnd:\t{0:016}",
         "Seccomp:\t2",
     ):
         assert f"\n{line}\n" in status
@@ -132,25 +124,19 @@ def test_the_audit_log_is_not_opened_through_a_link(devgate):
     assert not (devgate.scratch / "target").exists()
 
 
-def test_missing_bubblewrap_is_named(devgate):
-    devgate.environment["PATH"] = "/absent"
-    result = devgate.run("/bin/true")
-    assert result.returncode == 125
-    assert "is bubblewrap installed?" in result.stderr
-
-
-@pytest.mark.parametrize("victim", ["devgate-worker", "devgate-escort", "devgate"])
+@pytest.mark.parametrize("victim", ["devgate-worker", "devgate-escort", "devgate-tracer", "tracer's parent", "devgate"])
 def test_the_sandbox_ends_with_any_devgate_process(devgate, victim):
     with devgate.start_waiting("echo survived") as process:
-        pids = children(process.pid) | {"devgate": process.pid}
-        pids["init"] = children(pids["bwrap"]).popitem()[1]
+        pids = children(process.pid)
+        pids |= {"init's parent": pids["devgate"], "init": init_of(process.pid), "devgate": process.pid}
+        pids["tracer's parent"], pids["devgate-tracer"] = tracers_of(pids["devgate-escort"])
         os.kill(pids[victim], signal.SIGKILL)
         wait_until(lambda: all(map(is_gone, pids.values())), "every process to end")
         stdout, stderr = process.communicate()
     assert stdout == ""
     if victim != "devgate":
         assert process.returncode == 125
-        assert f"the {victim.removeprefix('devgate-')} died" in stderr
+        assert f"the {victim.removeprefix('devgate-')[:6]} died" in stderr
 
 
 def test_denials_are_counted_though_the_worker_is_killed(devgate):

@@ -184,3 +184,15 @@ def test_a_copy_goes_on_through_reloads_a_restart_a_crash_and_an_upgrade(guest, 
         {" ".join(AS_NOBODY[:-1])} --groups=devgate-audit head -1 $log
     """)
     assert json.loads(record)["policy"] == leased["DEVGATE_POLICY_DIGEST"]
+
+
+def test_a_mapped_users_command_has_none_of_the_daemons_restrictions(guest, systemd):
+    settings = "version = 1\ntenant.t = { users = [65534], devices = ['sim:tpu-v4'] }\n"
+    (guest.vm.shared / "devgated.toml").write_text(settings)
+    # As a compiler that runs its own output does.
+    script = "import mmap; mmap.mmap(-1, 4096, prot=7); print(open('/proc/self/status').read())"
+    status = systemd.run(f"""
+        install /shared/devgated.toml {CONFIG}; cd /
+        {" ".join(AS_NOBODY)} devgate run --device sim:tpu-v4 -- {PYTHON} -S -c "{script}"
+    """)
+    assert "\nSeccomp_filters:\t1\n" in status and "\nUid:\t65534\t" in status

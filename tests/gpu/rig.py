@@ -62,7 +62,7 @@ class Rig:
         work.chmod(0o755)
         self.scripts = shutil.copytree(SOURCES / "python", work / "python")
         self.programs = options.programs
-        if (self.programs / "bwrap").exists():
+        if (self.programs / "libdevgate-preload.so").exists():
             self.programs = shutil.copytree(self.programs, work / "programs", symlinks=True)
         self.devgate = self.programs / "devgate"
         self.cuda_program = work / "cuda-cases"
@@ -144,8 +144,10 @@ class Rig:
     def start_gated(self, name, command, homes, device=None, **streams):
         run = [self.devgate, "run", "--device", device or self.options.device]
         run += ["--user", str(USER.pw_uid), "--audit", self.audit_log(name)]
-        run += ["--readable", self.work, "--writable", *homes, *self.options.run_option]
+        # The host's Python and CUDA may lie anywhere, and both sides must find the same.
         environment = {k: v for k, v in self.environment.items() if k != "CUDA_VISIBLE_DEVICES"}
+        run += ["--env", *environment, "--readable", "/", self.work]
+        run += ["--writable", *homes, *self.options.run_option]
         return subprocess.Popen([*run, "--", *command], cwd=self.work, env=environment, **streams)
 
 

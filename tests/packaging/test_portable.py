@@ -20,6 +20,5 @@ def test_the_packed_programs_run_a_sandbox_with_their_own_libraries(scratch):
     assert "torch-train" in output_of(scratch / "devgate-gpu/tools/test-gpu", "--help")
     assert f"=> {programs}/libseccomp.so" in output_of("ldd", programs / "devgate-worker")
     run = [programs / "devgate", "run", "--device", "sim:tpu-v4", "--audit", scratch / "audit"]
-    # With no other folder on PATH, only the packed bubblewrap can start the sandbox.
     listed = output_of(*run, "--", "/bin/ls", "/dev/accel0", env={"PATH": str(programs)})
     assert listed == "/dev/accel0\n"

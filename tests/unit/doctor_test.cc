@@ -26,7 +26,6 @@ class Patient {
     write("libexec/helper", "");
     make_folder("state");
     make_folder("run");
-    install("bwrap", "echo bubblewrap 0.8.0");
     machine = {.root = root(),
                .user = ::geteuid(),
                .memlock_limit = 8 << 20,
@@ -100,7 +99,7 @@ TEST_CASE("Doctor: each bad setting gives one finding", "[doctor]") {
   const auto [file, line, finding] = GENERATE(table<std::string, std::string, std::string>({
       {"proc/sys/user/max_user_namespaces", "0", "failure user-namespaces: user.max"},
       {"proc/sys/user/max_user_namespaces", "", "failure user-namespaces: the kernel has none"},
-      {"proc/sys/kernel/unprivileged_userns_clone", "0", "failure user-namespaces: only root"},
+      {"proc/sys/kernel/unprivileged_userns_clone", "0", "warning user-namespaces: only root"},
       {"proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1", "warning user-namespaces"},
       {"proc/sys/kernel/yama/ptrace_scope", "3", "failure ptrace-scope"},
       {"proc/sys/vm/max_map_count", "65529", "warning max-map-count"},
@@ -209,7 +208,6 @@ TEST_CASE("Doctor: a daemon that is absent or mute or dead", "[doctor]") {
 TEST_CASE("Doctor: versions are compared by number", "[doctor]") {
   const auto [command, old, recent, finding] =
       GENERATE(table<std::string, std::string, std::string, std::string>({
-          {"bwrap", "bubblewrap 0.7.9", "bubblewrap 0.10.0", "failure bubblewrap"},
           {"runc", "runc version 1.1.4+ds1", "runc version 1.1.12", "warning runc"},
           {"crun", "crun version 1.8", "crun version 1.21", "warning crun"},
           {"podman", "podman version 3.4.4", "podman version 4.3.1", "warning podman"},
@@ -226,22 +224,18 @@ TEST_CASE("Doctor: versions are compared by number", "[doctor]") {
 
 TEST_CASE("Doctor: programs that are missing or broken", "[doctor]") {
   Patient patient;
-  SECTION("no bubblewrap") {
-    fs::remove(patient.root() / "bin/bwrap");
-    patient.expect("failure bubblewrap", "not on PATH");
-  }
   SECTION("an engine with no runtime") {
     patient.install("podman", "echo podman version 5.0.0");
     patient.expect("warning runc", "not on PATH");
   }
   SECTION("no version") {
-    patient.install("bwrap", "echo error 2");
-    patient.expect("failure bubblewrap", "does not tell");
+    patient.install("crun", "echo error 2");
+    patient.expect("warning crun", "does not tell");
   }
   SECTION("no end") {
-    patient.install("bwrap", "exec /bin/sleep 1000");
+    patient.install("crun", "exec /bin/sleep 1000");
     patient.machine.patience = std::chrono::milliseconds(1);
-    patient.expect("failure bubblewrap", "timed out");
+    patient.expect("warning crun", "timed out");
   }
 }
 

@@ -3,7 +3,6 @@
 
 #include <linux/kcmp.h>
 #include <linux/loop.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -12,7 +11,6 @@
 #include "proxy/escort/serve.h"
 #include "proxy/escort/tracee.h"
 #include "proxy/os/socket.h"
-#include "proxy/os/waiting.h"
 #include "tests/unit/policies.h"
 
 namespace devgate::test {
@@ -74,40 +72,6 @@ TEST_CASE("Jail: the worker's capability unlocks kcmp and nothing else", "[jail]
   }
 }
 
-TEST_CASE("Jail: the escort acts on the tasks of one pid namespace alone", "[jail]") {
-  SocketPair hold = make_channel().value();
-  const Filter anything(SCMP_ACT_ALLOW, SCMP_ACT_ALLOW);
-  const auto init = static_cast<pid_t>(
-      ::syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWPID | SIGCHLD, 0L, 0L, 0L, 0L));
-  if (init == 0) {
-    hold.near = {};
-    char order = 0;
-    if (receive_message(hold.far.get(), order) && anything.load() &&
-        send_message(hold.far.get(), order)) {
-      wait_readable(hold.far.get(), kForever);
-    }
-    ::syscall(SYS_exit_group, 0);
-  }
-  hold.far = {};
-  REQUIRE(init > 0);
-  const auto error_of = [](const auto& result) { return result ? 0 : result.error().value; };
-
-  escort::Sandbox sandbox;
-  CHECK(error_of(sandbox.member(init)) == EPERM);
-  const auto adopt = [&](pid_t id) {
-    return error_of(
-        sandbox.adopt(escort::Task::open(id).value(), escort::Sandbox::Kind::kLaunched, {}));
-  };
-  CHECK(adopt(::getpid()) == ECHILD);
-  CHECK(adopt(init) == 0);
-  char order = 0;
-  REQUIRE((send_message(hold.near.get(), order) && receive_message(hold.near.get(), order)));
-  CHECK(error_of(sandbox.member(init)) == 0);
-  CHECK(error_of(sandbox.member(::getpid())) == EPERM);
-  hold.near = {};
-  CHECK(wait_for_exit(init).value() == 0);
-}
-
 TEST_CASE("Jail: an id that may have passed to a stranger is never attached to", "[jail]") {
   const pid_t stranger = ::fork();
   if (stranger == 0) ::_exit(::pause());
@@ -125,10 +89,8 @@ TEST_CASE("Jail: an id that may have passed to a stranger is never attached to",
 
 TEST_CASE("Jail: the escort answers with the cause when it cannot send a descriptor", "[jail]") {
   const SocketPair channel = make_channel().value();
-  REQUIRE(send_message(channel.near.get(), escort::Question{}).has_value());
-  REQUIRE(escort::answer_one(channel.far.get(), [](const auto&, const auto&) {
-    return escort::Reply{{1, 2}, UniqueFd(std::numeric_limits<int>::max())};
-  }));
+  REQUIRE(escort::send_answer(channel.far.get(),
+                              escort::Reply{{1, 2}, UniqueFd(std::numeric_limits<int>::max())}));
   escort::Answer answer;
   REQUIRE(receive_message(channel.near.get(), answer).has_value());
   CHECK(answer.error == EBADF);

@@ -9,6 +9,7 @@
 #include "proxy/executor/link.h"
 #include "proxy/executor/serve.h"
 #include "proxy/gate/executors.h"
+#include "proxy/os/waiting.h"
 #include "proxy/seccomp/stand_ins.h"
 #include "proxy/seccomp/task_memory.h"
 #include "proxy/seccomp/trapped_call.h"
@@ -111,12 +112,16 @@ TEST_CASE("Worker: a thread that has a dead process's id is not taken for it", "
   if (first == 0) ::_exit(::pause());
   REQUIRE(first > 0);
   SocketPair lookups = make_channel().value();
+  const UniqueFd carrier = make_eventfd().value();
+  REQUIRE(send_message(lookups.far.get(), escort::Answer{}, carrier.get()).has_value());
   const std::jthread escort([&] {
     for (const pid_t process : {first, ::getpid()}) {
-      escort::answer_one(lookups.far.get(), [&](const auto&, const auto&) {
-        return escort::Reply{{as_register(process)},
-                             open_file(fmt::format("/proc/{}/mem", process), O_RDONLY).value()};
-      });
+      escort::answer_one({lookups.far.get(), carrier.get()},
+                         [&](const auto&, pid_t, const auto&) -> SysResult<escort::Reply> {
+                           return escort::Reply{
+                               {as_register(process)},
+                               open_file(fmt::format("/proc/{}/mem", process), O_RDONLY).value()};
+                         });
     }
   });
   EscortClient client(std::move(lookups.near), UniqueFd());

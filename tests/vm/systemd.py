@@ -10,7 +10,8 @@ from .harness import Vm
 _CGROUP = "/sys/fs/cgroup/booted"
 _PROGRAMS = (
     *("devgate", "devgated", "libdevgate-admin.so", "libdevgate-preload.so"),
-    *("devgate-escort", "devgate-handover", "devgate-init", "devgate-worker"),
+    *("devgate-escort", "devgate-handover", "devgate-init", "devgate-launch"),
+    *("devgate-tracer", "devgate-worker"),
 )
 
 

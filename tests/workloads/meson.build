@@ -21,7 +21,9 @@ executable(
 
 executable('without_call', 'without_call.cc', dependencies: [strict, seccomp], override_options: plain)
 
-executable('attach', 'attach.cc', dependencies: proxy)
+foreach name : ['attach', 'hostile_tracer']
+  executable(name, name + '.cc', dependencies: proxy, link_args: quick_start)
+endforeach
 
 # Dynamic, so that they get the preload library.
 foreach name, source : {

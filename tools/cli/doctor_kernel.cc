@@ -34,7 +34,7 @@ Finding check_features(const Machine& machine) {
                  "seccomp filter that forbids them");
 }
 
-// bubblewrap always starts as the sandbox's user, so root's exemptions do not help.
+// Root is exempt from the last two.
 Finding check_user_namespaces(const Machine& machine) {
   const std::string check = "user-namespaces";
   const auto most = machine.number("proc/sys/user/max_user_namespaces");
@@ -44,17 +44,18 @@ Finding check_user_namespaces(const Machine& machine) {
                    set_sysctl("user.max_user_namespaces=16384"));
   }
   if (machine.number("proc/sys/kernel/unprivileged_userns_clone") == 0) {
-    return failure(check, "only root may make them",
+    return warning(check, "only root may make them, so a run without root needs the daemon",
                    set_sysctl("kernel.unprivileged_userns_clone=1"));
   }
   if (machine.number("proc/sys/kernel/apparmor_restrict_unprivileged_userns") == 1) {
-    return warning(check, "AppArmor restricts them to programs whose profile allows them",
-                   "give bwrap an AppArmor profile with the rule `userns,`");
+    return warning(
+        check, "AppArmor restricts them to programs whose profile allows them",
+        "for runs without root, give devgate an AppArmor profile with the rule `userns,`");
   }
   return ok(check, "any user may make them");
 }
 
-// Below 3, Yama yields to CAP_SYS_PTRACE, which the escort has over its sandbox.
+// Below 3, Yama yields to CAP_SYS_PTRACE, which the tracer has over its sandbox.
 Finding check_ptrace_scope(const Machine& machine) {
   const auto scope = machine.number("proc/sys/kernel/yama/ptrace_scope");
   if (!scope) return ok("ptrace-scope", "the kernel has no Yama");

@@ -1,4 +1,4 @@
-// The versions of bubblewrap and of the container runtimes.
+// The versions of the container runtimes.
 #include <fmt/format.h>
 #include <spawn.h>
 
@@ -23,15 +23,13 @@ struct Program {
   const char* package;
   const char* command;
   Version oldest;
-  Level if_unfit;
 };
 
-// bubblewrap's is the first with --disable-userns. The others' are the oldest that are tested.
-constexpr Program kBubblewrap{"bubblewrap", "bwrap", {0, 8, 0}, Level::kFailure};
-constexpr Program kRunc{"runc", "runc", {1, 1, 5}, Level::kWarning};
-constexpr Program kCrun{"crun", "crun", {1, 8, 1}, Level::kWarning};
-constexpr Program kPodman{"podman", "podman", {4, 3, 1}, Level::kWarning};
-constexpr Program kContainerd{"containerd", "containerd", {1, 6, 20}, Level::kWarning};
+// The versions are the oldest that are tested.
+constexpr Program kRunc{"runc", "runc", {1, 1, 5}};
+constexpr Program kCrun{"crun", "crun", {1, 8, 1}};
+constexpr Program kPodman{"podman", "podman", {4, 3, 1}};
+constexpr Program kContainerd{"containerd", "containerd", {1, 6, 20}};
 
 std::optional<fs::path> search(const Machine& machine, const Program& program) {
   std::istringstream folders(machine.search_path);
@@ -112,7 +110,7 @@ std::optional<Version> find_version(const std::string& text) {
 Finding check_program(const Machine& machine, const Program& program, bool needed) {
   const auto unfit = [&](std::string found) {
     return Finding{
-        program.package, program.if_unfit, std::move(found),
+        program.package, Level::kWarning, std::move(found),
         fmt::format("install {} {} or later", program.package, fmt::join(program.oldest, "."))};
   };
   const auto path = search(machine, program);
@@ -131,8 +129,7 @@ Finding check_program(const Machine& machine, const Program& program, bool neede
 
 Findings check_programs(const Machine& machine) {
   const bool has_engine = search(machine, kPodman) || search(machine, kContainerd);
-  return {check_program(machine, kBubblewrap, true),
-          check_program(machine, kRunc, has_engine && !search(machine, kCrun)),
+  return {check_program(machine, kRunc, has_engine && !search(machine, kCrun)),
           check_program(machine, kCrun, false), check_program(machine, kPodman, false),
           check_program(machine, kContainerd, false)};
 }

@@ -8,6 +8,7 @@
 #include "proxy/os/socket.h"
 #include "proxy/os/waiting.h"
 #include "tools/cli/closing_words.h"
+#include "tools/cli/identity.h"
 #include "tools/cli/with_sandbox.h"
 
 namespace devgate {
@@ -85,9 +86,10 @@ Result<int> lend_through(const fs::path& socket, const SandboxState& sandbox,
 
 Result<int> lend(const RunOptions& options, const std::string& socket) {
   TRY(clear_place(socket));
-  return with_sandbox(TRY(request_for(options)), [&](const SandboxState& sandbox) {
-    return lend_through(socket, sandbox, options);
-  });
+  SandboxRequest request = TRY(request_for(options));
+  if (const auto account = TRY(chosen_account(options))) request.user = account->user.uid;
+  return with_sandbox(
+      request, [&](const SandboxState& sandbox) { return lend_through(socket, sandbox, options); });
 }
 
 }  // namespace devgate

@@ -20,6 +20,9 @@
 
 namespace {
 
+// Or a script's unset variable would mean the whole host, or the default tenant.
+std::string is_named(const std::string& name) { return name.empty() ? "it is empty" : ""; }
+
 void describe_lease(CLI::App& run, devgate::RunOptions& options) {
   run.add_option("--device", options.devices,
                  "A node, a PCI address, a kind such as tpu-v4, or a model such as sim:tpu-v4")
@@ -33,7 +36,8 @@ void describe_lease(CLI::App& run, devgate::RunOptions& options) {
   run.add_option("--profiles", options.profiles, "A folder of more profiles and their policies")
       ->type_name("DIR");
   run.add_option("--audit", options.audit, "Append the audit log here")->type_name("FILE");
-  run.add_option("--tenant", options.tenant, "Whose sandbox this is (run's default: from --user)")
+  run.add_option("--tenant", options.tenant, "Whose sandbox this is (default: the user's)")
+      ->check(&is_named)
       ->type_name("NAME");
 }
 
@@ -50,11 +54,14 @@ void describe_lend(CLI::App& lend, devgate::RunOptions& options, std::string& so
 
 void describe_run(CLI::App& run, devgate::RunOptions& options) {
   describe_lease(run, options);
-  run.add_option("--user", options.user, "Run as this user (root's default: nobody)")
+  run.add_option("--user", options.user,
+                 "Run as this user (root's default: whoever ran sudo, else the tenant's own uid)")
+      ->check(&is_named)
       ->type_name("UID");
-  run.add_option("--readable", options.readable, "Show a path that is hidden, as those in /tmp are")
-      ->type_name("PATH");
+  run.add_option("--readable", options.readable, "Let the command read here")->type_name("PATH");
   run.add_option("--writable", options.writable, "Let the command write here")->type_name("PATH");
+  run.add_option("--env", options.variables, "Pass on an environment variable, or set one")
+      ->type_name("NAME[=VALUE]");
   run.add_option("--record", options.record, "Keep a trace, for `policy replay` and `policy learn`")
       ->type_name("FILE");
   run.add_flag("--quiet", options.quiet, "Do not tell the command of each rule's first refusal");
@@ -83,10 +90,6 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
     command->add_flag("--json", given.json, "Print JSON");
     return command->callback([&chosen, operation] { chosen = operation; });
   };
-  // Or a script's unset variable would mean the whole host.
-  const auto named = [](const std::string& spec) {
-    return std::string(spec.empty() ? "it is empty" : "");
-  };
   add("devices", "List the devices, with their states and holders",
       [&] { return devgate::show_devices(given.json); });
   add("status", "List the sandboxes, with their devices and counts",
@@ -110,13 +113,13 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
     return devgate::drain_devices(given.name, given.drain, given.json);
   });
   drain->add_option("SPEC", given.name, "A device or a kind (default: the whole host)")
-      ->check(named);
+      ->check(&is_named);
   drain->add_option("--timeout", given.drain.seconds, "Give up, or revoke, after this long")
       ->type_name("SECONDS");
   drain->add_flag("--revoke", given.drain.revoke, "End the sandboxes that are left");
   add("resume", "Undo a drain", [&] { return devgate::resume_devices(given.name, given.json); })
       ->add_option("SPEC", given.name, "A device or a kind (default: every drain)")
-      ->check(named);
+      ->check(&is_named);
   CLI::App* quarantine = add("quarantine", "Take a device out of use until it is reset", [&] {
     return devgate::quarantine_devices(given.name, given.reason, given.json);
   });

@@ -17,6 +17,7 @@ struct RunOptions {
   std::string tenant;
   std::vector<std::string> readable;
   std::vector<std::string> writable;
+  std::vector<std::string> variables;
   std::string record;
   bool quiet = false;
   bool network = false;

@@ -64,7 +64,7 @@ _devgate() {
   else
     case ${words[1]} in
       run)
-        offered="--device --policy --profiles --audit --user --tenant --readable --writable
+        offered="--device --policy --profiles --audit --user --tenant --readable --writable --env
           --record --quiet --network --no-preload --help --"
         ;;
       log)

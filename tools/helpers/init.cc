@@ -1,4 +1,4 @@
-// devgate-init CHANNEL FILTER COMMAND...: started by `devgate run`, never by hand.
+// devgate-init CHANNEL FILTER ENVIRONMENT COMMAND...: started by `devgate run`, never by hand.
 #include "proxy/launch/init.h"
 
 #include <cstdlib>
@@ -14,9 +14,10 @@ int descriptor_from(std::string_view text) { return devgate::whole_number<int>(t
 
 int main(int count, char** words) {
   const std::vector<std::string> all(words, std::next(words, count));
-  if (all.size() < 4) return devgate::kOwnFailure;
-  const auto code = devgate::run_init(descriptor_from(all[1]), descriptor_from(all[2]),
-                                      {std::next(all.begin(), 3), all.end()});
+  if (all.size() < 5) return devgate::kOwnFailure;
+  const auto code =
+      devgate::run_init({descriptor_from(all[1]), descriptor_from(all[2]), descriptor_from(all[3])},
+                        {std::next(all.begin(), 4), all.end()});
   if (!code)
     std::ignore = devgate::write_all(STDERR_FILENO, "devgate: " + code.error().message + "\n");
   std::_Exit(code.value_or(devgate::kOwnFailure));

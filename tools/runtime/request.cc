@@ -81,7 +81,9 @@ Result<SandboxRequest> request_of(const Bundle& bundle, const std::string& conta
     request.tenant = settings.tenant;
   } else {
     request.tenant = text_of(spec, "annotations", "devgate.tenant");
-    request.tenant_is_annotated = !request.tenant.empty();
+    request.tenant_is_annotated = !member(spec, "annotations", "devgate.tenant").is_null();
+    if (request.tenant_is_annotated && request.tenant.empty())
+      return fail("the annotation devgate.tenant is empty");
   }
   if (const std::string policy = text_of(spec, "annotations", "devgate.policy"); !policy.empty()) {
     request.sources.policies.push_back(TRY(policy_in(policy)));

@@ -36,6 +36,7 @@ Result<Settings> load_settings(const Options& own) {
   settings.runtime = own.last("devgate-runtime").value_or(settings.runtime);
   settings.socket = own.last("devgate-socket").value_or(settings.socket);
   settings.tenant = own.last("devgate-tenant").value_or("");
+  if (own.last("devgate-tenant") == "") return fail("--devgate-tenant: it is empty");
   settings.devices = own.last("devgate-devices").value_or("");
   return settings;
 }

@@ -49,6 +49,7 @@ Result<int> run(const Arguments& arguments) {
   const std::string path = named.empty() ? default_name(spec) : named;
   TRY(check_writable(path));
 
+  if (arguments.has("--tenant")) TRY(check_tenant_name(arguments.one("--tenant")));
   const SandboxRequest request = TRY(request_for({.devices = {spec},
                                                   .policies = arguments.all("--policy"),
                                                   .profiles = arguments.one("--profiles"),

@@ -8,7 +8,13 @@ configure_file(
   configuration: {'bindir': bindir, 'sysconfdir': sysconfdir},
   install_dir: unit_dir,
 )
-install_data('devgated.socket', 'devgate-sandboxes.service', install_dir: unit_dir)
+configure_file(
+  input: 'devgate-launch@.service.in',
+  output: 'devgate-launch@.service',
+  configuration: {'helpers': get_option('prefix') / 'libexec/devgate'},
+  install_dir: unit_dir,
+)
+install_data('devgated.socket', 'devgate-launch.socket', 'devgate-sandboxes.service', install_dir: unit_dir)
 install_data('sysusers.conf', rename: 'devgate.conf', install_dir: 'lib/sysusers.d')
 install_data('tmpfiles.conf', rename: 'devgate.conf', install_dir: 'lib/tmpfiles.d')
 install_data('logrotate.conf', rename: 'devgate', install_dir: sysconfdir / 'logrotate.d')

@@ -1,0 +1,28 @@
+// What passes between the escort's supervisor and devgate-tracer, which the supervisor starts.
+#pragma once
+
+#include "proxy/escort/protocol.h"
+
+namespace devgate::escort {
+
+// First comes the number of cgroups to join, and later this. Its Answer carries a pidfd of `init`.
+// An Ending follows that, if the tracer has died only because the sandbox did.
+struct Attachment {
+  Control control;
+  uint32_t has_owner = 0;  // a user other than the broker's has named `init`, and must own it
+  uid_t user = 0;
+  gid_t group = 0;
+};
+
+namespace tracer {
+
+// The descriptors that devgate-tracer starts with.
+enum Inherited : uint8_t {
+  kSupervisor = kFirstInherited,
+  kLookupChannel,
+  kTracerChannel,
+  kFirstCgroup,  // the files by which it joins the worker's cgroups
+};
+
+}  // namespace tracer
+}  // namespace devgate::escort

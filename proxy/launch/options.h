@@ -1,0 +1,36 @@
+// What a sandbox is to run, and what it is given.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "policy/environment.h"
+#include "policy/result.h"
+
+namespace devgate {
+
+struct GivenPath {
+  std::string real;   // with no symbolic link
+  std::string named;  // absolute, but otherwise as it was typed
+  bool writable = false;
+};
+
+struct LaunchOptions {
+  std::vector<std::string> command;
+  Environment environment;
+  std::string working_folder;  // real; empty if it has been removed
+  std::vector<GivenPath> paths;
+  bool network = false;
+  bool preload = true;
+};
+
+// Words that each end in a NUL.
+std::vector<std::string> split_words(std::string_view bytes);
+
+// A mapped user's are read before the sandbox has its filter, so the format is no more than such
+// words, each of which starts with a letter that says what it is.
+std::string encode(const LaunchOptions& options);
+Result<LaunchOptions> decode_launch_options(std::string_view bytes);
+
+}  // namespace devgate

@@ -1,0 +1,61 @@
+// The files that a launched sandbox sees. Each is cloned from the host while the launcher has the
+// rights for that, and all are put together once the sandbox has its own root.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "proxy/broker/folder.h"
+#include "proxy/launch/options.h"
+
+namespace devgate {
+
+// Whether it lies in one of the system's folders, or in what is given.
+bool is_shown(const std::filesystem::path& real, const LaunchOptions& options);
+
+class Root {
+ public:
+  // What the broker has made for the sandbox, and the host's harmless nodes.
+  static Result<Root> of(const SandboxFolder& folder);
+
+  // Gives `id`, which no user database knows, a name in the sandbox's copies of those.
+  Result<> add_account(const std::string& name, uid_t id);
+
+  // With root's rights, which reach past the folders above: the working folder, and the given paths
+  // that were named with no symbolic link.
+  Result<> clone_plain_paths(const LaunchOptions& options);
+
+  // With the user's rights: the rest of those, and the system's folders.
+  Result<> clone_the_rest(const LaunchOptions& options);
+
+  // In the sandbox's first process. It leaves that in the working folder, or says that it cannot.
+  Result<> enter(const LaunchOptions& options);
+
+  // The options' variables, with those that the policy and the files here call for.
+  Environment environment(const LaunchOptions& options) const;
+
+ private:
+  struct File {
+    std::string content;
+    mode_t mode = 0444;
+    std::string covers;  // a path that it is mounted on too
+  };
+
+  Result<> add_clone(const std::string& source, const std::string& place, uint64_t attributes);
+  Result<> clone_given(const LaunchOptions& options, bool only_plain);
+  Result<> attach_own(UniqueFd proc, bool preload);
+  Result<> attach_given(const LaunchOptions& options);
+  void enter_working_folder(const std::string& folder) const;
+
+  std::vector<std::pair<std::string, UniqueFd>> own_;  // in the order that they are attached
+  std::map<std::filesystem::path, UniqueFd> system_;
+  std::map<std::filesystem::path, UniqueFd> given_;
+  std::map<std::string, std::string> links_;
+  std::map<std::string, File> files_;
+  std::optional<FileId> working_folder_;
+  Environment from_policy_;
+};
+
+}  // namespace devgate

@@ -1,0 +1,138 @@
+#include "proxy/launch/start.h"
+
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "proxy/escort/protocol.h"
+#include "proxy/launch/init.h"
+#include "proxy/os/privileges.h"
+#include "proxy/os/waiting.h"
+
+namespace devgate {
+namespace {
+
+// `setup` carries the request for id maps, and then why the start failed, if it does.
+struct ChildDescriptors {
+  int setup = -1;
+  int channel = -1;
+  int program = -1;
+  int filter = -1;
+};
+
+SysResult<> bring_up_loopback() {
+  const UniqueFd socket = TRY(sys_fd(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
+  ifreq request{};
+  std::ranges::copy(std::string_view("lo"), std::begin(request.ifr_name));
+  request.ifr_flags = IFF_UP;
+  TRY(sys(::ioctl(socket.get(), SIOCSIFFLAGS, &request)));
+  return {};
+}
+
+// Init is static, and is run by descriptor with no environment, so that none of the tenant's code
+// runs before the filter is in place. Returns only on failure.
+Result<> become_init(Prepared& prepared, const ChildDescriptors& own) {
+  const LaunchOptions& options = prepared.options;
+  if (!options.network) TRY(explain(bring_up_loopback(), "bringing up the loopback interface"));
+  // The tracer acts on no task in a nested namespace, and each opens much of the kernel.
+  TRY(explain(write_file("/proc/sys/user/max_user_namespaces", "0"), "forbidding user namespaces"));
+  TRY(prepared.root.enter(options));
+  std::string variables;
+  for (const auto& [name, value] : prepared.root.environment(options))
+    variables.append(name).append("=").append(value).append(1, '\0');
+  const UniqueFd environment = TRY(explain(memfd_holding(variables), "memfd"));
+  TRY(explain(pass_on_only({own.channel, own.filter, environment.get()}), "close_range"));
+  std::vector<std::string> words{"devgate-init", std::to_string(own.channel),
+                                 std::to_string(own.filter), std::to_string(environment.get())};
+  words.insert(words.end(), options.command.begin(), options.command.end());
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  // Out of the terminal's reach: the launcher passes its signals on.
+  TRY(explain(sys(::setsid()), "setsid"));
+  ::execveat(own.program, "", arguments.data(), &arguments.back(), AT_EMPTY_PATH);
+  return fail("devgate-init: " + describe(Errno{errno}));
+}
+
+// Returns only on failure, in either process.
+Result<> be_parent_of_init(const Launcher& launcher, const ChildDescriptors& own) {
+  std::set kept{own.setup, own.channel, own.program, own.filter};
+  kept.insert(launcher.descriptors.begin(), launcher.descriptors.end());
+  TRY(explain(close_all_but(kept), "close_range"));
+  TRY(explain(sys(::setsid()), "setsid"));
+  Prepared prepared = TRY(launcher.prepare(
+      [&](const std::optional<User>& user) { return enter_user_namespace(user, own.setup); }));
+  TRY(prepared.root.clone_the_rest(prepared.options));
+  TRY(explain(sys(::unshare(CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP |
+                            (prepared.options.network ? 0 : CLONE_NEWNET))),
+              "making the sandbox's namespaces"));
+  const pid_t init = TRY(explain(sys(::fork()), "fork"));
+  if (init == 0) return become_init(prepared, own);
+  std::ignore = close_all_but({own.channel});
+  std::ignore = drop_capabilities();
+  std::ignore = send_message(own.channel, wait_for_exit(init).value_or(kOwnFailure));
+  std::_Exit(EXIT_SUCCESS);
+}
+
+// Until init has been started, which closes the last copy of the channel.
+Result<> serve_setup(int setup, pid_t child, const Launcher& launcher) {
+  for (bool mapped = false;; mapped = true) {
+    if (!wait_readable(setup, launcher.patience))
+      return fail("the sandbox took too long to set up");
+    std::string said(kPageSize, '\0');
+    said.resize(static_cast<size_t>(
+        TRY(explain(sys(::read(setup, said.data(), said.size())), "setting the sandbox up"))));
+    if (said.empty()) return {};
+    if (mapped || said.size() > 1) return fail(said);
+    TRY(map_ids(child, launcher.user, launcher.more_groups));
+    TRY(explain(send_message(setup, std::byte{}), "setting the sandbox up"));
+  }
+}
+
+// This is the only message that we read from the sandbox, and none of its code has run yet.
+Result<> await_listener(Started& started, std::chrono::milliseconds patience) {
+  SignalOrder hello;
+  SysResult<Received> received = fail(ETIMEDOUT);
+  if (wait_readable(started.channel.get(), patience))
+    received = receive_message(started.channel.get(), hello);
+  if (!received) return fail("the sandbox could not be set up");
+  started.init = received->sender;
+  started.listener = std::move(received->descriptor);
+  return {};
+}
+
+}  // namespace
+
+Result<Started> start_init(const SandboxFolder& folder, const Launcher& launcher) {
+  const std::string path = TRY(find_program("devgate-init"));
+  const UniqueFd program = TRY(explain(open_file(path, O_PATH), path));
+  const UniqueFd filter = TRY(explain(open_file(folder.filter(), O_RDONLY), "the filter"));
+  SocketPair setup = TRY(explain(make_channel(), "socketpair"));
+  SocketPair channel = TRY(explain(make_channel(), "socketpair"));
+  TRY(explain(want_senders(channel.near.get()), "SO_PASSCRED"));
+  std::ignore = std::signal(SIGCHLD, SIG_DFL);
+  const pid_t child = TRY(explain(sys(::fork()), "fork"));
+  if (child == 0) {
+    const Result<> failed = be_parent_of_init(
+        launcher, {setup.far.get(), channel.far.get(), program.get(), filter.get()});
+    std::_Exit(report_failure(setup.far.get(), failed.error()));
+  }
+  setup.far = {};
+  channel.far = {};
+  Started started{.parent = child, .channel = std::move(channel.near)};
+  TRY(serve_setup(setup.near.get(), child, launcher));
+  TRY(await_listener(started, launcher.patience));
+  return started;
+}
+
+Result<> attach_and_run(Started& started, int escort) {
+  const escort::Control attach{escort::Control::Kind::kAttach, {}, started.init};
+  TRY(explain(send_message(escort, attach, std::exchange(started.listener, {}).get()),
+              "reaching the escort"));
+  TRY(explain(escort::receive_answer(escort), "the escort cannot attach"));
+  return explain(send_message(started.channel.get(), SignalOrder{}), "starting the command");
+}
+
+}  // namespace devgate

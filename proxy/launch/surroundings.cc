@@ -1,0 +1,101 @@
+#include "proxy/launch/surroundings.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+
+#include <climits>
+#include <sstream>
+
+#include "policy/number.h"
+#include "proxy/escort/task.h"
+#include "proxy/os/socket.h"
+
+namespace devgate {
+namespace {
+
+// A line of /proc/PID/cgroup is ID:CONTROLLERS:PATH.
+std::string file_that_joins(const std::string& line) {
+  const size_t first = line.find(':') + 1;
+  const size_t second = line.find(':', first);
+  std::string mount = line.substr(first, second - first);
+  if (mount.starts_with("name=")) mount.erase(0, mount.find('=') + 1);
+  if (mount.empty() && status_at(AT_FDCWD, "/sys/fs/cgroup/unified")) mount = "unified";
+  return "/sys/fs/cgroup/" + mount + line.substr(second + 1) + "/cgroup.procs";
+}
+
+Result<> join_cgroups(const escort::Task& task) {
+  const std::string own = "\n" + read_file(AT_FDCWD, "/proc/self/cgroup").value_or("");
+  std::istringstream lines(read_file(task.folder(), "cgroup").value_or(""));
+  for (std::string line; std::getline(lines, line);) {
+    if (own.find("\n" + line + "\n") != std::string::npos) continue;
+    const std::string path = file_that_joins(line);
+    TRY(explain(write_file(path, "0"), "joining the cgroup of `devgate run`: " + path));
+  }
+  return {};
+}
+
+// From /proc, since prlimit takes a capability that root may lack. So does raising a hard limit.
+SysResult<> copy_limits(const escort::Task& task) {
+  constexpr size_t kSoftColumn = 26;
+  constexpr size_t kHardColumn = 47;
+  std::istringstream lines(TRY(read_file(task.folder(), "limits")));
+  std::string line;
+  std::getline(lines, line);  // the heading
+  for (int number = 0; number < RLIMIT_NLIMITS && std::getline(lines, line); ++number) {
+    const auto at = [&](size_t column) {
+      return leading_number<rlim_t>(line.substr(column), 10).value_or(RLIM_INFINITY);
+    };
+    rlimit limit{at(kSoftColumn), at(kHardColumn)};
+    if (::setrlimit(number, &limit) == 0) continue;
+    TRY(sys(::getrlimit(number, &limit)));
+    limit.rlim_cur = std::min(limit.rlim_max, at(kSoftColumn));
+    TRY(sys(::setrlimit(number, &limit)));
+  }
+  return {};
+}
+
+SysResult<> copy_scheduling(pid_t process) {
+  std::array<cpu_set_t, 8> cpus{};
+  TRY(sys(::sched_getaffinity(process, sizeof(cpus), cpus.data())));
+  TRY(sys(::sched_setaffinity(0, sizeof(cpus), cpus.data())));
+  TRY(sys(::setpriority(PRIO_PROCESS, 0, ::getpriority(PRIO_PROCESS, static_cast<id_t>(process)))));
+  return {};
+}
+
+SysResult<> join_namespaces(const escort::Task& task) {
+  const UniqueFd own = TRY(open_file("/proc/self", O_PATH));
+  for (const char* name : {"ns/net", "ns/mnt"}) {
+    const UniqueFd theirs = TRY(open_at(task.folder(), name, O_RDONLY));
+    if (id_of(TRY(status_of(theirs.get()))) != id_of(TRY(status_at(own.get(), name))))
+      TRY(sys(::setns(theirs.get(), 0)));
+  }
+  return {};
+}
+
+}  // namespace
+
+SysResult<Peer> peer_at(int socket) {
+  const ucred peer = TRY(peer_of(socket));
+  std::vector<gid_t> groups(NGROUPS_MAX);
+  auto length = static_cast<socklen_t>(groups.size() * sizeof(gid_t));
+  TRY(sys(::getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &length)));
+  groups.resize(length / sizeof(gid_t));
+  return Peer{peer.pid, {peer.uid, peer.gid, std::move(groups)}};
+}
+
+Result<> take_on_surroundings(const Peer& peer) {
+  const char* what = "finding `devgate run`";
+  const escort::Task task = TRY(explain(escort::Task::open(peer.process), what));
+  TRY(explain(copy_limits(task), "taking the limits of `devgate run`"));
+  TRY(explain(copy_scheduling(peer.process), "taking the priority and CPUs of `devgate run`"));
+  // After those were read by its number, which another process might have had by then.
+  if (!TRY(explain(task.credentials(), what)).are_all(peer.user.uid, peer.user.gid))
+    return fail("`devgate run` has changed its user");
+  TRY(join_cgroups(task));
+  TRY(explain(join_namespaces(task), "joining the namespaces of `devgate run`"));
+  if (status_at(task.folder(), "root").map(&id_of) != status_at(AT_FDCWD, "/").map(&id_of))
+    return fail("`devgate run` cannot be used in a chroot");
+  return {};
+}
+
+}  // namespace devgate

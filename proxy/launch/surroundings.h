@@ -1,0 +1,19 @@
+// What a command would inherit from a mapped user's `devgate run`, were that its parent.
+#pragma once
+
+#include "proxy/launch/user.h"
+
+namespace devgate {
+
+struct Peer {
+  pid_t process = 0;
+  User user;
+};
+
+SysResult<Peer> peer_at(int socket);
+
+// Its cgroups, resource limits, priority and CPUs, and its network and mount namespaces. The user
+// may control every path after this, so root must open nothing more.
+Result<> take_on_surroundings(const Peer& peer);
+
+}  // namespace devgate

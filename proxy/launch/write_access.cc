@@ -1,0 +1,56 @@
+#include "proxy/launch/write_access.h"
+
+#include <fmt/core.h>
+#include <grp.h>
+#include <sys/fsuid.h>
+
+#include <algorithm>
+
+#include "proxy/os/acl.h"
+#include "proxy/os/files.h"
+
+namespace devgate {
+namespace {
+
+SysResult<bool> is_denied(const User& user, int file, int access) {
+  TRY(sys(::setgroups(user.groups.size(), user.groups.data())));
+  ::setfsgid(user.gid);
+  ::setfsuid(user.uid);
+  const auto allowed = sys(::faccessat(file, "", access, AT_EACCESS | AT_EMPTY_PATH));
+  ::setfsuid(0);
+  ::setfsgid(0);
+  return allowed == fail(EACCES);
+}
+
+// Gives whether the user needs the group for it.
+Result<bool> grant(const GivenPath& path, gid_t group, const User& user) {
+  const UniqueFd file = TRY(explain(open_without_links(path.real, O_PATH, 0), path.real));
+  const bool is_folder = S_ISDIR(TRY(explain(status_of(file.get()), path.real)).st_mode);
+  const uint16_t access = R_OK | W_OK | (is_folder ? X_OK : 0);
+  if (!TRY(explain(is_denied(user, file.get(), access & ~R_OK), path.real))) return false;
+  // A tenant may have left that link, in a folder that it was given before.
+  if (path.named != path.real) {
+    return fail(fmt::format(
+        "--writable {}: it leads to {}, where uid {} may not write; name that path to allow it",
+        path.named, path.real, user.uid));
+  }
+  TRY(explain(
+      add_to_acl(fmt::format("/proc/self/fd/{}", file.get()), ACL_GROUP, group, access),
+      fmt::format("--writable {}: uid {} may not write there, and adding that to its access "
+                  "control list failed",
+                  path.real, user.uid)));
+  return true;
+}
+
+}  // namespace
+
+Result<> grant_write_access(const LaunchOptions& options, gid_t tenant_group, User& user) {
+  for (const GivenPath& path : options.paths) {
+    if (!path.writable || !TRY(grant(path, tenant_group, user))) continue;
+    if (user.gid != tenant_group && std::ranges::count(user.groups, tenant_group) == 0)
+      user.groups.push_back(tenant_group);
+  }
+  return {};
+}
+
+}  // namespace devgate
