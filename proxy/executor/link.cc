@@ -17,6 +17,7 @@ Link::Lane::~Lane() {
 }
 
 SysResult<Reply> Link::Lane::ask(const Question& question, int descriptor) {
+  constexpr int64_t kMaxErrno = 4095;
   const int socket = wires_.socket.get();
   const bool was_reusable = std::exchange(reusable_, false);
   if (!send_message(socket, question, descriptor)) return fail(EBADF);
@@ -31,6 +32,7 @@ SysResult<Reply> Link::Lane::ask(const Question& question, int descriptor) {
   auto received = receive_message(socket, answer);
   if (!received) return fail(received.error() == Errno{EMFILE} ? EMFILE : EBADF);
   reusable_ = was_reusable && !interrupted;
+  if (answer.error < 0 || answer.error > kMaxErrno) return fail(EPROTO);
   if (answer.error != 0) return fail(static_cast<int>(answer.error));
   return Reply{answer.object, answer.value, std::move(received->descriptor)};
 }

@@ -1,4 +1,5 @@
-// What a worker asks of an executor. The two are equally trusted: each request has passed the gate.
+// What a worker asks of an executor. Each request has passed the gate, and the worker checks the
+// answers.
 //
 // A lane is a socket, some shared memory and a thread in the executor, and carries one call at a
 // time. What a call makes is an object, known by its id until kRelease.

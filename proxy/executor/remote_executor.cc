@@ -81,17 +81,23 @@ class RemoteFile final : public DriverFile {
     Link::Lane lane = TRY(link().lane());
     const Reply listed =
         TRY(lane.ask({Op::kPages, access, {}, id(), {offsets.start, offsets.end}}));
+    if (listed.value > executor::kLaneBytes / sizeof(executor::Part)) return fail(EPROTO);
     std::vector<Pages> all;
     std::map<uint64_t, std::shared_ptr<const UniqueFd>> copies;
     for (uint64_t index = 0; index < listed.value; ++index) {
       executor::Part part;
       std::memcpy(&part, lane.data().subspan(index * sizeof(part), sizeof(part)).data(),
                   sizeof(part));
+      if (part.offsets.start >= part.offsets.end || part.offsets.start < offsets.start ||
+          part.offsets.end > offsets.end) {
+        return fail(EPROTO);
+      }
       auto& copy = copies[part.number];
       if (!copy) {
         copy = std::make_shared<UniqueFd>(
             TRY(lane.ask({.op = Op::kCopy, .args = {part.number}})).descriptor);
       }
+      if (!*copy) return fail(EPROTO);
       all.push_back({part.offsets, copy->get(), part.file_offset, copy});
     }
     return all;
@@ -100,14 +106,17 @@ class RemoteFile final : public DriverFile {
   SysResult<size_t> pread(uint64_t offset, std::span<std::byte> data) override {
     Link::Lane lane = TRY(link().lane());
     const Reply read = TRY(lane.ask({Op::kRead, {}, {}, id(), {offset, data.size()}}));
-    std::copy_n(lane.data().data(), data.first(read.value).size(), data.data());
+    if (read.value > data.size()) return fail(EPROTO);
+    std::copy_n(lane.data().data(), read.value, data.data());
     return read.value;
   }
 
   SysResult<size_t> pwrite(uint64_t offset, std::span<const std::byte> data) override {
     Link::Lane lane = TRY(link().lane());
     std::copy_n(data.data(), data.size(), lane.data().first(data.size()).data());
-    return TRY(lane.ask({Op::kWrite, {}, {}, id(), {offset, data.size()}})).value;
+    const Reply written = TRY(lane.ask({Op::kWrite, {}, {}, id(), {offset, data.size()}}));
+    if (written.value > data.size()) return fail(EPROTO);
+    return written.value;
   }
 
  private:
@@ -179,8 +188,9 @@ SysResult<DmaMemory> RemoteExecutor::reach(DmaMemory memory, Access access) {
 }
 
 SysResult<std::unique_ptr<LentMemory>> RemoteExecutor::take_memory(int number) {
-  return executor::lend_memory(
-      TRY(link_->ask({.op = Op::kTake, .args = {as_register(number)}})).descriptor);
+  Reply taken = TRY(link_->ask({.op = Op::kTake, .args = {as_register(number)}}));
+  if (!taken.descriptor) return fail(EPROTO);
+  return executor::lend_memory(std::move(taken.descriptor));
 }
 
 SysResult<std::unique_ptr<LentMemory>> RemoteExecutor::make_memory(uint64_t size) {

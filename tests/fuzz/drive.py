@@ -12,12 +12,15 @@ from seeds import ROOT, SEEDS
 
 BUILD = ROOT / "build/fuzz"
 SYMBOLIZER = {"ASAN_SYMBOLIZER_PATH": path} if (path := shutil.which("llvm-symbolizer")) else {}
-# Inputs in a short run.
+# Inputs in a short run. A control gets no more, so the run is long enough to find what that finds.
 RUNS = {
     "policy": 100,
     "trace": 1000,
     "grpc": 500,
     "ring": 500,
+    "escort": 300,
+    "executor": 2000,
+    "launch": 20_000,
     "oci": 2000,
     "emulator": 20_000,
     "tpu": 500,
@@ -26,8 +29,9 @@ RUNS = {
     "amd": 200,
     "nvidia": 500,
 }
-# With these rules off, or with no gate, a family's target must find harm.
+# With these rules off, or with no gate, a target must find harm.
 CONTROLS = {
+    "escort": "none",
     "tpu": "[gasket]\nremove = ['partition-page-table']\n"
     "allow.it = { reason = 'A control.', ioctls = ['GASKET_IOCTL_PARTITION_PAGE_TABLE'] }",
     "tenstorrent": "[tenstorrent]\nremove = ['absent-tiles']\n"
@@ -37,7 +41,6 @@ CONTROLS = {
     "amd": "none",
     "nvidia": "none",
 }
-CONTROL_RUNS = 2000
 
 
 def fuzz(target, corpus, limit, policy=""):
@@ -67,7 +70,7 @@ def search(target, corpus, limit):
 
 
 def control(target):
-    limit = ["-seed=1", f"-runs={CONTROL_RUNS}"]
+    limit = ["-seed=1", f"-runs={RUNS[target]}"]
     _, seconds, log = fuzz(target, BUILD / f"short/{target}-control", limit, CONTROLS[target])
     found = re.search(r"REQUIRE\(.*harm", log.read_text(errors="replace")) is not None
     verdict = "finds harm" if found else f"FAILED to find harm; see {log}"

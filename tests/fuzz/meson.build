@@ -4,6 +4,8 @@ fuzz_sources = files(
   'amd.cc',
   'doors.cc',
   'emulator.cc',
+  'escort.cc',
+  'executor.cc',
   'files.cc',
   'main.cc',
   'nvidia.cc',
