@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "drivers/node_path.h"
 #include "drivers/sysfs_view.h"
@@ -87,12 +88,13 @@ std::optional<std::string> Examiner::number_if_driven(const Profile& profile,
 }
 
 // Of the profiles that list its ID, the last, so that an operator's comes before a shipped one.
-// Failing that, the first that lists none.
+// Failing that, the last that lists none.
 std::optional<Examiner::Claim> Examiner::find_claim(const PciFunction& function) const {
   std::optional<Claim> best;
   for (const Policy& policy : catalog_.policies()) {
     const std::vector<std::string>& ids = policy.profile.match.pci_ids;
-    if (ids.empty() ? best.has_value() : !lists(ids, function.id)) continue;
+    const bool id_is_listed = best && !best->policy->profile.match.pci_ids.empty();
+    if (ids.empty() ? id_is_listed : !lists(ids, function.id)) continue;
     if (policy.profile.match.by_branch && !policy.profile.match.is_base_of_branches()) continue;
     if (auto number = number_if_driven(policy.profile, function)) {
       best = Claim{&policy, std::move(*number)};
@@ -269,8 +271,9 @@ Listing Examiner::examine_function(const std::string& address) const {
   return listing;
 }
 
+// The last profile that matches, as for a PCI function.
 std::optional<Listing> Examiner::examine_node(const ClassDevice& entry) const {
-  for (const Policy& policy : catalog_.policies()) {
+  for (const Policy& policy : std::views::reverse(catalog_.policies())) {
     const Profile& profile = policy.profile;
     const auto number = number_in(profile, entry.node.path);
     if (profile.match.device_class != entry.device_class || !number) continue;

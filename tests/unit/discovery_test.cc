@@ -19,6 +19,20 @@ Lines view_of(const Device& device) {
   return lines;
 }
 
+TEST_CASE("Discovery: an operator's profile comes before a shipped one", "[discovery]") {
+  Sources sources = shipped();
+  for (const char* base : {"loop", "vfio-pci"}) {
+    sources.profiles.push_back(
+        {"own", fmt::format("version = 1\nname = 'own-{0}'\nextends = '{0}'", base)});
+  }
+  sources.policies.push_back({"ids", "version = 1\nvfio-pci.lease.pci_ids = ['1234:11e8']"});
+  const Host host(sources);
+  host.add_node("block", "devices/virtual", "loop12", "7:12");
+  host.add_vfio("0000:00:04.0", "1234:11e8");
+  CHECK(host.devices("/dev/loop12").value().at(0).profile == "own-loop");
+  CHECK(host.devices("0000:00:04.0").value().at(0).profile == "own-vfio-pci");
+}
+
 TEST_CASE("Discovery: a loop device is found by its node alone", "[discovery]") {
   const Host host;
   host.add_node("block", "devices/virtual", "loop12", "7:12");

@@ -14,7 +14,8 @@ namespace fs = std::filesystem;
 // A sysfs tree in a temporary folder.
 class Host {
  public:
-  explicit Host(const std::string& policy = "") : catalog_(load(shipped(policy))) {
+  explicit Host(const std::string& policy = "") : Host(shipped(policy)) {}
+  explicit Host(const Sources& sources) : catalog_(load(sources)) {
     add_node("misc", "devices/virtual", "vfio/vfio", "10:196");
   }
 
