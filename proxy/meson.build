@@ -35,6 +35,7 @@ proxy_library = static_library(
   'broker/lease_events.cc',
   'broker/limits.cc',
   'broker/orders.cc',
+  'broker/profile_folder.cc',
   'broker/reload.cc',
   'broker/source_files.cc',
   'broker/start.cc',

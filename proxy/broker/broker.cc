@@ -123,9 +123,9 @@ SysResult<std::optional<SandboxState>> state_or_clear_away(const SandboxFolder& 
 
 }  // namespace
 
-Result<BrokerOptions> default_broker_options() {
+Result<BrokerOptions> default_broker_options(const Warn& warn) {
   BrokerOptions options;
-  options.sources = TRY(standard_sources());
+  options.sources = TRY(standard_sources(warn));
   if (::geteuid() == 0) {
     options.state_dir = "/run/devgate";
     options.audit_dir = "/var/log/devgate";

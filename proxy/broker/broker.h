@@ -9,6 +9,7 @@
 #include "proxy/broker/catalogs.h"
 #include "proxy/broker/claim.h"
 #include "proxy/broker/folder.h"
+#include "proxy/broker/source_files.h"
 #include "proxy/broker/tenants.h"
 #include "proxy/lease/device_status.h"
 #include "proxy/lease/leases.h"
@@ -25,7 +26,7 @@ struct BrokerOptions {
 };
 
 // With the usual folders for this user, and the standard sources.
-Result<BrokerOptions> default_broker_options();
+Result<BrokerOptions> default_broker_options(const Warn& warn = &warn_on_stderr);
 
 // The uid at the other end of the socket. Empty if it is the broker's own.
 using Caller = std::optional<uid_t>;

@@ -4,6 +4,8 @@
 #include <filesystem>
 
 #include "drivers/families.h"
+#include "policy/text.h"
+#include "proxy/broker/profile_folder.h"
 #include "proxy/os/files.h"
 
 namespace devgate {
@@ -29,18 +31,24 @@ Result<Source> read_policy_source(const std::string& name, const std::string& fo
   return read_source(path);
 }
 
-Result<> add_folder(const std::string& folder, Sources& sources) {
+void warn_on_stderr(const std::string& warning) {
+  std::ignore = write_all(STDERR_FILENO, "devgate: " + inert(warning) + "\n");
+}
+
+Result<> add_folder(const std::string& folder, Sources& sources, const Warn& warn) {
   std::vector<std::string> names = TRY(explain(list_folder(AT_FDCWD, folder), folder));
   std::ranges::sort(names);
   for (const std::string& name : names) {
     const std::string path = std::string(folder).append("/").append(name);
-    if (name.ends_with(".profile.toml")) {
-      sources.profiles.push_back(TRY(read_source(path)));
-    } else if (name.ends_with(".policy.toml")) {
-      sources.policies.push_back(TRY(read_source(path)));
-    } else if (name.ends_with(".toml")) {
-      return fail(path + ": the name must end in .profile.toml or .policy.toml");
+    const bool is_profile = name.ends_with(".profile.toml");
+    if (!(is_profile || name.ends_with(".policy.toml")) || is_companion_file(name)) {
+      warn(TRY(explain_unread(path)));
+      continue;
     }
+    // Opening a FIFO would wait for ever.
+    if (!S_ISREG(TRY(explain(status_at(AT_FDCWD, path), path)).st_mode))
+      return fail(path + ": not a regular file");
+    (is_profile ? sources.profiles : sources.policies).push_back(TRY(read_source(path)));
   }
   return {};
 }
@@ -51,11 +59,10 @@ Sources combine(Sources base, const Sources& more) {
   return base;
 }
 
-Result<Sources> standard_sources() {
+Result<Sources> standard_sources(const Warn& warn) {
   const std::string folder = "/etc/devgate/profiles";
   Sources sources = built_in_sources();
-  const auto found = status_at(AT_FDCWD, folder);
-  if (found || found.error() != Errno{ENOENT}) TRY(add_folder(folder, sources));
+  if (!is_absent(folder)) TRY(add_folder(folder, sources, warn));
   return sources;
 }
 

@@ -1,6 +1,7 @@
 // Profiles and policies from disk.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -15,12 +16,17 @@ std::optional<Source> shipped_policy(const std::string& name);
 // The file `name` in `folder`; or, if there is none, the shipped policy of that name.
 Result<Source> read_policy_source(const std::string& name, const std::string& folder = "");
 
-// Adds the folder's *.profile.toml and *.policy.toml files.
-Result<> add_folder(const std::string& folder, Sources& sources);
+using Warn = std::function<void(const std::string&)>;
+void warn_on_stderr(const std::string& warning);
+
+// Adds the folder's *.profile.toml and *.policy.toml files. Each other entry is a warning, or an
+// error if it may have been meant as such a file.
+Result<> add_folder(const std::string& folder, Sources& sources,
+                    const Warn& warn = &warn_on_stderr);
 
 Sources combine(Sources base, const Sources& more);
 
 // The built-in ones, and those in /etc/devgate/profiles.
-Result<Sources> standard_sources();
+Result<Sources> standard_sources(const Warn& warn = &warn_on_stderr);
 
 }  // namespace devgate

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "drivers/families.h"
+#include "policy/text.h"
 #include "proxy/broker/broker.h"
 #include "proxy/broker/kernel_features.h"
 #include "proxy/os/files.h"
@@ -41,7 +42,10 @@ Result<Machine> this_machine() {
 
 Result<Findings> examine() {
   Machine machine = TRY(this_machine());
-  const auto options = default_broker_options();
+  Findings unread;
+  const auto options = default_broker_options([&](const std::string& found) {
+    unread.push_back(warning("profiles", inert(found), "take it out of /etc/devgate/profiles"));
+  });
   if (options && machine.user != 0) machine.state_folders.push_back(options->state_dir);
 
   auto catalog = options.and_then([](const auto& usual) { return Catalog::load(usual.sources); });
@@ -54,7 +58,7 @@ Result<Findings> examine() {
     catalog = TRY(Catalog::load(built_in_sources()));
   }
   for (const Findings& more :
-       {check_limits(machine, **catalog), check_devices(machine, **catalog),
+       {unread, check_limits(machine, **catalog), check_devices(machine, **catalog),
         check_permissions(machine), Findings{check_daemon(machine)}, check_programs(machine)}) {
     findings.insert(findings.end(), more.begin(), more.end());
   }

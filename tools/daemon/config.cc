@@ -1,6 +1,7 @@
 #include "tools/daemon/config.h"
 
 #include <arpa/inet.h>
+#include <spdlog/spdlog.h>
 
 #include "proxy/broker/source_files.h"
 #include "tools/daemon/read_tenants.h"
@@ -95,7 +96,8 @@ Result<DaemonConfig> load_config(const DaemonOptions& options) {
   config.socket = fs::absolute(settings.socket.empty() ? daemon_socket() : settings.socket);
   config.metrics = settings.metrics;
   BrokerOptions& broker = config.broker;
-  broker = TRY(default_broker_options());
+  const Warn warn = [](const std::string& warning) { spdlog::warn("{}", warning); };
+  broker = TRY(default_broker_options(warn));
   broker.offer = settings.offer;
   broker.tenants = settings.tenants;
   if (!settings.state_dir.empty()) {
@@ -103,7 +105,7 @@ Result<DaemonConfig> load_config(const DaemonOptions& options) {
     broker.audit_dir = broker.state_dir / "audit";
   }
   if (!settings.audit_dir.empty()) broker.audit_dir = fs::absolute(settings.audit_dir);
-  if (!settings.profiles.empty()) TRY(add_folder(settings.profiles, broker.sources));
+  if (!settings.profiles.empty()) TRY(add_folder(settings.profiles, broker.sources, warn));
   if (settings.policy) broker.sources.policies.push_back(*settings.policy);
   return config;
 }
