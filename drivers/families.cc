@@ -10,6 +10,7 @@
 #include "drivers/amd/survey.h"
 #include "drivers/amd/topology_source.h"
 #include "drivers/amd/topology_view.h"
+#include "drivers/loop/hand_over.h"
 #include "drivers/nvidia/guard/guard.h"
 #include "drivers/nvidia/model/model.h"
 #include "drivers/nvidia/view.h"
@@ -167,6 +168,7 @@ Result<> show_shares(const Policy& policy, const Sysfs& host, std::span<Device* 
 
 Result<> run_routine(const std::string& name, const RoutineTarget& target) {
   using namespace tenstorrent;
+  if (name == loop::kRoutine) return loop::empty(target);
   if (name == "reset-and-clear-wormhole") return reset_and_clear(guard::kWormhole, target);
   if (name == "reset-and-clear-blackhole") return reset_and_clear(guard::kBlackhole, target);
   if (name == "stop-and-clear-upmem-v1a") return upmem::stop_and_clear(upmem::guard::kV1A, target);

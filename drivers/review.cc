@@ -1,6 +1,7 @@
 #include "drivers/review.h"
 
 #include "drivers/amd/review.h"
+#include "drivers/hand_over.h"
 #include "drivers/tenstorrent/review.h"
 #include "drivers/tpu/review.h"
 #include "drivers/upmem/review.h"
@@ -35,6 +36,13 @@ std::vector<Gain> gains_between(const Policy& before, const Policy& after) {
 std::vector<Finding> findings_in(const Policy& policy) {
   std::vector<Finding> findings = findings_in_tables(policy);
   review_of(policy.profile)->add_findings(policy, findings);
+  if (const std::string permission = uncleared_permission(policy); !permission.empty()) {
+    findings.push_back({&kUncleared, nullptr,
+                        "no hand-over undoes " + permission +
+                            (policy.lease.accept_uncleared_memory
+                                 ? ", and lease.accept_uncleared_memory lets the next tenant in"
+                                 : ", so a change of tenant needs lease.accept_uncleared_memory")});
+  }
   return findings;
 }
 

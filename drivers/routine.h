@@ -19,6 +19,7 @@ struct RoutineTarget {
   const Function& function;
   const std::function<void(const std::string&)>& report;  // of progress
   bool is_model = false;
+  int empty_file = -1;  // a descriptor, for a device that has a backing file
 
   // Gives hardware time. A model has done all it will when a call returns.
   void pause(std::chrono::seconds time) const {

@@ -26,6 +26,8 @@ inline constexpr FindingKind kNeverMatches{"never-matches", Severity::kWarning,
                                            "The rule decides no request."};
 inline constexpr FindingKind kMissingQuota{"missing-quota", Severity::kWarning,
                                            "A quota is not stated, so it is zero."};
+inline constexpr FindingKind kUncleared{
+    "uncleared", Severity::kNote, "The hand-over does not clear all that a tenant may write."};
 
 struct Finding {
   const FindingKind* kind = nullptr;

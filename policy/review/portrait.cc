@@ -108,6 +108,8 @@ Portrait Portraits::draw(const Policy& policy) const {
   sections.push_back(guard_rules_of(policy));
   sections.push_back(quotas_of(policy));
   if (reader_ == For::kOperator) sections.push_back(lease_of(policy));
+  if (describe_memory_ != nullptr)
+    sections.push_back({"Hand-over", {{"MEMORY AFTER A HAND-OVER"}, {describe_memory_(policy)}}});
   sections.push_back(rules_of(policy));
   std::erase_if(sections, [](const Section& section) { return section.rows.size() == 1; });
   return portrait;

@@ -28,9 +28,16 @@ class Portraits {
     kTenant,  // without the lease terms, which can name other tenants' devices
   };
 
+  // Says what a hand-over does with a tenant's data, which only the device's family knows.
+  using DescribeMemory = std::string (*)(const Policy&);
+
   // The policies outlive it.
-  Portraits(std::span<const Policy* const> policies, std::string digest, For reader)
-      : policies_(policies.begin(), policies.end()), digest_(std::move(digest)), reader_(reader) {}
+  Portraits(std::span<const Policy* const> policies, std::string digest, For reader,
+            DescribeMemory describe_memory = nullptr)
+      : policies_(policies.begin(), policies.end()),
+        digest_(std::move(digest)),
+        reader_(reader),
+        describe_memory_(describe_memory) {}
 
   std::string text() const;
   std::string json() const;
@@ -42,6 +49,7 @@ class Portraits {
   std::vector<const Policy*> policies_;
   std::string digest_;
   For reader_;
+  DescribeMemory describe_memory_;
 };
 
 }  // namespace devgate::review

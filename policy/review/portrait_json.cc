@@ -89,8 +89,10 @@ Json json_of(const Policy& policy, bool with_lease) {
 
 std::string Portraits::json() const {
   Json profiles = Json::array();
-  for (const Policy* policy : policies_)
+  for (const Policy* policy : policies_) {
     profiles.push_back(json_of(*policy, reader_ == For::kOperator));
+    if (describe_memory_ != nullptr) profiles.back()["memory"] = describe_memory_(*policy);
+  }
   return json_document("policy", {{"digest", digest_}, {"profiles", std::move(profiles)}});
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "drivers/hand_over.h"
 #include "policy/review/portrait.h"
 #include "proxy/os/acl.h"
 #include "proxy/os/cast.h"
@@ -95,7 +96,8 @@ Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
 
 Result<> show_policies(const SandboxFolder& folder, std::span<const Policy* const> policies,
                        const std::string& digest) {
-  const review::Portraits portraits(policies, digest, review::Portraits::For::kTenant);
+  const review::Portraits portraits(policies, digest, review::Portraits::For::kTenant,
+                                    &describe_memory);
   for (const bool json : {false, true}) {
     const std::string path = folder.portrait(json);
     // Beside the view, where the sandbox cannot see half of it.

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "drivers/hand_over.h"
 #include "proxy/worker/spec.h"
 
 namespace devgate {
@@ -14,6 +15,9 @@ Result<> start_hand_over(const Device& device, Standing& standing, const Invento
   const Ledger& ledger = inventory.ledger();
   const UniqueFd lock = std::move(standing.lock);
   DeviceRecord& record = standing.record;
+  // No file stays attached across a reboot, so any that is there now is the host's.
+  if (record.instance != device.instance) record.attachment.clear();
+  if (record.attachment == kAnyAttachment) record.attachment = attachment_of(device);
   record.instance = device.instance;
   record.profile = device.profile;
   record.reason.clear();

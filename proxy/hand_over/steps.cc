@@ -7,7 +7,7 @@
 #include "drivers/families.h"
 #include "proxy/lease/patience.h"
 #include "proxy/os/cast.h"
-#include "proxy/os/fd.h"
+#include "proxy/os/files.h"
 
 namespace devgate {
 namespace {
@@ -86,15 +86,17 @@ Result<> run_steps(const Device& device, const Policy& policy, Backend& backend,
                    const ReportStep& report, std::chrono::milliseconds lingering) {
   const Profile& profile = policy.profile;
   const std::vector<HandOverStep>& steps = profile.hand_over.steps;
+  const UniqueFd empty_file = TRY(explain(make_memfd("devgate-empty", 0), "memfd"));
   size_t done = 0;
   for (const Function& function : device.functions) {
     Session session(function, profile, backend);
     for (const HandOverStep& step : steps) {
       report(fmt::format("step {} of {}: {}", ++done, steps.size() * device.functions.size(),
                          step.name));
-      TRY(step.routine.empty() ? run_step(step, session, lingering)
-                               : run_routine(step.routine, {backend, policy, function, report,
-                                                            !device.model.empty()}));
+      TRY(step.routine.empty()
+              ? run_step(step, session, lingering)
+              : run_routine(step.routine, {backend, policy, function, report, !device.model.empty(),
+                                           empty_file.get()}));
     }
     report("closing it");
   }

@@ -7,12 +7,14 @@
 #include <cstdlib>
 
 #include "drivers/discovery.h"
+#include "drivers/hand_over.h"
 #include "drivers/sysfs.h"
 #include "proxy/backend/backends.h"
 #include "proxy/hand_over/steps.h"
 #include "proxy/hand_over/survivors.h"
 #include "proxy/lease/ledger.h"
 #include "proxy/lease/patience.h"
+#include "proxy/os/files.h"
 #include "proxy/os/socket.h"
 #include "proxy/os/waiting.h"
 #include "proxy/worker/jail.h"
@@ -35,8 +37,28 @@ void send_report(int channel, Report::Kind kind, std::string_view text) {
   std::ignore = send_message(channel, report);
 }
 
-Result<> hand_over(const Device& device, const Policy& policy, pid_t parent,
-                   const ReportStep& report) {
+// A tenant's backing file stays for its next sandbox. One that the host attached is left alone.
+bool keeps_its_file(const HandOverSpec& spec, const DeviceRecord& record, const Profile& profile) {
+  if (!has_backing_file(profile)) return false;
+  const std::string attachment = attachment_of(spec.device);
+  return !spec.new_tenant || (!attachment.empty() && attachment != record.attachment);
+}
+
+// A mount has claimed its block device, as have swap, RAID and the device mapper.
+Result<> check_not_mounted(const Device& device) {
+  for (const DeviceNode& node : device.nodes) {
+    if (!node.block) continue;
+    const auto claimed = open_file(node.path, O_RDONLY | O_EXCL);
+    if (!claimed && claimed.error() == Errno{EBUSY})
+      return fail("the host has it mounted, or in other exclusive use");
+  }
+  return {};
+}
+
+Result<> hand_over(const HandOverSpec& spec, const DeviceRecord& record, const Policy& policy,
+                   pid_t parent, const ReportStep& report) {
+  const Device& device = spec.device;
+  if (keeps_its_file(spec, record, policy.profile)) return {};
   if (device.model.empty()) {
     report("looking for what the last sandbox left");
     const Patience patience;
@@ -46,9 +68,12 @@ Result<> hand_over(const Device& device, const Policy& policy, pid_t parent,
     TRY(gone);
     if (has_gone(device)) return fail("it was removed or unbound during its hand-over");
   }
+  // The search above takes time, in which the host may have attached a file.
+  if (keeps_its_file(spec, record, policy.profile)) return {};
   if (::geteuid() == 0) TRY(enter_jail({.devices = {device}}, 0, {}));
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // nobody else would end it if it hung
   if (::getppid() != parent) return fail("its supervisor has gone");
+  TRY(check_not_mounted(device));
   TRY(explain(hand_over_filter(policy.profile).load(), "loading the hand-over's seccomp filter"));
   const auto model_host = make_model_host();
   const auto backend = TRY(make_backend(device, *model_host));
@@ -56,8 +81,9 @@ Result<> hand_over(const Device& device, const Policy& policy, pid_t parent,
 }
 
 // It keeps the device's lock too, so a driver call that never returns keeps the device out of use.
-[[noreturn]] void be_child(const Device& device, const Policy& policy, pid_t parent, int channel) {
-  const Result<> done = hand_over(device, policy, parent, [&](const std::string& step) {
+[[noreturn]] void be_child(const HandOverSpec& spec, const DeviceRecord& record,
+                           const Policy& policy, pid_t parent, int channel) {
+  const Result<> done = hand_over(spec, record, policy, parent, [&](const std::string& step) {
     send_report(channel, Report::Kind::kStep, step);
   });
   send_report(channel, done ? Report::Kind::kDone : Report::Kind::kFailed,
@@ -98,7 +124,7 @@ Result<> run() {
   SocketPair channel = TRY(explain(make_channel(), "socketpair"));
   const pid_t self = ::getpid();
   const pid_t child = TRY(explain(sys(::fork()), "fork"));
-  if (child == 0) be_child(device, *policy, self, channel.far.get());
+  if (child == 0) be_child(spec, record, *policy, self, channel.far.get());
   channel.far = {};
 
   const Ledger ledger(spec.state_dir, spec.audit_dir);
@@ -114,7 +140,9 @@ Result<> run() {
     record = {.condition = DeviceRecord::Condition::kClean,
               .instance = device.anchors.empty() ? "" : Sysfs("/sys").identity(device.anchors),
               .tenant = spec.new_tenant ? "" : record.tenant,
-              .profile = device.profile};
+              .profile = device.profile,
+              .uncleared = !spec.new_tenant && record.uncleared,
+              .attachment = spec.new_tenant ? "" : record.attachment};
   } else {
     record.condition = DeviceRecord::Condition::kQuarantined;
     record.reason = done.error().message;

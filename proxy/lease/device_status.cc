@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "drivers/hand_over.h"
 #include "proxy/lease/inventory.h"
 #include "proxy/lease/obstacle.h"
 
@@ -13,21 +14,34 @@ namespace {
 constexpr std::array kStateNames{"free",  "leased",       "releasing",
                                  "dirty", "handing-over", "quarantined"};
 
-std::vector<std::string> caveats_of(const Policy& policy) {
+std::vector<std::string> caveats_of(const Policy& policy, const Device& device,
+                                    const Result<Standing>& standing) {
   const auto caveat = [&](std::string_view doubt, std::string_view act, std::string_view key,
                           bool accepted) {
     return fmt::format("it is unproven that {}; {} {} {}.lease.{}", doubt, act,
                        accepted ? "is allowed by" : "needs", policy.profile.name, key);
   };
   std::vector<std::string> caveats;
-  if (policy.profile.hand_over.memory == HandOver::Memory::kUnproven) {
-    caveats.push_back(caveat("a hand-over clears memory", "changing tenant",
+  const auto add_uncleared = [&](const std::string& what) {
+    caveats.push_back(caveat("a hand-over clears " + what, "changing tenant",
                              "accept_uncleared_memory", policy.lease.accept_uncleared_memory));
+  };
+  const HandOver::Memory memory = policy.profile.hand_over.memory;
+  const std::string permission = uncleared_permission(policy);
+  if (memory == HandOver::Memory::kUnproven) {
+    add_uncleared("memory");
+  } else if (!permission.empty()) {
+    add_uncleared("memory, as the policy allows " + permission);
+  } else if (memory == HandOver::Memory::kCleared && standing && standing->record.uncleared) {
+    add_uncleared("all that earlier policies let tenants write to " + device.lease_name);
   }
   if (policy.profile.hand_over.linked && !policy.lease.linked_groups &&
       !policy.lease.whole_groups) {
+    const bool needs_both = policy.lease.accept_split_links && !permission.empty() &&
+                            !policy.lease.accept_uncleared_memory;
     caveats.push_back(caveat("linked chips are isolated", "splitting them between tenants",
-                             "accept_split_links", policy.lease.accept_split_links));
+                             needs_both ? "accept_uncleared_memory" : "accept_split_links",
+                             policy.lease.accept_split_links && !needs_both));
   }
   return caveats;
 }
@@ -102,17 +116,17 @@ Result<std::vector<DeviceStatus>> device_statuses(const Inventory& inventory,
   std::vector<DeviceStatus> statuses;
   for (const Listing& listing : listings) {
     DeviceStatus& status = statuses.emplace_back(identify(listing.device));
-    if (const Policy* policy = inventory.catalog().find(status.kind)) {
-      status.caveats = caveats_of(*policy);
-      status.seats = policy->lease.seats;
-      status.link_group = link_group_of(listing.device, *policy);
-    }
     status.advertised = inventory.is_advertised(listing, kept);
     const bool visible = status.model || ::geteuid() == 0;
     Result<Standing> standing =
         visible ? inventory.inspect(listing.device) : fail("only root can see its state");
     if (standing) standing = inventory.as_shown(*standing);
     add_state(listing, standing, status);
+    if (const Policy* policy = inventory.catalog().find(status.kind)) {
+      status.caveats = caveats_of(*policy, listing.device, standing);
+      status.seats = policy->lease.seats;
+      status.link_group = link_group_of(listing.device, *policy);
+    }
   }
   return statuses;
 }

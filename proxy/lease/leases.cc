@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "drivers/hand_over.h"
 #include "proxy/hand_over/start.h"
 #include "proxy/lease/obstacle.h"
 #include "proxy/os/locks.h"
@@ -251,8 +252,10 @@ class Attempt {
   Result<> start_hand_overs() {
     for (const std::string& name : awaited_) {
       auto& [device, standing] = entries_.at(name);
-      if (standing.state != DeviceState::kDirty) continue;
-      TRY(start_hand_over(device, standing, inventory_));
+      const Policy* policy = inventory_.catalog().find(device.profile);
+      const bool empty = policy != nullptr && needs_emptying(standing, *policy, lessee_.tenant);
+      if (standing.state != DeviceState::kDirty && !empty) continue;
+      TRY(start_hand_over(device, standing, inventory_, empty));
     }
     return {};
   }
@@ -293,7 +296,10 @@ class Attempt {
                           .instance = device.instance,
                           .tenant = lessee_.tenant,
                           .profile = profile.name,
-                          .reaches_links = policy.lease.whole_groups};
+                          .reaches_links = policy.lease.whole_groups,
+                          .uncleared = standing.record.uncleared ||
+                                       memory_under(policy) == HandOver::Memory::kUnproven};
+      if (has_backing_file(profile)) record.attachment = kAnyAttachment;
       if (would_join(standing, policy)) {
         if (standing.record.tenant != record.tenant) record.tenant = kSeveralTenants;
         record.reaches_links |= standing.record.reaches_links;

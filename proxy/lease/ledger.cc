@@ -28,7 +28,8 @@ DeviceRecord read_record(const std::string& path) {
   if (record) return *record;
   return {.condition = Condition::kQuarantined,
           .tenant = "(unknown)",
-          .reason = path + ": " + record.error().message};
+          .reason = path + ": " + record.error().message,
+          .uncleared = true};
 }
 
 bool says_soiled(const std::string& path) {
@@ -76,6 +77,7 @@ void inherit(DeviceRecord& whole, const DeviceRecord& part) {
   if (!part.tenant.empty() && part.tenant != whole.tenant)
     whole.tenant = whole.tenant.empty() ? part.tenant : kSeveralTenants;
   whole.reaches_links |= part.reaches_links;
+  whole.uncleared |= part.uncleared;
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "drivers/hand_over.h"
+
 namespace devgate {
 namespace {
 
@@ -11,15 +13,28 @@ bool is_anothers(const Standing& standing, const std::string& tenant) {
   return !standing.record.tenant.empty() && standing.record.tenant != tenant;
 }
 
-bool may_change_tenant(const Policy& policy) {
-  return policy.profile.hand_over.memory != HandOver::Memory::kUnproven ||
+// What is left depends on the policies of those who had it, not on that of the next tenant.
+bool may_change_tenant(const DeviceRecord& record, const Policy& policy) {
+  const HandOver::Memory memory = policy.profile.hand_over.memory;
+  return memory == HandOver::Memory::kNone ||
+         (memory == HandOver::Memory::kCleared && !record.uncleared) ||
          policy.lease.accept_uncleared_memory;
+}
+
+// A policy that goes past what the hand-over clears reaches the chips at the ends of links too.
+bool shares_uncleared_memory(const DeviceRecord& theirs, const Policy& ours) {
+  return ours.profile.hand_over.memory == HandOver::Memory::kCleared &&
+         !ours.lease.accept_uncleared_memory &&
+         (theirs.uncleared || !uncleared_permission(ours).empty());
 }
 
 std::string how_to_change_tenant(const Policy& policy) {
   return fmt::format(
-      "nothing proves that a hand-over clears its memory; accept that once with `devgate reset "
+      "nothing proves that a hand-over clears {}; accept that once with `devgate reset "
       "--new-tenant`, or always with {}.lease.accept_uncleared_memory",
+      policy.profile.hand_over.memory == HandOver::Memory::kCleared
+          ? "all that earlier policies let tenants write"
+          : "its memory",
       policy.profile.name);
 }
 
@@ -59,12 +74,19 @@ std::optional<Obstacle> own_obstacle(const Standing& standing, const Policy& pol
     return Obstacle{fmt::format("quarantined, as {}; `devgate reset` tries its hand-over again",
                                 standing.record.reason)};
   }
-  if (is_anothers(standing, tenant) && !may_change_tenant(policy)) {
+  if (is_anothers(standing, tenant) && !may_change_tenant(standing.record, policy)) {
     return Obstacle{fmt::format("tenant {} had it last, and {}", standing.record.tenant,
                                 how_to_change_tenant(policy))};
   }
   if (standing.in_transit()) return Obstacle{describe_activity(standing), policy.lease.wait_time};
+  if (needs_emptying(standing, policy, tenant))
+    return Obstacle{"it has yet to be emptied", policy.lease.wait_time};
   return std::nullopt;
+}
+
+bool needs_emptying(const Standing& standing, const Policy& policy, const std::string& tenant) {
+  return has_backing_file(policy.profile) && is_anothers(standing, tenant) &&
+         (standing.state == DeviceState::kFree || standing.state == DeviceState::kDirty);
 }
 
 std::optional<Obstacle> obstacle_to_joining(const Device& device, const Standing& standing,
@@ -96,7 +118,8 @@ std::optional<Obstacle> obstacle_to_joining(const Device& device, const Standing
 
 std::optional<Obstacle> linked_obstacle(const std::string& name, const Standing& standing,
                                         const Policy& policy, const std::string& tenant) {
-  const bool must_part = standing.record.reaches_links && standing.state != DeviceState::kFree;
+  const bool must_part = (standing.record.reaches_links && standing.state != DeviceState::kFree) ||
+                         shares_uncleared_memory(standing.record, policy);
   if (!is_anothers(standing, tenant) || (policy.lease.may_split() && !must_part))
     return std::nullopt;
   const std::string link = "it may be linked to " + name;

@@ -21,6 +21,9 @@ struct Obstacle {
 std::optional<Obstacle> own_obstacle(const Standing& standing, const Policy& policy,
                                      const std::string& tenant);
 
+// Whether the device is idle, and must be emptied of another tenant's backing file first.
+bool needs_emptying(const Standing& standing, const Policy& policy, const std::string& tenant);
+
 inline SharingTerms sharing_terms(const Device& device, const Policy& policy) {
   return {policy.lease.seats, device.profile, device.instance};
 }

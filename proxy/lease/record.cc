@@ -31,7 +31,9 @@ std::string encode(const DeviceRecord& record) {
       {"reason", record.reason},
       {"attempts", record.attempts},
       {"profile", record.profile},
-      {"reaches_links", record.reaches_links}};
+      {"reaches_links", record.reaches_links},
+      {"uncleared", record.uncleared},
+      {"attachment", record.attachment}};
   return text_of(fields);
 }
 
@@ -64,6 +66,9 @@ Result<DeviceRecord> decode_device_record(std::string_view text) try {
   record.attempts = integer_in<decltype(record.attempts)>(fields.at("attempts"));
   fields.at("profile").get_to(record.profile);
   fields.at("reaches_links").get_to(record.reaches_links);
+  // Release 0.4 did not record which policy a tenant ran under.
+  record.uncleared = fields.value("uncleared", !record.tenant.empty());
+  record.attachment = fields.value("attachment", "");
   return record;
 } catch (const nlohmann::json::exception& error) {
   return fail(error.what());

@@ -13,6 +13,9 @@ namespace devgate {
 // They shared it. No tenant can have this name, so to each it is another's.
 inline constexpr std::string_view kSeveralTenants = "(several)";
 
+// Whatever is attached when a lease ends counts as its tenant's.
+inline constexpr std::string_view kAnyAttachment = "(any)";
+
 struct DeviceRecord {
   enum class Condition : uint8_t { kClean, kDirty, kQuarantined };
 
@@ -23,6 +26,8 @@ struct DeviceRecord {
   uint32_t attempts = 0;                    // hand-overs that were started and never finished
   std::string profile;                      // whose hand-over the condition is about
   bool reaches_links = false;  // until its hand-over, it may run code that can reach linked chips
+  bool uncleared = false;      // a tenant may have left data that no hand-over clears
+  std::string attachment;      // the attachment_of the file that the tenant left, or kAnyAttachment
 };
 
 // Sandboxes share a device only if they agree on all of this.

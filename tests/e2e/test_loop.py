@@ -2,14 +2,15 @@
 
 import fcntl
 import os
+import re
 import stat
 import subprocess
 from errno import ENOTTY, EPERM
 from pathlib import Path
 
 import pytest
-from containers import cause, needs, succeed
-from support import AS_NOBODY, NOBODY, PYTHON, ROOT, children, wait_until
+from containers import await_release, cause, needs, succeed
+from support import AS_NOBODY, PYTHON, ROOT, children, wait_until
 
 pytestmark = pytest.mark.root
 
@@ -22,13 +23,25 @@ class Loop:
         self.devgate = devgate
         self.number = number
         self.node = f"/dev/loop{number}"
-        self.image = devgate.scratch / "disk.img"
+        self.image = devgate.file("images/disk.img", "")
         self.image.write_bytes(bytes(SIZE))
-        os.chown(self.image, NOBODY, NOBODY)
-        self.settings = {"devices": [self.node], "options": ["--writable", self.image]}
+        self.image.chmod(0o666)
+        self.settings = {"devices": [self.node], "options": ["--writable", self.image.parent]}
 
     def run(self, *command, **settings):
         return self.devgate.run(*command, **self.settings, **settings)
+
+    def visit(self, tenant, script="true"):
+        options = [*self.settings["options"], "--tenant", tenant]
+        return self.devgate.run("sh", "-ec", script, devices=[self.node], options=options)
+
+    def on_host(self, *command):
+        subprocess.run(command, check=True, env=self.devgate.environment)
+
+    def settings_script(self):
+        """Prints all that an attached file changes in /sys."""
+        names = "ro size loop/* queue/*_block_size queue/discard_* queue/rotational"
+        return f"cd /sys/block/loop{self.number}; grep -s . {names} || true"
 
     def sysfs(self, name):
         path = Path(f"/sys/block/loop{self.number}/{name}")
@@ -52,6 +65,7 @@ def loop(devgate):
                 return False
 
         wait_until(remove, "the loop device to be free")
+        Path(f"/var/lib/devgate/devices/!dev!loop{number}.json").unlink(missing_ok=True)
 
 
 def test_losetup_attaches_shows_and_detaches(loop):
@@ -136,6 +150,84 @@ def test_a_device_has_one_holder_with_or_without_a_daemon(loop, start_daemon):
     assert loop.run("true").returncode == 0
 
 
+@pytest.mark.parametrize("with_daemon", [False, True])
+@pytest.mark.parametrize("detaches", [False, True])
+def test_the_next_tenant_finds_nothing_of_the_last_ones(loop, start_daemon, with_daemon, detaches):
+    if with_daemon:
+        start_daemon()
+    succeed(loop.visit("earlier"))
+    empty = succeed(loop.visit("a", loop.settings_script()))
+    options = "--read-only --offset 4096 --sizelimit 65536 --sector-size 4096"
+    succeed(loop.visit("a", f"losetup {options} {loop.node} {loop.image}"))
+    own = succeed(loop.visit("a", loop.settings_script()))
+    assert "disk.img\n" in own and "ro:1" in own
+    if detaches:
+        succeed(loop.visit("a", f"losetup --detach {loop.node}"))
+
+    assert succeed(loop.visit("b", loop.settings_script())) == empty
+    assert "ro:0\nsize:0\n" in empty and "loop/" not in empty
+    attach = f"losetup {loop.node} {loop.image}; blockdev --getsize64 {loop.node}"
+    assert succeed(loop.visit("b", attach)) == f"{SIZE}\n"
+
+
+def test_a_file_that_the_host_attached_is_for_the_next_tenant_alone(loop):
+    size = f"blockdev --getsize64 {loop.node}"
+    loop.on_host("losetup", loop.node, loop.image)
+    assert loop.devgate.tool("reset", "--new-tenant", loop.node).returncode == 0
+    assert [succeed(loop.visit("a", size)) for _ in range(2)] == [f"{SIZE}\n"] * 2
+
+    loop.on_host("losetup", "--detach", loop.node)
+    wait_until(lambda: loop.sysfs("loop/backing_file") is None, "the detach")
+    loop.on_host("losetup", loop.node, loop.image)
+    assert loop.devgate.tool("reset", loop.node).returncode == 0
+    assert succeed(loop.visit("b", size)) == f"{SIZE}\n"
+    assert succeed(loop.visit("c", size)) == "0\n"
+    assert loop.image.stat().st_size == SIZE
+
+
+def test_a_file_that_stays_attached_quarantines_the_device(loop):
+    succeed(loop.visit("a", f"losetup {loop.node} {loop.image}"))
+    with open(loop.node):
+        assert "quarantined, as its file stays attached" in cause(loop.visit("b"))
+    assert "quarantined" in cause(loop.visit("b"))
+    assert loop.devgate.tool("reset", loop.node).returncode == 0
+    assert "loop/" not in succeed(loop.visit("b", loop.settings_script()))
+
+
+def test_a_device_that_the_host_has_claimed_is_not_touched(loop):
+    succeed(loop.visit("a", f"losetup {loop.node} {loop.image}"))
+    claim = os.open(loop.node, os.O_RDONLY | os.O_EXCL)  # as a mount does
+    try:
+        succeed(loop.visit("a"))
+        assert "quarantined, as the host has it mounted" in cause(loop.visit("b"))
+    finally:
+        os.close(claim)
+    assert (loop.sysfs("size"), loop.sysfs("loop/autoclear")) == (str(SIZE // 512), "0")
+    assert loop.devgate.tool("reset", "--new-tenant", loop.node).returncode == 0
+    assert loop.sysfs("loop/backing_file") is None
+
+
+@pytest.mark.release_only
+@needs("runc", "busybox")
+def test_it_is_emptied_between_containers_of_different_tenants(loop, start_daemon, runtime):
+    terms = f"{{ devices = ['{loop.node}'], annotation = true }}"
+    config = f"version = 1\ntenant.a = {terms}\ntenant.b = {terms}"
+    daemon = start_daemon("--config", loop.devgate.file("config.toml", config))
+
+    def run_as(tenant, script):
+        runtime.spec["annotations"] = {"devgate.devices": loop.node, "devgate.tenant": tenant}
+        output = succeed(runtime.run("sh", "-ec", script))
+        await_release(daemon)
+        return output
+
+    (runtime.root / "payroll.img").write_bytes(bytes(SIZE))
+    look = f"cat /sys/block/loop{loop.number}/loop/backing_file || true"
+    look += f"; busybox blockdev --getsize64 {loop.node}"
+    run_as("a", f"busybox losetup {loop.node} /payroll.img")
+    assert run_as("a", look).endswith(f"payroll.img\n{SIZE}\n")
+    assert run_as("b", look) == "0\n"
+
+
 def test_the_worker_has_a_node_of_its_own_and_nothing_else(loop):
     with loop.devgate.start_waiting(**loop.settings) as process:
         worker = children(process.pid)["devgate-worker"]
@@ -168,7 +260,7 @@ def test_a_very_long_path_neither_hides_a_survivor_nor_passes_for_one(loop, hold
     folder = loop.devgate.scratch / "deep"
     folder.mkdir()
     shipped = (ROOT / "drivers/loop/loop.profile.toml").read_text()
-    with_a_step = shipped.replace("[hand_over]", '[hand_over]\nsteps = [{ open = "loop" }]')
+    with_a_step = re.sub("steps = .*", 'steps = [{ open = "loop" }]', shipped)
     profile = loop.devgate.file("profiles/loop.profile.toml", with_a_step)
     command = [PYTHON, "-c", LURKER, folder, *[loop.node] * holds_it]
     loop.settings["options"] += ["--profiles", profile.parent]
@@ -177,7 +269,6 @@ def test_a_very_long_path_neither_hides_a_survivor_nor_passes_for_one(loop, hold
         print(file=lurker.stdin, flush=True)
         assert lurker.stdout.readline() == "\n"
         result = loop.run("true")
-    Path(f"/var/lib/devgate/devices/!dev!loop{loop.number}.json").unlink()
     subprocess.run(["rm", "-r", folder], check=True)
     found = f"a descriptor of it survives in process {lurker.pid}" in result.stderr
     assert (found, result.returncode) == (holds_it, 125 * holds_it), result.stderr

@@ -79,14 +79,15 @@ def test_a_rank_that_is_not_granted_is_absent(client):
 
 
 @pytest.mark.release_only
-def test_a_killed_holder_leaves_nothing_for_the_next_tenant(devgate, client, start_daemon):
+def test_a_killed_holder_leaves_nothing_in_the_memories_for_the_next_tenant(devgate, client, start_daemon):
     daemon = start_daemon("--device", V1A)
     with devgate.start(*raw(devgate, "leave-secrets"), devices=[V1A]) as job:
         assert job.stdout.readline() == "running\n", job.stderr.read()
         assert "in use by another sandbox" in cause_of_refusal(daemon, V1A, tenant="other")
         job.kill()
         job.wait(TIMEOUT)
-    found = json.loads(*client("find-secrets", options=["--tenant", "other"]))
+    accepted = "version = 1\nupmem.lease.accept_uncleared_memory = true"
+    found = json.loads(*client("find-secrets", options=["--tenant", "other"], policy=accepted))
     assert found == dict.fromkeys(("running", "mram", "wram", "iram"), False)
 
 

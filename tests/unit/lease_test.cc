@@ -90,11 +90,13 @@ TEST_CASE("Ledger: a record of version 1 opens whole", "[lease]") {
   book.store(
       R"({"version": 1, "condition": "quarantined", "instance": "i", "tenant": "t", "reason": "r", "attempts": 2,
           "profile": "p", "reaches_links": true})");
-  const auto [condition, instance, tenant, reason, attempts, profile, reaches_links] =
-      book.inspect().record;
+  const auto [condition, instance, tenant, reason, attempts, profile, reaches_links, uncleared,
+              attachment] = book.inspect().record;
   CHECK(condition == Condition::kQuarantined);
   CHECK(std::tuple(instance, tenant, reason, attempts) == std::tuple("i", "t", "r", 2U));
   CHECK(std::tuple(profile, reaches_links) == std::tuple("p", true));
+  CHECK(uncleared);  // since it does not say which policy its tenant ran under
+  CHECK(attachment.empty());
 }
 
 TEST_CASE("Ledger: a record that cannot be read quarantines its device", "[lease]") {
@@ -111,6 +113,7 @@ TEST_CASE("Ledger: a record that cannot be read quarantines its device", "[lease
     CHECK(book.inspect().state == kQuarantined);
     CHECK(book.inspect().record.reason.starts_with(book.record.native() + ": "));
     CHECK(book.inspect().record.tenant == "(unknown)");
+    CHECK(book.inspect().record.uncleared);
   }
 }
 

@@ -53,6 +53,7 @@ unit_tests = executable(
   'tenstorrent_model_test.cc',
   'tenstorrent_model_transfer_test.cc',
   'tpu_model_test.cc',
+  'uncleared_test.cc',
   'upmem_guard_test.cc',
   'upmem_model_test.cc',
   'vfio_model_test.cc',

@@ -73,8 +73,8 @@ std::string findings_as_sarif(std::span<const CheckFinding> findings) {
   Json run;
   Json& tool = run["tool"]["driver"];
   tool["name"] = "devgate";
-  for (const FindingKind* kind :
-       {&kInvalid, &kUndoes, &kPastMmap, &kDangerous, &kNeverMatches, &kMissingQuota}) {
+  for (const FindingKind* kind : {&kInvalid, &kUndoes, &kPastMmap, &kDangerous, &kNeverMatches,
+                                  &kMissingQuota, &kUncleared}) {
     Json& rule = tool["rules"].emplace_back();
     rule["id"] = kind->id;
     rule["shortDescription"]["text"] = kind->summary;

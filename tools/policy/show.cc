@@ -1,3 +1,4 @@
+#include "drivers/hand_over.h"
 #include "policy/outline.h"
 #include "policy/review/portrait.h"
 #include "proxy/broker/folder.h"
@@ -35,7 +36,7 @@ Result<int> show(const Arguments& arguments) {
     profiles.push_back(policies.back()->profile.name);
   }
   const review::Portraits portraits(policies, digest_of(outline_of(*catalog, profiles)),
-                                    review::Portraits::For::kOperator);
+                                    review::Portraits::For::kOperator, &describe_memory);
   if (const std::string path = arguments.one("--html"); !path.empty()) {
     const UniqueFd page = TRY(explain(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, 0666), path));
     TRY(explain(write_all(page.get(), portraits.html()), path));

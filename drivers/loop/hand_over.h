@@ -1,0 +1,12 @@
+#pragma once
+
+#include "drivers/routine.h"
+
+namespace devgate::loop {
+
+inline constexpr std::string_view kRoutine = "empty-loop-device";
+
+// Detaches the backing file, and undoes the settings that would outlast it.
+Result<> empty(const RoutineTarget& target);
+
+}  // namespace devgate::loop
