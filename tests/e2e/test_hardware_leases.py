@@ -196,3 +196,22 @@ def test_a_drained_host_can_reload_its_driver(guest):
         "Resumed all that was drained.",
         "fired 1",
     ], result.stderr
+
+
+def test_a_loop_device_is_emptied_between_tenants_unless_the_host_uses_it(guest):
+    """How the driver detaches a file differs between kernels."""
+    script = """
+        mkdir -p disks; head -c 1M /dev/zero >disks/a.img; chmod 666 disks/a.img
+        node=$(losetup --find); folder=/sys/block/${node#/dev/}
+        as() { name=$1; shift; run --device $node --writable /run/disks --tenant $name -- "$@"; }
+        mkswap disks/a.img >/dev/null 2>&1
+        as a losetup $node /run/disks/a.img; swapon $node
+        as b true; cat $folder/size $folder/loop/autoclear
+        swapoff $node; devgate reset --new-tenant $node >/dev/null
+        as a losetup --read-only --sector-size 4096 $node /run/disks/a.img
+        for name in a b; do as $name cat $folder/size $folder/ro $folder/queue/logical_block_size; done
+        devgate reset --new-tenant $node >/dev/null; rm -r disks
+    """
+    result = shell(guest, script)
+    assert result.stdout.split() == ["2048", "0", "2048", "1", "4096", "0", "0", "512"], result.stderr
+    assert "quarantined, as the host has it mounted, or in other exclusive use" in result.stderr
