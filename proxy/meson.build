@@ -39,6 +39,7 @@ proxy_library = static_library(
   'broker/reload.cc',
   'broker/source_files.cc',
   'broker/start.cc',
+  'broker/stored_record.cc',
   'broker/tenants.cc',
   'escort/confine.cc',
   'escort/diversion.cc',

@@ -16,6 +16,7 @@
 #include "proxy/broker/orders.h"
 #include "proxy/broker/source_files.h"
 #include "proxy/broker/start.h"
+#include "proxy/broker/stored_record.h"
 #include "proxy/launch/for_caller.h"
 #include "proxy/lease/upkeep.h"
 #include "proxy/os/locks.h"
@@ -31,6 +32,11 @@ namespace fs = std::filesystem;
 std::string new_id() {
   std::random_device random;
   return fmt::format("{:08x}{:04x}", random(), random() & 0xffffU);
+}
+
+bool is_id(std::string_view name) {
+  constexpr size_t kDigits = 12;
+  return name.size() == kDigits && name.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
 // Another user could have made the folder first, and could then swap what is in it.
@@ -87,38 +93,34 @@ Result<> prepare_limits(const SandboxFolder& folder, const SandboxRecord& record
   return make_cgroups(record.cgroups, record.devices, memory_limit(policies));
 }
 
-void clear_away(const SandboxFolder& folder, const Result<SandboxRecord>& record,
-                const EventLog& events) {
+void clear_away(const SandboxFolder& folder, const SandboxRecord& record, const EventLog& events) {
   std::error_code ignored;
   // That file is written just before the grants are noted, and its removal keeps this to once.
-  if (record && fs::remove(folder.portrait(true), ignored)) note_releases(*record, folder, events);
-  if (record && !remove_cgroups(record->cgroups)) return;  // its worker has yet to exit
-  if (record && record->own_audit_log && fs::is_empty(record->audit_log, ignored)) {
-    fs::remove(record->audit_log, ignored);
+  if (fs::remove(folder.portrait(true), ignored)) note_releases(record, folder, events);
+  if (!remove_cgroups(record.cgroups)) return;  // its worker has yet to exit
+  if (record.own_audit_log && fs::is_empty(record.audit_log, ignored)) {
+    fs::remove(record.audit_log, ignored);
   }
   fs::remove_all(folder.path, ignored);
 }
 
-// A file that is absent has yet to be made, or has been cleared away.
-template <class T>
-SysResult<T> or_empty(SysResult<T> found) {
-  if (!found && (found.error() == Errno{ENOENT} || found.error() == Errno{ENOTDIR})) return T{};
-  return found;
-}
-
 // Empty if it has ended, or has yet to start.
-SysResult<std::optional<SandboxState>> state_or_clear_away(const SandboxFolder& folder,
-                                                           const EventLog& events) {
-  const UniqueFd alive = TRY(or_empty(open_file(folder.alive_lock(), O_RDONLY)));
-  if (!alive || lock_file(alive.get(), false)) {
-    clear_away(folder, read_record(folder), events);
+std::optional<SandboxState> state_or_clear_away(const SandboxFolder& folder, const Ledger& ledger,
+                                                const EventLog& events) {
+  const bool ended = has_ended(folder);
+  // The counters are made before the sockets, so they are missing only if this is too.
+  const bool has_sockets = status_at(AT_FDCWD, folder.control_socket()).has_value();
+  const auto counters = open_file(folder.counters(), O_RDONLY | O_NONBLOCK);
+  if (!ended && !has_sockets && !counters && counters.error() == Errno{ENOENT}) return std::nullopt;
+  auto [record, damage] = recover_record(folder, ledger);
+  if (ended) {
+    clear_away(folder, record, events);
     return std::nullopt;
   }
-  const UniqueFd counters = TRY(or_empty(open_file(folder.counters(), O_RDONLY)));
-  if (!counters) return std::nullopt;
-  auto record = decode_record(TRY(read_file(AT_FDCWD, folder.record())));  // it is written first
-  if (!record) return fail(EBADMSG);
-  return SandboxState{std::move(*record), folder, read_counters(counters.get())};
+  if (!counters && damage.empty())
+    damage = folder.counters().native() + ": " + describe(counters.error());
+  return SandboxState{std::move(record), folder,
+                      counters ? read_counters(counters->get()) : Counters{}, std::move(damage)};
 }
 
 }  // namespace
@@ -213,7 +215,7 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
   const UniqueFd alive = TRY(explain(claim_folder(folder), folder.path.native()));
   std::vector<int> locks{alive.get()};
   for (const UniqueFd& lock : leases.locks) locks.push_back(lock.get());
-  TRY(explain(write_file(folder.record(), encode(record), O_CREAT), folder.record().native()));
+  TRY(store_record(folder, record));
   TRY(explain(write_file(folder.policy_history(), encode(history), O_CREAT),
               folder.policy_history().native()));
   TRY(prepare_limits(folder, record, policies));
@@ -255,22 +257,26 @@ Result<SandboxState> Broker::create(const SandboxRequest& request,
   return sandbox;
 }
 
-Broker::Survey Broker::look_at_sandboxes() const {
-  Survey found;
-  found.complete = [&]() -> Result<> {
-    const UniqueFd all = TRY(explain(lock_sandboxes(), sandboxes().native()));
-    Result<> each_seen;
-    for (const std::string& id : TRY(explain(list_folder(all.get(), "."), sandboxes().native()))) {
-      const SandboxFolder folder{sandboxes() / id};
-      auto state = explain(state_or_clear_away(folder, events()), folder.path.native());
-      if (!state) each_seen = tl::unexpected(state.error());
-      if (std::optional<SandboxState> live = std::move(state).value_or(std::nullopt))
-        found.live.push_back(std::move(*live));
-    }
-    return each_seen;
-  }();
-  std::ranges::sort(found.live, {}, [](const SandboxState& sandbox) { return sandbox.record.id; });
-  return found;
+Result<std::vector<SandboxFolder>> Broker::folders_in(int sandboxes_folder) const {
+  std::vector<SandboxFolder> folders;
+  for (const std::string& name :
+       TRY(explain(list_folder(sandboxes_folder, "."), sandboxes().native()))) {
+    std::error_code ignored;
+    if (is_id(name) && fs::is_directory(fs::symlink_status(sandboxes() / name, ignored)))
+      folders.push_back({sandboxes() / name});
+  }
+  std::ranges::sort(folders, {}, &SandboxFolder::path);
+  return folders;
+}
+
+Result<std::vector<SandboxState>> Broker::look_at_sandboxes() const {
+  const UniqueFd all = TRY(explain(lock_sandboxes(), sandboxes().native()));
+  std::vector<SandboxState> live;
+  for (const SandboxFolder& folder : TRY(folders_in(all.get()))) {
+    if (auto state = state_or_clear_away(folder, ledger(), events()))
+      live.push_back(std::move(*state));
+  }
+  return live;
 }
 
 Result<> Broker::end(const SandboxState& sandbox, std::chrono::milliseconds limit) const {
@@ -291,10 +297,8 @@ std::vector<std::string> Broker::settle(const SandboxRecord& sandbox, const Sour
 Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::string& id,
                                                                 const Cancelled& cancelled,
                                                                 Caller caller) const {
-  const Tenant* own = caller ? TRY(options_.tenants.of_user(*caller)) : nullptr;
-  const auto [live, complete] = look_at_sandboxes();
-  for (const SandboxState& sandbox : live) {
-    if (sandbox.record.id != id || (own != nullptr && sandbox.record.tenant != own->name)) continue;
+  for (const SandboxState& sandbox : TRY(survey_for(caller))) {
+    if (sandbox.record.id != id) continue;
     Event revoke{.kind = "revoke", .user = caller.value_or(::geteuid())};
     // First, so that it precedes the release.
     note_for_each_device(revoke, sandbox.record, events());
@@ -312,7 +316,6 @@ Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::strin
     }
     return problems;
   }
-  if (!caller) TRY(complete);
   return std::nullopt;
 }
 

@@ -49,6 +49,7 @@ struct SandboxState {
   SandboxRecord record;
   SandboxFolder folder;
   Counters counters;
+  std::string damage;  // to its files, so that `record` and `counters` may not be whole
 };
 
 class Broker {
@@ -69,7 +70,9 @@ class Broker {
   Result<SandboxState> create(const SandboxRequest& request, const Cancelled& cancelled = {}) const;
 
   // The live sandboxes. It clears away what the others have left.
-  std::vector<SandboxState> survey() const { return look_at_sandboxes().live; }
+  std::vector<SandboxState> survey() const {
+    return look_at_sandboxes().value_or(std::vector<SandboxState>());
+  }
   // Those of the caller's tenant, or all if there is no caller. It fails rather than miss one.
   Result<std::vector<SandboxState>> survey_for(Caller caller) const;
 
@@ -101,11 +104,6 @@ class Broker {
                                               const std::string& reason) const;
 
  private:
-  struct Survey {
-    std::vector<SandboxState> live;
-    Result<> complete;
-  };
-
   explicit Broker(BrokerOptions options) : options_(std::move(options)) {}
 
   Ledger ledger() const { return Ledger(options_.state_dir, options_.audit_dir); }
@@ -114,7 +112,9 @@ class Broker {
   Result<Inventory> inventory_for(Caller caller) const;
   Result<> confine(Inventory& inventory, const Tenant& tenant, bool discreet) const;
   Result<> check_tenant(const Tenant& tenant, const Inventory& host) const;
-  Survey look_at_sandboxes() const;
+  // Whatever else lies there is no sandbox's, and is left alone.
+  Result<std::vector<SandboxFolder>> folders_in(int sandboxes_folder) const;
+  Result<std::vector<SandboxState>> look_at_sandboxes() const;
   Result<Holdings> holdings_of(const Tenant& tenant) const;
   std::vector<std::string> names_in_use() const;
   std::filesystem::path sandboxes() const { return options_.state_dir / "sandboxes"; }

@@ -3,24 +3,11 @@
 
 #include "policy/narrowing.h"
 #include "proxy/broker/broker.h"
+#include "proxy/broker/ending.h"
 #include "proxy/broker/source_files.h"
-#include "proxy/os/files.h"
-#include "proxy/os/locks.h"
+#include "proxy/broker/stored_record.h"
 
 namespace devgate {
-namespace {
-
-// Empty if it has ended, or has yet to be described.
-SysResult<std::optional<SandboxRecord>> record_if_alive(const SandboxFolder& folder) {
-  const auto alive = open_file(folder.alive_lock(), O_RDONLY);
-  const auto stored = alive.and_then([&](auto&) { return read_file(AT_FDCWD, folder.record()); });
-  if (!stored && stored.error() != Errno{ENOENT}) return tl::unexpected(stored.error());
-  if (!stored || lock_file(alive->get(), false)) return std::nullopt;
-  auto record = decode_record(*stored);
-  return record ? std::optional(std::move(*record)) : std::nullopt;
-}
-
-}  // namespace
 
 Result<> Broker::check_tenant(const Tenant& tenant, const Inventory& host) const {
   const auto fault = [&](const std::string& place, const Error& error) {
@@ -50,12 +37,12 @@ Result<Sources> Broker::sources_for(const SandboxRequest& request) const {
 
 // Unlike a survey, it counts those that have yet to start.
 Result<Holdings> Broker::holdings_of(const Tenant& tenant) const {
-  const std::string path = sandboxes();
-  const UniqueFd all = TRY(explain(lock_sandboxes(), path));
+  const UniqueFd all = TRY(explain(lock_sandboxes(), sandboxes().native()));
   Holdings holdings;
-  for (const std::string& id : TRY(explain(list_folder(all.get(), "."), path))) {
-    const auto record = TRY(explain(record_if_alive({sandboxes() / id}), path));
-    if (record && record->tenant == tenant.name) holdings[id] = record->devices.size();
+  for (const SandboxFolder& folder : TRY(folders_in(all.get()))) {
+    if (has_ended(folder)) continue;
+    const SandboxRecord record = recover_record(folder, ledger()).record;
+    if (record.tenant == tenant.name) holdings[record.id] = record.devices.size();
   }
   return holdings;
 }
@@ -77,11 +64,9 @@ Result<Inventory> Broker::inventory_for(Caller caller) const {
 }
 
 Result<std::vector<SandboxState>> Broker::survey_for(Caller caller) const {
-  auto [own, complete] = look_at_sandboxes();
-  if (!complete)
-    return caller ? fail("the sandboxes cannot be listed") : tl::unexpected(complete.error());
-  if (!caller) return own;
+  if (!caller) return look_at_sandboxes();
   const Tenant& tenant = *TRY(options_.tenants.of_user(*caller));
+  std::vector<SandboxState> own = TRY(look_at_sandboxes());
   std::erase_if(own, [&](const SandboxState& one) { return one.record.tenant != tenant.name; });
   return own;
 }

@@ -7,6 +7,7 @@
 
 #include "drivers/hand_over.h"
 #include "policy/review/portrait.h"
+#include "proxy/broker/stored_record.h"
 #include "proxy/os/acl.h"
 #include "proxy/os/cast.h"
 #include "proxy/os/socket.h"
@@ -139,9 +140,10 @@ SysResult<> show_modules(const SandboxFolder& folder, const std::set<std::string
 }
 
 Result<SandboxRecord> read_record(const SandboxFolder& folder) {
-  const auto bytes = read_file(AT_FDCWD, folder.record());
-  if (!bytes) return fail("its lease has ended, or " + folder.path.native() + " is out of reach");
-  return decode_record(*bytes);
+  auto stored = load_record(folder);
+  if (!stored && !status_at(AT_FDCWD, folder.alive_lock()))
+    return fail("its lease has ended, or " + folder.path.native() + " is out of reach");
+  return TRY(std::move(stored)).record;
 }
 
 // Read, not mapped: the worker writes this file.

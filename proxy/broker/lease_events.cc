@@ -30,6 +30,7 @@ void note_for_each_device(Event event, const SandboxRecord& sandbox, const Event
   event.container = sandbox.container;
   event.pod = sandbox.pod;
   event.policy = sandbox.policy_digest;
+  if (sandbox.devices.empty()) events.add(event);  // its record is damaged
   for (const Device& device : sandbox.devices) {
     event.device = device.lease_name.empty() ? device.name : device.lease_name;
     event.shown_as = device.name;
@@ -59,7 +60,7 @@ void note_releases(const SandboxRecord& sandbox, const SandboxFolder& folder,
                        std::chrono::microseconds(status->st_mtim.tv_nsec / 1000));
     event.time = std::min(event.time, written + kLongestTick);
   }
-  if (const auto file = open_file(folder.counters(), O_RDONLY)) {
+  if (const auto file = open_file(folder.counters(), O_RDONLY | O_NONBLOCK)) {
     const Counters counters = read_counters(file->get());
     event.detail += fmt::format("; {} of {} requests refused", counters.denials, counters.calls);
     if (counters.unrecorded > 0)

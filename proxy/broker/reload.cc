@@ -1,13 +1,12 @@
 #include "proxy/broker/reload.h"
 
 #include <fmt/format.h>
-#include <sys/stat.h>
 
-#include <cstdio>
 #include <set>
 
 #include "proxy/broker/limits.h"
 #include "proxy/broker/orders.h"
+#include "proxy/broker/stored_record.h"
 #include "proxy/gate/revision.h"
 #include "proxy/os/files.h"
 
@@ -61,15 +60,16 @@ Result<RevisionSpec> what_it_gets(const SandboxRecord& record, const PolicyHisto
                       "", true};
 }
 
-// Not replace_file, since a launcher that is not root reads the record.
-SysResult<> replace_keeping_mode(const std::string& path, const std::string& bytes) {
-  const mode_t mode = TRY(status_at(AT_FDCWD, path)).st_mode & ALLPERMS;
-  const std::string draft = path + ".new";
-  const UniqueFd file = TRY(open_file(draft, O_WRONLY | O_CREAT | O_TRUNC, mode));
-  TRY(sys(::fchmod(file.get(), mode)));
-  TRY(write_all(file.get(), bytes));
-  TRY(sys(::rename(draft.c_str(), path.c_str())));
-  return {};
+Result<PolicyHistory> load_history(const SandboxFolder& folder) {
+  const std::string path = folder.policy_history();
+  auto history = explain(open_file(path, O_RDONLY | O_NONBLOCK), "opening it")
+                     .and_then([](const UniqueFd& file) {
+                       return explain(read_all(file.get()), "reading it");
+                     })
+                     .and_then(&decode_policy_history);
+  if (history) return history;
+  return fail(path + " is damaged (" + history.error().message +
+              "), so the sandbox keeps its old policy");
 }
 
 Result<> tell_worker(const SandboxFolder& folder, const RevisionSpec& spec) {
@@ -92,10 +92,8 @@ Result<> show_what_is_in_force(const SandboxFolder& folder, const Catalog& first
 
 Result<> bring_up_to_date(const SandboxState& sandbox, const Broker& broker, bool dry_run,
                           SandboxChange& change) {
-  const auto stored = read_file(AT_FDCWD, sandbox.folder.policy_history());
-  if (!stored) return fail("the release that started it cannot reload");
-  PolicyHistory history = TRY(decode_policy_history(*stored));
-  SandboxRecord record = sandbox.record;
+  SandboxRecord record = TRY(read_record(sandbox.folder));
+  PolicyHistory history = TRY(load_history(sandbox.folder));
   const std::vector<std::string> profiles = profiles_of(record.devices);
   RevisionSpec next = TRY(what_it_gets(record, history, broker, change));
   const auto first = TRY(Catalog::load(history.first, profiles));
@@ -129,10 +127,10 @@ Result<> bring_up_to_date(const SandboxState& sandbox, const Broker& broker, boo
     record.policy_digest = next.digest = digest_of(in_force);
     TRY(raise_limits(record, *wanted));
     TRY(tell_worker(sandbox.folder, next));
-    TRY(explain(replace_keeping_mode(sandbox.folder.record(), encode(record)),
-                "writing its record"));
-    TRY(explain(replace_keeping_mode(sandbox.folder.policy_history(), encode(history)),
-                "writing its policies"));
+    TRY(store_record(sandbox.folder, record));
+    TRY(explain(
+        replace_file(sandbox.folder.policy_history(), encode(history), Durability::kInMemory),
+        "writing its policies"));
     TRY(show_what_is_in_force(sandbox.folder, *first, *wanted, next));
   }
   change.applied = std::move(applied);

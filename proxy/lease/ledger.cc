@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <set>
 
 #include "proxy/lease/patience.h"
 #include "proxy/lease/places.h"
@@ -256,6 +257,29 @@ void Ledger::note_event(Event event, const Device& device, const std::string& te
 
 std::string Ledger::last_holder(const Device& device) const {
   return read_file(AT_FDCWD, lock_path(device).concat(".holder")).value_or("");
+}
+
+std::vector<std::pair<Device, std::string>> Ledger::held_by(const std::string& sandbox) const {
+  std::set<std::string> names;
+  for (const fs::path& folder : {fs::path(kHardwareLocks), state_dir_ / "locks"}) {
+    for (const fs::path file : list_folder(AT_FDCWD, folder).value_or(std::vector<std::string>())) {
+      if (file.extension() == ".holder") names.insert(lease_name_in(file.stem()));
+    }
+  }
+  const auto is_its = [&](const Seat& seat) { return seat.record.sandbox == sandbox; };
+  std::vector<std::pair<Device, std::string>> held;
+  for (const std::string& name : names) {
+    Device device{.name = name, .lease_name = name};
+    if (const size_t number = name.find('#'); number != std::string::npos)
+      device.model = name.substr(0, number);
+    if (last_holder(device) != sandbox &&
+        std::ranges::none_of(taken_seats(device).value_or(std::vector<Seat>()), is_its))
+      continue;
+    const DeviceRecord record = read_record(record_path(device));
+    device.profile = record.profile;
+    held.emplace_back(std::move(device), record.tenant);
+  }
+  return held;
 }
 
 Result<UniqueFd> Ledger::share(const Device& device, UniqueFd lock) const {

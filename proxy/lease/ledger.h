@@ -94,6 +94,9 @@ class Ledger {
   void note_event(Event event, const Device& device, const std::string& tenant) const;
   // The sandbox that was granted it last.
   std::string last_holder(const Device& device) const;
+  // The devices that a sandbox shares, or was the last to be granted, each with its tenant. Only
+  // their names and profiles are known.
+  std::vector<std::pair<Device, std::string>> held_by(const std::string& sandbox) const;
 
   // Makes the device's lock a shared one, or, if `lock` is empty, joins those who share it.
   Result<UniqueFd> share(const Device& device, UniqueFd lock) const;

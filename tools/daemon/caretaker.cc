@@ -24,10 +24,23 @@ void Caretaker::log_endings(std::span<const SandboxState> live) {
   known_ = std::move(now);
 }
 
+void Caretaker::log_damage(std::span<const SandboxState> live) {
+  std::set<std::string> now;
+  for (const SandboxState& sandbox : live) {
+    if (sandbox.damage.empty()) continue;
+    now.insert(sandbox.record.id);
+    const LogFields fields(sandbox.record);
+    if (!damaged_.contains(sandbox.record.id))
+      spdlog::warn("sandbox {}: {}", sandbox.record.id, sandbox.damage);
+  }
+  damaged_ = std::move(now);
+}
+
 bool Caretaker::look_around() {
   const auto broker = running_.broker();
   const std::vector<SandboxState> live = broker->survey();
   log_endings(live);
+  log_damage(live);
   bool watching = false;
   std::set<std::string> ending;
   for (const SandboxState& sandbox : live) {

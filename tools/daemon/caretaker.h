@@ -24,11 +24,13 @@ class Caretaker {
 
  private:
   void log_endings(std::span<const SandboxState> live);
+  void log_damage(std::span<const SandboxState> live);
 
   const Running& running_;
   std::map<std::string, SandboxRecord> known_;
   std::set<std::string> inherited_;  // sandboxes whose processes are not our children
   std::set<std::string> ending_;
+  std::set<std::string> damaged_;
   std::map<std::string, std::string> logged_;
   std::string problem_;  // with hand-overs, as last logged
 };

@@ -106,7 +106,7 @@ Result<Reloaded> Running::take_new_config(bool dry_run) {
   if (!live)
     report.sandboxes.push_back(
         {.id = "(unknown)", .tenant = "(unknown)", .problem = live.error().message});
-  for (const SandboxState& sandbox : live ? *live : broker->survey()) {
+  for (const SandboxState& sandbox : live.value_or(std::vector<SandboxState>())) {
     SandboxChange change = revise(sandbox, *broker, dry_run);
     if (!dry_run) log_change(change);
     if (!change.empty()) report.sandboxes.push_back(std::move(change));

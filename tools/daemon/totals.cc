@@ -43,7 +43,7 @@ void Totals::follow(const SandboxState& sandbox) {
 // Null if it is followed already, or has gone.
 Totals::Followed* Totals::start_following(const SandboxState& sandbox) {
   if (followed_.contains(sandbox.record.id)) return nullptr;
-  auto file = open_file(sandbox.folder.counters(), O_RDONLY);
+  auto file = open_file(sandbox.folder.counters(), O_RDONLY | O_NONBLOCK);
   if (!file) return nullptr;
   return &(followed_[sandbox.record.id] = {sandbox.record.tenant, std::move(*file)});
 }

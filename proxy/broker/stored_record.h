@@ -1,0 +1,26 @@
+// A sandbox's record on disk. There are two copies, so that a sandbox with one damaged still gets
+// its reloads, counts towards its tenant's limits, and is ended if its device goes.
+#pragma once
+
+#include <string>
+
+#include "proxy/broker/folder.h"
+#include "proxy/lease/ledger.h"
+
+namespace devgate {
+
+// Readers find each copy whole. It also repairs one that is damaged.
+Result<> store_record(const SandboxFolder& folder, const SandboxRecord& record);
+
+struct StoredRecord {
+  SandboxRecord record;
+  std::string damage;  // empty if the first copy is whole
+};
+
+// Fails if both copies are damaged.
+Result<StoredRecord> load_record(const SandboxFolder& folder);
+
+// The same, or else what the folder's name and the ledger tell: enough to list and end the sandbox.
+StoredRecord recover_record(const SandboxFolder& folder, const Ledger& ledger);
+
+}  // namespace devgate
