@@ -17,7 +17,6 @@ constexpr ServerLimits kUserLimits{.message_bytes = 128 << 10,
                                    .threads = 16,
                                    .buffered_bytes = size_t{16} << 20};
 constexpr size_t kUserConnections = 2 * kMaxDevices;  // `devgate run` keeps one
-constexpr size_t kStrangerConnections = 16;
 
 // Everything in these that is not for users has a mode that says so.
 bool is_own_folder(const fs::path& folder, const DaemonConfig& config) {
@@ -54,6 +53,14 @@ bool AdminDoor::Desk::serve(UniqueFd socket) {
   return true;
 }
 
+void AdminDoor::Desk::hang_up() const {
+  for (const auto& [number, id] : connections_) {
+    // A copy, since gRPC may close that number at any time.
+    const auto copy = duplicate(number);
+    if (copy && status_of(copy->get()).map(&id_of) == id) ::shutdown(copy->get(), SHUT_RDWR);
+  }
+}
+
 AdminDoor::AdminDoor(Running& running, fs::path socket)
     : running_(running),
       socket_(std::move(socket)),
@@ -66,28 +73,41 @@ AdminDoor::Desk& AdminDoor::desk_of(uid_t user) {
   return by_user_.at(user);
 }
 
-AdminDoor::Desk& AdminDoor::desk_of_strangers() {
-  if (!strangers_) strangers_.emplace(make_refusing_service(), kUserLimits, kStrangerConnections);
-  return *strangers_;
+// Any user can connect as often as they like, and must not be able to fill the log.
+void AdminDoor::log_refusal(uid_t user, std::string_view cause) {
+  constexpr std::chrono::minutes kPeriod{1};
+  constexpr size_t kMostUsersLogged = 16;
+  if (const auto now = std::chrono::steady_clock::now(); now >= refusals_.until) {
+    if (refusals_.unlogged > 0) spdlog::warn("refused {} more connections", refusals_.unlogged);
+    refusals_ = {.until = now + kPeriod};
+  }
+  if (refusals_.logged.size() < kMostUsersLogged && refusals_.logged.insert(user).second) {
+    spdlog::warn("refused a connection from uid {}, which {}", user, cause);
+  } else {
+    ++refusals_.unlogged;
+  }
 }
 
 void AdminDoor::admit(UniqueFd socket) {
   const auto peer = peer_of(socket.get());
   if (!peer) return;
-  const auto broker = running_.broker();
+  const std::scoped_lock lock(mutex_);
   if (peer->uid == ::geteuid()) {
     own_.serve(std::move(socket));
-  } else if (!broker->tenants().of_user(peer->uid)) {
-    spdlog::warn("refused a connection from uid {}, which is not mapped to a tenant", peer->uid);
-    // With no user mapped the socket's mode keeps them out, unless that has been changed.
-    if (broker->tenants().has_users()) desk_of_strangers().serve(std::move(socket));
+  } else if (!running_.broker()->tenants().of_user(peer->uid)) {
+    log_refusal(peer->uid, "is not mapped to a tenant");
   } else if (!desk_of(peer->uid).serve(std::move(socket))) {
-    spdlog::warn("refused a connection from uid {}, which has {}", peer->uid, kUserConnections);
+    log_refusal(peer->uid, fmt::format("has {}", kUserConnections));
   }
 }
 
-void AdminDoor::update_access() const {
-  const bool open = running_.broker()->tenants().has_users();
+void AdminDoor::update_access() {
+  const std::scoped_lock lock(mutex_);
+  const auto broker = running_.broker();
+  for (const auto& [user, desk] : by_user_) {
+    if (!broker->tenants().of_user(user)) desk.hang_up();
+  }
+  const bool open = broker->tenants().has_users();
   change_mode(socket_, open ? 0666 : 0600);
   for (fs::path folder = socket_.parent_path(); open && folder.has_relative_path();
        folder = folder.parent_path()) {

@@ -2,9 +2,12 @@
 // for another's, and nobody can use up another's threads or memory.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <mutex>
+#include <set>
 #include <vector>
 
 #include "proxy/grpc/server.h"
@@ -18,10 +21,11 @@ class AdminDoor {
   // `running` outlives it.
   AdminDoor(Running& running, std::filesystem::path socket);
 
-  // Lets all users reach the socket while any is mapped, and else the daemon's user alone.
-  void update_access() const;
+  // Lets all users reach the socket while any is mapped, and else the daemon's user alone. Closes
+  // the connections of users who are no longer mapped.
+  void update_access();
 
-  // Serves a new, non-blocking connection, or closes it. For one thread.
+  // Serves a new, non-blocking connection, or closes it unread.
   void admit(UniqueFd socket);
 
  private:
@@ -32,6 +36,7 @@ class AdminDoor {
 
     // False if it has all the connections that it may have.
     bool serve(UniqueFd socket);
+    void hang_up() const;
 
    private:
     std::shared_ptr<grpc::Service> service_;
@@ -40,14 +45,21 @@ class AdminDoor {
     std::vector<std::pair<int, FileId>> connections_;
   };
 
+  struct Refusals {
+    std::chrono::steady_clock::time_point until;
+    std::set<uid_t> logged;
+    uint64_t unlogged = 0;
+  };
+
   Desk& desk_of(uid_t user);
-  Desk& desk_of_strangers();
+  void log_refusal(uid_t user, std::string_view cause);
 
   Running& running_;
   std::filesystem::path socket_;
+  std::mutex mutex_;
   Desk own_;
   std::map<uid_t, Desk> by_user_;
-  std::optional<Desk> strangers_;
+  Refusals refusals_;
 };
 
 // Where a listening socket is bound.
