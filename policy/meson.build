@@ -6,6 +6,7 @@ policy_library = static_library(
   'document.cc',
   'environment.cc',
   'field_check.cc',
+  'inert.cc',
   'marshal.cc',
   'narrowing.cc',
   'outline.cc',

@@ -6,19 +6,6 @@
 
 namespace devgate {
 
-std::string inert(std::string_view text) {
-  std::string shown;
-  shown.reserve(text.size());
-  for (const char letter : text) {
-    if (letter >= ' ' && letter <= '~') {
-      shown += letter;
-    } else {
-      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(letter));
-    }
-  }
-  return shown;
-}
-
 std::string format_table(const std::vector<Row>& rows) {
   std::vector<size_t> widths(rows.at(0).size(), 1);
   for (const Row& row : rows) {

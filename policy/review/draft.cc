@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <bit>
 #include <limits>
 
 namespace devgate::review {
@@ -19,6 +21,23 @@ std::string toml_quota(std::string_view key, uint64_t amount) {
 
 std::string section_name(const std::string& profile) {
   return profile.find('.') == std::string::npos ? profile : toml_text(profile);
+}
+
+// A rule that is copied from a file may hold any of Unicode, but only within quotes.
+std::string with_unicode_escaped(std::string_view text) {
+  constexpr unsigned kBitsOfLaterByte = 6;
+  std::string escaped;
+  while (!text.empty()) {
+    const auto first = static_cast<unsigned char>(text.front());
+    const auto ones = static_cast<size_t>(std::countl_one(first));
+    const std::string_view bytes = text.substr(0, std::max<size_t>(ones, 1));
+    uint32_t point = first & (0x7fU >> ones);
+    for (const unsigned char later : bytes.substr(1))
+      point = point << kBitsOfLaterByte | (later & 0x3fU);
+    escaped += ones == 0 ? std::string(bytes) : fmt::format("\\U{:08x}", point);
+    text.remove_prefix(bytes.size());
+  }
+  return escaped;
 }
 
 }  // namespace
@@ -73,7 +92,7 @@ std::string Draft::text() const {
       }
     }
   }
-  return text;
+  return with_unicode_escaped(text);
 }
 
 std::string toml_number(uint64_t number) {

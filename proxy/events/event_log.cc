@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "policy/json.h"
-#include "policy/text.h"
 #include "proxy/os/files.h"
 #include "proxy/os/locks.h"
+#include "proxy/os/print_error.h"
 
 namespace devgate {
 namespace {
@@ -79,10 +79,8 @@ void EventLog::add(const Event& event) const {
   if (folder.empty()) return;
   const SysResult<> added = add_line(*this, line_of(event));
   if (added) return;
-  const std::string complaint =
-      fmt::format("devgate: {}: {}; the record of a {} is held back",
-                  (folder / kEventLogName).native(), describe(added.error()), event.kind);
-  std::ignore = write_all(STDERR_FILENO, inert(complaint) + "\n");
+  print_error(fmt::format("devgate: {}: {}; the record of a {} is held back",
+                          (folder / kEventLogName).native(), describe(added.error()), event.kind));
 }
 
 }  // namespace devgate

@@ -8,6 +8,7 @@
 
 #include "proxy/executor/serve.h"
 #include "proxy/os/files.h"
+#include "proxy/os/print_error.h"
 #include "proxy/os/privileges.h"
 #include "proxy/os/socket.h"
 
@@ -27,7 +28,7 @@ void begin_life(const char* name, pid_t parent) {
 [[noreturn]] void be_executor(UniqueFd control, const Nursery::SetUp& set_up) {
   auto backend = set_up();
   if (!backend) {
-    std::ignore = write_all(STDERR_FILENO, "devgate: executor: " + backend.error().message + "\n");
+    print_error("devgate: executor: " + backend.error().message);
     std::_Exit(EXIT_FAILURE);
   }
   // So that the worker sees a hang-up only when this process, and what it had of a driver, is gone.

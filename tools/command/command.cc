@@ -1,7 +1,10 @@
 #include "tools/command/command.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <tuple>
+
+#include "policy/text.h"
 
 namespace devgate {
 
@@ -16,6 +19,14 @@ Result<> at_most_one_of(const Arguments& arguments, std::initializer_list<const 
 }
 
 void print(std::string_view text) {
+  const auto is_plain = [](char letter) {
+    return letter == '\n' || (letter >= ' ' && letter <= '~');
+  };
+  std::string escaped;
+  if (!std::ranges::all_of(text, is_plain)) {
+    for (const char letter : text) escaped += letter == '\n' ? "\n" : inert({&letter, 1});
+    text = escaped;
+  }
   std::ignore = std::fwrite(text.data(), 1, text.size(), stdout);
 }
 

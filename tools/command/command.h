@@ -23,6 +23,9 @@ struct Option {
 };
 
 inline Option json_option() { return {"--json", "", "Print JSON"}; }
+inline Option no_daemon_option() {
+  return {"--no-daemon", "", "Do without devgated and its policies, even if it is set up"};
+}
 
 // By the options' names.
 class Arguments {
@@ -49,7 +52,8 @@ struct Command {
 
 Result<> at_most_one_of(const Arguments& arguments, std::initializer_list<const char*> names);
 
-// On standard output.
+// On standard output, with each line made inert. Others' text must have been through `inert`
+// already, or its newlines would start lines.
 void print(std::string_view text);
 // Gives `exit_code`, if all that was printed has been written.
 Result<int> flush_output(int exit_code);

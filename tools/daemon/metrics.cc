@@ -7,6 +7,8 @@
 #include <future>
 #include <limits>
 
+#include "policy/text.h"
+
 namespace devgate {
 namespace {
 
@@ -25,6 +27,8 @@ MetricFamily gauge(const std::string& name, const std::string& help) {
 }
 
 void add(MetricFamily& family, Labels labels, double value) {
+  // One label that is not UTF-8 would make Prometheus drop the whole page.
+  for (ClientMetric::Label& label : labels) label.value = inert(label.value);
   family.metric.push_back({.label = std::move(labels), .counter = {value}, .gauge = {value}});
 }
 
@@ -60,7 +64,8 @@ void add_totals(const std::map<std::string, TenantTotals>& tenants, Families& fa
     for (const auto& [rule, count] : totals.denials) {
       add(denials, {{"tenant", tenant}, {"rule", rule}}, count);
     }
-    latency.metric.push_back({.label = labels, .histogram = histogram_of(totals)});
+    latency.metric.push_back(
+        {.label = {{"tenant", inert(tenant)}}, .histogram = histogram_of(totals)});
   }
   families.insert(families.end(), {leases, calls, denials, unrecorded, latency});
 }

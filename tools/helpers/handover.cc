@@ -3,13 +3,12 @@
 
 #include "proxy/broker/cgroups.h"
 #include "proxy/hand_over/supervise.h"
-#include "proxy/os/files.h"
+#include "proxy/os/print_error.h"
 
 int main() {
   devgate::join_helpers_cgroup();
   const auto done = devgate::hand_over::run();
   if (done) return EXIT_SUCCESS;
-  std::ignore =
-      devgate::write_all(STDERR_FILENO, "devgate-handover: " + done.error().message + "\n");
+  devgate::print_error("devgate-handover: " + done.error().message);
   return EXIT_FAILURE;
 }

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "policy/number.h"
-#include "proxy/os/files.h"
+#include "proxy/os/print_error.h"
 
 namespace {
 
@@ -18,7 +18,6 @@ int main(int count, char** words) {
   const auto code =
       devgate::run_init({descriptor_from(all[1]), descriptor_from(all[2]), descriptor_from(all[3])},
                         {std::next(all.begin(), 4), all.end()});
-  if (!code)
-    std::ignore = devgate::write_all(STDERR_FILENO, "devgate: " + code.error().message + "\n");
+  if (!code) devgate::print_error("devgate: " + code.error().message);
   std::_Exit(code.value_or(devgate::kOwnFailure));
 }
