@@ -20,6 +20,15 @@ PYTHON = sys.executable
 NOBODY = 65534
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 TIMEOUT = 180
+# The commands that take --no-daemon.
+ASK_THE_DAEMON = [
+    command.split()
+    for command in (
+        *("run", "lend", "devices", "status", "revoke", "reload", "reset", "drain", "resume"),
+        *("quarantine", "cdi", "doctor", "selftest", "log"),
+        *("policy show", "policy explain", "policy record", "policy shadow"),
+    )
+]
 
 
 def wait_until(condition, what, seconds=60):
@@ -96,7 +105,10 @@ def is_gone(pid):
 
 
 class Devgate:
-    """`devgate run`, with an audit log and a daemon socket of the test's own."""
+    """`devgate run`, with an audit log and a daemon socket of the test's own.
+
+    Commands get --no-daemon while that socket is absent, so the host's daemon is never asked.
+    """
 
     def __init__(self, stage, scratch):
         self.stage = stage
@@ -110,12 +122,21 @@ class Devgate:
             "ASAN_OPTIONS": "intercept_tls_get_addr=0",
         }
         self.prefix = []
+        self.daemon_prefix = []
         self.cwd = "/"
 
     def give_up_root(self):
         if os.geteuid() == 0:
             self.prefix = AS_NOBODY
             os.chown(self.scratch, NOBODY, NOBODY)
+
+    def words(self, *words):
+        """The command line of `devgate WORDS`."""
+        words = list(words)
+        for command in ASK_THE_DAEMON:
+            if words[: len(command)] == command and not os.path.lexists(self.socket):
+                words.insert(len(command), "--no-daemon")
+        return [*self.prefix, self.stage / "tools/devgate", *words]
 
     def workload(self, name):
         return self.stage / "tests/workloads" / name
@@ -145,7 +166,7 @@ class Devgate:
         if policy is not None:
             options = [*options, "--policy", self.file("policy.toml", policy)]
         return [
-            *(*self.prefix, self.stage / "tools/devgate", "run", "--device", *devices),
+            *self.words("run", "--device", *devices),
             *("--audit", self.audit_log, "--readable", self.stage, "--env", "ASAN_OPTIONS"),
             *(*options, "--", *command),
         ]
@@ -177,7 +198,7 @@ class Devgate:
 
     def start_tool(self, *words):
         """Any command but `run`."""
-        words = [*self.prefix, self.stage / "tools/devgate", *words]
+        words = self.words(*words)
         pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen(words, env=self.environment, text=True, cwd="/", **pipes)
 
@@ -252,7 +273,7 @@ class Daemon:
         program = devgate.stage / "tools/devgated"
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [program, "--socket", devgate.socket, "--state-dir", self.state, *options],
+                [*devgate.daemon_prefix, program, "--socket", devgate.socket, "--state-dir", self.state, *options],
                 stderr=log,
             )
         wait_until(

@@ -1,5 +1,8 @@
 #include "tools/admin_messages.h"
 
+#include <algorithm>
+
+#include "policy/json.h"
 #include "proxy/grpc/describe_device.h"
 
 namespace devgate {
@@ -8,10 +11,15 @@ namespace {
 template <class Item>
 using Repeated = google::protobuf::RepeatedPtrField<Item>;
 
+std::string as_utf8(const std::string& text) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte <= '~'; })) return text;
+  return Json::parse(json_line(text)).get<std::string>();
+}
+
 void add_files(const std::vector<Source>& sources, Repeated<v1::TomlFile>& files) {
   for (const Source& source : sources) {
     v1::TomlFile& file = *files.Add();
-    file.set_name(source.name);
+    file.set_name(as_utf8(source.name));
     file.set_text(source.text);
   }
 }
@@ -50,6 +58,30 @@ Agent agent_in(const v1::Agent& message) {
 }
 
 }  // namespace
+
+void repair_strings(google::protobuf::Message& message) {
+  using google::protobuf::FieldDescriptor;
+  const google::protobuf::Reflection& access = *message.GetReflection();
+  std::vector<const FieldDescriptor*> fields;
+  access.ListFields(message, &fields);
+  for (const FieldDescriptor* field : fields) {
+    const bool is_string = field->type() == FieldDescriptor::TYPE_STRING;
+    if (!is_string && field->type() != FieldDescriptor::TYPE_MESSAGE) continue;
+    if (!field->is_repeated()) {
+      if (is_string) access.SetString(&message, field, as_utf8(access.GetString(message, field)));
+      if (!is_string) repair_strings(*access.MutableMessage(&message, field));
+      continue;
+    }
+    for (int at = 0; at < access.FieldSize(message, field); ++at) {
+      if (is_string) {
+        access.SetRepeatedString(&message, field, at,
+                                 as_utf8(access.GetRepeatedString(message, field, at)));
+      } else {
+        repair_strings(*access.MutableRepeatedMessage(&message, field, at));
+      }
+    }
+  }
+}
 
 v1::CreateSandboxRequest to_message(const SandboxRequest& request) {
   v1::CreateSandboxRequest message;
@@ -99,6 +131,7 @@ v1::Sandbox to_message(const SandboxState& sandbox) {
   message.set_pod(record.pod);
   message.set_worker_version(record.release);
   message.set_policy_digest(record.policy_digest);
+  message.set_damage(sandbox.damage);
   message.set_pinned_bytes(sandbox.counters.pinned_bytes);
   message.mutable_environment()->insert(record.environment.begin(), record.environment.end());
   return message;
@@ -115,7 +148,8 @@ SandboxState from_message(const v1::Sandbox& message) {
                        {message.folder()},
                        {.calls = message.calls(),
                         .denials = message.denials(),
-                        .pinned_bytes = message.pinned_bytes()}};
+                        .pinned_bytes = message.pinned_bytes()},
+                       message.damage()};
   for (const v1::Device& device : message.devices()) {
     sandbox.record.devices.push_back({.name = device.name(),
                                       .profile = device.profile(),

@@ -7,6 +7,9 @@
 
 namespace devgate {
 
+// Replaces what is not UTF-8, for which the receiver would drop the whole message.
+void repair_strings(google::protobuf::Message& message);
+
 v1::CreateSandboxRequest to_message(const SandboxRequest& request);
 SandboxRequest from_message(const v1::CreateSandboxRequest& message);
 

@@ -1,15 +1,22 @@
+// Where devgated listens, and whether this host is meant to have one.
 #pragma once
 
-#include <cstdlib>
 #include <string>
 
 namespace devgate {
 
-// Where devgated listens, and where tools look for it.
-inline std::string daemon_socket() {
-  const char* chosen = ::secure_getenv("DEVGATE_SOCKET");
-  return chosen != nullptr && *chosen != '\0' ? chosen : "/run/devgate/admin.sock";
-}
+inline constexpr const char* kDefaultSocket = "/run/devgate/admin.sock";
+
+// What $DEVGATE_SOCKET holds. Empty if it is not set.
+std::string named_socket();
+
+struct DaemonAddress {
+  std::string socket;
+  std::string evidence;  // why a daemon should answer there; empty if none is set up
+};
+
+// It errs towards a daemon, since a command that goes on without one skips the site's policies.
+DaemonAddress locate_daemon();
 
 // Where root waits to record a container from its start. Empty if that is no container's id.
 inline std::string awaiting_socket(const std::string& daemon, const std::string& container) {

@@ -3,6 +3,13 @@ command_line = declare_dependency(
   dependencies: dependency('CLI11', include_type: 'system'),
 )
 
+daemon_socket = static_library(
+  'daemon-socket',
+  'daemon_socket.cc',
+  cpp_args: '-DDEVGATE_SYSCONFDIR="@0@"'.format(get_option('prefix') / get_option('sysconfdir')),
+  dependencies: proxy,
+)
+
 doctor_checks = static_library(
   'doctor-checks',
   'cli/doctor_devices.cc',
@@ -34,7 +41,7 @@ cli = executable(
   'cli/with_sandbox.cc',
   'runtime/cdi.cc',
   'selftest/command.cc',
-  link_with: [doctor_checks, log_command, policy_commands],
+  link_with: [daemon_socket, doctor_checks, log_command, policy_commands],
   link_args: quick_start,
   dependencies: [proxy, command_line, json],
   install: true,
@@ -63,7 +70,7 @@ executable(
     cli.extract_objects('cli/admin.cc', 'cli/progress.cc', 'cli/with_sandbox.cc'),
     libdevgate.extract_all_objects(recursive: false),
   ],
-  link_with: policy_commands,
+  link_with: [daemon_socket, policy_commands],
   link_args: quick_start,
   cpp_args: client_arguments,
   dependencies: [command, libdevgate_dep.partial_dependency(includes: true), dependency('dl')],
@@ -83,7 +90,7 @@ executable(
   install: true,
 )
 
-admin_messages = static_library('admin-messages', 'admin_messages.cc', dependencies: [proxy, api])
+admin_messages = static_library('admin-messages', 'admin_messages.cc', dependencies: [proxy, api, json])
 
 shared_module(
   'devgate-admin',
@@ -100,7 +107,7 @@ executable(
   'kubelet/daemon_view.cc',
   'kubelet/endpoint.cc',
   'kubelet/main.cc',
-  link_with: [kubelet_offers, admin_messages],
+  link_with: [kubelet_offers, admin_messages, daemon_socket],
   link_args: quick_start,
   dependencies: [proxy, api, kubelet_api, command_line],
   override_options: 'optimization=0',  # nothing here is hot, and gRPC is slow to optimise
@@ -121,7 +128,7 @@ executable(
   'daemon/running.cc',
   'daemon/service_manager.cc',
   'daemon/totals.cc',
-  link_with: admin_messages,
+  link_with: [admin_messages, daemon_socket],
   link_args: quick_start,
   cpp_args: cpp.get_supported_arguments('-Wno-tsan'),  # Asio has fences, which TSan cannot follow
   dependencies: [
@@ -158,7 +165,7 @@ workload = {'dependencies': [strict, threads], 'link_args': '-static', 'override
 # Static, since one runs in any image, and the other must load none of the tenant's code.
 entry_library = static_library(
   'entry',
-  '../policy/text.cc',
+  '../policy/inert.cc',
   '../proxy/launch/enter.cc',
   '../proxy/launch/init.cc',
   '../proxy/launch/options.cc',

@@ -7,8 +7,7 @@ import tempfile
 from contextlib import contextmanager
 
 TIMEOUT = 120
-# `devgate run` must find no daemon, and so start a worker of this build.
-ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEVGATE_SOCKET": "/proc/none/admin.sock"}
+ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
 
 
 class Failure(Exception):

@@ -47,9 +47,9 @@ class Rig(ExitStack):
         return self.folder / f"scratch-{next(self._numbers)}"
 
     def sandbox(self, device, audit=None):
-        """The words that go before a command."""
+        """The words that go before a command. With no daemon, the worker is of this build."""
         audit = audit or self.fresh_path()
-        return [self.devgate, "run", "--device", device, "--audit", audit, "--"]
+        return [self.devgate, "run", "--no-daemon", "--device", device, "--audit", audit, "--"]
 
     def loop(self):
         """The node of a loop device of our own, with LOOP_BYTES behind it."""

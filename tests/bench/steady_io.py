@@ -5,7 +5,7 @@ import shlex
 from support import read_audit
 from vm import harness
 
-from .programs import ENVIRONMENT, Failure
+from .programs import Failure
 
 KERNEL = "6.12"
 
@@ -21,7 +21,6 @@ def gate_requests(rig, vm, reads):
     audit = f"audit-{reads}.jsonl"
     output = run(
         vm,
-        *("env", f"DEVGATE_SOCKET={ENVIRONMENT['DEVGATE_SOCKET']}"),
         *rig.sandbox(harness.NVME_ADDRESS, vm.guest_shared / audit),
         *("qemu-img", "bench", "-f", "raw", "-c", reads, "-d", 16, "-s", 4096),
         f"nvme://{harness.NVME_ADDRESS}/1",

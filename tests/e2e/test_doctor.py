@@ -43,7 +43,7 @@ def test_it_needs_no_root_and_leaves_nothing_behind(devgate):
     findings = examine(devgate)
     assert findings["kernel"]["level"] == "ok"
     assert findings["podman"]["found"] == f"{podman} is 9.8.7"
-    assert findings["daemon"]["level"] == "warning"
+    assert "daemon" not in findings
     assert os.listdir(devgate.scratch) == ["bin"]
 
 

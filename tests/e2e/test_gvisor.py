@@ -57,7 +57,7 @@ def runsc(devgate):
         devgate.file("bundle/config.json", json.dumps(spec))
         flags = ["--root=/run/runsc", "--network=none", "--ignore-cgroups", "--host-uds=open"]
         result = machine.run(
-            *(devgate.stage / "tools/devgate", *lend(devgate)),
+            *devgate.words(*lend(devgate)),
             *("runsc", *flags, "run", "--bundle", root.parent, "job"),
         )
         assert result.returncode == 0, result.stdout + result.stderr

@@ -63,17 +63,16 @@ def test_a_drain_gives_up_revokes_or_is_undone(devgate, start_daemon):
 @pytest.mark.root
 def test_the_whole_host_is_drained_with_no_daemon(devgate):
     machine = Machine(devgate)  # whose /var/lib is not the host's
-    program = devgate.stage / "tools/devgate"
-    run = [program, "run", "--device", "sim:tpu-v4", "--"]
+    run = devgate.words("run", "--device", "sim:tpu-v4", "--")
     try:
         with machine.start(*run, "sh", "-c", "echo; read line") as job:
             job.stdout.readline()
-            with machine.start(program, "drain") as drain:
+            with machine.start(*devgate.words("drain")) as drain:
                 assert "is running" in drain.stderr.readline()
                 assert "this host is drained" in cause(machine.run(*run, "true"))
                 job.communicate("\n", timeout=TIMEOUT)
                 assert "Drained this host" in drain.communicate(timeout=TIMEOUT)[0]
-        succeed(machine.run(program, "resume"))
+        succeed(machine.run(*devgate.words("resume")))
         succeed(machine.run(*run, "true"))
     finally:
         machine.close()

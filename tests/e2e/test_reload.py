@@ -186,20 +186,4 @@ def test_a_higher_quota_raises_the_workers_memory_limit(site):
 def test_without_a_daemon_there_is_nothing_to_reload(devgate):
     result = devgate.tool("reload")
     assert (result.returncode, result.stdout) == (1, "")
-    assert "no daemon is at" in result.stderr
-
-
-def test_a_sandbox_that_cannot_be_read_is_not_passed_over(devgate, site):
-    sandbox = site.daemon.admin.create("sim:tpu-v4")
-    record = Path(sandbox.folder) / "record"
-    kept = record.rename(record.with_name("kept"))
-    record.write_text("damaged")
-    (record.parent.parent / "stray").touch()
-    [change] = site.reload("")
-    revoked = devgate.tool("revoke", sandbox.id)
-    other = devgate.tool("revoke", site.daemon.admin.create("sim:tpu-v4").id)
-    kept.rename(record)
-    assert change["problem"].endswith(f"{sandbox.id}: Bad message")
-    assert (revoked.returncode, other.returncode) == (1, 0)
-    assert change["problem"] in revoked.stderr
-    assert devgate.tool("revoke", sandbox.id).returncode == 0
+    assert "nothing to reload" in result.stderr

@@ -106,9 +106,8 @@ def test_both_leases_are_of_one_device_though_an_earlier_one_comes_free(devgate,
 @release_only
 def test_an_ordinary_user_gets_a_table_and_a_report_that_names_no_host_or_tenant(devgate):
     devgate.give_up_root()
-    program = devgate.stage / "tools/devgate"
     table = subprocess.check_output(
-        [*devgate.prefix, program, "selftest", V5E, "--tenant", "secret-team"],
+        devgate.words("selftest", V5E, "--tenant", "secret-team"),
         env=devgate.environment,
         cwd=devgate.scratch,
         text=True,

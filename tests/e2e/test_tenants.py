@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import socket
 import stat
 import subprocess
@@ -65,6 +66,20 @@ def as_user(uid):
         yield
     finally:
         os.seteuid(0)
+
+
+def connect_as(uid, devgate):
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(TIMEOUT)
+    with as_user(uid):
+        connection.connect(str(devgate.socket))
+    return connection
+
+
+def has_hung_up(connection):
+    poll = select.poll()
+    poll.register(connection, select.POLLRDHUP)
+    return bool(poll.poll(0))
 
 
 @pytest.fixture
@@ -226,15 +241,35 @@ def test_a_reload_opens_the_socket_to_users_and_closes_it(devgate, start_daemon,
     reload(daemon.admin)
     alice = admin_of(ALICE)
     alice.create(V4)
-    assert "not mapped to a tenant" in refusal(admin_of(STRANGER).list)
-    assert f"refused a connection from uid {STRANGER}" in daemon.log.read_text()
     for name in ("audit", "claims", "devices"):
         assert mode_of(daemon.state / name) == 0o700
 
-    config.write_text(OFFER)
-    reload(daemon.admin)
-    assert mode_of(devgate.socket) == 0o600
-    assert f"uid {ALICE} is not mapped" in refusal(alice.list)
+    with connect_as(ALICE, devgate) as dropped, connect_as(0, devgate) as kept:
+        assert dropped.recv(1) and kept.recv(1)
+        config.write_text(OFFER)
+        reload(daemon.admin)
+        assert mode_of(devgate.socket) == 0o600
+        assert has_hung_up(dropped) and not has_hung_up(kept)
+
+
+@pytest.mark.root
+def test_an_unmapped_user_is_not_spoken_to_and_cannot_fill_the_log(devgate, daemon):
+    for uid in [STRANGER] * 50 + list(range(62000, 62050)):
+        with connect_as(uid, devgate) as connection:
+            assert connection.recv(1) == b""  # an HTTP/2 server would speak first
+    with connect_as(ALICE, devgate) as connection:
+        assert connection.recv(1)
+    log = daemon.log.read_text()
+    assert log.count(f"refused a connection from uid {STRANGER}, which is not mapped") == 1
+    assert log.count("refused") == 16
+
+    def status_as(uid):
+        devgate.prefix = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+        return devgate.tool("status")
+
+    refused = status_as(STRANGER)
+    assert (refused.returncode, status_as(ALICE).returncode) == (1, 0)
+    assert f"{devgate.socket} does not admit uid {STRANGER}, which is not mapped" in refused.stderr
 
 
 @pytest.mark.root
@@ -242,13 +277,9 @@ def test_one_users_connections_keep_no_other_out(devgate, daemon):
     with contextlib.ExitStack() as stack:
 
         def is_served(uid):
-            connection = stack.enter_context(socket.socket(socket.AF_UNIX))
-            with as_user(uid):
-                connection.connect(str(devgate.socket))
-            return connection.recv(1) != b""
+            return stack.enter_context(connect_as(uid, devgate)).recv(1) != b""
 
         assert [is_served(ALICE) for _ in range(129)] == [True] * 128 + [False]
-        assert [is_served(STRANGER) for _ in range(17)] == [True] * 16 + [False]
         assert is_served(BOB) and is_served(0)
         stack.close()
         wait_until(lambda: is_served(ALICE), "her connections to be counted as closed")

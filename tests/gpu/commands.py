@@ -4,7 +4,7 @@ import json
 
 
 def shown(rig, name, *arguments, **how):
-    output = rig.output_of(rig.devgate, name, *arguments, **how)
+    output = rig.output_of(rig.devgate, name, "--no-daemon", *arguments, **how)
     (rig.logs / f"{name}.out").write_text(output)
     return output
 

@@ -142,7 +142,7 @@ class Rig:
         return subprocess.Popen(command, cwd=self.work, env=environment, **user, **streams)
 
     def start_gated(self, name, command, homes, device=None, **streams):
-        run = [self.devgate, "run", "--device", device or self.options.device]
+        run = [self.devgate, "run", "--no-daemon", "--device", device or self.options.device]
         run += ["--user", str(USER.pw_uid), "--audit", self.audit_log(name)]
         # The host's Python and CUDA may lie anywhere, and both sides must find the same.
         environment = {k: v for k, v in self.environment.items() if k != "CUDA_VISIBLE_DEVICES"}

@@ -59,7 +59,7 @@ class Server:
         return problems + (evidence.audit_problems(self.audit_log) if self.side == GATED else [])
 
     def gate_requests(self):
-        status = json.loads(self.rig.output_of(self.rig.devgate, "status", "--json"))
+        status = json.loads(self.rig.output_of(self.rig.devgate, "status", "--no-daemon", "--json"))
         for sandbox in status["sandboxes"]:
             if sandbox["audit_log"] == str(self.audit_log) and sandbox["calls"] > 0:
                 return sandbox["calls"]

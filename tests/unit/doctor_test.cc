@@ -198,6 +198,8 @@ TEST_CASE("Doctor: a daemon that is absent or mute or dead", "[doctor]") {
   patient.machine.patience = std::chrono::milliseconds(1);
   const auto complaint = [&] { return Patient::complaint(check_daemon(patient.machine)); };
   CHECK(complaint().starts_with("warning daemon: there is none"));
+  patient.machine.daemon_evidence = "DEVGATE_SOCKET names it";
+  CHECK(complaint().starts_with("failure daemon: there is none"));
   UniqueFd listener = listen_at(patient.machine.socket, SOCK_STREAM, 0600).value();
   CHECK(complaint().starts_with("failure daemon: it does not answer"));
   listener = {};

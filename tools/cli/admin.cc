@@ -19,7 +19,7 @@ class OwnBroker final : public Admin {
     return broker_.settle(sandbox.record, request.sources);
   }
 
-  Result<std::vector<SandboxState>> sandboxes() override { return broker_.survey(); }
+  Result<std::vector<SandboxState>> sandboxes() override { return broker_.survey_for({}); }
 
   Result<Lines> revoke(const std::string& sandbox) override {
     auto problems = TRY(broker_.destroy(sandbox));
@@ -44,8 +44,10 @@ class OwnBroker final : public Admin {
   }
 
   Result<Reloaded> reload(bool /*dry_run*/) override {
-    return fail("no daemon is at " + daemon_socket() + ", so there is nothing to reload");
+    return fail("without a daemon there is nothing to reload");
   }
+
+  Result<std::string> audit_dir() override { return broker_.events().folder; }
 
  private:
   Broker broker_;
@@ -53,12 +55,15 @@ class OwnBroker final : public Admin {
 
 }  // namespace
 
-Result<std::unique_ptr<Admin>> find_admin() {
-  if (const std::string socket = daemon_socket(); status_at(AT_FDCWD, socket)) {
-    // gRPC's threads must not be the ones to take the signals that `run` passes on.
-    return with_signals_blocked([&] { return connect_to_daemon(socket); });
-  }
-  return std::make_unique<OwnBroker>(TRY(Broker::make(TRY(default_broker_options()))));
+Result<std::unique_ptr<Admin>> find_admin(bool no_daemon) {
+  const DaemonAddress daemon = no_daemon ? DaemonAddress() : locate_daemon();
+  if (daemon.evidence.empty())
+    return std::make_unique<OwnBroker>(TRY(Broker::make(TRY(default_broker_options()))));
+  // gRPC's threads must not be the ones to take the signals that `run` passes on.
+  auto admin = with_signals_blocked([&] { return connect_to_daemon(daemon.socket); });
+  if (admin) return admin;
+  return fail(admin.error().message + " (" + daemon.evidence +
+              "); --no-daemon does without it and its policies");
 }
 
 Result<std::string> resolve_spec(const std::string& spec) {

@@ -28,9 +28,11 @@ class Admin : public Interface {
   virtual Result<bool> resume(const std::string& spec) = 0;
   virtual Result<Lines> quarantine(const std::string& spec, const std::string& reason) = 0;
   virtual Result<Reloaded> reload(bool dry_run) = 0;
+  virtual Result<std::string> audit_dir() = 0;
 };
 
-Result<std::unique_ptr<Admin>> find_admin();
+// Fails if a daemon is set up and does not answer, unless the command line says to do without it.
+Result<std::unique_ptr<Admin>> find_admin(bool no_daemon);
 
 // A node by its real path, and any other spec as it is.
 Result<std::string> resolve_spec(const std::string& spec);

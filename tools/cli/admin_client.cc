@@ -3,6 +3,7 @@
 
 #include "devgate/v1/admin.grpc.pb.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
 #include "tools/admin_messages.h"
 #include "tools/cli/admin.h"
 
@@ -10,6 +11,21 @@ namespace devgate {
 namespace {
 
 using Stub = v1::Admin::Stub;
+template <class Asked, class Response>
+using Method = std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (Stub::*)(
+    grpc::ClientContext*, const Asked&, grpc::CompletionQueue*);
+
+// For an answer that takes no work. systemd may have to start the daemon first.
+constexpr std::chrono::seconds kAnswerTime{30};
+constexpr std::chrono::seconds kBetweenProbes{5};
+
+tl::unexpected<Error> no_answer(const std::string& socket, const std::string& cause) {
+  return fail("devgated does not answer at " + socket + ": " + cause);
+}
+
+tl::unexpected<Error> timed_out(const std::string& socket) {
+  return no_answer(socket, "it has been silent for " + std::to_string(kAnswerTime.count()) + " s");
+}
 
 template <class Messages>
 auto from_messages(const Messages& messages) {
@@ -26,7 +42,7 @@ class DaemonClient final : public Admin {
         stub_(grpc::CreateInsecureChannelFromFd("devgated", connection.release())) {}
 
   Result<SandboxState> create(const SandboxRequest& request) override {
-    return from_message(TRY(call(&Stub::CreateSandbox, to_message(request))));
+    return from_message(TRY(call(&Stub::AsyncCreateSandbox, to_message(request))));
   }
 
   // The daemon sees to it.
@@ -35,25 +51,25 @@ class DaemonClient final : public Admin {
   }
 
   Result<std::vector<SandboxState>> sandboxes() override {
-    return from_messages(TRY(call(&Stub::ListSandboxes, {})).sandboxes());
+    return from_messages(TRY(call(&Stub::AsyncListSandboxes, {})).sandboxes());
   }
 
   Result<Lines> revoke(const std::string& sandbox) override {
     v1::DestroySandboxRequest asked;
     asked.set_id(sandbox);
-    const auto response = TRY(call(&Stub::DestroySandbox, asked));
+    const auto response = TRY(call(&Stub::AsyncDestroySandbox, asked));
     return Lines(response.problems().begin(), response.problems().end());
   }
 
   Result<std::vector<DeviceStatus>> devices() override {
-    return from_messages(TRY(call(&Stub::ListInventory, {})).devices());
+    return from_messages(TRY(call(&Stub::AsyncListInventory, {})).devices());
   }
 
   Result<Lines> reset(const std::string& spec, bool new_tenant) override {
     v1::ResetDeviceRequest asked;
     asked.set_device(spec);
     asked.set_new_tenant(new_tenant);
-    const auto response = TRY(call(&Stub::ResetDevice, asked));
+    const auto response = TRY(call(&Stub::AsyncResetDevice, asked));
     return Lines(response.devices().begin(), response.devices().end());
   }
 
@@ -61,36 +77,59 @@ class DaemonClient final : public Admin {
     v1::DrainRequest asked;
     asked.set_device(spec);
     asked.set_only_watch(only_watch);
-    return from_message(TRY(call(&Stub::Drain, asked)));
+    return from_message(TRY(call(&Stub::AsyncDrain, asked)));
   }
 
   Result<bool> resume(const std::string& spec) override {
     v1::ResumeRequest asked;
     asked.set_device(spec);
-    return TRY(call(&Stub::Resume, asked)).was_drained();
+    return TRY(call(&Stub::AsyncResume, asked)).was_drained();
   }
 
   Result<Lines> quarantine(const std::string& spec, const std::string& reason) override {
     v1::QuarantineDeviceRequest asked;
     asked.set_device(spec);
     asked.set_reason(reason);
-    const auto response = TRY(call(&Stub::QuarantineDevice, asked));
+    const auto response = TRY(call(&Stub::AsyncQuarantineDevice, asked));
     return Lines(response.devices().begin(), response.devices().end());
   }
 
   Result<Reloaded> reload(bool dry_run) override {
     v1::ReloadRequest asked;
     asked.set_dry_run(dry_run);
-    return from_message(TRY(call(&Stub::Reload, asked)));
+    return from_message(TRY(call(&Stub::AsyncReload, asked)));
+  }
+
+  Result<std::string> audit_dir() override {
+    return TRY(call(&Stub::AsyncGetSettings, {})).audit_dir();
   }
 
  private:
+  bool is_alive() {
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + kAnswerTime);
+    v1::GetSettingsResponse ignored;
+    return stub_.GetSettings(&context, {}, &ignored).error_code() != grpc::DEADLINE_EXCEEDED;
+  }
+
+  // A hand-over can take an hour, so a call has no deadline while the daemon shows signs of life.
   template <class Asked, class Response>
-  Result<Response> call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Asked&, Response*),
-                        const Asked& asked) {
+  Result<Response> call(Method<Asked, Response> method, const Asked& asked) {
+    grpc::CompletionQueue queue;
     grpc::ClientContext context;
     Response response;
-    const grpc::Status status = (stub_.*method)(&context, asked, &response);
+    grpc::Status status;
+    const auto reader = (stub_.*method)(&context, asked, &queue);
+    void* tag = &context;
+    reader->Finish(&response, &status, tag);
+    bool given_up = false;
+    for (bool ok = false;
+         queue.AsyncNext(&tag, &ok, std::chrono::system_clock::now() + kBetweenProbes) ==
+         grpc::CompletionQueue::TIMEOUT;) {
+      given_up = given_up || !is_alive();
+      if (given_up) context.TryCancel();
+    }
+    if (given_up && !status.ok()) return timed_out(socket_);
     switch (status.error_code()) {
       case grpc::OK:
         return response;
@@ -109,9 +148,24 @@ class DaemonClient final : public Admin {
   Stub stub_;
 };
 
+// The daemon tells those whom it refuses nothing.
+tl::unexpected<Error> refused(const std::string& socket, const std::string& how) {
+  if (::geteuid() == 0) return no_answer(socket, how);
+  return fail("devgated at " + socket + " does not admit uid " + std::to_string(::geteuid()) +
+              ", which is not mapped to a tenant or has too many connections: " + how);
+}
+
 Result<std::unique_ptr<Admin>> connect(const std::string& socket) {
-  UniqueFd connection = TRY(explain(connect_to(socket, SOCK_STREAM | SOCK_NONBLOCK),
-                                    "devgated does not answer at " + socket));
+  auto connected = connect_to(socket, SOCK_STREAM | SOCK_NONBLOCK);
+  if (!connected) {
+    const std::string cause = describe(connected.error());
+    return connected.error() == Errno{EACCES} ? refused(socket, cause) : no_answer(socket, cause);
+  }
+  UniqueFd connection = std::move(*connected);
+  // An HTTP/2 server speaks first.
+  if (!wait_readable(connection.get(), kAnswerTime)) return timed_out(socket);
+  if (char first = 0; ::recv(connection.get(), &first, 1, MSG_PEEK) != 1)
+    return refused(socket, "it closed the connection");
   return std::make_unique<DaemonClient>(socket, std::move(connection));
 }
 

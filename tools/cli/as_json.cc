@@ -74,7 +74,8 @@ Json as_json(const SandboxState& sandbox) {
           {"pinned_bytes", sandbox.counters.pinned_bytes},
           {"calls", sandbox.counters.calls},
           {"denials", sandbox.counters.denials},
-          {"audit_log", sandbox.record.audit_log}};
+          {"audit_log", sandbox.record.audit_log},
+          {"damage", sandbox.damage}};
 }
 
 }  // namespace devgate

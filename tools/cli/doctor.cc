@@ -4,15 +4,17 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "drivers/families.h"
+#include "policy/json.h"
 #include "policy/text.h"
 #include "proxy/broker/broker.h"
 #include "proxy/broker/kernel_features.h"
 #include "proxy/os/files.h"
+#include "proxy/os/print_error.h"
 #include "proxy/os/process.h"
 #include "tools/cli/doctor_checks.h"
+#include "tools/cli/format_line.h"
 #include "tools/command/command.h"
 #include "tools/daemon_socket.h"
 
@@ -28,19 +30,21 @@ Result<uint64_t> hard_limit(int resource) {
 
 Result<Machine> this_machine() {
   const char* path = ::secure_getenv("PATH");
+  const DaemonAddress daemon = locate_daemon();
   Machine machine{.user = ::geteuid(),
                   .kernel_features = check_kernel_features(),
                   .memlock_limit = TRY(hard_limit(RLIMIT_MEMLOCK)),
                   .nofile_limit = TRY(hard_limit(RLIMIT_NOFILE)),
                   .state_folders = {"/run/devgate", "/var/lib/devgate", "/var/log/devgate"},
-                  .socket = std::filesystem::absolute(daemon_socket()),
+                  .socket = std::filesystem::absolute(daemon.socket),
+                  .daemon_evidence = daemon.evidence,
                   .search_path = path == nullptr ? "/bin:/usr/bin" : path,
                   .find_helper = &find_program};
   if (!machine.text("proc/self/status")) return fail("/proc is not mounted");
   return machine;
 }
 
-Result<Findings> examine() {
+Result<Findings> examine(bool no_daemon) {
   Machine machine = TRY(this_machine());
   Findings unread;
   const auto options = default_broker_options([&](const std::string& found) {
@@ -59,7 +63,8 @@ Result<Findings> examine() {
   }
   for (const Findings& more :
        {unread, check_limits(machine, **catalog), check_devices(machine, **catalog),
-        check_permissions(machine), Findings{check_daemon(machine)}, check_programs(machine)}) {
+        check_permissions(machine), no_daemon ? Findings() : Findings{check_daemon(machine)},
+        check_programs(machine)}) {
     findings.insert(findings.end(), more.begin(), more.end());
   }
   return findings;
@@ -83,28 +88,26 @@ std::ptrdiff_t count(const Findings& findings, Level level) {
 }
 
 std::string as_json(const Findings& findings) {
-  using Json = nlohmann::ordered_json;
   Json rows = Json::array();
   for (const auto& [check, level, found, remedy] : findings) {
     rows.push_back(
         {{"check", check}, {"level", name_of(level)}, {"found", found}, {"remedy", remedy}});
   }
-  const Json whole{{"version", 1}, {"findings", rows}};
-  return whole.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_document("findings", std::move(rows));
 }
 
 std::string as_text(const Findings& findings) {
   std::string text;
   for (const auto& [check, level, found, remedy] : findings) {
-    text += fmt::format("{:9}{:17}{}\n", name_of(level), check, found);
-    if (!remedy.empty()) text += fmt::format("{:26}to mend: {}\n", "", remedy);
+    text += format_line("{:9}{:17}{}", name_of(level), check, found);
+    if (!remedy.empty()) text += format_line("{:26}to mend: {}", "", remedy);
   }
   return text + fmt::format("\nfailures: {}, warnings: {}\n", count(findings, Level::kFailure),
                             count(findings, Level::kWarning));
 }
 
-Result<int> report(const std::vector<std::string>& drivers, bool json) {
-  const Findings findings = TRY(drivers.empty() ? examine() : examine_drivers(drivers));
+Result<int> report(const std::vector<std::string>& drivers, bool no_daemon, bool json) {
+  const Findings findings = TRY(drivers.empty() ? examine(no_daemon) : examine_drivers(drivers));
   TRY(explain(write_all(STDOUT_FILENO, json ? as_json(findings) : as_text(findings)),
               "standard output"));
   return count(findings, Level::kFailure) == 0 ? EXIT_SUCCESS : kFindings;
@@ -113,9 +116,9 @@ Result<int> report(const std::vector<std::string>& drivers, bool json) {
 }  // namespace
 }  // namespace doctor
 
-int run_doctor(const std::vector<std::string>& drivers, bool json) {
-  const auto code = doctor::report(drivers, json);
-  if (!code) fmt::print(stderr, "devgate: {}\n", code.error().message);
+int run_doctor(const std::vector<std::string>& drivers, bool no_daemon, bool json) {
+  const auto code = doctor::report(drivers, no_daemon, json);
+  if (!code) print_error("devgate: " + code.error().message);
   return code.value_or(kCouldNotRun);
 }
 

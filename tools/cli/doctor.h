@@ -7,6 +7,6 @@
 namespace devgate {
 
 // Prints the findings, and gives the exit code.
-int run_doctor(const std::vector<std::string>& drivers, bool json);
+int run_doctor(const std::vector<std::string>& drivers, bool no_daemon, bool json);
 
 }  // namespace devgate

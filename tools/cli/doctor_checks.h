@@ -46,6 +46,7 @@ struct Machine {
   uint64_t nofile_limit = 0;
   std::vector<std::filesystem::path> state_folders;
   std::filesystem::path socket;
+  std::string daemon_evidence;  // empty if no daemon is set up
   std::string search_path;
   std::function<Result<std::string>(const std::string&)> find_helper;
   std::chrono::milliseconds patience{10'000};  // for the daemon, and for each other program

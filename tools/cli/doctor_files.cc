@@ -109,6 +109,10 @@ Finding check_daemon(const Machine& machine) {
   const std::string restart = "run `systemctl restart devgated`, and see `journalctl -u devgated`";
   const auto connection = connect_to(path, SOCK_STREAM | SOCK_NONBLOCK);
   if (!connection && connection.error() == Errno{ENOENT}) {
+    if (!machine.daemon_evidence.empty()) {
+      return failure("daemon", "there is none at " + path + ", though " + machine.daemon_evidence,
+                     restart);
+    }
     return warning("daemon", "there is none at " + path + "; containers and tenants need one",
                    "run `systemctl enable --now devgated`, or set DEVGATE_SOCKET");
   }

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "proxy/launch/container.h"
+#include "proxy/os/print_error.h"
 #include "proxy/os/socket.h"
 #include "proxy/os/waiting.h"
 #include "tools/cli/closing_words.h"
@@ -29,7 +30,7 @@ Result<> clear_place(const fs::path& socket) {
 [[noreturn]] void become(const std::vector<std::string>& command, const sigset_t& mask) {
   ::pthread_sigmask(SIG_SETMASK, &mask, nullptr);
   const Errno error = execute(command);
-  std::ignore = write_all(STDERR_FILENO, "devgate: " + command[0] + ": " + describe(error) + "\n");
+  print_error("devgate: " + command[0] + ": " + describe(error));
   std::_Exit(error == Errno{ENOENT} ? 127 : 126);
 }
 
@@ -88,8 +89,9 @@ Result<int> lend(const RunOptions& options, const std::string& socket) {
   TRY(clear_place(socket));
   SandboxRequest request = TRY(request_for(options));
   if (const auto account = TRY(chosen_account(options))) request.user = account->user.uid;
-  return with_sandbox(
-      request, [&](const SandboxState& sandbox) { return lend_through(socket, sandbox, options); });
+  return with_sandbox(request, options.no_daemon, [&](const SandboxState& sandbox) {
+    return lend_through(socket, sandbox, options);
+  });
 }
 
 }  // namespace devgate

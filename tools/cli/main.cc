@@ -1,12 +1,10 @@
 // devgate: the command line.
-#include <fmt/core.h>
-
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
 #include "policy/spelling.h"
-#include "policy/text.h"
 #include "proxy/launch/init.h"
+#include "proxy/os/print_error.h"
 #include "proxy/os/process.h"
 #include "tools/cli/doctor.h"
 #include "tools/cli/lend.h"
@@ -14,6 +12,7 @@
 #include "tools/cli/operate.h"
 #include "tools/cli/run.h"
 #include "tools/log/log.h"
+#include "tools/parse_errors.h"
 #include "tools/policy/commands.h"
 #include "tools/runtime/cdi.h"
 #include "tools/selftest/command.h"
@@ -22,6 +21,11 @@ namespace {
 
 // Or a script's unset variable would mean the whole host, or the default tenant.
 std::string is_named(const std::string& name) { return name.empty() ? "it is empty" : ""; }
+
+void describe_no_daemon(CLI::App& command, bool& no_daemon) {
+  const devgate::Option option = devgate::no_daemon_option();
+  command.add_flag(option.name, no_daemon, option.help);
+}
 
 void describe_lease(CLI::App& run, devgate::RunOptions& options) {
   run.add_option("--device", options.devices,
@@ -39,6 +43,7 @@ void describe_lease(CLI::App& run, devgate::RunOptions& options) {
   run.add_option("--tenant", options.tenant, "Whose sandbox this is (default: the user's)")
       ->check(&is_named)
       ->type_name("NAME");
+  describe_no_daemon(run, options.no_daemon);
 }
 
 void describe_lend(CLI::App& lend, devgate::RunOptions& options, std::string& socket) {
@@ -73,6 +78,7 @@ void describe_run(CLI::App& run, devgate::RunOptions& options) {
 struct Operands {
   std::string name;
   bool json = false;
+  bool no_daemon = false;
   bool new_tenant = false;
   bool dry_run = false;
   devgate::DrainOptions drain;
@@ -81,53 +87,64 @@ struct Operands {
   std::vector<std::string> drivers;
 };
 
-using Operation = std::function<devgate::Result<std::string>()>;
+using Operation = std::function<devgate::Result<std::string>(devgate::Admin&)>;
 
 // `chosen` is set when one of them is parsed.
 void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
   const auto add = [&](const char* name, const char* summary, const Operation& operation) {
     CLI::App* command = app.add_subcommand(name, summary);
     command->add_flag("--json", given.json, "Print JSON");
+    describe_no_daemon(*command, given.no_daemon);
     return command->callback([&chosen, operation] { chosen = operation; });
   };
   add("devices", "List the devices, with their states and holders",
-      [&] { return devgate::show_devices(given.json); });
+      [&](devgate::Admin& admin) { return devgate::show_devices(admin, given.json); });
   add("status", "List the sandboxes, with their devices and counts",
-      [&] { return devgate::show_status(given.json); });
+      [&](devgate::Admin& admin) { return devgate::show_status(admin, given.json); });
   add("revoke", "End a sandbox, and hand its devices over",
-      [&] { return devgate::revoke_sandbox(given.name, given.json); })
+      [&](devgate::Admin& admin) { return devgate::revoke_sandbox(admin, given.name, given.json); })
       ->add_option("SANDBOX", given.name, "Its id, as `status` shows it")
       ->required();
   add("reload", "Have the daemon read its configuration and policies again",
-      [&] { return devgate::reload_daemon(given.dry_run, given.json); })
+      [&](devgate::Admin& admin) {
+        return devgate::reload_daemon(admin, given.dry_run, given.json);
+      })
       ->add_flag("--dry-run", given.dry_run,
                  "Only check them, and list the sandboxes that would change");
-  CLI::App* reset = add("reset", "Run a device's hand-over again, to clear a quarantine", [&] {
-    return devgate::reset_devices(given.name, given.new_tenant, given.json);
-  });
+  CLI::App* reset = add(
+      "reset", "Run a device's hand-over again, to clear a quarantine", [&](devgate::Admin& admin) {
+        return devgate::reset_devices(admin, given.name, given.new_tenant, given.json);
+      });
   reset->add_option("SPEC", given.name, "A device, or a kind: each one that is not leased")
       ->required();
   reset->add_flag("--new-tenant", given.new_tenant,
                   "Let any tenant have it next, even if its memory may not have been cleared");
-  CLI::App* drain = add("drain", "Stop new leases, and wait until the devices are closed", [&] {
-    return devgate::drain_devices(given.name, given.drain, given.json);
-  });
+  CLI::App* drain = add("drain", "Stop new leases, and wait until the devices are closed",
+                        [&](devgate::Admin& admin) {
+                          return devgate::drain_devices(admin, given.name, given.drain, given.json);
+                        });
   drain->add_option("SPEC", given.name, "A device or a kind (default: the whole host)")
       ->check(&is_named);
   drain->add_option("--timeout", given.drain.seconds, "Give up, or revoke, after this long")
       ->type_name("SECONDS");
   drain->add_flag("--revoke", given.drain.revoke, "End the sandboxes that are left");
-  add("resume", "Undo a drain", [&] { return devgate::resume_devices(given.name, given.json); })
+  add("resume", "Undo a drain",
+      [&](devgate::Admin& admin) { return devgate::resume_devices(admin, given.name, given.json); })
       ->add_option("SPEC", given.name, "A device or a kind (default: every drain)")
       ->check(&is_named);
-  CLI::App* quarantine = add("quarantine", "Take a device out of use until it is reset", [&] {
-    return devgate::quarantine_devices(given.name, given.reason, given.json);
-  });
+  CLI::App* quarantine =
+      add("quarantine", "Take a device out of use until it is reset", [&](devgate::Admin& admin) {
+        return devgate::quarantine_devices(admin, given.name, given.reason, given.json);
+      });
   quarantine->add_option("SPEC", given.name, "A device, or a kind: each one")->required();
   quarantine->add_option("--reason", given.reason, "Shown to whoever asks for it")
       ->type_name("TEXT");
-  app.add_subcommand("cdi", "Print a CDI spec, by which container engines can name the devices")
-      ->callback([&] { chosen = [&] { return devgate::describe_for_cdi(given.name); }; })
+  CLI::App* cdi = app.add_subcommand(
+      "cdi", "Print a CDI spec, by which container engines can name the devices");
+  describe_no_daemon(*cdi, given.no_daemon);
+  cdi->callback([&] {
+       chosen = [&](devgate::Admin& admin) { return devgate::describe_for_cdi(admin, given.name); };
+     })
       ->add_option("--output", given.name, "Write it in this folder, such as /etc/cdi")
       ->type_name("DIR");
 }
@@ -154,7 +171,7 @@ void describe_command(CLI::App& parent, const devgate::Command& command,
 }
 
 int report(const devgate::Error& error, int exit_code) {
-  fmt::print(stderr, "devgate: {}\n", devgate::inert(devgate::in_full(error)));
+  devgate::print_error("devgate: " + devgate::in_full(error));
   return exit_code;
 }
 
@@ -172,6 +189,7 @@ int run_command_line(std::vector<std::string> words) {
   CLI::App app("Lets untrusted programs use devices without holding them", "devgate");
   app.set_version_flag("--version", DEVGATE_VERSION);
   app.require_subcommand(1);
+  devgate::escape_parse_errors(app);
   describe_run(*app.add_subcommand("run", "Run a command in a sandbox with guarded devices"),
                options);
   CLI::App* lend = app.add_subcommand("lend", "Lend devices, over gRPC, to gVisor or a micro-VM");
@@ -179,6 +197,7 @@ int run_command_line(std::vector<std::string> words) {
   describe_operations(app, operands, operation);
   CLI::App* doctor = app.add_subcommand("doctor", "Check this host, and say how to mend it");
   doctor->add_flag("--json", operands.json, "Print JSON");
+  describe_no_daemon(*doctor, operands.no_daemon);
   doctor
       ->add_option("--driver", operands.drivers, "Only say whether this version would be supported")
       ->type_name("NAME=VERSION");
@@ -206,12 +225,15 @@ int run_command_line(std::vector<std::string> words) {
     return reviews ? devgate::kCouldNotRun : devgate::kOwnFailure;
   }
   if (command != nullptr) return run_command(*command, arguments);
-  if (doctor->parsed()) return devgate::run_doctor(operands.drivers, operands.json);
+  if (doctor->parsed())
+    return devgate::run_doctor(operands.drivers, operands.no_daemon, operands.json);
   if (operation) {
-    const auto text = operation();
+    const auto text = devgate::find_admin(operands.no_daemon).and_then([&](const auto& admin) {
+      return operation(*admin);
+    });
     if (!text) return report(text.error(), EXIT_FAILURE);
-    fmt::print("{}", *text);
-    return std::fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    devgate::print(*text);
+    return devgate::flush_output(EXIT_SUCCESS).value_or(EXIT_FAILURE);
   }
   if (options.command.empty()) return report({"name a command after `--`"}, devgate::kOwnFailure);
   const auto code =
@@ -225,6 +247,6 @@ int main(int count, char** words) try {
   devgate::fill_standard_streams();
   return run_command_line({std::next(words), std::next(words, count)});
 } catch (const std::exception& error) {
-  std::ignore = std::fputs(error.what(), stderr);
+  devgate::print_error(error.what());
   return devgate::kOwnFailure;
 }

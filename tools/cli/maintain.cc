@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "policy/json.h"
-#include "policy/text.h"
-#include "tools/cli/admin.h"
+#include "proxy/os/print_error.h"
+#include "tools/cli/format_line.h"
 
 namespace devgate {
 namespace {
@@ -25,7 +25,7 @@ class Waiting {
       said_ = waiting;
       said_at_ = elapsed();
       for (const std::string& line : waiting)
-        fmt::print(stderr, "devgate: waiting ({} s): {}\n", said_at_.count(), inert(line));
+        print_error(fmt::format("devgate: waiting ({} s): {}", said_at_.count(), line));
     }
     using std::chrono::milliseconds;
     std::this_thread::sleep_for(elapsed() < seconds(2) ? milliseconds(50) : milliseconds(500));
@@ -41,23 +41,23 @@ class Waiting {
 void revoke_all(Admin& admin, const Lines& sandboxes, Lines& revoked) {
   for (const std::string& sandbox : sandboxes) {
     if (std::ranges::count(revoked, sandbox) > 0 || !admin.revoke(sandbox)) continue;
-    fmt::print(stderr, "devgate: ended sandbox {}\n", sandbox);
+    print_error("devgate: ended sandbox " + sandbox);
     revoked.push_back(sandbox);
   }
 }
 
 }  // namespace
 
-Result<std::string> drain_devices(const std::string& spec, const DrainOptions& options, bool json) {
+Result<std::string> drain_devices(Admin& admin, const std::string& spec,
+                                  const DrainOptions& options, bool json) {
   const std::string resolved = TRY(resolve_spec(spec));
-  const std::unique_ptr<Admin> admin = TRY(find_admin());
   Lines revoked;
   Waiting waiting;
-  DrainProgress progress = TRY(admin->drain(resolved, false));
-  for (; !progress.waiting.empty(); progress = TRY(admin->drain(resolved, true))) {
+  DrainProgress progress = TRY(admin.drain(resolved, false));
+  for (; !progress.waiting.empty(); progress = TRY(admin.drain(resolved, true))) {
     const bool late = waiting.elapsed() >= seconds(options.seconds.value_or(0));
     if (late && options.revoke) {
-      revoke_all(*admin, progress.holders, revoked);
+      revoke_all(admin, progress.holders, revoked);
     } else if (late && options.seconds) {
       return fail(fmt::format("gave up after {} s, but new leases stay stopped: {}",
                               *options.seconds, fmt::join(progress.waiting, "; ")));
@@ -70,38 +70,36 @@ Result<std::string> drain_devices(const std::string& spec, const DrainOptions& o
         {{"devices", progress.devices}, {"revoked", revoked}, {"remarks", progress.remarks}});
   }
   std::string text = spec.empty() ? "Drained this host. devgate has no device open.\n"
-                                  : fmt::format("Drained {}, which devgate no longer has open.\n",
+                                  : format_line("Drained {}, which devgate no longer has open.",
                                                 fmt::join(progress.devices, ", "));
-  for (const std::string& remark : progress.remarks) text += inert(remark) + "\n";
+  for (const std::string& remark : progress.remarks) text += format_line("{}", remark);
   return text;
 }
 
-Result<std::string> resume_devices(const std::string& spec, bool json) {
+Result<std::string> resume_devices(Admin& admin, const std::string& spec, bool json) {
   const std::string resolved = TRY(resolve_spec(spec));
-  const std::unique_ptr<Admin> admin = TRY(find_admin());
-  const bool was_drained = TRY(admin->resume(resolved));
+  const bool was_drained = TRY(admin.resume(resolved));
   if (json) return json_document("resume", {{"was_drained", was_drained}});
   std::string text =
-      was_drained ? fmt::format("Resumed {}.\n", spec.empty() ? "all that was drained" : resolved)
+      was_drained ? format_line("Resumed {}.", spec.empty() ? "all that was drained" : resolved)
                   : "Nothing was drained.\n";
-  for (const DeviceStatus& device : admin->devices().value_or(std::vector<DeviceStatus>())) {
+  for (const DeviceStatus& device : admin.devices().value_or(std::vector<DeviceStatus>())) {
     if (device.state == "quarantined")
-      text += device.name + " stays quarantined until `devgate reset`.\n";
+      text += format_line("{} stays quarantined until `devgate reset`.", device.name);
   }
   return text;
 }
 
-Result<std::string> quarantine_devices(const std::string& spec, const std::string& reason,
-                                       bool json) {
+Result<std::string> quarantine_devices(Admin& admin, const std::string& spec,
+                                       const std::string& reason, bool json) {
   const std::string resolved = TRY(resolve_spec(spec));
-  const std::unique_ptr<Admin> admin = TRY(find_admin());
-  const Lines names = TRY(admin->quarantine(resolved, reason));
+  const Lines names = TRY(admin.quarantine(resolved, reason));
   if (json) return json_document("quarantined", names);
   std::string text =
-      fmt::format("Quarantined {}; `devgate reset` undoes that.\n", fmt::join(names, ", "));
-  for (const DeviceStatus& device : admin->devices().value_or(std::vector<DeviceStatus>())) {
+      format_line("Quarantined {}; `devgate reset` undoes that.", fmt::join(names, ", "));
+  for (const DeviceStatus& device : admin.devices().value_or(std::vector<DeviceStatus>())) {
     if (device.state != "leased" || std::ranges::count(names, device.name) == 0) continue;
-    text += fmt::format("Sandbox {} keeps {} until it ends, or is revoked.\n", device.holder,
+    text += format_line("Sandbox {} keeps {} until it ends, or is revoked.", device.holder,
                         device.name);
   }
   return text;

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "policy/result.h"
+#include "tools/cli/admin.h"
 
 namespace devgate {
 
@@ -15,9 +15,10 @@ struct DrainOptions {
 };
 
 // An empty spec means the whole host.
-Result<std::string> drain_devices(const std::string& spec, const DrainOptions& options, bool json);
-Result<std::string> resume_devices(const std::string& spec, bool json);
-Result<std::string> quarantine_devices(const std::string& spec, const std::string& reason,
-                                       bool json);
+Result<std::string> drain_devices(Admin& admin, const std::string& spec,
+                                  const DrainOptions& options, bool json);
+Result<std::string> resume_devices(Admin& admin, const std::string& spec, bool json);
+Result<std::string> quarantine_devices(Admin& admin, const std::string& spec,
+                                       const std::string& reason, bool json);
 
 }  // namespace devgate

@@ -7,6 +7,7 @@
 #include "policy/json.h"
 #include "policy/text.h"
 #include "tools/cli/as_json.h"
+#include "tools/cli/format_line.h"
 #include "tools/cli/progress.h"
 
 namespace devgate {
@@ -41,13 +42,13 @@ std::string footnotes(const std::vector<DeviceStatus>& devices) {
   std::string text;
   std::set<std::string> caveats;
   for (const DeviceStatus& device : devices) {
-    if (!device.uuid.empty()) text += fmt::format("{}: its UUID is {}\n", device.name, device.uuid);
+    if (!device.uuid.empty()) text += format_line("{}: its UUID is {}", device.name, device.uuid);
     if (device.pci_addresses.size() > 1) {
-      text += fmt::format("{}: its functions are {}\n", device.name, joined(device.pci_addresses));
+      text += format_line("{}: its functions are {}", device.name, joined(device.pci_addresses));
     }
-    if (!device.detail.empty()) text += fmt::format("{}: {}\n", device.name, device.detail);
+    if (!device.detail.empty()) text += format_line("{}: {}", device.name, device.detail);
     for (const std::string& caveat : device.caveats) {
-      caveats.insert(fmt::format("{}: {}\n", device.kind, caveat));
+      caveats.insert(format_line("{}: {}", device.kind, caveat));
     }
   }
   for (const std::string& caveat : caveats) text += caveat;
@@ -56,8 +57,8 @@ std::string footnotes(const std::vector<DeviceStatus>& devices) {
 
 }  // namespace
 
-Result<std::string> show_devices(bool json) {
-  const std::vector<DeviceStatus> devices = TRY(TRY(find_admin())->devices());
+Result<std::string> show_devices(Admin& admin, bool json) {
+  const std::vector<DeviceStatus> devices = TRY(admin.devices());
   if (json) return json_document("devices", as_json(devices));
   if (devices.empty()) return "No device that a profile describes is present.\n";
   std::vector<Row> rows{{"DEVICE", "KIND", "PCI ID", "DRIVER", "VERSION", "GROUP", "NUMA", "STATE",
@@ -71,13 +72,13 @@ Result<std::string> show_devices(bool json) {
   return format_table(rows) + agent_table(devices) + footnotes(devices);
 }
 
-Result<std::string> show_status(bool json) {
-  const std::vector<SandboxState> sandboxes = TRY(TRY(find_admin())->sandboxes());
+Result<std::string> show_status(Admin& admin, bool json) {
+  const std::vector<SandboxState> sandboxes = TRY(admin.sandboxes());
   if (json) return json_document("sandboxes", as_json(sandboxes));
   if (sandboxes.empty()) return "No sandbox is running.\n";
   std::vector<Row> rows{
       {"SANDBOX", "TENANT", "PINNED", "CALLS", "DENIALS", "POLICY", "WORKER", "DEVICES"}};
-  std::string pods;
+  std::string notes;
   for (const SandboxState& sandbox : sandboxes) {
     const Counters& counters = sandbox.counters;
     rows.push_back({sandbox.record.id, sandbox.record.tenant, in_units(counters.pinned_bytes),
@@ -86,51 +87,50 @@ Result<std::string> show_status(bool json) {
                     sandbox.record.release.empty() ? "<0.4" : sandbox.record.release,
                     joined(inventory_names(sandbox))});
     if (!sandbox.record.pod.empty())
-      pods += fmt::format("{}: in pod {}\n", sandbox.record.id, inert(sandbox.record.pod));
+      notes += format_line("{}: in pod {}", sandbox.record.id, sandbox.record.pod);
+    if (!sandbox.damage.empty()) notes += format_line("{}: {}", sandbox.record.id, sandbox.damage);
   }
-  return format_table(rows) + (pods.empty() ? "" : "\n" + pods);
+  return format_table(rows) + (notes.empty() ? "" : "\n" + notes);
 }
 
-Result<std::string> revoke_sandbox(const std::string& sandbox, bool json) {
-  const std::unique_ptr<Admin> admin = TRY(find_admin());
+Result<std::string> revoke_sandbox(Admin& admin, const std::string& sandbox, bool json) {
   Lines devices;
-  // Only to show progress, so another sandbox's damaged record does not stop this.
-  for (const SandboxState& running : admin->sandboxes().value_or(std::vector<SandboxState>())) {
+  for (const SandboxState& running : TRY(admin.sandboxes())) {
     if (running.record.id == sandbox) devices = inventory_names(running);
   }
-  const Progress progress(*admin, devices);
-  const Lines problems = TRY(admin->revoke(sandbox));
+  const Progress progress(admin, devices);
+  const Lines problems = TRY(admin.revoke(sandbox));
   if (!problems.empty()) {
     return fail(
         fmt::format("sandbox {} was told to end, but: {}", sandbox, fmt::join(problems, "; ")));
   }
-  return json ? json_document("revoked", sandbox) : fmt::format("Ended sandbox {}.\n", sandbox);
+  return json ? json_document("revoked", sandbox) : format_line("Ended sandbox {}.", sandbox);
 }
 
-Result<std::string> reset_devices(const std::string& spec, bool new_tenant, bool json) {
+Result<std::string> reset_devices(Admin& admin, const std::string& spec, bool new_tenant,
+                                  bool json) {
   const std::string resolved = TRY(resolve_spec(spec));
-  const std::unique_ptr<Admin> admin = TRY(find_admin());
-  const Progress progress(*admin, {resolved});
-  const Lines names = TRY(admin->reset(resolved, new_tenant));
-  return json ? json_document("reset", names) : fmt::format("Reset {}.\n", fmt::join(names, ", "));
+  const Progress progress(admin, {resolved});
+  const Lines names = TRY(admin.reset(resolved, new_tenant));
+  return json ? json_document("reset", names) : format_line("Reset {}.", fmt::join(names, ", "));
 }
 
-Result<std::string> reload_daemon(bool dry_run, bool json) {
-  const Reloaded report = TRY(TRY(find_admin())->reload(dry_run));
+Result<std::string> reload_daemon(Admin& admin, bool dry_run, bool json) {
+  const Reloaded report = TRY(admin.reload(dry_run));
   if (json) {
     return json_document("reload", {{"dry_run", dry_run},
                                     {"policy_digest", report.policy_digest},
                                     {"sandboxes", as_json(report.sandboxes)}});
   }
-  std::string text = fmt::format("{} {}.\n", dry_run ? "The policy would be" : "The policy is now",
+  std::string text = format_line("{} {}.", dry_run ? "The policy would be" : "The policy is now",
                                  report.policy_digest);
   for (const SandboxChange& change : report.sandboxes) {
-    text += fmt::format("sandbox {} of {}\n", change.id, change.tenant);
+    text += format_line("sandbox {} of {}", change.id, change.tenant);
     for (const std::string& part : change.applied)
-      text += fmt::format("  {} {}\n", dry_run ? "would take " : "took       ", part);
+      text += format_line("  {} {}", dry_run ? "would take " : "took       ", part);
     for (const std::string& part : change.unreachable)
-      text += fmt::format("  cannot take {}\n", part);
-    if (!change.problem.empty()) text += fmt::format("  {}\n", change.problem);
+      text += format_line("  cannot take {}", part);
+    if (!change.problem.empty()) text += format_line("  {}", change.problem);
   }
   return text;
 }

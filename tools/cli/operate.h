@@ -3,14 +3,15 @@
 
 #include <string>
 
-#include "policy/result.h"
+#include "tools/cli/admin.h"
 
 namespace devgate {
 
-Result<std::string> show_devices(bool json);
-Result<std::string> show_status(bool json);
-Result<std::string> revoke_sandbox(const std::string& sandbox, bool json);
-Result<std::string> reset_devices(const std::string& spec, bool new_tenant, bool json);
-Result<std::string> reload_daemon(bool dry_run, bool json);
+Result<std::string> show_devices(Admin& admin, bool json);
+Result<std::string> show_status(Admin& admin, bool json);
+Result<std::string> revoke_sandbox(Admin& admin, const std::string& sandbox, bool json);
+Result<std::string> reset_devices(Admin& admin, const std::string& spec, bool new_tenant,
+                                  bool json);
+Result<std::string> reload_daemon(Admin& admin, bool dry_run, bool json);
 
 }  // namespace devgate

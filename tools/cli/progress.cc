@@ -7,6 +7,8 @@
 #include <map>
 #include <mutex>
 
+#include "proxy/os/print_error.h"
+
 namespace devgate {
 namespace {
 
@@ -37,8 +39,8 @@ void follow(const std::stop_token& stop, Admin& admin, const Lines& specs) {
       }
       const std::pair news{device.detail, device.seconds / kSecondsBetweenRepeats};
       if (std::exchange(said[device.name], news) == news) continue;
-      fmt::print(stderr, "devgate: {}: {}{}\n", device.name, device.detail,
-                 device.seconds == 0 ? "" : fmt::format(" ({} s)", device.seconds));
+      print_error(fmt::format("devgate: {}: {}{}", device.name, device.detail,
+                              device.seconds == 0 ? "" : fmt::format(" ({} s)", device.seconds)));
     }
   }
 }

@@ -44,7 +44,7 @@ Result<int> run(const RunOptions& options) {
   if (account) request.user = account->user.uid;
   const UniqueFd trace_file =
       options.record.empty() ? UniqueFd() : TRY(create_trace_file(options.record));
-  return with_sandbox(request, [&](const SandboxState& sandbox) -> Result<int> {
+  return with_sandbox(request, options.no_daemon, [&](const SandboxState& sandbox) -> Result<int> {
     std::optional<Identity> identity;
     if (::geteuid() == 0)
       identity = TRY(identity_for(account, sandbox.record.tenant, launch_options.environment));

@@ -22,6 +22,7 @@ struct RunOptions {
   bool quiet = false;
   bool network = false;
   bool no_preload = false;
+  bool no_daemon = false;
   std::vector<std::string> command;
 };
 

@@ -1,9 +1,8 @@
 #include "tools/cli/with_sandbox.h"
 
-#include <fmt/core.h>
-
 #include "proxy/broker/source_files.h"
 #include "proxy/escort/protocol.h"
+#include "proxy/os/print_error.h"
 #include "proxy/os/socket.h"
 #include "tools/cli/progress.h"
 
@@ -38,15 +37,15 @@ Result<SandboxRequest> request_for(const RunOptions& options) {
   return request;
 }
 
-Result<int> with_sandbox(const SandboxRequest& request,
+Result<int> with_sandbox(const SandboxRequest& request, bool no_daemon,
                          const std::function<Result<int>(const SandboxState&)>& use) {
-  const std::unique_ptr<Admin> admin = TRY(find_admin());
+  const std::unique_ptr<Admin> admin = TRY(find_admin(no_daemon));
   const SandboxState sandbox = TRY(create_sandbox(*admin, request));
   Result<int> exit_code = use(sandbox);
   if (!exit_code) end_sandbox(sandbox.folder);
   const Progress progress(*admin, inventory_names(sandbox));
   for (const std::string& problem : admin->finish(sandbox, request)) {
-    fmt::print(stderr, "devgate: {}\n", problem);
+    print_error("devgate: " + problem);
   }
   return exit_code;
 }

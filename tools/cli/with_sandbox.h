@@ -17,7 +17,7 @@ Result<SandboxState> create_sandbox(Admin& admin, const SandboxRequest& request)
 void end_sandbox(const SandboxFolder& folder);
 
 // `use` fails, or returns once the sandbox has ended. Its devices are then handed over.
-Result<int> with_sandbox(const SandboxRequest& request,
+Result<int> with_sandbox(const SandboxRequest& request, bool no_daemon,
                          const std::function<Result<int>(const SandboxState&)>& use);
 
 }  // namespace devgate

@@ -13,6 +13,7 @@ _devgate_specs() {
 
 _devgate_policy_flags() {
   [[ $1 == record ]] || echo --policy --profiles
+  [[ $1 != @(show|explain|record|shadow) ]] || echo --no-daemon
   case $1 in
     check) echo --fail-on --sarif ;;
     show) echo --sandbox --html ;;
@@ -81,6 +82,7 @@ _devgate() {
       reload) offered="--dry-run --json --help" ;;
       *) offered="--json --help" ;;
     esac
+    offered+=" --no-daemon"
   fi
 
   # Not compgen -W, which would expand what the list holds.

@@ -26,29 +26,11 @@ Status failure(StatusCode code, const Error& error) {
 
 std::string or_host(const std::string& spec) { return spec.empty() ? "the whole host" : spec; }
 
-// Whatever is asked.
-class RefusingService final : public v1::Admin::Service {
- public:
-#define DEVGATE_REFUSED(Name, Response)                                       \
-  Status Name(ServerContext* /*context*/, const v1::Name##Request* /*asked*/, \
-              v1::Response* /*response*/) override {                          \
-    return refusal_;                                                          \
-  }
-  DEVGATE_REFUSED(CreateSandbox, Sandbox)
-  DEVGATE_REFUSED(ListSandboxes, ListSandboxesResponse)
-  DEVGATE_REFUSED(DestroySandbox, DestroySandboxResponse)
-  DEVGATE_REFUSED(ListInventory, ListInventoryResponse)
-  DEVGATE_REFUSED(ResetDevice, ResetDeviceResponse)
-  DEVGATE_REFUSED(Drain, DrainResponse)
-  DEVGATE_REFUSED(Resume, ResumeResponse)
-  DEVGATE_REFUSED(QuarantineDevice, QuarantineDeviceResponse)
-  DEVGATE_REFUSED(Reload, ReloadResponse)
-#undef DEVGATE_REFUSED
-
- private:
-  Status refusal_{StatusCode::PERMISSION_DENIED,
-                  "this user is not mapped to a tenant in devgated's configuration"};
-};
+// An answer quotes records, file names and sysfs, which may hold any bytes.
+Status answer_with(google::protobuf::Message& response) {
+  repair_strings(response);
+  return Status::OK;
+}
 
 class AdminService final : public v1::Admin::Service {
  public:
@@ -72,7 +54,7 @@ class AdminService final : public v1::Admin::Service {
                    sandbox->record.tenant, for_whom());
     }
     *response = to_message(*sandbox);
-    return Status::OK;
+    return answer_with(*response);
   }
 
   Status ListSandboxes(ServerContext* /*context*/, const v1::ListSandboxesRequest* /*asked*/,
@@ -81,7 +63,7 @@ class AdminService final : public v1::Admin::Service {
     const auto sandboxes = running_.broker()->survey_for(caller_);
     if (!sandboxes) return failure(StatusCode::INTERNAL, sandboxes.error());
     for (const SandboxState& sandbox : *sandboxes) *response->add_sandboxes() = to_message(sandbox);
-    return Status::OK;
+    return answer_with(*response);
   }
 
   Status DestroySandbox(ServerContext* context, const v1::DestroySandboxRequest* asked,
@@ -94,7 +76,7 @@ class AdminService final : public v1::Admin::Service {
     const LogFields fields("SANDBOX", asked->id());
     spdlog::info("ended sandbox {}{}", asked->id(), for_whom());
     response->mutable_problems()->Assign(lines->begin(), lines->end());
-    return Status::OK;
+    return answer_with(*response);
   }
 
   Status ListInventory(ServerContext* /*context*/, const v1::ListInventoryRequest* /*asked*/,
@@ -103,7 +85,7 @@ class AdminService final : public v1::Admin::Service {
     const auto devices = running_.broker()->devices(caller_);
     if (!devices) return failure(StatusCode::INTERNAL, devices.error());
     for (const DeviceStatus& device : *devices) *response->add_devices() = to_message(device);
-    return Status::OK;
+    return answer_with(*response);
   }
 
   Status ResetDevice(ServerContext* context, const v1::ResetDeviceRequest* asked,
@@ -116,7 +98,7 @@ class AdminService final : public v1::Admin::Service {
       spdlog::info("reset {}{}", name, asked->new_tenant() ? ", for a new tenant" : "");
       response->add_devices(name);
     }
-    return Status::OK;
+    return answer_with(*response);
   }
 
   Status Drain(ServerContext* /*context*/, const v1::DrainRequest* asked,
@@ -126,7 +108,7 @@ class AdminService final : public v1::Admin::Service {
     if (!progress) return failure(StatusCode::FAILED_PRECONDITION, progress.error());
     if (!asked->only_watch()) spdlog::info("draining {}", or_host(asked->device()));
     *response = to_message(*progress);
-    return Status::OK;
+    return answer_with(*response);
   }
 
   Status Resume(ServerContext* /*context*/, const v1::ResumeRequest* asked,
@@ -137,7 +119,7 @@ class AdminService final : public v1::Admin::Service {
     if (!was_drained) return failure(StatusCode::FAILED_PRECONDITION, was_drained.error());
     if (*was_drained) spdlog::info("resumed {}", or_host(asked->device()));
     response->set_was_drained(*was_drained);
-    return Status::OK;
+    return answer_with(*response);
   }
 
   Status QuarantineDevice(ServerContext* /*context*/, const v1::QuarantineDeviceRequest* asked,
@@ -151,7 +133,7 @@ class AdminService final : public v1::Admin::Service {
       spdlog::warn("{} is quarantined by hand", name);
       response->add_devices(name);
     }
-    return Status::OK;
+    return answer_with(*response);
   }
 
   Status Reload(ServerContext* /*context*/, const v1::ReloadRequest* asked,
@@ -160,6 +142,13 @@ class AdminService final : public v1::Admin::Service {
     const auto reloaded = running_.reload(asked->dry_run());
     if (!reloaded) return refuse("a reload", StatusCode::FAILED_PRECONDITION, reloaded.error());
     *response = to_message(*reloaded);
+    return answer_with(*response);
+  }
+
+  Status GetSettings(ServerContext* /*context*/, const v1::GetSettingsRequest* /*asked*/,
+                     v1::GetSettingsResponse* response) override {
+    if (Status mapped = check_mapped(); !mapped.ok()) return mapped;
+    response->set_audit_dir(running_.broker()->events().folder);
     return Status::OK;
   }
 
@@ -172,7 +161,7 @@ class AdminService final : public v1::Admin::Service {
     return status;
   }
 
-  // A reload may have dropped the user since they connected.
+  // A reload may have dropped the user while this call was on its way.
   Status check_mapped() const {
     if (!caller_) return Status::OK;
     const auto broker = running_.broker();
@@ -188,10 +177,6 @@ class AdminService final : public v1::Admin::Service {
 
 std::shared_ptr<grpc::Service> make_admin_service(Running& running, Caller caller) {
   return std::make_shared<AdminService>(running, caller);
-}
-
-std::shared_ptr<grpc::Service> make_refusing_service() {
-  return std::make_shared<RefusingService>();
 }
 
 }  // namespace devgate

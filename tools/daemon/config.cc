@@ -93,7 +93,8 @@ Result<DaemonConfig> load_config(const DaemonOptions& options) {
   if (!options.devices.empty()) settings.offer.devices = options.devices;
 
   DaemonConfig config;
-  config.socket = fs::absolute(settings.socket.empty() ? daemon_socket() : settings.socket);
+  if (settings.socket.empty()) settings.socket = named_socket();
+  config.socket = fs::absolute(settings.socket.empty() ? kDefaultSocket : settings.socket);
   config.metrics = settings.metrics;
   BrokerOptions& broker = config.broker;
   const Warn warn = [](const std::string& warning) { spdlog::warn("{}", warning); };

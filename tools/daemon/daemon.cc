@@ -188,8 +188,7 @@ Result<> run_daemon(DaemonOptions options) {
   Daemon daemon(*running, metrics.get(), std::move(socket), path);
   log_start(own_socket ? config.socket : "systemd's socket", *running);
   daemon.run();
-  std::error_code ignored;
-  if (own_socket) std::filesystem::remove(config.socket, ignored);
+  // The socket stays, so that commands fail rather than go on without this daemon's policies.
   return {};
 }
 

@@ -1,12 +1,13 @@
 // devgated: the daemon that leases devices and starts each sandbox's worker and escort.
-#include <fmt/core.h>
 #include <malloc.h>
 
 #include <CLI/CLI.hpp>
 #include <cstdlib>
 
 #include "policy/spelling.h"
+#include "proxy/os/print_error.h"
 #include "tools/daemon/daemon.h"
+#include "tools/parse_errors.h"
 
 int main(int count, char** words) try {
   devgate::fill_standard_streams();
@@ -19,12 +20,13 @@ int main(int count, char** words) try {
   app.add_option("--socket", options.socket, "The admin socket")->type_name("PATH");
   app.add_option("--state-dir", options.state_dir, "Where sandboxes' folders go")->type_name("DIR");
   app.add_option("--device", options.devices, "Offer only these devices")->type_name("SPEC");
+  devgate::escape_parse_errors(app);
   CLI11_PARSE(app, count, words);
 
   const auto served = devgate::run_daemon(std::move(options));
-  if (!served) fmt::print(stderr, "devgated: {}\n", devgate::in_full(served.error()));
+  if (!served) devgate::print_error("devgated: " + devgate::in_full(served.error()));
   return served ? EXIT_SUCCESS : EXIT_FAILURE;
 } catch (const std::exception& error) {
-  std::ignore = std::fputs(error.what(), stderr);
+  devgate::print_error(error.what());
   return EXIT_FAILURE;
 }

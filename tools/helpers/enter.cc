@@ -4,13 +4,13 @@
 #include <sys/prctl.h>
 
 #include "proxy/launch/init.h"
-#include "proxy/os/files.h"
+#include "proxy/os/print_error.h"
 #include "proxy/os/process.h"
 
 namespace {
 
 int complain(const std::string& message, int exit_code) {
-  std::ignore = devgate::write_all(STDERR_FILENO, "devgate: " + message + "\n");
+  devgate::print_error("devgate: " + message);
   return exit_code;
 }
 

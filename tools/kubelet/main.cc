@@ -1,23 +1,23 @@
 // devgate-kubelet-plugin: tells kubelet of devgated's devices. It keeps no state of its own.
-#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <CLI/CLI.hpp>
 
-#include "policy/text.h"
 #include "proxy/os/files.h"
 #include "proxy/os/locks.h"
+#include "proxy/os/print_error.h"
 #include "proxy/os/process.h"
 #include "proxy/os/waiting.h"
 #include "tools/daemon_socket.h"
 #include "tools/kubelet/daemon_view.h"
 #include "tools/kubelet/endpoint.h"
+#include "tools/parse_errors.h"
 
 namespace devgate::kubelet {
 namespace {
 
 struct Options {
-  std::string socket = daemon_socket();
+  std::string socket = locate_daemon().socket;
   std::filesystem::path folder = "/var/lib/kubelet/device-plugins";
   uint32_t period = 2000;
 };
@@ -58,8 +58,7 @@ class Plugin {
 
   // Only if it is news.
   void tell(const std::string& subject, const std::string& state) {
-    if (std::exchange(told_[subject], state) != state)
-      fmt::print(stderr, "{}\n", inert(subject + ": " + state));
+    if (std::exchange(told_[subject], state) != state) print_error(subject + ": " + state);
   }
 
   Options options_;
@@ -94,9 +93,10 @@ int run(int count, char** words) {
   app.add_option("--period", options.period, "Between looks at the daemon and at kubelet")
       ->type_name("MILLISECONDS")
       ->check(CLI::Range(10, 60'000));
+  escape_parse_errors(app);
   CLI11_PARSE(app, count, words);
   const Result<> served = serve(options);
-  if (!served) fmt::print(stderr, "devgate-kubelet-plugin: {}\n", served.error().message);
+  if (!served) print_error("devgate-kubelet-plugin: " + served.error().message);
   return served ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -107,6 +107,6 @@ int main(int count, char** words) try {
   devgate::fill_standard_streams();
   return devgate::kubelet::run(count, words);
 } catch (const std::exception& error) {
-  std::ignore = std::fputs(error.what(), stderr);
+  devgate::print_error(error.what());
   return EXIT_FAILURE;
 }

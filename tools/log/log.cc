@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "policy/extent.h"
-#include "policy/text.h"
 #include "proxy/broker/orders.h"
+#include "proxy/os/print_error.h"
 #include "tools/cli/admin.h"
 #include "tools/log/filter.h"
 #include "tools/log/logs.h"
@@ -41,12 +41,13 @@ class Losses {
   bool any_ = false;
 };
 
-Result<int> reopen_logs() {
+Result<int> reopen_logs(bool no_daemon) {
   int exit_code = kNoFindings;
-  for (const SandboxState& sandbox : TRY(TRY(find_admin())->sandboxes())) {
+  for (const SandboxState& sandbox : TRY(TRY(find_admin(no_daemon))->sandboxes())) {
     const Result<> reopened = reopen_audit_log(sandbox.folder);
-    if (reopened || !read_record(sandbox.folder)) continue;  // it may just have ended
-    fmt::print(stderr, "devgate: {}: {}\n", sandbox.record.id, inert(reopened.error().message));
+    // It may just have ended.
+    if (reopened || !status_at(AT_FDCWD, sandbox.folder.alive_lock())) continue;
+    print_error("devgate: " + sandbox.record.id + ": " + reopened.error().message);
     exit_code = kFindings;
   }
   return exit_code;
@@ -108,10 +109,11 @@ Result<int> show_records(const Arguments& arguments, Filter& filter, Logs& logs)
 
 Result<int> run_log(const Arguments& arguments) {
   TRY(at_most_one_of(arguments, {"--follow", "--summary", "--at", "--reopen"}));
-  if (arguments.has("--reopen")) return reopen_logs();
+  const bool no_daemon = arguments.has("--no-daemon");
+  if (arguments.has("--reopen")) return reopen_logs(no_daemon);
   Filter filter = TRY(Filter::make(arguments));
   std::vector<std::string> places = arguments.all("FILE");
-  if (places.empty()) places.push_back(TRY(default_place()));
+  if (places.empty()) places.push_back(TRY(default_place(no_daemon)));
   Logs logs(places, arguments.has("--follow") ? LogFile::Tail::kGrowing : LogFile::Tail::kFinal);
   return arguments.has("--at") ? name_holders(arguments, filter, logs)
                                : show_records(arguments, filter, logs);
@@ -120,26 +122,29 @@ Result<int> run_log(const Arguments& arguments) {
 }  // namespace
 
 Command log_command() {
-  return {"log",
-          "Filter, follow and summarise the audit log",
-          {{"FILE", "FILE",
-            "Logs, or folders of them (default: this user's, or this sandbox's denials)", true},
-           {"--sandbox", "ID", "Only this sandbox's records"},
-           {"--container", "ID", "Only this container's"},
-           {"--tenant", "NAME", "Only this tenant's"},
-           {"--device", "DEVICE", "Only this device's"},
-           {"--rule", "ID", "Only those that this rule decided"},
-           {"--verdict", "WORD", "Only allow, deny or event"},
-           {"--since", "TIME", "From this time, or this long ago, as in 10m"},
-           {"--until", "TIME", "Up to this time"},
-           {"--summary", "", "Count them by rule"},
-           {"--follow", "", "Go on printing what is added"},
-           {"--at", "TIME", "Name who held --device at this time"},
-           {"--reopen", "", "After a rotation, have running sandboxes write to new files"},
-           json_option()},
-          &run_log,
-          "Examples:\n  devgate log --verdict deny --since 1h --summary\n"
-          "  devgate log --device 0000:3b:00.0 --at 2026-12-25T13:18Z"};
+  return {
+      "log",
+      "Filter, follow and summarise the audit log",
+      {{"FILE", "FILE",
+        "Logs, or folders of them (default: the daemon's, this user's, or this sandbox's denials)",
+        true},
+       {"--sandbox", "ID", "Only this sandbox's records"},
+       {"--container", "ID", "Only this container's"},
+       {"--tenant", "NAME", "Only this tenant's"},
+       {"--device", "DEVICE", "Only this device's"},
+       {"--rule", "ID", "Only those that this rule decided"},
+       {"--verdict", "WORD", "Only allow, deny or event"},
+       {"--since", "TIME", "From this time, or this long ago, as in 10m"},
+       {"--until", "TIME", "Up to this time"},
+       {"--summary", "", "Count them by rule"},
+       {"--follow", "", "Go on printing what is added"},
+       {"--at", "TIME", "Name who held --device at this time"},
+       {"--reopen", "", "After a rotation, have running sandboxes write to new files"},
+       no_daemon_option(),
+       json_option()},
+      &run_log,
+      "Examples:\n  devgate log --verdict deny --since 1h --summary\n"
+      "  devgate log --device 0000:3b:00.0 --at 2026-12-25T13:18Z"};
 }
 
 }  // namespace devgate

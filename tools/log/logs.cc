@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "proxy/broker/broker.h"
 #include "proxy/launch/container_paths.h"
 #include "proxy/os/cast.h"
+#include "tools/cli/admin.h"
 
 namespace devgate::audit {
 namespace {
@@ -17,10 +17,10 @@ bool is_later(const std::unique_ptr<LogFile>& one, const std::unique_ptr<LogFile
 
 }  // namespace
 
-Result<std::string> default_place() {
+Result<std::string> default_place(bool no_daemon) {
   std::string own = std::string(kContainerRunFolder) + "/" + kDenialsName;
   if (status_at(AT_FDCWD, own)) return own;
-  return TRY(default_broker_options()).audit_dir;
+  return TRY(find_admin(no_daemon))->audit_dir();
 }
 
 Result<std::vector<std::string>> Logs::list() const {

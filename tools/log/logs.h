@@ -11,8 +11,9 @@
 
 namespace devgate::audit {
 
-// Inside a sandbox, its own denials. Elsewhere, the folder of this user's logs.
-Result<std::string> default_place();
+// Inside a sandbox, its own denials. Elsewhere, the daemon's folder of logs, or with no daemon this
+// user's.
+Result<std::string> default_place(bool no_daemon);
 
 class Logs {
  public:

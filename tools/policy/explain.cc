@@ -76,7 +76,7 @@ Result<Judge> explain_call(const Arguments& arguments, const Catalog& catalog, E
 Result<std::string> find_record(const Arguments& arguments) {
   std::string given = arguments.one("--record");
   if (given.starts_with('{')) return given;
-  if (given.empty()) given = TRY(audit::default_place());
+  if (given.empty()) given = TRY(audit::default_place(arguments.has("--no-daemon")));
   const std::string rule = arguments.one("--rule");
   std::string line;
   TRY(audit::Logs({given}, audit::LogFile::Tail::kFinal).read([&](const audit::Record& record) {
@@ -190,6 +190,7 @@ Command explain_command() {
            policy_option(),
            profiles_option(),
            {"--change", "", "Print only the change, as a policy file"},
+           no_daemon_option(),
            json_option()},
           &explain_one,
           "Examples:\n  devgate policy explain --device tpu-v4 GASKET_IOCTL_RESET value=2\n"

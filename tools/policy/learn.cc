@@ -67,7 +67,7 @@ Result<int> learn(const Arguments& arguments) {
     policy += fmt::format("# It goes after --policy {}\n", inert(name));
   for (const std::string& name : std::set(learner.profiles().begin(), learner.profiles().end())) {
     if (const std::string note = note_on_heirs(name, *catalog); !note.empty())
-      policy += "# " + note + "\n";
+      policy += "# " + inert(note) + "\n";
   }
   for (const std::string& remark : remarks) policy += "# " + inert(remark) + "\n";
   policy += learner.draft().text();

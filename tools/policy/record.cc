@@ -35,6 +35,7 @@ Command record_command() {
            {"FILE", "FILE", "Where to write it", false, true},
            wait_option(),
            {"--max-size", "SIZE", "Stop at this size (default: 4GiB)"},
+           no_daemon_option(),
            json_option()},
           &record,
           "Example:\n  devgate policy record 4f2a9c job.trace"};

@@ -12,8 +12,9 @@ namespace {
 
 // The runtime names the folder, and holds the container back until the connection is closed.
 Result<UniqueFd> await_container(const std::string& container) {
-  const std::string path = awaiting_socket(daemon_socket(), container);
+  const std::string path = awaiting_socket(locate_daemon().socket, container);
   if (path.empty()) return fail(container + ": not a container's id");
+  TRY(find_admin(false));  // no container starts while the daemon is away
   ::unlink(path.c_str());
   const UniqueFd listener = TRY(explain(listen_at(path, SOCK_STREAM, 0600), path));
   fmt::print(stderr, "devgate: waiting for that container to start\n");
@@ -25,9 +26,9 @@ Result<UniqueFd> await_container(const std::string& container) {
 
 }  // namespace
 
-Result<SandboxFolder> find_sandbox(const std::string& name) {
+Result<SandboxFolder> find_sandbox(const std::string& name, bool no_daemon) {
   std::vector<SandboxFolder> found;
-  for (const SandboxState& sandbox : TRY(TRY(find_admin())->sandboxes())) {
+  for (const SandboxState& sandbox : TRY(TRY(find_admin(no_daemon))->sandboxes())) {
     if (sandbox.record.id == name || sandbox.record.container == name) return sandbox.folder;
     if (!name.empty() &&
         (sandbox.record.id.starts_with(name) || sandbox.record.container.starts_with(name)))
@@ -49,11 +50,11 @@ Option wait_option() {
 }
 
 Result<UniqueFd> attach_to(const Arguments& arguments) {
+  TRY(at_most_one_of(arguments, {"--wait", "--no-daemon"}));
   const std::string name = arguments.one("SANDBOX");
   if (arguments.has("--wait")) return await_container(name);
-  return ask_for_trace(TRY(find_sandbox(name))).map_error([&](const Error& error) {
-    return Error{name + ": " + error.message};
-  });
+  return ask_for_trace(TRY(find_sandbox(name, arguments.has("--no-daemon"))))
+      .map_error([&](const Error& error) { return Error{name + ": " + error.message}; });
 }
 
 Result<UniqueFd> catch_stop() {

@@ -9,7 +9,7 @@
 namespace devgate {
 
 // By its id, or by the start of its container's.
-Result<SandboxFolder> find_sandbox(const std::string& name);
+Result<SandboxFolder> find_sandbox(const std::string& name, bool no_daemon);
 
 Option sandbox_operand();
 Option wait_option();

@@ -91,6 +91,7 @@ Command shadow_command() {
        profiles_option(),
        {"--audit", "FILE", "Append the verdicts that would differ to this log"},
        wait_option(),
+       no_daemon_option(),
        json_option()},
       &shadow,
       "Example:\n  devgate policy shadow 4f2a9c --policy strict.policy.toml --audit strict.jsonl"};

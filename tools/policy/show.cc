@@ -14,9 +14,11 @@ namespace {
 Result<int> show_in_force(const Arguments& arguments) {
   TRY(at_most_one_of(arguments, {"--sandbox", "--policy"}));
   const bool json = arguments.has("--json");
-  const std::string path = arguments.has("--sandbox")
-                               ? TRY(find_sandbox(arguments.one("--sandbox"))).portrait(json)
-                               : std::filesystem::path(kContainerRunFolder) / portrait_name(json);
+  const std::string path =
+      arguments.has("--sandbox")
+          ? TRY(find_sandbox(arguments.one("--sandbox"), arguments.has("--no-daemon")))
+                .portrait(json)
+          : std::filesystem::path(kContainerRunFolder) / portrait_name(json);
   const auto text = read_file(AT_FDCWD, path);
   if (arguments.has("--html") || (!text && !arguments.has("--sandbox")))
     return fail("name a device: a profile such as tpu-v4, a model, a node or a PCI address");
@@ -57,6 +59,7 @@ Command show_command() {
            policy_option(),
            profiles_option(),
            {"--html", "FILE", "Write one page, with a map of each BAR"},
+           no_daemon_option(),
            json_option()},
           &show,
           "Example:\n  devgate policy show wormhole --policy compute"};

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "drivers/families.h"
-#include "tools/cli/admin.h"
+#include "tools/cli/format_line.h"
 #include "tools/daemon_socket.h"
 #include "tools/runtime/hook_words.h"
 
@@ -26,10 +26,10 @@ std::string cdi_name(std::string spec) {
 }
 
 // By CDI name. Whether a container may have one is for the daemon to say when it starts.
-Result<std::map<std::string, std::string>> known_specs() {
+Result<std::map<std::string, std::string>> known_specs(Admin& admin) {
   std::map<std::string, std::string> specs;
   const auto add = [&](const std::string& spec) { specs.emplace(cdi_name(spec), spec); };
-  for (const DeviceStatus& device : TRY(TRY(find_admin())->devices())) {
+  for (const DeviceStatus& device : TRY(admin.devices())) {
     add(device.name);
     if (!device.model && !device.kind.empty()) add(device.kind);
   }
@@ -57,7 +57,7 @@ Json spec_for(const std::map<std::string, std::string>& specs, const std::string
                    {"containerPath", kCdiRunFolder},
                    {"type", "tmpfs"},
                    {"options", Lines{"nosuid", "nodev", "noexec", "size=4k"}}};
-  const std::string socket = std::filesystem::absolute(daemon_socket());
+  const std::string socket = std::filesystem::absolute(locate_daemon().socket);
   const Json edits{
       {"env", Lines{std::string("DEVGATE_GATE_SOCKET=") + kCdiRunFolder + "/gate.sock"}},
       {"mounts", Json::array({place})},
@@ -69,16 +69,16 @@ Json spec_for(const std::map<std::string, std::string>& specs, const std::string
 
 }  // namespace
 
-Result<std::string> describe_for_cdi(const std::string& folder) {
-  const auto specs = TRY(known_specs());
-  std::string text = spec_for(specs, TRY(find_program(kProgram))).dump(2) + "\n";
+Result<std::string> describe_for_cdi(Admin& admin, const std::string& folder) {
+  const auto specs = TRY(known_specs(admin));
+  std::string text = spec_for(specs, TRY(find_program(kProgram))).dump(2, ' ', true) + "\n";
   if (folder.empty()) return text;
   const std::string path = folder + "/devgate.json";
   TRY(explain(make_folders(folder, 0755), folder));
   TRY(explain(replace_file(path, text, Durability::kOnDisk), path));
   TRY(explain(sys(::chmod(path.c_str(), 0644)), path));  // any user's engine reads the folder
   std::string names;
-  for (const auto& [name, spec] : specs) names.append(kKind).append("=").append(name).append("\n");
+  for (const auto& [name, spec] : specs) names += format_line("{}={}", kKind, name);
   return names;
 }
 

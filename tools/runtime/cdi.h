@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "policy/result.h"
+#include "tools/cli/admin.h"
 
 namespace devgate {
 
 // Gives what to print: the spec, or with a `folder` to write it in, the names.
-Result<std::string> describe_for_cdi(const std::string& folder);
+Result<std::string> describe_for_cdi(Admin& admin, const std::string& folder);
 
 }  // namespace devgate

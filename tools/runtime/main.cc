@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "policy/spelling.h"
+#include "proxy/os/print_error.h"
 #include "proxy/os/process.h"
 #include "tools/runtime/commands.h"
 #include "tools/runtime/hook_words.h"
@@ -18,15 +19,15 @@ std::string log_line(const std::string& message, bool as_json) {
   std::array<char, 32> buffer{};
   const std::string time(buffer.data(), std::strftime(buffer.data(), buffer.size(), "%FT%TZ",
                                                       ::gmtime_r(&now, &parts)));
-  const std::string quoted = Json(message).dump(-1, ' ', false, Json::error_handler_t::replace);
+  const std::string quoted = Json(message).dump();
   if (as_json) return R"({"level":"error","msg":)" + quoted + R"(,"time":")" + time + "\"}\n";
   return "time=\"" + time + "\" level=error msg=" + quoted + "\n";
 }
 
 // containerd's shim looks only in the log, and conmon at either.
 int report(const Error& error, const Options& global) {
-  const std::string message = std::string(kProgram) + ": " + in_full(error);
-  std::ignore = write_all(STDERR_FILENO, message + "\n");
+  const std::string message = inert(std::string(kProgram) + ": " + in_full(error));
+  print_error(message);
   std::string log = global.last("log").value_or("");
   constexpr std::string_view kFile = "file:";
   if (log.starts_with(kFile)) log.erase(0, kFile.size());
@@ -67,6 +68,6 @@ int main(int count, char** words) try {
   const devgate::Result<> done = run(call);
   return done ? EXIT_SUCCESS : report(done.error(), call.global);
 } catch (const std::exception& error) {
-  std::ignore = std::fputs(error.what(), stderr);
+  devgate::print_error(error.what());
   return EXIT_FAILURE;
 }

@@ -17,6 +17,7 @@ runtime_library = static_library(
   'settings.cc',
   'spec.cc',
   'start.cc',
+  link_with: daemon_socket,
   dependencies: [proxy, json],
   override_options: 'optimization=1',  # nothing here is hot, and JSON is slow to optimise
 )

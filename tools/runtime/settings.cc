@@ -29,7 +29,7 @@ Result<Settings> load_settings(const Options& own) {
   for (const Option& option : own.all) {
     if (!option.known) return fail("unknown flag --" + option.name);
   }
-  Settings settings{.socket = daemon_socket()};
+  Settings settings{.socket = locate_daemon().socket};
   if (const auto file = own.last("devgate-config"); file || status_at(AT_FDCWD, kUsualFile)) {
     TRY(read_file_into(file.value_or(kUsualFile), settings));
   }

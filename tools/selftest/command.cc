@@ -26,6 +26,7 @@ Command selftest_command() {
            {"--profiles", "DIR", "A folder of more profiles and their policies"},
            {"--audit", "FILE", "Append the audit log here"},
            {"--tenant", "NAME", "Whose leases these are"},
+           no_daemon_option(),
            json_option()},
           &become_helper,
           "Examples:\n  devgate selftest blackhole\n"

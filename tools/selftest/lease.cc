@@ -5,6 +5,7 @@
 #include <set>
 
 #include "proxy/launch/container.h"
+#include "proxy/os/print_error.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/with_sandbox.h"
 
@@ -22,8 +23,7 @@ Lease::Lease(Admin& admin, SandboxRequest request, SandboxState sandbox)
     : admin_(&admin), request_(std::move(request)), sandbox_(std::move(sandbox)) {}
 
 Lease::~Lease() {
-  for (const std::string& problem : end())
-    std::ignore = write_all(STDERR_FILENO, "devgate: " + problem + "\n");
+  for (const std::string& problem : end()) print_error("devgate: " + problem);
 }
 
 Result<std::unique_ptr<Lease>> Lease::take(Admin& admin, SandboxRequest request) {

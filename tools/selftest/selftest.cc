@@ -7,7 +7,7 @@
 #include <cctype>
 #include <ctime>
 
-#include "policy/text.h"
+#include "proxy/os/print_error.h"
 #include "tools/cli/with_sandbox.h"
 #include "tools/selftest/runner.h"
 
@@ -55,13 +55,13 @@ Result<int> run(const Arguments& arguments) {
                                                   .profiles = arguments.one("--profiles"),
                                                   .audit = arguments.one("--audit"),
                                                   .tenant = arguments.one("--tenant")}));
-  const std::unique_ptr<Admin> admin = TRY(find_admin());
+  const std::unique_ptr<Admin> admin = TRY(find_admin(arguments.has("--no-daemon")));
   const Report report = TRY(test_device(*admin, request, place));
 
   print(arguments.has("--json") ? report.json() : report.text());
   const int code = TRY(flush_output(report.passed() ? kNoFindings : kFindings));
   TRY(explain(save(path, report.json(), !named.empty()), path));
-  fmt::print(stderr, "devgate: the report is in {}\n", inert(path));
+  print_error("devgate: the report is in " + path);
   return code;
 }
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string>
+
+#include "policy/text.h"
+
+namespace devgate {
+
+// One inert line, with its newline.
+template <class... Values>
+std::string format_line(fmt::format_string<Values...> format, Values&&... values) {
+  return inert(fmt::format(format, std::forward<Values>(values)...)) + "\n";
+}
+
+}  // namespace devgate
