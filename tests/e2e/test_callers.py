@@ -200,7 +200,8 @@ def test_the_caller_reads_its_folder_and_writes_nothing_but_its_sockets(caller):
     }
     readable = {path.name for path, may in rights.items() if may and path.parent == folder}
     assert readable == {
-        *("caller.sock", "trace.sock", "counters", "filter.bpf", "live-folders", "record", "view")
+        *("caller.sock", "trace.sock", "counters", "filter.bpf", "live-folders", "view"),
+        *("record", "record.spare"),
     }
     assert rights[folder] == rights[folder.parent] == ""
     stand_in = (folder / "view/dev/accel0").stat()

@@ -9,8 +9,6 @@ from pathlib import Path
 import pytest
 from support import TIMEOUT
 
-pytestmark = pytest.mark.own_daemon
-
 V4 = "sim:tpu-v4"
 # An escape sequence, a newline, a C1 control and a change of direction; then a byte that is no UTF-8.
 UNICODE = "x\x1b[2J\nforged\x9b\u202e"

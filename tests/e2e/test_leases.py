@@ -57,7 +57,7 @@ def test_devices_and_status_show_who_holds_what(devgate, offer):
     assert row == {
         **{"id": sandbox.id, "tenant": "alice", "devices": ["sim:tpu-v4#0"]},
         **{"pinned_bytes": 8192, "calls": 6, "denials": 1, "audit_log": sandbox.audit_log},
-        **{"container": "", "pod": "", "policy_digest": sandbox.policy_digest},
+        **{"container": "", "pod": "", "policy_digest": sandbox.policy_digest, "damage": ""},
     }
     assert [line.split() for line in devgate.tool("status").stdout.splitlines()] == [
         ["SANDBOX", "TENANT", "PINNED", "CALLS", "DENIALS", "POLICY", "WORKER", "DEVICES"],
