@@ -175,7 +175,6 @@ entry_library = static_library(
   '../proxy/os/process.cc',
   '../proxy/os/socket.cc',
   '../proxy/os/waiting.cc',
-  cpp_args: '-DFMT_HEADER_ONLY',
   dependencies: strict,
   override_options: plain,
 )
