@@ -124,21 +124,24 @@ Result<> check_lease(const Policy& wide, const Policy& narrow) {
 
 Result<> check_narrowing(const Sources& wide, const Sources& narrow, OnlyRestricts only_restricts) {
   const auto narrow_catalog = TRY(Catalog::load_lazily(narrow));
-  const auto wide_catalog = TRY(Catalog::load_lazily(wide));
+  return check_narrowing(*TRY(Catalog::load_lazily(wide)), *narrow_catalog, only_restricts);
+}
+
+Result<> check_narrowing(const Catalog& wide, const Catalog& narrow, OnlyRestricts only_restricts) {
   // A table that neither has compiled is as it was shipped in both.
   std::vector<std::string> names;
-  for (const Catalog* catalog : {narrow_catalog.get(), wide_catalog.get()}) {
+  for (const Catalog* catalog : {&narrow, &wide}) {
     for (const Policy& policy : catalog->policies()) {
       const std::string& name = policy.profile.name;
-      if (narrow_catalog->find(name) != nullptr && std::ranges::count(names, name) == 0)
+      if (narrow.find(name) != nullptr && std::ranges::count(names, name) == 0)
         names.push_back(name);
     }
   }
-  const Outline narrow_outline = outline_of(*narrow_catalog, names);
-  const Outline wide_outline = outline_of(*wide_catalog, names);
+  const Outline narrow_outline = outline_of(narrow, names);
+  const Outline wide_outline = outline_of(wide, names);
   for (const std::string& name : names) {
-    const Policy& policy = *narrow_catalog->find(name);
-    const Policy* bounds = wide_catalog->find(policy.profile.name);
+    const Policy& policy = *narrow.find(name);
+    const Policy* bounds = wide.find(policy.profile.name);
     const std::string profile = policy.profile.name + ".profile";
     if (bounds == nullptr || wide_outline.at(profile) != narrow_outline.at(profile)) {
       return fail(profile + ": the profile is new or changed");

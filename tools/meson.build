@@ -143,6 +143,7 @@ executable(
 )
 
 foreach name, needs : {
+  'compile': proxy,
   'escort': proxy,
   'handover': proxy,
   'launch': proxy,

@@ -73,6 +73,14 @@ Result<> describe_as_granted(std::span<Device> devices, const Inventory& invento
   return {};
 }
 
+// `trusted` is compiled from that part of `sources`.
+Result<PolicyReport> report_on(const RequestSources& sources, const Catalog& trusted,
+                               const SandboxRecord& sandbox) {
+  const std::vector<std::string> profiles = profiles_of(sandbox.devices);
+  if (!sources.has_tenants_policy) return report_start(trusted, profiles);
+  return compiler::report_start(sources.whole, profiles, {sandbox.tenant});
+}
+
 std::set<std::string> modules_to_show(std::span<const Policy* const> policies) {
   std::set<std::string> modules;
   for (const Policy* policy : policies) {
@@ -181,8 +189,10 @@ SysResult<UniqueFd> Broker::claim_folder(const SandboxFolder& folder) const {
 }
 
 Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& lessee,
-                                   const Inventory& inventory, const Leases& leases) const {
-  WorkerSpec spec{.sources = inventory.sources(), .has_audit_descriptors = true};
+                                   const Inventory& inventory, const Leases& leases,
+                                   const RequestSources& sources) const {
+  WorkerSpec spec{.sources = sources.whole, .has_audit_descriptors = true};
+  if (sources.has_tenants_policy) spec.trusted_policies = sources.trusted.policies;
   SandboxRecord& record = spec.sandbox;
   record.id = lessee.sandbox;
   record.tenant = lessee.tenant;
@@ -196,11 +206,10 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
   for (const Device& device : record.devices) policies.push_back(&inventory.policy_of(device));
   TRY(describe_as_granted(record.devices, inventory));
   record.environment = environment_for(policies);
+  const PolicyReport report = TRY(report_on(sources, inventory.catalog(), record));
   const PolicyHistory history{
-      .first = spec.sources,
-      .requested = request.sources,
-      .in_force = outline_of(inventory.catalog(), profiles_of(record.devices))};
-  record.policy_digest = digest_of(history.in_force);
+      .first = spec.sources, .requested = request.sources, .in_force = report.in_force};
+  record.policy_digest = report.digest;
   record.cgroups = plan_cgroups(record.id);
   record.audit_log = request.audit_log;
   record.own_audit_log = request.audit_log.empty();
@@ -228,7 +237,7 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& 
     for (const Node& node : policy.profile.nodes) spec.known_nodes.insert(node.path);
   }
   TRY(explain(show_modules(folder, modules_to_show(policies)), folder.view().native()));
-  TRY(show_policies(folder, policies, record.policy_digest));
+  TRY(show_policies(folder, report.text, report.json));
   note_grants(record, events());
   if (request.caller && request.will_launch) TRY(start_launcher(folder, *request.caller));
   TRY(start_processes(folder, spec, audit_log.get(), locks,
@@ -240,7 +249,8 @@ Result<SandboxState> Broker::create(const SandboxRequest& request,
                                     const Cancelled& cancelled) const {
   const Admission admission = TRY(options_.tenants.admit(request));
   const Lessee lessee{new_id(), admission.tenant, !request.pod.empty()};
-  Inventory known = TRY(inventory_of(TRY(sources_for(request))));
+  const RequestSources sources = TRY(sources_for(request, {admission.tenant, cancelled}));
+  Inventory known = TRY(inventory_of(sources.trusted));
   std::unique_ptr<Claim> claim;
   if (const Tenant* tenant = admission.limits) {
     TRY(confine(known, *tenant, request.caller || !request.container.empty()));
@@ -249,7 +259,7 @@ Result<SandboxState> Broker::create(const SandboxRequest& request,
         [&] { return holdings_of(*tenant); }, cancelled));
   }
   const Leases leases = TRY(lease(request.devices, lessee, known, cancelled));
-  auto sandbox = start(request, lessee, known, leases);
+  auto sandbox = start(request, lessee, known, leases, sources);
   if (!sandbox) {
     leases.undo(known.ledger());
     survey();

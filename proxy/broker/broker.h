@@ -11,6 +11,7 @@
 #include "proxy/broker/folder.h"
 #include "proxy/broker/source_files.h"
 #include "proxy/broker/tenants.h"
+#include "proxy/compiler/client.h"
 #include "proxy/lease/device_status.h"
 #include "proxy/lease/leases.h"
 #include "proxy/lease/maintenance.h"
@@ -52,6 +53,15 @@ struct SandboxState {
   std::string damage;  // to its files, so that `record` and `counters` may not be whole
 };
 
+// The broker's sources, the tenant's and the request's.
+struct RequestSources {
+  Sources whole;
+  // What a privileged process may compile. A tenant's own policies are left out of it, and one that
+  // the broker has written states the terms that they set for a lease.
+  Sources trusted;
+  bool has_tenants_policy = false;
+};
+
 class Broker {
  public:
   // Checks the kernel and the state folder.
@@ -64,8 +74,9 @@ class Broker {
 
   EventLog events() const { return {options_.audit_dir, options_.state_dir}; }
 
-  // The broker's sources, the tenant's and the request's, if the request is within its rights.
-  Result<Sources> sources_for(const SandboxRequest& request) const;
+  // Fails unless the request is within its rights.
+  Result<RequestSources> sources_for(const SandboxRequest& request,
+                                     const compiler::Queue& queue = {}) const;
 
   Result<SandboxState> create(const SandboxRequest& request, const Cancelled& cancelled = {}) const;
 
@@ -121,7 +132,8 @@ class Broker {
   SysResult<UniqueFd> lock_sandboxes() const;
   SysResult<UniqueFd> claim_folder(const SandboxFolder& folder) const;
   Result<SandboxState> start(const SandboxRequest& request, const Lessee& lessee,
-                             const Inventory& inventory, const Leases& leases) const;
+                             const Inventory& inventory, const Leases& leases,
+                             const RequestSources& sources) const;
 
   BrokerOptions options_;
   std::shared_ptr<Catalogs> catalogs_ = std::make_shared<Catalogs>();

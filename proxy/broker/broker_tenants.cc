@@ -1,6 +1,7 @@
 // The part of Broker that holds a request to its tenant's limits.
 #include <fmt/core.h>
 
+#include "drivers/families.h"
 #include "policy/narrowing.h"
 #include "proxy/broker/broker.h"
 #include "proxy/broker/ending.h"
@@ -23,16 +24,27 @@ Result<> Broker::check_tenant(const Tenant& tenant, const Inventory& host) const
   return kept ? kept : fault(tenant.place, kept.error());
 }
 
-Result<Sources> Broker::sources_for(const SandboxRequest& request) const {
+Result<RequestSources> Broker::sources_for(const SandboxRequest& request,
+                                           const compiler::Queue& queue) const {
   const Admission admission = TRY(options_.tenants.admit(request));
   Sources own = options_.sources;
   if (admission.limits != nullptr) own = combine(own, {.policies = admission.limits->policies});
-  Sources asked = combine(own, request.sources);
-  if (!admission.only_narrows || request.sources.policies.empty()) return asked;
-  const Result<> narrows = check_narrowing(own, asked, &only_restricts);
-  if (narrows) return asked;
-  return fail(fmt::format("a policy can only narrow what tenant {} has: {}", admission.tenant,
-                          narrows.error().message));
+  const Sources asked = combine(own, request.sources);
+  if (!admission.only_narrows || request.sources.policies.empty())
+    return RequestSources{asked, asked};
+
+  const auto wide = TRY(catalogs_->compiled_from(own));
+  Source terms =
+      TRY(compiler::check(admission.tenant, own, *wide, request.sources.policies, queue));
+  if (!terms.text.empty()) {
+    own.policies.push_back(std::move(terms));
+    // The policy may have taken over the compiler.
+    const Result<> narrows =
+        check_narrowing(*wide, *TRY(catalogs_->compiled_from(own)), &only_restricts);
+    if (!narrows)
+      return fail("the policy compiler's terms are refused: " + narrows.error().message);
+  }
+  return RequestSources{asked, std::move(own), true};
 }
 
 // Unlike a survey, it counts those that have yet to start.

@@ -5,8 +5,6 @@
 
 #include <algorithm>
 
-#include "drivers/hand_over.h"
-#include "policy/review/portrait.h"
 #include "proxy/broker/stored_record.h"
 #include "proxy/os/acl.h"
 #include "proxy/os/cast.h"
@@ -95,15 +93,13 @@ Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
   return stand_ins;
 }
 
-Result<> show_policies(const SandboxFolder& folder, std::span<const Policy* const> policies,
-                       const std::string& digest) {
-  const review::Portraits portraits(policies, digest, review::Portraits::For::kTenant,
-                                    &describe_memory);
+Result<> show_policies(const SandboxFolder& folder, std::string_view as_text,
+                       std::string_view as_json) {
   for (const bool json : {false, true}) {
     const std::string path = folder.portrait(json);
     // Beside the view, where the sandbox cannot see half of it.
     const std::string draft = folder.path / "portrait.new";
-    TRY(explain(write_file(draft, json ? portraits.json() : portraits.text(), O_CREAT), draft));
+    TRY(explain(write_file(draft, json ? as_json : as_text, O_CREAT), draft));
     TRY(explain(sys(::rename(draft.c_str(), path.c_str())), path));
   }
   return {};

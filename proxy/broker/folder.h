@@ -60,8 +60,8 @@ Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
                                             const SandboxRecord& sandbox, bool open_to_caller);
 
 // The policies in force, one for each profile, for the sandbox to read.
-Result<> show_policies(const SandboxFolder& folder, std::span<const Policy* const> policies,
-                       const std::string& digest);
+Result<> show_policies(const SandboxFolder& folder, std::string_view as_text,
+                       std::string_view as_json);
 
 // Lets a user pass through the state folder and this one, to what is open to all in it.
 Result<> let_in(const SandboxFolder& folder, uid_t caller);

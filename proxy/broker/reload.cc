@@ -2,62 +2,81 @@
 
 #include <fmt/format.h>
 
-#include <set>
-
 #include "proxy/broker/limits.h"
 #include "proxy/broker/orders.h"
 #include "proxy/broker/stored_record.h"
-#include "proxy/gate/revision.h"
 #include "proxy/os/files.h"
 
 namespace devgate {
 namespace {
 
-std::vector<std::string> differences(const Outline& one, const Outline& other) {
-  std::set<std::string> names;
-  for (const auto& [these, those] : {std::pair{&one, &other}, std::pair{&other, &one}}) {
-    for (const auto& [name, part] : *these) {
-      if (!those->contains(name) || those->at(name) != part) names.insert(name);
+// What the sandbox's tenant has now, which is compiled with nothing of the sandbox's own.
+Result<RequestSources> tenants_sources(const SandboxRecord& record, const PolicyHistory& history,
+                                       const Broker& broker) {
+  return broker.sources_for(
+      {.sources = {.profiles = history.requested.profiles}, .tenant = record.tenant});
+}
+
+struct Update {
+  RevisionSpec spec;
+  std::unique_ptr<const Catalog> trusted;  // from that part of the sources
+  PolicyReport report;
+};
+
+Result<Update> update_to(const RequestSources& sources, bool within_first,
+                         const PolicyHistory& history, const std::vector<std::string>& profiles) {
+  Update update{{sources.whole, "", within_first}, TRY(Catalog::load(sources.trusted, profiles))};
+  const Outline target = outline_of(*update.trusted);
+  for (const std::string& profile : profiles) {
+    const std::string key = profile + ".profile";
+    if (!target.contains(key) || !history.in_force.contains(key) ||
+        target.at(key) != history.in_force.at(key)) {
+      return fail("its profile " + profile + " has changed");
     }
   }
-  return {names.begin(), names.end()};
+  return update;
 }
 
-// Windows have been mapped, a guard has built on its rules, and the rest acts only at the start.
-bool can_change(const std::string& name, std::span<const std::string> profiles) {
-  return std::ranges::any_of(profiles, [&](const std::string& profile) {
-    return std::ranges::any_of(std::array{".allow.", ".deny.", ".require.", ".rate.", ".quota."},
-                               [&](const char* kind) { return name.starts_with(profile + kind); });
-  });
+Result<PolicyReport> report_on(const Update& update, const SandboxRecord& record,
+                               const PolicyHistory& history) {
+  const ReloadedSandbox sandbox{record.id, profiles_of(record.devices), history.in_force,
+                                update.spec.within_first};
+  // Even root's, since the history does not say whose they were.
+  if (!history.requested.policies.empty())
+    return compiler::report_reload(history.first, update.spec.sources, sandbox);
+  return report_reload(*TRY(Catalog::load(history.first, sandbox.profiles)), *update.trusted,
+                       sandbox);
 }
 
-// The requests that the gate goes on refusing, as Revision::add explains.
-std::vector<std::string> held_back(const Catalog& first, const Catalog& wanted) {
-  std::vector<std::string> names;
-  for (const Policy& before : first.policies()) {
-    const Policy& after = *wanted.find(before.profile.name);
-    for (const Ioctl& ioctl : before.profile.ioctls) {
-      if (after.ioctls[ioctl.index].reachable() && !before.ioctls[ioctl.index].reachable()) {
-        names.push_back(before.profile.name + ".ioctl." + ioctl.name);
-      }
+// Its own files may no longer narrow its tenant's, or no longer compile within the limits, or its
+// user may have lost that tenant. It then gets what the tenant has now, but keeps to what it
+// started with.
+Result<Update> what_it_gets(const SandboxRecord& record, const PolicyHistory& history,
+                            const Broker& broker, SandboxChange& change) {
+  const std::vector<std::string> profiles = profiles_of(record.devices);
+  const auto sources = broker.sources_for({.sources = history.requested,
+                                           .tenant = record.tenant,
+                                           .container = record.container,
+                                           .caller = record.caller});
+  if (sources) {
+    Update update = TRY(update_to(*sources, false, history, profiles));
+    auto report = report_on(update, record, history);
+    if (report) {
+      update.report = std::move(*report);
+      return update;
     }
+    change.problem = "it can only lose rights, as " + report.error().message;
+  } else {
+    change.problem = "it can only lose rights, as " + sources.error().message;
   }
-  return names;
-}
-
-// Its own files may no longer narrow its tenant's, or its user may have lost that tenant. It then
-// gets what the tenant has now, but keeps to what it started with.
-Result<RevisionSpec> what_it_gets(const SandboxRecord& record, const PolicyHistory& history,
-                                  const Broker& broker, SandboxChange& change) {
-  auto sources = broker.sources_for({.sources = history.requested,
-                                     .tenant = record.tenant,
-                                     .container = record.container,
-                                     .caller = record.caller});
-  if (sources) return RevisionSpec{std::move(*sources)};
-  change.problem = "it can only lose rights, as " + sources.error().message;
-  return RevisionSpec{TRY(broker.sources_for({.sources = {.profiles = history.requested.profiles},
-                                              .tenant = record.tenant})),
-                      "", true};
+  Update update =
+      TRY(update_to(TRY(tenants_sources(record, history, broker)), true, history, profiles));
+  // A policy that defeats the compiler must not keep a reload from its sandbox.
+  Outline digested = outline_of(*update.trusted);
+  digested["within, unreported"] = record.id;
+  update.report = report_on(update, record, history)
+                      .value_or(PolicyReport{history.in_force, digest_of(digested)});
+  return update;
 }
 
 Result<PolicyHistory> load_history(const SandboxFolder& folder) {
@@ -79,61 +98,25 @@ Result<> tell_worker(const SandboxFolder& folder, const RevisionSpec& spec) {
   return {};
 }
 
-Result<> show_what_is_in_force(const SandboxFolder& folder, const Catalog& first,
-                               const Catalog& wanted, const RevisionSpec& spec) {
-  std::vector<Policy> in_force;
-  for (const Policy& before : first.policies())
-    in_force.push_back(revised(before, *wanted.find(before.profile.name), spec.within_first));
-  std::vector<const Policy*> shown;
-  shown.reserve(in_force.size());
-  for (const Policy& policy : in_force) shown.push_back(&policy);
-  return show_policies(folder, shown, spec.digest);
-}
-
 Result<> bring_up_to_date(const SandboxState& sandbox, const Broker& broker, bool dry_run,
                           SandboxChange& change) {
   SandboxRecord record = TRY(read_record(sandbox.folder));
   PolicyHistory history = TRY(load_history(sandbox.folder));
-  const std::vector<std::string> profiles = profiles_of(record.devices);
-  RevisionSpec next = TRY(what_it_gets(record, history, broker, change));
-  const auto first = TRY(Catalog::load(history.first, profiles));
-  const auto wanted = TRY(Catalog::load(next.sources, profiles));
-
-  Outline in_force = outline_of(*first);
-  const Outline target = outline_of(*wanted);
-  const std::vector<std::string> differing = differences(in_force, target);
-  for (const std::string& profile : profiles) {
-    if (std::ranges::count(differing, profile + ".profile") > 0)
-      return fail("its profile " + profile + " has changed");
-  }
-  for (const std::string& name : differing) {
-    if (!can_change(name, profiles)) {
-      change.unreachable.push_back(name);
-    } else if (target.contains(name)) {
-      in_force[name] = target.at(name);
-    } else {
-      in_force.erase(name);
-    }
-  }
-  std::vector<std::string> applied = differences(history.in_force, in_force);
-  history.in_force = in_force;
-  for (const std::string& name : held_back(*first, *wanted)) {
-    change.unreachable.push_back(name);
-    in_force[name] = "held back";  // for the digest
-  }
-  if (next.within_first) in_force["within"] = record.id;
+  auto [next, trusted, report] = TRY(what_it_gets(record, history, broker, change));
+  change.unreachable = std::move(report.unreachable);
+  history.in_force = std::move(report.in_force);
   // Even with nothing to apply, since an earlier reload may have been cut short.
   if (!dry_run) {
-    record.policy_digest = next.digest = digest_of(in_force);
-    TRY(raise_limits(record, *wanted));
+    record.policy_digest = next.digest = report.digest;
+    TRY(raise_limits(record, *trusted));
     TRY(tell_worker(sandbox.folder, next));
     TRY(store_record(sandbox.folder, record));
     TRY(explain(
         replace_file(sandbox.folder.policy_history(), encode(history), Durability::kInMemory),
         "writing its policies"));
-    TRY(show_what_is_in_force(sandbox.folder, *first, *wanted, next));
+    if (!report.text.empty()) TRY(show_policies(sandbox.folder, report.text, report.json));
   }
-  change.applied = std::move(applied);
+  change.applied = std::move(report.applied);
   return {};
 }
 

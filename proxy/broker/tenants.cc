@@ -9,20 +9,15 @@
 namespace devgate {
 namespace {
 
-// The broker is about to parse what someone with fewer rights wrote.
+// The broker copies and stores what someone with fewer rights wrote.
 Result<> check_sizes(const SandboxRequest& request) {
   constexpr size_t kMaxPolicies = 8;
   constexpr size_t kMaxPolicyBytes = 64 << 10;
-  // Each part of a dotted key costs toml++ a stack frame, and it sets no limit.
-  constexpr ptrdiff_t kMaxDots = 2048;
   for (const std::string& spec : request.devices) TRY(check_label("a device's name", spec));
   size_t bytes = 0;
   for (const Source& policy : request.sources.policies) {
     TRY(check_label("a policy's name", policy.name));
     bytes += policy.text.size();
-    if (std::ranges::count(policy.text, '.') > kMaxDots) {
-      return fail(fmt::format("{}: holds more than {} dots", policy.name, kMaxDots));
-    }
   }
   if (request.sources.policies.size() <= kMaxPolicies && bytes <= kMaxPolicyBytes) return {};
   return fail(fmt::format("this request may bring up to {} policies, of {} bytes in all",

@@ -42,6 +42,8 @@ struct WorkerSpec {
   std::vector<StandInNode> stand_in_nodes;
   std::set<std::string> known_nodes;   // of every profile, granted or not
   bool has_audit_descriptors = false;  // a daemon of release 0.3 passes none after kLifeline
+  // If `sources` holds a tenant's policy, the policies that the jail is made from in its place.
+  std::vector<Source> trusted_policies;
 };
 
 // Kept in the sandbox's folder, for reloads.

@@ -68,12 +68,18 @@ Result<std::unique_ptr<executor::Nursery>> confine(const SandboxRecord& sandbox,
 Result<> run() {
   const WorkerSpec spec =
       TRY(decode_spec(TRY(explain(read_all(UniqueFd(kSpecFile).get()), "reading the spec"))));
-  const auto catalog = TRY(Catalog::load(spec.sources, profiles_of(spec.sandbox.devices)));
+  const std::vector<std::string> profiles = profiles_of(spec.sandbox.devices);
+  const bool has_tenants_policy = !spec.trusted_policies.empty();
+  auto catalog = TRY(has_tenants_policy
+                         ? Catalog::load({spec.sources.profiles, spec.trusted_policies}, profiles)
+                         : Catalog::load(spec.sources, profiles));
   const Mapping counters = TRY(explain(
       Mapping::shared(UniqueFd(kCountersFile).get(), 0, sizeof(Counters), kReadWrite), "counters"));
   // Without it, as without root, a process's threads are stopped while its memory is adopted.
   UniqueFd userfaultfd_device = open_userfaultfd_device().value_or(UniqueFd());
   const auto nursery = TRY(confine(spec.sandbox, *catalog));
+  // Only now, so that a tenant's policy has no say in the jail or the filters.
+  if (has_tenants_policy) catalog = TRY(Catalog::load(spec.sources, profiles));
 
   AuditLog audit(UniqueFd(kAuditFile), spec.sandbox.id, *pointer_to<Counters>(counters.address()));
   if (spec.has_audit_descriptors) audit.copy_denials_to(UniqueFd(kDenialsFile));

@@ -217,8 +217,7 @@ def test_a_user_has_none_of_the_rights_of_root(daemon, admin_of, scratch):
         (policy(b"", 9), "up to 8 policies"),
         (policy(b"#" * 70_000), "65536 bytes in all"),
         (policy(b"#" * 200_000), "larger than max"),
-        (policy(b"a." * 30_000 + b"a = 1"), "more than 2048 dots"),
-        (policy(b"a." * 2048 + b"a = 1"), "nested too deeply"),
+        (policy(b"a." * 30_000 + b"a = 1"), "nested too deeply"),
     ]:
         assert cause in refusal(create, alice, **fields)
     for path in ("/dev/null", "/dev/no-such-node", "/dev/../etc"):

@@ -11,7 +11,7 @@ _CGROUP = "/sys/fs/cgroup/booted"
 _PROGRAMS = (
     *("devgate", "devgated", "libdevgate-admin.so", "libdevgate-preload.so"),
     *("devgate-escort", "devgate-handover", "devgate-init", "devgate-launch"),
-    *("devgate-tracer", "devgate-worker"),
+    *("devgate-compile", "devgate-tracer", "devgate-worker"),
 )
 
 

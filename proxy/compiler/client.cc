@@ -1,0 +1,171 @@
+#include "proxy/compiler/client.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <map>
+#include <mutex>
+
+#include "policy/text.h"
+#include "proxy/compiler/protocol.h"
+#include "proxy/compiler/terms.h"
+#include "proxy/os/files.h"
+#include "proxy/os/socket.h"
+#include "proxy/os/waiting.h"
+
+namespace devgate::compiler {
+namespace {
+
+// The broker compiles what it makes of the terms, so they are held to less.
+constexpr size_t kMaxTermsBytes = 256 << 10;
+constexpr size_t kMaxReportBytes = 64 << 20;
+
+// One of a tenant's places. They are counted for the process, since a reload makes a new broker.
+class Place {
+ public:
+  explicit Place(std::string tenant) : tenant_(std::move(tenant)) {}
+  Place(const Place&) = delete;
+  Place& operator=(const Place&) = delete;
+  Place(Place&&) = delete;
+  Place& operator=(Place&&) = delete;
+  ~Place() {
+    const std::scoped_lock lock(counts().mutex);
+    if (is_taken_ && --counts().by_tenant[tenant_] == 0) counts().by_tenant.erase(tenant_);
+  }
+
+  bool try_to_take() {
+    constexpr int kMaxAtOnce = 2;
+    const std::scoped_lock lock(counts().mutex);
+    int& taken = counts().by_tenant[tenant_];
+    is_taken_ = taken < kMaxAtOnce;
+    if (is_taken_) ++taken;
+    return is_taken_;
+  }
+
+ private:
+  struct Counts {
+    std::mutex mutex;
+    std::map<std::string, int> by_tenant;
+  };
+
+  static Counts& counts() {
+    static Counts all;
+    return all;
+  }
+
+  std::string tenant_;
+  bool is_taken_ = false;
+};
+
+Result<std::string> read_answer(int socket, size_t limit, const Cancelled& cancelled) {
+  constexpr std::chrono::milliseconds kBetweenLooks{100};
+  const auto deadline = std::chrono::steady_clock::now() + kDeadline;
+  std::string answer;
+  std::array<char, 16 << 10> block{};
+  while (std::chrono::steady_clock::now() < deadline) {
+    if (!wait_readable(socket, kBetweenLooks)) {
+      if (cancelled && cancelled()) return fail("the request was cancelled");
+      continue;
+    }
+    const ssize_t length = TEMP_FAILURE_RETRY(::read(socket, block.data(), block.size()));
+    if (length <= 0) return answer;
+    answer.append(block.data(), static_cast<size_t>(length));
+    if (answer.size() > limit)
+      return fail("the policy compiles to more than " + in_units(limit) + "; make it simpler");
+  }
+  return fail(fmt::format("the policy was not compiled within {} s", kDeadline.count()));
+}
+
+Result<std::string> run_compiler(const Writer& job, size_t limit, const Cancelled& cancelled) {
+  const std::string program = TRY(find_program("devgate-compile"));
+  const UniqueFd file = TRY(explain(memfd_holding(job.bytes()), "memfd"));
+  SocketPair stream = TRY(explain(make_stream(), "socketpair"));
+  const auto child = spawn(program, std::array{file.get(), stream.far.get()});
+  // The daemon reaps its children at once, so this one may have answered and gone.
+  if (!child && child.error() != Errno{ESRCH})
+    return fail(program + ": " + describe(child.error()));
+  stream.far = {};
+  Result<std::string> answer = read_answer(stream.near.get(), limit, cancelled);
+  if (child && signal_process(child->pidfd.get(), SIGKILL))
+    wait_readable(child->pidfd.get(), kDeadline);
+  return answer;
+}
+
+Result<std::string> ask(const Writer& job, size_t limit, const Queue& queue) {
+  constexpr std::chrono::seconds kLongestWait{60};
+  constexpr size_t kMaxCauseBytes = 4096;
+  Place place(queue.tenant);
+  for (const Patience patience(queue.cancelled); !place.try_to_take();) {
+    if (!patience.pause(kLongestWait)) {
+      return fail(fmt::format("gave up after {} s on the other policies of tenant {} to compile",
+                              kLongestWait.count(), queue.tenant));
+    }
+  }
+  const std::string answer = TRY(run_compiler(job, limit, queue.cancelled));
+  if (answer.starts_with(kAccepted)) return answer.substr(1);
+  if (answer.starts_with(kRefused)) return fail(inert(answer.substr(1, kMaxCauseBytes)));
+  return fail("the compiler crashed on the policy");
+}
+
+void write_files(const std::vector<Source>& files, Writer& out) {
+  out.number(files.size());
+  for (const Source& file : files) out.text(file.name).text(file.text).number(file.shipped ? 1 : 0);
+}
+
+void write_sources(const Sources& sources, Writer& out) {
+  write_files(sources.profiles, out);
+  write_files(sources.policies, out);
+}
+
+bool is_printable(std::string_view text, bool has_lines) {
+  return std::ranges::all_of(text, [&](char letter) {
+    return (letter >= ' ' && letter <= '~') || (has_lines && letter == '\n');
+  });
+}
+
+// All but the outline goes to logs and to root's terminal.
+Result<PolicyReport> read_report(const std::string& answer) {
+  Reader in(answer);
+  PolicyReport report;
+  report.in_force = TRY(in.outline());
+  for (std::string* text : {&report.digest, &report.text, &report.json}) *text = TRY(in.text());
+  for (std::vector<std::string>* names : {&report.applied, &report.unreachable}) {
+    for (const std::string& name : TRY(in.texts())) names->push_back(inert(name));
+  }
+  if (report.digest.size() != digest_of({}).size() || !is_printable(report.digest, false) ||
+      !is_printable(report.text, true) || !is_printable(report.json, true)) {
+    return fail("the policy compiler's report is malformed");
+  }
+  return report;
+}
+
+}  // namespace
+
+Result<Source> check(const std::string& tenant, const Sources& own, const Catalog& compiled,
+                     const std::vector<Source>& requested, const Queue& queue) {
+  Writer job;
+  write_sources(own, job.number(kCheck).text(tenant));
+  write_files(requested, job);
+  const std::string answer = TRY(ask(job, kMaxTermsBytes, queue));
+  Reader in(answer);
+  return read_terms(compiled, in);
+}
+
+Result<PolicyReport> report_start(const Sources& sources, const std::vector<std::string>& profiles,
+                                  const Queue& queue) {
+  Writer job;
+  write_sources(sources, job.number(kReportStart).texts(profiles));
+  return ask(job, kMaxReportBytes, queue).and_then(&read_report);
+}
+
+Result<PolicyReport> report_reload(const Sources& first, const Sources& wanted,
+                                   const ReloadedSandbox& sandbox) {
+  Writer job;
+  job.number(kReportReload).text(sandbox.id).texts(sandbox.profiles).outline(sandbox.in_force);
+  job.number(sandbox.within_first ? 1 : 0);
+  write_sources(first, job);
+  write_sources(wanted, job);
+  return ask(job, kMaxReportBytes, {}).and_then(&read_report);
+}
+
+}  // namespace devgate::compiler

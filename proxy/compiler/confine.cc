@@ -1,0 +1,85 @@
+#include "proxy/compiler/confine.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <cstdlib>
+#include <new>
+
+#include "policy/text.h"
+#include "proxy/compiler/protocol.h"
+#include "proxy/os/privileges.h"
+#include "proxy/worker/jail.h"
+
+namespace devgate::compiler {
+namespace {
+
+// These are first called before their handlers are set, as a handler cannot allocate.
+const std::string& too_slow() {
+  static const std::string answer =
+      fmt::format("{}the policy takes more than {} s of processor time to compile; make it simpler",
+                  kRefused, kProcessorTime.count());
+  return answer;
+}
+
+const std::string& too_large() {
+  static const std::string answer =
+      fmt::format("{}the policy takes more than {} of memory to compile; make it simpler", kRefused,
+                  in_units(kMemoryBytes));
+  return answer;
+}
+
+[[noreturn]] void exit_with(const std::string& answer) {
+  std::ignore = ::write(kAnswerSocket, answer.data(), answer.size());
+  std::_Exit(EXIT_FAILURE);
+}
+
+// A lower limit that the daemon was started with stays.
+Result<> lower_limit(int resource, rlim_t soft, rlim_t hard) {
+  rlimit limit{};
+  TRY(explain(sys(::getrlimit(resource, &limit)), "getrlimit"));
+  limit = {std::min(soft, limit.rlim_max), std::min(hard, limit.rlim_max)};
+  TRY(explain(sys(::setrlimit(resource, &limit)), "setrlimit"));
+  return {};
+}
+
+Result<> set_limits() {
+  too_slow();
+  too_large();
+  std::ignore = std::signal(SIGXCPU, [](int /*number*/) { exit_with(too_slow()); });
+  std::set_new_handler([] { exit_with(too_large()); });
+  const auto seconds = static_cast<rlim_t>(kProcessorTime.count());
+  TRY(lower_limit(RLIMIT_CPU, seconds, seconds + 1));
+  // A sanitizer has reserved terabytes already.
+  if (!kIsSanitized) TRY(lower_limit(RLIMIT_AS, kMemoryBytes, kMemoryBytes));
+  return lower_limit(RLIMIT_CORE, 0, 0);
+}
+
+// With no thread and no memfd, either of which would get round a limit.
+Filter compiler_filter() {
+  Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
+  filter.allow({SYS_read, SYS_write, SYS_close, SYS_brk, SYS_mremap, SYS_munmap, SYS_futex,
+                SYS_rt_sigreturn, SYS_exit_group});
+  filter.add(SCMP_ACT_ALLOW, SYS_mmap, {bits_are(2, PROT_EXEC, 0), bits_are(3, MAP_SHARED, 0)});
+  if (kIsSanitized) allow_threaded_runtime(filter);
+  return filter;
+}
+
+}  // namespace
+
+Result<> confine() {
+  const pid_t broker = ::getppid();
+  // A daemon that is not root has no other uid to give, but may have been given capabilities.
+  TRY(::geteuid() == 0 ? enter_jail({}, 0, {}) : explain(drop_capabilities(), "capset"));
+  // Only the broker keeps the deadline. A change of uid would have cleared this signal.
+  if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != broker)
+    return fail("its broker has gone");
+  TRY(set_limits());
+  if (!kIsSanitized) ::close(STDERR_FILENO);  // the daemon's log
+  return explain(compiler_filter().load(), "loading its seccomp filter");
+}
+
+}  // namespace devgate::compiler
