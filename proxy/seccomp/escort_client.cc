@@ -52,7 +52,10 @@ SysResult<> EscortClient::tell_tracer(Op op, pid_t task, const Args& args,
 
 SysResult<> EscortClient::stop_siblings(Op op, pid_t task, std::span<const pid_t> excused) {
   const std::scoped_lock lock(tracer_mutex_);
-  for (const pid_t id : excused) std::ignore = tracer_.exchange(Op::kExcuse, id);
+  for (const pid_t id : excused) {
+    // Most places in the list are empty.
+    if (id != 0) std::ignore = tracer_.exchange(Op::kExcuse, id);
+  }
   TRY(tracer_.exchange(op, task));
   return {};
 }

@@ -49,7 +49,8 @@ class Rig(ExitStack):
     def sandbox(self, device, audit=None):
         """The words that go before a command. With no daemon, the worker is of this build."""
         audit = audit or self.fresh_path()
-        return [self.devgate, "run", "--no-daemon", "--device", device, "--audit", audit, "--"]
+        options = ["--device", device, "--audit", audit, "--readable", self.folder]
+        return [self.devgate, "run", "--no-daemon", *options, "--"]
 
     def loop(self):
         """The node of a loop device of our own, with LOOP_BYTES behind it."""

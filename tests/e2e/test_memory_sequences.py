@@ -8,11 +8,12 @@ import shlex
 import subprocess
 
 import pytest
-from support import TIMEOUT
+from support import NOBODY, TIMEOUT
 from vm.harness import GIGANTIC_PAGES
 
 # Only root can give the native run the sandbox's user.
 pytestmark = pytest.mark.root
+AS_NATIVELY = ["--user", str(NOBODY), "--tenant", "default"]
 
 PROGRAMS = ["memory_sequences", "memory_sequences_dynamic"]
 KINDS = ["anonymous", "heap", "stack", "file", "memfd", "thp"]
@@ -109,7 +110,8 @@ def on_pinned_memory(transcript, outcome=""):
 )
 def test_a_sandbox_shows_what_the_kernel_shows(devgate, stage, program, kind):
     command = host_command(stage, program, kind)
-    assert_same((command, native_transcript(command), devgate.output(*command)))
+    sandboxed = devgate.output(*command, options=AS_NATIVELY)
+    assert_same((command, native_transcript(command), sandboxed))
 
 
 @pytest.mark.release_only

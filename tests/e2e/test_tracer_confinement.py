@@ -77,7 +77,7 @@ def reached_unconfined(devgate, root, targets):
 
 
 @pytest.mark.parametrize("confined", [True, False], ids=["confined", "control"])
-def test_in_a_launched_sandbox(devgate, hijacked, targets, confined):
+def test_a_hijacked_tracer_reaches_only_its_sandbox(devgate, hijacked, targets, confined):
     runner = hijacked if confined else devgate
     with runner.start_waiting() as process:
         init = init_of(process.pid)
@@ -93,7 +93,7 @@ def test_in_a_launched_sandbox(devgate, hijacked, targets, confined):
 
 @needs("runc")
 @pytest.mark.parametrize("confined", [True, False], ids=["confined", "control"])
-def test_in_a_container(devgate, hijacked, targets, confined):
+def test_a_hijacked_tracer_reaches_only_its_container(devgate, hijacked, targets, confined):
     runner = hijacked if confined else Devgate(devgate.stage, hijacked.scratch)
     daemon, runtime = Daemon(runner), Runtime(runner, "runc")
     try:

@@ -10,7 +10,7 @@ def test_each_invariant_names_tests_that_exist():
     rows = re.findall(r"^\| \d \|.*\|(.*)\|$", page, re.MULTILINE)
     files = [path for suffix in ("py", "cc") for path in ROOT.glob(f"tests/*/*.{suffix}")]
     sources = "".join(path.read_text() for path in files)
-    assert len(rows) == 8
+    assert len(rows) == 9
     for row in rows:
         names = re.findall(r"`(.*?)`", row)
         assert names

@@ -15,7 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_passed_on(std::string_view name) {
-  constexpr std::array kHarmless{"COLORTERM", "LANG", "LANGUAGE", "NO_COLOR", "PATH", "TERM", "TZ"};
+  constexpr std::array kHarmless{
+      "COLORTERM", escort::kQuietVariable, "LANG", "LANGUAGE", "NO_COLOR", "PATH", "TERM", "TZ"};
   constexpr std::array kOfTheUser{"HOME", "LOGNAME", "USER"};  // root's are not the command's
   return name.starts_with("LC_") || std::ranges::count(kHarmless, name) > 0 ||
          (::geteuid() != 0 && std::ranges::count(kOfTheUser, name) > 0);
