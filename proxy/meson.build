@@ -1,4 +1,11 @@
-configure_file(input: 'release.h.in', output: 'release.h', configuration: {'version': meson.project_version()})
+configure_file(
+  input: 'release.h.in',
+  output: 'release.h',
+  configuration: {
+    'version': meson.project_version(),
+    'sysconfdir': get_option('prefix') / get_option('sysconfdir'),
+  },
+)
 
 proxy_library = static_library(
   'proxy',

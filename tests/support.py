@@ -273,7 +273,15 @@ class Daemon:
         program = devgate.stage / "tools/devgated"
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*devgate.daemon_prefix, program, "--socket", devgate.socket, "--state-dir", self.state, *options],
+                [
+                    *devgate.daemon_prefix,
+                    program,
+                    "--socket",
+                    devgate.socket,
+                    "--state-dir",
+                    self.state,
+                    *options,
+                ],
                 stderr=log,
             )
         wait_until(

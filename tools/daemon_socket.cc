@@ -8,6 +8,7 @@
 
 #include "proxy/broker/source_files.h"
 #include "proxy/os/files.h"
+#include "proxy/release.h"
 
 namespace devgate {
 namespace {
@@ -56,8 +57,8 @@ std::string named_socket() {
 DaemonAddress locate_daemon() {
   if (std::string named = named_socket(); !named.empty())
     return {std::move(named), "DEVGATE_SOCKET names it"};
-  for (const fs::path folder : {"/etc", DEVGATE_SYSCONFDIR}) {
-    if (auto address = configured_in(folder / "devgate/devgated.toml")) return std::move(*address);
+  for (const fs::path folder : {"/etc/devgate", kSettingsFolder}) {
+    if (auto address = configured_in(folder / "devgated.toml")) return std::move(*address);
   }
   if (const auto unit = enabled_unit()) return {kDefaultSocket, *unit + " enables one"};
   if (status_at(AT_FDCWD, kDefaultSocket))

@@ -6,7 +6,6 @@ command_line = declare_dependency(
 daemon_socket = static_library(
   'daemon-socket',
   'daemon_socket.cc',
-  cpp_args: '-DDEVGATE_SYSCONFDIR="@0@"'.format(get_option('prefix') / get_option('sysconfdir')),
   dependencies: proxy,
 )
 

@@ -8,6 +8,7 @@
 #include "policy/text.h"
 #include "proxy/launch/container_paths.h"
 #include "proxy/os/mounts.h"
+#include "proxy/release.h"
 
 namespace devgate {
 namespace {
@@ -18,7 +19,6 @@ constexpr std::array kSystemFolders{"/bin",    "/etc", "/lib",  "/lib32", "/lib6
                                     "/libx32", "/opt", "/sbin", "/usr"};
 constexpr const char* kPreload = "/run/libdevgate-preload.so";
 constexpr const char* kLsmod = "/run/devgate-bin/lsmod";
-constexpr const char* kSettings = "/etc/devgate";
 
 bool is_within(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
@@ -58,8 +58,12 @@ void append(Environment& variables, const std::string& name, const std::string& 
 
 bool is_shown(const fs::path& real, const LaunchOptions& options) {
   const auto holds = [&](const fs::path& folder) { return is_within(real, folder); };
+  // The sandbox's own folders cover these, even if it is given the host's root.
+  const bool is_covered = std::ranges::any_of(std::array{"/tmp", "/run", "/dev"}, holds);
   return std::ranges::any_of(kSystemFolders, holds) ||
-         std::ranges::any_of(options.paths, holds, &GivenPath::real);
+         std::ranges::any_of(options.paths, [&](const GivenPath& given) {
+           return holds(given.real) && (given.real != "/" || !is_covered);
+         });
 }
 
 Result<> Root::add_clone(const std::string& source, const std::string& place, uint64_t attributes) {
@@ -109,14 +113,14 @@ Result<> Root::add_account(const std::string& name, uid_t id) {
 }
 
 Result<> Root::clone_given(const LaunchOptions& options, bool only_plain) {
-  for (const bool writable : {true, false}) {
-    for (const GivenPath& path : options.paths) {
-      if (path.writable != writable || given_.contains(path.real)) continue;
-      // A tenant may have left the link, in a folder that it was given before.
-      if (only_plain && path.named != path.real) continue;
-      given_[path.real] = TRY(explain(
-          clone_mounts(path.real, writable ? kNoDevicesOrSetuid : kReadOnlyMount), path.named));
-    }
+  for (const GivenPath& path : options.paths) {
+    // A tenant may have left the link, in a folder that it was given before.
+    if (given_.contains(path.real) || (only_plain && path.named != path.real)) continue;
+    const bool writable = std::ranges::any_of(options.paths, [&](const GivenPath& other) {
+      return other.writable && other.real == path.real;
+    });
+    given_[path.real] = TRY(explain(
+        clone_mounts(path.real, writable ? kNoDevicesOrSetuid : kReadOnlyMount), path.named));
   }
   const fs::path folder = options.working_folder;
   if (working_folder_ || folder.empty()) return {};
@@ -159,9 +163,11 @@ Result<> Root::attach_own(UniqueFd proc, bool preload) {
   TRY(attach_new("tmpfs", {{"mode", "1777"}}, "/dev/shm"));
   TRY(attach_new("devpts", {{"mode", "0620"}, {"ptmxmode", "0666"}}, "/dev/pts",
                  MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
-  // It names the other tenants.
-  if (status_at(AT_FDCWD, kSettings))
-    TRY(attach_new("tmpfs", {{"mode", "0755"}}, kSettings, kReadOnlyMount));
+  // These name the other tenants.
+  for (const char* settings : {"/etc/devgate", kSettingsFolder}) {
+    if (status_at(AT_FDCWD, settings))
+      TRY(attach_new("tmpfs", {{"mode", "0755"}}, settings, kReadOnlyMount));
+  }
   if (!preload) files_.erase(kPreload);
   for (const auto& [path, file] : files_) {
     TRY(explain(make_folders(fs::path(path).parent_path(), 0755), path));
@@ -197,6 +203,10 @@ Result<> Root::enter(const LaunchOptions& options) {
   // The kernel allows this only while another procfs is in sight.
   UniqueFd proc = TRY(explain(make_mount("proc", {}, kNoDevicesOrSetuid | MOUNT_ATTR_NOEXEC),
                               "mounting the sandbox's /proc"));
+  // Each opens much of the kernel. Not by path, since a mapped user can mount anything there.
+  TRY(explain(open_at(proc.get(), "sys/user/max_user_namespaces", O_WRONLY)
+                  .and_then([](const UniqueFd& limit) { return write_all(limit.get(), "0"); }),
+              "forbidding user namespaces"));
   const UniqueFd empty = TRY(explain(make_mount("tmpfs", {{"mode", "0755"}}), "mounting tmpfs"));
   TRY(explain(enter_root((given_.contains("/") ? given_.at("/") : empty).get()), "pivot_root"));
   TRY(attach_own(std::move(proc), options.preload));

@@ -37,8 +37,6 @@ SysResult<> bring_up_loopback() {
 Result<> become_init(Prepared& prepared, const ChildDescriptors& own) {
   const LaunchOptions& options = prepared.options;
   if (!options.network) TRY(explain(bring_up_loopback(), "bringing up the loopback interface"));
-  // The tracer acts on no task in a nested namespace, and each opens much of the kernel.
-  TRY(explain(write_file("/proc/sys/user/max_user_namespaces", "0"), "forbidding user namespaces"));
   TRY(prepared.root.enter(options));
   std::string variables;
   for (const auto& [name, value] : prepared.root.environment(options))
@@ -47,7 +45,12 @@ Result<> become_init(Prepared& prepared, const ChildDescriptors& own) {
   TRY(explain(pass_on_only({own.channel, own.filter, environment.get()}), "close_range"));
   std::vector<std::string> words{"devgate-init", std::to_string(own.channel),
                                  std::to_string(own.filter), std::to_string(environment.get())};
-  words.insert(words.end(), options.command.begin(), options.command.end());
+  const auto command = words.insert(words.end(), options.command.begin(), options.command.end());
+  // A relative path would otherwise mean another program.
+  if (std::error_code ignored; std::filesystem::current_path(ignored) != options.working_folder &&
+                               command->find('/') != std::string::npos) {
+    *command = (std::filesystem::path(options.working_folder) / *command).lexically_normal();
+  }
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   // Out of the terminal's reach: the launcher passes its signals on.
@@ -122,8 +125,11 @@ Result<Started> start_init(const SandboxFolder& folder, const Launcher& launcher
   setup.far = {};
   channel.far = {};
   Started started{.parent = child, .channel = std::move(channel.near)};
-  TRY(serve_setup(setup.near.get(), child, launcher));
-  TRY(await_listener(started, launcher.patience));
+  const Result<> ready = serve_setup(setup.near.get(), child, launcher).and_then([&] {
+    return await_listener(started, launcher.patience);
+  });
+  if (!ready) ::kill(child, SIGKILL);
+  TRY(ready);
   return started;
 }
 

@@ -20,7 +20,7 @@ struct Launcher {
   std::optional<User> user;
   std::vector<gid_t> more_groups;  // that `prepare` may add to the user's
   std::vector<int> descriptors;    // that it needs
-  std::chrono::milliseconds patience{-1};
+  std::chrono::milliseconds patience = std::chrono::minutes(1);  // a file system may hang
   // It runs in a child, and calls its argument once. That child stays outside as init's parent.
   std::function<Result<Prepared>(const EnterUserNamespace&)> prepare;
 };

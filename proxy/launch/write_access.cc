@@ -5,6 +5,8 @@
 #include <sys/fsuid.h>
 
 #include <algorithm>
+#include <array>
+#include <filesystem>
 
 #include "proxy/os/acl.h"
 #include "proxy/os/files.h"
@@ -22,12 +24,43 @@ SysResult<bool> is_denied(const User& user, int file, int access) {
   return allowed == fail(EACCES);
 }
 
+// Whoever can write there can become root, or that user. sshd also refuses a home with such an
+// entry.
+bool belongs_to_host(const std::filesystem::path& path) {
+  constexpr std::array kFolders{"/",    "/dev", "/home",    "/opt",     "/root",
+                                "/run", "/var", "/var/lib", "/var/log", "/var/spool"};
+  constexpr std::array kTrees{"/bin/",
+                              "/boot/",
+                              "/etc/",
+                              "/lib/",
+                              "/lib64/",
+                              "/proc/",
+                              "/root/.",
+                              "/run/devgate/",
+                              "/run/systemd/",
+                              "/sbin/",
+                              "/sys/",
+                              "/usr/",
+                              "/var/lib/devgate/",
+                              "/var/log/devgate/",
+                              "/var/spool/cron/"};
+  const auto holds = [&](const char* start) { return (path.native() + "/").starts_with(start); };
+  return std::ranges::count(kFolders, path.native()) > 0 || path.parent_path() == "/home" ||
+         std::ranges::any_of(kTrees, holds);
+}
+
 // Gives whether the user needs the group for it.
 Result<bool> grant(const GivenPath& path, gid_t group, const User& user) {
   const UniqueFd file = TRY(explain(open_without_links(path.real, O_PATH, 0), path.real));
   const bool is_folder = S_ISDIR(TRY(explain(status_of(file.get()), path.real)).st_mode);
   const uint16_t access = R_OK | W_OK | (is_folder ? X_OK : 0);
   if (!TRY(explain(is_denied(user, file.get(), access & ~R_OK), path.real))) return false;
+  if (belongs_to_host(path.real)) {
+    return fail(fmt::format(
+        "--writable {}: uid {} may not write there, and devgate does not open a home or a folder "
+        "of the system's; name a folder that is for the command",
+        path.real, user.uid));
+  }
   // A tenant may have left that link, in a folder that it was given before.
   if (path.named != path.real) {
     return fail(fmt::format(

@@ -7,7 +7,7 @@
 namespace devgate {
 
 // Each such path that `user` cannot write gets an entry for `tenant_group` in its access control
-// list, and `user` then joins that group. No process outside that tenant's sandboxes has it.
+// list, and `user` then joins that group. No account of the host's has it.
 // The process must be root, and have one thread.
 Result<> grant_write_access(const LaunchOptions& options, gid_t tenant_group, User& user);
 

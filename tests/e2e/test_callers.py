@@ -130,7 +130,9 @@ def test_the_command_is_started_as_the_users_own_child_would_be(devgate, caller)
         **{"capture_output": True, "text": True, "timeout": TIMEOUT},
     )
     nice = min(os.nice(0) + 3, 19)
-    assert result.stdout == f"{CALLER} 61009\n0027\n321\n{nice}\n1\na b\n{out}\ntyped", result.stderr
+    assert result.stdout == f"{CALLER} 61009\n0027\n321\n{nice}\n1\na b\n{out}\ntyped", (
+        result.stderr
+    )
     assert result.returncode == 7
     assert ((out / "made").stat().st_uid, (out / "made").stat().st_gid) == (CALLER, CALLER)
 
@@ -155,6 +157,15 @@ def test_the_command_stays_in_the_users_cgroup_network_and_mounts(devgate, calle
     finally:
         wait_until(lambda: not (cgroup / "cgroup.procs").read_text(), "the cgroup to empty")
         cgroup.rmdir()
+
+
+def test_a_file_over_the_sysctl_does_not_allow_user_namespaces(devgate, caller):
+    decoy = devgate.file("decoy", "")
+    decoy.chmod(0o666)
+    script = f"mount --bind {decoy} /proc/sys/user/max_user_namespaces; "
+    script += 'mount -t proc none /mnt; exec "$@"'
+    caller.prefix = ["unshare", "--mount", "sh", "-ec", script, "sh"]
+    assert "unshare failed" in caller.run("unshare", "--user", "true").stderr
 
 
 def test_root_opens_no_path_for_the_user(devgate, caller):
@@ -276,7 +287,9 @@ def test_the_escort_watches_only_a_process_that_is_all_the_callers(caller, ident
     wait_until(lambda: not caller.daemon.admin.list(), "the sandbox to end")
 
 
-@pytest.mark.parametrize(("kind", "error"), [(0, errno.EPERM), (2, errno.EINVAL), (9, errno.EINVAL)])
+@pytest.mark.parametrize(
+    ("kind", "error"), [(0, errno.EPERM), (2, errno.EINVAL), (9, errno.EINVAL)]
+)
 def test_the_caller_cannot_attach_a_sandbox_of_their_own_making(caller, kind, error):
     sandbox = caller.lease()
     with init_of(*as_user(CALLER)) as init:

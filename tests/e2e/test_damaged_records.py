@@ -84,7 +84,9 @@ def site(devgate, start_daemon):
 
 def cgroups_of(folder):
     """Read them before the record is damaged."""
-    files = re.findall(rb"/sys/fs/cgroup/[ -~]*?/(?:tasks|cgroup\.procs)", (folder / "record").read_bytes())
+    files = re.findall(
+        rb"/sys/fs/cgroup/[ -~]*?/(?:tasks|cgroup\.procs)", (folder / "record").read_bytes()
+    )
     return [Path(os.fsdecode(file)).parent for file in files]
 
 
@@ -207,7 +209,10 @@ def test_a_drain_ends_it(devgate, start_daemon, with_daemon, names):
             for name in names:
                 DAMAGE["truncated"](state / "sandboxes" / victim / name)
             assert [bool(one["damage"]) for one in devgate.listed("status")] == [True, False]
-            assert devgate.report("drain", "--revoke", "--timeout", "1")["revoked"] == [victim, other]
+            assert devgate.report("drain", "--revoke", "--timeout", "1")["revoked"] == [
+                victim,
+                other,
+            ]
             assert first.wait(TIMEOUT) != 0 and second.wait(TIMEOUT) != 0
         assert devgate.listed("status") == []
     finally:

@@ -10,7 +10,7 @@ import pytest
 from support import TIMEOUT
 
 V4 = "sim:tpu-v4"
-# An escape sequence, a newline, a C1 control and a change of direction; then a byte that is no UTF-8.
+# An escape sequence, a newline, a C1 control and a change of direction; then an invalid byte.
 UNICODE = "x\x1b[2J\nforged\x9b\u202e"
 TEXT = os.fsdecode(UNICODE.encode() + b"\xff")
 SHOWN = r"x\x1b[2J\x0aforged\xc2\x9b\xe2\x80\xae"

@@ -117,6 +117,44 @@ def test_a_link_that_a_tenant_may_have_left_gains_nothing_from_root(devgate, els
     assert devgate.output("cat", direct, options=["--readable", direct]) == "data\n"
 
 
+@by_root
+def test_the_systems_own_folders_are_not_opened_to_a_tenant(devgate):
+    """On folders of the test's own, in case this fails."""
+    script = 'mount -t tmpfs -o mode=755 none /home; mkdir /home/a /home/a/out; exec "$@"'
+    devgate.prefix = ["unshare", "--mount", "sh", "-ec", script, "sh"]
+    for folder in ("/home", "/home/a"):
+        assert "does not open a home" in devgate.run("true", options=["--writable", folder]).stderr
+    devgate.output("touch", "/home/a/out/x", options=["--writable", "/home/a/out"])
+
+
+def test_writable_wins_however_else_the_path_is_given(devgate, elsewhere):
+    elsewhere.chmod(0o777)
+    (devgate.scratch / "link").symlink_to(elsewhere)
+    options = ["--readable", elsewhere, "--writable", devgate.scratch / "link"]
+    devgate.output("touch", elsewhere / "x", options=options)
+
+
+def test_the_hosts_root_hides_no_working_folder(devgate):
+    devgate.cwd = devgate.scratch
+    assert devgate.output("pwd", options=["--readable", "/"]) == f"{devgate.scratch}\n"
+
+
+def test_a_relative_command_is_the_same_program_in_another_working_folder(devgate):
+    devgate.cwd = "/tmp"
+    program = shutil.copy("/bin/echo", devgate.scratch / "echo")
+    assert devgate.output(os.path.relpath(program, "/tmp"), "ran") == "ran\n"
+
+
+@by_root
+def test_the_daemons_settings_are_hidden(devgate):
+    etc = devgate.scratch / "etc"
+    (etc / "devgate").mkdir(parents=True)
+    for file in ("devgate/names-a-tenant", "other"):
+        (etc / file).write_text("")
+    devgate.prefix = ["unshare", "--mount", "sh", "-ec", f'mount -B {etc} /etc; exec "$@"', "sh"]
+    assert devgate.output("find", "/etc", "-type", "f") == "/etc/other\n"
+
+
 def test_a_command_is_given_if_named_by_path_and_reported_if_hidden_on_the_path(devgate, elsewhere):
     program = shutil.copy("/bin/echo", elsewhere / "echo")
     assert devgate.output(program, "ran") == "ran\n"

@@ -209,9 +209,13 @@ def test_a_loop_device_is_emptied_between_tenants_unless_the_host_uses_it(guest)
         as b true; cat $folder/size $folder/loop/autoclear
         swapoff $node; devgate reset --new-tenant $node >/dev/null
         as a losetup --read-only --sector-size 4096 $node /run/disks/a.img
-        for name in a b; do as $name cat $folder/size $folder/ro $folder/queue/logical_block_size; done
+        for name in a b; do
+            as $name cat $folder/size $folder/ro $folder/queue/logical_block_size
+        done
         devgate reset --new-tenant $node >/dev/null; rm -r disks
     """
     result = shell(guest, script)
-    assert result.stdout.split() == ["2048", "0", "2048", "1", "4096", "0", "0", "512"], result.stderr
+    assert result.stdout.split() == ["2048", "0", "2048", "1", "4096", "0", "0", "512"], (
+        result.stderr
+    )
     assert "quarantined, as the host has it mounted, or in other exclusive use" in result.stderr

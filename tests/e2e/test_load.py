@@ -67,7 +67,12 @@ def test_calls_cost_no_memory_and_no_descriptor(devgate, daemon):
         before = {
             pid: (name, holdings(pid)) for pid, name in descendants(daemon.process.pid).items()
         }
-        assert sorted(name for name, _ in before.values()) == ["devgate-escort", "devgate-tracer", "devgate-tracer", "devgate-worker"]
+        assert sorted(name for name, _ in before.values()) == [
+            "devgate-escort",
+            "devgate-tracer",
+            "devgate-tracer",
+            "devgate-worker",
+        ]
         make_calls(job, calls)
         for pid, (name, held) in before.items():
             assert_flat(name, pid, held, 1)

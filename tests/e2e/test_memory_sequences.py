@@ -165,7 +165,7 @@ def test_older_kernels_and_huge_pages_show_the_same(guest):
     native = guest.native("sh", "-c", script)
     assert native.returncode == 0, native.stderr
     wanted = native.stdout.split("next\n")
-    seen = guest.output("sim:tpu-v4", "sh", "-c", script).split("next\n")
+    seen = guest.output("sim:tpu-v4", "sh", "-c", script, options=AS_NATIVELY).split("next\n")
     for kind, transcript in zip(kinds, wanted, strict=True):
         assert {"device-store", "unpin"} <= on_pinned_memory(transcript, "ok"), kind
     assert_same(*zip(commands, wanted, seen, strict=True))

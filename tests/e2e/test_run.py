@@ -124,11 +124,17 @@ def test_the_audit_log_is_not_opened_through_a_link(devgate):
     assert not (devgate.scratch / "target").exists()
 
 
-@pytest.mark.parametrize("victim", ["devgate-worker", "devgate-escort", "devgate-tracer", "tracer's parent", "devgate"])
+@pytest.mark.parametrize(
+    "victim", ["devgate-worker", "devgate-escort", "devgate-tracer", "tracer's parent", "devgate"]
+)
 def test_the_sandbox_ends_with_any_devgate_process(devgate, victim):
     with devgate.start_waiting("echo survived") as process:
         pids = children(process.pid)
-        pids |= {"init's parent": pids["devgate"], "init": init_of(process.pid), "devgate": process.pid}
+        pids |= {
+            "init's parent": pids["devgate"],
+            "init": init_of(process.pid),
+            "devgate": process.pid,
+        }
         pids["tracer's parent"], pids["devgate-tracer"] = tracers_of(pids["devgate-escort"])
         os.kill(pids[victim], signal.SIGKILL)
         wait_until(lambda: all(map(is_gone, pids.values())), "every process to end")

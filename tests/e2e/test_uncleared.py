@@ -1,4 +1,4 @@
-"""A device changes tenant unasked only if its hand-over clears all that the last one could write."""
+"""A device changes tenant unasked only if its hand-over clears all that the last could write."""
 
 import json
 

@@ -79,7 +79,9 @@ def test_a_rank_that_is_not_granted_is_absent(client):
 
 
 @pytest.mark.release_only
-def test_a_killed_holder_leaves_nothing_in_the_memories_for_the_next_tenant(devgate, client, start_daemon):
+def test_a_killed_holder_leaves_nothing_in_the_memories_for_the_next_tenant(
+    devgate, client, start_daemon
+):
     daemon = start_daemon("--device", V1A)
     with devgate.start(*raw(devgate, "leave-secrets"), devices=[V1A]) as job:
         assert job.stdout.readline() == "running\n", job.stderr.read()

@@ -1,4 +1,4 @@
-"""Real drivers on Debian's kernels. The devices are QEMU's; the workloads run as nobody."""
+"""Real drivers on Debian's kernels. The devices are QEMU's; the workloads are not root."""
 
 import hashlib
 import random

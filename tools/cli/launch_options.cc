@@ -71,7 +71,7 @@ void see_to_command(LaunchOptions& options) {
   if (command.find('/') != std::string::npos) {
     const auto file = given(command, false);
     if (file && fs::is_regular_file(file->real, ignored) && !is_inside_only(file->named) &&
-        !will_see(*file, options)) {
+        !(is_shown(file->real, options) && is_shown(file->named, options))) {
       options.paths.push_back(*file);
     }
     return;
