@@ -29,6 +29,8 @@ Result<> join_cgroups(const escort::Task& task) {
   for (std::string line; std::getline(lines, line);) {
     if (own.find("\n" + line + "\n") != std::string::npos) continue;
     const std::string path = file_that_joins(line);
+    if (path.find("/../") != std::string::npos)
+      return fail("`devgate run` is in a cgroup outside the daemon's cgroup namespace");
     TRY(explain(write_file(path, "0"), "joining the cgroup of `devgate run`: " + path));
   }
   return {};

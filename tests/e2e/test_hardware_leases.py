@@ -9,7 +9,7 @@ from vm.harness import EDU_ADDRESS, TPU7X_ADDRESSES, TPU_ADDRESS
 pytestmark = [pytest.mark.vm, pytest.mark.release_only]
 
 PRELUDE = """
-    PATH={stage}/tools:$PATH; cd /run; rm -f in out; mkfifo in out
+    PATH={stage}/tools:$PATH; mkdir -p /run/job; cd /run/job; rm -f in out; mkfifo in out
     run() {{ devgate run --audit /dev/null --readable {stage} "$@"; }}
     # Holds a sandbox until descriptor 3 is closed.
     hold() {{ run "$@" -- sh -c 'echo; read line' <in >out & exec 3>in; read line <out; }}
@@ -203,12 +203,12 @@ def test_a_loop_device_is_emptied_between_tenants_unless_the_host_uses_it(guest)
     script = """
         mkdir -p disks; head -c 1M /dev/zero >disks/a.img; chmod 666 disks/a.img
         node=$(losetup --find); folder=/sys/block/${node#/dev/}
-        as() { name=$1; shift; run --device $node --writable /run/disks --tenant $name -- "$@"; }
+        as() { name=$1; shift; run --device $node --writable /run/job/disks --tenant $name -- "$@"; }
         mkswap disks/a.img >/dev/null 2>&1
-        as a losetup $node /run/disks/a.img; swapon $node
+        as a losetup $node /run/job/disks/a.img; swapon $node
         as b true; cat $folder/size $folder/loop/autoclear
         swapoff $node; devgate reset --new-tenant $node >/dev/null
-        as a losetup --read-only --sector-size 4096 $node /run/disks/a.img
+        as a losetup --read-only --sector-size 4096 $node /run/job/disks/a.img
         for name in a b; do
             as $name cat $folder/size $folder/ro $folder/queue/logical_block_size
         done

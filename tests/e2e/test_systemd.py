@@ -47,6 +47,7 @@ def systemd(request, guest):
         yield booted
         if request.session.testsfailed > failures:
             print(booted.run(POST_MORTEM))
+    guest.vm.run(f"rm {CONFIG}")  # or later tests would look for that daemon
 
 
 class Copy:
@@ -193,6 +194,7 @@ def test_a_mapped_users_command_has_none_of_the_daemons_restrictions(guest, syst
     script = "import mmap; mmap.mmap(-1, 4096, prot=7); print(open('/proc/self/status').read())"
     status = systemd.run(f"""
         install /shared/devgated.toml {CONFIG}; cd /
+        mkdir /sys/fs/cgroup/login; echo $$ >/sys/fs/cgroup/login/cgroup.procs
         {" ".join(AS_NOBODY)} devgate run --device sim:tpu-v4 -- {PYTHON} -S -c "{script}"
     """)
     assert "\nSeccomp_filters:\t1\n" in status and "\nUid:\t65534\t" in status

@@ -54,7 +54,7 @@ def test_qemu_img_copies_32_mib_to_nvme_twice(guest):
     for seed in (1, 2):
         data = random.Random(seed).randbytes(size)
         (guest.vm.shared / "in.raw").write_bytes(data)
-        guest.output(NVME_ADDRESS, *convert)
+        guest.output(NVME_ADDRESS, *convert, options=["--readable", "/shared/in.raw"])
         with guest.vm.nvme_image.open("rb") as image:
             assert hashlib.sha256(image.read(size)).digest() == hashlib.sha256(data).digest()
         assert guest.refusing_rules() == set()
@@ -101,14 +101,15 @@ def test_the_worker_has_a_cgroup_with_its_devices_alone(guest):
             -- sh -c 'echo; read line' </run/in >/run/out &
         exec 3>/run/in; read line </run/out
         cd /sys/fs/cgroup/devgate/*/
-        cat /proc/$(cat cgroup.procs)/comm memory.max memory.swap.max
+        for pid in $(cat cgroup.procs); do cat /proc/$pid/comm; done | sort -u
+        cat memory.max memory.swap.max
         for node in /dev/vfio/1 /dev/vfio/2 /dev/zero; do
             sh -c "echo 0 >cgroup.procs; exec <$node" 2>&- && echo $node
         done
         cd /; echo >&3; wait; rm /run/in /run/out; ls -d /sys/fs/cgroup/devgate/*/ 2>&-
     """
     seen = guest.vm.run(script).stdout.split()
-    assert seen == ["devgate-worker", str(5 << 30), "0", "/dev/vfio/1"]
+    assert seen == ["devgate-tracer", "devgate-worker", str(5 << 30), "0", "/dev/vfio/1"]
 
 
 @pytest.mark.release_only
