@@ -203,7 +203,7 @@ def test_a_loop_device_is_emptied_between_tenants_unless_the_host_uses_it(guest)
     script = """
         mkdir -p disks; head -c 1M /dev/zero >disks/a.img; chmod 666 disks/a.img
         node=$(losetup --find); folder=/sys/block/${node#/dev/}
-        as() { name=$1; shift; run --device $node --writable /run/job/disks --tenant $name -- "$@"; }
+        as() { name=$1; shift; run --device $node --writable disks --tenant $name -- "$@"; }
         mkswap disks/a.img >/dev/null 2>&1
         as a losetup $node /run/job/disks/a.img; swapon $node
         as b true; cat $folder/size $folder/loop/autoclear
