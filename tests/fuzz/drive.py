@@ -13,21 +13,22 @@ from seeds import ROOT, SEEDS
 BUILD = ROOT / "build/fuzz"
 SYMBOLIZER = {"ASAN_SYMBOLIZER_PATH": path} if (path := shutil.which("llvm-symbolizer")) else {}
 # Inputs in a short run. A control gets no more, so the run is long enough to find what that finds.
+# What a control needs varies despite the seed, so each is about ten times its mean, or more.
 RUNS = {
     "policy": 100,
     "trace": 1000,
     "grpc": 500,
     "ring": 500,
-    "escort": 2000,
+    "escort": 5000,
     "executor": 2000,
     "launch": 20_000,
     "oci": 2000,
     "emulator": 20_000,
-    "tpu": 500,
+    "tpu": 4000,
     "tenstorrent": 2000,
-    "upmem": 200,
-    "amd": 200,
-    "nvidia": 500,
+    "upmem": 1000,
+    "amd": 1000,
+    "nvidia": 4000,
 }
 # With these rules off, or with no gate, a target must find harm.
 CONTROLS = {
