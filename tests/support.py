@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -57,6 +58,15 @@ def open_folder():
         yield Path(folder.name)
     finally:
         wait_until(is_removed, "the test's folder to be removed")
+
+
+def stage_with(stage, folder, helper, workload):
+    """A copy of the stage, in which one of the test programs takes a helper's place."""
+    for part in ("tools", "client", "clients", "tests/workloads"):
+        shutil.copytree(stage / part, folder / part, copy_function=os.link)
+    (folder / "tools" / helper).unlink()
+    os.link(stage / "tests/workloads" / workload, folder / "tools" / helper)
+    return folder
 
 
 def scenarios(workload):

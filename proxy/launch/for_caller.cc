@@ -106,11 +106,7 @@ Result<Launched> ask_to_launch(const SandboxFolder& folder, const LaunchOptions&
   Launched launched;
   for (UniqueFd* wanted : {&launched.escort, &launched.init}) {
     Outcome outcome;
-    auto heard = receive_message(launcher.get(), outcome);
-    // That comes first if it has left a part unread.
-    if (!heard && heard.error() == Errno{ECONNRESET})
-      heard = receive_message(launcher.get(), outcome);
-    *wanted = TRY(explain(std::move(heard), what)).descriptor;
+    *wanted = TRY(explain(receive_past_reset(launcher.get(), outcome), what)).descriptor;
     if (!*wanted) return fail(text_of(outcome.cause));
   }
   return launched;

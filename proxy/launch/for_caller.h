@@ -4,6 +4,7 @@
 
 #include "proxy/broker/folder.h"
 #include "proxy/launch/options.h"
+#include "proxy/os/socket.h"
 
 namespace devgate {
 
@@ -12,6 +13,14 @@ struct Launched {
   UniqueFd init;    // takes SignalOrders, and gives the exit code
   pid_t child = 0;  // init's parent, if this process has started that
 };
+
+// If the other end has closed with a message of ours unread, ECONNRESET comes before what it sent.
+template <class Message>
+SysResult<Received> receive_past_reset(int socket, Message& message) {
+  auto received = receive_message(socket, message);
+  if (received || received.error() != Errno{ECONNRESET}) return received;
+  return receive_message(socket, message);
+}
 
 // The broker's side. devgate-launch then waits a short while for `caller` at the launch socket.
 Result<> start_launcher(const SandboxFolder& folder, uid_t caller);

@@ -72,11 +72,8 @@ Result<int> attend(const Launched& launched, int signals) {
       return fail("the worker died, so the sandbox was killed");
   }
   int code = 0;
-  auto heard = receive_message(launched.init.get(), code);
-  // That comes first if init has left a signal order unread.
-  if (!heard && heard.error() == Errno{ECONNRESET})
-    heard = receive_message(launched.init.get(), code);
-  TRY(explain(std::move(heard), "waiting for the command's exit code"));
+  TRY(explain(receive_past_reset(launched.init.get(), code),
+              "waiting for the command's exit code"));
   return code;
 }
 

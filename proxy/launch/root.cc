@@ -8,6 +8,7 @@
 #include "policy/text.h"
 #include "proxy/launch/container_paths.h"
 #include "proxy/os/mounts.h"
+#include "proxy/os/paths.h"
 #include "proxy/release.h"
 
 namespace devgate {
@@ -19,10 +20,6 @@ constexpr std::array kSystemFolders{"/bin",    "/etc", "/lib",  "/lib32", "/lib6
                                     "/libx32", "/opt", "/sbin", "/usr"};
 constexpr const char* kPreload = "/run/libdevgate-preload.so";
 constexpr const char* kLsmod = "/run/devgate-bin/lsmod";
-
-bool is_within(const fs::path& path, const fs::path& folder) {
-  return std::ranges::mismatch(folder, path).in1 == folder.end();
-}
 
 // The host's folder there would cover the sandbox's own, or lead to other sandboxes.
 bool is_sandboxes_own(const fs::path& folder) {

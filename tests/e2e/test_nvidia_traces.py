@@ -1,13 +1,11 @@
 """Recordings from an H100, put through the real gate to a driver that gives their answers."""
 
 import functools
-import os
 import re
-import shutil
 
 import pytest
 from nvidia.replay import WORKLOADS, Replay
-from support import PYTHON, ROOT, Devgate
+from support import PYTHON, ROOT, Devgate, stage_with
 
 TABLE = ROOT / "drivers/nvidia/tables/nvidia-580.profile.toml"
 DOORS = {"ring": [], "seccomp": ["--no-preload"]}
@@ -20,11 +18,7 @@ prepared = functools.lru_cache(maxsize=1)(Replay)
 @pytest.fixture
 def devgate(stage, scratch):
     """A stage of its own, in which the worker has the recorded driver in place of the model."""
-    own = scratch / "stage"
-    for folder in ("tools", "client", "clients"):
-        shutil.copytree(stage / folder, own / folder, copy_function=os.link)
-    (own / "tools/devgate-worker").unlink()
-    os.link(stage / "tests/workloads/replay_worker", own / "tools/devgate-worker")
+    own = stage_with(stage, scratch / "stage", "devgate-worker", "replay_worker")
     return Devgate(own, scratch)
 
 

@@ -1,13 +1,11 @@
 """Code that runs in the tracer's place finds nothing of the host's, or of another sandbox's."""
 
-import os
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from containers import Runtime, needs, succeed
-from support import TIMEOUT, Daemon, Devgate, children, init_of, wait_until
+from support import TIMEOUT, Daemon, Devgate, children, init_of, stage_with, wait_until
 
 pytestmark = pytest.mark.root
 
@@ -15,11 +13,7 @@ pytestmark = pytest.mark.root
 @pytest.fixture
 def hijacked(stage, scratch):
     """devgate, with hostile_tracer for its tracer."""
-    copy = scratch / "stage"
-    for part in ("tools", "client", "tests/workloads"):
-        shutil.copytree(stage / part, copy / part, copy_function=os.link)
-    (copy / "tools/devgate-tracer").unlink()
-    shutil.copy(stage / "tests/workloads/hostile_tracer", copy / "tools/devgate-tracer")
+    copy = stage_with(stage, scratch / "stage", "devgate-tracer", "hostile_tracer")
     (scratch / "own").mkdir()
     return Devgate(copy, scratch / "own")
 

@@ -1,13 +1,11 @@
 #include "tools/cli/launch_options.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <sstream>
 
-#include "policy/text.h"
 #include "proxy/escort/protocol.h"
 #include "proxy/launch/root.h"
+#include "proxy/os/print_error.h"
 
 namespace devgate {
 namespace {
@@ -82,9 +80,8 @@ void see_to_command(LaunchOptions& options) {
     const auto file = given(fs::path(folder) / command, false);
     if (!file || ::access(file->real.c_str(), X_OK) != 0) continue;
     if (will_see(*file, options)) return;
-    fmt::print(stderr, "devgate: {}\n",
-               inert(fmt::format("the sandbox does not see {}; --readable shows it a folder",
-                                 file->named)));
+    print_error("devgate: the sandbox does not see " + file->named +
+                "; --readable shows it a folder");
     return;
   }
 }

@@ -9,6 +9,7 @@
 
 #include "drivers/device.h"
 #include "policy/catalog.h"
+#include "proxy/os/paths.h"
 
 namespace devgate::runtime {
 
@@ -27,9 +28,5 @@ struct Host {
   Result<> add_profiles(const Sources& sources);
   void keep(const std::filesystem::path& path, const std::string& what, bool with_contents = true);
 };
-
-inline bool is_within(const std::filesystem::path& path, const std::filesystem::path& folder) {
-  return std::ranges::mismatch(folder, path).in1 == folder.end();
-}
 
 }  // namespace devgate::runtime
