@@ -107,6 +107,7 @@ proxy_library = static_library(
   'launch/surroundings.cc',
   'launch/user.cc',
   'launch/write_access.cc',
+  'lease/device_state.cc',
   'lease/device_status.cc',
   'lease/inventory.cc',
   'lease/leases.cc',

@@ -52,10 +52,10 @@ Result<> make_own_folder(const fs::path& path) {
 }
 
 // Of those that owe a hand-over.
-std::vector<std::string> soiled_names(const SandboxRecord& sandbox, const Ledger& ledger) {
+std::vector<std::string> dirty_names(const SandboxRecord& sandbox, const Ledger& ledger) {
   std::vector<std::string> names;
   for (const Device& device : sandbox.devices) {
-    if (ledger.is_soiled(device)) names.push_back(device.lease_name);
+    if (ledger.is_dirty(device)) names.push_back(device.lease_name);
   }
   return names;
 }
@@ -295,13 +295,13 @@ Result<> Broker::end(const SandboxState& sandbox, std::chrono::milliseconds limi
   return {};
 }
 
-std::vector<std::string> Broker::settle(const SandboxRecord& sandbox, const Sources& more,
-                                        const Cancelled& cancelled) const {
-  const std::vector<std::string> names = soiled_names(sandbox, ledger());
+std::vector<std::string> Broker::reconcile(const SandboxRecord& sandbox, const Sources& more,
+                                           const Cancelled& cancelled) const {
+  const std::vector<std::string> names = dirty_names(sandbox, ledger());
   if (names.empty()) return {};
   const auto known = inventory(more);
   if (!known) return {known.error().message};
-  return devgate::settle(names, *known, cancelled);
+  return reconcile_devices(names, *known, cancelled);
 }
 
 Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::string& id,
@@ -318,9 +318,9 @@ Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::strin
       note_for_each_device(revoke, sandbox.record, events());
       return tl::unexpected(ended.error());
     }
-    const auto names = soiled_names(sandbox.record, ledger());
+    const auto names = dirty_names(sandbox.record, ledger());
     std::vector<std::string> problems;
-    if (!names.empty()) problems = devgate::settle(names, TRY(inventory_for(caller)), cancelled);
+    if (!names.empty()) problems = reconcile_devices(names, TRY(inventory_for(caller)), cancelled);
     for (const SandboxState& other : survey()) {
       if (other.record.id == id) problems.emplace_back("its processes have not gone yet");
     }
@@ -330,14 +330,14 @@ Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::strin
 }
 
 Result<bool> Broker::start_hand_overs() const {
-  const std::vector<std::string> names = ledger().soiled();
+  const std::vector<std::string> names = ledger().dirty_devices();
   if (names.empty()) return false;
   return start_due_hand_overs(names, TRY(inventory()));
 }
 
 // Of devices that are listed only while something is going on with them.
 std::vector<std::string> Broker::names_in_use() const {
-  std::vector<std::string> names = ledger().soiled();
+  std::vector<std::string> names = ledger().dirty_devices();
   std::ranges::move(ledger().marks().drained(), std::back_inserter(names));
   for (const SandboxState& sandbox : survey()) {
     for (const Device& device : sandbox.record.devices) names.push_back(device.name);

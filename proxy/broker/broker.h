@@ -92,8 +92,8 @@ class Broker {
 
   // Hands over the devices of a sandbox that has ended or is ending, and waits for that. `more`
   // are the sources that it was made with. Gives a line for each device that is not ready.
-  std::vector<std::string> settle(const SandboxRecord& sandbox, const Sources& more = {},
-                                  const Cancelled& cancelled = {}) const;
+  std::vector<std::string> reconcile(const SandboxRecord& sandbox, const Sources& more = {},
+                                     const Cancelled& cancelled = {}) const;
 
   // Both of those. Empty if there is no such sandbox, or none that is the caller's.
   Result<std::optional<std::vector<std::string>>> destroy(const std::string& id,

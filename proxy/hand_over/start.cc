@@ -9,12 +9,12 @@
 
 namespace devgate {
 
-Result<> start_hand_over(const Device& device, Standing& standing, const Inventory& inventory,
+Result<> start_hand_over(const Device& device, DeviceSnapshot& snapshot, const Inventory& inventory,
                          bool new_tenant) {
   constexpr uint32_t kMaxAttempts = 3;
   const Ledger& ledger = inventory.ledger();
-  const UniqueFd lock = std::move(standing.lock);
-  DeviceRecord& record = standing.record;
+  const UniqueFd lock = std::move(snapshot.lock);
+  DeviceRecord& record = snapshot.record;
   // No file stays attached across a reboot, so any that is there now is the host's.
   if (record.instance != device.instance) record.attachment.clear();
   if (record.attachment == kAnyAttachment) record.attachment = attachment_of(device);
@@ -22,7 +22,7 @@ Result<> start_hand_over(const Device& device, Standing& standing, const Invento
   record.profile = device.profile;
   record.reason.clear();
   if (record.attempts >= kMaxAttempts) {
-    standing.state = DeviceState::kQuarantined;
+    snapshot.state = DeviceState::kQuarantined;
     record.condition = DeviceRecord::Condition::kQuarantined;
     record.reason = fmt::format("its hand-over was cut short {} times", record.attempts);
     return ledger.write(device, record);
@@ -34,12 +34,12 @@ Result<> start_hand_over(const Device& device, Standing& standing, const Invento
                                                     inventory.hand_over_sources(),
                                                     ledger.state_dir(), ledger.audit_dir()})),
                   "memfd"));
-  standing.state = DeviceState::kHandingOver;
-  standing.step = "starting";
+  snapshot.state = DeviceState::kHandingOver;
+  snapshot.step = "starting";
   record.condition = DeviceRecord::Condition::kDirty;
   ++record.attempts;
   TRY(ledger.write(device, record));
-  TRY(ledger.note_step(device, standing.step));
+  TRY(ledger.note_step(device, snapshot.step));
   const auto child = spawn(program, std::array{spec.get(), lock.get()});
   if (child || child.error() == Errno{ESRCH}) return {};  // it may be done and reaped already
   return fail(program + ": " + describe(child.error()));

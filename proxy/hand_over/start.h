@@ -4,9 +4,9 @@
 
 namespace devgate {
 
-// Passes the lock in `standing` to a process that hands the device over and records the outcome.
+// Passes the lock in `snapshot` to a process that hands the device over and records the outcome.
 // That process outlives its starter, and a slow one holds up nothing else.
-Result<> start_hand_over(const Device& device, Standing& standing, const Inventory& inventory,
+Result<> start_hand_over(const Device& device, DeviceSnapshot& snapshot, const Inventory& inventory,
                          bool new_tenant = false);
 
 }  // namespace devgate

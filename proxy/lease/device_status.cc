@@ -15,7 +15,7 @@ constexpr std::array kStateNames{"free",  "leased",       "releasing",
                                  "dirty", "handing-over", "quarantined"};
 
 std::vector<std::string> caveats_of(const Policy& policy, const Device& device,
-                                    const Result<Standing>& standing) {
+                                    const Result<DeviceSnapshot>& snapshot) {
   const auto caveat = [&](std::string_view doubt, std::string_view act, std::string_view key,
                           bool accepted) {
     return fmt::format("it is unproven that {}; {} {} {}.lease.{}", doubt, act,
@@ -32,7 +32,7 @@ std::vector<std::string> caveats_of(const Policy& policy, const Device& device,
     add_uncleared("memory");
   } else if (!permission.empty()) {
     add_uncleared("memory, as the policy allows " + permission);
-  } else if (memory == HandOver::Memory::kCleared && standing && standing->record.uncleared) {
+  } else if (memory == HandOver::Memory::kCleared && snapshot && snapshot->record.uncleared) {
     add_uncleared("all that earlier policies let tenants write to " + device.lease_name);
   }
   if (policy.profile.hand_over.linked && !policy.lease.linked_groups &&
@@ -75,29 +75,30 @@ std::string link_group_of(const Device& device, const Policy& policy) {
   return "";
 }
 
-void add_maintenance(const Standing& standing, DeviceStatus& status) {
-  if (standing.record.condition == DeviceRecord::Condition::kQuarantined) {
-    status.out_of_service = "quarantined, as " + standing.record.reason;
-    if (standing.state == DeviceState::kLeased)
+void add_maintenance(const DeviceSnapshot& snapshot, DeviceStatus& status) {
+  if (snapshot.record.condition == DeviceRecord::Condition::kQuarantined) {
+    status.out_of_service = "quarantined, as " + snapshot.record.reason;
+    if (snapshot.state == DeviceState::kLeased)
       status.detail = "once released, " + status.out_of_service;
-  } else if (standing.drained) {
+  } else if (snapshot.drained) {
     status.out_of_service = "drained";
-    const bool idle = standing.state == DeviceState::kFree || standing.state == DeviceState::kDirty;
+    const bool idle = snapshot.state == DeviceState::kFree || snapshot.state == DeviceState::kDirty;
     status.state = idle ? "drained" : "draining";
   }
 }
 
-void add_state(const Listing& listing, const Result<Standing>& standing, DeviceStatus& status) {
+void add_state(const Listing& listing, const Result<DeviceSnapshot>& snapshot,
+               DeviceStatus& status) {
   status.state = "unknown";
-  if (standing) {
-    status.state = kStateNames.at(static_cast<size_t>(standing->state));
-    status.holder = standing->holder;
-    status.tenant = standing->record.tenant;
-    status.detail = describe_activity(*standing);
-    status.seconds = static_cast<uint64_t>(std::max<int64_t>(0, standing->elapsed.count()));
-    add_maintenance(*standing, status);
+  if (snapshot) {
+    status.state = kStateNames.at(static_cast<size_t>(snapshot->state));
+    status.holder = snapshot->holder;
+    status.tenant = snapshot->record.tenant;
+    status.detail = describe_activity(*snapshot);
+    status.seconds = static_cast<uint64_t>(std::max<int64_t>(0, snapshot->elapsed.count()));
+    add_maintenance(*snapshot, status);
   } else {
-    status.out_of_service = status.detail = standing.error().message;
+    status.out_of_service = status.detail = snapshot.error().message;
   }
   // A device that another broker has leased is that, whatever this one thinks of it.
   if (!listing.unusable.empty()) {
@@ -112,18 +113,18 @@ Result<std::vector<DeviceStatus>> device_statuses(const Inventory& inventory,
                                                   std::span<const std::string> also) {
   const std::vector<Listing> listings = TRY(inventory.list(also));
   const std::set<std::string> kept = inventory.kept_for_pods();
-  const UniqueFd frozen = TRY(inventory.ledger().freeze());
+  const UniqueFd ledger_lock = TRY(inventory.ledger().lock_all());
   std::vector<DeviceStatus> statuses;
   for (const Listing& listing : listings) {
     DeviceStatus& status = statuses.emplace_back(identify(listing.device));
     status.advertised = inventory.is_advertised(listing, kept);
     const bool visible = status.model || ::geteuid() == 0;
-    Result<Standing> standing =
-        visible ? inventory.inspect(listing.device) : fail("only root can see its state");
-    if (standing) standing = inventory.as_shown(*standing);
-    add_state(listing, standing, status);
+    Result<DeviceSnapshot> snapshot =
+        visible ? inventory.reconcile(listing.device) : fail("only root can see its state");
+    if (snapshot) snapshot = inventory.as_shown(*snapshot);
+    add_state(listing, snapshot, status);
     if (const Policy* policy = inventory.catalog().find(status.kind)) {
-      status.caveats = caveats_of(*policy, listing.device, standing);
+      status.caveats = caveats_of(*policy, listing.device, snapshot);
       status.seats = policy->lease.seats;
       status.link_group = link_group_of(listing.device, *policy);
     }

@@ -197,28 +197,21 @@ bool Inventory::is_advertised(const Listing& listing, const std::set<std::string
   return !device.model.empty() || policy->profile.match.is_kind();
 }
 
-Result<Standing> Inventory::inspect(const Device& device) const {
-  Standing standing = TRY(ledger_.inspect(device));
+Result<DeviceSnapshot> Inventory::reconcile(const Device& device) const {
   const Policy* policy = catalog_->find(device.profile);
-  const bool owes_nothing = standing.record.profile.empty() ||
-                            standing.record.condition == DeviceRecord::Condition::kClean;
-  if (standing.state == DeviceState::kDirty && owes_nothing && policy != nullptr &&
-      !has_hand_over(policy->profile)) {
-    standing.state = DeviceState::kFree;
-  }
-  return standing;
+  return ledger_.reconcile(device, policy == nullptr || has_hand_over(policy->profile));
 }
 
-Standing Inventory::as_shown(const Standing& standing) const {
-  Standing shown{standing.state, standing.record,  standing.holder,
-                 standing.step,  standing.elapsed, {},
-                 standing.seats, standing.drained};
+DeviceSnapshot Inventory::as_shown(const DeviceSnapshot& snapshot) const {
+  DeviceSnapshot shown{snapshot.state, snapshot.record,  snapshot.holder,
+                       snapshot.step,  snapshot.elapsed, {},
+                       snapshot.seats, snapshot.drained};
   if (!scope_ || !scope_->discreet) return shown;
   const auto shown_id = [&](const std::string& sandbox) {
     return scope_->sandboxes.contains(sandbox) ? sandbox : std::string(kWithheld);
   };
   std::vector<std::string> holders;
-  for (const auto& id : std::views::split(standing.holder, ',')) {
+  for (const auto& id : std::views::split(snapshot.holder, ',')) {
     holders.push_back(shown_id({id.begin(), id.end()}));
   }
   shown.holder = fmt::to_string(fmt::join(holders, ","));

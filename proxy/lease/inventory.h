@@ -68,11 +68,11 @@ class Inventory {
   // Whether kubelet is to be told of it. `kept` is from the above.
   bool is_advertised(const Listing& listing, const std::set<std::string>& kept) const;
 
-  // The ledger's entry. A device whose profile has no hand-over is never dirty.
-  Result<Standing> inspect(const Device& device) const;
+  // Calls Ledger::reconcile with what the device's profile says of its hand-over.
+  Result<DeviceSnapshot> reconcile(const Device& device) const;
 
   // To make messages from: a copy with no lock, and without what the scope withholds.
-  Standing as_shown(const Standing& standing) const;
+  DeviceSnapshot as_shown(const DeviceSnapshot& snapshot) const;
 
  private:
   Inventory(Sources sources, std::shared_ptr<const Catalog> catalog, Offer offer, Ledger ledger)

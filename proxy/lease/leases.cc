@@ -69,7 +69,7 @@ void restore_records(const Leases& leases, const Ledger& ledger) {
   }
 }
 
-// One look at the ledger, which is frozen from its first use until the attempt ends.
+// One look at the ledger, which is locked from its first use until the attempt ends.
 class Attempt {
  public:
   Attempt(const Lessee& lessee, const Inventory& inventory, Round round)
@@ -117,16 +117,16 @@ class Attempt {
  private:
   struct Entry {
     Device device;
-    Standing standing;
+    DeviceSnapshot snapshot;
   };
 
-  Result<Standing*> standing_of(const Device& device) {
-    if (!frozen_) frozen_ = TRY(inventory_.ledger().freeze());
+  Result<DeviceSnapshot*> snapshot_of(const Device& device) {
+    if (!ledger_lock_) ledger_lock_ = TRY(inventory_.ledger().lock_all());
     if (!entries_.contains(device.lease_name)) {
-      Standing standing = TRY(inventory_.inspect(device));
-      entries_.emplace(device.lease_name, Entry{device, std::move(standing)});
+      DeviceSnapshot snapshot = TRY(inventory_.reconcile(device));
+      entries_.emplace(device.lease_name, Entry{device, std::move(snapshot)});
     }
-    return &entries_.at(device.lease_name).standing;
+    return &entries_.at(device.lease_name).snapshot;
   }
 
   Result<const std::vector<Listing>*> linked_with(const Device& device) {
@@ -145,27 +145,27 @@ class Attempt {
     if (device.lease_name.empty()) return std::nullopt;
     if (is_chosen(device)) return Obstacle{"in use by this sandbox already"};
     if (kept_for_pods_.contains(device.lease_name)) return Obstacle{"kept for Kubernetes' pods"};
-    if (TRY(standing_of(device))->drained) return Obstacle{drained()};
+    if (TRY(snapshot_of(device))->drained) return Obstacle{drained()};
     for (const Device& part : later_functions(device)) {
-      if (TRY(standing_of(part))->lock) continue;
+      if (TRY(snapshot_of(part))->lock) continue;
       // The first function's lock tells the rest, unless that is free.
-      if (TRY(standing_of(device))->lock)
+      if (TRY(snapshot_of(device))->lock)
         return Obstacle{"its function " + part.lease_name + " is in use", kNoticingTime};
     }
-    const Standing standing = inventory_.as_shown(*TRY(standing_of(device)));
-    auto worst = would_join(standing, policy)
-                     ? obstacle_to_joining(device, standing, policy, lessee_.tenant)
-                     : own_obstacle(standing, policy, lessee_.tenant);
+    const DeviceSnapshot snapshot = inventory_.as_shown(*TRY(snapshot_of(device)));
+    auto worst = would_join(snapshot, policy)
+                     ? obstacle_to_joining(device, snapshot, policy, lessee_.tenant)
+                     : own_obstacle(snapshot, policy, lessee_.tenant);
     if (!policy.profile.hand_over.linked) return worst;
     for (const auto& [other, unusable] : *TRY(linked_with(device))) {
       if (other.lease_name == device.lease_name) continue;
-      const Standing theirs = inventory_.as_shown(*TRY(standing_of(other)));
+      const DeviceSnapshot theirs = inventory_.as_shown(*TRY(snapshot_of(other)));
       auto obstacle = linked_obstacle(other.lease_name, theirs, policy, lessee_.tenant);
       if (!obstacle) continue;
       const std::string unable = theirs.drained ? drained() : unusable;
       if (unable.empty()) {
         awaited_.push_back(other.lease_name);
-      } else if (entries_.at(other.lease_name).standing.state == DeviceState::kDirty) {
+      } else if (entries_.at(other.lease_name).snapshot.state == DeviceState::kDirty) {
         obstacle = Obstacle{obstacle->cause + ", and cannot: " + unable};
       }
       if (!worst || obstacle->patience < worst->patience) worst = std::move(obstacle);
@@ -184,8 +184,8 @@ class Attempt {
     return (seen(device).state == DeviceState::kDirty) == (round_ == Round::kFirst);
   }
 
-  const Standing& seen(const Device& device) const {
-    return entries_.at(device.lease_name).standing;
+  const DeviceSnapshot& seen(const Device& device) const {
+    return entries_.at(device.lease_name).snapshot;
   }
 
   size_t sharers_of(const Device& device) const {
@@ -251,11 +251,11 @@ class Attempt {
 
   Result<> start_hand_overs() {
     for (const std::string& name : awaited_) {
-      auto& [device, standing] = entries_.at(name);
+      auto& [device, snapshot] = entries_.at(name);
       const Policy* policy = inventory_.catalog().find(device.profile);
-      const bool empty = policy != nullptr && needs_emptying(standing, *policy, lessee_.tenant);
-      if (standing.state != DeviceState::kDirty && !empty) continue;
-      TRY(start_hand_over(device, standing, inventory_, empty));
+      const bool empty = policy != nullptr && needs_emptying(snapshot, *policy, lessee_.tenant);
+      if (snapshot.state != DeviceState::kDirty && !empty) continue;
+      TRY(start_hand_over(device, snapshot, inventory_, empty));
     }
     return {};
   }
@@ -277,13 +277,13 @@ class Attempt {
   }
 
   Result<UniqueFd> lock_of(const Device& device, const Policy& policy) {
-    UniqueFd lock = std::move(entries_.at(device.lease_name).standing.lock);
+    UniqueFd lock = std::move(entries_.at(device.lease_name).snapshot.lock);
     if (policy.lease.seats == 1) return lock;
     return inventory_.ledger().share(device, std::move(lock));
   }
 
   Result<> take(const Device& device, Leases& leases) {
-    const Standing& standing = seen(device);
+    const DeviceSnapshot& snapshot = seen(device);
     const Policy& policy = inventory_.policy_of(device);
     const Profile& profile = policy.profile;
     leases.locks.push_back(TRY(lock_of(device, policy)));
@@ -291,18 +291,18 @@ class Attempt {
     if (has_hand_over(profile) || profile.hand_over.linked ||
         profile.hand_over.memory != HandOver::Memory::kNone) {
       using enum DeviceRecord::Condition;
-      leases.earlier_records.emplace_back(device, standing.record);
+      leases.earlier_records.emplace_back(device, snapshot.record);
       DeviceRecord record{.condition = has_hand_over(profile) ? kDirty : kClean,
                           .instance = device.instance,
                           .tenant = lessee_.tenant,
                           .profile = profile.name,
                           .reaches_links = policy.lease.whole_groups,
-                          .uncleared = standing.record.uncleared ||
+                          .uncleared = snapshot.record.uncleared ||
                                        memory_under(policy) == HandOver::Memory::kUnproven};
       if (has_backing_file(profile)) record.attachment = kAnyAttachment;
-      if (would_join(standing, policy)) {
-        if (standing.record.tenant != record.tenant) record.tenant = kSeveralTenants;
-        record.reaches_links |= standing.record.reaches_links;
+      if (would_join(snapshot, policy)) {
+        if (snapshot.record.tenant != record.tenant) record.tenant = kSeveralTenants;
+        record.reaches_links |= snapshot.record.reaches_links;
       }
       TRY(inventory_.ledger().write(device, record));
     }
@@ -314,7 +314,7 @@ class Attempt {
   Round round_;
   std::set<std::string> kept_for_pods_;
   bool passed_over_a_seat_ = false;
-  UniqueFd frozen_;  // before the entries, so that their locks go first
+  UniqueFd ledger_lock_;  // before the entries, so that their locks go first
   std::map<std::string, Entry> entries_;
   std::map<std::string, std::vector<Listing>> links_;
   std::vector<Wish> wishes_;
@@ -326,7 +326,7 @@ class Attempt {
 
 void Leases::undo(const Ledger& ledger) const {
   if (earlier_records.empty()) return;
-  if (const auto frozen = ledger.freeze()) restore_records(*this, ledger);
+  if (const auto ledger_lock = ledger.lock_all()) restore_records(*this, ledger);
 }
 
 Result<Leases> lease(std::span<const std::string> specs, const Lessee& lessee,

@@ -18,10 +18,10 @@ using Condition = DeviceRecord::Condition;
 
 constexpr std::string_view kRecordSuffix = ".json";
 
-// The escort lowers flag 0 on all its locks when its sandbox begins to end. This one stays up.
+// A supervisor lowers flag 0 on all its locks when its sandbox begins to end. This flag stays up.
 constexpr uint32_t kSeatTaken = 1;
 
-// A record that cannot be read may have been a quarantine, or another tenant's.
+// An unreadable record counts as a quarantine, since it may have been one, or another tenant's.
 DeviceRecord read_record(const std::string& path) {
   auto text = read_file(AT_FDCWD, path);
   if (!text && text.error() == Errno{ENOENT}) return {};
@@ -33,7 +33,7 @@ DeviceRecord read_record(const std::string& path) {
           .uncleared = true};
 }
 
-bool says_soiled(const std::string& path) {
+bool says_dirty(const std::string& path) {
   return status_at(AT_FDCWD, path) && read_record(path).condition != Condition::kClean;
 }
 
@@ -42,43 +42,6 @@ std::chrono::seconds age_of(const fs::path& file) {
   const auto written = fs::last_write_time(file, error);
   if (error) return {};
   return std::chrono::floor<std::chrono::seconds>(fs::file_time_type::clock::now() - written);
-}
-
-DeviceState state_of_idle(const DeviceRecord& record, const Device& device) {
-  // A reboot, another driver or another card leaves nothing known of it, and another profile may
-  // have more to do.
-  const bool clean = record.condition == Condition::kClean && record.instance == device.instance &&
-                     record.profile == device.profile;
-  return clean ? DeviceState::kFree : DeviceState::kDirty;
-}
-
-// A complaint is entered in the record once they have all gone, but keeps others out from now on.
-Result<> describe_sharers(int lock, Standing& standing) {
-  for (const Seat& seat : standing.seats) {
-    standing.holder += (standing.holder.empty() ? "" : ",") + seat.record.sandbox;
-  }
-  const bool ending = std::ranges::all_of(standing.seats, &Seat::ending);
-  standing.state = ending ? DeviceState::kReleasing : DeviceState::kLeased;
-  const std::string complaint = TRY(explain(read_all(lock), "reading its lock"));
-  if (!complaint.empty()) {
-    standing.record.condition = Condition::kQuarantined;
-    standing.record.reason = complaint;
-  }
-  return {};
-}
-
-// `part` is of a later function, which only has an instance if it was last used on its own.
-void inherit(DeviceRecord& whole, const DeviceRecord& part) {
-  if (part.condition == Condition::kQuarantined && whole.condition != Condition::kQuarantined) {
-    whole.condition = Condition::kQuarantined;
-    whole.reason = part.reason;
-  }
-  if (!part.instance.empty() && whole.condition == Condition::kClean)
-    whole.condition = Condition::kDirty;
-  if (!part.tenant.empty() && part.tenant != whole.tenant)
-    whole.tenant = whole.tenant.empty() ? part.tenant : kSeveralTenants;
-  whole.reaches_links |= part.reaches_links;
-  whole.uncleared |= part.uncleared;
 }
 
 }  // namespace
@@ -104,7 +67,7 @@ fs::path Ledger::record_path(const Device& device) const {
   return stored_file(state_dir_, device, kRecordSuffix);
 }
 
-Result<UniqueFd> Ledger::freeze() const {
+Result<UniqueFd> Ledger::lock_all() const {
   const std::string folder = ::geteuid() == 0 ? kHardwareLocks : state_dir_ / "locks";
   TRY(explain(make_folders(folder, 0700), folder));
   UniqueFd lock = TRY(explain(open_file(folder, O_RDONLY | O_DIRECTORY), folder));
@@ -118,30 +81,16 @@ Result<UniqueFd> Ledger::freeze() const {
   }
 }
 
-Result<> Ledger::take_complaint(const Device& device, int lock, DeviceRecord& record) const {
+Result<Ledger::LockFile> Ledger::try_lock(const Device& device) const {
   const std::string path = lock_path(device);
-  const std::string reason = TRY(explain(read_all(lock), path));
-  if (reason.empty()) return {};
-  record.condition = Condition::kQuarantined;
-  record.reason = reason;
-  TRY(write(device, record));
-  TRY(explain(sys(::ftruncate(lock, 0)), path));
-  return {};
+  TRY(explain(make_folders(fs::path(path).parent_path(), 0700), path));
+  UniqueFd file = TRY(explain(open_file(path, O_RDWR | O_CREAT, 0600), path));
+  const auto locked = lock_file(file.get(), false);
+  if (!locked && locked.error() != Errno{EWOULDBLOCK}) TRY(explain(locked, path));
+  return LockFile{std::move(file), locked.has_value()};
 }
 
-// It shows at once, but only the lock's holder can enter it. The log has it already.
-Result<> Ledger::heed_marks(const Device& device, Standing& standing) const {
-  standing.drained = marks().is_drained(device);
-  const auto reason = marks().asked_quarantine(device);
-  if (!reason) return {};
-  standing.record.condition = Condition::kQuarantined;
-  standing.record.reason = *reason;
-  if (!standing.lock) return {};
-  TRY(store(device, standing.record));
-  return marks().forget_asked_quarantine(device);
-}
-
-// The files have no gaps, since the lowest free seat is taken and none is ever removed.
+// Seat files are numbered without gaps, since a lease takes the lowest seat and none is removed.
 Result<std::vector<Seat>> Ledger::taken_seats(const Device& device) const {
   std::vector<Seat> seats;
   for (uint32_t number = 0;; ++number) {
@@ -151,61 +100,67 @@ Result<std::vector<Seat>> Ledger::taken_seats(const Device& device) const {
     const UniqueFd file = TRY(explain(std::move(opened), path));
     if (!TRY(explain(is_flagged(file.get(), kSeatTaken), path))) continue;
     const bool live = TRY(explain(is_flagged(file.get()), path));
-    // Nobody agrees with terms that cannot be read.
+    // An unreadable record gets settings that match no newcomer's.
     const auto record = decode_seat_record(TRY(explain(read_all(file.get()), path)));
     seats.push_back({number, !live, record.value_or(SeatRecord{"(unknown)"})});
   }
 }
 
-Result<Standing> Ledger::inspect(const Device& device) const {
+Result<DeviceFacts> Ledger::read_facts(const Device& device, const LockFile& lock) const {
   const std::string path = lock_path(device);
-  TRY(explain(make_folders(fs::path(path).parent_path(), 0700), path));
-  UniqueFd file = TRY(explain(open_file(path, O_RDWR | O_CREAT, 0600), path));
-  const auto locked = lock_file(file.get(), false);
-  if (!locked && locked.error() != Errno{EWOULDBLOCK}) TRY(explain(locked, path));
-
-  Standing standing;
-  standing.record = read_record(record_path(device));
-  for (const Device& part : later_functions(device)) {
-    if (locked) TRY(inspect(part));  // which enters a quarantine that was asked for
-    inherit(standing.record, read_record(record_path(part)));
-  }
-  standing.seats = TRY(taken_seats(device));
-  if (!standing.seats.empty()) {
-    TRY(describe_sharers(file.get(), standing));
-  } else if (locked) {
-    TRY(take_complaint(device, file.get(), standing.record));
-    standing.state = state_of_idle(standing.record, device);
-    standing.lock = std::move(file);
-  } else if (const auto step = read_file(AT_FDCWD, path + ".step")) {
-    standing.state = DeviceState::kHandingOver;
-    standing.step = *step;
-    standing.elapsed = age_of(path + ".step");
-  } else {
-    standing.holder = last_holder(device);
-    // A sandbox of release 0.1 has the lock alone.
-    const bool live = TRY(explain(is_flagged(file.get()), path)) || standing.holder.empty();
-    standing.state = live ? DeviceState::kLeased : DeviceState::kReleasing;
-    if (standing.holder.empty() && standing.record.tenant.empty())
-      standing.record.tenant = kDefaultTenant;
-  }
-  TRY(heed_marks(device, standing));
-  if (standing.record.condition == Condition::kQuarantined &&
-      standing.state != DeviceState::kLeased) {
-    standing.state = DeviceState::kQuarantined;
-  }
-  return standing;
+  DeviceFacts facts{.instance = device.instance, .profile = device.profile, .in_use = !lock.held};
+  facts.record = read_record(record_path(device));
+  for (const Device& part : later_functions(device))
+    facts.later_functions.push_back(read_record(record_path(part)));
+  facts.seats = TRY(taken_seats(device));
+  if (auto step = read_file(AT_FDCWD, path + ".step")) facts.step = std::move(*step);
+  facts.step_age = age_of(path + ".step");
+  facts.last_holder = last_holder(device);
+  facts.live = TRY(explain(is_flagged(lock.file.get()), path));
+  facts.quarantine_request = TRY(explain(read_all(lock.file.get()), path));
+  facts.admin_quarantine = marks().asked_quarantine(device);
+  facts.drained = marks().is_drained(device);
+  return facts;
 }
 
-bool Ledger::is_soiled(const Device& device) const {
-  return !device.lease_name.empty() && says_soiled(record_path(device));
+// The record is written before the requests are removed, so that a crash loses none.
+Result<> Ledger::record_quarantine(const Device& device, const LockFile& lock,
+                                   const DeviceFacts& facts) const {
+  const std::string& request = facts.quarantine_request;
+  if (!facts.is_idle() || (request.empty() && !facts.admin_quarantine)) return {};
+  const DeviceRecord record = state_of(facts).record;
+  // An operator's quarantine was logged when it was asked for.
+  if (!request.empty())
+    note_event({.kind = "quarantine", .detail = request}, device, record.tenant);
+  TRY(store(device, record));
+  TRY(explain(sys(::ftruncate(lock.file.get(), 0)), lock_path(device).native()));
+  return facts.admin_quarantine ? marks().forget_asked_quarantine(device) : Result<>();
 }
 
-std::vector<std::string> Ledger::soiled() const {
+Result<DeviceSnapshot> Ledger::reconcile(const Device& device, bool has_hand_over) const {
+  LockFile lock = TRY(try_lock(device));
+  for (const Device& part : lock.held ? later_functions(device) : std::vector<Device>()) {
+    const LockFile part_lock = TRY(try_lock(part));
+    const DeviceFacts part_facts = TRY(read_facts(part, part_lock));
+    TRY(record_quarantine(part, part_lock, part_facts));
+  }
+  DeviceFacts facts = TRY(read_facts(device, lock));
+  facts.has_hand_over = has_hand_over;
+  TRY(record_quarantine(device, lock, facts));
+  DeviceSnapshot snapshot = state_of(facts);
+  if (facts.is_idle()) snapshot.lock = std::move(lock.file);
+  return snapshot;
+}
+
+bool Ledger::is_dirty(const Device& device) const {
+  return !device.lease_name.empty() && says_dirty(record_path(device));
+}
+
+std::vector<std::string> Ledger::dirty_devices() const {
   std::vector<std::string> names;
   for (const fs::path& folder : record_folders(state_dir_)) {
     for (const fs::path file : list_folder(AT_FDCWD, folder).value_or(std::vector<std::string>())) {
-      if (file.extension() == kRecordSuffix && says_soiled(folder / file)) {
+      if (file.extension() == kRecordSuffix && says_dirty(folder / file)) {
         names.push_back(lease_name_in(file.stem()));
       }
     }
@@ -226,7 +181,8 @@ Result<> Ledger::store(const Device& device, const DeviceRecord& record) const {
     return explain(replace_file(file, encode(content), Durability::kOnDisk), file.native());
   };
   TRY(put(path, record));
-  // With no instance, a function that is left on its own is dirty, though no hand-over is due.
+  // The copies have no instance. A function that is left on its own is then dirty, but its
+  // hand-over waits for a lease.
   DeviceRecord of_part = record;
   of_part.instance.clear();
   if (record.condition == Condition::kDirty) of_part.condition = Condition::kClean;

@@ -35,21 +35,21 @@ void note(const std::string& kind, const Ledger& ledger, const Device& device = 
 
 Result<> advance(const Listing& listing, const Inventory& inventory, DrainProgress& progress) {
   const Device& device = listing.device;
-  Standing standing = TRY(inventory.inspect(device));
-  if (!standing.drained) return fail(device.lease_name + " has been resumed");
-  if (listing.unusable.empty() && is_hand_over_due(device, standing)) {
-    TRY(start_hand_over(device, standing, inventory));
+  DeviceSnapshot snapshot = TRY(inventory.reconcile(device));
+  if (!snapshot.drained) return fail(device.lease_name + " has been resumed");
+  if (listing.unusable.empty() && is_hand_over_due(device, snapshot)) {
+    TRY(start_hand_over(device, snapshot, inventory));
   }
   progress.devices.push_back(device.lease_name);
   const std::string name = device.lease_name + ": ";
-  if (standing.state == DeviceState::kLeased) {
-    progress.waiting.push_back(name + "in use by sandbox " + standing.holder);
-    for (const auto& id : std::views::split(standing.holder, ','))
+  if (snapshot.state == DeviceState::kLeased) {
+    progress.waiting.push_back(name + "in use by sandbox " + snapshot.holder);
+    for (const auto& id : std::views::split(snapshot.holder, ','))
       progress.holders.emplace_back(id.begin(), id.end());
-  } else if (standing.state != DeviceState::kQuarantined) {
-    if (!standing.lock) progress.waiting.push_back(name + describe_activity(standing));
-  } else if (standing.lock) {
-    progress.remarks.push_back(name + "quarantined, as " + standing.record.reason);
+  } else if (snapshot.state != DeviceState::kQuarantined) {
+    if (!snapshot.lock) progress.waiting.push_back(name + describe_activity(snapshot));
+  } else if (snapshot.lock) {
+    progress.remarks.push_back(name + "quarantined, as " + snapshot.record.reason);
   } else {
     progress.waiting.push_back(name + "quarantined, and a process is still at work on it");
   }
@@ -61,7 +61,7 @@ Result<> advance(const Listing& listing, const Inventory& inventory, DrainProgre
 Result<> begin_drain(const std::string& spec, const Inventory& inventory) {
   const Ledger& ledger = inventory.ledger();
   const auto listings = spec.empty() ? std::vector<Listing>() : TRY(meant_by(spec, inventory));
-  const UniqueFd frozen = TRY(ledger.freeze());
+  const UniqueFd ledger_lock = TRY(ledger.lock_all());
   if (spec.empty() && TRY(ledger.marks().drain_host())) note("drain", ledger);
   for (const Listing& listing : listings) {
     if (TRY(ledger.marks().drain(listing.device))) note("drain", ledger, listing.device);
@@ -72,7 +72,7 @@ Result<> begin_drain(const std::string& spec, const Inventory& inventory) {
 Result<DrainProgress> advance_drain(const std::string& spec, const Inventory& inventory,
                                     std::span<const std::string> also) {
   const auto listings = TRY(spec.empty() ? inventory.list(also) : meant_by(spec, inventory));
-  const UniqueFd frozen = TRY(inventory.ledger().freeze());
+  const UniqueFd ledger_lock = TRY(inventory.ledger().lock_all());
   if (spec.empty() && !inventory.ledger().marks().is_host_drained()) {
     return fail("this host has been resumed");
   }
@@ -87,7 +87,7 @@ Result<DrainProgress> advance_drain(const std::string& spec, const Inventory& in
 Result<bool> resume(const std::string& spec, const Inventory& inventory) {
   const Ledger& ledger = inventory.ledger();
   const auto listings = spec.empty() ? std::vector<Listing>() : TRY(meant_by(spec, inventory));
-  const UniqueFd frozen = TRY(ledger.freeze());
+  const UniqueFd ledger_lock = TRY(ledger.lock_all());
   if (!spec.empty() && ledger.marks().is_host_drained()) {
     return fail("the whole host is drained; `devgate resume` with no device undoes that");
   }
@@ -106,12 +106,12 @@ Result<std::vector<std::string>> quarantine(const std::string& spec, const std::
   const Ledger& ledger = inventory.ledger();
   const std::string cause = "an operator took it out" + (reason.empty() ? "" : ": " + reason);
   const std::vector<Listing> listings = TRY(meant_by(spec, inventory));
-  const UniqueFd frozen = TRY(ledger.freeze());
+  const UniqueFd ledger_lock = TRY(ledger.lock_all());
   std::vector<std::string> names;
   for (const auto& [device, unusable] : listings) {
     TRY(ledger.marks().ask_for_quarantine(device, cause));
     note("quarantine", ledger, device, cause);
-    TRY(ledger.inspect(device));  // which enters it, if the device is idle
+    TRY(ledger.reconcile(device));  // records the quarantine if the device is idle
     names.push_back(device.lease_name);
   }
   return names;

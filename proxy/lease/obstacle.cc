@@ -9,8 +9,8 @@
 namespace devgate {
 namespace {
 
-bool is_anothers(const Standing& standing, const std::string& tenant) {
-  return !standing.record.tenant.empty() && standing.record.tenant != tenant;
+bool is_anothers(const DeviceSnapshot& snapshot, const std::string& tenant) {
+  return !snapshot.record.tenant.empty() && snapshot.record.tenant != tenant;
 }
 
 // What is left depends on the policies of those who had it, not on that of the next tenant.
@@ -38,9 +38,9 @@ std::string how_to_change_tenant(const Policy& policy) {
       policy.profile.name);
 }
 
-std::string in_use_by(const Standing& standing) {
-  if (standing.seats.size() > 1) return "in use by other sandboxes, " + standing.holder;
-  return "in use by another sandbox" + (standing.holder.empty() ? "" : ", " + standing.holder);
+std::string in_use_by(const DeviceSnapshot& snapshot) {
+  if (snapshot.seats.size() > 1) return "in use by other sandboxes, " + snapshot.holder;
+  return "in use by another sandbox" + (snapshot.holder.empty() ? "" : ", " + snapshot.holder);
 }
 
 std::string difference(const SharingTerms& theirs, const SharingTerms& ours) {
@@ -51,81 +51,82 @@ std::string difference(const SharingTerms& theirs, const SharingTerms& ours) {
 
 }  // namespace
 
-std::string describe_activity(const Standing& standing) {
-  switch (standing.state) {
+std::string describe_activity(const DeviceSnapshot& snapshot) {
+  switch (snapshot.state) {
     case DeviceState::kReleasing:
-      if (standing.seats.size() > 1) return fmt::format("sandboxes {} are ending", standing.holder);
-      return fmt::format("sandbox {} is ending", standing.holder);
+      if (snapshot.seats.size() > 1) return fmt::format("sandboxes {} are ending", snapshot.holder);
+      return fmt::format("sandbox {} is ending", snapshot.holder);
     case DeviceState::kDirty:
       return "its hand-over has yet to run";
     case DeviceState::kHandingOver:
-      return "hand-over, " + standing.step;
+      return "hand-over, " + snapshot.step;
     case DeviceState::kQuarantined:
-      return standing.record.reason;
+      return snapshot.record.reason;
     default:
       return "";
   }
 }
 
-std::optional<Obstacle> own_obstacle(const Standing& standing, const Policy& policy,
+std::optional<Obstacle> own_obstacle(const DeviceSnapshot& snapshot, const Policy& policy,
                                      const std::string& tenant) {
-  if (standing.state == DeviceState::kLeased) return Obstacle{in_use_by(standing), kNoticingTime};
-  if (standing.state == DeviceState::kQuarantined) {
+  if (snapshot.state == DeviceState::kLeased) return Obstacle{in_use_by(snapshot), kNoticingTime};
+  if (snapshot.state == DeviceState::kQuarantined) {
     return Obstacle{fmt::format("quarantined, as {}; `devgate reset` tries its hand-over again",
-                                standing.record.reason)};
+                                snapshot.record.reason)};
   }
-  if (is_anothers(standing, tenant) && !may_change_tenant(standing.record, policy)) {
-    return Obstacle{fmt::format("tenant {} had it last, and {}", standing.record.tenant,
+  if (is_anothers(snapshot, tenant) && !may_change_tenant(snapshot.record, policy)) {
+    return Obstacle{fmt::format("tenant {} had it last, and {}", snapshot.record.tenant,
                                 how_to_change_tenant(policy))};
   }
-  if (standing.in_transit()) return Obstacle{describe_activity(standing), policy.lease.wait_time};
-  if (needs_emptying(standing, policy, tenant))
+  if (snapshot.in_transit()) return Obstacle{describe_activity(snapshot), policy.lease.wait_time};
+  if (needs_emptying(snapshot, policy, tenant))
     return Obstacle{"it has yet to be emptied", policy.lease.wait_time};
   return std::nullopt;
 }
 
-bool needs_emptying(const Standing& standing, const Policy& policy, const std::string& tenant) {
-  return has_backing_file(policy.profile) && is_anothers(standing, tenant) &&
-         (standing.state == DeviceState::kFree || standing.state == DeviceState::kDirty);
+bool needs_emptying(const DeviceSnapshot& snapshot, const Policy& policy,
+                    const std::string& tenant) {
+  return has_backing_file(policy.profile) && is_anothers(snapshot, tenant) &&
+         (snapshot.state == DeviceState::kFree || snapshot.state == DeviceState::kDirty);
 }
 
-std::optional<Obstacle> obstacle_to_joining(const Device& device, const Standing& standing,
+std::optional<Obstacle> obstacle_to_joining(const Device& device, const DeviceSnapshot& snapshot,
                                             const Policy& policy, const std::string& tenant) {
   const auto refusal = [&](const std::string& why) {
-    return Obstacle{fmt::format("{}, {}", in_use_by(standing), why), kNoticingTime};
+    return Obstacle{fmt::format("{}, {}", in_use_by(snapshot), why), kNoticingTime};
   };
-  if (standing.record.condition == DeviceRecord::Condition::kQuarantined) {
-    return refusal("and then quarantined, as " + standing.record.reason);
+  if (snapshot.record.condition == DeviceRecord::Condition::kQuarantined) {
+    return refusal("and then quarantined, as " + snapshot.record.reason);
   }
   const SharingTerms terms = sharing_terms(device, policy);
-  for (const Seat& seat : standing.seats) {
+  for (const Seat& seat : snapshot.seats) {
     if (seat.record.terms != terms) return refusal(difference(seat.record.terms, terms));
   }
   // No hand-over comes between them, so it is no help if that would clear the memory.
-  if (is_anothers(standing, tenant) && policy.profile.hand_over.memory != HandOver::Memory::kNone &&
+  if (is_anothers(snapshot, tenant) && policy.profile.hand_over.memory != HandOver::Memory::kNone &&
       !policy.lease.accept_uncleared_memory) {
     return refusal(fmt::format(
         "for tenant {}, and nothing proves that memory is cleared between sandboxes that share it; "
         "accept that with {}.lease.accept_uncleared_memory",
-        standing.record.tenant, policy.profile.name));
+        snapshot.record.tenant, policy.profile.name));
   }
-  if (standing.lowest_free_seat() < terms.seats) return std::nullopt;
-  const auto leaver = std::ranges::find_if(standing.seats, &Seat::ending);
-  if (leaver == standing.seats.end()) return refusal(fmt::format("in all {} seats", terms.seats));
+  if (snapshot.lowest_free_seat() < terms.seats) return std::nullopt;
+  const auto leaver = std::ranges::find_if(snapshot.seats, &Seat::ending);
+  if (leaver == snapshot.seats.end()) return refusal(fmt::format("in all {} seats", terms.seats));
   return Obstacle{fmt::format("sandbox {} is ending", leaver->record.sandbox),
                   policy.lease.wait_time};
 }
 
-std::optional<Obstacle> linked_obstacle(const std::string& name, const Standing& standing,
+std::optional<Obstacle> linked_obstacle(const std::string& name, const DeviceSnapshot& snapshot,
                                         const Policy& policy, const std::string& tenant) {
-  const bool must_part = (standing.record.reaches_links && standing.state != DeviceState::kFree) ||
-                         shares_uncleared_memory(standing.record, policy);
-  if (!is_anothers(standing, tenant) || (policy.lease.may_split() && !must_part))
+  const bool must_part = (snapshot.record.reaches_links && snapshot.state != DeviceState::kFree) ||
+                         shares_uncleared_memory(snapshot.record, policy);
+  if (!is_anothers(snapshot, tenant) || (policy.lease.may_split() && !must_part))
     return std::nullopt;
   const std::string link = "it may be linked to " + name;
-  if (standing.state == DeviceState::kLeased || standing.state == DeviceState::kQuarantined) {
-    const bool leased = standing.state == DeviceState::kLeased;
-    std::string cause = fmt::format("{}, which tenant {} {}", link, standing.record.tenant,
+  if (snapshot.state == DeviceState::kLeased || snapshot.state == DeviceState::kQuarantined) {
+    const bool leased = snapshot.state == DeviceState::kLeased;
+    std::string cause = fmt::format("{}, which tenant {} {}", link, snapshot.record.tenant,
                                     leased ? "holds" : "left in quarantine");
     if (!must_part && !policy.lease.linked_groups && !policy.lease.whole_groups) {
       cause += fmt::format(
@@ -135,7 +136,7 @@ std::optional<Obstacle> linked_obstacle(const std::string& name, const Standing&
     }
     return Obstacle{cause, leased ? kNoticingTime : std::chrono::milliseconds()};
   }
-  auto obstacle = own_obstacle(standing, policy, tenant);
+  auto obstacle = own_obstacle(snapshot, policy, tenant);
   if (obstacle) obstacle->cause = link + ": " + obstacle->cause;
   return obstacle;
 }

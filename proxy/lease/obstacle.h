@@ -18,31 +18,32 @@ struct Obstacle {
   std::chrono::milliseconds patience{};  // for how long it is worth trying again
 };
 
-std::optional<Obstacle> own_obstacle(const Standing& standing, const Policy& policy,
+std::optional<Obstacle> own_obstacle(const DeviceSnapshot& snapshot, const Policy& policy,
                                      const std::string& tenant);
 
 // Whether the device is idle, and must be emptied of another tenant's backing file first.
-bool needs_emptying(const Standing& standing, const Policy& policy, const std::string& tenant);
+bool needs_emptying(const DeviceSnapshot& snapshot, const Policy& policy,
+                    const std::string& tenant);
 
 inline SharingTerms sharing_terms(const Device& device, const Policy& policy) {
   return {policy.lease.seats, device.profile, device.instance};
 }
 
 // Whether a lease under `policy` would be one beside others that are there now.
-inline bool would_join(const Standing& standing, const Policy& policy) {
-  return policy.lease.seats > 1 && standing.state == DeviceState::kLeased &&
-         !standing.seats.empty();
+inline bool would_join(const DeviceSnapshot& snapshot, const Policy& policy) {
+  return policy.lease.seats > 1 && snapshot.state == DeviceState::kLeased &&
+         !snapshot.seats.empty();
 }
 
 // In place of `own_obstacle`, for such a lease.
-std::optional<Obstacle> obstacle_to_joining(const Device& device, const Standing& standing,
+std::optional<Obstacle> obstacle_to_joining(const Device& device, const DeviceSnapshot& snapshot,
                                             const Policy& policy, const std::string& tenant);
 
 // What a device called `name`, which may be able to reach the wanted one, puts in the way.
-std::optional<Obstacle> linked_obstacle(const std::string& name, const Standing& standing,
+std::optional<Obstacle> linked_obstacle(const std::string& name, const DeviceSnapshot& snapshot,
                                         const Policy& policy, const std::string& tenant);
 
 // What is going on, such as "hand-over, step 2 of 6: open group". Empty if nothing is.
-std::string describe_activity(const Standing& standing);
+std::string describe_activity(const DeviceSnapshot& snapshot);
 
 }  // namespace devgate

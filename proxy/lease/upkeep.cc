@@ -8,7 +8,7 @@
 namespace devgate {
 namespace {
 
-// One that has gone, or that this broker cannot use, stays dirty until its next lease.
+// A device that has gone, or that this broker cannot use, stays dirty until its next lease.
 std::vector<Device> usable(std::span<const std::string> lease_names, const Inventory& inventory) {
   std::vector<Device> devices;
   for (const std::string& name : lease_names) {
@@ -19,67 +19,68 @@ std::vector<Device> usable(std::span<const std::string> lease_names, const Inven
   return devices;
 }
 
-// The standing comes back without the lock.
-Result<Standing> advance(const Device& device, const Inventory& inventory) {
-  const UniqueFd frozen = TRY(inventory.ledger().freeze());
-  Standing standing = TRY(inventory.inspect(device));
-  if (standing.drained ? is_hand_over_due(device, standing) : standing.state == DeviceState::kDirty)
-    TRY(start_hand_over(device, standing, inventory));
-  return inventory.as_shown(standing);
+// Starts the hand-over if the device needs one. The result holds no lock.
+Result<DeviceSnapshot> advance(const Device& device, const Inventory& inventory) {
+  const UniqueFd ledger_lock = TRY(inventory.ledger().lock_all());
+  DeviceSnapshot snapshot = TRY(inventory.reconcile(device));
+  if (snapshot.drained ? is_hand_over_due(device, snapshot) : snapshot.state == DeviceState::kDirty)
+    TRY(start_hand_over(device, snapshot, inventory));
+  return inventory.as_shown(snapshot);
 }
 
 std::vector<std::string> await_all(const std::vector<Device>& devices, const Inventory& inventory,
                                    const Cancelled& cancelled) {
   std::vector<std::string> problems;
-  for (const Device& device : devices) std::ignore = advance(device, inventory);  // side by side
+  // All hand-overs start before the first wait, so that they run side by side.
+  for (const Device& device : devices) std::ignore = advance(device, inventory);
   for (const Patience patience(cancelled); const Device& device : devices) {
-    Result<Standing> standing = advance(device, inventory);
-    while (standing && standing->in_transit() &&
+    Result<DeviceSnapshot> snapshot = advance(device, inventory);
+    while (snapshot && snapshot->in_transit() &&
            patience.pause(inventory.policy_of(device).lease.wait_time)) {
-      standing = advance(device, inventory);
+      snapshot = advance(device, inventory);
     }
-    if (!standing) {
-      problems.push_back(fmt::format("{}: {}", device.lease_name, standing.error().message));
-    } else if (standing->in_transit() || standing->state == DeviceState::kQuarantined) {
+    if (!snapshot) {
+      problems.push_back(fmt::format("{}: {}", device.lease_name, snapshot.error().message));
+    } else if (snapshot->in_transit() || snapshot->state == DeviceState::kQuarantined) {
       problems.push_back(fmt::format("{}: {}{}", device.lease_name,
-                                     standing->in_transit() ? "not free yet: " : "quarantined, as ",
-                                     describe_activity(*standing)));
+                                     snapshot->in_transit() ? "not free yet: " : "quarantined, as ",
+                                     describe_activity(*snapshot)));
     }
   }
   return problems;
 }
 
-// Starts the hand-over and says "free", or says who has the lock.
-Result<Standing> try_reset(const Device& device, bool new_tenant, const Inventory& inventory,
-                           std::vector<Device>& begun) {
-  const UniqueFd frozen = TRY(inventory.ledger().freeze());
-  Standing standing = TRY(inventory.inspect(device));
-  if (!standing.lock) return standing;
-  standing.record.attempts = 0;
-  TRY(start_hand_over(device, standing, inventory, new_tenant));
+// Gives "free" if it started the hand-over, and otherwise the state of the busy device.
+Result<DeviceSnapshot> try_reset(const Device& device, bool new_tenant, const Inventory& inventory,
+                                 std::vector<Device>& begun) {
+  const UniqueFd ledger_lock = TRY(inventory.ledger().lock_all());
+  DeviceSnapshot snapshot = TRY(inventory.reconcile(device));
+  if (!snapshot.lock) return snapshot;
+  snapshot.record.attempts = 0;
+  TRY(start_hand_over(device, snapshot, inventory, new_tenant));
   begun.push_back(device);
-  return Standing{DeviceState::kFree};
+  return DeviceSnapshot{DeviceState::kFree};
 }
 
 }  // namespace
 
-// After a reboot or a rebinding it may be in someone else's use, and only a lease knows a profile
-// that came with its request. So those wait for a lease.
-bool is_hand_over_due(const Device& device, const Standing& standing) {
-  return standing.state == DeviceState::kDirty && standing.record.instance == device.instance &&
-         standing.record.profile == device.profile;
+// After a reboot or a rebinding, the host may be using the device. Only a lease knows a profile
+// that came with its request. In both cases the hand-over waits for the next lease.
+bool is_hand_over_due(const Device& device, const DeviceSnapshot& snapshot) {
+  return snapshot.state == DeviceState::kDirty && snapshot.record.instance == device.instance &&
+         snapshot.record.profile == device.profile;
 }
 
 Result<bool> start_due_hand_overs(std::span<const std::string> lease_names,
                                   const Inventory& inventory) {
   const std::vector<Device> devices = usable(lease_names, inventory);
-  const UniqueFd frozen = TRY(inventory.ledger().freeze());
+  const UniqueFd ledger_lock = TRY(inventory.ledger().lock_all());
   bool busy = false;
   Result<> all_started;
   for (const Device& device : devices) {
-    const Result<> started = inventory.inspect(device).and_then([&](Standing standing) {
-      busy |= !standing.lock && standing.in_transit();
-      return is_hand_over_due(device, standing) ? start_hand_over(device, standing, inventory)
+    const Result<> started = inventory.reconcile(device).and_then([&](DeviceSnapshot snapshot) {
+      busy |= !snapshot.lock && snapshot.in_transit();
+      return is_hand_over_due(device, snapshot) ? start_hand_over(device, snapshot, inventory)
                                                 : Result<>();
     });
     if (!started) all_started = fail(device.lease_name + ": " + started.error().message);
@@ -88,8 +89,8 @@ Result<bool> start_due_hand_overs(std::span<const std::string> lease_names,
   return busy;
 }
 
-std::vector<std::string> settle(std::span<const std::string> lease_names,
-                                const Inventory& inventory, const Cancelled& cancelled) {
+std::vector<std::string> reconcile_devices(std::span<const std::string> lease_names,
+                                           const Inventory& inventory, const Cancelled& cancelled) {
   return await_all(usable(lease_names, inventory), inventory, cancelled);
 }
 
@@ -110,15 +111,15 @@ Result<std::vector<std::string>> reset(const std::string& spec, bool new_tenant,
   std::vector<std::string> problems;
   for (const Patience patience(cancelled); !busy.empty();) {
     for (const Device& device : std::exchange(busy, {})) {
-      const Standing standing = TRY(try_reset(device, new_tenant, inventory, begun));
-      if (standing.state == DeviceState::kFree) continue;
-      if (standing.state == DeviceState::kLeased) {
+      const DeviceSnapshot snapshot = TRY(try_reset(device, new_tenant, inventory, begun));
+      if (snapshot.state == DeviceState::kFree) continue;
+      if (snapshot.state == DeviceState::kLeased) {
         passed_over.push_back(device.lease_name + ": in use; `devgate revoke` ends its sandbox");
       } else if (patience.pause(inventory.policy_of(device).lease.wait_time)) {
         busy.push_back(device);
       } else {
         problems.push_back(fmt::format("{}: a process is still at work on it: {}",
-                                       device.lease_name, describe_activity(standing)));
+                                       device.lease_name, describe_activity(snapshot)));
       }
     }
   }

@@ -1,4 +1,4 @@
-// Getting devices back to "free" outside a lease.
+// Reconciling: running the hand-overs that bring devices back to "free" between leases.
 #pragma once
 
 #include <span>
@@ -10,18 +10,17 @@
 
 namespace devgate {
 
-// Whether its hand-over is to run with no lease asking for it.
-bool is_hand_over_due(const Device& device, const Standing& standing);
+// Whether the device's hand-over should run although no lease is asking for the device.
+bool is_hand_over_due(const Device& device, const DeviceSnapshot& snapshot);
 
-// Starts the hand-over of each of these that its last sandbox has left. Gives whether any is
-// still being let go or handed over, and so needs another look. One that fails to start
-// holds up no other.
+// Starts each hand-over that is due. One that fails to start holds up no other. Gives whether any
+// of the devices is still being released or handed over, so that the caller should call again.
 Result<bool> start_due_hand_overs(std::span<const std::string> lease_names,
                                   const Inventory& inventory);
 
 // Runs the hand-overs that are due, and waits. Gives a line for each device that is not ready.
-std::vector<std::string> settle(std::span<const std::string> lease_names,
-                                const Inventory& inventory, const Cancelled& cancelled);
+std::vector<std::string> reconcile_devices(std::span<const std::string> lease_names,
+                                           const Inventory& inventory, const Cancelled& cancelled);
 
 // Runs the hand-over of each device that `spec` means and that is not leased, whatever its
 // condition. Gives their lease names.

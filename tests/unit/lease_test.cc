@@ -20,7 +20,7 @@ struct Book {
   Device device{.model = "sim:x", .lease_name = "sim:x#0", .instance = "first"};
   std::filesystem::path record = folder.path() / "devices/sim:x#0.json";
 
-  Standing inspect() const { return ledger.inspect(device).value(); }
+  DeviceSnapshot inspect() const { return ledger.reconcile(device).value(); }
   void store(std::string_view text) const {
     std::filesystem::create_directories(record.parent_path());
     std::ofstream(record) << text;
@@ -44,7 +44,7 @@ TEST_CASE("Ledger: a function keeps its history when the one before it comes or 
   Book book;
   book.device.functions = {{"sim:x#0", {}}, {"second", {}}};
   const Device alone{.model = "sim:x", .lease_name = "second", .instance = "its own"};
-  const auto of_second = [&] { return book.ledger.inspect(alone).value(); };
+  const auto of_second = [&] { return book.ledger.reconcile(alone).value(); };
   const auto write = [&](const Device& device, Condition condition, const char* tenant) {
     REQUIRE(book.ledger.write(device, {condition, device.instance, tenant}).has_value());
   };
@@ -71,7 +71,7 @@ TEST_CASE("Ledger: a function keeps its history when the one before it comes or 
 TEST_CASE("Ledger: the lock's holder gives the state", "[lease]") {
   const Book book;
   UniqueFd lock = book.inspect().lock;
-  CHECK(book.inspect().state == kLeased);  // as release 0.1 holds it
+  CHECK(book.inspect().state == kLeased);  // as a later function is held
   REQUIRE(book.ledger.note_holder(book.device, "box").has_value());
   REQUIRE(set_flag(lock.get(), true).has_value());
   CHECK(book.inspect().state == kLeased);
@@ -161,9 +161,9 @@ TEST_CASE("Obstacles: another tenant needs each opt-in and the same tenant none"
     std::string own;
     std::string linked;
     for (const DeviceState state : {kFree, kLeased, kDirty, kQuarantined}) {
-      const Standing standing{state, {.tenant = row.last_tenant}};
-      own += " " + judgement(own_obstacle(standing, tpu.policy(), "me"));
-      linked += " " + judgement(linked_obstacle("x", standing, tpu.policy(), "me"));
+      const DeviceSnapshot snapshot{state, {.tenant = row.last_tenant}};
+      own += " " + judgement(own_obstacle(snapshot, tpu.policy(), "me"));
+      linked += " " + judgement(linked_obstacle("x", snapshot, tpu.policy(), "me"));
     }
     CHECK(own.substr(1) == row.own);
     CHECK(linked.substr(1) == row.linked);

@@ -9,6 +9,7 @@ unit_tests = executable(
   'amd_share_test.cc',
   'amd_topology_test.cc',
   'audit_test.cc',
+  'device_state_test.cc',
   'discovery_test.cc',
   'dma_space_test.cc',
   'doctor_test.cc',

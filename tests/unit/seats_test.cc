@@ -38,7 +38,7 @@ class Host {
     return Inventory::make(shipped("[amdgpu.lease]\n" + terms), {{kGpu}}, ledger()).value();
   }
   Device gpu() const { return inventory("").look_up(kGpu).value().at(0).device; }
-  Standing standing() const { return ledger().inspect(gpu()).value(); }
+  DeviceSnapshot snapshot() const { return ledger().reconcile(gpu()).value(); }
 
   Result<Leases> ask(const Lessee& lessee, const std::string& terms = kTwoSeats) const {
     return lease(std::array{std::string(kGpu)}, lessee, inventory(terms), [] { return true; });
@@ -71,7 +71,7 @@ TEST_CASE("Seats: each gets the lowest that is free", "[lease]") {
     CHECK(held.back().devices.at(0).seat == held.size() - 1);
   }
   held[1] = {};
-  CHECK(host.standing().holder == "a,c");
+  CHECK(host.snapshot().holder == "a,c");
   CHECK(host.ask({"d", "t"}, "seats = 3").value().devices.at(0).seat == 1);
 }
 
@@ -80,18 +80,18 @@ TEST_CASE("Seats: one whose sandbox is ending is waited for", "[lease]") {
   Leases first = host.ask({"a", "t"}).value();
   Leases second = host.ask({"b", "t"}).value();
   begin_to_end(second);
-  CHECK(host.standing().state == kLeased);
+  CHECK(host.snapshot().state == kLeased);
   CHECK_THAT(host.refusal({"c", "t"}),
              Contains("gave up after") && Contains("sandbox b is ending"));
 
   second = {};
   begin_to_end(first);
-  CHECK(host.standing().state == kReleasing);
+  CHECK(host.snapshot().state == kReleasing);
   CHECK_THAT(host.refusal({"c", "t"}), Contains("sandbox a is ending"));
   first.locks.at(0) = {};
-  CHECK_FALSE(host.standing().lock);  // its seat has yet to go
+  CHECK_FALSE(host.snapshot().lock);  // its seat has yet to go
   first = {};
-  CHECK(host.standing().state == kDirty);
+  CHECK(host.snapshot().state == kDirty);
 }
 
 TEST_CASE("Seats: a release that knows none sees a live holder", "[lease]") {
@@ -105,14 +105,14 @@ TEST_CASE("Seats: a release that knows none sees a live holder", "[lease]") {
   CHECK(is_flagged(lock.get()).value());
 }
 
-TEST_CASE("Seats: a complaint keeps newcomers out and outlasts the holders", "[lease]") {
+TEST_CASE("Seats: a quarantine request keeps newcomers out and outlasts the holders", "[lease]") {
   const Host host;
   Leases held = host.ask({"a", "t"}).value();
   REQUIRE(write_at(held.locks.at(0).get(), 0, text_bytes("it hung")).has_value());
-  CHECK(host.standing().state == kLeased);
+  CHECK(host.snapshot().state == kLeased);
   CHECK_THAT(host.refusal({"b", "t"}), Contains("quarantined, as it hung"));
   held = {};
-  CHECK(host.standing().state == kQuarantined);
+  CHECK(host.snapshot().state == kQuarantined);
 }
 
 TEST_CASE("Seats: nobody joins across a rebinding or a change of profile", "[lease]") {
@@ -120,7 +120,7 @@ TEST_CASE("Seats: nobody joins across a rebinding or a change of profile", "[lea
   const Leases held = host.ask({"a", "t"}).value();
   const Inventory inventory = host.inventory(kTwoSeats);
   const auto cause = [&](const Device& device) {
-    return obstacle_to_joining(device, host.standing(), inventory.policy_of(host.gpu()), "t")
+    return obstacle_to_joining(device, host.snapshot(), inventory.policy_of(host.gpu()), "t")
         .value_or(Obstacle{"granted"})
         .cause;
   };
@@ -136,10 +136,10 @@ TEST_CASE("Seats: a hand-over that clears memory does not let another tenant joi
   Policy policy;
   policy.lease.seats = 2;
   policy.profile.hand_over.memory = HandOver::Memory::kCleared;
-  const Standing standing{
+  const DeviceSnapshot snapshot{
       .state = kLeased, .record = {.tenant = "t"}, .seats = {{.record = {"a", {2}}}}};
-  CHECK_FALSE(obstacle_to_joining({}, standing, policy, "t"));
-  CHECK(obstacle_to_joining({}, standing, policy, "other"));
+  CHECK_FALSE(obstacle_to_joining({}, snapshot, policy, "t"));
+  CHECK(obstacle_to_joining({}, snapshot, policy, "other"));
 }
 
 TEST_CASE("Seats: a sandbox that never started takes back only its own traces", "[lease]") {
@@ -149,21 +149,21 @@ TEST_CASE("Seats: a sandbox that never started takes back only its own traces", 
   SECTION("it was alone") {
     first.undo(host.ledger());
     first = {};
-    CHECK(host.standing().state == kFree);
-    CHECK(host.standing().record.tenant.empty());
+    CHECK(host.snapshot().state == kFree);
+    CHECK(host.snapshot().record.tenant.empty());
   }
   SECTION("it had joined") {
     host.ask({"b", "bob"}, terms).value().undo(host.ledger());
     first = {};
-    CHECK(host.standing().state == kDirty);
-    CHECK(host.standing().record.tenant == "alice");
+    CHECK(host.snapshot().state == kDirty);
+    CHECK(host.snapshot().record.tenant == "alice");
   }
   SECTION("another has come and gone meanwhile") {
     REQUIRE(host.ask({"b", "bob"}, terms).has_value());
     first.undo(host.ledger());
     first = {};
-    CHECK(host.standing().state == kDirty);
-    CHECK(host.standing().record.tenant == kSeveralTenants);
+    CHECK(host.snapshot().state == kDirty);
+    CHECK(host.snapshot().record.tenant == kSeveralTenants);
   }
 }
 

@@ -78,19 +78,19 @@ TEST_CASE("Uncleared: the last tenant's policy decides, on linked chips too", "[
   const Loaded guarded(shipped(), "wormhole");
   const Loaded runs_code(shipped("tenstorrent.remove = ['no-device-code']"), "wormhole");
   const Loaded accepts(shipped("wormhole.lease.accept_uncleared_memory = true"), "wormhole");
-  Standing standing{DeviceState::kFree, {.tenant = "a"}};
-  CHECK_FALSE(own_obstacle(standing, runs_code.policy(), "b"));
-  CHECK_FALSE(linked_obstacle("other", standing, runs_code.policy(), "b"));
-  standing.state = DeviceState::kLeased;
-  CHECK_FALSE(linked_obstacle("other", standing, guarded.policy(), "b"));
-  CHECK(linked_obstacle("other", standing, runs_code.policy(), "b"));
+  DeviceSnapshot snapshot{DeviceState::kFree, {.tenant = "a"}};
+  CHECK_FALSE(own_obstacle(snapshot, runs_code.policy(), "b"));
+  CHECK_FALSE(linked_obstacle("other", snapshot, runs_code.policy(), "b"));
+  snapshot.state = DeviceState::kLeased;
+  CHECK_FALSE(linked_obstacle("other", snapshot, guarded.policy(), "b"));
+  CHECK(linked_obstacle("other", snapshot, runs_code.policy(), "b"));
 
-  standing = {DeviceState::kFree, {.tenant = "a", .uncleared = true}};
-  CHECK(own_obstacle(standing, guarded.policy(), "b"));
-  CHECK(linked_obstacle("other", standing, guarded.policy(), "b"));
-  CHECK_FALSE(own_obstacle(standing, guarded.policy(), "a"));
-  CHECK_FALSE(own_obstacle(standing, accepts.policy(), "b"));
-  CHECK_FALSE(linked_obstacle("other", standing, accepts.policy(), "b"));
+  snapshot = {DeviceState::kFree, {.tenant = "a", .uncleared = true}};
+  CHECK(own_obstacle(snapshot, guarded.policy(), "b"));
+  CHECK(linked_obstacle("other", snapshot, guarded.policy(), "b"));
+  CHECK_FALSE(own_obstacle(snapshot, guarded.policy(), "a"));
+  CHECK_FALSE(own_obstacle(snapshot, accepts.policy(), "b"));
+  CHECK_FALSE(linked_obstacle("other", snapshot, accepts.policy(), "b"));
 }
 
 }  // namespace

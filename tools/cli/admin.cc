@@ -16,7 +16,7 @@ class OwnBroker final : public Admin {
 
   Lines finish(const SandboxState& sandbox, const SandboxRequest& request) override {
     broker_.survey();
-    return broker_.settle(sandbox.record, request.sources);
+    return broker_.reconcile(sandbox.record, request.sources);
   }
 
   Result<std::vector<SandboxState>> sandboxes() override { return broker_.survey_for({}); }
