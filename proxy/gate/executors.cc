@@ -20,7 +20,6 @@ Executors::~Executors() {
 }
 
 Checked<std::shared_ptr<Executor>> Executors::executor_of(Presence client, uint64_t quota) {
-  sweep();  // so that a process that has called exec, or has another's old id, gets a new one
   const std::scoped_lock lock(mutex_);
   for (const Entry& entry : entries_) {
     if (!entry.ending && entry.client.process == client.process &&

@@ -28,6 +28,7 @@ class Executors {
   // Before the first request. It is told of each executor that ends.
   void add_guard(std::shared_ptr<Guard> guard) { guards_.insert(std::move(guard)); }
 
+  // Call `sweep` first, or a process that has called exec or reuses an id gets an old executor.
   Checked<std::shared_ptr<Executor>> executor_of(Presence client, uint64_t quota);
 
   // Ends those whose clients have. Call it with no guard locked.

@@ -61,7 +61,7 @@ Result<> Gate::grant(Device device, const Policy& policy, std::unique_ptr<Backen
   revisions_.front().add(changeable_part(policy), policy, nullptr);
   devices_.push_back(std::make_unique<GrantedDevice>(devices_.size(), std::move(device), policy,
                                                      std::move(backend), std::move(guard), meters,
-                                                     executors));
+                                                     executors, pending_closes_));
   devices_.back()->set_witness(witness_);
   return {};
 }
@@ -88,7 +88,10 @@ Result<> Gate::revise(const Catalog& catalog, std::string digest, bool within_fi
 
 Outcome Gate::submit(const Request& request, Caller& asker) {
   const LatencySample sample(audit_.counters());
-  if (std::holds_alternative<OpenRequest>(request)) departures_.await();
+  if (const auto* open = std::get_if<OpenRequest>(&request)) {
+    if (const GrantedDevice* device = find_node(devices_, open->path).device)
+      pending_closes_.await_all(*device);
+  }
   const auto attended = witness_ == nullptr ? nullptr : witness_->attend(request, asker);
   Caller& caller = attended ? *attended : asker;
   Outcome answer = std::visit(

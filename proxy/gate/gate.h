@@ -11,8 +11,8 @@
 #include "proxy/executor/remote_executor.h"
 #include "proxy/gate/admitted.h"
 #include "proxy/gate/audit.h"
-#include "proxy/gate/departures.h"
 #include "proxy/gate/executors.h"
+#include "proxy/gate/pending_closes.h"
 #include "proxy/gate/request.h"
 
 namespace devgate {
@@ -47,7 +47,7 @@ class Gate {
   Devices devices() const { return devices_; }
 
   const std::string& policy_digest() const { return revision_.load()->digest(); }
-  Departures& departures() { return departures_; }
+  PendingCloses& pending_closes() { return pending_closes_; }
 
   // Safe from any number of threads.
   Outcome submit(const Request& request, Caller& asker);
@@ -61,7 +61,7 @@ class Gate {
   FirstDenial first_denial_;
   std::list<Revision> revisions_;  // all stay, since calls and audit records point into them
   std::atomic<const Revision*> revision_;
-  Departures departures_;
+  PendingCloses pending_closes_;
   std::map<const Policy*, Meters> meters_;
   std::map<const Policy*, std::shared_ptr<Guard>> common_guards_;
   std::vector<std::unique_ptr<GrantedDevice>> devices_;

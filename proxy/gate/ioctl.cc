@@ -2,8 +2,9 @@
 
 #include "policy/status.h"
 #include "proxy/gate/admitted.h"
-#include "proxy/gate/executors.h"
+#include "proxy/gate/executor.h"
 #include "proxy/gate/guard_services.h"
+#include "proxy/gate/pending_closes.h"
 #include "proxy/os/cast.h"
 
 namespace devgate {
@@ -107,7 +108,7 @@ Checked<Rule> admit_request(const Ioctl& ioctl, const OpenFile& file, const Poli
                             Caller& caller) {
   const Rule rule = TRY(policy.decide_request(ioctl));
   TRY(check_opener(file, caller));
-  if (file.executor() && ioctl.effect == Effect::kAllocate) file.device().executors()->sweep();
+  if (ioctl.changes_state()) file.device().pending_closes().await_files(file.device());
   if (ioctl.owner_only) {
     const pid_t process = TRY(caller.process());
     if (!file.owned_by(process)) return refuse(rules::kOwner, fmt::format("pid={}", process));

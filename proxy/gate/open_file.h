@@ -18,20 +18,22 @@ namespace devgate {
 
 class Executor;
 class Executors;
+class PendingCloses;
 
 class GrantedDevice {
  public:
   // `executors` is null unless the profile asks for them.
   GrantedDevice(size_t index, Device description, const Policy& policy,
                 std::unique_ptr<Backend> backend, std::shared_ptr<Guard> guard, Meters& meters,
-                Executors* executors)
+                Executors* executors, PendingCloses& pending_closes)
       : index_(index),
         description_(std::move(description)),
         policy_(policy),
         backend_(std::move(backend)),
         guard_(std::move(guard)),
         meters_(meters),
-        executors_(executors) {
+        executors_(executors),
+        pending_closes_(pending_closes) {
     if (guard_) guard_->attach(*backend_, description_);
   }
 
@@ -41,6 +43,7 @@ class GrantedDevice {
   const Policy& policy() const { return policy_; }
   Meters& meters() const { return meters_; }
   Executors* executors() const { return executors_; }
+  PendingCloses& pending_closes() const { return pending_closes_; }
   Guard* guard() const { return guard_.get(); }  // null if the profile has none
 
   void set_witness(Witness* witness) { witness_ = witness; }
@@ -65,6 +68,7 @@ class GrantedDevice {
   std::shared_ptr<Guard> guard_;
   Meters& meters_;
   Executors* executors_;
+  PendingCloses& pending_closes_;
   Witness* witness_ = nullptr;
 
   std::mutex mutex_;

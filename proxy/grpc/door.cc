@@ -25,7 +25,8 @@ class GrpcDoor {
     UniqueFd socket = TRY(accept_from(listener, SOCK_NONBLOCK));
     if (clients_.size() >= kMaxConnections) return {};
     const pid_t process = TRY(peer_of(socket.get())).pid;
-    auto connection = std::make_shared<Connection>(process, gate_.departures().watch(socket.get()));
+    auto ticket = TRY(gate_.pending_closes().watch_client(socket.get()));
+    auto connection = std::make_shared<Connection>(process, std::move(ticket));
     UniqueFd copy = TRY(duplicate(socket.get()));
     TRY(epoll_.add(copy.get(), EPOLLRDHUP, ++last_key_));
     connections_.add(GrpcServer::peer_name(socket), connection);

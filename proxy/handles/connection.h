@@ -39,7 +39,7 @@ class Connection {
   using Held = std::variant<FileRef, std::shared_ptr<CheckedMapping>, std::shared_ptr<DmaBuffer>,
                             std::shared_ptr<EventFile>>;
 
-  // `ticket` is from Departures. Calls in progress keep this object, and so that, alive.
+  // `ticket` is from PendingCloses. Calls in progress keep this object, and so that, alive.
   Connection(pid_t process, std::shared_ptr<void> ticket)
       : process_(process), ticket_(std::move(ticket)) {}
 

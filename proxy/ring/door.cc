@@ -98,13 +98,14 @@ Checked<UniqueFd> RingDoor::serve_question(const ring::Question& question, Uniqu
 }
 
 void RingDoor::serve_client(int socket, pid_t process) {
-  Client client{std::make_shared<Connection>(process, gate_.departures().watch(socket)), nullptr};
+  auto ticket = gate_.pending_closes().watch_client(socket).value_or(nullptr);
+  Client client{std::make_shared<Connection>(process, std::move(ticket)), nullptr};
   for (;;) {
     ring::Question question;
     ring::Answer answer;
     auto received = receive_message(socket, question);
     if (!received && received.error() != Errno{EBADMSG}) break;
-    if (has_hung_up(socket)) break;  // or its open would wait for its own departure
+    if (has_hung_up(socket)) break;  // or its open would wait for its own pending close
     const Checked<UniqueFd> served =
         received ? serve_question(question, std::move(received->descriptor), answer, client)
                  : refuse(rules::kMalformed, "a message's size");

@@ -158,13 +158,9 @@ void SeccompDoor::submit(TrappedCall& call, Routed routed) {
     call.answer(stub::kCallItself);
     return;
   }
-  const bool opens = std::holds_alternative<OpenRequest>(routed.request);
-  if (routed.device != nullptr) {
-    if (opens) in_flight_.await_orphans(*routed.device);
-    in_flight_.begin(call.thread(), call.task(), *routed.device);
-    if (opens || (ioctl != nullptr && ioctl->changes_state()))
-      tasks_.stand_ins.settle(*routed.device);
-  }
+  PendingCloses::Ticket ticket;
+  if (routed.device != nullptr)
+    ticket = gate_.pending_closes().watch_call(call.task(), *routed.device);
   const bool restarts = ioctl != nullptr && ioctl->blocking == Blocking::kRestarts;
   TaskCaller caller(call, tasks_);
   const Outcome outcome = gate_.submit(routed.request, caller);
@@ -182,7 +178,6 @@ void SeccompDoor::submit(TrappedCall& call, Routed routed) {
   } else {
     call.answer(-outcome.error().rule.error);
   }
-  in_flight_.end(call.thread());
 }
 
 }  // namespace devgate

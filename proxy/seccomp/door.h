@@ -9,7 +9,6 @@
 #include "proxy/gate/gate.h"
 #include "proxy/os/files.h"
 #include "proxy/ring/door.h"
-#include "proxy/seccomp/calls_in_flight.h"
 #include "proxy/seccomp/listeners.h"
 #include "proxy/seccomp/task_caller.h"
 
@@ -49,7 +48,6 @@ class SeccompDoor {
   SandboxTasks& tasks_;
   RingDoor& rings_;
   Nodes nodes_;
-  CallsInFlight in_flight_;
   Listeners listeners_;
 };
 

@@ -1,6 +1,5 @@
 #include "proxy/seccomp/stand_ins.h"
 
-#include <algorithm>
 #include <array>
 
 #include "proto/trapped.h"
@@ -18,16 +17,17 @@ SysResult<> StandIns::hand_over(FileRef file, const std::function<SysResult<>(in
   Epoll identity = TRY(Epoll::make());
   TRY(identity.add(pair.far.get(), 0, 0));
   const uint64_t inode = TRY(status_of(pair.far.get())).st_ino;
-  auto ticket = departures_.watch(pair.near.get());
-  const GrantedDevice* device = &file->device();
+  PendingCloses& closes = file->device().pending_closes();
+  auto ticket = TRY(closes.watch_file(pair.near.get(), file->device()));
+  const auto held_off = closes.hold_off_waiters();
   const std::scoped_lock lock(mutex_);
   const uint64_t key = next_key_++;
   if (file->traits().polled) TRY(watch_events(*file, key));
   TRY(hangups_.add(pair.near.get(), 0, key));
-  entries_.emplace(key, Entry{std::move(file), device, std::move(pair.near), std::move(identity),
+  entries_.emplace(key, Entry{std::move(file), std::move(pair.near), std::move(identity),
                               pair.far.get(), inode, std::move(ticket)});
   keys_by_inode_[inode] = key;
-  // Our copy goes before the lock does, or it could hide a close that the sandbox makes at once.
+  // Our copy goes before the locks do, or it could hide a close that the sandbox makes at once.
   const UniqueFd ours = std::move(pair.far);
   return deliver(ours.get());
 }
@@ -93,16 +93,6 @@ FileRef StandIns::find_by_inode(uint64_t inode) {
   return key == keys_by_inode_.end() ? nullptr : entries_.at(key->second).file;
 }
 
-void StandIns::settle(const GrantedDevice& device) {
-  std::unique_lock lock(mutex_);
-  std::array<epoll_event, 1> room{};
-  if (closing_ == 0 && hangups_.wait(room, std::chrono::milliseconds(0)).empty()) return;
-  const auto closing = [&](const auto& item) {
-    return item.second.device == &device && has_closed(item.second.hangup.get());
-  };
-  closed_.wait(lock, [&] { return std::ranges::none_of(entries_, closing); });
-}
-
 void StandIns::close(uint64_t key) {
   std::unique_lock lock(mutex_);
   FileRef file = std::move(entries_.at(key).file);
@@ -114,8 +104,6 @@ void StandIns::close(uint64_t key) {
   const auto named = keys_by_inode_.find(entries_.at(key).inode);
   if (named != keys_by_inode_.end() && named->second == key) keys_by_inode_.erase(named);
   entries_.erase(key);
-  --closing_;
-  closed_.notify_all();
 }
 
 void StandIns::serve_closes() {
@@ -126,7 +114,6 @@ void StandIns::serve_closes() {
       {
         const std::scoped_lock lock(mutex_);
         hangups_.remove(entries_.at(key).hangup.get());
-        ++closing_;
       }
       // A driver's release may take seconds, or never return.
       if (!start_thread([this, key] { close(key); })) close(key);

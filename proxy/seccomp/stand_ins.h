@@ -1,15 +1,14 @@
 // The descriptors that a sandbox holds in place of real ones. Each is a socket that can do nothing.
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
 
-#include "proxy/gate/departures.h"
 #include "proxy/gate/open_file.h"
+#include "proxy/gate/pending_closes.h"
 #include "proxy/os/epoll.h"
 #include "proxy/seccomp/escort_client.h"
 
@@ -17,11 +16,8 @@ namespace devgate {
 
 class StandIns {
  public:
-  StandIns(Epoll hangups, Epoll events, Departures& departures, EscortClient& escort)
-      : hangups_(std::move(hangups)),
-        events_(std::move(events)),
-        departures_(departures),
-        escort_(escort) {}
+  StandIns(Epoll hangups, Epoll events, EscortClient& escort)
+      : hangups_(std::move(hangups)), events_(std::move(events)), escort_(escort) {}
 
   // Makes a descriptor for `deliver` to put in the sandbox. `file` stays open until every copy of
   // it there is closed.
@@ -34,22 +30,17 @@ class StandIns {
   // For the preload library, which names one by what fstat says. Null if there is none.
   FileRef find_by_inode(uint64_t inode);
 
-  // A real close is over when it returns. This waits for any that the sandbox has made of
-  // `device`, so that its next call sees the same.
-  void settle(const GrantedDevice& device);
-
   // Closes files as their stand-ins go.
   [[noreturn]] void serve_closes();
 
  private:
   struct Entry {
     FileRef file;  // null while it is closing
-    const GrantedDevice* device = nullptr;
     UniqueFd hangup;
     Epoll identity;  // names the sandbox's end without keeping it open
     int added_as = -1;
     uint64_t inode = 0;
-    std::shared_ptr<void> ticket;
+    PendingCloses::Ticket ticket;
   };
 
   SysResult<FileRef> file_if_it_is(uint64_t key, pid_t task, int number);
@@ -60,15 +51,12 @@ class StandIns {
   Epoll hangups_;
   Epoll events_;  // of the drivers' own files
   bool serves_events_ = false;
-  Departures& departures_;
   EscortClient& escort_;
   std::mutex mutex_;
-  std::condition_variable closed_;
   std::map<uint64_t, Entry> entries_;
   std::unordered_map<uint64_t, uint64_t> keys_by_inode_;
   std::map<std::pair<pid_t, int>, uint64_t> last_found_;  // by task and number; only a guess
   uint64_t next_key_ = 0;
-  size_t closing_ = 0;  // entries that are no longer in hangups_
 };
 
 }  // namespace devgate

@@ -12,10 +12,10 @@ namespace devgate {
 // What the calls of one sandbox have in common.
 struct SandboxTasks {
   SandboxTasks(UniqueFd lookups, UniqueFd tracer, UniqueFd userfaultfd_device, Epoll hangups,
-               Epoll events, Departures& departures)
+               Epoll events)
       : escort(std::move(lookups), std::move(tracer)),
         memory(escort),
-        stand_ins(std::move(hangups), std::move(events), departures, escort),
+        stand_ins(std::move(hangups), std::move(events), escort),
         spaces(memory, escort, std::move(userfaultfd_device)) {}
 
   EscortClient escort;

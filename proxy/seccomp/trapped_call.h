@@ -30,7 +30,6 @@ class TrappedCall {
   // The program's own call, even while its task is in the stub.
   const Notification& notification() const { return notification_; }
   pid_t task() const { return notification_.task; }
-  size_t thread() const { return thread_; }  // the worker thread that serves it
   EscortClient& escort() const { return escort_; }
   WaitingTasks& waiting() const { return waiting_; }
 

@@ -101,8 +101,7 @@ Result<> run() {
   Epoll hangups = TRY(explain(Epoll::make(), "epoll"));
   Epoll events = TRY(explain(Epoll::make(), "epoll"));
   SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel),
-                     std::move(userfaultfd_device), std::move(hangups), std::move(events),
-                     gate.departures());
+                     std::move(userfaultfd_device), std::move(hangups), std::move(events));
   gate.on_first_denial(std::bind_front(&give_notice, std::ref(tasks.escort)));
   RingDoor rings(gate, [&](uint64_t inode) { return tasks.stand_ins.find_by_inode(inode); });
   SeccompDoor door(gate, tasks, rings, std::move(nodes));

@@ -1,7 +1,9 @@
 // What the worker does when threads, descriptors or ids run out, or a driver will not let go.
 #include <sys/resource.h>
 
+#include <functional>
 #include <future>
+#include <limits>
 #include <semaphore>
 #include <thread>
 
@@ -66,10 +68,9 @@ TEST_CASE("Worker: an executor that will not end is waited for once", "[worker]"
 
 TEST_CASE("Worker: a close that is stuck holds up no other", "[worker]") {
   // They outlast the test, as the thread that serves them does.
-  static auto* const departures = new Departures;
   static auto* const escort = new EscortClient({}, {});
   static auto* const stand_ins =
-      new StandIns(Epoll::make().value(), Epoll::make().value(), *departures, *escort);
+      new StandIns(Epoll::make().value(), Epoll::make().value(), *escort);
   static std::binary_semaphore begun{0};
   static std::binary_semaphore never{0};
   std::thread([] { stand_ins->serve_closes(); }).detach();
@@ -82,6 +83,42 @@ TEST_CASE("Worker: a close that is stuck holds up no other", "[worker]") {
     REQUIRE(stand_ins->hand_over(std::move(file), [](int) { return SysResult<>(); }).has_value());
     CHECK(begun.try_acquire_for(10s));
   }
+}
+
+// Whether `wait` lasts until `ticket` is dropped.
+bool waits_for(PendingCloses::Ticket ticket, const std::function<void()>& wait) {
+  const auto waiter = std::async(std::launch::async, wait);
+  const bool waited = waiter.wait_for(200ms) == std::future_status::timeout;
+  ticket.reset();
+  CHECK(waiter.wait_for(3s) == std::future_status::ready);
+  return waited;
+}
+
+TEST_CASE("Pending closes: a request waits only for closes that have begun", "[worker]") {
+  const VfioRig rig;
+  const VfioRig other_rig;
+  const GrantedDevice& device = rig.file(rig.group)->device();
+  const GrantedDevice& other = other_rig.file(other_rig.group)->device();
+  PendingCloses closes;
+  const auto await_files = [&] { closes.await_files(device); };
+  const auto await_all = [&] { closes.await_all(device); };
+  const SocketPair open = make_channel().value();
+  const UniqueFd closed = make_channel().value().near;
+
+  CHECK_FALSE(waits_for(closes.watch_file(open.near.get(), device).value(), await_all));
+  CHECK(waits_for(closes.watch_file(closed.get(), device).value(), await_files));
+  CHECK_FALSE(waits_for(closes.watch_file(closed.get(), other).value(), await_files));
+  CHECK(waits_for(closes.watch_file(closed.get(), other).value(), await_all));
+  CHECK_FALSE(waits_for(closes.watch_client(closed.get()).value(), await_files));
+  CHECK(waits_for(closes.watch_client(closed.get()).value(), await_all));
+
+  constexpr pid_t kGone = std::numeric_limits<pid_t>::max();
+  CHECK_FALSE(waits_for(closes.watch_call(::getpid(), device), await_all));
+  CHECK(waits_for(closes.watch_call(kGone, device), await_all));
+  CHECK_FALSE(waits_for(nullptr, [&] {
+    const auto own_call = closes.watch_call(kGone, device);
+    await_all();
+  }));
 }
 
 TEST_CASE("Worker: a release that finds no lane is made before the next call", "[worker]") {
