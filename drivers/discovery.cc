@@ -149,23 +149,6 @@ Result<std::vector<Listing>> look_up(std::string_view spec, const Catalog& catal
   return std::vector{std::move(listing)};
 }
 
-Result<std::vector<Device>> find_devices(std::string_view spec, const Catalog& catalog,
-                                         const fs::path& sysfs) {
-  std::vector<Device> devices;
-  std::string causes =
-      catalog.find(spec) == nullptr ? "" : fmt::format("{}: none on this host", spec);
-  for (Listing& listing : TRY(look_up(spec, catalog, sysfs))) {
-    if (listing.unusable.empty()) {
-      devices.push_back(std::move(listing.device));
-    } else {
-      causes += fmt::format("{}{}: {}", causes.empty() ? "" : "; ", listing.device.name,
-                            listing.unusable);
-    }
-  }
-  if (devices.empty()) return fail(causes);
-  return devices;
-}
-
 bool has_gone(const Device& device, const fs::path& sysfs) {
   return !device.anchors.empty() && Sysfs(sysfs).identity(device.anchors) != device.instance;
 }

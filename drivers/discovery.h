@@ -27,10 +27,6 @@ Result<std::vector<Listing>> list_hardware(const Catalog& catalog,
 Result<std::vector<Listing>> look_up(std::string_view spec, const Catalog& catalog,
                                      const std::filesystem::path& sysfs = "/sys");
 
-// The usable ones among those. Fails if there are none, with the reasons.
-Result<std::vector<Device>> find_devices(std::string_view spec, const Catalog& catalog,
-                                         const std::filesystem::path& sysfs = "/sys");
-
 // Whether it has that profile, or that of one of its driver's branches.
 inline bool is_of_kind(const Device& device, const Profile& kind) {
   return device.profile == kind.name ||

@@ -46,8 +46,6 @@ class Call {
   bool send_part(std::string_view head, std::span<const std::byte> tail);
   Status conclude(std::string& response);
 
-  // Once it has failed: the gate is of a release without this method.
-  bool is_unknown() const { return code_ == GRPC_STATUS_UNIMPLEMENTED; }
   // From any thread.
   void cancel();
 

@@ -170,8 +170,7 @@ class GrpcTransport final : public Transport {
 
   // A stream keeps both sides busy at once, but costs more to begin.
   Status read_span(int32_t handle, uint64_t offset, Bytes to, size_t& moved) override {
-    if (to.size() <= kMaxBytes || !has_streams_)
-      return Transport::read_span(handle, offset, to, moved);
+    if (to.size() <= kMaxBytes) return Transport::read_span(handle, offset, to, moved);
     Call call(channel_, "ReadStream");
     call.send(Writer().number(1, handle).number(2, offset).number(3, to.size()).text());
     Status failed;
@@ -181,14 +180,11 @@ class GrpcTransport final : public Transport {
       if (!failed) moved += copy_out(piece.bytes(2), to.subspan(moved));
     }
     Status ended = call.finish();
-    if (!call.is_unknown()) return failed ? std::move(failed) : std::move(ended);
-    has_streams_ = false;
-    return Transport::read_span(handle, offset, to, moved);
+    return failed ? std::move(failed) : std::move(ended);
   }
 
   Status write_span(int32_t handle, uint64_t offset, ConstBytes from, size_t& moved) override {
-    if (from.size() <= kMaxBytes || !has_streams_)
-      return Transport::write_span(handle, offset, from, moved);
+    if (from.size() <= kMaxBytes) return Transport::write_span(handle, offset, from, moved);
     Call call(channel_, "WriteStream");
     for (size_t sent = 0; sent < from.size(); sent += kMaxBytes) {
       const ConstBytes piece = from.subspan(sent, std::min(from.size() - sent, kMaxBytes));
@@ -196,11 +192,7 @@ class GrpcTransport final : public Transport {
       if (!call.send_part(head.text(), piece)) break;
     }
     std::string text;
-    if (Status failed = call.conclude(text)) {
-      if (!call.is_unknown()) return failed;
-      has_streams_ = false;
-      return Transport::write_span(handle, offset, from, moved);
-    }
+    RETURN_IF_FAILED(call.conclude(text));
     const Reader response(text);
     moved = std::min(from.size(), response.number(2));
     return response.valid() ? error_in(response) : bad_answer("a malformed message");
@@ -240,7 +232,6 @@ class GrpcTransport final : public Transport {
 
   Channel channel_;
   std::atomic<int> watches_ = 0;
-  std::atomic<bool> has_streams_ = true;  // a gate of release 0.3 has none
 };
 
 Status connect(const std::string& gate_socket, std::unique_ptr<Transport>& made) {

@@ -191,7 +191,7 @@ SysResult<UniqueFd> Broker::claim_folder(const SandboxFolder& folder) const {
 Result<SandboxState> Broker::start(const SandboxRequest& request, const Lessee& lessee,
                                    const Inventory& inventory, const Leases& leases,
                                    const RequestSources& sources) const {
-  WorkerSpec spec{.sources = sources.whole, .has_audit_descriptors = true};
+  WorkerSpec spec{.sources = sources.whole};
   if (sources.has_tenants_policy) spec.trusted_policies = sources.trusted.policies;
   SandboxRecord& record = spec.sandbox;
   record.id = lessee.sandbox;

@@ -9,11 +9,6 @@ namespace {
 
 constexpr std::chrono::seconds kAnswerTime{10};
 
-Result<> check_release(const SandboxFolder& folder) {
-  if (status_at(AT_FDCWD, folder.trace_socket())) return {};
-  return fail("the sandbox has ended, is another user's, or is of release 0.3 or before");
-}
-
 Result<> expect_success(int error) {
   if (error == EACCES) return fail("only root can record a device that sandboxes can share");
   if (error != 0) return fail("its worker refuses: " + describe(Errno{error}));
@@ -34,7 +29,6 @@ Result<int> give_order(const std::filesystem::path& socket, Order order, int des
 }
 
 Result<UniqueFd> ask_for_trace(const SandboxFolder& folder) {
-  TRY(check_release(folder));
   SocketPair stream = TRY(explain(make_stream(), "socketpair"));
   const bool is_brokers = ::access(folder.order_socket().c_str(), W_OK) == 0;
   TRY(give_order(is_brokers ? folder.order_socket() : folder.trace_socket(), Order::kTrace,
@@ -57,7 +51,6 @@ Result<UniqueFd> open_audit_log(const SandboxRecord& sandbox) {
 }
 
 Result<> reopen_audit_log(const SandboxFolder& folder) {
-  TRY(check_release(folder));
   const UniqueFd log = TRY(open_audit_log(TRY(read_record(folder))));
   return give_order(folder.order_socket(), Order::kMoveLog, log.get()).and_then(&expect_success);
 }

@@ -38,8 +38,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RevisionSpec, sources, digest, within_first)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileId, device, inode)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StandInNode, id, path)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(WorkerSpec, sandbox, sources, stand_in_nodes,
-                                                known_nodes, has_audit_descriptors,
-                                                trusted_policies)
+                                                known_nodes, trusted_policies)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(HandOverSpec, device, record, new_tenant, sources,
                                                 state_dir, audit_dir)
 

@@ -28,7 +28,7 @@ struct SandboxRecord {
   std::string policy_digest;
   std::optional<uid_t> caller;  // who leased it, unless that is the broker's user
   std::string pod;
-  std::string release;  // of its worker; empty before 0.4
+  std::string release;  // of its worker
 };
 
 struct StandInNode {
@@ -40,8 +40,7 @@ struct WorkerSpec {
   SandboxRecord sandbox;
   Sources sources;
   std::vector<StandInNode> stand_in_nodes;
-  std::set<std::string> known_nodes;   // of every profile, granted or not
-  bool has_audit_descriptors = false;  // a daemon of release 0.3 passes none after kLifeline
+  std::set<std::string> known_nodes;  // of every profile, granted or not
   // If `sources` holds a tenant's policy, the policies that the jail is made from in its place.
   std::vector<Source> trusted_policies;
 };

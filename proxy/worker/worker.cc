@@ -82,7 +82,7 @@ Result<> run() {
   if (has_tenants_policy) catalog = TRY(Catalog::load(spec.sources, profiles));
 
   AuditLog audit(UniqueFd(kAuditFile), spec.sandbox.id, *pointer_to<Counters>(counters.address()));
-  if (spec.has_audit_descriptors) audit.copy_denials_to(UniqueFd(kDenialsFile));
+  audit.copy_denials_to(UniqueFd(kDenialsFile));
   const auto model_host = make_model_host();
   trace::Recorder recorder(spec.sandbox);
   Gate gate(audit, recorder.watching(remote_executors([&] { return nursery->start_executor(); })),
@@ -113,7 +113,7 @@ Result<> run() {
     rings.serve_side_channel(kRingSocket, std::bind_front(&SeccompDoor::serve_entrant, &door));
   }).detach();
   std::thread([&] { serve_orders(gate, audit, recorder, kOrderSocket); }).detach();
-  if (spec.has_audit_descriptors && spec.sandbox.caller)
+  if (spec.sandbox.caller)
     std::thread(&serve_callers_trace, std::ref(recorder), UniqueFd(kTraceSocket), driver_is_shared)
         .detach();
   report_ready(kReadyChannel);

@@ -112,13 +112,9 @@ def test_only_root_does_maintenance(devgate, start_daemon):
 def test_status_shows_the_release_of_each_worker(devgate, daemon):
     release = succeed(devgate.tool("--version")).strip()
     daemon.admin.create("sim:tpu-v4")
-    older = daemon.admin.create("sim:tpu-v4")
-    record = daemon.state / f"sandboxes/{older.id}/record"
-    record.write_bytes(record.read_bytes().replace(b"release", b"unknown"))  # as 0.3 wrote it
-    versions = {row["id"]: row["worker_version"] for row in devgate.listed("status")}
-    assert versions.pop(older.id) == "" and list(versions.values()) == [release]
+    assert [row["worker_version"] for row in devgate.listed("status")] == [release]
     heading, *rows = (line.split() for line in succeed(devgate.tool("status")).splitlines())
-    assert heading[-2] == "WORKER" and {row[-2] for row in rows} == {release, "<0.4"}
+    assert heading[-2] == "WORKER" and {row[-2] for row in rows} == {release}
 
 
 def test_doctor_judges_a_driver_that_is_not_installed(devgate):

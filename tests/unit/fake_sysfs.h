@@ -93,8 +93,19 @@ class Host {
     return lines;
   }
 
+  // The usable devices that `spec` means, or the reasons why there are none.
   Result<std::vector<Device>> devices(std::string_view spec) const {
-    return find_devices(spec, *catalog_, root_);
+    std::vector<Device> usable;
+    std::string causes = catalog_->find(spec) ? std::string(spec) + ": none on this host" : "";
+    for (const auto& [device, unusable] : TRY(look_up(spec, *catalog_, root_))) {
+      if (unusable.empty()) {
+        usable.push_back(device);
+      } else {
+        causes += (causes.empty() ? "" : "; ") + device.name + ": " + unusable;
+      }
+    }
+    if (usable.empty()) return fail(causes);
+    return usable;
   }
 
   // Each device as "name profile nodes", or the error.

@@ -117,7 +117,7 @@ TEST_CASE("Ledger: a record that cannot be read quarantines its device", "[lease
   }
 }
 
-TEST_CASE("Records: a sandbox of release 0.1 is still known", "[lease]") {
+TEST_CASE("Records: a sandbox's record opens though it lacks newer fields", "[lease]") {
   using namespace std::string_literals;
   const std::string stored =
       "\xa6\x69"

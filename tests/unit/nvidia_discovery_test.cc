@@ -63,7 +63,9 @@ TEST_CASE("nvidia: the table is the branch's, and an unknown branch names the re
           ->text;
   text.replace(text.find("nvidia-590"), 10, "nvidia-610").replace(text.find("590.*"), 3, "610");
   sources.profiles.push_back({"nvidia-610.profile.toml", text});
-  CHECK(find_devices("nvidia", *load(sources), newer.root()).value()[0].profile == "nvidia-610");
+  const Listing listing = look_up("nvidia", *load(sources), newer.root()).value().at(0);
+  CHECK(listing.unusable.empty());
+  CHECK(listing.device.profile == "nvidia-610");
 }
 
 TEST_CASE("nvidia: a GPU is unusable without UVM, or if the driver does not list it",

@@ -83,8 +83,7 @@ Result<std::string> show_status(Admin& admin, bool json) {
     const Counters& counters = sandbox.counters;
     rows.push_back({sandbox.record.id, sandbox.record.tenant, in_units(counters.pinned_bytes),
                     std::to_string(counters.calls), std::to_string(counters.denials),
-                    sandbox.record.policy_digest,
-                    sandbox.record.release.empty() ? "<0.4" : sandbox.record.release,
+                    sandbox.record.policy_digest, sandbox.record.release,
                     joined(inventory_names(sandbox))});
     if (!sandbox.record.pod.empty())
       notes += format_line("{}: in pod {}", sandbox.record.id, sandbox.record.pod);

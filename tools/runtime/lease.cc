@@ -46,14 +46,8 @@ void let_go_of_all_but(int first, int second) {
 Result<SandboxFolder> take_lease(const std::string& socket, const SandboxRequest& request) {
   const std::unique_ptr<Admin> daemon = TRY(reach_daemon(socket));
   SandboxFolder folder = TRY(daemon->create(request)).folder;
-  // An older daemon would have let the container's policy widen its tenant's.
-  const Result<SandboxRecord> record = read_record(folder);
-  if (record && record->container == request.container && record->pod == request.pod) {
-    let_recorder_attach(awaiting_socket(socket, request.container), folder);
-    return folder;
-  }
-  end_lease(folder);
-  return fail(record ? "devgated is of an older release; restart it" : record.error().message);
+  let_recorder_attach(awaiting_socket(socket, request.container), folder);
+  return folder;
 }
 
 Result<SandboxFolder> take_minded_lease(
