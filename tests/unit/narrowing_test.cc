@@ -4,6 +4,7 @@
 #include <random>
 #include <set>
 
+#include "drivers/review.h"
 #include "tests/unit/policies.h"
 
 namespace devgate::test {
@@ -209,6 +210,30 @@ TEST_CASE("Narrowing: what it accepts allows no request that was refused", "[nar
   }
   CHECK(stricter > 100);
   CHECK(wider > 100);
+}
+
+// The daemon decides by check_narrowing, and `devgate policy diff` reports by gains_between.
+TEST_CASE("Narrowing: a policy that narrows another shows no gain over it", "[narrowing]") {
+  Dice dice;
+  int stricter = 0;
+  int with_gains = 0;
+  for (int round = 0; round < 1000; ++round) {
+    const std::string tenant = dice.layer(7, false);
+    const std::string request = dice.layer(round % 2 == 0 ? 1 : 2, true);
+    const auto wide = Catalog::load(toy_sources({tenant}));
+    const auto narrow = Catalog::load(toy_sources({tenant, request}));
+    if (!wide || !narrow) continue;
+    const Policy& first = (*wide)->policies()[0];
+    const Policy& second = (*narrow)->policies()[0];
+    const std::vector<review::Gain> gains = review::gains_between(first, second);
+    with_gains += gains.empty() ? 0 : 1;
+    if (!check_narrowing(**wide, **narrow, &only_restricts)) continue;
+    INFO(tenant << "and then\n" << request << (gains.empty() ? "" : "gains " + gains[0].what));
+    REQUIRE(gains.empty());
+    stricter += review::gains_between(second, first).empty() ? 0 : 1;
+  }
+  CHECK(stricter > 50);
+  CHECK(with_gains > 50);
 }
 
 }  // namespace
