@@ -123,6 +123,8 @@ bool is_printable(std::string_view text, bool has_lines) {
   });
 }
 
+}  // namespace
+
 // All but the outline goes to logs and to root's terminal.
 Result<PolicyReport> read_report(const std::string& answer) {
   Reader in(answer);
@@ -138,8 +140,6 @@ Result<PolicyReport> read_report(const std::string& answer) {
   }
   return report;
 }
-
-}  // namespace
 
 Result<Source> check(const std::string& tenant, const Sources& own, const Catalog& compiled,
                      const std::vector<Source>& requested, const Queue& queue) {

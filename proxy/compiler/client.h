@@ -24,4 +24,7 @@ Result<PolicyReport> report_start(const Sources& sources, const std::vector<std:
 Result<PolicyReport> report_reload(const Sources& first, const Sources& wanted,
                                    const ReloadedSandbox& sandbox);
 
+// Parses a compiler's report, and refuses text that is not safe to print.
+Result<PolicyReport> read_report(const std::string& answer);
+
 }  // namespace devgate::compiler

@@ -17,6 +17,7 @@ SYMBOLIZER = {"ASAN_SYMBOLIZER_PATH": path} if (path := shutil.which("llvm-symbo
 RUNS = {
     "policy": 100,
     "trace": 1000,
+    "compiler": 5000,
     "grpc": 500,
     "ring": 500,
     "escort": 5000,

@@ -1,11 +1,15 @@
-// Profiles, policies and traces: what is read from files that a tenant may have written.
+// Profiles, policies, traces and the policy compiler's answers: bytes that a tenant may have
+// chosen.
 #include "proxy/os/files.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "drivers/review.h"
 #include "policy/outline.h"
 #include "policy/review/portrait.h"
+#include "proxy/compiler/client.h"
+#include "proxy/compiler/terms.h"
 #include "proxy/trace/reader.h"
 #include "proxy/trace/rehearsal.h"
 #include "tests/fuzz/fuzz.h"
@@ -38,6 +42,33 @@ TEST_CASE("policy") {
       for (const review::Gain& gain : review::gains_between(policy, policy))
         REQUIRE(!gain.is_certain);
     }
+  });
+}
+
+bool is_plain_text(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return c == '\n' || (c >= ' ' && c <= '~'); });
+}
+
+// Root reads these answers, from a compiler that a tenant's policy may have taken over. Some start
+// well-formed, so that the later checks are reached.
+TEST_CASE("compiler") {
+  const auto catalog = load(shipped());
+  std::vector<std::string> names;
+  for (const Policy& policy : catalog->policies()) names.push_back(policy.profile.name);
+  fuzz([&](Input& input) {
+    compiler::Writer start;
+    if (const uint64_t shape = input.below(3); shape == 1) {
+      const std::string name = input.one_of(names);
+      start.outline({{name, std::string(input.rest())}});
+    } else if (shape == 2) {
+      start.outline({}).text(digest_of({}));
+      for (int part = 0; part < 2; ++part) start.text(input.text(input.below(8)));
+    }
+    const std::string answer = start.bytes() + std::string(input.rest());
+    compiler::Reader in(answer);
+    if (const auto terms = compiler::read_terms(*catalog, in)) REQUIRE(is_plain_text(terms->text));
+    if (const auto report = compiler::read_report(answer))
+      REQUIRE(is_plain_text(report->digest + report->text + report->json));
   });
 }
 
