@@ -37,7 +37,7 @@ class Marshaller {
     Place place(const Field& field) const { return {buffer, offset + field.offset, field.width}; }
   };
 
-  // NOLINTNEXTLINE(misc-no-recursion): a profile's reader bounds the depth
+  // The profile's reader bounds the depth of this recursion.
   Checked<> walk(const Struct& type, const Instance& at) {
     for (const Field& field : type.must_be_zero) {
       if (const uint64_t value = field.load(at.bytes); value != 0)
@@ -67,7 +67,6 @@ class Marshaller {
   Marshalled take() { return std::move(found_); }
 
  private:
-  // NOLINTNEXTLINE(misc-no-recursion)
   Checked<> follow(const Pointer& pointer, const Instance& at) {
     const uint64_t address = pointer.address.load(at.bytes);
     if (address == 0) return {};  // null means the same to the driver in any process

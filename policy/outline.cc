@@ -17,7 +17,7 @@ namespace {
 
 std::string quoted(std::string_view text) { return fmt::format("{}:{}", text.size(), text); }
 
-// NOLINTNEXTLINE(misc-no-recursion): a document's depth is bounded
+// The document's reader bounds the depth of this recursion.
 std::string canonical(const Value& value, const Value& parent) {
   std::string text;
   if (const auto number = value.number()) return std::to_string(*number);

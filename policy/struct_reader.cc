@@ -33,7 +33,7 @@ Result<const Value*> Structs::table_named(const Value& name) const {
   return name.unknown("struct", given, known);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): it stops at kMaxDepth
+// The recursion stops at kMaxDepth.
 Result<std::shared_ptr<const Struct>> Structs::compile(const Value& table) {
   if (const auto known = compiled_.find(&table); known != compiled_.end()) return known->second;
   if (++depth_ > kMaxDepth) return too_deep(table);
@@ -177,7 +177,6 @@ Result<> StructReader::read_fields(const Value& table) {
   return {};
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 Result<> StructReader::read_pointer(const Value& table, bool may_lack_type) {
   TRY(table.only_keys({"address", "direction", "count", "times", "bits", "element_size", "to",
                        "max_size", "size_field"}));
@@ -210,7 +209,6 @@ Result<> StructReader::read_pointer(const Value& table, bool may_lack_type) {
   return {};
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 Result<> StructReader::read_pointers(const Value& table, bool cases_give_type) {
   for (const Value& entry : TRY(table.entries_of("pointer"))) {
     const bool is_first = std::ranges::count(type_.pointers, 0U, &Pointer::element_size) == 0;

@@ -41,7 +41,7 @@ bool is_stray(const stub::Call& call) {
     case SYS_openat:
       return is_stray_for_open(arguments[0], arguments[1], arguments[2]);
     case SYS_mmap:
-      return (arguments[3] & MAP_ANONYMOUS) == 0;
+      return could_map_device(arguments[3], arguments[5]);
     case SYS_pread64:
     case SYS_pwrite64:
       return arguments[3] >= kFirstTrappedOffset;

@@ -157,7 +157,7 @@ class Searcher {
     propose(domains);
   }
 
-  // NOLINTNEXTLINE(misc-no-recursion): one level for each table, and for each of four fields
+  // This recurses once for each table, and for each of four fields.
   void try_rows(size_t index, const Domains& domains) {
     constexpr size_t kMostTables = 64;
     if (!least_values(domains)) return;
@@ -176,7 +176,6 @@ class Searcher {
     }
   }
 
-  // NOLINTNEXTLINE(misc-no-recursion)
   void try_each_value(std::span<const Field> fields, Domains domains) {
     if (fields.empty()) {
       propose(domains);

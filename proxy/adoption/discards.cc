@@ -16,7 +16,8 @@ SysResult<> Discards::add(const std::shared_ptr<const Source>& source) {
   }
   const int descriptor = source->userfaultfd.descriptor();
   sources_[descriptor] = source;
-  // A page fault that waits for a Hold makes it readable too, and is left unread.
+  // By edges, since a page fault that waits for a Hold keeps the descriptor readable. Such a fault
+  // is read only while a discard waits behind it.
   return epoll_->add(descriptor, EPOLLIN | EPOLLET, as_register(descriptor));
 }
 

@@ -7,6 +7,7 @@
 #include "proxy/adoption/give_back.h"
 #include "proxy/adoption/hold.h"
 #include "proxy/adoption/swap.h"
+#include "proxy/os/userfaultfd.h"
 
 namespace devgate::adoption {
 namespace {
@@ -43,8 +44,7 @@ SysResult<> discard(RemoteProcess& process, const Piece& piece, Extent part, int
 }
 
 SysResult<> advise_piece(RemoteProcess& process, const Piece& piece, Extent part, int advice) {
-  if (is_one_of(advice,
-                {MADV_DONTNEED, MADV_DONTNEED_LOCKED, MADV_FREE, MADV_REMOVE, kMadvGuardInstall})) {
+  if (is_discard_advice(advice) || is_one_of(advice, {MADV_REMOVE, kMadvGuardInstall})) {
     return discard(process, piece, part, advice);
   }
   const auto advise = [&](uint64_t start) {

@@ -2,9 +2,8 @@
 
 #include <linux/mempolicy.h>
 
-#include <thread>
-
 #include "proxy/gate/request.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate::adoption {
 namespace {
@@ -12,17 +11,13 @@ namespace {
 using escort::Op;
 
 constexpr std::chrono::seconds kStopDeadline{10};
-constexpr std::chrono::microseconds kPollingPeriod{50};
 constexpr uint64_t kNodeBits = (sizeof(MemoryPolicy::nodes) * 8) + 1;  // the kernel drops the last
 
 // Until it has gone, the program has a thread that it did not start, and unshare and setns fail.
 // A profiler that has attached to it can keep it for longer.
 void await_end_of(pid_t thread) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
-  while (same_address_space(thread, thread) != fail(ESRCH) &&
-         std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(kPollingPeriod);
-  }
+  poll_until(std::chrono::seconds(1),
+             [&] { return same_address_space(thread, thread) == fail(ESRCH); });
 }
 
 }  // namespace
@@ -102,13 +97,13 @@ const StubThread::Posted& RemoteProcess::ask_if_alone() {
 
 SysResult<> RemoteProcess::stop_siblings(Op op) {
   const TrappedCall& call = thread_.trapped();
-  const auto deadline = std::chrono::steady_clock::now() + kStopDeadline;
-  while (std::chrono::steady_clock::now() < deadline) {
+  SysResult<> stopped;
+  const bool in_time = poll_until(kStopDeadline, [&] {
     const std::vector<pid_t> waiting(call.waiting().begin(), call.waiting().end());
-    const auto stopped = call.escort().stop_siblings(op, task(), waiting);
-    if (stopped || stopped.error() != Errno{EAGAIN}) return stopped;
-    std::this_thread::sleep_for(kPollingPeriod);
-  }
+    stopped = call.escort().stop_siblings(op, task(), waiting);
+    return stopped != fail(EAGAIN);
+  });
+  if (in_time) return stopped;
   return fail(ETIMEDOUT);
 }
 

@@ -1,9 +1,9 @@
 #include "proxy/adoption/watch_page.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "proxy/os/values.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate::adoption {
 namespace {
@@ -49,13 +49,15 @@ void WatchPage::uncover(size_t slot) {
 SysResult<> WatchPage::want_forks(bool wanted) {
   if (std::exchange(wants_forks_, wanted) == wanted) return {};
   write(offsetof(Watch, wants_forks), uint32_t{wanted});
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  const uint64_t under_way = address_ + offsetof(Watch, forks_under_way);
-  while (wanted && TRY(read_value<uint32_t>(space_->memory.get(), under_way)) != 0) {
-    if (std::chrono::steady_clock::now() > deadline) return fail(ETIMEDOUT);
-    std::this_thread::sleep_for(std::chrono::microseconds(50));
-  }
+  if (!wanted) return {};
+  SysResult<uint32_t> forks;
+  const bool in_time = poll_until(std::chrono::seconds(10), [&] {
+    forks = read_value<uint32_t>(space_->memory.get(), address_ + offsetof(Watch, forks_under_way));
+    return forks.value_or(0) == 0;
+  });
+  if (!in_time) return fail(ETIMEDOUT);
+  TRY(forks);
   return {};
 }
 

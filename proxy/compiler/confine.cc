@@ -37,16 +37,7 @@ const std::string& too_large() {
   std::_Exit(EXIT_FAILURE);
 }
 
-// A lower limit that the daemon was started with stays.
-Result<> lower_limit(int resource, rlim_t soft, rlim_t hard) {
-  rlimit limit{};
-  TRY(explain(sys(::getrlimit(resource, &limit)), "getrlimit"));
-  limit = {std::min(soft, limit.rlim_max), std::min(hard, limit.rlim_max)};
-  TRY(explain(sys(::setrlimit(resource, &limit)), "setrlimit"));
-  return {};
-}
-
-Result<> set_limits() {
+SysResult<> set_limits() {
   too_slow();
   too_large();
   std::ignore = std::signal(SIGXCPU, [](int /*number*/) { exit_with(too_slow()); });
@@ -77,7 +68,7 @@ Result<> confine() {
   // Only the broker keeps the deadline. A change of uid would have cleared this signal.
   if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != broker)
     return fail("its broker has gone");
-  TRY(set_limits());
+  TRY(explain(set_limits(), "setrlimit"));
   if (!kIsSanitized) ::close(STDERR_FILENO);  // the daemon's log
   return explain(compiler_filter().load(), "loading its seccomp filter");
 }

@@ -13,6 +13,7 @@
 #include "proxy/os/process.h"
 #include "proxy/os/socket.h"
 #include "proxy/os/values.h"
+#include "proxy/os/waiting.h"
 
 namespace devgate::escort {
 namespace {
@@ -131,6 +132,27 @@ SysResult<std::optional<nanoseconds>> timeout_of(const Task& task, const Fragile
          nanoseconds(std::clamp<int64_t>(time.tv_nsec, 0, std::nano::den));
 }
 
+// A short count is natural for a file that does not block, is full, has failed or holds messages.
+bool would_wait(int file) {
+  const auto status = status_of(file);
+  if (!status || (::fcntl(file, F_GETFL) & O_NONBLOCK) != 0 || wait_for_events(file, 0, {}))
+    return false;
+  return S_ISFIFO(status->st_mode) || S_ISCHR(status->st_mode) ||
+         socket_option<int>(file, SO_TYPE) == SOCK_STREAM;
+}
+
+// Whether a call with a count argument would natively have gone on to the end of its count or
+// input.
+bool would_finish_count(const Task& task, const Registers& call) {
+  if (call.call() == SYS_getrandom) return true;
+  const auto file = task.descriptor(low_int(call.arguments()[0]));
+  const auto status = file ? status_of(file->get()) : fail(EBADF);
+  if (!status) return false;
+  if (call.call() == SYS_read)
+    return S_ISCHR(status->st_mode) && major(status->st_rdev) == MEM_MAJOR;
+  return S_ISREG(status->st_mode) || (S_ISSOCK(status->st_mode) && would_wait(file->get()));
+}
+
 }  // namespace
 
 bool InterruptedCall::could_be(const Registers& returned) {
@@ -167,30 +189,6 @@ Registers InterruptedCall::ended_with(int64_t result) const {
   return registers;
 }
 
-// A short count is natural for a file that does not block, is full, has failed or holds messages.
-bool InterruptedCall::file_would_wait() const {
-  const auto file = task_.descriptor(low_int(original_.arguments()[0]));
-  const auto status = file ? status_of(file->get()) : fail(EBADF);
-  if (!status || (::fcntl(file->get(), F_GETFL) & O_NONBLOCK) != 0 || has_closed(file->get())) {
-    return false;
-  }
-  return S_ISFIFO(status->st_mode) || S_ISCHR(status->st_mode) ||
-         socket_option<int>(file->get(), SO_TYPE) == SOCK_STREAM;
-}
-
-// Whether a call with a count argument would natively have gone on to the end of its count or
-// input.
-bool InterruptedCall::would_count_on() const {
-  if (original_.call() == SYS_getrandom) return true;
-  const auto file = task_.descriptor(low_int(original_.arguments()[0]));
-  const auto status = file ? status_of(file->get()) : fail(EBADF);
-  if (!status) return false;
-  if (original_.call() == SYS_read) {
-    return S_ISCHR(status->st_mode) && major(status->st_rdev) == MEM_MAJOR;
-  }
-  return S_ISREG(status->st_mode) || (S_ISSOCK(status->st_mode) && file_would_wait());
-}
-
 bool InterruptedCall::aim_at_rest(Registers& registers) const {
   const Fragile& call = *fragile(original_);
   const Arguments args = original_.arguments();
@@ -200,7 +198,7 @@ bool InterruptedCall::aim_at_rest(Registers& registers) const {
     return true;
   }
   if (call.count_argument != 0) {
-    if (moved_ >= count_of(call, args) || !would_count_on()) return false;
+    if (moved_ >= count_of(call, args) || !would_finish_count(task_, original_)) return false;
     Arguments shorter = args;
     shorter.at(call.count_argument) = count_of(call, args) - moved_;
     // The buffer comes just before its count. sendfile keeps its own place.
@@ -209,7 +207,8 @@ bool InterruptedCall::aim_at_rest(Registers& registers) const {
     return true;
   }
   const auto rest = rest_of_buffer(task_, call, args, moved_);
-  if (!rest || !file_would_wait()) return false;
+  const auto file = task_.descriptor(low_int(args[0]));
+  if (!rest || !file || !would_wait(file->get())) return false;
   const int on_socket = call.timeout == Timeout::kSend ? SYS_sendto : SYS_recvfrom;
   registers.aim_at(call.flags_argument == 0 ? SYS_write : on_socket,
                    {args[0], rest->start, rest->length(), flags_of(call, args)});

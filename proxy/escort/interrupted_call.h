@@ -39,8 +39,6 @@ class InterruptedCall {
       : task_(std::move(task)), original_(original) {}
 
   Registers ended_with(int64_t result) const;
-  bool file_would_wait() const;
-  bool would_count_on() const;
   bool aim_at_rest(Registers& registers) const;
 
   Task task_;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "proxy/os/cast.h"
+#include "proxy/os/userfaultfd.h"
 
 namespace devgate::escort {
 namespace {
@@ -42,9 +43,7 @@ SysResult<std::vector<pid_t>> shared_futex_waiters(const Task& task,
 }
 
 bool is_discard(const stub::Call& call) {
-  const int advice = low_int(call.args[2]);
-  return call.number == SYS_madvise &&
-         (advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED || advice == MADV_FREE);
+  return call.number == SYS_madvise && is_discard_advice(low_int(call.args[2]));
 }
 
 SysResult<std::vector<pid_t>> discarding_threads(const Task& task) {

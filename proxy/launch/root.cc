@@ -53,6 +53,12 @@ void append(Environment& variables, const std::string& name, const std::string& 
 
 }  // namespace
 
+bool adds_working_folder(const LaunchOptions& options) {
+  const fs::path folder = options.working_folder;
+  return !folder.empty() && folder != "/" && !is_shown(folder, options) &&
+         !is_sandboxes_own(folder);
+}
+
 bool is_shown(const fs::path& real, const LaunchOptions& options) {
   const auto holds = [&](const fs::path& folder) { return is_within(real, folder); };
   // The sandbox's own folders cover these, even if it is given the host's root.
@@ -122,7 +128,7 @@ Result<> Root::clone_given(const LaunchOptions& options, bool only_plain) {
   const fs::path folder = options.working_folder;
   if (working_folder_ || folder.empty()) return {};
   if (const auto status = status_at(AT_FDCWD, folder)) working_folder_ = id_of(*status);
-  if (folder == "/" || is_shown(folder, options) || is_sandboxes_own(folder)) return {};
+  if (!adds_working_folder(options)) return {};
   if (auto tree = clone_mounts(folder, kReadOnlyMount)) given_[folder] = std::move(*tree);
   return {};
 }

@@ -14,6 +14,8 @@ namespace devgate {
 
 // Whether it lies in one of the system's folders, or in what is given.
 bool is_shown(const std::filesystem::path& real, const LaunchOptions& options);
+// Whether the sandbox gets the working directory besides those.
+bool adds_working_folder(const LaunchOptions& options);
 
 class Root {
  public:

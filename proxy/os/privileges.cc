@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -89,6 +90,14 @@ SysResult<> pass_on_only(std::initializer_list<int> kept) {
   TRY(sys(::close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC)));
   for (const int descriptor : kept)
     if (descriptor >= 0) TRY(sys(::fcntl(descriptor, F_SETFD, 0)));
+  return {};
+}
+
+SysResult<> lower_limit(int resource, uint64_t soft, uint64_t hard) {
+  rlimit limit{};
+  TRY(sys(::getrlimit(resource, &limit)));
+  limit = {std::min(soft, limit.rlim_max), std::min(hard, limit.rlim_max)};
+  TRY(sys(::setrlimit(resource, &limit)));
   return {};
 }
 

@@ -38,6 +38,8 @@ Result<> keep_only(std::initializer_list<int> capabilities);
 SysResult<> pass_on_only(std::initializer_list<int> kept);
 
 void raise_descriptor_limit();
+// A hard limit that is lower already stays.
+SysResult<> lower_limit(int resource, uint64_t soft, uint64_t hard);
 
 SysResult<> drop_capabilities();
 

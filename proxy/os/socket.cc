@@ -95,19 +95,10 @@ SysResult<UniqueFd> accept_from(int listener, int flags) {
   return sys_fd(::accept4(listener, nullptr, nullptr, flags | SOCK_CLOEXEC));
 }
 
-bool has_hung_up(int socket) {
-  pollfd state{socket, POLLRDHUP, 0};
-  return ::poll(&state, 1, 0) > 0;
-}
-
-bool has_closed(int socket) {
-  pollfd state{socket, 0, 0};
-  return ::poll(&state, 1, 0) > 0;
-}
+bool has_hung_up(int socket) { return wait_for_events(socket, POLLRDHUP, {}); }
 
 void await_hang_up(int socket) {
-  pollfd state{socket, 0, 0};
-  while (::poll(&state, 1, -1) <= 0) {
+  while (!wait_for_events(socket, 0, kForever)) {
   }
 }
 

@@ -43,8 +43,6 @@ SysResult<T> socket_option(int socket, int name) {
 
 inline SysResult<ucred> peer_of(int socket) { return socket_option<ucred>(socket, SO_PEERCRED); }
 bool has_hung_up(int socket);
-// Unlike `has_hung_up`, false while the other end has only stopped sending.
-bool has_closed(int socket);
 void await_hang_up(int socket);
 
 struct Received {

@@ -3,8 +3,6 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include <thread>
-
 #include "proxy/os/files.h"
 #include "proxy/os/waiting.h"
 
@@ -47,12 +45,13 @@ SysResult<> Userfaultfd::report_discards(Extent range) const {
 
 // The kernel gives EAGAIN for as long as any discard waits.
 SysResult<> Userfaultfd::write_protect(Extent range, uint64_t mode) const {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
-  for (;; std::this_thread::sleep_for(std::chrono::microseconds(50))) {
+  SysResult<> done;
+  poll_until(std::chrono::seconds(1), [&] {
     const std::scoped_lock lock(*waking_);
-    const auto done = ask(UFFDIO_WRITEPROTECT, uffdio_writeprotect{range_of(range), mode});
-    if (done != fail(EAGAIN) || std::chrono::steady_clock::now() > deadline) return done;
-  }
+    done = ask(UFFDIO_WRITEPROTECT, uffdio_writeprotect{range_of(range), mode});
+    return done != fail(EAGAIN);
+  });
+  return done;
 }
 
 SysResult<> Userfaultfd::block_writes(Extent range) const {

@@ -4,6 +4,7 @@
 
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 
 #include <array>
 #include <functional>
@@ -14,6 +15,10 @@
 #include "proxy/os/fd.h"
 
 namespace devgate {
+
+constexpr bool is_discard_advice(int advice) {
+  return advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED || advice == MADV_FREE;
+}
 
 // Opens /dev/userfaultfd so that it cannot be opened again, nor its mode changed, through the
 // descriptor's link in /proc. It takes root.

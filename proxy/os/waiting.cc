@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <thread>
 #include <vector>
 
 namespace devgate {
@@ -15,13 +16,8 @@ uint64_t take_count(int eventfd) {
   return ::eventfd_read(eventfd, &count) == 0 ? count : 0;
 }
 
-bool wait_readable(int descriptor, std::chrono::milliseconds timeout) {
-  pollfd watch{descriptor, POLLIN, 0};
-  return TEMP_FAILURE_RETRY(::poll(&watch, 1, static_cast<int>(timeout.count()))) > 0;
-}
-
-bool wait_writable(int descriptor, std::chrono::milliseconds timeout) {
-  pollfd watch{descriptor, POLLOUT, 0};
+bool wait_for_events(int descriptor, int16_t events, std::chrono::milliseconds timeout) {
+  pollfd watch{descriptor, events, 0};
   return TEMP_FAILURE_RETRY(::poll(&watch, 1, static_cast<int>(timeout.count()))) > 0;
 }
 
@@ -38,6 +34,15 @@ size_t wait_for_any(std::span<const int> descriptors, std::chrono::milliseconds 
       if (watches[i].revents != 0) return i;
     }
   }
+}
+
+bool poll_until(std::chrono::milliseconds limit, const std::function<bool()>& is_done) {
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  while (!is_done()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+  return true;
 }
 
 }  // namespace devgate

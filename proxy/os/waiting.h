@@ -1,8 +1,11 @@
 // Waiting for descriptors, and the eventfds that end a wait.
 #pragma once
 
+#include <poll.h>
+
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "proxy/os/fd.h"
@@ -13,12 +16,20 @@ SysResult<UniqueFd> make_eventfd();
 // Reads and clears an eventfd from make_eventfd.
 uint64_t take_count(int eventfd);
 
-// Whether it became readable or hung up in time. A negative timeout waits for ever.
-bool wait_readable(int descriptor, std::chrono::milliseconds timeout);
-bool wait_writable(int descriptor, std::chrono::milliseconds timeout);
+// Whether poll reported `events`, a hang-up or an error in time. A negative timeout waits for ever.
+bool wait_for_events(int descriptor, int16_t events, std::chrono::milliseconds timeout);
+inline bool wait_readable(int descriptor, std::chrono::milliseconds timeout) {
+  return wait_for_events(descriptor, POLLIN, timeout);
+}
+inline bool wait_writable(int descriptor, std::chrono::milliseconds timeout) {
+  return wait_for_events(descriptor, POLLOUT, timeout);
+}
 inline constexpr std::chrono::milliseconds kForever{-1};
 // The index of one that is readable or hung up, or their count if time runs out. Negative
 // descriptors are passed over.
 size_t wait_for_any(std::span<const int> descriptors, std::chrono::milliseconds timeout = kForever);
+
+// For a brief wait that no descriptor can end. False if `is_done` has not held within `limit`.
+bool poll_until(std::chrono::milliseconds limit, const std::function<bool()>& is_done);
 
 }  // namespace devgate

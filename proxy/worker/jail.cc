@@ -3,7 +3,6 @@
 #include <linux/kcmp.h>
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -15,6 +14,7 @@
 
 #include "proxy/os/cast.h"
 #include "proxy/os/listener.h"
+#include "proxy/os/mounts.h"
 #include "proxy/os/privileges.h"
 #include "proxy/os/userfaultfd.h"
 
@@ -23,7 +23,7 @@ namespace {
 
 // Fresh nodes, not bind mounts: a sandbox that found a path to one must not be able to open it.
 SysResult<> make_private_node(const DeviceNode& node, uid_t owner) {
-  const std::filesystem::path path = "." + node.path;
+  const std::filesystem::path path = node.path;
   TRY(make_folders(path.parent_path(), 0755));
   const auto made = make_node(path, (node.block ? S_IFBLK : S_IFCHR) | 0600,
                               makedev(node.major_number, node.minor_number));
@@ -33,40 +33,24 @@ SysResult<> make_private_node(const DeviceNode& node, uid_t owner) {
 }
 
 Result<> enter_empty_root(std::span<const Device> devices, uid_t owner) {
-  constexpr uint64_t kFlags = MS_NOSUID | MS_NOEXEC;
   TRY(explain(sys(::unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC)), "making namespaces"));
-  TRY(explain(sys(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr)),
-              "mount --make-rprivate"));
-  TRY(explain(sys(::mount("devgate", "/dev", "tmpfs", kFlags, "mode=0755,size=4k")),
-              "mounting tmpfs"));
-  TRY(explain(sys(::chdir("/dev")), "chdir"));
+  const UniqueFd root = TRY(explain(make_mount("tmpfs", {{"mode", "0755"}, {"size", "4k"}},
+                                               MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC),
+                                    "mounting tmpfs"));
+  TRY(explain(enter_root(root.get()), "pivot_root"));
   for (const Device& device : devices) {
     if (!device.model.empty()) continue;
     for (const DeviceNode& node : device.nodes) {
       TRY(explain(make_private_node(node, owner), "making " + node.path));
     }
   }
-  TRY(explain(sys(::syscall(SYS_pivot_root, ".", ".")), "pivot_root"));
-  TRY(explain(sys(::umount2(".", MNT_DETACH)), "detaching the host's files"));
-  TRY(explain(sys(::mount(nullptr, "/", nullptr, MS_REMOUNT | MS_RDONLY | kFlags, nullptr)),
-              "remounting read-only"));
-  return {};
+  return explain(make_read_only(root.get()), "remounting read-only");
 }
 
 Result<> allow_pinning(uint64_t bytes) {
   const rlimit limit{bytes, bytes};
   TRY(explain(sys(::setrlimit(RLIMIT_MEMLOCK, &limit)),
               "setting RLIMIT_MEMLOCK to the pinned_bytes quota (needs CAP_SYS_RESOURCE)"));
-  return {};
-}
-
-// The limit counts the tasks of a uid, and each jailed process has a uid to itself.
-Result<> limit_threads() {
-  constexpr rlim_t kMaxThreads = 4096;
-  rlimit limit{};
-  TRY(explain(sys(::getrlimit(RLIMIT_NPROC, &limit)), "reading RLIMIT_NPROC"));
-  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, kMaxThreads);
-  TRY(explain(sys(::setrlimit(RLIMIT_NPROC, &limit)), "setting RLIMIT_NPROC"));
   return {};
 }
 
@@ -103,7 +87,9 @@ Result<> enter_jail(const SandboxRecord& sandbox, uint64_t pinned_bytes,
                     std::initializer_list<int> capabilities) {
   for (const std::string& cgroup : sandbox.cgroups) TRY(explain(write_file(cgroup, "0"), cgroup));
   TRY(allow_pinning(pinned_bytes));
-  TRY(limit_threads());
+  // The limit counts the tasks of a uid, and each jailed process has a uid to itself.
+  constexpr rlim_t kMaxThreads = 4096;
+  TRY(explain(lower_limit(RLIMIT_NPROC, kMaxThreads, kMaxThreads), "setting RLIMIT_NPROC"));
   TRY(enter_empty_root(sandbox.devices, private_uid()));
   return become(private_uid(), private_uid(), capabilities);
 }

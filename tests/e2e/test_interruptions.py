@@ -29,8 +29,7 @@ def test_a_scenario_passes_natively_and_in_a_sandbox(devgate, trap_every_open, s
 def test_without_the_library_there_is_a_stray_eintr(devgate, trap_every_open, scenario):
     options = [*trap_every_open, "--no-preload"]
     result = devgate.run(devgate.workload("interruptions"), scenario, options=options)
-    # dlopen fails without setting errno.
-    assert "Interrupted system call" in result.stderr or result.stderr.startswith("dlopen: ")
+    assert "Interrupted system call" in result.stderr
 
 
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])

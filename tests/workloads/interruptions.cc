@@ -9,6 +9,7 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <stdexcept>
 
 #include "tests/workloads/workload.h"
 
@@ -109,7 +110,8 @@ void ReadOnlyOpens() {
     ExpectNoFailure("fopen", [] { return Closes(fopen("/dev/null", "rc")); });
     ExpectNoFailure("dlopen", [] {
       void* library = dlopen("libresolv.so.2", RTLD_NOW);
-      return library != nullptr && dlclose(library) == 0;
+      if (library == nullptr) throw std::runtime_error(dlerror());  // dlopen sets no errno
+      return dlclose(library) == 0;
     });
     ExpectNoFailure("getpwuid", [] { return getpwuid(0) != nullptr; });
     ExpectNoFailure("a pipe by name", [&] { return Closes(fopen(pipe_path.c_str(), "r")); });

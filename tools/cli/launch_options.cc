@@ -57,8 +57,7 @@ bool is_inside_only(const std::string& path) {
 
 bool will_see(const GivenPath& file, const LaunchOptions& options) {
   LaunchOptions all{.paths = options.paths};
-  if (options.working_folder != "/" && options.working_folder != "/tmp")
-    all.paths.push_back({options.working_folder});
+  if (adds_working_folder(options)) all.paths.push_back({options.working_folder});
   return is_shown(file.real, all) && is_shown(file.named, all);
 }
 

@@ -130,7 +130,7 @@ Result<Device> device_for(const Profile& profile) {
 constexpr uint64_t kAddress = 0x7000'0000'0000;
 
 // Has the caller answer for the struct at `start` of an attempt's bytes, and those that it points
-// to. NOLINTNEXTLINE(misc-no-recursion): a profile's reader bounds the depth
+// to. The profile's reader bounds the depth of this recursion.
 void add_reads(const Struct& type, std::span<const std::byte> all, size_t start,
                trace::Entry& entry) {
   const auto own = all.subspan(start, type.size);

@@ -61,7 +61,7 @@ std::string origin_of(const Explanation& about) {
 }
 
 std::string error_of(const Decision& decision) {
-  return review::name_of_error(decision.error, decision.status);
+  return decision.allowed ? "" : review::name_of_error(decision.error, decision.status);
 }
 
 std::string condition_of(const Explanation& about) {
@@ -145,7 +145,7 @@ std::string Explanation::json() const {
              {"region", region_of(*this)},
              {"fields", std::move(fields)},
              {"verdict", decision.allowed ? "allow" : "deny"},
-             {"error", decision.allowed ? "" : error_of(decision)},
+             {"error", error_of(decision)},
              {"rule", decision.rule},
              {"from", origin_of(*this)},
              {"reason", decision.reason},
