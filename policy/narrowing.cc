@@ -122,11 +122,6 @@ Result<> check_lease(const Policy& wide, const Policy& narrow) {
 
 }  // namespace
 
-Result<> check_narrowing(const Sources& wide, const Sources& narrow, OnlyRestricts only_restricts) {
-  const auto narrow_catalog = TRY(Catalog::load_lazily(narrow));
-  return check_narrowing(*TRY(Catalog::load_lazily(wide)), *narrow_catalog, only_restricts);
-}
-
 Result<> check_narrowing(const Catalog& wide, const Catalog& narrow, OnlyRestricts only_restricts) {
   // A table that neither has compiled is as it was shipped in both.
   std::vector<std::string> names;

@@ -10,8 +10,6 @@ using OnlyRestricts = bool (*)(const Profile& profile, const GuardRule& rule);
 
 // `narrow` is `wide` with more policies. The error names the part, as "PROFILE.KIND.ID", and says
 // why it is not narrower.
-Result<> check_narrowing(const Sources& wide, const Sources& narrow, OnlyRestricts only_restricts);
-// The same, of what Catalog::load_lazily has made of each.
 Result<> check_narrowing(const Catalog& wide, const Catalog& narrow, OnlyRestricts only_restricts);
 
 // The terms that bear on other tenants' devices and data are the host's. One tenant's policy may

@@ -15,18 +15,18 @@
 namespace devgate {
 namespace {
 
-std::string quoted(std::string_view text) { return fmt::format("{}:{}", text.size(), text); }
+std::string counted(std::string_view text) { return fmt::format("{}:{}", text.size(), text); }
 
 // The document's reader bounds the depth of this recursion.
 std::string canonical(const Value& value, const Value& parent) {
   std::string text;
   if (const auto number = value.number()) return std::to_string(*number);
   if (const auto words = value.text()) {
-    return quoted(parse_pci_address(*words).value_or(std::string(*words)));
+    return counted(parse_pci_address(*words).value_or(std::string(*words)));
   }
   if (value.key() == "pci_ids" && value.items()) {
     for (const std::string& id : read_pci_ids(value).value_or(std::vector<std::string>()))
-      text += quoted(id) + ",";
+      text += counted(id) + ",";
     return "[" + text + "]";
   }
   if (const auto items = value.items()) {
@@ -34,7 +34,8 @@ std::string canonical(const Value& value, const Value& parent) {
     return "[" + text + "]";
   }
   if (const auto entries = value.entries()) {
-    for (const Value& entry : *entries) text += quoted(entry.key()) + canonical(entry, value) + ",";
+    for (const Value& entry : *entries)
+      text += counted(entry.key()) + canonical(entry, value) + ",";
     return "{" + text + "}";
   }
   return parent.flag(value.key()).value_or(false) ? "true" : "false";
@@ -93,7 +94,7 @@ Outline outline_of(const Catalog& catalog, std::span<const std::string> profiles
 std::string digest_of(const Outline& outline) {
   constexpr size_t kDigits = 16;
   std::string text;
-  for (const auto& [name, part] : outline) text += quoted(name) + quoted(part);
+  for (const auto& [name, part] : outline) text += counted(name) + counted(part);
   std::array<char, SHA256_DIGEST_STRING_LENGTH> digits{};
   ::SHA256Data(std::bit_cast<const uint8_t*>(text.data()), text.size(), digits.data());
   return {digits.data(), kDigits};

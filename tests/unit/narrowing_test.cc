@@ -11,7 +11,9 @@ namespace devgate::test {
 namespace {
 
 std::string verdict_on(const Sources& wide, const Sources& narrow) {
-  const Result<> narrows = check_narrowing(wide, narrow, &only_restricts);
+  const Result<> narrows = Catalog::load_lazily(narrow).and_then([&](const auto& catalog) {
+    return check_narrowing(*Catalog::load_lazily(wide).value(), *catalog, &only_restricts);
+  });
   return narrows ? "ok" : narrows.error().message;
 }
 

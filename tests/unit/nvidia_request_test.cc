@@ -144,8 +144,9 @@ TEST_CASE("nvidia: an operator's rules are checked against the tables, and cover
   CHECK(verdict(old.decide("HOPPER_COMPUTE_A/NVOS21")) == "x EPERM");
 
   const auto narrows = [](const std::string& text) {
-    return check_narrowing(nvidia_sources("", true), nvidia_sources(text, true), &only_restricts)
-        .has_value();
+    const auto wide = Catalog::load_lazily(nvidia_sources("", true)).value();
+    const auto narrow = Catalog::load_lazily(nvidia_sources(text, true));
+    return narrow && check_narrowing(*wide, **narrow, &only_restricts).has_value();
   };
   CHECK(narrows("nvidia.quota.objects = 10"));
   CHECK_FALSE(narrows("nvidia-580.remove = ['watchdog']"));
