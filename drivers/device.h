@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "drivers/agent.h"
+#include "drivers/attribute_map.h"
 #include "drivers/model_settings.h"
 
 namespace devgate {
@@ -53,7 +53,7 @@ struct Device {
   ModelFaults faults;
   uint32_t seat = 0;                           // which of the sandboxes that share it this one is
   std::map<std::string, uint64_t> properties;  // what its driver says of it, for its family's code
-  std::optional<Agent> agent;                  // once granted, it describes the sandbox's share
+  std::optional<AttributeMap> agent;           // once granted, it describes the sandbox's share
   std::string uuid;                            // as its vendor's tools spell it, if it has one
 };
 

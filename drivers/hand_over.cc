@@ -2,21 +2,15 @@
 
 #include <algorithm>
 
-#include "drivers/loop/hand_over.h"
-#include "drivers/sysfs.h"
-#include "drivers/tenstorrent/uncleared.h"
+#include "drivers/family_parts.h"
 
 namespace devgate {
 
 using enum HandOver::Memory;
 
 std::string uncleared_permission(const Policy& policy) {
-  using namespace tenstorrent;
-  const Profile& profile = policy.profile;
-  if (profile.hand_over.memory != kCleared) return "";
-  if (profile.guard == "wormhole") return find_uncleared(guard::kWormhole, policy);
-  if (profile.guard == "blackhole") return find_uncleared(guard::kBlackhole, policy);
-  return "";
+  const auto part = part_for<&Family::find_uncleared>(policy.profile);
+  return part == nullptr || policy.profile.hand_over.memory != kCleared ? "" : part(policy);
 }
 
 HandOver::Memory memory_under(const Policy& policy) {
@@ -31,15 +25,16 @@ std::string describe_memory(const Policy& policy) {
 }
 
 bool has_backing_file(const Profile& profile) {
-  return std::ranges::count(profile.hand_over.steps, loop::kRoutine, &HandOverStep::routine) > 0;
+  return std::ranges::any_of(profile.hand_over.steps, [](const HandOverStep& step) {
+    return part_by_name<&Family::attachment_of, &Family::routines>(step.routine) != nullptr;
+  });
 }
 
-// The driver makes this folder anew for each file.
 std::string attachment_of(const Device& device) {
-  if (device.anchors.empty()) return "";
-  const Sysfs sysfs("/sys");
-  const std::string folder = device.anchors.front() + "/loop";
-  return sysfs.has(folder) ? sysfs.identity({folder}) : "";
+  static constexpr auto kParts = of_every_family<&Family::attachment_of>();
+  std::string attachment;
+  for (const auto part : kParts) attachment += part == nullptr ? "" : part(device);
+  return attachment;
 }
 
 }  // namespace devgate

@@ -1,194 +1,92 @@
-# A family adds its files to these two lists, and its models to families.cc.
-# If its guard reads rules, it adds their review to review.cc.
-fs = import('fs')
-subdir('nvidia/model')
-family_code = files(
-  'amd/guard/events.cc',
-  'amd/guard/guard.cc',
-  'amd/guard/holdings.cc',
-  'amd/guard/lending.cc',
-  'amd/guard/memory.cc',
-  'amd/guard/process.cc',
-  'amd/guard/queues.cc',
-  'amd/guard/save_area.cc',
-  'amd/agent.cc',
-  'amd/model/events.cc',
-  'amd/model/gpu_vm.cc',
-  'amd/model/kfd_file.cc',
-  'amd/model/machine.cc',
-  'amd/model/memory.cc',
-  'amd/model/model.cc',
-  'amd/model/packet_processor.cc',
-  'amd/model/process.cc',
-  'amd/model/queues.cc',
-  'amd/model/registers.cc',
-  'amd/model/render_file.cc',
-  'amd/model/scheduler.cc',
-  'amd/model/topology.cc',
-  'amd/review.cc',
-  'amd/share.cc',
-  'amd/share_rules.cc',
-  'amd/survey.cc',
-  'amd/topology.cc',
-  'amd/topology_source.cc',
-  'amd/topology_view.cc',
-  'loop/hand_over.cc',
-  'nvidia/guard/fields.cc',
-  'nvidia/guard/granted_gpus.cc',
-  'nvidia/guard/guard.cc',
-  'nvidia/guard/lists.cc',
-  'nvidia/guard/object_tree.cc',
-  'nvidia/guard/objects.cc',
-  'nvidia/guard/sharing.cc',
-  'nvidia/guard/uvm.cc',
-  'nvidia/view.cc',
-  'tenstorrent/guard/aim.cc',
-  'tenstorrent/guard/bar0.cc',
-  'tenstorrent/guard/card.cc',
-  'tenstorrent/guard/floorplan.cc',
-  'tenstorrent/guard/guard.cc',
-  'tenstorrent/guard/holdings.cc',
-  'tenstorrent/guard/niu.cc',
-  'tenstorrent/guard/noc_access.cc',
-  'tenstorrent/guard/pcie_dma.cc',
-  'tenstorrent/guard/place.cc',
-  'tenstorrent/guard/rules.cc',
-  'tenstorrent/guard/survey.cc',
-  'tenstorrent/guard/targets.cc',
-  'tenstorrent/guard/window.cc',
-  'tenstorrent/hand_over.cc',
-  'tenstorrent/model/address_map.cc',
-  'tenstorrent/model/arc.cc',
-  'tenstorrent/model/card.cc',
-  'tenstorrent/model/dma_engine.cc',
-  'tenstorrent/model/driver.cc',
-  'tenstorrent/model/driver_mmap.cc',
-  'tenstorrent/model/driver_reset.cc',
-  'tenstorrent/model/ethernet.cc',
-  'tenstorrent/model/floorplan.cc',
-  'tenstorrent/model/host_bus.cc',
-  'tenstorrent/model/host_memory.cc',
-  'tenstorrent/model/model.cc',
-  'tenstorrent/model/niu.cc',
-  'tenstorrent/model/noc.cc',
-  'tenstorrent/model/request.cc',
-  'tenstorrent/model/sparse_memory.cc',
-  'tenstorrent/model/sysfs_files.cc',
-  'tenstorrent/model/telemetry.cc',
-  'tenstorrent/model/window_owners.cc',
-  'tenstorrent/model/windows.cc',
-  'tenstorrent/review.cc',
-  'tenstorrent/target_gains.cc',
-  'tenstorrent/uncleared.cc',
-  'tpu/bar.cc',
-  'tpu/bar2_windows.cc',
-  'tpu/chip_tables.cc',
-  'tpu/device.cc',
-  'tpu/dma_engine.cc',
-  'tpu/gasket_guard.cc',
-  'tpu/interrupts.cc',
-  'tpu/model.cc',
-  'tpu/page_table.cc',
-  'tpu/review.cc',
-  'tpu/sysfs.cc',
-  'tpu/vfio_function.cc',
-  'upmem/guard/command.cc',
-  'upmem/guard/guard.cc',
-  'upmem/guard/judge.cc',
-  'upmem/guard/rules.cc',
-  'upmem/guard/shadow.cc',
-  'upmem/hand_over/clear.cc',
-  'upmem/hand_over/rank.cc',
-  'upmem/hand_over/set_up.cc',
-  'upmem/model/control_interface.cc',
-  'upmem/model/frames.cc',
-  'upmem/model/model.cc',
-  'upmem/model/mram.cc',
-  'upmem/model/rank.cc',
-  'upmem/model/sysfs_files.cc',
-  'upmem/model/threads.cc',
-  'upmem/model/tuning.cc',
-  'upmem/review.cc',
-  'vfio/container.cc',
-  'vfio/file_numbers.cc',
-  'vfio/group.cc',
-  'vfio/iommu_type1.cc',
-  'vfio/model.cc',
-  'vfio/pci_config.cc',
-  'vfio/pci_device.cc',
-  'vfio/pci_interrupts.cc',
-)
-family_toml = [
-  'amd/amdgpu.profile.toml',
-  'amd/amdgpu.policy.toml',
-  'loop/loop.policy.toml',
-  'loop/loop.profile.toml',
-  'nvidia/nvidia.policy.toml',
-  'nvidia/nvidia.profile.toml',
-  'nvidia/tables/nvidia-535.profile.toml',
-  'nvidia/tables/nvidia-570.profile.toml',
-  'nvidia/tables/nvidia-580.profile.toml',
-  'nvidia/tables/nvidia-590.profile.toml',
-  'vfio/vfio-pci.policy.toml',
-  'vfio/vfio-pci.profile.toml',
-  'tpu/gasket.profile.toml',
-  'tpu/tpu-vfio.profile.toml',
-  'tpu/tpu-v4.profile.toml',
-  'tpu/tpu-v4-vfio.profile.toml',
-  'tpu/tpu-v4lite.profile.toml',
-  'tpu/tpu-v4lite-vfio.profile.toml',
-  'tpu/tpu-v5e.profile.toml',
-  'tpu/tpu-v5p.profile.toml',
-  'tpu/tpu-v6e.profile.toml',
-  'tpu/tpu-v6p.profile.toml',
-  'tpu/tpu-topology.policy.toml',
-  'tpu/tpu-vfio.policy.toml',
-  'tpu/tpu-windows.policy.toml',
-  'tpu/tpu.policy.toml',
-  'tenstorrent/tenstorrent.profile.toml',
-  'tenstorrent/blackhole.profile.toml',
-  'tenstorrent/wormhole.profile.toml',
-  'tenstorrent/tenstorrent.policy.toml',
-  'tenstorrent/blackhole.policy.toml',
-  'tenstorrent/wormhole.policy.toml',
-  'tenstorrent/compute.named.toml',
-  'tenstorrent/guarded.named.toml',
-  'upmem/upmem.profile.toml',
-  'upmem/upmem-v1a.profile.toml',
-  'upmem/upmem-v1b.profile.toml',
-  'upmem/upmem.policy.toml',
-]
+# The one list of families. Each has a directory here, with a meson.build and a family.h.
+# Where two profiles match a device, the later one has it.
+families = ['amd', 'loop', 'nvidia', 'vfio', 'tpu', 'tenstorrent', 'upmem']
 
-udev = dependency('libudev', include_type: 'system')
+# One library a part, so that a program links only those that it uses.
+part_sources = {
+  # What root's programs need: finding devices, their views, and reading guard rules.
+  'discovery': files(
+    'describe_model.cc',
+    'discovery.cc',
+    'examiner.cc',
+    'families.cc',
+    'hand_over.cc',
+    'sysfs.cc',
+    'sysfs_view.cc',
+    'udev.cc',
+  ),
+  # Guards and hand-over routines.
+  'guard': files('family_guards.cc'),
+  'review': files('review.cc'),
+  'model': files('family_models.cc'),
+  'selftest': files('family_selftests.cc', 'selftest/bench.cc', 'selftest/memory.cc'),
+}
+
+fs = import('fs')
+family_includes = []
+family_descriptors = []
 embedded = {'profile': [], 'policy': [], 'named': []}
 lists = {'profile': 'sources.profiles', 'policy': 'sources.policies', 'named': 'named'}
-foreach name : family_toml
-  kind = name.split('.')[-2]
-  line = '  @0@.push_back({"drivers/@1@", R"toml('.format(lists[kind], name)
-  embedded += {kind: embedded[kind] + [line + fs.read(name) + ')toml", true});']}
+foreach name : families
+  subdir(name)
+  family_includes += '#include "drivers/@0@/family.h"'.format(name)
+  family_descriptors += name + '::kFamily'
+  foreach part : part_sources.keys()
+    part_sources += {part: part_sources[part] + family[part]}
+  endforeach
+  foreach file : family['toml']
+    kind = file.split('.')[-2]
+    line = '  @0@.push_back({"drivers/@1@", R"toml('.format(lists[kind], name / file)
+    embedded += {kind: embedded[kind] + [line + fs.read(name / file) + ')toml", true});']}
+  endforeach
+  unset_variable('family')
 endforeach
 
-drivers_library = static_library(
-  'drivers',
-  'describe_model.cc',
-  'discovery.cc',
-  'examiner.cc',
-  'families.cc',
-  'hand_over.cc',
-  'review.cc',
-  'sysfs.cc',
-  'sysfs_view.cc',
-  'udev.cc',
-  family_code,
-  nvidia_model_code,
-  configure_file(
-    input: 'built_in_sources.cc.in',
-    output: 'built_in_sources.cc',
-    configuration: {
-      'SOURCES': '\n'.join(embedded['profile'] + embedded['policy']),
-      'NAMED': '\n'.join(embedded['named']),
-    },
-  ),
-  dependencies: [review, threads, udev],
+configure_file(
+  input: 'family_list.h.in',
+  output: 'family_list.h',
+  configuration: {'INCLUDES': '\n'.join(family_includes), 'FAMILIES': ', '.join(family_descriptors)},
 )
-drivers = declare_dependency(link_with: drivers_library, dependencies: [review, threads, udev])
+built_in_sources = configure_file(
+  input: 'built_in_sources.cc.in',
+  output: 'built_in_sources.cc',
+  configuration: {
+    'SOURCES': '\n'.join(embedded['profile'] + embedded['policy']),
+    'NAMED': '\n'.join(embedded['named']),
+  },
+)
+
+udev = dependency('libudev', include_type: 'system')
+drivers = declare_dependency(
+  link_with: static_library(
+    'drivers',
+    part_sources['discovery'],
+    built_in_sources,
+    dependencies: [policy, threads, udev],
+  ),
+  dependencies: [policy, threads, udev],
+)
+guards = declare_dependency(
+  link_with: static_library('guards', part_sources['guard'], dependencies: drivers),
+  dependencies: drivers,
+)
+guard_reviews = declare_dependency(
+  link_with: static_library('guard-reviews', part_sources['review'], dependencies: [guards, review]),
+  dependencies: [guards, review],
+)
+# For libdevgate-sim.so and for tests. It is linked whole, since nothing names its entry point.
+models = declare_dependency(
+  link_whole: static_library('models', part_sources['model'], dependencies: drivers),
+  dependencies: drivers,
+)
+self_tests = declare_dependency(
+  link_with: static_library(
+    'self-tests',
+    part_sources['selftest'],
+    include_directories: client_headers,
+    dependencies: [drivers, review],
+    override_options: 'optimization=0',  # it waits for the device
+  ),
+  include_directories: client_headers,
+  dependencies: [drivers, review],
+)

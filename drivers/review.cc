@@ -1,24 +1,14 @@
 #include "drivers/review.h"
 
-#include "drivers/amd/review.h"
+#include "drivers/family_parts.h"
 #include "drivers/hand_over.h"
-#include "drivers/tenstorrent/review.h"
-#include "drivers/tpu/review.h"
-#include "drivers/upmem/review.h"
 
 namespace devgate::review {
 namespace {
 
-// Each guard that reads rules must be here, or `diff` would miss what they change.
 std::unique_ptr<GuardReview> review_of(const Profile& profile) {
-  const std::string& name = profile.guard;
-  if (name == "kfd") return amd::make_review();
-  if (name == "gasket") return tpu::make_review();
-  if (name == "wormhole") return tenstorrent::make_review(tenstorrent::guard::kWormhole);
-  if (name == "blackhole") return tenstorrent::make_review(tenstorrent::guard::kBlackhole);
-  if (name == "upmem-v1a") return upmem::make_review(upmem::guard::kV1A);
-  if (name == "upmem-v1b") return upmem::make_review(upmem::guard::kV1B);
-  return std::make_unique<GuardReview>();
+  const auto part = part_for<&Family::make_review>(profile);
+  return part == nullptr ? std::make_unique<GuardReview>() : part(profile);
 }
 
 }  // namespace
@@ -54,13 +44,11 @@ bool amend(const Policy& policy, const Attempt& attempt, const Refusal& refusal,
       declared != policy.origins.rules.end() && declared->second.kind == "guard";
   if (!is_guard_rule && !id.starts_with("guard."))
     return amend_tables(policy, attempt, refusal, draft);
-  if (review_of(policy.profile)->amend(policy, refusal, draft)) return true;
+  const std::unique_ptr<GuardReview> of_guard = review_of(policy.profile);
+  if (of_guard->amend(policy, refusal, draft)) return true;
   const auto is_it = [&](const GuardRule& rule) { return rule.rule.id == id; };
   const auto rule = std::ranges::find_if(policy.guard_rules, is_it);
-  // Without a list of values, nothing could be sent.
-  if (rule == policy.guard_rules.end() ||
-      rule->table->at("check").and_then(&Value::text) == "values")
-    return false;
+  if (rule == policy.guard_rules.end() || !of_guard->can_remove(*rule)) return false;
   draft.remove(policy, id);
   return true;
 }

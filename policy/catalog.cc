@@ -11,13 +11,13 @@ namespace {
 
 using ProfileFile = Catalog::ProfileFile;
 
-// "NAME" for a shipped file tables/NAME.profile.toml, and empty for any other.
+// A table is a shipped profile for one branch of a driver, in the file BASE-NUMBER.profile.toml.
+// This gives its name, or "" for any other file.
 std::string table_name(const Source& source) {
-  constexpr std::string_view kFolder = "/tables/";
-  const size_t folder = source.name.rfind(kFolder);
-  if (!source.shipped || folder == std::string::npos) return "";
-  const std::string file = source.name.substr(folder + kFolder.size());
-  return file.substr(0, file.find('.'));
+  const std::string file = source.name.substr(source.name.rfind('/') + 1);
+  const std::string name = file.substr(0, file.find('.'));
+  const size_t dash = name.find_last_not_of("0123456789");
+  return source.shipped && dash != std::string::npos && name[dash] == '-' ? name : "";
 }
 
 // A table is named after its base, as BASE-BRANCH.

@@ -156,9 +156,9 @@ proxy_library = static_library(
   'worker/orders.cc',
   'worker/spec.cc',
   'worker/watchdog.cc',
-  dependencies: [drivers, json, seccomp],
+  dependencies: [guards, review, json, seccomp],
 )
-proxy = declare_dependency(link_with: proxy_library, dependencies: [drivers, seccomp])
+proxy = declare_dependency(link_with: proxy_library, dependencies: [guards, review, seccomp, dependency('dl')])
 
 # Apart, so that the escort and the tracer do not load gRPC.
 grpc_door_library = static_library(

@@ -34,27 +34,22 @@ std::vector<std::string> texts_in(const Repeated<std::string>& texts) {
   return {texts.begin(), texts.end()};
 }
 
-Agent agent_in(const v1::Agent& message) {
-  return {.index = message.index(),
-          .type = message.type(),
-          .name = message.name(),
-          .gfxip = message.gfxip(),
-          .max_wave_size = message.max_wave_size(),
-          .max_queue_size = message.max_queue_size(),
-          .cu_num = message.cu_num(),
-          .simds_per_cu = message.simds_per_cu(),
-          .se_num = message.se_num(),
-          .shader_arrays_per_se = message.shader_arrays_per_se(),
-          .waves_per_cu = message.waves_per_cu(),
-          .compute_units_per_sh = message.compute_units_per_sh(),
-          .wave_slots_per_simd = message.wave_slots_per_simd(),
-          .pci_domain = message.pci_domain(),
-          .pci_location_id = message.pci_location_id(),
-          .gpu_id = message.gpu_id(),
-          .vram_bytes = message.vram_bytes(),
-          .gtt_bytes = message.gtt_bytes(),
-          .queues = message.queues(),
-          .max_priority = message.max_priority()};
+AttributeMap agent_in(const v1::Agent& message) {
+  using google::protobuf::FieldDescriptor;
+  const google::protobuf::Reflection& access = *v1::Agent::GetReflection();
+  AttributeMap agent;
+  for (int index = 0; index < v1::Agent::descriptor()->field_count(); ++index) {
+    const FieldDescriptor* field = v1::Agent::descriptor()->field(index);
+    AttributeValue& value = agent[field->name()];
+    if (field->type() == FieldDescriptor::TYPE_STRING) {
+      value = access.GetString(message, field);
+    } else if (field->type() == FieldDescriptor::TYPE_UINT32) {
+      value = access.GetUInt32(message, field);
+    } else {
+      value = access.GetUInt64(message, field);
+    }
+  }
+  return agent;
 }
 
 }  // namespace

@@ -50,21 +50,12 @@ cli = executable(
 executable(
   'devgate-selftest',
   'helpers/selftest.cc',
-  'selftest/amd.cc',
-  'selftest/bench.cc',
-  'selftest/gasket.cc',
   'selftest/hand_over.cc',
   'selftest/lease.cc',
-  'selftest/memory.cc',
-  'selftest/nvidia.cc',
   'selftest/refusals.cc',
   'selftest/report.cc',
   'selftest/runner.cc',
   'selftest/selftest.cc',
-  'selftest/tenstorrent.cc',
-  'selftest/tpu_model.cc',
-  'selftest/upmem.cc',
-  'selftest/vfio.cc',
   objects: [
     cli.extract_objects('cli/admin.cc', 'cli/progress.cc', 'cli/with_sandbox.cc'),
     libdevgate.extract_all_objects(recursive: false),
@@ -72,7 +63,7 @@ executable(
   link_with: [daemon_socket, policy_commands],
   link_args: quick_start,
   cpp_args: client_arguments,
-  dependencies: [command, libdevgate_dep.partial_dependency(includes: true), dependency('dl')],
+  dependencies: [command, self_tests],
   override_options: 'optimization=0',  # it waits for the device, and JSON is slow to optimise
   install: true,
   install_dir: 'libexec/devgate',
@@ -99,6 +90,8 @@ shared_module(
   install: true,
   install_dir: 'libexec/devgate',
 )
+
+shared_module('devgate-sim', dependencies: models, install: true, install_dir: 'libexec/devgate')
 
 subdir('kubelet')
 executable(

@@ -4,6 +4,8 @@
 
 #include <limits>
 
+#include "policy/text.h"
+
 namespace devgate::amd {
 namespace {
 
@@ -48,6 +50,53 @@ Result<Agent> agent_of(const Properties& gpu) {
   agent.gpu_id = TRY(read(gpu, "gpu_id"));
   agent.vram_bytes = value_or(gpu, "vram_bytes", 0);
   return agent;
+}
+
+AttributeMap attributes_of(const Agent& agent) {
+  return {{"index", agent.index},
+          {"type", agent.type},
+          {"name", agent.name},
+          {"gfxip", agent.gfxip},
+          {"max_wave_size", agent.max_wave_size},
+          {"max_queue_size", agent.max_queue_size},
+          {"cu_num", agent.cu_num},
+          {"simds_per_cu", agent.simds_per_cu},
+          {"se_num", agent.se_num},
+          {"shader_arrays_per_se", agent.shader_arrays_per_se},
+          {"waves_per_cu", agent.waves_per_cu},
+          {"compute_units_per_sh", agent.compute_units_per_sh},
+          {"wave_slots_per_simd", agent.wave_slots_per_simd},
+          {"pci_domain", agent.pci_domain},
+          {"pci_location_id", agent.pci_location_id},
+          {"gpu_id", agent.gpu_id},
+          {"vram_bytes", agent.vram_bytes},
+          {"gtt_bytes", agent.gtt_bytes},
+          {"queues", agent.queues},
+          {"max_priority", agent.max_priority}};
+}
+
+Columns agent_columns(const AttributeMap& agent) {
+  if (!agent.contains("gfxip")) return {};
+  const auto text = [&](const char* name) { return attribute<std::string>(agent, name); };
+  const auto number = [&](const char* name) { return attribute<uint64_t>(agent, name); };
+  const auto digits = [&](const char* name) { return std::to_string(number(name)); };
+  const uint64_t place = number("pci_location_id");
+  return {{"INDEX", digits("index")},
+          {"TYPE", text("type")},
+          {"NAME", text("name")},
+          {"GFXIP", text("gfxip")},
+          {"VRAM", in_units(number("vram_bytes"))},
+          {"CUS", digits("cu_num")},
+          {"SIMDS/CU", digits("simds_per_cu")},
+          {"SES", digits("se_num")},
+          {"ARRAYS/SE", digits("shader_arrays_per_se")},
+          {"CUS/ARRAY", digits("compute_units_per_sh")},
+          {"WAVE", digits("max_wave_size")},
+          {"WAVES/CU", digits("waves_per_cu")},
+          {"WAVES/SIMD", digits("wave_slots_per_simd")},
+          {"QUEUE", digits("max_queue_size")},
+          {"LOCATION", fmt::format("{:04x}:{:02x}:{:02x}.{}", number("pci_domain"), place >> 8U,
+                                   (place >> 3U) & 0x1fU, place & 7U)}};
 }
 
 }  // namespace devgate::amd

@@ -44,6 +44,8 @@ Result<Extent> compute_units_of(const Division& division, uint32_t seats, const 
 }  // namespace
 
 Result<> check_rules(const Policy& policy) {
+  if (!policy.profile.executor)
+    return fail(policy.profile.name + ": its guard needs executor = true");
   TRY(read_share_rules(policy));
   return {};
 }

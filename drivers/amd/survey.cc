@@ -68,7 +68,7 @@ Result<> survey(const Topology& topology, Device& gpu) {
                             agent.error().message));
   }
   agent->index = static_cast<uint32_t>(own - gpus.begin());
-  gpu.agent = std::move(*agent);
+  gpu.agent = attributes_of(*agent);
   return {};
 }
 

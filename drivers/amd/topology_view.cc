@@ -162,7 +162,7 @@ Result<> show_shares(const Topology& host, const Policy& policy, std::span<Devic
       Device& gpu = **granted;
       Agent share = narrowed(TRY(agent_of(gpu.properties)), TRY(share_of(policy, gpu)));
       share.index = found++;
-      gpu.agent = share;
+      gpu.agent = attributes_of(share);
       view.add(std::move(node), std::move(share));
     } else if (node.gpu_id == 0 || node.properties.get("cpu_cores_count") > 0) {
       view.add(std::move(node), std::nullopt);

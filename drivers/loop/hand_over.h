@@ -4,8 +4,6 @@
 
 namespace devgate::loop {
 
-inline constexpr std::string_view kRoutine = "empty-loop-device";
-
 // Detaches the backing file, and undoes the settings that would outlast it.
 Result<> empty(const RoutineTarget& target);
 

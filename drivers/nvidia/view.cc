@@ -141,6 +141,13 @@ Result<> survey(const Profile& profile, const Sysfs* host, Device& device) {
   return {};
 }
 
+Result<> check_one_driver(std::span<Device* const> granted) {
+  const auto is_model = [](const Device* device) { return !device->model.empty(); };
+  if (std::ranges::none_of(granted, is_model) || std::ranges::all_of(granted, is_model)) return {};
+  return fail(
+      "a sandbox has one /dev/nvidiactl, so it cannot have both a model and a real NVIDIA GPU");
+}
+
 ModelSysfs model_sysfs(const std::string& /*pci_address*/) {
   return {.driver = "nvidia",
           .driver_version = std::string(model::kDriverVersion),

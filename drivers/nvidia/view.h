@@ -1,6 +1,8 @@
 // Finds a GPU's nodes, which sysfs does not list, and builds what its sandbox is shown.
 #pragma once
 
+#include <span>
+
 #include "drivers/device.h"
 #include "drivers/model_sysfs.h"
 #include "drivers/sysfs.h"
@@ -12,6 +14,9 @@ inline constexpr uint32_t kMajor = 195;
 
 // `host` is null for a model.
 Result<> survey(const Profile& profile, const Sysfs* host, Device& device);
+
+// Fails if `granted` mixes models and hardware.
+Result<> check_one_driver(std::span<Device* const> granted);
 
 ModelSysfs model_sysfs(const std::string& pci_address);
 

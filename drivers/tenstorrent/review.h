@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "drivers/review.h"
+#include "drivers/guard_review.h"
 #include "drivers/tenstorrent/guard/chip.h"
 
 namespace devgate::tenstorrent {

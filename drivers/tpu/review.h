@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "drivers/review.h"
+#include "drivers/guard_review.h"
 
 namespace devgate::tpu {
 

@@ -6,6 +6,7 @@
 
 #include <set>
 
+#include "drivers/family.h"
 #include "drivers/upmem/guard/judge.h"
 
 namespace devgate::upmem {
@@ -126,6 +127,11 @@ class RankReview final : public GuardReview {
     if (!registers.empty())
       table["dma_registers"] = fmt::format("{{ {} }}", fmt::join(registers, ", "));
     return true;
+  }
+
+  // Without a list of values, nothing could be sent.
+  bool can_remove(const GuardRule& rule) const override {
+    return !rule_says(rule, "check", {"values"});
   }
 
  private:

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "drivers/review.h"
+#include "drivers/guard_review.h"
 #include "drivers/upmem/guard/chip.h"
 
 namespace devgate::upmem {

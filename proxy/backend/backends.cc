@@ -1,11 +1,32 @@
 #include "proxy/backend/backends.h"
 
+#include <dlfcn.h>
+
+#include <algorithm>
 #include <map>
 
 #include "drivers/families.h"
+#include "proxy/os/process.h"
 
 namespace devgate {
+
+// Only a test that links models defines this.
+extern "C" [[gnu::weak]] const MakeModel kMakeModel;
+
 namespace {
+
+Result<MakeModel> open_models() {
+  if (&kMakeModel != nullptr) return kMakeModel;
+  void* module = ::dlopen(TRY(find_program("libdevgate-sim.so")).c_str(), RTLD_NOW | RTLD_NODELETE);
+  const void* symbol = module == nullptr ? nullptr : ::dlsym(module, "kMakeModel");
+  if (symbol == nullptr) return fail(::dlerror());
+  return *static_cast<const MakeModel*>(symbol);
+}
+
+Result<MakeModel> model_maker() {
+  static const Result<MakeModel> maker = open_models();
+  return maker;
+}
 
 // `peers` are the devices that the same instance of a model stands for, if it can.
 Result<std::unique_ptr<Backend>> make_backend(const Device& device, std::span<const Device> peers,
@@ -18,7 +39,9 @@ Result<std::unique_ptr<Backend>> make_backend(const Device& device, std::span<co
     if (peer.model != device.model) continue;
     for (const DeviceNode& node : peer.nodes) settings.nodes.push_back(node.path);
   }
-  return model->make(host, settings);
+  std::unique_ptr<Backend> backend = TRY(model_maker())(model->name, host, settings);
+  if (!backend) return fail("libdevgate-sim.so has no model " + device.model);
+  return backend;
 }
 
 class SharedBackend final : public Backend {
@@ -55,6 +78,12 @@ class JointBackend final : public Backend {
 };
 
 }  // namespace
+
+Result<> load_models(std::span<const Device> devices) {
+  if (!std::ranges::all_of(devices, [](const Device& each) { return each.model.empty(); }))
+    TRY(model_maker());
+  return {};
+}
 
 Result<std::unique_ptr<Backend>> make_backend(const Device& device, ModelHost& host) {
   return make_backend(device, {&device, 1}, host);

@@ -15,6 +15,10 @@ std::unique_ptr<Backend> make_kernel_backend();
 // Serves models from memfds and eventfds.
 std::unique_ptr<ModelHost> make_model_host();
 
+// Loads libdevgate-sim.so if any of the devices is a model. A jail hides that file, so a process
+// calls this before it enters one.
+Result<> load_models(std::span<const Device> devices);
+
 // The kernel, or the device's model.
 Result<std::unique_ptr<Backend>> make_backend(const Device& device, ModelHost& host);
 

@@ -49,7 +49,7 @@ Result<std::string> do_check(Reader& in) {
     return fail(fmt::format("a policy can only narrow what tenant {} has: {}", tenant,
                             narrows.error().message));
   }
-  for (const Policy& policy : narrow->policies()) TRY(make_guard(policy));
+  for (const Policy& policy : narrow->policies()) TRY(check_rules(policy));
   Writer out;
   TRY(write_terms(*wide, *narrow, out));
   return out.bytes();

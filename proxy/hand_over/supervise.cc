@@ -70,6 +70,7 @@ Result<> hand_over(const HandOverSpec& spec, const DeviceRecord& record, const P
   }
   // The search above takes time, in which the host may have attached a file.
   if (keeps_its_file(spec, record, policy.profile)) return {};
+  TRY(load_models({&device, 1}));
   if (::geteuid() == 0) TRY(enter_jail({.devices = {device}}, 0, {}));
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // nobody else would end it if it hung
   if (::getppid() != parent) return fail("its supervisor has gone");

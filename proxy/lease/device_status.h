@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "drivers/agent.h"
+#include "drivers/attribute_map.h"
 #include "policy/result.h"
 
 namespace devgate {
@@ -33,7 +33,7 @@ struct DeviceStatus {
   std::string detail;
   uint64_t seconds = 0;
   std::vector<std::string> caveats;
-  std::optional<Agent> agent;
+  std::optional<AttributeMap> agent;
   std::string out_of_service;
   uint32_t seats = 1;
   std::string link_group;

@@ -27,7 +27,7 @@ const std::string& lease_name_of(const Listing& listing) { return listing.device
 
 Result<std::shared_ptr<const Catalog>> Inventory::compile(const Sources& sources) {
   std::shared_ptr<const Catalog> catalog = TRY(Catalog::load_lazily(sources));
-  for (const Policy& policy : catalog->policies()) TRY(make_guard(policy));
+  for (const Policy& policy : catalog->policies()) TRY(check_rules(policy));
   return catalog;
 }
 

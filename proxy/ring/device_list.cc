@@ -2,29 +2,23 @@
 
 #include <fmt/format.h>
 
+#include "proto/agent_fields.h"
+
 namespace devgate {
 namespace {
 
-std::string agent_line(const Agent& agent) {
-  const std::initializer_list<uint64_t> numbers{agent.index,
-                                                agent.max_wave_size,
-                                                agent.max_queue_size,
-                                                agent.cu_num,
-                                                agent.simds_per_cu,
-                                                agent.se_num,
-                                                agent.shader_arrays_per_se,
-                                                agent.waves_per_cu,
-                                                agent.compute_units_per_sh,
-                                                agent.wave_slots_per_simd,
-                                                agent.pci_domain,
-                                                agent.pci_location_id,
-                                                agent.gpu_id,
-                                                agent.vram_bytes,
-                                                agent.gtt_bytes,
-                                                agent.queues,
-                                                agent.max_priority};
-  return fmt::format("agent\t{}\t{}\t{}\t{}\n", agent.type, agent.name, agent.gfxip,
-                     fmt::join(numbers, "\t"));
+std::string agent_line(const AttributeMap& agent) {
+  std::string texts;
+  std::string numbers;
+  for (const char* name : kAgentFields) {
+    const auto found = agent.find(name);
+    if (found != agent.end() && std::holds_alternative<std::string>(found->second)) {
+      texts += "\t" + std::get<std::string>(found->second);
+    } else {
+      numbers += fmt::format("\t{}", attribute<uint64_t>(agent, name));
+    }
+  }
+  return "agent" + texts + numbers + "\n";
 }
 
 }  // namespace

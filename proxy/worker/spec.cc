@@ -12,6 +12,16 @@ struct nlohmann::adl_serializer<std::optional<T>> {
   }
 };
 
+template <>
+struct nlohmann::adl_serializer<devgate::AttributeValue> {
+  static void to_json(json& out, const devgate::AttributeValue& value) {
+    std::visit([&](const auto& held) { out = held; }, value);
+  }
+  static void from_json(const json& in, devgate::AttributeValue& value) {
+    value = in.is_string() ? devgate::AttributeValue(in.get<std::string>()) : in.get<uint64_t>();
+  }
+};
+
 namespace devgate {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceNode, path, descriptor, block, major_number, minor_number)
@@ -19,12 +29,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Function, address, nodes)
 // With defaults, since a sandbox may have been started by a release that knew fewer fields.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelFaults, reset_milliseconds, reset_fails,
                                                 older_driver)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Agent, index, type, name, gfxip, max_wave_size,
-                                                max_queue_size, cu_num, simds_per_cu, se_num,
-                                                shader_arrays_per_se, waves_per_cu,
-                                                compute_units_per_sh, wave_slots_per_simd,
-                                                pci_domain, pci_location_id, gpu_id, vram_bytes,
-                                                gtt_bytes, queues, max_priority)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Device, name, profile, model, pci_address, pci_id,
                                                 numa_node, nodes, functions, lease_name, anchors,
                                                 instance, faults, seat, properties, agent, uuid)

@@ -77,6 +77,7 @@ Result<> run() {
       Mapping::shared(UniqueFd(kCountersFile).get(), 0, sizeof(Counters), kReadWrite), "counters"));
   // Without it, as without root, a process's threads are stopped while its memory is adopted.
   UniqueFd userfaultfd_device = open_userfaultfd_device().value_or(UniqueFd());
+  TRY(load_models(spec.sandbox.devices));
   const auto nursery = TRY(confine(spec.sandbox, *catalog));
   // Only now, so that a tenant's policy has no say in the jail or the filters.
   if (has_tenants_policy) catalog = TRY(Catalog::load(spec.sources, profiles));

@@ -29,7 +29,7 @@ endif
 
 executable('library_calls', 'library_calls.cc', dependencies: [strict, threads, libdevgate_dep])
 executable('tenstorrent_bulk', 'tenstorrent_bulk.cc', dependencies: [strict, threads, libdevgate_dep])
-executable('upmem_costs', 'upmem_costs.cc', dependencies: [drivers, libdevgate_dep])
+executable('upmem_costs', 'upmem_costs.cc', dependencies: [guards, models, libdevgate_dep])
 executable('grpc_bulk', 'grpc_bulk.cc', dependencies: [strict, threads, api, libdevgate_dep])
 executable('grpc_calls', 'grpc_calls.cc', dependencies: [strict, threads, api])
 executable(

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "drivers/tpu/model.h"
+#include "drivers/tpu/model/model.h"
 #include "proxy/backend/backends.h"
 #include "proxy/os/files.h"
 #include "proxy/os/mapping.h"

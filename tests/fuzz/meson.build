@@ -29,6 +29,6 @@ executable(
   emulator_sources,
   link_with: runtime_library,
   link_args: [libfuzzer, quick_start],
-  dependencies: [grpc_door, json, threads, dependency('catch2')],
+  dependencies: [grpc_door, guard_reviews, models, json, threads, dependency('catch2')],
   build_by_default: false,
 )

@@ -4,7 +4,7 @@
 #include <linux/vfio.h>
 
 #include "drivers/discovery.h"
-#include "drivers/tpu/model_registers.h"
+#include "drivers/tpu/model/model_registers.h"
 #include "proxy/backend/backends.h"
 #include "proxy/gate/gate.h"
 #include "proxy/handles/message_caller.h"

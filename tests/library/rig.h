@@ -5,7 +5,7 @@
 
 #include "devgate/client.h"
 #include "drivers/tpu/gasket_abi.h"
-#include "drivers/tpu/model_registers.h"
+#include "drivers/tpu/model/model_registers.h"
 #include "tests/workloads/workload.h"
 
 namespace rig {

@@ -153,7 +153,10 @@ std::string links(const Files& view, int node, const std::string& kind) {
   return fmt::to_string(fmt::join(found, ", "));
 }
 
-Agent agent(const Device& gpu) { return gpu.agent.value_or(Agent{}); }
+template <class T = uint64_t>
+T of_agent(const Device& gpu, const char* name) {
+  return std::get<T>(gpu.agent.value_or(AttributeMap()).at(name));
+}
 
 TEST_CASE("AMD discovery: a GPU is found with its render node and its topology node", "[amd]") {
   const AmdHost host;
@@ -169,9 +172,9 @@ TEST_CASE("AMD discovery: a GPU is found with its render node and its topology n
   CHECK(gpu.properties.at("vram_bytes") == kVram);
   CHECK(gpu.properties.at("capability") == 746037888);
   CHECK(gpu.properties.at("unique_id") == ~uint64_t{0});
-  CHECK(agent(gpu).index == 1);
-  CHECK(agent(gpu).cu_num == 104);
-  CHECK(agent(gpu).pci_location_id == 0x8300);
+  CHECK(of_agent(gpu, "index") == 1);
+  CHECK(of_agent(gpu, "cu_num") == 104);
+  CHECK(of_agent(gpu, "pci_location_id") == 0x8300);
 }
 
 TEST_CASE("AMD discovery: an unusable GPU comes with the reason", "[amd]") {
@@ -238,8 +241,8 @@ TEST_CASE("AMD topology: granted GPUs keep the host's order and their links", "[
   const Files view = host.show(gpus);
   CHECK(view.at("nodes/2/gpu_id") == "2000\n");
   CHECK(links(view, 3, "io_links") == "3>2 32, 3>1 31");
-  CHECK(agent(gpus[0]).index == 1);
-  CHECK(agent(gpus[1]).index == 0);
+  CHECK(of_agent(gpus[0], "index") == 1);
+  CHECK(of_agent(gpus[1], "index") == 0);
 }
 
 TEST_CASE("AMD topology: it and the agent describe the share", "[amd]") {
@@ -261,10 +264,11 @@ TEST_CASE("AMD topology: it and the agent describe the share", "[amd]") {
   CHECK(property(view, "nodes/2/mem_banks/1", "size_in_bytes") == uint64_t{3840} << 20);
   CHECK(property(view, "nodes/0/mem_banks/0", "size_in_bytes") == 999);
 
-  const Agent share = agent(gpus[0]);
-  CHECK(std::vector<uint64_t>{share.index, share.cu_num, share.compute_units_per_sh,
-                              share.vram_bytes >> 30, share.gtt_bytes >> 30, share.queues,
-                              share.max_priority} == std::vector<uint64_t>{0, 16, 2, 4, 1, 3, 2});
+  CHECK(std::vector<uint64_t>{
+            of_agent(gpus[0], "index"), of_agent(gpus[0], "cu_num"),
+            of_agent(gpus[0], "compute_units_per_sh"), of_agent(gpus[0], "vram_bytes") >> 30,
+            of_agent(gpus[0], "gtt_bytes") >> 30, of_agent(gpus[0], "queues"),
+            of_agent(gpus[0], "max_priority")} == std::vector<uint64_t>{0, 16, 2, 4, 1, 3, 2});
   CHECK(gpus[0].properties.at("simd_count") == 416);
 }
 
@@ -300,9 +304,9 @@ TEST_CASE("AMD topology: an offered model keeps its place in its host", "[amd]")
     gpus.push_back(describe_model(*model, host.profile(), gpus, name));
   }
   CHECK(gpus[0].nodes.back().path == "/dev/dri/renderD131");
-  CHECK(agent(gpus[0]).index == 3);
+  CHECK(of_agent(gpus[0], "index") == 3);
   const Files view = host.show(gpus);
-  CHECK(agent(gpus[0]).index == 1);
+  CHECK(of_agent(gpus[0], "index") == 1);
   CHECK(property(view, "nodes/1", "drm_render_minor") == 129);
   CHECK(property(view, "nodes/2", "drm_render_minor") == 131);
   CHECK(links(view, 1, "io_links") == "1>0 20, 1>2 15");
@@ -317,7 +321,7 @@ TEST_CASE("AMD discovery: a sandbox's record keeps what the guard needs", "[amd]
   CHECK(decoded[0].properties == record.devices[0].properties);
   CHECK(decoded[0].seat == 2);
   CHECK(decoded[0].faults.older_driver);
-  CHECK(agent(decoded[0]).name == "gfx90a");
+  CHECK(of_agent<std::string>(decoded[0], "name") == "gfx90a");
   CHECK(!decoded[1].agent);
 
   // CBOR from before there were GPUs.

@@ -1,6 +1,6 @@
 // The shipped hand-over steps, on the models.
 #include "drivers/discovery.h"
-#include "drivers/tpu/model_registers.h"
+#include "drivers/tpu/model/model_registers.h"
 #include "proxy/backend/backends.h"
 #include "proxy/hand_over/steps.h"
 #include "proxy/os/cast.h"

@@ -62,6 +62,6 @@ unit_tests = executable(
   objects: policy_commands.extract_objects('call.cc'),
   link_with: [doctor_checks, kubelet_offers, runtime_library],
   link_args: quick_start,
-  dependencies: [proxy, json, dependency('catch2'), cpp.find_library('rapidcheck')],
+  dependencies: [proxy, guard_reviews, models, json, dependency('catch2'), cpp.find_library('rapidcheck')],
 )
 test('unit', unit_tests, timeout: 120)

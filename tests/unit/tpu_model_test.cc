@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "drivers/tpu/gasket_abi.h"
-#include "drivers/tpu/model.h"
-#include "drivers/tpu/model_registers.h"
+#include "drivers/tpu/model/model.h"
+#include "drivers/tpu/model/model_registers.h"
 #include "tests/unit/catch.h"
 
 namespace devgate::tpu {

@@ -10,8 +10,8 @@
 #include <memory>
 #include <thread>
 
-#include "drivers/tpu/model.h"
-#include "drivers/tpu/model_registers.h"
+#include "drivers/tpu/model/model.h"
+#include "drivers/tpu/model/model_registers.h"
 #include "drivers/vfio/vfio_abi.h"
 #include "proxy/backend/backends.h"
 #include "proxy/os/cast.h"

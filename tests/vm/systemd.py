@@ -9,7 +9,7 @@ from .harness import Vm
 
 _CGROUP = "/sys/fs/cgroup/booted"
 _PROGRAMS = (
-    *("devgate", "devgated", "libdevgate-admin.so", "libdevgate-preload.so"),
+    *("devgate", "devgated", "libdevgate-admin.so", "libdevgate-preload.so", "libdevgate-sim.so"),
     *("devgate-escort", "devgate-handover", "devgate-init", "devgate-launch"),
     *("devgate-compile", "devgate-tracer", "devgate-worker"),
 )

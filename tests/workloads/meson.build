@@ -75,10 +75,10 @@ executable(
   '../differential/main.cc',
   '../differential/older_kernel.cc',
   '../differential/side.cc',
-  dependencies: [proxy],
+  dependencies: [proxy, models],
 )
 
-# The real worker. Its own nvidia::make_model keeps the linker from taking the archive's.
+# The real worker. It has a kMakeModel of its own, so it does not load libdevgate-sim.so.
 executable(
   'replay_worker',
   '../../tools/helpers/worker.cc',

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <mutex>
 
-#include "drivers/nvidia/model/model.h"
+#include "drivers/families.h"
 #include "proxy/os/cast.h"
 #include "proxy/os/files.h"
 #include "tests/workloads/replay_script.h"
@@ -221,14 +221,17 @@ SysResult<std::unique_ptr<DriverFile>> RecordedDriver::open(const std::string& n
   return std::make_unique<RecordedFile>(*this, files_.back());
 }
 
-}  // namespace
-}  // namespace devgate::replay
-
-std::unique_ptr<devgate::Backend> devgate::nvidia::make_model(ModelHost& host,
-                                                              const ModelSettings& /*settings*/) {
-  if (!replay::kScript) {
-    replay::say("the script beside the program is missing or malformed");
+std::unique_ptr<Backend> make_recorded_driver(std::string_view /*name*/, ModelHost& host,
+                                              const ModelSettings& /*settings*/) {
+  if (!kScript) {
+    say("the script beside the program is missing or malformed");
     std::abort();
   }
-  return std::make_unique<replay::RecordedDriver>(host, *replay::kScript);
+  return std::make_unique<RecordedDriver>(host, *kScript);
 }
+
+}  // namespace
+
+extern "C" const MakeModel kMakeModel = &make_recorded_driver;
+
+}  // namespace devgate::replay

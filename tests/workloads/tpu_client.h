@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "drivers/tpu/gasket_abi.h"
-#include "drivers/tpu/model_registers.h"
+#include "drivers/tpu/model/model_registers.h"
 #include "tests/workloads/workload.h"
 
 namespace tpu_client {

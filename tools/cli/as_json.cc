@@ -1,31 +1,18 @@
 #include "tools/cli/as_json.h"
 
+#include "proto/agent_fields.h"
 #include "tools/cli/progress.h"
 
 namespace devgate {
 namespace {
 
-Json as_json(const Agent& agent) {
-  return {{"index", agent.index},
-          {"type", agent.type},
-          {"name", agent.name},
-          {"gfxip", agent.gfxip},
-          {"max_wave_size", agent.max_wave_size},
-          {"max_queue_size", agent.max_queue_size},
-          {"cu_num", agent.cu_num},
-          {"simds_per_cu", agent.simds_per_cu},
-          {"se_num", agent.se_num},
-          {"shader_arrays_per_se", agent.shader_arrays_per_se},
-          {"waves_per_cu", agent.waves_per_cu},
-          {"compute_units_per_sh", agent.compute_units_per_sh},
-          {"wave_slots_per_simd", agent.wave_slots_per_simd},
-          {"pci_domain", agent.pci_domain},
-          {"pci_location_id", agent.pci_location_id},
-          {"gpu_id", agent.gpu_id},
-          {"vram_bytes", agent.vram_bytes},
-          {"gtt_bytes", agent.gtt_bytes},
-          {"queues", agent.queues},
-          {"max_priority", agent.max_priority}};
+Json agent_json(const AttributeMap& agent) {
+  Json object = Json::object();
+  for (const char* name : kAgentFields) {
+    if (const auto found = agent.find(name); found != agent.end())
+      std::visit([&](const auto& value) { object[name] = value; }, found->second);
+  }
+  return object;
 }
 
 }  // namespace
@@ -60,7 +47,7 @@ Json as_json(const DeviceStatus& device) {
           {"seats", device.seats},
           {"link_group", device.link_group},
           {"advertised", device.advertised},
-          {"agent", device.agent ? as_json(*device.agent) : Json()}};
+          {"agent", device.agent ? agent_json(*device.agent) : Json()}};
 }
 
 Json as_json(const SandboxState& sandbox) {

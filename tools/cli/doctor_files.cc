@@ -13,10 +13,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array kHelpers{"devgate-compile",     "devgate-enter",        "devgate-escort",
-                              "devgate-handover",    "devgate-init",         "devgate-launch",
-                              "devgate-tracer",      "devgate-selftest",     "devgate-worker",
-                              "libdevgate-admin.so", "libdevgate-preload.so"};
+constexpr std::array kHelpers{"devgate-compile",     "devgate-enter",         "devgate-escort",
+                              "devgate-handover",    "devgate-init",          "devgate-launch",
+                              "devgate-tracer",      "devgate-selftest",      "devgate-worker",
+                              "libdevgate-admin.so", "libdevgate-preload.so", "libdevgate-sim.so"};
 
 bool is_trusted(const Machine& machine, uid_t owner) { return owner == 0 || owner == machine.user; }
 

@@ -110,9 +110,10 @@ Finding check_memlock(const Machine& machine, const Catalog& catalog) {
   if (root_may_have(machine, CAP_SYS_RESOURCE)) return ok("memlock", "root can raise the limit");
   uint64_t quota = 0;
   for (const Policy& policy : catalog.policies()) {
-    // Such a driver's quota is large, and most hosts do not have it.
-    const Match& match = policy.profile.match;
-    if (match.by_branch && !machine.text("sys/module/" + match.module + "/version")) continue;
+    const std::string& module = policy.profile.match.module;
+    std::error_code ignored;
+    if (!module.empty() && !std::filesystem::exists(machine.root / "sys/module" / module, ignored))
+      continue;  // its driver is not loaded, so the host has no such device
     quota = std::max(quota, policy.quota.pinned_bytes);
   }
   if (machine.memlock_limit >= quota) return ok("memlock", "the limit covers every quota");

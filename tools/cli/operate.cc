@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <set>
 
+#include "drivers/families.h"
 #include "policy/json.h"
 #include "policy/text.h"
 #include "tools/cli/as_json.h"
@@ -15,26 +17,22 @@ namespace {
 
 std::string joined(const Lines& words) { return fmt::to_string(fmt::join(words, ",")); }
 
-// Empty if none of the devices is an agent.
+// One table for each family that describes its devices as agents.
 std::string agent_table(const std::vector<DeviceStatus>& devices) {
-  using std::to_string;
-  std::vector<Row> rows{{"DEVICE", "INDEX", "TYPE", "NAME", "GFXIP", "VRAM", "CUS", "SIMDS/CU",
-                         "SES", "ARRAYS/SE", "CUS/ARRAY", "WAVE", "WAVES/CU", "WAVES/SIMD", "QUEUE",
-                         "LOCATION"}};
+  std::map<Row, std::vector<Row>> by_headings;
   for (const DeviceStatus& device : devices) {
     if (!device.agent) continue;
-    const Agent& agent = *device.agent;
-    const uint32_t place = agent.pci_location_id;
-    rows.push_back({device.name, to_string(agent.index), agent.type, agent.name, agent.gfxip,
-                    in_units(agent.vram_bytes), to_string(agent.cu_num),
-                    to_string(agent.simds_per_cu), to_string(agent.se_num),
-                    to_string(agent.shader_arrays_per_se), to_string(agent.compute_units_per_sh),
-                    to_string(agent.max_wave_size), to_string(agent.waves_per_cu),
-                    to_string(agent.wave_slots_per_simd), to_string(agent.max_queue_size),
-                    fmt::format("{:04x}:{:02x}:{:02x}.{}", agent.pci_domain, place >> 8U,
-                                (place >> 3U) & 0x1fU, place & 7U)});
+    Row headings{"DEVICE"};
+    Row row{device.name};
+    for (const auto& [heading, cell] : agent_columns(*device.agent)) {
+      headings.push_back(heading);
+      row.push_back(cell);
+    }
+    by_headings.try_emplace(headings, 1, headings).first->second.push_back(row);
   }
-  return rows.size() == 1 ? "" : "\n" + format_table(rows);
+  std::string text;
+  for (const auto& [headings, rows] : by_headings) text += "\n" + format_table(rows);
+  return text;
 }
 
 // What is too long for the table.

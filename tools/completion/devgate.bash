@@ -8,7 +8,7 @@ _devgate_names() {
 
 _devgate_specs() {
   _devgate_names "$1" devices
-  echo sim:tpu-{v4,v4lite,v5e,v5p,v6e,v6p} sim:{wormhole,blackhole,upmem-v1a,upmem-v1b,mi210,mi300x,h100}
+  "$1" cdi --no-daemon 2>/dev/null | awk -F '"' '$2 == "name" && $4 ~ /^sim:[^.]*$/ { print $4 }'
 }
 
 _devgate_policy_flags() {

@@ -37,7 +37,7 @@ Result<Sources> with_policies(Sources sources, std::span<const std::string> name
 Result<std::unique_ptr<const Catalog>> compile(const Sources& sources,
                                                std::span<const std::string> only) {
   auto catalog = TRY(Catalog::load(sources, only));
-  for (const Policy& policy : catalog->policies()) TRY(make_guard(policy));
+  for (const Policy& policy : catalog->policies()) TRY(check_rules(policy));
   return catalog;
 }
 
@@ -55,11 +55,12 @@ Result<const Policy*> policy_for(const std::string& spec, const Catalog& catalog
   const Model* model = find_model(spec.substr(0, spec.find('#')));
   const Policy* named = catalog.find(model == nullptr ? spec : model->profile);
   if (named != nullptr && !named->profile.match.is_base_of_branches()) return named;
-  if (named != nullptr || spec.find_first_of("/.") != std::string::npos ||
-      spec.starts_with("GPU-")) {
-    for (const Listing& listing : TRY(look_up(spec, catalog))) {
-      if (const Policy* policy = catalog.find(listing.device.profile)) return policy;
-    }
+  // Any other word may be a UUID, and is not an error of discovery's if it is none.
+  const auto listings = look_up(spec, catalog);
+  if (!listings && (named != nullptr || spec.find_first_of("/.") != std::string::npos))
+    return tl::unexpected(listings.error());
+  for (const Listing& listing : listings.value_or(std::vector<Listing>())) {
+    if (const Policy* policy = catalog.find(listing.device.profile)) return policy;
   }
   if (named != nullptr)
     return fail(

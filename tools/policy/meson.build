@@ -19,6 +19,6 @@ policy_commands = static_library(
   'trace_copy.cc',
   'traces.cc',
   link_with: log_command,
-  dependencies: command,
+  dependencies: [command, guard_reviews],
   override_options: 'optimization=1',  # the hot work is the gate's, and JSON is slow to optimise
 )

@@ -19,7 +19,7 @@ readonly top=$stage/devgate-gpu programs=$stage/devgate-gpu/programs
 mkdir -p "$programs"
 
 dynamic=()
-for file in "$folder"/{tools/{devgate*,libdevgate-admin.so},client/libdevgate{.so.?,-grpc.so}}; do
+for file in "$folder"/{tools/{devgate*,libdevgate-{admin,sim}.so},client/libdevgate{.so.?,-grpc.so}}; do
   [[ -d $file || $file == */devgate-kubelet-plugin ]] && continue
   strip -o "$programs/${file##*/}" "$file"
   if [[ $(readelf --dynamic "$file") == *NEEDED* ]]; then dynamic+=("$programs/${file##*/}"); fi

@@ -1,8 +1,8 @@
 // Ends a lease, and sees how its device's hand-over goes.
 #pragma once
 
+#include "drivers/selftest/outcome.h"
 #include "tools/selftest/lease.h"
-#include "tools/selftest/outcome.h"
 
 namespace devgate::selftest {
 

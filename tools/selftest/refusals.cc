@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "tools/policy/call.h"
-#include "tools/selftest/tpu_model.h"
 
 namespace devgate::selftest {
 namespace {
@@ -43,12 +42,13 @@ Finding try_call(const RefusedCall& refused, const Lease& lease, Bench& bench) {
 
 }  // namespace
 
-void try_refused_calls(const Family& family, const Lease& lease, Bench& bench, Report& report) {
-  const std::optional<uint64_t> before = ioctls_seen_by_tpu_model(bench);
-  for (const RefusedCall& each : family.refused_calls)
+void try_refused_calls(const Suite& suite, const Lease& lease, Bench& bench, Report& report) {
+  const std::optional<uint64_t> before =
+      suite.ioctls_seen == nullptr ? std::nullopt : suite.ioctls_seen(bench);
+  for (const RefusedCall& each : suite.refused_calls)
     report.add("refuse-" + each.name, try_call(each, lease, bench));
   if (!before) return;
-  report.add("driver-untouched", ioctls_seen_by_tpu_model(bench) == before
+  report.add("driver-untouched", suite.ioctls_seen(bench) == before
                                      ? Finding("the model counted no ioctl meanwhile")
                                      : failed("the model's count of ioctls has changed"));
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "drivers/device.h"
-#include "tools/selftest/outcome.h"
+#include "drivers/selftest/outcome.h"
 
 namespace devgate::selftest {
 

@@ -2,9 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include "tools/selftest/family.h"
+#include "drivers/selftest/suite.h"
 #include "tools/selftest/hand_over.h"
 #include "tools/selftest/lease.h"
 #include "tools/selftest/refusals.h"
@@ -13,28 +11,19 @@ namespace devgate::selftest {
 namespace {
 
 struct Plan {
-  Family family;
+  Suite suite;
   std::optional<Place> place;
   Marker marker = random_marker();
 
   FoundMemory memory(Bench& bench) const {
-    return place ? memory_at(bench, *place) : family.memory(bench);
+    return place ? memory_at(bench, *place) : suite.memory(bench);
   }
 };
 
-Result<Family> family_of(const Profile& profile) {
-  for (auto* make : {&amd_family, &gasket_family, &nvidia_family, &tenstorrent_family,
-                     &upmem_family, &vfio_family}) {
-    Family family = make();
-    if (std::ranges::count(profile.lineage, family.profile) > 0) return family;
-  }
-  return fail("there are no cases for the profile " + profile.name);
-}
-
 Result<Plan> plan_for(const Policy& policy, const std::optional<Place>& place) {
-  Plan plan{TRY(family_of(policy.profile)), place};
+  Plan plan{TRY(suite_for(policy.profile)), place};
   if (!place) return plan;
-  if (!plan.family.has_plain_regions) {
+  if (!plan.suite.has_plain_regions) {
     return fail(fmt::format("--marker: {} has no fixed offsets, and needs none to be named",
                             policy.profile.name));
   }
@@ -49,7 +38,7 @@ Result<Bench> connect_to(const Lease& lease) {
 }
 
 Finding open_device(const Plan& plan, Bench& bench) {
-  TRY(plan.family.open(bench));
+  TRY(plan.suite.open(bench));
   return "opened through the gate";
 }
 
@@ -64,8 +53,8 @@ Result<bool> run_cases(const Plan& plan, const Lease& lease, Report& report) {
   if (!opened && opened.error().grade == Grade::kSkipped) return fail(opened.error().remark);
   report.add("open", opened);
   if (!opened) return false;
-  for (const Case& each : plan.family.cases) report.add(each.name, each.run(bench));
-  try_refused_calls(plan.family, lease, bench, report);
+  for (const Case& each : plan.suite.cases) report.add(each.name, each.run(bench));
+  try_refused_calls(plan.suite, lease, bench, report);
   // Last, so that nothing but the end of the lease can be what removes it.
   const Finding marked = mark(plan, bench);
   report.add("marker-written", marked);
@@ -73,7 +62,7 @@ Result<bool> run_cases(const Plan& plan, const Lease& lease, Report& report) {
 }
 
 Finding look_for_marker(const Plan& plan, Bench& bench) {
-  TRY(plan.family.open(bench));
+  TRY(plan.suite.open(bench));
   return check_marker_is_gone(*TRY(plan.memory(bench)), plan.marker);
 }
 

@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include "drivers/selftest/memory.h"
 #include "tools/cli/admin.h"
-#include "tools/selftest/memory.h"
 #include "tools/selftest/report.h"
 
 namespace devgate::selftest {

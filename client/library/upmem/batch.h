@@ -3,16 +3,10 @@
 
 #include <vector>
 
+#include "client/library/upmem/abi.h"
 #include "client/library/upmem/words.h"
-#include "drivers/upmem/abi.h"
 
 namespace devgate::library::upmem {
-
-using devgate::upmem::Commands;
-using devgate::upmem::kCis;
-using devgate::upmem::kDpusPerCi;
-using devgate::upmem::kSlots;
-using devgate::upmem::slot_of;
 
 using Cis = uint8_t;     // a bit for each control interface
 using Slots = uint64_t;  // a bit for each DPU, so a byte for each row
@@ -38,11 +32,9 @@ class Batch {
     size_t step = 0;
   };
 
-  void commit(const Commands& words) {
-    steps_.push_back({devgate::upmem::DPU_RANK_IOCTL_COMMIT_COMMANDS, words});
-  }
+  void commit(const Commands& words) { steps_.push_back({DPU_RANK_IOCTL_COMMIT_COMMANDS, words}); }
   Answer update(Cis must_answer) {
-    steps_.push_back({devgate::upmem::DPU_RANK_IOCTL_UPDATE_COMMANDS, {}, must_answer});
+    steps_.push_back({DPU_RANK_IOCTL_UPDATE_COMMANDS, {}, must_answer});
     return {steps_.size() - 1};
   }
 

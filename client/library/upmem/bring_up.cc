@@ -127,13 +127,12 @@ Status Rank::open(const std::string& node) {
   RETURN_IF_FAILED(give_mram_to_host(kAllSlots));
 
   // The driver's last close resets only the interfaces that this names.
-  devgate::upmem::SliceInfo slices{};
+  SliceInfo slices{};
   for (auto& slice : slices) {
     slice.dpus_per_group[0] = slice.enabled_dpus = 0xFF;
     slice.all_dpus_are_enabled = 1;
   }
-  return ioctl(devgate::upmem::DPU_RANK_IOCTL_SLICE_INFO,
-               std::as_writable_bytes(std::span(slices)));
+  return ioctl(DPU_RANK_IOCTL_SLICE_INFO, std::as_writable_bytes(std::span(slices)));
 }
 
 }  // namespace devgate::library::upmem

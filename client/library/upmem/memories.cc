@@ -161,9 +161,8 @@ class MramTransfer {
           copy(staged[part], at, staging.subspan(part * size, size));
         }
       };
-      devgate::upmem::dpu_transfer_mram matrix{
-          .offset_in_mram = static_cast<uint32_t>(offset_ + at),
-          .size = static_cast<uint32_t>(size)};
+      dpu_transfer_mram matrix{.offset_in_mram = static_cast<uint32_t>(offset_ + at),
+                               .size = static_cast<uint32_t>(size)};
       for (size_t slot = 0; slot < kSlots; ++slot) {
         if (!has(slots, slot)) continue;
         matrix.ptr[slot] = layout.in_place[slot] != 0
@@ -177,11 +176,10 @@ class MramTransfer {
     return nullptr;
   }
 
-  Status send(devgate::upmem::dpu_transfer_mram& matrix, Bytes staged) const {
+  Status send(dpu_transfer_mram& matrix, Bytes staged) const {
     const devgate_nested nested{staged.data(), staged.size()};
     const bool travels = !staged.empty() && !rank_.shared_staging;
-    return rank_.ioctl(kWrites ? devgate::upmem::DPU_RANK_IOCTL_WRITE_TO_RANK
-                               : devgate::upmem::DPU_RANK_IOCTL_READ_FROM_RANK,
+    return rank_.ioctl(kWrites ? DPU_RANK_IOCTL_WRITE_TO_RANK : DPU_RANK_IOCTL_READ_FROM_RANK,
                        bytes_at(&matrix, sizeof matrix), {&nested, travels ? 1U : 0U});
   }
 

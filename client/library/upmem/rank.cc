@@ -36,7 +36,7 @@ Status Rank::run(Batch& batch) {
   size_t done = 0;
   Status failed = device_.state->transport().ioctl_batch(device_.state->number(), calls, done);
   for (const Batch::Step& step : std::span(batch.steps()).first(done)) {
-    if (step.request == devgate::upmem::DPU_RANK_IOCTL_UPDATE_COMMANDS) {
+    if (step.request == DPU_RANK_IOCTL_UPDATE_COMMANDS) {
       if (!failed) failed = check_answer(step);
       continue;
     }

@@ -116,9 +116,6 @@ class KfdGuard final : public Guard {
 }  // namespace
 
 Result<std::unique_ptr<Guard>> make_guard(const Policy& policy) {
-  if (!policy.profile.executor)
-    return fail(policy.profile.name + ": its guard needs executor = true");
-  TRY(check_rules(policy));
   return std::make_unique<KfdGuard>(policy);
 }
 

@@ -69,10 +69,4 @@ bool OwnRequest::send(DriverFile& file) {
          (!status || status->field.load(all_) == 0);
 }
 
-const Pointer* parameters_of(const Ioctl& ioctl) {
-  const auto found = std::ranges::find_if(ioctl.pointers,
-                                          [](const Pointer& each) { return each.checked_at != 0; });
-  return found == ioctl.pointers.end() ? nullptr : &*found;
-}
-
 }  // namespace devgate::nvidia::guard

@@ -1,6 +1,7 @@
 // The driver's structs, read by their fields' names, since each branch has its own layouts.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "drivers/backend.h"
@@ -83,6 +84,10 @@ class OwnRequest {
 };
 
 // The pointer to a request's parameters, if those have named fields.
-const Pointer* parameters_of(const Ioctl& ioctl);
+inline const Pointer* parameters_of(const Ioctl& ioctl) {
+  const auto found = std::ranges::find_if(ioctl.pointers,
+                                          [](const Pointer& each) { return each.checked_at != 0; });
+  return found == ioctl.pointers.end() ? nullptr : &*found;
+}
 
 }  // namespace devgate::nvidia::guard

@@ -5,7 +5,6 @@
 #include "drivers/nvidia/guard/handlers.h"
 #include "drivers/nvidia/guard/rules.h"
 #include "drivers/nvidia/nodes.h"
-#include "policy/document.h"
 
 namespace devgate::nvidia::guard {
 namespace {
@@ -81,17 +80,6 @@ Checked<> check_role(const Member& member, const Fields& fields, Sandbox& sandbo
       continue;
     return refuse(is_client ? kOtherClient : kOtherGpu,
                   fmt::format("{}={:#x}", member.first.name, value));
-  }
-  return {};
-}
-
-Result<> check_roles_are_known(const Struct& type) {
-  for (const Member& member : type.members) {
-    constexpr std::array<std::string_view, 6> kRoles{"",         "client",   "gpu",
-                                                     "gpu-list", "gpu-uuid", "object"};
-    if (std::ranges::count(kRoles, member.role) == 0)
-      return fail(fmt::format("{}.{}: the guard knows no role '{}'", type.name, member.first.name,
-                              member.role));
   }
   return {};
 }
@@ -182,12 +170,6 @@ class NvidiaGuard final : public Guard {
 }  // namespace
 
 Result<std::unique_ptr<Guard>> make_guard(const Policy& policy) {
-  if (!policy.guard_rules.empty())
-    return policy.guard_rules[0].table->fault("NVIDIA's guard reads no rules");
-  for (const Ioctl& ioctl : policy.profile.ioctls) {
-    TRY(check_roles_are_known(ioctl));
-    if (const Pointer* pointer = parameters_of(ioctl)) TRY(check_roles_are_known(*pointer->to));
-  }
   return std::make_unique<NvidiaGuard>(policy.profile);
 }
 

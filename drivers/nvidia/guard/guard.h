@@ -7,6 +7,9 @@
 
 namespace devgate::nvidia::guard {
 
+// The policy has no rule for the guard, and its table has no role that the guard does not know.
+Result<> check_rules(const Policy& policy);
+
 Result<std::unique_ptr<Guard>> make_guard(const Policy& policy);
 
 }  // namespace devgate::nvidia::guard

@@ -1,0 +1,60 @@
+// A span of a device's memory that is harmless to write, and the marker that is left there.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+
+#include "drivers/selftest/bench.h"
+
+namespace devgate::selftest {
+
+class Memory {
+ public:
+  Memory(std::string name, size_t size) : name_(std::move(name)), size_(size) {}
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+  virtual ~Memory() = default;
+
+  const std::string& name() const { return name_; }
+  size_t size() const { return size_; }
+
+  // Each moves all of it.
+  virtual client::Status write(std::span<const std::byte> from) const = 0;
+  virtual client::Status read(std::span<std::byte> to) const = 0;
+
+ private:
+  std::string name_;
+  size_t size_;
+};
+
+using FoundMemory = Outcome<std::unique_ptr<Memory>>;
+
+inline constexpr const char* kNoKnownMemory =
+    "no memory of this device is known to be safe to write; name some with --marker";
+
+// A part of a profile's region.
+struct Place {
+  std::string region;
+  uint64_t offset = 0;
+  size_t size = 4;  // every BAR takes an access of this width
+};
+
+// From REGION:OFFSET.
+Result<Place> parse_place(const std::string& text);
+// Whether the profile has it, and the policy lets it be written and read.
+Result<> check_place(const Policy& policy, const Place& place);
+
+FoundMemory memory_at(Bench& bench, const Place& place);
+FoundMemory memory_in(const client::Device& file, uint64_t offset, size_t size, std::string name);
+
+// It is repeated to fill a memory.
+using Marker = std::array<std::byte, 8>;
+
+Marker random_marker();
+// Writes it, and reads it back.
+Finding leave_marker(const Memory& memory, const Marker& marker);
+// Fails if any copy of it is there. Leaves zeros.
+Finding check_marker_is_gone(const Memory& memory, const Marker& marker);
+
+}  // namespace devgate::selftest

@@ -1,0 +1,19 @@
+// The driver's per-chip lists, for the model alone: a slip in the policy must not hide here too.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "drivers/tpu/model/model.h"
+#include "policy/extent.h"
+
+namespace devgate::tpu {
+
+// What a caller without CAP_SYS_ADMIN may map, as ascending offsets within the BAR.
+std::vector<Extent> bar0_windows();
+std::vector<Extent> bar2_windows(Chip chip);
+
+// The BAR2 offsets of the interrupt source registers. The first is the driver's first.
+std::vector<uint64_t> interrupt_sources(Chip chip);
+
+}  // namespace devgate::tpu

@@ -1,0 +1,18 @@
+// A software stand-in for vfio, vfio_iommu_type1 and vfio-pci of Linux 6.12: see
+// docs/vfio-model.md.
+#pragma once
+
+#include <memory>
+
+#include "drivers/backend.h"
+#include "drivers/model_settings.h"
+#include "drivers/vfio/model/pci_function.h"
+
+namespace devgate::vfio {
+
+// "/dev/vfio/vfio" opens a container, which takes the groups of every model in the process. Any
+// other path opens this function's group. `host` must outlive all those models.
+std::unique_ptr<Backend> make_model(const PciLayout& layout, const MakeFunction& make_function,
+                                    ModelHost& host, const ModelSettings& settings);
+
+}  // namespace devgate::vfio
