@@ -105,7 +105,8 @@ Result<std::vector<Listing>> by_kind(const Profile& profile, const Examiner& exa
       continue;
     }
     if (listing.unusable.empty() && device.profile != profile.name) {
-      listing.unusable = fmt::format("its driver {} makes it a {}", device.driver, device.profile);
+      listing.unusable =
+          fmt::format("it is bound to driver {}, so its kind is {}", device.driver, device.profile);
     }
     listings.push_back(std::move(listing));
   }

@@ -240,7 +240,7 @@ Result<> Examiner::describe_function(const std::string& address, Device& device)
   for (const PciFunction& function : functions) {
     const auto own_claim = find_claim(function);
     if (!own_claim || own_claim->policy != claim->policy) {
-      return fail(fmt::format("it cannot be kept apart from {}, which is not driven as a {}",
+      return fail(fmt::format("it cannot be isolated from {}, which is not bound as a {}",
                               function.address, policy.profile.name));
     }
     if (policy.lease.require_iommu &&
@@ -248,7 +248,7 @@ Result<> Examiner::describe_function(const std::string& address, Device& device)
       return fail("its policy requires an IOMMU that translates its DMA, and there is none");
     }
     if (sysfs_.has(function.folder / "virtfn0")) {
-      return fail("it controls its virtual functions, which are enabled; lease one of those");
+      return fail("it has virtual functions enabled, and controls them; lease one of those");
     }
     copy_pci_function(sysfs_, function.folder, policy.profile.sysfs, device);
     copy_surroundings(sysfs_, function, policy.profile, device);

@@ -38,7 +38,7 @@ std::vector<Finding> findings_in(const Policy& policy) {
   review_of(policy.profile)->add_findings(policy, findings);
   if (const std::string permission = uncleared_permission(policy); !permission.empty()) {
     findings.push_back({&kUncleared, nullptr,
-                        "no hand-over undoes " + permission +
+                        "no hand-over clears what is left by " + permission +
                             (policy.lease.accept_uncleared_memory
                                  ? ", and lease.accept_uncleared_memory lets the next tenant in"
                                  : ", so a change of tenant needs lease.accept_uncleared_memory")});

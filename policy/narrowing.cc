@@ -61,7 +61,7 @@ Result<> check_windows(const Policy& wide, const Policy& narrow) {
         return widens(narrow, "window", window.rule.id,
                       fmt::format("it {} {}", what, describe(window.offsets)));
       };
-      if (!bounds.decide_access(window.offsets, {})) return fault("opens more, within");
+      if (!bounds.decide_access(window.offsets, {})) return fault("opens more offsets, within");
       if (!bounds.decide_access(window.offsets, window.access)) return fault("adds writing to");
       if (!is_direct(window)) continue;
       const auto parts = bounds.decide_mapping(window.offsets, window.access);
@@ -117,7 +117,7 @@ Result<> check_lease(const Policy& wide, const Policy& narrow) {
   if (narrow.lease.whole_groups != wide.lease.whole_groups) key = "whole_groups";
   if (narrow.lease.wait_time > wide.lease.wait_time) key = "wait_seconds";
   if (key.empty()) return {};
-  return widens(narrow, "lease", key, "this term is the operator's to set");
+  return widens(narrow, "lease", key, "only an operator can change this setting");
 }
 
 }  // namespace
@@ -162,7 +162,8 @@ Result<> check_keeps_host_terms(const Catalog& host, const Catalog& tenant) {
     const Policy* base = host.find(own.profile.name);
     const std::string_view key = base == nullptr ? "" : broken_host_term(base->lease, own.lease);
     if (key.empty()) continue;
-    return widens(own, "lease", key, "it bears on other tenants; set it in the daemon's policy");
+    return widens(own, "lease", key,
+                  "this setting affects other tenants; set it in the daemon's policy");
   }
   return {};
 }

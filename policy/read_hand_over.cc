@@ -96,7 +96,7 @@ Result<HandOver> read_hand_over(const Value& table, const Profile& profile) {
     hand_over.memory = TRY(memory->one_of<HandOver::Memory>(
         {{"unproven", kUnproven}, {"cleared", kCleared}, {"none", kNone}}));
     if (hand_over.memory == kCleared && hand_over.steps.empty()) {
-      return memory->fault("there are no steps to clear it");
+      return memory->fault("the hand-over has no steps that could clear the memory");
     }
   }
   return hand_over;

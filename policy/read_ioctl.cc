@@ -98,7 +98,7 @@ class IoctlReader {
         return max_size->fault("needs 'argsz', a tail or an output");
       }
       ioctl_.max_size = TRY(max_size->number_up_to(kMaxArgumentBytes));
-      if (ioctl_.max_size < ioctl_.size) return max_size->fault("less than 'size'");
+      if (ioctl_.max_size < ioctl_.size) return max_size->fault("must not be less than 'size'");
     }
     if (table_.find("element_size") != nullptr)
       ioctl_.element_size = TRY(read_element_size(table_));
@@ -236,7 +236,8 @@ class IoctlReader {
     if (table.find("element_size") != nullptr) output.element_size = TRY(read_element_size(table));
     if (const Value* least = table.find("least")) {
       output.least = TRY(least->number_up_to(ioctl_.max_size - ioctl_.size));
-      if (output.least % output.element_size != 0) return least->fault("not whole elements");
+      if (output.least % output.element_size != 0)
+        return least->fault("must be a whole number of elements");
     }
     ioctl_.output = std::move(output);
     return {};
@@ -257,12 +258,14 @@ class IoctlReader {
     if (uses_dma && kind.dma_scope == DmaScope::kNone) {
       return table_.fault(fmt::format("descriptor '{}' has no 'dma_space'", kind.name));
     }
-    if (ioctl_.dma_map && ioctl_.dma_unmap) return table_.fault("maps and unmaps at once");
+    if (ioctl_.dma_map && ioctl_.dma_unmap)
+      return table_.fault("a request cannot both map and unmap");
     if ((ioctl_.pin || ioctl_.unpin) &&
         (uses_dma || ioctl_.returns || (ioctl_.pin && ioctl_.unpin))) {
       return table_.fault("a request that pins or unpins does nothing else");
     }
-    if (ioctl_.dma_map && ioctl_.returns) return table_.fault("maps and returns a descriptor");
+    if (ioctl_.dma_map && ioctl_.returns)
+      return table_.fault("a request cannot both map and return a descriptor");
     if (ioctl_.owner_only && !kind.single_owner) {
       return table_.fault(fmt::format("descriptor '{}' has no 'single_owner'", kind.name));
     }

@@ -79,7 +79,8 @@ Result<Match> read_match(const Value& table) {
 Result<DescriptorKind> read_descriptor(const Value& table) {
   TRY(table.only_keys({"unknown_ioctl", "single_owner", "dma_space", "request_mask", "poll",
                        "guard_pages", "statuses"}));
-  if (table.key() == "eventfd" || table.key() == "file") return table.fault("a reserved name");
+  if (table.key() == "eventfd" || table.key() == "file")
+    return table.fault("this name is reserved");
   DescriptorKind kind;
   kind.name = table.key();
   kind.single_owner = TRY(table.flag("single_owner"));
@@ -140,7 +141,8 @@ Result<Region> read_region(const Value& table, const Profile& profile) {
       offset, offset + TRY(TRY(table.at("size"))->number_up_to(lent ? limit - offset : limit))};
   const Value* shown_at = table.find("shown_at");
   if (lent && shown_at != nullptr)
-    return shown_at->fault("a guard chooses the offsets of what it lends");
+    return shown_at->fault(
+        "a region with io = \"lent\" takes no 'shown_at', since its guard chooses the offsets");
   region.shown_at = shown_at != nullptr ? TRY(shown_at->number_up_to(limit)) : offset;
   region.access = TRY(read_access(*TRY(table.at("access"))));
   if (region.offsets.empty()) return table.fault("the size is zero");

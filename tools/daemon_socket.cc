@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 Result<std::optional<DaemonAddress>> read_address(const fs::path& file) {
   const Value root = TRY(Value::parse(TRY(read_source(file))));
   if (TRY(root.entries()).size() == 1) return std::nullopt;
-  DaemonAddress address{kDefaultSocket, file.native() + " configures one"};
+  DaemonAddress address{kDefaultSocket, file.native() + " configures a daemon"};
   if (const Value* socket = root.find("socket"))
     address.socket = file.parent_path() / TRY(socket->text());
   return address;
@@ -31,7 +31,7 @@ std::optional<DaemonAddress> configured_in(const fs::path& file) {
   const auto address = read_address(file);
   if (address) return *address;
   return DaemonAddress{kDefaultSocket,
-                       "its configuration cannot be read: " + address.error().message};
+                       "the daemon's configuration cannot be read: " + address.error().message};
 }
 
 // Installing the package enables the units even where no systemd runs, as in a container.
@@ -56,13 +56,13 @@ std::string named_socket() {
 
 DaemonAddress locate_daemon() {
   if (std::string named = named_socket(); !named.empty())
-    return {std::move(named), "DEVGATE_SOCKET names it"};
+    return {std::move(named), "DEVGATE_SOCKET names that socket"};
   for (const fs::path folder : {"/etc/devgate", kSettingsFolder}) {
     if (auto address = configured_in(folder / "devgated.toml")) return std::move(*address);
   }
-  if (const auto unit = enabled_unit()) return {kDefaultSocket, *unit + " enables one"};
+  if (const auto unit = enabled_unit()) return {kDefaultSocket, *unit + " enables a daemon"};
   if (status_at(AT_FDCWD, kDefaultSocket))
-    return {kDefaultSocket, "one has run here, and left that socket"};
+    return {kDefaultSocket, "a daemon has run here, and left that socket"};
   return {kDefaultSocket, ""};
 }
 

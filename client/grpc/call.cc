@@ -25,7 +25,8 @@ Status Channel::connect(const std::string& path) {
   // A child would share gRPC's epoll set with its parent, and lack its threads.
   static std::atomic<pid_t> user = 0;
   if (pid_t first = 0; !user.compare_exchange_strong(first, ::getpid()) && first != ::getpid()) {
-    return failure(EOWNERDEAD, "client.forked", "gRPC cannot be used once the parent has used it.");
+    return failure(EOWNERDEAD, "client.forked",
+                   "gRPC cannot be used in a child of fork once the parent has used it.");
   }
   RETURN_IF_FAILED(connect_to(path, SOCK_STREAM, socket_));
   const int given = ::fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0);

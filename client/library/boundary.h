@@ -23,7 +23,8 @@ devgate_status* enter(const Work& work, const Objects*... objects) {
   return caught([&]() -> Status {
            if ((!objects || ...)) return bad_argument("An object is null.");
            if ((objects->connection->inherited() || ...)) {
-             return failure(EOWNERDEAD, "client.forked", "The object is the parent process's.");
+             return failure(EOWNERDEAD, "client.forked",
+                            "The object belongs to the parent process. Make a new one after fork.");
            }
            return work();
          })
@@ -36,7 +37,7 @@ devgate_status* create(const Parent* parent, Made** out, const Fill& fill) {
   if (out) *out = nullptr;
   return enter(
       [&]() -> Status {
-        if (!out) return bad_argument("There is nowhere to store the object.");
+        if (!out) return bad_argument("The output pointer is null.");
         auto made = std::make_unique<Made>();
         made->connection = parent->connection;
         RETURN_IF_FAILED(fill(*made));

@@ -8,7 +8,8 @@ Status Handle::own(int64_t number) {
   const std::scoped_lock lock(connection_->mutex);
   if (number <= 0 || number > INT32_MAX ||
       !connection_->owned.insert(static_cast<int32_t>(number)).second) {
-    return bad_argument("The number is not that of a new file.", EBADF);
+    return bad_argument("The number is not that of a descriptor which an ioctl has returned.",
+                        EBADF);
   }
   number_ = static_cast<int32_t>(number);
   return nullptr;

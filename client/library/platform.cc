@@ -38,7 +38,7 @@ const char* devgate_version() { return DEVGATE_VERSION; }
 devgate_status* devgate_platform_connect(const char* socket, int transport,
                                          devgate_platform** platform) {
   return enter([&]() -> Status {
-    if (!platform) return bad_argument("There is nowhere to store the object.");
+    if (!platform) return bad_argument("The output pointer is null.");
     *platform = nullptr;
     auto connection = std::make_shared<Connection>();
     RETURN_IF_FAILED(connection->fork_mark.set());

@@ -35,7 +35,7 @@ void devgate_timer_destroy(devgate_timer* timer) { destroy(timer); }
 devgate_status* devgate_timer_elapsed(devgate_timer* timer, int64_t* nanoseconds) {
   const auto work = [&] {
     return nanoseconds ? timer->state->elapsed(*nanoseconds)
-                       : bad_argument("There is nowhere to store the time.");
+                       : bad_argument("The output pointer is null.");
   };
   return enter(work, timer);
 }

@@ -19,7 +19,7 @@ Result<uint64_t> vram_of(const Topology& topology, const TopologyNode& node) {
   uint64_t total = 0;
   for (const PropertyFile& bank : TRY(topology.parts_of(node, "mem_banks"))) {
     const auto sum = checked_add(total, is_vram(bank) ? bank.get("size_in_bytes") : 0);
-    if (!sum) return fail("its banks hold more bytes than there can be");
+    if (!sum) return fail("the sizes of its memory banks overflow");
     total = *sum;
   }
   return total;
@@ -38,7 +38,7 @@ Result<> survey(const Topology& topology, Device& gpu) {
     return node.properties.get("drm_render_minor");
   });
   if (own == gpus.end()) {
-    return fail(fmt::format("the compute driver has not taken it: no node in /sys/{} has {}",
+    return fail(fmt::format("the compute driver (KFD) does not list it: no node in /sys/{} has {}",
                             kTopologyFolder, render->path));
   }
 

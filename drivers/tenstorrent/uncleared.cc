@@ -76,7 +76,7 @@ bool has_lasting_messages(const Rules& rules) {
 
 std::string find_uncleared(const ChipFacts& chip, const Policy& policy) {
   const Result<Rules> rules = read_rules(chip, policy);
-  if (!rules) return "what cannot be read: " + rules.error().message;
+  if (!rules) return "whatever its unreadable guard rules allow: " + rules.error().message;
   if (!rules->cores) return "running code on the card";
   if (!rules->bounds || !rules->request_flags || rules->lengths.empty())
     return "NoC requests that may write past their targets";

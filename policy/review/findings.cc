@@ -46,10 +46,11 @@ void note_uses(const Policy& policy, const Ioctl& ioctl, Uses& uses) {
   const std::span<const FieldCheck> checks = rules.checks;
   for (size_t index = 0; index < checks.size(); ++index) {
     const FieldCheck& check = checks[index];
-    uses.note(
-        check.rule.id, verdict && find_argument(ioctl, checks.first(index), &check).may_exist(),
-        verdict ? fmt::format("in every {} that comes so far, {}", ioctl.name, in_words(check))
-                : closed);
+    uses.note(check.rule.id,
+              verdict && find_argument(ioctl, checks.first(index), &check).may_exist(),
+              verdict ? fmt::format("in every {} that passes the rules before it, {}", ioctl.name,
+                                    in_words(check))
+                      : closed);
   }
   if (rules.allowed_by) uses.note(rules.allowed_by->id, verdict.has_value(), closed);
 }
@@ -75,8 +76,7 @@ void find_idle_rules(const Policy& policy, Findings& findings) {
     find_contradictions(policy, ioctl, findings);
   }
   for (const auto& [id, declared] : policy.origins.rules) {
-    if (declared.kind == "window")
-      uses.note(id, false, "it has no offset that is not denied by another");
+    if (declared.kind == "window") uses.note(id, false, "other windows deny all of its offsets");
   }
   for (const WindowTable& table : policy.windows) {
     for (const Window& window : table.all()) uses.note(window.rule.id, true, "");

@@ -75,7 +75,7 @@ void compare_rate(const Policy& before, const Policy& after, size_t index, Gains
     if (!any_rate([&](const Rate& other) { return other.count <= rate.count; })) {
       gain.example = fmt::format("{}, {} times at once", ioctl->name, rate.count + 1);
     } else if (!any_rate([&](const Rate& each) { return is_as_slow(each, rate); })) {
-      gain.example = ioctl->name + ", at the new pace for long enough";
+      gain.example = ioctl->name + ", repeated at the new rate";
     }
   }
   gain.is_certain = !gain.example.empty();

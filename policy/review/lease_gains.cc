@@ -36,7 +36,7 @@ std::vector<Gain> gains_in_lease(const Policy& before, const Policy& after) {
   const auto add_if = [&](bool widens, std::string_view key, const std::string& example) {
     if (!widens) return;
     const auto origin = after.origins.lease.find(key);
-    gains.push_back({.what = fmt::format("leases, through lease.{}", key),
+    gains.push_back({.what = fmt::format("more leases (lease.{})", key),
                      .example = example,
                      .origin = origin == after.origins.lease.end() ? nullptr : origin->second});
   };
@@ -46,20 +46,24 @@ std::vector<Gain> gains_in_lease(const Policy& before, const Policy& after) {
   const bool takes_any_id = old.pci_ids && !now.pci_ids && known_ids.empty();
   const bool took_any_id = !old.pci_ids && known_ids.empty();
   add_if(takes_any_id || (!id.empty() && !took_any_id), "pci_ids",
-         id.empty() ? "a device of any ID" : "a device with the ID " + id);
+         id.empty() ? "a lease of a device with any PCI ID"
+                    : "a lease of a device with the PCI ID " + id);
   const std::string version = first_added(old.accept_driver_versions, now.accept_driver_versions);
   add_if(!version.empty(), "accept_driver_versions",
-         fmt::format("a device with driver {}, which the profile may not describe", version));
+         fmt::format("a lease of a device with driver {}, which the profile may not describe",
+                     version));
   add_if(old.require_iommu && !now.require_iommu, "require_iommu",
-         "a device that can reach all of the host's memory");
+         "a lease of a device that can reach all of the host's memory");
   add_if(now.accept_uncleared_memory && !old.accept_uncleared_memory, "accept_uncleared_memory",
-         "a device that may still hold another tenant's data");
+         "a lease of a device that may still hold another tenant's data");
   add_if(now.may_split() && !old.may_split(), "accept_split_links",
-         "linked devices, for different tenants");
-  add_if(old.whole_groups && !now.whole_groups, "whole_groups", "a part of a linked group");
-  add_if(now.seats > old.seats, "seats", fmt::format("one device for {} sandboxes", now.seats));
+         "leases of linked devices to different tenants");
+  add_if(old.whole_groups && !now.whole_groups, "whole_groups",
+         "a lease of part of a linked group");
+  add_if(now.seats > old.seats, "seats",
+         fmt::format("leases of one device to {} sandboxes at once", now.seats));
   const std::string pair = old.may_split() ? "" : unlinked_pair(old, now);
-  add_if(!pair.empty(), "linked_groups", pair + ", for different tenants");
+  add_if(!pair.empty(), "linked_groups", pair + " to different tenants");
   return gains;
 }
 

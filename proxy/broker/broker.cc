@@ -46,7 +46,7 @@ Result<> make_own_folder(const fs::path& path) {
   const struct stat status = TRY(explain(status_of(folder.get()), path.native()));
   if (!S_ISDIR(status.st_mode) || status.st_uid != ::geteuid() ||
       (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-    return fail(path.native() + ": must be a folder that only this user can write to");
+    return fail(path.native() + ": must be a directory that only this user can write to");
   }
   return {};
 }
@@ -322,7 +322,7 @@ Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::strin
     std::vector<std::string> problems;
     if (!names.empty()) problems = devgate::settle(names, TRY(inventory_for(caller)), cancelled);
     for (const SandboxState& other : survey()) {
-      if (other.record.id == id) problems.emplace_back("its processes have not gone yet");
+      if (other.record.id == id) problems.emplace_back("its processes have not exited yet");
     }
     return problems;
   }

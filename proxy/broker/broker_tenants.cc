@@ -42,7 +42,8 @@ Result<RequestSources> Broker::sources_for(const SandboxRequest& request,
     const Result<> narrows =
         check_narrowing(*wide, *TRY(catalogs_->compiled_from(own)), &only_restricts);
     if (!narrows)
-      return fail("the policy compiler's terms are refused: " + narrows.error().message);
+      return fail("the policy compiler returned settings that widen the tenant's policy: " +
+                  narrows.error().message);
   }
   return RequestSources{asked, std::move(own), true};
 }

@@ -63,8 +63,10 @@ Result<std::unique_ptr<Claim>> Claim::make(const std::filesystem::path& folder,
       return std::make_unique<Claim>(own / wanted.sandbox, std::move(lock));
     }
   } while (wanted.devices <= tenant.max_devices && patience.pause(kLeavingTime));
-  return fail(fmt::format("tenant {} holds {} and asks for {} more, but its max_devices is {}",
-                          tenant.name, held, wanted.devices, tenant.max_devices));
+  return fail(
+      fmt::format("tenant {} holds {} and asks for {} more, but its max_devices is {}; end one of "
+                  "its sandboxes, or ask for fewer devices",
+                  tenant.name, held, wanted.devices, tenant.max_devices));
 }
 
 Claim::~Claim() { ::unlink(path_.c_str()); }

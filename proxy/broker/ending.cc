@@ -13,9 +13,11 @@ bool has_ended(const SandboxFolder& folder) {
 }
 
 Result<> ask_to_end(const SandboxFolder& folder, std::chrono::milliseconds limit) {
-  const UniqueFd control = TRY(explain(
-      connect_to(folder.control_socket(), SOCK_SEQPACKET | SOCK_NONBLOCK), "reaching its escort"));
-  TRY(explain(send_message(control.get(), escort::Control{}), "asking its escort to end"));
+  const UniqueFd control =
+      TRY(explain(connect_to(folder.control_socket(), SOCK_SEQPACKET | SOCK_NONBLOCK),
+                  "connecting to the sandbox's supervisor"));
+  TRY(explain(send_message(control.get(), escort::Control{}),
+              "asking the supervisor to end the sandbox"));
   wait_readable(control.get(), limit);
   return {};
 }

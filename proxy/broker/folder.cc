@@ -80,7 +80,7 @@ Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
     for (const DeviceNode& node : device.nodes) {
       if (std::ranges::count(stand_ins, node.path, &StandInNode::path) > 0) continue;
       const FileId id = TRY(explain(make_stand_in(folder.view(), node, real_numbers),
-                                    "making a stand-in for " + node.path));
+                                    "making a placeholder node for " + node.path));
       stand_ins.push_back({id, node.path});
     }
   }
@@ -122,7 +122,7 @@ Result<UniqueFd> connect_to_escort(const SandboxFolder& folder) {
   if (!escort && escort.error() == Errno{EACCES}) {
     escort = connect_to(folder.caller_socket(), SOCK_SEQPACKET);
   }
-  return explain(std::move(escort), "reaching the escort");
+  return explain(std::move(escort), "connecting to the sandbox's supervisor");
 }
 
 SysResult<> show_modules(const SandboxFolder& folder, const std::set<std::string>& modules) {

@@ -16,19 +16,19 @@ Result<> check_release(const SandboxFolder& folder) {
 
 Result<> expect_success(int error) {
   if (error == EACCES) return fail("only root can record a device that sandboxes can share");
-  if (error != 0) return fail("its worker refuses: " + describe(Errno{error}));
+  if (error != 0) return fail("the sandbox's worker refused: " + describe(Errno{error}));
   return {};
 }
 
 }  // namespace
 
 Result<int> give_order(const std::filesystem::path& socket, Order order, int descriptor) {
-  const UniqueFd worker =
-      TRY(explain(connect_to(socket, SOCK_SEQPACKET | SOCK_NONBLOCK), "reaching its worker"));
-  TRY(explain(send_message(worker.get(), order, descriptor), "reaching its worker"));
+  const UniqueFd worker = TRY(explain(connect_to(socket, SOCK_SEQPACKET | SOCK_NONBLOCK),
+                                      "connecting to the sandbox's worker"));
+  TRY(explain(send_message(worker.get(), order, descriptor), "connecting to the sandbox's worker"));
   OrderAnswer answer;
   if (!wait_readable(worker.get(), kAnswerTime) || !receive_message(worker.get(), answer)) {
-    return fail("its worker does not answer; try again");
+    return fail("the sandbox's worker does not answer; try again");
   }
   return answer.error;
 }

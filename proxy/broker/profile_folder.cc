@@ -74,8 +74,8 @@ Result<std::string> explain_unread(const fs::path& entry) {
     return path + ": not read, as its name is that of a backup or a leftover";
   if (!TRY(may_be_source(entry, 0))) return path + ": not read, as it is no profile or policy";
   if (std::error_code ignored; fs::is_directory(entry, ignored))
-    return fail(path +
-                ": subfolders are not read; move its profiles and policies up, or move it away");
+    return fail(
+        path + ": subdirectories are not read; move its profiles and policies up, or move it away");
   return fail(path +
               ": the name must end in .profile.toml or .policy.toml; rename it, or move it away");
 }

@@ -31,7 +31,7 @@ Result<Update> update_to(const RequestSources& sources, bool within_first,
     const std::string key = profile + ".profile";
     if (!target.contains(key) || !history.in_force.contains(key) ||
         target.at(key) != history.in_force.at(key)) {
-      return fail("its profile " + profile + " has changed");
+      return fail("its profile " + profile + " has changed, so the sandbox keeps its old policy");
     }
   }
   return update;
@@ -65,9 +65,11 @@ Result<Update> what_it_gets(const SandboxRecord& record, const PolicyHistory& hi
       update.report = std::move(*report);
       return update;
     }
-    change.problem = "it can only lose rights, as " + report.error().message;
+    change.problem =
+        "only the changes that narrow its policy apply, because " + report.error().message;
   } else {
-    change.problem = "it can only lose rights, as " + sources.error().message;
+    change.problem =
+        "only the changes that narrow its policy apply, because " + sources.error().message;
   }
   Update update =
       TRY(update_to(TRY(tenants_sources(record, history, broker)), true, history, profiles));
@@ -94,7 +96,10 @@ Result<PolicyHistory> load_history(const SandboxFolder& folder) {
 Result<> tell_worker(const SandboxFolder& folder, const RevisionSpec& spec) {
   const UniqueFd memfd = TRY(explain(memfd_holding(encode(spec)), "memfd"));
   const int error = TRY(give_order(folder.order_socket(), Order::kRevise, memfd.get()));
-  if (error != 0) return fail("its worker's release cannot read the new policies");
+  if (error != 0)
+    return fail(
+        "its worker is of a release that cannot read the new policies, so the sandbox keeps its "
+        "old policy");
   return {};
 }
 

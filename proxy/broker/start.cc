@@ -103,7 +103,7 @@ Result<> start_processes(const SandboxFolder& folder, const WorkerSpec& spec, in
   Result<> started = await_ready(worker.ready.get(), "the worker");
   if (started) {
     started =
-        escort ? await_ready(escort->ready.get(), "the escort") : fail(escort.error().message);
+        escort ? await_ready(escort->ready.get(), "the supervisor") : fail(escort.error().message);
   }
   if (started) return {};
   // Each ends when the other does, and the folder can go only after both.

@@ -43,7 +43,7 @@ Result<StoredRecord> load_record(const SandboxFolder& folder) {
   const std::string damage =
       folder.record().native() + " is damaged (" + first.error().message + ")";
   auto spare = load_copy(spare_of(folder));
-  if (!spare) return fail(damage + ", and has no whole copy; `devgate revoke` ends the sandbox");
+  if (!spare) return fail(damage + ", and has no intact copy; `devgate revoke` ends the sandbox");
   return StoredRecord{std::move(*spare), damage + "; its copy is in use"};
 }
 

@@ -30,7 +30,8 @@ Result<> check_label(std::string_view what, std::string_view label) {
   constexpr size_t kMaxLength = 1024;
   const auto is_control = [](unsigned char letter) { return letter < ' ' || letter == 0x7f; };
   if (label.size() <= kMaxLength && std::ranges::none_of(label, is_control)) return {};
-  return fail(fmt::format("{} is up to {} bytes, with no control character", what, kMaxLength));
+  return fail(
+      fmt::format("{} must be at most {} bytes, with no control character", what, kMaxLength));
 }
 
 Result<> check_tenant_name(std::string_view name) {
@@ -39,8 +40,9 @@ Result<> check_tenant_name(std::string_view name) {
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
   if (name.empty() || name.size() > kMaxLength ||
       name.find_first_not_of(kLetters) != std::string_view::npos) {
-    return fail(fmt::format(
-        "a tenant's name is 1 to {} letters, digits, dots, dashes and underscores", kMaxLength));
+    return fail(
+        fmt::format("a tenant's name must be 1 to {} letters, digits, dots, dashes and underscores",
+                    kMaxLength));
   }
   return {};
 }
@@ -63,7 +65,10 @@ Result<> Tenants::add(Tenant tenant) {
 Result<const Tenant*> Tenants::of_user(uid_t user) const {
   const auto name = name_by_user_.find(user);
   if (name != name_by_user_.end()) return &by_name_.at(name->second);
-  return fail(fmt::format("uid {} is not mapped to a tenant in devgated's configuration", user));
+  return fail(
+      fmt::format("uid {} is not mapped to a tenant in devgated's configuration; an operator can "
+                  "add it to a tenant's 'users'",
+                  user));
 }
 
 Result<Admission> Tenants::admit_user(uid_t user, const SandboxRequest& request) const {
@@ -107,7 +112,10 @@ Result<Admission> Tenants::admit(const SandboxRequest& request) const {
       TRY(request.caller ? admit_user(*request.caller, request) : admit_operator(request));
   if (!admission.only_narrows) return admission;
   if (!request.sources.profiles.empty()) {
-    return fail(fmt::format("this request of tenant {} can bring no profile", admission.tenant));
+    return fail(
+        fmt::format("a request of tenant {} cannot bring profiles; an operator can install them in "
+                    "/etc/devgate/profiles",
+                    admission.tenant));
   }
   TRY(check_sizes(request));
   return admission;

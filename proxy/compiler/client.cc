@@ -97,8 +97,9 @@ Result<std::string> ask(const Writer& job, size_t limit, const Queue& queue) {
   Place place(queue.tenant);
   for (const Patience patience(queue.cancelled); !place.try_to_take();) {
     if (!patience.pause(kLongestWait)) {
-      return fail(fmt::format("gave up after {} s on the other policies of tenant {} to compile",
-                              kLongestWait.count(), queue.tenant));
+      return fail(fmt::format(
+          "gave up after {} s waiting for other policies of tenant {} to compile; try again",
+          kLongestWait.count(), queue.tenant));
     }
   }
   const std::string answer = TRY(run_compiler(job, limit, queue.cancelled));

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "drivers/hand_over.h"
+#include "policy/review/gains.h"
 #include "policy/review/portrait.h"
 #include "proxy/gate/revision.h"
 
@@ -26,6 +27,15 @@ bool can_change(const std::string& name, std::span<const std::string> profiles) 
   return std::ranges::any_of(profiles, [&](const std::string& profile) {
     return std::ranges::any_of(std::array{".allow.", ".deny.", ".require.", ".rate.", ".quota."},
                                [&](const char* kind) { return name.starts_with(profile + kind); });
+  });
+}
+
+// Lease settings decide who is granted a device. They concern a sandbox that has its devices
+// already only if the new settings are stricter than those that it was granted under.
+bool is_moot_lease_setting(const std::string& name, const Catalog& first, const Catalog& wanted) {
+  return std::ranges::any_of(first.policies(), [&](const Policy& granted) {
+    return name.starts_with(granted.profile.name + ".lease.") &&
+           review::gains_in_lease(*wanted.find(granted.profile.name), granted).empty();
   });
 }
 
@@ -70,7 +80,7 @@ PolicyReport report_reload(const Catalog& first, const Catalog& wanted,
   const Outline target = outline_of(wanted);
   for (const std::string& name : differences(report.in_force, target)) {
     if (!can_change(name, sandbox.profiles)) {
-      report.unreachable.push_back(name);
+      if (!is_moot_lease_setting(name, first, wanted)) report.unreachable.push_back(name);
     } else if (target.contains(name)) {
       report.in_force[name] = target.at(name);
     } else {

@@ -138,10 +138,10 @@ Result<Source> read_terms(const Catalog& wide, Reader& in) {
   std::map<std::string, Section> sections;
   for (const auto& [name, terms] : TRY(in.outline())) {
     const Policy* policy = wide.find(name);
-    if (policy == nullptr) return fail("the policy compiler names a profile that there is not");
+    if (policy == nullptr) return fail("the policy compiler names an unknown profile");
     sections[name] = TRY(read_section(*policy, Reader(terms)));
   }
-  Source source{"the request's terms", sections.empty() ? "" : "version = 1\n"};
+  Source source{"the request's settings", sections.empty() ? "" : "version = 1\n"};
   for (const auto& [name, section] : sections) {
     source.text += fmt::format("[{}]\n{}{}", toml_text(section.profile->name),
                                drop_inherited(*section.profile, sections), section.lines);

@@ -58,7 +58,7 @@ Result<> confine() {
   filter.allow({SYS_accept4, SYS_pidfd_send_signal, SYS_timerfd_settime});
   filter.add(SCMP_ACT_ALLOW, SYS_fcntl, {int_is(1, F_OFD_SETLK)});
   filter.add(SCMP_ACT_ALLOW, SYS_getsockopt, {int_is(1, SOL_SOCKET), int_is(2, SO_PEERCRED)});
-  return explain(filter.load(), "loading the escort's seccomp filter");
+  return explain(filter.load(), "loading the supervisor's seccomp filter");
 }
 
 class Supervisor {
@@ -210,9 +210,9 @@ Result<> run() {
   // The first descriptor that we open lies just past the inherited locks.
   const UniqueFd stop_signals = TRY(explain(catch_signals({SIGTERM, SIGINT}), "signalfd"));
   Terms terms;
-  TRY(explain(read_at(kTermsFile, 0, bytes_of(terms)), "reading the terms"));
+  TRY(explain(read_at(kTermsFile, 0, bytes_of(terms)), "reading the supervisor's settings"));
   const std::string stated =
-      TRY(explain(read_all(UniqueFd(kTermsFile).get()), "reading the terms"));
+      TRY(explain(read_all(UniqueFd(kTermsFile).get()), "reading the supervisor's settings"));
   TracerLink tracer = TRY(start_tracer(stated.substr(sizeof(terms))));
   const UniqueFd deadline =
       TRY(explain(sys_fd(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)), "timerfd"));

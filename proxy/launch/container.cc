@@ -21,11 +21,13 @@ std::string why_refused(Errno error) {
 
 Result<UniqueFd> tell_escort(const SandboxFolder& folder, escort::Control::Kind kind, pid_t init) {
   UniqueFd escort = TRY(connect_to_escort(folder));
-  TRY(explain(send_message(escort.get(), escort::Control{kind, {}, init}), "reaching the escort"));
+  TRY(explain(send_message(escort.get(), escort::Control{kind, {}, init}),
+              "connecting to the sandbox's supervisor"));
   escort::Answer answer;
-  TRY(explain(receive_message(escort.get(), answer), "reaching the escort"));
+  TRY(explain(receive_message(escort.get(), answer), "connecting to the sandbox's supervisor"));
   if (answer.error == 0) return escort;
-  return fail("the escort cannot attach: " + why_refused(Errno{static_cast<int>(answer.error)}));
+  return fail("the supervisor cannot attach to the sandbox: " +
+              why_refused(Errno{static_cast<int>(answer.error)}));
 }
 
 }  // namespace

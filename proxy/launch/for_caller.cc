@@ -91,11 +91,11 @@ Result<> start_launcher(const SandboxFolder& folder, uid_t caller) {
   Assignment assignment{caller};
   copy_text(folder.path.native(), assignment.folder);
   return explain(send_message(TRY(reach_launcher()).get(), assignment, socket.get()),
-                 "reaching devgate-launch");
+                 "connecting to devgate-launch");
 }
 
 Result<Launched> ask_to_launch(const SandboxFolder& folder, const LaunchOptions& options) {
-  const char* what = "reaching devgate-launch";
+  const char* what = "connecting to devgate-launch";
   const UniqueFd launcher = TRY(explain(connect_to(folder.launch_socket(), SOCK_SEQPACKET), what));
   const UniqueFd encoded = TRY(explain(memfd_holding(encode(options)), "memfd"));
   const Part part{::umask(0)};
@@ -120,7 +120,7 @@ Result<> launch_for_caller(int broker) {
   const UniqueFd connection = TRY(explain(accept_from(socket.get()), "accept"));
   socket = {};
   const Peer peer = TRY(explain(peer_at(connection.get()), "SO_PEERCRED"));
-  if (peer.user.uid != assignment.caller) return fail("another user has come for the sandbox");
+  if (peer.user.uid != assignment.caller) return fail("the sandbox belongs to another user");
   const Result<Launched> launched =
       launch_for({text_of(assignment.folder)}, connection.get(), peer);
   Outcome outcome;

@@ -58,7 +58,7 @@ Result<int> attend(const Launched& launched, int signals) {
   }
   escort::Ending ending{};
   if (!receive_message(launched.escort.get(), ending))
-    return fail("the escort died, so the sandbox was killed");
+    return fail("the supervisor died, so the sandbox was killed");
   switch (ending) {
     case escort::Ending::kExited:
       break;

@@ -192,7 +192,7 @@ void Root::enter_working_folder(const std::string& folder) const {
   if (folder == "/" || (is_same && ::chdir(folder.c_str()) == 0)) return;
   std::string why = fmt::format("uid {} may not enter {}", ::getuid(), folder);
   if (is_sandboxes_own(folder)) why = fmt::format("a sandbox does not get the host's {}", folder);
-  if (folder.empty()) why = "the working folder has been removed";
+  if (folder.empty()) why = "the working directory has been removed";
   std::ignore = write_all(STDERR_FILENO, "devgate: the command runs in /, as " + inert(why) + "\n");
 }
 

@@ -136,8 +136,8 @@ Result<Started> start_init(const SandboxFolder& folder, const Launcher& launcher
 Result<> attach_and_run(Started& started, int escort) {
   const escort::Control attach{escort::Control::Kind::kAttach, {}, started.init};
   TRY(explain(send_message(escort, attach, std::exchange(started.listener, {}).get()),
-              "reaching the escort"));
-  TRY(explain(escort::receive_answer(escort), "the escort cannot attach"));
+              "connecting to the sandbox's supervisor"));
+  TRY(explain(escort::receive_answer(escort), "the supervisor cannot attach to the sandbox"));
   return explain(send_message(started.channel.get(), SignalOrder{}), "starting the command");
 }
 

@@ -56,10 +56,10 @@ Result<bool> grant(const GivenPath& path, gid_t group, const User& user) {
   const uint16_t access = R_OK | W_OK | (is_folder ? X_OK : 0);
   if (!TRY(explain(is_denied(user, file.get(), access & ~R_OK), path.real))) return false;
   if (belongs_to_host(path.real)) {
-    return fail(fmt::format(
-        "--writable {}: uid {} may not write there, and devgate does not open a home or a folder "
-        "of the system's; name a folder that is for the command",
-        path.real, user.uid));
+    return fail(
+        fmt::format("--writable {}: uid {} may not write there, and devgate grants no access to a "
+                    "home or system directory; name a directory that is for the command alone",
+                    path.real, user.uid));
   }
   // A tenant may have left that link, in a folder that it was given before.
   if (path.named != path.real) {

@@ -48,7 +48,8 @@ Result<> Inventory::check() const {
   }
   for (const std::string& spec : offer_.kubelet_devices) {
     for (const auto& [device, unusable] : TRY(look_up(spec))) {
-      if (device.lease_name.empty()) return fail(spec + ": list it under `devices` too");
+      if (device.lease_name.empty())
+        return fail(spec + ": a model in `kubelet_devices` must be listed in `devices` too");
     }
   }
   for (const auto& [name, faults] : offer_.faults) {
@@ -101,7 +102,10 @@ Result<std::vector<Listing>> Inventory::look_up_on_host(const std::string& spec)
   const Model* model = model_named_by(spec);
   if (model == nullptr) {
     std::vector<Listing> hardware = TRY(devgate::look_up(spec, *catalog_));
-    if (::geteuid() != 0) return fail(spec + ": only root can grant hardware; models need no root");
+    if (::geteuid() != 0)
+      return fail(spec +
+                  ": only root can grant hardware; use sudo or devgated, or name a model, which "
+                  "needs no root");
     mark_not_offered(hardware);
     return hardware;
   }

@@ -25,7 +25,7 @@ enum class Round : uint8_t {
   kLast,  // the hand-over that was preferred to a seat has taken too long
 };
 
-std::string drained() { return "drained for maintenance; `devgate resume` undoes that"; }
+std::string drained() { return "drained for maintenance, until an operator runs `devgate resume`"; }
 
 // The gate has one policy and one backend for each node.
 Result<> check_shared_nodes(std::span<const Device> devices) {
@@ -166,7 +166,7 @@ class Attempt {
       if (unable.empty()) {
         awaited_.push_back(other.lease_name);
       } else if (entries_.at(other.lease_name).standing.state == DeviceState::kDirty) {
-        obstacle = Obstacle{obstacle->cause + ", and cannot: " + unable};
+        obstacle = Obstacle{obstacle->cause + ", and that hand-over cannot run: " + unable};
       }
       if (!worst || obstacle->patience < worst->patience) worst = std::move(obstacle);
     }
@@ -347,8 +347,9 @@ Result<Leases> lease(std::span<const std::string> specs, const Lessee& lessee,
     round = patience.pause(obstacle->patience) ? Round::kLater : Round::kLast;
     if (round == Round::kLater || (could_share && !(cancelled && cancelled()))) continue;
     const auto waited = std::chrono::floor<std::chrono::seconds>(obstacle->patience).count();
-    return fail(waited == 0 ? obstacle->cause
-                            : fmt::format("gave up after {} s on {}", waited, obstacle->cause));
+    return fail(waited == 0
+                    ? obstacle->cause
+                    : fmt::format("gave up after {} s waiting for {}", waited, obstacle->cause));
   }
 }
 

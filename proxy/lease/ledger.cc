@@ -114,7 +114,9 @@ Result<UniqueFd> Ledger::freeze() const {
     if (locked) return lock;
     if (locked.error() != Errno{EWOULDBLOCK}) TRY(explain(locked, folder));
     if (!patience.pause(kLongest))
-      return fail(folder + ": stays locked (is a devgate command stopped?)");
+      return fail(
+          folder +
+          ": stays locked; look for a devgate command that is stopped, and continue or end it");
   }
 }
 

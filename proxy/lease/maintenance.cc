@@ -51,7 +51,7 @@ Result<> advance(const Listing& listing, const Inventory& inventory, DrainProgre
   } else if (standing.lock) {
     progress.remarks.push_back(name + "quarantined, as " + standing.record.reason);
   } else {
-    progress.waiting.push_back(name + "quarantined, and a process is still at work on it");
+    progress.waiting.push_back(name + "quarantined, and a process is still using it");
   }
   return {};
 }

@@ -30,8 +30,8 @@ bool shares_uncleared_memory(const DeviceRecord& theirs, const Policy& ours) {
 
 std::string how_to_change_tenant(const Policy& policy) {
   return fmt::format(
-      "nothing proves that a hand-over clears {}; accept that once with `devgate reset "
-      "--new-tenant`, or always with {}.lease.accept_uncleared_memory",
+      "nothing proves that a hand-over clears {}; an operator can accept that once with `devgate "
+      "reset --new-tenant`, or always with {}.lease.accept_uncleared_memory",
       policy.profile.hand_over.memory == HandOver::Memory::kCleared
           ? "all that earlier policies let tenants write"
           : "its memory",
@@ -71,8 +71,9 @@ std::optional<Obstacle> own_obstacle(const Standing& standing, const Policy& pol
                                      const std::string& tenant) {
   if (standing.state == DeviceState::kLeased) return Obstacle{in_use_by(standing), kNoticingTime};
   if (standing.state == DeviceState::kQuarantined) {
-    return Obstacle{fmt::format("quarantined, as {}; `devgate reset` tries its hand-over again",
-                                standing.record.reason)};
+    return Obstacle{
+        fmt::format("quarantined, as {}; an operator can retry its hand-over with `devgate reset`",
+                    standing.record.reason)};
   }
   if (is_anothers(standing, tenant) && !may_change_tenant(standing.record, policy)) {
     return Obstacle{fmt::format("tenant {} had it last, and {}", standing.record.tenant,
@@ -80,7 +81,7 @@ std::optional<Obstacle> own_obstacle(const Standing& standing, const Policy& pol
   }
   if (standing.in_transit()) return Obstacle{describe_activity(standing), policy.lease.wait_time};
   if (needs_emptying(standing, policy, tenant))
-    return Obstacle{"it has yet to be emptied", policy.lease.wait_time};
+    return Obstacle{"the last tenant's file has yet to be detached", policy.lease.wait_time};
   return std::nullopt;
 }
 
@@ -106,7 +107,7 @@ std::optional<Obstacle> obstacle_to_joining(const Device& device, const Standing
       !policy.lease.accept_uncleared_memory) {
     return refusal(fmt::format(
         "for tenant {}, and nothing proves that memory is cleared between sandboxes that share it; "
-        "accept that with {}.lease.accept_uncleared_memory",
+        "an operator can accept that with {}.lease.accept_uncleared_memory",
         standing.record.tenant, policy.profile.name));
   }
   if (standing.lowest_free_seat() < terms.seats) return std::nullopt;
@@ -129,7 +130,7 @@ std::optional<Obstacle> linked_obstacle(const std::string& name, const Standing&
                                     leased ? "holds" : "left in quarantine");
     if (!must_part && !policy.lease.linked_groups && !policy.lease.whole_groups) {
       cause += fmt::format(
-          ", and nothing proves that linked chips are isolated; accept that with "
+          ", and nothing proves that linked chips are isolated; an operator can accept that with "
           "{}.lease.accept_split_links",
           policy.profile.name);
     }

@@ -98,7 +98,8 @@ Result<std::vector<std::string>> reset(const std::string& spec, bool new_tenant,
   std::vector<Device> busy;
   std::vector<std::string> passed_over;
   for (auto& [device, unusable] : TRY(inventory.look_up(spec))) {
-    if (device.lease_name.empty()) return fail(spec + ": each sandbox gets a new model");
+    if (device.lease_name.empty())
+      return fail(spec + ": each sandbox gets a new model, so there is nothing to reset");
     if (unusable.empty()) {
       busy.push_back(std::move(device));
     } else {
@@ -117,8 +118,8 @@ Result<std::vector<std::string>> reset(const std::string& spec, bool new_tenant,
       } else if (patience.pause(inventory.policy_of(device).lease.wait_time)) {
         busy.push_back(device);
       } else {
-        problems.push_back(fmt::format("{}: a process is still at work on it: {}",
-                                       device.lease_name, describe_activity(standing)));
+        problems.push_back(fmt::format("{}: a process is still using it: {}", device.lease_name,
+                                       describe_activity(standing)));
       }
     }
   }

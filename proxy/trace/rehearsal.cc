@@ -155,7 +155,7 @@ Result<std::unique_ptr<Rehearsal>> Rehearsal::make(const SandboxRecord& sandbox,
   for (const Device& device : sandbox.devices) {
     const Policy* policy = catalog.find(device.profile);
     if (policy == nullptr)
-      return fail("no profile " + device.profile + "; name its folder with --profiles");
+      return fail("no profile " + device.profile + "; name its directory with --profiles");
     const Profile& profile = policy->profile;
     TRY(check_nodes(device, profile));
     Device with_every_kind = device;

@@ -56,8 +56,8 @@ Result<std::unique_ptr<executor::Nursery>> confine(const SandboxRecord& sandbox,
   };
   std::unique_ptr<executor::Nursery> nursery;
   if (!of_executors.empty()) {
-    nursery =
-        TRY(explain(executor::Nursery::start(kLifeline, set_up_executor), "starting the nursery"));
+    nursery = TRY(
+        explain(executor::Nursery::start(kLifeline, set_up_executor), "starting the fork server"));
   }
   TRY(explain(worker_filter(policies).load(), "loading the worker's seccomp filter"));
   return nursery;

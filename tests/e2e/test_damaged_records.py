@@ -111,7 +111,7 @@ def test_with_both_damaged_it_is_listed_counted_and_ended(devgate, site, kind):
     listed = site.status()
     victim = listed[site.victim]
     assert (victim["tenant"], victim["devices"]) == ("alice", [f"{V4}#0"])
-    assert "has no whole copy" in victim["damage"] and listed[site.other]["damage"] == ""
+    assert "has no intact copy" in victim["damage"] and listed[site.other]["damage"] == ""
     assert f"\n{site.victim}: {site.folder}/record is damaged" in succeed(devgate.tool("status"))
     assert (list(site.status(ALICE)), list(site.status(BOB))) == ([site.victim], [site.other])
     assert "max_devices is 1" in cause_of_refusal(site.daemon, V4, tenant="alice")

@@ -52,7 +52,7 @@ def test_a_failure_comes_with_its_remedy(devgate):
     result = devgate.tool("doctor")
     assert result.returncode == 1
     assert "lacks or forbids kcmp" in result.stdout
-    assert "to mend: boot Linux 5.19 or later" in result.stdout
+    assert "to fix: boot Linux 5.19 or later" in result.stdout
 
 
 def test_it_exits_2_if_it_cannot_run(devgate):

@@ -123,7 +123,7 @@ def test_the_systems_own_folders_are_not_opened_to_a_tenant(devgate):
     script = 'mount -t tmpfs -o mode=755 none /home; mkdir /home/a /home/a/out; exec "$@"'
     devgate.prefix = ["unshare", "--mount", "sh", "-ec", script, "sh"]
     for folder in ("/home", "/home/a"):
-        assert "does not open a home" in devgate.run("true", options=["--writable", folder]).stderr
+        assert "no access to a home" in devgate.run("true", options=["--writable", folder]).stderr
     devgate.output("touch", "/home/a/out/x", options=["--writable", "/home/a/out"])
 
 

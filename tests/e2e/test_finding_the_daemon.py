@@ -101,11 +101,11 @@ def test_each_command_fails_if_the_named_daemon_is_away(devgate, host, line):
     result = host.tool(*line.split())
     assert result.returncode != 0
     said = result.stdout if line == "doctor" else result.stderr
-    assert "at /run/absent.sock" in said and "DEVGATE_SOCKET names it" in said
+    assert "at /run/absent.sock" in said and "DEVGATE_SOCKET names that" in said
     options, split, command = line.partition(" -- ")
     result = host.tool(*f"{options} --no-daemon{split}{command}".split())
     assert "absent.sock" not in result.stderr and "not expected" not in result.stderr
-    assert "DEVGATE_SOCKET names it" not in result.stdout
+    assert "DEVGATE_SOCKET names that" not in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -113,8 +113,12 @@ def test_each_command_fails_if_the_named_daemon_is_away(devgate, host, line):
     [
         ({}, None, None),
         ({CONFIG: PACKAGED}, None, None),
-        ({CONFIG: PACKAGED + "state_dir = '/run/d'"}, DEFAULT, f"{CONFIG} configures one"),
-        ({PREFIX_CONFIG: "version = 1\n[tenant.a]"}, DEFAULT, f"{PREFIX_CONFIG} configures one"),
+        ({CONFIG: PACKAGED + "state_dir = '/run/d'"}, DEFAULT, f"{CONFIG} configures a daemon"),
+        (
+            {PREFIX_CONFIG: "version = 1\n[tenant.a]"},
+            DEFAULT,
+            f"{PREFIX_CONFIG} configures a daemon",
+        ),
         ({CONFIG: "version = 1\nsocket = '/run/x.sock'"}, "/run/x.sock", CONFIG),
         ({CONFIG: "version = 1\nsocket = 'x.sock'"}, "/etc/devgate/x.sock", CONFIG),
         ({CONFIG: "version = 1\nsocket = 7"}, DEFAULT, f"cannot be read: {CONFIG}:2"),
@@ -122,8 +126,12 @@ def test_each_command_fails_if_the_named_daemon_is_away(devgate, host, line):
         ({CONFIG: ""}, DEFAULT, "cannot be read"),
         ({f"{CONFIG}/file": ""}, DEFAULT, "Is a directory"),
         ({UNIT: ""}, None, None),
-        ({UNIT: "", "/run/systemd/system/booted": ""}, DEFAULT, f"{UNIT} enables one"),
-        ({"/run/systemd/system/sockets.target.wants/devgated.socket": ""}, DEFAULT, "enables one"),
+        ({UNIT: "", "/run/systemd/system/booted": ""}, DEFAULT, f"{UNIT} enables a daemon"),
+        (
+            {"/run/systemd/system/sockets.target.wants/devgated.socket": ""},
+            DEFAULT,
+            "enables a daemon",
+        ),
     ],
 )
 def test_what_counts_as_a_daemon_that_is_set_up(host, files, place, why):

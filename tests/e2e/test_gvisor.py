@@ -115,7 +115,7 @@ def test_a_loan_lasts_as_long_as_its_command(devgate, start_daemon):
     holding = [*lend(devgate), "sh", "-c", "echo $$; exec sleep 1000"]
     with devgate.start_tool(*holding) as lender:
         lender.stdout.readline()
-        assert "it is there already" in cause(devgate.tool(*lend(devgate), "true"))
+        assert ": already exists;" in cause(devgate.tool(*lend(devgate), "true"))
         lender.terminate()
         assert lender.wait(TIMEOUT) == 128 + signal.SIGTERM
     assert list(daemon.admin.list()) == []

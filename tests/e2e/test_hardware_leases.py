@@ -95,7 +95,7 @@ sys.stdin.read()
     )
     assert lines == [
         quarantined + survives,
-        quarantined + survives + "; `devgate reset` tries its hand-over again",
+        quarantined + survives + "; an operator can retry its hand-over with `devgate reset`",
         quarantined + "`VFIO_DEVICE_RESET` failed: Invalid argument",
         f"Reset {TPU_ADDRESS}.",
     ]
@@ -192,8 +192,8 @@ def test_a_drained_host_can_reload_its_driver(guest):
         "the driver is in use",
         "Drained this host. devgate has no device open.",
         "unloaded",
-        "devgate: this host is drained for maintenance; `devgate resume` undoes that",
-        "Resumed all that was drained.",
+        "devgate: this host is drained for maintenance, until an operator runs `devgate resume`",
+        "Resumed everything that was drained.",
         "fired 1",
     ], result.stderr
 

@@ -78,7 +78,8 @@ def kubelet(devgate):
     with subprocess.Popen([*words, "--period", "100"], **settings) as plugin:
         try:
             assert "devgated" in plugin.stderr.readline()
-            assert "another plugin" in cause(subprocess.run(words, timeout=TIMEOUT, **settings))
+            second = subprocess.run(words, timeout=TIMEOUT, **settings)
+    assert "another devgate-kubelet-plugin" in cause(second)
             yield mock
         finally:
             plugin.terminate()
@@ -190,4 +191,4 @@ def test_a_pods_container_has_only_what_kubelet_allocated(devgate, start_daemon,
     in_pod(runtime, FIRST)
     runtime.spec["annotations"] = {"io.kubernetes.pod.uid": "1", "io.container.manager": "cri-o"}
     runtime.spec["annotations"]["io.kubernetes.cri.sandbox-namespace"] = "victim"
-    assert "only containerd's CRI" in cause(runtime.run("true", name="two"))
+    assert "needs containerd's CRI" in cause(runtime.run("true", name="two"))

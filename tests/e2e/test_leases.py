@@ -78,7 +78,7 @@ def test_devices_and_status_show_who_holds_what(devgate, offer):
     again = devgate.tool("revoke", sandbox.id)
     assert (again.returncode, again.stderr) == (
         1,
-        f"devgate: {sandbox.id}: no sandbox has this id\n",
+        f"devgate: {sandbox.id}: no sandbox has this id; `devgate status` lists the ids\n",
     )
 
 
@@ -126,7 +126,7 @@ def test_a_slow_hand_over_shows_progress_and_holds_up_no_other_device(devgate, o
         assert devgate.output("echo", "other", devices=[V5E]) == "other\n"
         assert states(daemon)[f"{V6E}#0"] == "handing-over"
         cause = cause_of_refusal(daemon, V6E, policy="version = 1\ntpu-v6e.lease.wait_seconds = 1")
-        assert cause.startswith(f"gave up after 1 s on {V6E}#0: hand-over, step 6 of 6")
+        assert cause.startswith(f"gave up after 1 s waiting for {V6E}#0: hand-over, step 6 of 6")
 
         def kill_its_hand_over():
             await_state(daemon, f"{V5E}#0", "free")
@@ -198,7 +198,7 @@ def test_changing_tenant_needs_an_opt_in(devgate, offer):
 
     always = "version = 1\ntpu-v5e.lease.accept_uncleared_memory = true"
     daemon.admin.create(V5E, tenant="alice", policy=always)
-    assert "a tenant's name is" in cause_of_refusal(daemon, V5E, tenant="a b")
+    assert "a tenant's name must be" in cause_of_refusal(daemon, V5E, tenant="a b")
 
 
 @pytest.mark.root

@@ -107,7 +107,7 @@ def test_torn_and_damaged_lines_are_counted_and_the_rest_is_read(devgate):
     text = line(1) + line(2)[:40] + "\n" + "x" * (3 << 20) + "\n[]\n" + line(3) + line(4)[:-9]
     path = devgate.file("torn.jsonl", text)
     assert seconds(devgate, path) == [1, 3]
-    assert "passed over 4 torn or damaged lines" in devgate.tool("log", path).stderr
+    assert "skipped 4 incomplete or damaged lines" in devgate.tool("log", path).stderr
     # The next writer starts on a line of its own.
     devgate.audit_log.write_text(line(1)[:-9])
     devgate.output(PYTHON, "-c", RESETTER, stdin="3\n")

@@ -71,7 +71,7 @@ def test_a_fault_has_its_place_and_a_suggestion(devgate):
         (
             RESETS.replace("reset-type", "zz"),
             "never-matches",
-            "in every GASKET_IOCTL_RESET that comes so far, value is 1 or 2",
+            "in every GASKET_IOCTL_RESET that passes the rules before it, value is 1 or 2",
         ),
         (RESETS.replace("reset-type", "zz").replace("1, ", ""), "never-matches", "passes both"),
         (
@@ -132,7 +132,7 @@ def test_sarif_places_each_result_and_describes_its_rule(devgate):
         ("explain --device tpu-v4 GASKET_IOCTL_RESTE", "did you mean 'GASKET_IOCTL_RESET'"),
         ("explain --device tpu-v4 GASKET_IOCTL_RESET value=x", "expected a number"),
         ("explain --device tpu-v4 read offset=0xffffffffffffffff", "wraps"),
-        ("explain --record {", "no audit record"),
+        ("explain --record {", "not an audit record"),
         ("replay /etc/passwd", "not a devgate trace"),
     ],
 )

@@ -69,7 +69,7 @@ def test_so_does_one_that_would_not_parse(devgate, folder, encoding):
         ("site.policy", os.mkfifo, "the name must end in"),
         ("site.policy.toml", lambda path: path.symlink_to("gone"), "No such file"),
         ("site", lambda path: path.symlink_to("gone"), "No such file"),
-        ("again", lambda path: path.symlink_to("."), "subfolders are not read"),
+        ("again", lambda path: path.symlink_to("."), "subdirectories are not read"),
     ],
 )
 def test_so_does_what_cannot_be_read(devgate, folder, name, make, cause):

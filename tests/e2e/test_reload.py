@@ -130,7 +130,7 @@ def test_what_cannot_reach_a_sandbox_is_listed(devgate, site):
             *("tpu-v4.ioctl.GASKET_IOCTL_MAP_BUFFER", "tpu-v4.ioctl.GASKET_IOCTL_UNMAP_BUFFER"),
         ]
         assert map_page(mapper, 1) == EPERM
-        assert "  cannot take tpu-v4.window.bar0-windows\n" in devgate.tool("reload").stdout
+        assert "  not applied tpu-v4.window.bar0-windows\n" in devgate.tool("reload").stdout
         assert site.daemon.admin.create("sim:tpu-v4").policy_digest != site.digests()[change["id"]]
         mapper.communicate(timeout=TIMEOUT)
 
@@ -150,7 +150,9 @@ def test_a_sandbox_that_its_tenant_no_longer_covers_only_loses_rights(devgate, s
     with site.start_mapper(policy=own, options=["--tenant", "a"]) as mapper:
         assert map_page(mapper, 100) == EPERM
         [change] = site.reload("gasket.quota.pinned_bytes = 4096")
-        assert change["problem"].startswith("it can only lose rights, as a policy can only narrow")
+        assert change["problem"].startswith(
+            "only the changes that narrow its policy apply, because a policy can only narrow"
+        )
         assert [map_page(mapper, page) for page in (100, 1, 2)] == [EPERM, 0, ENOMEM]
         mapper.communicate(timeout=TIMEOUT)
 
@@ -186,4 +188,4 @@ def test_a_higher_quota_raises_the_workers_memory_limit(site):
 def test_without_a_daemon_there_is_nothing_to_reload(devgate):
     result = devgate.tool("reload")
     assert (result.returncode, result.stdout) == (1, "")
-    assert "nothing to reload" in result.stderr
+    assert "no daemon to reload" in result.stderr

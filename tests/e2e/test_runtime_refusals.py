@@ -28,7 +28,7 @@ def test_each_refusal_gives_its_reason_and_keeps_no_lease(devgate, daemon, runti
         (bind("/sys/class"), "the host's /sys"),
         (bind("../link"), "the host's /proc"),
         (bind(devgate.socket), "devgate's admin socket"),
-        (bind(daemon.state / "sandboxes"), "devgate's state folder"),
+        (bind(daemon.state / "sandboxes"), "devgate's state directory"),
         (bind(devgate.scratch / "twin"), "the real node /dev/accel0"),
         (("linux.devices", {"path": "/dev/other", **granted}), "the real node /dev/accel0"),
         (("linux.devices", {"path": "/dev/vfio/7", "type": "c"}), "the real node /dev/vfio/7"),

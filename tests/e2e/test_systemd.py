@@ -177,7 +177,7 @@ def test_a_copy_goes_on_through_reloads_a_restart_a_crash_and_an_upgrade(guest, 
     assert any("unknown key 'qouta'" in entry["MESSAGE"] for entry in entries)
     leased, revised, *_ = (e for e in entries if e.get("DEVGATE_SANDBOX") == sandbox)
     assert (leased["DEVGATE_TENANT"], leased["DEVGATE_DEVICE"]) == ("default", NVME_ADDRESS)
-    assert revised["MESSAGE"].endswith("took vfio-pci.quota.descriptors")
+    assert revised["MESSAGE"].endswith(": applied vfio-pci.quota.descriptors")
 
     record = systemd.run(f"""
         log=/var/log/devgate/{sandbox}.jsonl

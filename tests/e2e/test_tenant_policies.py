@@ -231,7 +231,7 @@ def test_the_broker_takes_nothing_wider_from_the_compiler(devgate, alice, replac
     replace_compiler(f"cat {devgate.scratch}/$(od -An -N1 -tu1 <&3 | tr -d ' ') >&4")
     assert outcome(answer(64)).tenant == "alice"
     assert "quota.descriptors: 65 is above 64" in refusal(outcome, answer(65))
-    assert "names a profile that there is not" in refusal(outcome, answer(1, b"x]\n[y"))
+    assert "names an unknown profile" in refusal(outcome, answer(1, b"x]\n[y"))
     assert "cut short" in refusal(outcome, answer(1)[:-1])
     assert "more than 256 KiB" in refusal(outcome, answer(1) + bytes(256 << 10))
     assert "report is malformed" in refusal(outcome, answer(1), b"\x1b[2J")

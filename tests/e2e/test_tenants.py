@@ -196,7 +196,8 @@ def test_users_lease_as_their_own_tenant_and_learn_nothing_of_others(daemon, adm
         f"{LITE}#0": (his.id, "bob"),
     }
     assert refusal(bob.create, V4) == f"{V4}#0: in use by another sandbox, (withheld)"
-    assert refusal(bob.destroy, hers.id) == f"{hers.id}: no sandbox has this id"
+    unknown = f"{hers.id}: no sandbox has this id; `devgate status` lists the ids"
+    assert refusal(bob.destroy, hers.id) == unknown
     assert refusal(bob.create, V4, tenant="alice") == refusal(bob.create, V4, tenant="none")
     assert alice.destroy(hers.id) == []
     assert "tenant (withheld) had it last" in refusal(bob.create, V4)
@@ -212,7 +213,7 @@ def test_a_user_has_none_of_the_rights_of_root(daemon, admin_of, scratch):
 
     for fields, cause in [
         ({"audit_log": str(scratch / "mine")}, "only root can choose the audit log"),
-        ({"profiles": [{"name": "p"}]}, "can bring no profile"),
+        ({"profiles": [{"name": "p"}]}, "cannot bring profiles"),
         ({"container": "c1"}, "only root can lease for a container"),
         (policy(b"", 9), "up to 8 policies"),
         (policy(b"#" * 70_000), "65536 bytes in all"),
@@ -308,7 +309,7 @@ def test_a_socket_that_was_passed_in_is_opened_to_users(devgate, config, admin_o
         ("users = ['no-such-user']", "config.toml:4:10: users: there is no user 'no-such-user'"),
         ("users = ['root']", "config.toml:4:10: users: root can lease as any tenant"),
         ("users = [7]\n[tenant.b]\nusers = [7]", "config.toml:5:1: b: uid 7 belongs to tenant a"),
-        ("[tenant.'a b']", "config.toml:4:1: a b: a tenant's name is"),
+        ("[tenant.'a b']", "config.toml:4:1: a b: a tenant's name must be"),
         ("devices = ['sim:wormhole']", "config.toml:4:12: tenant a: sim:wormhole: not among"),
         ("policy = 'absent'", "config.toml:4:10: policy: "),
         ("policy = 'faulty.toml'", "faulty.toml:2:28: descriptors: expected a whole number"),

@@ -202,7 +202,7 @@ def test_a_trace_that_is_cut_short_or_damaged_is_said_to_be(devgate, demo):
         return devgate.tool("policy", "replay", demo)
 
     result = replay(whole[: first + 10])
-    assert result.returncode == 1 and "it is cut short" in result.stderr
+    assert result.returncode == 1 and "the trace is cut short" in result.stderr
     for content, cause in (
         (whole.replace(b"trace 1", b"trace 2"), "version 1 only"),
         (whole[:20], "ends within its header"),
@@ -259,7 +259,7 @@ def test_a_recorder_that_is_killed_or_full_does_not_stop_the_sandbox(devgate, da
             assert "stops at its limit" in recorder.communicate(timeout=TIMEOUT)[1]
     result = devgate.tool("policy", "replay", trace, "--policy", devgate.policy(NO_RESETS))
     assert result.returncode == 1 and trace.stat().st_size <= size + 200
-    assert "begins after the sandbox did" in result.stderr and "cut short" in result.stderr
+    assert "begins after the sandbox started" in result.stderr and "cut short" in result.stderr
 
 
 @pytest.mark.root

@@ -146,4 +146,5 @@ def test_policy_show_says_what_becomes_of_memory(devgate, device, named, memory)
 @pytest.mark.parametrize(("text", "noted"), [(WRITES_FIRMWARE, True), ("version = 1", False)])
 def test_policy_check_notes_a_policy_that_goes_past_the_hand_over(devgate, text, noted):
     shown = devgate.tool("policy", "check", devgate.file("lab.policy.toml", text)).stdout
-    assert ("no hand-over undoes the writes of rule 'firmware'" in shown) == noted
+    note = "no hand-over clears what is left by the writes of rule 'firmware'"
+    assert (note in shown) == noted

@@ -185,7 +185,8 @@ TEST_CASE("AMD discovery: an unusable GPU comes with the reason", "[amd]") {
     return reason.substr(reason.find(' ') + 1);
   };
   CHECK(after("properties", "minor 128", "minor 140") ==
-        "the compute driver has not taken it: no node in /sys/devices/virtual/kfd/kfd/topology has "
+        "the compute driver (KFD) does not list it: no node in "
+        "/sys/devices/virtual/kfd/kfd/topology has "
         "/dev/dri/renderD128");
   CHECK(after("properties", "id 33536", "id 25345") ==
         "it is split into 2 partitions, and only whole GPUs are served");

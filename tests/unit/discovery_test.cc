@@ -140,7 +140,8 @@ TEST_CASE("Discovery: a kind never yields a device under another profile", "[dis
   const Host host;
   host.add_vfio("0000:00:04.0", "1ae0:005e");
   CHECK(host.find("tpu-v4") ==
-        "tpu-v4: none on this host; 0000:00:04.0: its driver vfio-pci makes it a tpu-v4-vfio");
+        "tpu-v4: none on this host; 0000:00:04.0: it is bound to driver vfio-pci, so its kind is "
+        "tpu-v4-vfio");
 }
 
 TEST_CASE("Discovery: a device that no IOMMU isolates is refused", "[discovery]") {
@@ -181,7 +182,7 @@ TEST_CASE("Discovery: a group within the policy's PCI IDs is one device", "[disc
     host.add_function("0000:00:06.0", "1ae0:0063", "other");
     host.add_to_group("0000:00:06.0");
     CHECK(host.find("00:04.0") ==
-          "0000:00:04.0: it cannot be kept apart from 0000:00:06.0, which is not driven as a "
+          "0000:00:04.0: it cannot be isolated from 0000:00:06.0, which is not bound as a "
           "tpu-v5e");
   }
 }
@@ -272,8 +273,8 @@ TEST_CASE("Discovery: a virtual function behind bridges shows working links and 
   }
   host.add_function("0000:00:03.0", "1af4:1000", "virtio-pci");
   host.add_to_group("0000:00:03.0", 10);
-  CHECK(host.inventory() == Lines{"0000:42:00.0 tpu-v6e: it controls its virtual functions, which "
-                                  "are enabled; lease one of those",
+  CHECK(host.inventory() == Lines{"0000:42:00.0 tpu-v6e: it has virtual functions enabled, and "
+                                  "controls them; lease one of those",
                                   "0000:42:00.1 tpu-v6e", "0000:42:00.2 tpu-v6e"});
 
   const std::string own = bridges + "/0000:42:00.2";

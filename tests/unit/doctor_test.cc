@@ -98,7 +98,8 @@ TEST_CASE("Doctor: a healthy host has no complaint", "[doctor]") {
 TEST_CASE("Doctor: each bad setting gives one finding", "[doctor]") {
   const auto [file, line, finding] = GENERATE(table<std::string, std::string, std::string>({
       {"proc/sys/user/max_user_namespaces", "0", "failure user-namespaces: user.max"},
-      {"proc/sys/user/max_user_namespaces", "", "failure user-namespaces: the kernel has none"},
+      {"proc/sys/user/max_user_namespaces", "",
+       "failure user-namespaces: the kernel has no user namespaces"},
       {"proc/sys/kernel/unprivileged_userns_clone", "0", "warning user-namespaces: only root"},
       {"proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1", "warning user-namespaces"},
       {"proc/sys/kernel/yama/ptrace_scope", "3", "failure ptrace-scope"},
@@ -175,7 +176,7 @@ TEST_CASE("Doctor: permissions", "[doctor]") {
     fs::remove(patient.root() / "state");
     CHECK(patient.complaints().empty());
     fs::create_directory_symlink("run", patient.root() / "state");
-    patient.expect("failure state-folder", "not a folder");
+    patient.expect("failure state-folder", "not a directory");
   }
   SECTION("a socket that others can replace") {
     patient.set_mode("run", 0777);
@@ -197,11 +198,11 @@ TEST_CASE("Doctor: a daemon that is absent or mute or dead", "[doctor]") {
   Patient patient;
   patient.machine.patience = std::chrono::milliseconds(1);
   const auto complaint = [&] { return Patient::complaint(check_daemon(patient.machine)); };
-  CHECK(complaint().starts_with("warning daemon: there is none"));
+  CHECK(complaint().starts_with("warning daemon: there is no daemon"));
   patient.machine.daemon_evidence = "DEVGATE_SOCKET names it";
-  CHECK(complaint().starts_with("failure daemon: there is none"));
+  CHECK(complaint().starts_with("failure daemon: there is no daemon"));
   UniqueFd listener = listen_at(patient.machine.socket, SOCK_STREAM, 0600).value();
-  CHECK(complaint().starts_with("failure daemon: it does not answer"));
+  CHECK(complaint().starts_with("failure daemon: devgated does not answer"));
   listener = {};
   CHECK(complaint() ==
         "failure daemon: " + patient.machine.socket.native() + ": Connection refused\n");
@@ -232,7 +233,7 @@ TEST_CASE("Doctor: programs that are missing or broken", "[doctor]") {
   }
   SECTION("no version") {
     patient.install("crun", "echo error 2");
-    patient.expect("warning crun", "does not tell");
+    patient.expect("warning crun", "does not report");
   }
   SECTION("no end") {
     patient.install("crun", "exec /bin/sleep 1000");

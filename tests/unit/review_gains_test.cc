@@ -108,8 +108,7 @@ TEST_CASE("Diff: rates and quotas and lease terms", "[review]") {
   CHECK(examples(five, rate("other", "'SET', 'PING'", 4, 8)).empty());
   CHECK(examples(five, "") == Examples{"SET, 6 times at once"});
   CHECK(examples(five, rate("r", "'SET'", 6, 100)) == Examples{"SET, 6 times at once"});
-  CHECK(examples(five, rate("r", "'SET'", 5, 9)) ==
-        Examples{"SET, at the new pace for long enough"});
+  CHECK(examples(five, rate("r", "'SET'", 5, 9)) == Examples{"SET, repeated at the new rate"});
   CHECK(examples(rate("r", "'SET', 'PING'", 5, 10), five + rate("s", "'PING'", 5, 10)) ==
         Examples{"maybe"});
   CHECK(examples("quota.mappings = 2", "quota.mappings = 1").empty());

@@ -84,7 +84,7 @@ TEST_CASE("Runtime: a container that could get round the gate is refused", "[run
       {R"({"root": {"path": "/"}})", "the host's /dev"},
       {R"({"linux": {"namespaces": [{"type": "mount"}]}})", "no pid namespace"},
       {R"({"linux": {"namespaces": [{"type": "pid"}]}})", "no mount namespace"},
-      {R"({"linux": {"namespaces": [{"type": "pid", "path": "/x"}]}})", "joins another's pid"},
+      {R"({"linux": {"namespaces": [{"type": "pid", "path": "/x"}]}})", "joins an existing pid"},
       {R"({"linux": {"readonlyPaths": null}})", "/proc/sys is writable"},
       {R"({"linux": {"resources": null}})", "does not deny by default"},
       {R"({"linux": {"devices": [{"path": "/dev/accel9"}]}})", "real node /dev/accel9"},
@@ -134,7 +134,7 @@ TEST_CASE("Runtime: dangerous capabilities are refused in every set", "[runtime]
 TEST_CASE("Runtime: a worker's uid is refused", "[runtime]") {
   CHECK(verdict(R"({"process": {"user": {"uid": 1899999999}}})") == "accepted");
   CHECK_THAT(verdict(R"({"process": {"user": {"uid": 1900000000}}})"),
-             Contains("kept for workers"));
+             Contains("reserved for devgate"));
 }
 
 TEST_CASE("Runtime: a request comes from annotations and the operator", "[runtime]") {

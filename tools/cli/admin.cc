@@ -23,7 +23,8 @@ class OwnBroker final : public Admin {
 
   Result<Lines> revoke(const std::string& sandbox) override {
     auto problems = TRY(broker_.destroy(sandbox));
-    if (!problems) return fail(sandbox + ": no sandbox has this id");
+    if (!problems)
+      return fail(sandbox + ": no sandbox has this id; `devgate status` lists the ids");
     return std::move(*problems);
   }
 
@@ -44,7 +45,8 @@ class OwnBroker final : public Admin {
   }
 
   Result<Reloaded> reload(bool /*dry_run*/) override {
-    return fail("without a daemon there is nothing to reload");
+    return fail(
+        "there is no daemon to reload; without one, each `devgate run` reads the policies anew");
   }
 
   Result<std::string> audit_dir() override { return broker_.events().folder; }
@@ -63,7 +65,7 @@ Result<std::unique_ptr<Admin>> find_admin(bool no_daemon) {
   auto admin = with_signals_blocked([&] { return connect_to_daemon(daemon.socket); });
   if (admin) return admin;
   return fail(admin.error().message + " (" + daemon.evidence +
-              "); --no-daemon does without it and its policies");
+              "); start devgated, or pass --no-daemon to work without it and its policies");
 }
 
 Result<std::string> resolve_spec(const std::string& spec) {

@@ -35,7 +35,7 @@ std::string next_step(std::string_view rule, const SandboxRecord& sandbox,
   } else if (!options.record.empty()) {
     command += " --trace " + word(options.record);
   } else {
-    return "run it again with --record FILE, then devgate policy explain --trace FILE";
+    return "run the command again with --record FILE, then devgate policy explain --trace FILE";
   }
   if (!options.profiles.empty()) command += " --profiles " + word(options.profiles);
   for (const std::string& policy : options.policies)
@@ -52,8 +52,8 @@ std::string closing_words(const Counters& counters, const SandboxRecord& sandbox
   const auto say = [&](const std::string& line) { text += "devgate: " + inert(line) + "\n"; };
   if (counters.denials > counters.quiet_denials) {
     const uint64_t denials = counters.denials - counters.quiet_denials;
-    say(fmt::format("refused {} of {} device requests; {} says why", denials, counters.calls,
-                    sandbox.audit_log));
+    say(fmt::format("refused {} of {} device requests; the audit log is {}", denials,
+                    counters.calls, sandbox.audit_log));
     auto rules = counters.by_rule;
     for (size_t index = 0; index < rules.size(); ++index) {
       if (((counters.quiet_rules >> index) & 1U) != 0) rules.at(index).denials = 0;
@@ -68,8 +68,8 @@ std::string closing_words(const Counters& counters, const SandboxRecord& sandbox
     say("next: " + next_step(name_of(rules[0]), sandbox, options));
   }
   if (counters.unrecorded > 0) {
-    say(fmt::format("{} requests could not be written to {}", counters.unrecorded,
-                    sandbox.audit_log));
+    say(fmt::format("the audit records of {} requests could not be written to {}",
+                    counters.unrecorded, sandbox.audit_log));
   }
   return text;
 }

@@ -48,7 +48,8 @@ Result<Findings> examine(bool no_daemon) {
   Machine machine = TRY(this_machine());
   Findings unread;
   const auto options = default_broker_options([&](const std::string& found) {
-    unread.push_back(warning("profiles", inert(found), "take it out of /etc/devgate/profiles"));
+    unread.push_back(
+        warning("profiles", inert(found), "move that file out of /etc/devgate/profiles"));
   });
   if (options && machine.user != 0) machine.state_folders.push_back(options->state_dir);
 
@@ -58,7 +59,7 @@ Result<Findings> examine(bool no_daemon) {
     findings.push_back(ok("profiles", "they load"));
   } else {
     findings.push_back(failure("profiles", catalog.error().message,
-                               "mend that file, or take it out of /etc/devgate/profiles"));
+                               "correct that file, or move it out of /etc/devgate/profiles"));
     catalog = TRY(Catalog::load(built_in_sources()));
   }
   for (const Findings& more :
@@ -100,7 +101,7 @@ std::string as_text(const Findings& findings) {
   std::string text;
   for (const auto& [check, level, found, remedy] : findings) {
     text += format_line("{:9}{:17}{}", name_of(level), check, found);
-    if (!remedy.empty()) text += format_line("{:26}to mend: {}", "", remedy);
+    if (!remedy.empty()) text += format_line("{:26}to fix: {}", "", remedy);
   }
   return text + fmt::format("\nfailures: {}, warnings: {}\n", count(findings, Level::kFailure),
                             count(findings, Level::kWarning));

@@ -14,7 +14,7 @@ namespace {
 
 Finding check_iommu(const Sysfs& sysfs) {
   if (!sysfs.list("class/iommu").empty()) return ok("iommu", "it is on");
-  return warning("iommu", "there is none, so nothing confines a PCI device's DMA",
+  return warning("iommu", "there is no IOMMU, so nothing confines a PCI device's DMA",
                  "turn on VT-d or AMD-Vi in the firmware; on Intel, boot with intel_iommu=on");
 }
 
@@ -43,8 +43,8 @@ std::optional<Finding> check_node(const Machine& machine, const std::filesystem:
   if (status->st_uid == 0 && !shared) return {};
   return warning(
       "nodes",
-      fmt::format("users other than root may be able to open {} (owner {}, group {}, "
-                  "mode {:04o}), which goes round the gate",
+      fmt::format("users other than root may be able to open {} (owner {}, group {}, mode {:04o}), "
+                  "which bypasses the gate",
                   node.native(), status->st_uid, status->st_gid, status->st_mode & ALLPERMS),
       fmt::format("run `chown root {0} && chmod 600 {0}`, and keep that with a udev "
                   "rule that sets OWNER=\"root\", MODE=\"0600\"",
@@ -61,7 +61,7 @@ Finding check_host_files(const Profile& profile, const Device& device) {
   }
   return warning("driver-files",
                  fmt::format("containers would lack the libraries of the {} driver", device.driver),
-                 "install them, or add their folder to devgated's LD_LIBRARY_PATH");
+                 "install them, or add their directory to devgated's LD_LIBRARY_PATH");
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ Findings check_devices(const Machine& machine, const Catalog& catalog) {
     }
     findings.push_back(warning("devices", device.name + ": " + unusable,
                                "bind the driver that its profile names, behind an IOMMU; "
-                               "leases.md has the remedy for each cause"));
+                               "troubleshooting.md in the manual has the remedy for each cause"));
   }
   if (usable == hardware->size()) {
     findings.push_back(ok("devices", fmt::format("{} found, and none is unusable", usable)));
@@ -99,7 +99,8 @@ Findings check_devices(const Machine& machine, const Catalog& catalog) {
   for (const std::string& node : nodes) {
     if (auto finding = check_node(machine, node)) findings.push_back(std::move(*finding));
   }
-  if (findings.size() == before) findings.push_back(ok("nodes", "only root can open them"));
+  if (findings.size() == before)
+    findings.push_back(ok("nodes", "only root can open the device nodes"));
   return findings;
 }
 

@@ -28,11 +28,10 @@ Finding judge(const Policy& policy, const std::string& version) {
   const std::string doubt = fmt::format("{} is not among the versions that the profile knows, {}",
                                         version, fmt::join(known, ", "));
   if (!check_version(policy, version)) {
-    return failure(
-        kind, doubt + ", so its devices would be unusable",
-        fmt::format("keep to those, or compare the driver's ioctls with the profile's and "
-                    "set {}.lease.accept_driver_versions = [\"{}\"]",
-                    kind, version));
+    return failure(kind, doubt + ", so its devices would be unusable",
+                   fmt::format("use one of those versions, or compare the driver's ioctls with the "
+                               "profile's and set {}.lease.accept_driver_versions = [\"{}\"]",
+                               kind, version));
   }
   if (is_known_version(policy.profile, version)) return ok(kind, version + " is supported");
   return warning(kind, doubt + ", but accept_driver_versions lists it",

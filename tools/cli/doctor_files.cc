@@ -49,13 +49,13 @@ Finding check_state_folder(const Machine& machine, const fs::path& folder) {
     return warning(check, folder.native() + ": " + describe(Errno{errno}), "check it as root");
   }
   if (!S_ISDIR(status.st_mode)) {
-    return failure(check, folder.native() + " is not a folder", "remove it");
+    return failure(check, folder.native() + " is not a directory", "remove it");
   }
   if (!is_trusted(machine, status.st_uid) || others_can_write(status)) {
     return failure(check, "another user can write to " + folder.native(),
                    "remove it while no sandbox runs, since what it holds cannot be trusted");
   }
-  return ok(check, folder.native() + " is its owner's alone to write");
+  return ok(check, folder.native() + " can be written only by its owner");
 }
 
 // Who may connect is the daemon's to decide. Who may take its place is decided here.
@@ -84,10 +84,12 @@ Finding check_helpers(const Machine& machine) {
     if (!path) return failure("helpers", path.error().message, "install devgate again");
     if (!exposed) exposed = find_exposed(machine, *path);
   }
-  if (!exposed) return ok("helpers", "all are there, and no other user can replace them");
+  if (!exposed)
+    return ok("helpers", "all helper programs are installed, and no other user can replace them");
   return warning(
       "helpers",
-      fmt::format("another user can change {}, and so what devgate runs", exposed->native()),
+      fmt::format("another user can change {}, and so replace a program that devgate runs",
+                  exposed->native()),
       take_back(*exposed));
 }
 
@@ -110,10 +112,11 @@ Finding check_daemon(const Machine& machine) {
   const auto connection = connect_to(path, SOCK_STREAM | SOCK_NONBLOCK);
   if (!connection && connection.error() == Errno{ENOENT}) {
     if (!machine.daemon_evidence.empty()) {
-      return failure("daemon", "there is none at " + path + ", though " + machine.daemon_evidence,
+      return failure("daemon",
+                     "there is no daemon at " + path + ", though " + machine.daemon_evidence,
                      restart);
     }
-    return warning("daemon", "there is none at " + path + "; containers and tenants need one",
+    return warning("daemon", "there is no daemon at " + path + "; containers and tenants need one",
                    "run `systemctl enable --now devgated`, or set DEVGATE_SOCKET");
   }
   Finding refused = warning("daemon", "this user may not use " + path,
@@ -123,12 +126,12 @@ Finding check_daemon(const Machine& machine) {
     return failure("daemon", fmt::format("{}: {}", path, describe(connection.error())), restart);
   }
   if (!wait_readable(connection->get(), machine.patience)) {
-    return failure("daemon", "it does not answer at " + path, restart);
+    return failure("daemon", "devgated does not answer at " + path, restart);
   }
   char first = 0;
-  if (::read(connection->get(), &first, 1) == 1) return ok("daemon", "it answers at " + path);
+  if (::read(connection->get(), &first, 1) == 1) return ok("daemon", "devgated answers at " + path);
   if (machine.user != 0) return refused;
-  return failure("daemon", "it hangs up at " + path, restart);
+  return failure("daemon", "devgated closes the connection at " + path, restart);
 }
 
 }  // namespace devgate::doctor

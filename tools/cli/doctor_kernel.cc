@@ -28,7 +28,8 @@ bool root_may_have(const Machine& machine, int capability) {
 }
 
 Finding check_features(const Machine& machine) {
-  if (machine.kernel_features) return ok("kernel", "it has every system call that devgate needs");
+  if (machine.kernel_features)
+    return ok("kernel", "the kernel has every system call that devgate needs");
   return failure("kernel", machine.kernel_features.error().message,
                  "boot Linux 5.19 or later with those options, and run devgate outside any "
                  "seccomp filter that forbids them");
@@ -38,21 +39,23 @@ Finding check_features(const Machine& machine) {
 Finding check_user_namespaces(const Machine& machine) {
   const std::string check = "user-namespaces";
   const auto most = machine.number("proc/sys/user/max_user_namespaces");
-  if (!most) return failure(check, "the kernel has none", "boot a kernel with CONFIG_USER_NS");
+  if (!most)
+    return failure(check, "the kernel has no user namespaces", "boot a kernel with CONFIG_USER_NS");
   if (*most == 0) {
     return failure(check, "user.max_user_namespaces is 0",
                    set_sysctl("user.max_user_namespaces=16384"));
   }
   if (machine.number("proc/sys/kernel/unprivileged_userns_clone") == 0) {
-    return warning(check, "only root may make them, so a run without root needs the daemon",
+    return warning(check,
+                   "only root may make user namespaces, so a run without root needs the daemon",
                    set_sysctl("kernel.unprivileged_userns_clone=1"));
   }
   if (machine.number("proc/sys/kernel/apparmor_restrict_unprivileged_userns") == 1) {
     return warning(
-        check, "AppArmor restricts them to programs whose profile allows them",
+        check, "AppArmor restricts user namespaces to programs whose profile allows them",
         "for runs without root, give devgate an AppArmor profile with the rule `userns,`");
   }
-  return ok(check, "any user may make them");
+  return ok(check, "any user may make user namespaces");
 }
 
 // Below 3, Yama yields to CAP_SYS_PTRACE, which the tracer has over its sandbox.
@@ -81,7 +84,7 @@ Finding check_capabilities(const Machine& machine) {
   for (const auto& [capability, name] : kNeeded) {
     if (!root_may_have(machine, capability)) missing.push_back(name);
   }
-  if (missing.empty()) return ok("capabilities", "root has those that the broker needs");
+  if (missing.empty()) return ok("capabilities", "root has the capabilities that the broker needs");
   return {"capabilities", machine.user == 0 ? Level::kFailure : Level::kWarning,
           fmt::format("the bounding set lacks {}", fmt::join(missing, ", ")),
           "run devgate on the host, or give its container or service these capabilities"};

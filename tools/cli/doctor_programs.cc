@@ -119,7 +119,7 @@ Finding check_program(const Machine& machine, const Program& program, bool neede
   const auto said = ask_version(*path, machine.patience);
   if (!said) return unfit(fmt::format("{} --version: {}", path->native(), describe(said.error())));
   const auto version = find_version(*said);
-  if (!version) return unfit(path->native() + " does not tell its version");
+  if (!version) return unfit(path->native() + " does not report its version");
   const std::string found = fmt::format("{} is {}", path->native(), fmt::join(*version, "."));
   return *version < program.oldest ? unfit(found + ", which is too old")
                                    : ok(program.package, found);

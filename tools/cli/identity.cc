@@ -39,10 +39,13 @@ Result<std::optional<Account>> fit_account(const std::string& name, const std::s
   Account account = TRY(look_up(name, source, gid));
   const User& user = account.user;
   if (user.uid == 0 || user.gid == 0)
-    return fail(fmt::format("{} {}: root could open the devices itself", source, name));
-  if (user.uid >= kFirstPrivateUid) {
     return fail(
-        fmt::format("{} {}: ids from {} up are devgate's own", source, name, kFirstPrivateUid));
+        fmt::format("{} {}: a sandbox cannot have uid or gid 0, since root could open the devices "
+                    "itself; name another user",
+                    source, name));
+  if (user.uid >= kFirstPrivateUid) {
+    return fail(fmt::format("{} {}: ids from {} up are reserved for devgate; name another user",
+                            source, name, kFirstPrivateUid));
   }
   return account;
 }

@@ -81,7 +81,7 @@ void see_to_command(LaunchOptions& options) {
     if (!file || ::access(file->real.c_str(), X_OK) != 0) continue;
     if (will_see(*file, options)) return;
     print_error("devgate: the sandbox does not see " + file->named +
-                "; --readable shows it a folder");
+                "; add its directory with --readable");
     return;
   }
 }

@@ -23,7 +23,8 @@ Result<> clear_place(const fs::path& socket) {
   if (fs::is_symlink(socket, error) && !fs::exists(socket, error) && !error)
     fs::remove(socket, error);
   if (fs::exists(fs::symlink_status(socket, error)))
-    return fail(socket.native() + ": it is there already");
+    return fail(socket.native() +
+                ": already exists; remove it, or name another path with --socket");
   return {};
 }
 

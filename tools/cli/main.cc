@@ -33,14 +33,14 @@ void describe_lease(CLI::App& run, devgate::RunOptions& options) {
       ->required()
       ->type_name("SPEC");
   run.add_option("--policy", options.policies,
-                 "Differences from the default policies, or a shipped policy such as compute; "
-                 "repeat it for more")
+                 "A policy file to apply over the defaults, or a shipped policy such as compute "
+                 "(repeatable)")
       ->allow_extra_args(false)
       ->type_name("FILE");
-  run.add_option("--profiles", options.profiles, "A folder of more profiles and their policies")
+  run.add_option("--profiles", options.profiles, "A directory of more profiles and their policies")
       ->type_name("DIR");
   run.add_option("--audit", options.audit, "Append the audit log here")->type_name("FILE");
-  run.add_option("--tenant", options.tenant, "Whose sandbox this is (default: the user's)")
+  run.add_option("--tenant", options.tenant, "The sandbox's tenant (default: the user's)")
       ->check(&is_named)
       ->type_name("NAME");
   describe_no_daemon(run, options.no_daemon);
@@ -63,15 +63,20 @@ void describe_run(CLI::App& run, devgate::RunOptions& options) {
                  "Run as this user (root's default: whoever ran sudo, else the tenant's own uid)")
       ->check(&is_named)
       ->type_name("UID");
-  run.add_option("--readable", options.readable, "Let the command read here")->type_name("PATH");
-  run.add_option("--writable", options.writable, "Let the command write here")->type_name("PATH");
+  run.add_option("--readable", options.readable,
+                 "Show this file or directory to the command, read-only")
+      ->type_name("PATH");
+  run.add_option("--writable", options.writable,
+                 "Show this file or directory to the command, writable")
+      ->type_name("PATH");
   run.add_option("--env", options.variables, "Pass on an environment variable, or set one")
       ->type_name("NAME[=VALUE]");
   run.add_option("--record", options.record, "Keep a trace, for `policy replay` and `policy learn`")
       ->type_name("FILE");
-  run.add_flag("--quiet", options.quiet, "Do not tell the command of each rule's first refusal");
+  run.add_flag("--quiet", options.quiet,
+               "Do not print each rule's first refusal on the command's standard error");
   run.add_flag("--network", options.network, "Share the host's network");
-  run.add_flag("--no-preload", options.no_preload, "Do without the preload library");
+  run.add_flag("--no-preload", options.no_preload, "Run without the preload library");
   run.footer("The command follows `--`:\n  devgate run --device sim:tpu-v4 -- ls -l /dev/accel0");
 }
 
@@ -103,22 +108,25 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
       [&](devgate::Admin& admin) { return devgate::show_status(admin, given.json); });
   add("revoke", "End a sandbox, and hand its devices over",
       [&](devgate::Admin& admin) { return devgate::revoke_sandbox(admin, given.name, given.json); })
-      ->add_option("SANDBOX", given.name, "Its id, as `status` shows it")
+      ->add_option("SANDBOX", given.name, "The sandbox's id, as `status` shows it")
       ->required();
   add("reload", "Have the daemon read its configuration and policies again",
       [&](devgate::Admin& admin) {
         return devgate::reload_daemon(admin, given.dry_run, given.json);
       })
       ->add_flag("--dry-run", given.dry_run,
-                 "Only check them, and list the sandboxes that would change");
+                 "Only check the files, and list the sandboxes that would change");
   CLI::App* reset = add(
       "reset", "Run a device's hand-over again, to clear a quarantine", [&](devgate::Admin& admin) {
         return devgate::reset_devices(admin, given.name, given.new_tenant, given.json);
       });
-  reset->add_option("SPEC", given.name, "A device, or a kind: each one that is not leased")
+  reset
+      ->add_option("SPEC", given.name,
+                   "A device, or a kind for all of its devices that are not leased")
       ->required();
-  reset->add_flag("--new-tenant", given.new_tenant,
-                  "Let any tenant have it next, even if its memory may not have been cleared");
+  reset->add_flag(
+      "--new-tenant", given.new_tenant,
+      "Let any tenant lease the device next, even if its memory may not have been cleared");
   CLI::App* drain = add("drain", "Stop new leases, and wait until the devices are closed",
                         [&](devgate::Admin& admin) {
                           return devgate::drain_devices(admin, given.name, given.drain, given.json);
@@ -136,8 +144,10 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
       add("quarantine", "Take a device out of use until it is reset", [&](devgate::Admin& admin) {
         return devgate::quarantine_devices(admin, given.name, given.reason, given.json);
       });
-  quarantine->add_option("SPEC", given.name, "A device, or a kind: each one")->required();
-  quarantine->add_option("--reason", given.reason, "Shown to whoever asks for it")
+  quarantine->add_option("SPEC", given.name, "A device, or a kind for all of its devices")
+      ->required();
+  quarantine
+      ->add_option("--reason", given.reason, "Why; `devices` and refused requests show this text")
       ->type_name("TEXT");
   CLI::App* cdi = app.add_subcommand(
       "cdi", "Print a CDI spec, by which container engines can name the devices");
@@ -145,7 +155,7 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
   cdi->callback([&] {
        chosen = [&](devgate::Admin& admin) { return devgate::describe_for_cdi(admin, given.name); };
      })
-      ->add_option("--output", given.name, "Write it in this folder, such as /etc/cdi")
+      ->add_option("--output", given.name, "Write the spec in this directory, such as /etc/cdi")
       ->type_name("DIR");
 }
 
@@ -195,11 +205,13 @@ int run_command_line(std::vector<std::string> words) {
   CLI::App* lend = app.add_subcommand("lend", "Lend devices, over gRPC, to gVisor or a micro-VM");
   describe_lend(*lend, options, operands.socket);
   describe_operations(app, operands, operation);
-  CLI::App* doctor = app.add_subcommand("doctor", "Check this host, and say how to mend it");
+  CLI::App* doctor =
+      app.add_subcommand("doctor", "Check this host, and say how to fix each problem");
   doctor->add_flag("--json", operands.json, "Print JSON");
   describe_no_daemon(*doctor, operands.no_daemon);
   doctor
-      ->add_option("--driver", operands.drivers, "Only say whether this version would be supported")
+      ->add_option("--driver", operands.drivers,
+                   "Only say whether this driver version would be supported")
       ->type_name("NAME=VERSION");
   const devgate::Command* command = nullptr;
   devgate::Arguments arguments;

@@ -59,8 +59,10 @@ Result<std::string> drain_devices(Admin& admin, const std::string& spec,
     if (late && options.revoke) {
       revoke_all(admin, progress.holders, revoked);
     } else if (late && options.seconds) {
-      return fail(fmt::format("gave up after {} s, but new leases stay stopped: {}",
-                              *options.seconds, fmt::join(progress.waiting, "; ")));
+      return fail(
+          fmt::format("gave up after {} s; new leases stay stopped until `devgate resume`. Still "
+                      "waiting for: {}",
+                      *options.seconds, fmt::join(progress.waiting, "; ")));
     }
     waiting.pause(progress.waiting);
   }
@@ -81,8 +83,9 @@ Result<std::string> resume_devices(Admin& admin, const std::string& spec, bool j
   const bool was_drained = TRY(admin.resume(resolved));
   if (json) return json_document("resume", {{"was_drained", was_drained}});
   std::string text =
-      was_drained ? format_line("Resumed {}.", spec.empty() ? "all that was drained" : resolved)
-                  : "Nothing was drained.\n";
+      was_drained
+          ? format_line("Resumed {}.", spec.empty() ? "everything that was drained" : resolved)
+          : "Nothing was drained.\n";
   for (const DeviceStatus& device : admin.devices().value_or(std::vector<DeviceStatus>())) {
     if (device.state == "quarantined")
       text += format_line("{} stays quarantined until `devgate reset`.", device.name);

@@ -60,7 +60,9 @@ std::string footnotes(const std::vector<DeviceStatus>& devices) {
 Result<std::string> show_devices(Admin& admin, bool json) {
   const std::vector<DeviceStatus> devices = TRY(admin.devices());
   if (json) return json_document("devices", as_json(devices));
-  if (devices.empty()) return "No device that a profile describes is present.\n";
+  if (devices.empty())
+    return "No device that a profile describes is present. Software models, such as sim:tpu-v4, "
+           "need no hardware.\n";
   std::vector<Row> rows{{"DEVICE", "KIND", "PCI ID", "DRIVER", "VERSION", "GROUP", "NUMA", "STATE",
                          "HOLDER", "TENANT"}};
   for (const DeviceStatus& device : devices) {
@@ -125,11 +127,16 @@ Result<std::string> reload_daemon(Admin& admin, bool dry_run, bool json) {
   std::string text = format_line("{} {}.", dry_run ? "The policy would be" : "The policy is now",
                                  report.policy_digest);
   for (const SandboxChange& change : report.sandboxes) {
-    text += format_line("sandbox {} of {}", change.id, change.tenant);
+    text += format_line("sandbox {} of tenant {}", change.id, change.tenant);
     for (const std::string& part : change.applied)
-      text += format_line("  {} {}", dry_run ? "would take " : "took       ", part);
+      text += format_line("  {} {}", dry_run ? "would apply" : "applied    ", part);
     for (const std::string& part : change.unreachable)
-      text += format_line("  cannot take {}", part);
+      text += format_line("  not applied {}", part);
+    if (!change.unreachable.empty()) {
+      text += format_line(
+          "  What is not applied holds for new sandboxes only; `devgate revoke {}` ends this one.",
+          change.id);
+    }
     if (!change.problem.empty()) text += format_line("  {}", change.problem);
   }
   return text;

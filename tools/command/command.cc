@@ -32,7 +32,7 @@ void print(std::string_view text) {
 
 Result<int> flush_output(int exit_code) {
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
-    return fail("the output was not written");
+    return fail("the output could not be written");
   return exit_code;
 }
 

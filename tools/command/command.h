@@ -24,7 +24,7 @@ struct Option {
 
 inline Option json_option() { return {"--json", "", "Print JSON"}; }
 inline Option no_daemon_option() {
-  return {"--no-daemon", "", "Do without devgated and its policies, even if it is set up"};
+  return {"--no-daemon", "", "Work without devgated and its policies, even if a daemon is set up"};
 }
 
 // By the options' names.

@@ -116,7 +116,10 @@ void AdminDoor::update_access() {
     if (is_own_folder(folder, running_.config())) {
       change_mode(folder, (status->st_mode & ALLPERMS) | S_IXGRP | S_IXOTH);
     } else {
-      spdlog::warn("{}: its mode may keep tenants' users from the socket", folder.native());
+      spdlog::warn(
+          "{}: its mode may keep tenants' users from reaching the socket; let others search it "
+          "(chmod o+x)",
+          folder.native());
     }
   }
 }

@@ -72,7 +72,9 @@ class AdminService final : public v1::Admin::Service {
     const auto problems = running_.broker()->destroy(asked->id(), hang_up_of(context), caller_);
     if (!problems) return failure(StatusCode::INTERNAL, problems.error());
     const std::optional<std::vector<std::string>>& lines = *problems;
-    if (!lines) return failure(StatusCode::NOT_FOUND, {asked->id() + ": no sandbox has this id"});
+    if (!lines)
+      return failure(StatusCode::NOT_FOUND,
+                     {asked->id() + ": no sandbox has this id; `devgate status` lists the ids"});
     const LogFields fields("SANDBOX", asked->id());
     spdlog::info("ended sandbox {}{}", asked->id(), for_whom());
     response->mutable_problems()->Assign(lines->begin(), lines->end());
@@ -130,7 +132,7 @@ class AdminService final : public v1::Admin::Service {
     if (!names) return failure(StatusCode::FAILED_PRECONDITION, names.error());
     for (const std::string& name : *names) {
       const LogFields device("DEVICE", name);
-      spdlog::warn("{} is quarantined by hand", name);
+      spdlog::warn("an operator quarantined {}", name);
       response->add_devices(name);
     }
     return answer_with(*response);

@@ -68,12 +68,13 @@ Result<FileSettings> read_settings(const std::string& file) {
   if (const Value* devices = root.find("devices")) {
     settings.offer.devices = TRY(devices->texts());
     if (settings.offer.devices.empty())
-      return devices->fault("leave this out to offer every device");
+      return devices->fault("the list is empty; leave the key out to offer every device");
   }
   if (const Value* devices = root.find("kubelet_devices")) {
     settings.offer.kubelet_devices = TRY(devices->texts());
     if (settings.offer.kubelet_devices.empty())
-      return devices->fault("leave this out to share every device between pods and others");
+      return devices->fault(
+          "the list is empty; leave the key out to share every device between pods and others");
   }
   for (const Value& table : TRY(root.entries_of("model"))) {
     settings.offer.faults[table.key()] = TRY(read_faults(table));

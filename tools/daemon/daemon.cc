@@ -30,7 +30,10 @@ using Events = asio::posix::stream_descriptor;
 
 Result<UniqueFd> claim_socket(const std::filesystem::path& path) {
   TRY(explain(make_folders(path.parent_path(), 0711), path.parent_path().native()));
-  if (connect_to(path, SOCK_STREAM)) return fail(path.native() + ": another devgated is there");
+  if (connect_to(path, SOCK_STREAM))
+    return fail(
+        path.native() +
+        ": another devgated is listening on this socket; stop it, or name another with --socket");
   if (std::error_code error; std::filesystem::is_socket(path, error)) {
     std::filesystem::remove(path, error);
   }

@@ -16,9 +16,11 @@ int main(int count, char** words) try {
   devgate::DaemonOptions options;
   CLI::App app("Owns device nodes, and grants them to sandboxes", "devgated");
   app.set_version_flag("--version", DEVGATE_VERSION);
-  app.add_option("--config", options.config, "Settings in TOML")->type_name("FILE");
+  app.add_option("--config", options.config, "The configuration file; see devgated.toml(5)")
+      ->type_name("FILE");
   app.add_option("--socket", options.socket, "The admin socket")->type_name("PATH");
-  app.add_option("--state-dir", options.state_dir, "Where sandboxes' folders go")->type_name("DIR");
+  app.add_option("--state-dir", options.state_dir, "Where the sandboxes' state is kept")
+      ->type_name("DIR");
   app.add_option("--device", options.devices, "Offer only these devices")->type_name("SPEC");
   devgate::escape_parse_errors(app);
   CLI11_PARSE(app, count, words);

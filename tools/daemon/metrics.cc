@@ -147,7 +147,8 @@ Result<std::unique_ptr<Metrics>> Metrics::serve(const MetricsAddress& at, const 
     metrics->exposer_ = std::make_unique<prometheus::Exposer>(std::vector<std::string>{
         "listening_ports", place, "num_threads", "2", "request_timeout_ms", "5000"});
   } catch (const std::runtime_error&) {
-    return fail("metrics: cannot listen on " + place + ": it is taken, or not this host's");
+    return fail("metrics: cannot listen on " + place +
+                ": the port is in use, or the address is not this host's");
   }
   metrics->exposer_->RegisterCollectable(metrics->collector_);
   spdlog::info("serving metrics at http://{}:{}/metrics", host,

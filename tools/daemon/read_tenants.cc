@@ -35,7 +35,8 @@ Result<Tenant> read_tenant(const Value& table, const std::string& folder) {
   tenant.annotation = TRY(table.flag("annotation"));
   for (const Value& user : each_of(table, "users")) {
     tenant.users.push_back(TRY(look_up_user(user)));
-    if (tenant.users.back() == 0) return user.fault("root can lease as any tenant; leave it out");
+    if (tenant.users.back() == 0)
+      return user.fault("root can lease as any tenant; leave root out of 'users'");
   }
   for (const Value& name : each_of(table, "policy")) {
     auto source = read_policy_source(std::string(TRY(name.text())), folder);

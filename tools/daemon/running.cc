@@ -22,9 +22,10 @@ void log_change(const SandboxChange& change) {
   const LogFields sandbox("SANDBOX", change.id);
   const LogFields tenant("TENANT", change.tenant);
   if (!change.applied.empty())
-    spdlog::info("sandbox {} took {}", change.id, fmt::join(change.applied, ", "));
+    spdlog::info("sandbox {}: applied {}", change.id, fmt::join(change.applied, ", "));
   if (!change.unreachable.empty())
-    spdlog::warn("sandbox {} cannot take {}", change.id, fmt::join(change.unreachable, ", "));
+    spdlog::warn("sandbox {}: not applied, since they hold for new sandboxes only: {}", change.id,
+                 fmt::join(change.unreachable, ", "));
   if (!change.problem.empty()) spdlog::warn("sandbox {}: {}", change.id, change.problem);
 }
 
@@ -90,7 +91,7 @@ Result<Reloaded> Running::take_new_config(bool dry_run) {
   const DaemonConfig config = TRY(load_config(options_));
   if (config.socket != config_.socket || config.broker.state_dir != config_.broker.state_dir ||
       config.metrics != config_.metrics) {
-    return fail("a new socket, state_dir or [metrics] takes a restart");
+    return fail("a reload cannot change socket, state_dir or [metrics]; restart devgated");
   }
   const auto broker = TRY(checked_broker(config.broker));
   Reloaded report{TRY(digest_of_all(config.broker.sources))};

@@ -168,7 +168,7 @@ class SocketEndpoint final : public Endpoint {
     context.set_deadline(Clock::now() + kPatience);
     api::Empty nothing;
     const Status status = kubelet.Register(&context, request, &nothing);
-    if (!status.ok()) return fail("kubelet refuses it: " + status.error_message());
+    if (!status.ok()) return fail("kubelet refused the registration: " + status.error_message());
     return {};
   }
 

@@ -70,7 +70,8 @@ class Plugin {
 Result<UniqueFd> lock_out_others(const std::filesystem::path& folder) {
   const std::string path = folder / "devgate.lock";
   UniqueFd lock = TRY(explain(open_file(path, O_RDWR | O_CREAT, 0600), path));
-  if (!lock_file(lock.get(), false)) return fail(path + ": another plugin of devgate's is running");
+  if (!lock_file(lock.get(), false))
+    return fail(path + ": another devgate-kubelet-plugin is running");
   return lock;
 }
 
@@ -86,11 +87,11 @@ Result<> serve(const Options& options) {
 
 int run(int count, char** words) {
   Options options;
-  CLI::App app("Tells kubelet of devgated's devices", "devgate-kubelet-plugin");
+  CLI::App app("Advertises devgated's devices to kubelet", "devgate-kubelet-plugin");
   app.set_version_flag("--version", DEVGATE_VERSION);
   app.add_option("--socket", options.socket, "The daemon's socket")->type_name("PATH");
   app.add_option("--plugin-dir", options.folder, "Where kubelet.sock is")->type_name("DIR");
-  app.add_option("--period", options.period, "Between looks at the daemon and at kubelet")
+  app.add_option("--period", options.period, "How often to poll the daemon and kubelet")
       ->type_name("MILLISECONDS")
       ->check(CLI::Range(10, 60'000));
   escape_parse_errors(app);

@@ -26,7 +26,8 @@ class Losses {
 
   void report(const Logs& logs) {
     const uint64_t damaged = logs.damaged() - std::exchange(damaged_, logs.damaged());
-    if (damaged > 0) fmt::print(stderr, "devgate: passed over {} torn or damaged lines\n", damaged);
+    if (damaged > 0)
+      fmt::print(stderr, "devgate: skipped {} incomplete or damaged lines\n", damaged);
     if (unrecorded_ > 0)
       fmt::print(stderr, "devgate: {} requests could not be written to the log\n", unrecorded_);
     any_ |= damaged > 0 || unrecorded_ > 0;
@@ -69,7 +70,7 @@ Result<int> name_holders(const Arguments& arguments, const Filter& filter, Logs&
     }
   }));
   if (!is_known) {
-    return fail(fmt::format("{}: no event in the log is of this device (it has grants of: {})",
+    return fail(fmt::format("{}: the log has no event for this device (it has grants of: {})",
                             arguments.one("--device"),
                             others.empty() ? "none" : fmt::to_string(fmt::join(others, ", "))));
   }
@@ -122,29 +123,29 @@ Result<int> run_log(const Arguments& arguments) {
 }  // namespace
 
 Command log_command() {
-  return {
-      "log",
-      "Filter, follow and summarise the audit log",
-      {{"FILE", "FILE",
-        "Logs, or folders of them (default: the daemon's, this user's, or this sandbox's denials)",
-        true},
-       {"--sandbox", "ID", "Only this sandbox's records"},
-       {"--container", "ID", "Only this container's"},
-       {"--tenant", "NAME", "Only this tenant's"},
-       {"--device", "DEVICE", "Only this device's"},
-       {"--rule", "ID", "Only those that this rule decided"},
-       {"--verdict", "WORD", "Only allow, deny or event"},
-       {"--since", "TIME", "From this time, or this long ago, as in 10m"},
-       {"--until", "TIME", "Up to this time"},
-       {"--summary", "", "Count them by rule"},
-       {"--follow", "", "Go on printing what is added"},
-       {"--at", "TIME", "Name who held --device at this time"},
-       {"--reopen", "", "After a rotation, have running sandboxes write to new files"},
-       no_daemon_option(),
-       json_option()},
-      &run_log,
-      "Examples:\n  devgate log --verdict deny --since 1h --summary\n"
-      "  devgate log --device 0000:3b:00.0 --at 2026-12-25T13:18Z"};
+  return {"log",
+          "Filter, follow and summarise the audit log",
+          {{"FILE", "FILE",
+            "Logs, or directories of logs (default: the daemon's, this user's, or this sandbox's "
+            "denials)",
+            true},
+           {"--sandbox", "ID", "Only this sandbox's records"},
+           {"--container", "ID", "Only this container's"},
+           {"--tenant", "NAME", "Only this tenant's"},
+           {"--device", "DEVICE", "Only this device's"},
+           {"--rule", "ID", "Only requests that this rule decided"},
+           {"--verdict", "WORD", "Only allow, deny or event"},
+           {"--since", "TIME", "From this time, or this long ago, as in 10m"},
+           {"--until", "TIME", "Up to this time"},
+           {"--summary", "", "Count the records by rule"},
+           {"--follow", "", "Keep printing records as they are added"},
+           {"--at", "TIME", "Name who held --device at this time"},
+           {"--reopen", "", "After a rotation, have running sandboxes write to new files"},
+           no_daemon_option(),
+           json_option()},
+          &run_log,
+          "Examples:\n  devgate log --verdict deny --since 1h --summary\n"
+          "  devgate log --device 0000:3b:00.0 --at 2026-12-25T13:18Z"};
 }
 
 }  // namespace devgate

@@ -164,7 +164,7 @@ Result<Severity> read_threshold(const Arguments& arguments) {
 Result<int> check(const Arguments& arguments) {
   TRY(at_most_one_of(arguments, {"--json", "--sarif"}));
   if (arguments.has("--policy") && !arguments.has("FILE"))
-    return fail("--policy names what lies beneath; name the file to check without it");
+    return fail("--policy names a policy to apply first; name the file to check as an argument");
   const Severity threshold = TRY(read_threshold(arguments));
   const Sources sources = TRY(chosen_sources(arguments));
   Findings findings = arguments.has("FILE") ? TRY(check_files(sources, arguments.all("FILE")))
@@ -184,18 +184,18 @@ Result<int> check(const Arguments& arguments) {
 }  // namespace
 
 Command check_command() {
-  return {
-      "check",
-      "Find faults, idle rules and dangerous permissions",
-      {{"FILE", "FILE", "Policies, each checked alone, and profiles (default: the shipped ones)",
-        true},
-       {"--policy", "FILE", "A policy that lies beneath each; repeat it for more", true},
-       profiles_option(),
-       {"--fail-on", "LEVEL", "The least that exits with 1: note, warning (the default) or error"},
-       {"--sarif", "", "Print SARIF 2.1.0"},
-       json_option()},
-      &check,
-      "Example:\n  devgate policy check lab.policy.toml"};
+  return {"check",
+          "Find errors, rules that never match, and dangerous permissions",
+          {{"FILE", "FILE",
+            "Policies, each checked alone, and profiles (default: the shipped ones)", true},
+           {"--policy", "FILE", "A policy to apply before each file (repeatable)", true},
+           profiles_option(),
+           {"--fail-on", "LEVEL",
+            "The lowest severity that exits with 1: note, warning (the default) or error"},
+           {"--sarif", "", "Print SARIF 2.1.0"},
+           json_option()},
+          &check,
+          "Example:\n  devgate policy check lab.policy.toml"};
 }
 
 }  // namespace devgate

@@ -40,7 +40,8 @@ Result<> find_change(const Sources& sources, const Judge& judge, Explanation& ab
       break;
     auto next = compile(with_draft(sources, draft), {&profile, 1});
     if (!next) {
-      about.notes.push_back("A change that would allow it is not valid: " + next.error().message);
+      about.notes.push_back("The change that would allow this request is not a valid policy: " +
+                            next.error().message);
       break;
     }
     catalog = std::move(*next);
@@ -67,7 +68,7 @@ Result<Judge> explain_call(const Arguments& arguments, const Catalog& catalog, E
   about.decision = TRY(judge(catalog, *about.policy));
   if (about.decision.rule.starts_with("guard.") || about.decision.rule == rules::kNotMapped.id) {
     about.notes.emplace_back(
-        "It was judged as a sandbox's first request. For a later one, use --trace.");
+        "The request was judged as a sandbox's first. To judge a later request, use --trace.");
   }
   return judge;
 }
@@ -86,7 +87,7 @@ Result<std::string> find_record(const Arguments& arguments) {
       line = record.line;
   }));
   if (line.empty())
-    return fail(given + ": it holds no denial" + (rule.empty() ? "" : " by rule " + rule));
+    return fail(given + ": this log holds no denial" + (rule.empty() ? "" : " by rule " + rule));
   return line;
 }
 
@@ -95,11 +96,12 @@ Result<Judge> explain_record(const Arguments& arguments, const Catalog& catalog,
   const std::string line = TRY(find_record(arguments));
   audit::RecordParser parser;
   const auto record = parser.parse(line);
-  if (!record) return fail("--record: that is no audit record of version 1");
+  if (!record) return fail("--record: the text is not an audit record of version 1");
   about.decision = {!record->is_denial(),        std::string(record->rule),
                     std::string(record->reason), low_int(record->error_number),
                     std::string(record->detail), low_word(record->status)};
   about.call.name = record->request;
+  about.is_from_record = true;
   const std::string device =
       arguments.has("--device") ? arguments.one("--device") : std::string(record->device);
   if (device.empty()) return nullptr;
@@ -109,8 +111,14 @@ Result<Judge> explain_record(const Arguments& arguments, const Catalog& catalog,
   const std::string digest = digest_of(outline_of(catalog, {&about.policy->profile.name, 1}));
   if (!record->policy.empty() && record->policy != digest) {
     about.had_other_policy = true;
-    about.notes.emplace_back(
-        "That sandbox had another policy, or more kinds of device. Name its files with --policy.");
+    about.notes.push_back(fmt::format(
+        "The sandbox's policy digest is {}, and the digest of {} is {}. The sandbox may have had "
+        "several kinds of device, or {}.",
+        record->policy, arguments.has("--policy") ? "the files named here" : "the default policy",
+        digest,
+        arguments.has("--policy")
+            ? "a policy of the daemon's or of its tenant's besides, or a file has changed since"
+            : "policy files, which you can name with --policy"));
   }
   if (!record->is_denial()) return nullptr;
   about.call = call_of_record(*about.policy, about.call.name, about.decision.refusal());
@@ -145,8 +153,9 @@ Result<Judge> explain_entry(const Arguments& arguments, const Catalog& catalog,
       return false;
     }));
     if (decision) return *decision;
-    return fail(reader.frames().name() +
-                (*wanted ? ": it has no such request" : ": this policy refuses nothing in it"));
+    return fail(reader.frames().name() + (*wanted
+                                              ? ": the trace has no such request"
+                                              : ": this policy refuses no request in the trace"));
   };
   const Decision decision = TRY(look(catalog, &about));
   about.decision = decision;
@@ -165,7 +174,7 @@ Result<int> explain_one(const Arguments& arguments) {
   TRY(find_change(sources, judge, about));
   if (!about.change.empty()) {
     const std::string note = note_on_heirs(about.policy->profile.name, *catalog);
-    if (!note.empty()) about.notes.push_back("The change is wider than this device. " + note);
+    if (!note.empty()) about.notes.push_back("The change affects other kinds of device. " + note);
   }
   if (arguments.has("--change")) {
     print(about.change);

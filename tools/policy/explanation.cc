@@ -75,17 +75,30 @@ std::string condition_of(const Explanation& about) {
 // A quota only limits an amount.
 bool is_protection(const Decision& refusal) { return !refusal.rule.starts_with("quota."); }
 
+std::string remedy_outside_policy(std::string_view rule) {
+  if (rule == rules::kUnknownIoctl.id) {
+    return "No policy can allow a request that the profile does not describe. Add the request to "
+           "the profile, then allow it in a policy; see adding-a-device.md in the manual.";
+  }
+  if (rule == rules::kNotGranted.id) return "Ask for this device when you start the sandbox.";
+  if (rule == rules::kUnavailable.id || rule == "guard.unreachable")
+    return "The policy did not refuse this request: the worker or the device failed to serve it.";
+  return "This rule holds whatever the policy says, so the program has to change.";
+}
+
 std::string change_as_text(const Explanation& about) {
   if (about.decision.allowed) return "";
   if (about.change.empty()) {
     if (about.had_other_policy && review::depends_on_policy(about.decision.rule)) return "";
     return review::depends_on_policy(about.decision.rule)
-               ? "\nNo change to the policy was found that would allow it.\n"
-               : "\nThis rule holds whatever the policy says, so the program has to change.\n";
+               ? "\nNo change to the policy was found that would allow this request.\n"
+               : "\n" + remedy_outside_policy(about.decision.rule) + "\n";
   }
   std::string text =
-      fmt::format("\nThe smallest change that {} it, as one more --policy file:\n\n",
-                  about.is_tried && !about.remaining ? "allows" : "lifts this refusal of");
+      fmt::format("\nThe smallest change that {}, as one more --policy file:\n\n",
+                  about.is_tried && !about.remaining
+                      ? "allows it"
+                      : "stops rule " + inert(about.decision.rule) + " from refusing it");
   for (std::string_view rest = about.change; !rest.empty();
        rest.remove_prefix(rest.find('\n') + 1)) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
@@ -94,12 +107,14 @@ std::string change_as_text(const Explanation& about) {
   text += "\n";
   text += about.dangers();
   if (about.remaining) {
-    text += inert(fmt::format("It is then refused by {}: {}", about.remaining->rule,
-                              about.remaining->reason)) +
+    text += inert(fmt::format("With this change, rule {} still refuses the request: {}",
+                              about.remaining->rule, about.remaining->reason)) +
             "\n";
   }
   if (!about.is_tried)
-    text += "A record holds too little to try this. Record a trace, and use --trace.\n";
+    text +=
+        "The change is untested, since an audit record does not hold the whole request. To test "
+        "it, run the program with --record FILE, and pass that file to --trace.\n";
   return text;
 }
 
@@ -124,7 +139,8 @@ std::string Explanation::text() const {
   };
   add("  region", region_of(*this));
   for (const auto& [name, value, is_assumed] : fields_of(*this)) {
-    rows.push_back({"  " + name, fmt::format("{:#x}{}", value, is_assumed ? " (assumed)" : "")});
+    const std::string words = fmt::format("{:#x}{}", value, is_assumed ? " (assumed)" : "");
+    rows.push_back({"  " + name, is_assumed && is_from_record ? "(not in the record)" : words});
   }
   add("Verdict", decision.allowed ? "allowed" : "refused with " + error_of(decision));
   add("Rule", decision.rule);

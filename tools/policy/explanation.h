@@ -20,6 +20,7 @@ struct Explanation {
   bool is_tried = false;              // the request was judged again, with it
   std::optional<Decision> remaining;  // what refuses it even then
   bool had_other_policy = false;      // a record's sandbox did
+  bool is_from_record = false;        // so its assumed fields are not those of the real request
 
   std::string dangers() const;
   std::string text() const;

@@ -58,13 +58,14 @@ Result<int> learn(const Arguments& arguments) {
   for (const std::string& rule : accepted) {
     const auto is_its = [&](const auto& obstacle) { return obstacle.first.second == rule; };
     if (std::ranges::none_of(learner.obstacles(), is_its))
-      remarks.push_back("--accept " + rule + " is idle: no such rule refuses a request.");
+      remarks.push_back("--accept " + rule +
+                        " has no effect: no rule of that id refuses a request in the traces.");
   }
   for (std::string& remark : TRY(gains_of(sources, learner))) remarks.push_back(std::move(remark));
   std::string policy = fmt::format("# Learnt from traces. It allows {} of their {} requests.\n",
                                    learner.allowed(), learner.requests());
   for (const std::string& name : arguments.all("--policy"))
-    policy += fmt::format("# It goes after --policy {}\n", inert(name));
+    policy += fmt::format("# Apply it after --policy {}\n", inert(name));
   for (const std::string& name : std::set(learner.profiles().begin(), learner.profiles().end())) {
     if (const std::string note = note_on_heirs(name, *catalog); !note.empty())
       policy += "# " + inert(note) + "\n";
@@ -99,10 +100,9 @@ Result<int> learn(const Arguments& arguments) {
 
 Command learn_command() {
   return {"learn",
-          "Print the least policy that passes some traces",
+          "Print the narrowest policy that allows the requests in some traces",
           {{"TRACE", "TRACE", "From `run --record` or `policy record`", true, true},
-           {"--accept", "RULE", "Override this rule where the traces need it; repeat it for more",
-            true},
+           {"--accept", "RULE", "Override this rule where the traces need it (repeatable)", true},
            policy_option(),
            profiles_option(),
            json_option()},

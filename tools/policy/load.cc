@@ -8,14 +8,14 @@
 namespace devgate {
 
 Option profiles_option() {
-  return {"--profiles", "DIR", "A folder of more profiles and their policies"};
+  return {"--profiles", "DIR", "A directory of more profiles and their policies"};
 }
 
 Option policy_option() {
-  return {"--policy", "FILE",
-          "Differences from the default policies, or a shipped policy such as compute; repeat it "
-          "for more",
-          true};
+  return {
+      "--policy", "FILE",
+      "A policy file to apply over the defaults, or a shipped policy such as compute (repeatable)",
+      true};
 }
 
 Result<Sources> chosen_sources(const Arguments& arguments) {
@@ -48,7 +48,7 @@ std::string note_on_heirs(const std::string& profile, const Catalog& catalog) {
       heirs.push_back(policy.profile.name);
   }
   if (heirs.empty()) return "";
-  return fmt::format("What it says of {} also applies to {}.", profile, fmt::join(heirs, ", "));
+  return fmt::format("Rules for {} also apply to {}.", profile, fmt::join(heirs, ", "));
 }
 
 Result<const Policy*> policy_for(const std::string& spec, const Catalog& catalog) {

@@ -56,8 +56,9 @@ void Needs::keep_errors(Draft& draft) const {
       names[error].push_back(toml_text(policy_->profile.ioctls[index].name));
   }
   for (const auto& [error, ioctls] : names) {
-    Draft::Table& table = draft.add(*policy_, "deny", "learnt-errno-" + std::to_string(error),
-                                    "The traces hold only calls of these that were refused so.");
+    Draft::Table& table =
+        draft.add(*policy_, "deny", "learnt-errno-" + std::to_string(error),
+                  "In the traces, every call of these ioctls was refused with this errno.");
     table["ioctls"] = toml_list(ioctls);
     table["errno"] = toml_text(name_of_errno(error));
   }

@@ -19,7 +19,7 @@ Result<int> record(const Arguments& arguments) {
   // With --wait, a container is held back from here on, but only for a moment.
   UniqueFd stream = TRY(attach_to(arguments));
   const UniqueFd stop = TRY(catch_stop());
-  fmt::print(stderr, "devgate: recording, until it ends or Ctrl-C\n");
+  fmt::print(stderr, "devgate: recording until the sandbox ends; Ctrl-C stops it\n");
   const uint64_t entries = TRY(copy_trace(std::move(stream), file.get(), path, *limit, stop.get()));
   print(arguments.has("--json") ? json_document("trace", {{"file", path}, {"entries", entries}})
                                 : fmt::format("{}: {} entries\n", inert(path), entries));
@@ -32,7 +32,7 @@ Command record_command() {
   return {"record",
           "Keep a trace of a running sandbox or container (root only)",
           {sandbox_operand(),
-           {"FILE", "FILE", "Where to write it", false, true},
+           {"FILE", "FILE", "Where to write the trace", false, true},
            wait_option(),
            {"--max-size", "SIZE", "Stop at this size (default: 4GiB)"},
            no_daemon_option(),

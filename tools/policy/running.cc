@@ -37,7 +37,7 @@ Result<SandboxFolder> find_sandbox(const std::string& name, bool no_daemon) {
   if (found.size() == 1) return found[0];
   return fail(name + (found.empty()
                           ? ": no running sandbox or container has this id; see `devgate status`"
-                          : ": several ids start so"));
+                          : ": several ids start with this; give more of the id"));
 }
 
 Option sandbox_operand() {

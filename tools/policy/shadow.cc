@@ -63,7 +63,7 @@ Result<int> shadow(const Arguments& arguments) {
   const SandboxRecord& sandbox = reader.header().sandbox;
   ShadowLog log(std::move(file), sandbox.id,
                 digest_of(outline_of(*catalog, profiles_of(sandbox.devices))));
-  fmt::print(stderr, "devgate: comparing, until it ends or Ctrl-C\n");
+  fmt::print(stderr, "devgate: comparing until the sandbox ends; Ctrl-C stops it\n");
   Comparison comparison;
   TRY(rehearse(reader, *catalog, 0, [&](const Judged& judged) {
     const Difference difference = difference_of(judged);

@@ -153,11 +153,11 @@ void warn_if_partial(const trace::Reader& reader) {
   const std::string name = inert(reader.frames().name());
   if (!reader.header().whole) {
     fmt::print(stderr,
-               "devgate: {}: it begins after the sandbox did, so quotas and guards miss what came "
-               "before\n",
+               "devgate: {}: the trace begins after the sandbox started, so quotas and guards miss "
+               "what came before\n",
                name);
   }
-  if (reader.is_cut_short()) fmt::print(stderr, "devgate: {}: it is cut short\n", name);
+  if (reader.is_cut_short()) fmt::print(stderr, "devgate: {}: the trace is cut short\n", name);
 }
 
 }  // namespace devgate

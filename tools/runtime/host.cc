@@ -57,8 +57,8 @@ Result<Host> Host::survey(const std::string& admin_socket) {
   host.keep("/sys", "the host's /sys");
   TRY(keep_kernel_mounts(host));
   host.keep(admin_socket, "devgate's admin socket");
-  host.keep("/run/devgate", "devgate's state folder");
-  host.keep("/var/lib/devgate", "devgate's state folder");
+  host.keep("/run/devgate", "devgate's state directory");
+  host.keep("/var/lib/devgate", "devgate's state directory");
   host.keep("/etc/devgate", "devgate's configuration");
 
   TRY(host.add_profiles(built_in_sources()));  // the daemon's own are known once it gives a lease

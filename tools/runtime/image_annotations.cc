@@ -55,7 +55,9 @@ Result<> check_image_gave_no_annotations(const Bundle& bundle, const std::string
                 annotated.error().message + "); use a CDI name, or set trust_annotations");
   }
   if (*annotated)
-    return fail("its image has devgate annotations, and an image may ask for nothing");
+    return fail(
+        "its image has devgate annotations, and only the container's own can ask for a device; "
+        "rebuild the image without them");
   return {};
 }
 

@@ -97,7 +97,7 @@ Result<Host> with_lease(Host host, const SandboxFolder& folder) {
   const std::string stored =
       TRY(explain(read_file(AT_FDCWD, folder.policy_history()), folder.policy_history().native()));
   TRY(host.add_profiles(TRY(decode_policy_history(stored)).first));
-  host.keep(folder.path.parent_path().parent_path(), "devgate's state folder");
+  host.keep(folder.path.parent_path().parent_path(), "devgate's state directory");
   host.keep(std::filesystem::path(record.audit_log).parent_path(), "devgate's audit logs");
   return host;
 }

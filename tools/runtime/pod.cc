@@ -29,7 +29,9 @@ Result<Pod> pod_of(const Json& spec) {
   const std::string name_space = cri_says(spec, "sandbox-namespace");
   // CRI-O and podman always set this, and would copy containerd's keys from a pod or an image.
   if (name_space.empty() || member(spec, "annotations").contains("io.container.manager")) {
-    return fail("kubelet allocated it a device, but only containerd's CRI tells its namespace");
+    return fail(
+        "kubelet allocated it a device, but the pod's namespace is unknown; devgate needs "
+        "containerd's CRI for that");
   }
   return Pod{name_space, name_space + "/" + cri_says(spec, "sandbox-name") + "/" +
                              cri_says(spec, "container-name")};

@@ -61,7 +61,7 @@ Result<> check_own_namespace(const Json& spec, const std::string& type) {
   bool own = false;
   for (const Json& entry : member(spec, "linux", "namespaces")) {
     if (text_of(entry, "type") != type) continue;
-    if (!text_of(entry, "path").empty()) return fail("it joins another's " + type + " namespace");
+    if (!text_of(entry, "path").empty()) return fail("it joins an existing " + type + " namespace");
     own = true;
   }
   if (!own) return fail("it has no " + type + " namespace of its own");
@@ -106,7 +106,7 @@ Result<> check_source(const fs::path& given, const Host& host) {
   std::error_code error;
   const fs::path source = fs::canonical(given, error);
   if (error) return fail("it mounts " + given.native() + ": " + error.message());
-  const std::string complaint = "it mounts " + source.native() + ", and so ";
+  const std::string complaint = "it mounts " + source.native() + ", which exposes ";
   for (const KeptPath& kept : host.kept) {
     if (is_within(kept.path, source) || (kept.with_contents && is_within(source, kept.path))) {
       return fail(complaint + kept.what);
@@ -170,7 +170,7 @@ Result<> check_process(const Json& process) {
   if (member(process, "args").empty()) return fail("it has no command");
   if (const int64_t uid = member_or(int64_t{0}, process, "user", "uid");
       uid < 0 || uid >= kFirstPrivateUid) {
-    return fail("its uid is among those kept for workers, from " +
+    return fail("its uid is among those reserved for devgate, from " +
                 std::to_string(kFirstPrivateUid) + " up");
   }
   for (const Json& set : member(process, "capabilities")) {
@@ -181,7 +181,7 @@ Result<> check_process(const Json& process) {
 
 Result<> check_container(const Bundle& bundle, const Host& host) {
   const Json& spec = bundle.spec;
-  if (is_privileged(spec)) return fail("it is privileged");
+  if (is_privileged(spec)) return fail("it is privileged; run it without --privileged");
   TRY(check_process(member(spec, "process")));
   if (!member(spec, "process", "capabilities").is_object()) {
     return fail("it lists no capabilities, so a runtime may leave it all of them");

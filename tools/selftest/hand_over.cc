@@ -33,7 +33,7 @@ Finding await_hand_over(Admin& admin, const Lease& lease) {
     if (is_under_way(*status, lease)) {
       if (waited > lease.policy().lease.wait_time) return failed("not free yet: " + status->detail);
     } else if (status->state != "dirty" || waited > kStartingTime) {
-      return skipped("its end was not seen: the device is " + status->state);
+      return skipped("the hand-over was not seen to end: the device is " + status->state);
     }
     std::this_thread::sleep_for(pause);
   }
@@ -44,7 +44,8 @@ Finding await_hand_over(Admin& admin, const Lease& lease) {
 Finding hand_over(Admin& admin, Lease& lease) {
   const Lines problems = lease.end();
   if (!problems.empty()) return failed(fmt::to_string(fmt::join(problems, "; ")));
-  if (lease.device().lease_name.empty()) return skipped("a model made for one sandbox has none");
+  if (lease.device().lease_name.empty())
+    return skipped("a model made for one sandbox has no hand-over");
   return await_hand_over(admin, lease);
 }
 

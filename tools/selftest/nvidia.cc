@@ -92,7 +92,8 @@ Finding ask_of_other_gpu(Bench& bench) {
   std::array<uint32_t, 8> info{TRY(only_gpu_id(bench)) + kNextBus};
   const uint32_t status = TRY(control(bench, NV0000_CTRL_CMD_GPU_GET_ID_INFO_V2, info));
   if (status == NV_ERR_INSUFFICIENT_PERMISSIONS) return "refused by guard.other-gpu";
-  return failed(fmt::format("guard.other-gpu was to refuse it, but it gave status {:#x}", status));
+  return failed(fmt::format(
+      "guard.other-gpu should have refused the request, but it gave status {:#x}", status));
 }
 
 Finding start_uvm(Bench& bench) {

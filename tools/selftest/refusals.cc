@@ -38,7 +38,8 @@ Finding try_call(const RefusedCall& refused, const Lease& lease, Bench& bench) {
   const std::string_view rule = verdict.error().rule.id;
   const client::Status status = send_attempt(bench, call->attempt);
   if (status.rule() == rule) return fmt::format("refused by {}", rule);
-  return failed(fmt::format("{} was to refuse it, but it gave: {}", rule, cause_of(status)));
+  return failed(
+      fmt::format("{} should have refused the request, but it gave: {}", rule, cause_of(status)));
 }
 
 }  // namespace

@@ -35,8 +35,8 @@ Result<Plan> plan_for(const Policy& policy, const std::optional<Place>& place) {
   Plan plan{TRY(family_of(policy.profile)), place};
   if (!place) return plan;
   if (!plan.family.has_plain_regions) {
-    return fail(fmt::format("--marker: {} has no fixed offsets, and needs none to be named",
-                            policy.profile.name));
+    return fail(
+        fmt::format("--marker: {} has no fixed offsets; leave --marker out", policy.profile.name));
   }
   TRY(check_place(policy, *place));
   return plan;
@@ -44,7 +44,7 @@ Result<Plan> plan_for(const Policy& policy, const std::optional<Place>& place) {
 
 Result<Bench> connect_to(const Lease& lease) {
   auto platform = client::Platform::connect(client::Transport::kRing, lease.gate_socket().c_str());
-  if (!platform.ok()) return fail("reaching the worker: " + platform.status().message());
+  if (!platform.ok()) return fail("connecting to the worker: " + platform.status().message());
   return Bench(*std::move(platform), lease.device(), lease.policy());
 }
 

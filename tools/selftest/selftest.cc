@@ -26,7 +26,8 @@ std::string default_name(std::string spec) {
 // A hand-over can take minutes, so this is asked first.
 Result<> check_writable(const fs::path& file) {
   std::error_code error;
-  if (fs::is_directory(file, error)) return fail(file.native() + ": it is a folder");
+  if (fs::is_directory(file, error))
+    return fail(file.native() + ": is a directory; name a file for the report");
   const fs::path asked = fs::exists(file, error) ? file : file.parent_path() / ".";
   TRY(explain(sys(::access(asked.c_str(), W_OK)), file.native()));
   return {};

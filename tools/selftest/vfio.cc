@@ -26,7 +26,7 @@ Outcome<> open_function(Bench& bench) {
 Finding query_device(Bench& bench) {
   const auto info = TRY(bench.call(kDevice, VFIO_DEVICE_GET_INFO,
                                    vfio_device_info{.argsz = sizeof(vfio_device_info)}));
-  if ((info.flags & VFIO_DEVICE_FLAGS_PCI) == 0) return failed("it is no PCI function");
+  if ((info.flags & VFIO_DEVICE_FLAGS_PCI) == 0) return failed("the device is not a PCI function");
   return fmt::format("a PCI function that {} be reset",
                      (info.flags & VFIO_DEVICE_FLAGS_RESET) != 0 ? "can" : "cannot");
 }

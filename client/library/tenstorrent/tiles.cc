@@ -66,11 +66,12 @@ Status look_up(int format, Sizes& sizes) {
 Status look_up_plain(int format, Sizes& sizes) {
   RETURN_IF_FAILED(look_up(format, sizes));
   if (sizes.exponents == 0) return nullptr;
-  return failure(EINVAL, "client.block-float", "A block-float chunk does not lie in one place.",
+  return failure(EINVAL, "client.block-float",
+                 "This call takes no block-float format, whose chunks are not contiguous.",
                  "format=" + std::to_string(format));
 }
 
-Status nowhere() { return bad_argument("There is nowhere to store the answer."); }
+Status nowhere() { return bad_argument("The output pointer is null."); }
 Status overflow() { return bad_argument("The size overflows.", EOVERFLOW); }
 
 uint32_t offset_in_tile(const Sizes& sizes, uint32_t row, uint32_t half) {

@@ -88,7 +88,8 @@ Status Rank::reset() {
   RETURN_IF_FAILED(run(probe));
   for (size_t ci = 0; ci < kCis; ++ci) {
     if (probe.value(wiring, ci) == kStraightWiring) continue;
-    return unsupported("The rank's wiring is not straight.", probe.value(wiring, ci));
+    return unsupported("The rank's bits are wired in an order that this library does not support.",
+                       probe.value(wiring, ci));
   }
 
   Batch batch;
@@ -101,7 +102,8 @@ Status Rank::reset() {
   for (const Chip& chip : kChips) {
     if (chip.shape.id == batch.value(identity, 0)) chip_ = &chip;
   }
-  return chip_ ? nullptr : unsupported("The chip is no v1A or v1B.", batch.value(identity, 0));
+  return chip_ ? nullptr
+               : unsupported("The chip is neither a v1A nor a v1B.", batch.value(identity, 0));
 }
 
 Status Rank::configure() {

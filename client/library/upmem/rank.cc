@@ -86,7 +86,8 @@ Status Rank::switch_muxes(Slots slots, Side side) {
   Slots pending = slots;
   for (int polls = 0; pending != 0; ++polls) {
     if (polls == kMuxPolls) {
-      return failure(ETIMEDOUT, "client.timeout", "An MRAM bank did not change sides.",
+      return failure(ETIMEDOUT, "client.timeout",
+                     "An MRAM bank did not switch between the host and its DPU.",
                      "dpu=" + std::to_string(std::countr_zero(pending)));
     }
     Batch reading;

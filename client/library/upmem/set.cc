@@ -289,7 +289,7 @@ devgate_status* devgate_upmem_set_boot(devgate_upmem_set* set, uint32_t thread) 
 
 devgate_status* devgate_upmem_set_poll(devgate_upmem_set* set, devgate_upmem_state* states) {
   const auto work = [&]() -> Status {
-    if (!states) return bad_argument("There is nowhere to store the states.");
+    if (!states) return bad_argument("The output pointer is null.");
     const Set& all = *set->state;
     auto next = std::span(states, all.dpus).begin();
     return all.for_ranks([&](Rank& rank, size_t /*index*/) -> Status {
