@@ -96,5 +96,5 @@ def test_a_refusal_says_that_its_remedy_is_an_operators(devgate, start_site):
     assert "an operator can accept that once with `devgate reset --new-tenant`" in cause
     assert devgate.tool("quarantine", V4).returncode == 0
     assert "an operator can retry its hand-over" in cause_of_refusal(daemon, V4)
-    assert devgate.tool("drain").returncode == 0
+    assert devgate.tool("drain", V4).returncode == 0
     assert "until an operator runs `devgate resume`" in cause_of_refusal(daemon, V4)
