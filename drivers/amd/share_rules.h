@@ -1,4 +1,4 @@
-// A policy's `guard` rules for a GPU. docs/amd.md says what each does.
+// A policy's `guard` rules for a GPU. docs/devices/amd.md says what each does.
 #pragma once
 
 #include <optional>

@@ -12,10 +12,10 @@ namespace devgate::tpu {
 
 enum class Chip : uint8_t { kV4, kV4Lite };
 
-// A chip behind the gasket driver: see docs/tpu.md.
+// A chip behind the gasket driver: see drivers/tpu/model/README.md.
 std::unique_ptr<Backend> make_model(Chip chip, ModelHost& host, const ModelFaults& faults = {});
 
-// An invented PCI function behind vfio-pci: see docs/vfio-model.md.
+// An invented PCI function behind vfio-pci: see drivers/vfio/model/README.md.
 std::unique_ptr<Backend> make_vfio_model(uint16_t device_id, ModelHost& host,
                                          const ModelSettings& settings);
 

@@ -6,7 +6,7 @@
 
 namespace devgate::tpu {
 
-// An idle chip's attributes. The values that docs/tpu.md does not trace to the driver are invented.
+// An idle chip's attributes. docs/devices/tpu.md lists the values that are invented.
 ModelSysfs gasket_sysfs(const std::string& pci_address);
 ModelSysfs vfio_sysfs(const std::string& pci_address);
 

@@ -1,5 +1,5 @@
 // A software stand-in for vfio, vfio_iommu_type1 and vfio-pci of Linux 6.12: see
-// docs/vfio-model.md.
+// drivers/vfio/model/README.md.
 #pragma once
 
 #include <memory>

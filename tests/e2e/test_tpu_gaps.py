@@ -1,4 +1,4 @@
-"""Inputs that have troubled other TPU proxies: see docs/tpu-gaps.md."""
+"""Inputs that have troubled other TPU proxies: see the README.md of their scenarios, tpu_gaps."""
 
 import ast
 import functools

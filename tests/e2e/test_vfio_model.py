@@ -1,4 +1,4 @@
-"""The VFIO model against the real driver: see docs/vfio-model.md."""
+"""The VFIO model against the real driver: see drivers/vfio/model/README.md."""
 
 import pytest
 from vm.harness import EDU_ADDRESS, TPU_ADDRESS

@@ -1,5 +1,5 @@
 // A software stand-in for a host's amdgpu driver and its GPUs. It is not hardware, and runs no GPU
-// kernel: see docs/amd-model.md.
+// kernel: see README.md.
 #pragma once
 
 #include <cstddef>

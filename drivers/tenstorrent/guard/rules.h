@@ -1,4 +1,4 @@
-// A policy's `guard` rules for these chips. docs/tenstorrent.md says what each checks.
+// A policy's `guard` rules for these chips. docs/devices/tenstorrent.md says what each checks.
 #pragma once
 
 #include <chrono>

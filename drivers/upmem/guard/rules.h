@@ -1,4 +1,4 @@
-// A policy's `guard` rules for a rank. docs/upmem.md says what each checks.
+// A policy's `guard` rules for a rank. docs/devices/upmem.md says what each checks.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// A software stand-in for UPMEM's driver and one rank. It is not hardware: see docs/upmem-model.md.
+// A software stand-in for UPMEM's driver and one rank. It is not hardware: see README.md.
 #pragma once
 
 #include <cstddef>

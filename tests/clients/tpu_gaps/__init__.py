@@ -1,1 +1,1 @@
-"""The scenarios of docs/tpu-gaps.md, which run inside a sandbox."""
+"""The scenarios that README.md lists, which run inside a sandbox."""
