@@ -19,11 +19,11 @@ namespace devgate {
 
 using Devices = std::span<const std::unique_ptr<GrantedDevice>>;
 
-// What one request is judged by.
+// The devices and policies that one request is checked against.
 struct Grants {
   Devices devices;
   const Revision& revision;
-  Subject& subject;  // `admit` names the case, once it has read which one is selected
+  Subject& subject;  // `admit` sets the name of the ioctl's case once it is known
 
   const Terms& terms(const GrantedDevice& device) const { return revision.of(device.index()); }
   const Quota& quota(const GrantedDevice& device) const { return terms(device).policy->quota; }
@@ -32,8 +32,8 @@ struct Grants {
   }
 };
 
-// Why a request failed: the gate's refusal, or, with no rule id, the driver's own errno. If it has
-// a status, the caller has that in its argument, and the call itself returns 0.
+// A request's result, or why it failed: the gate's refusal or, with no rule id, the driver's errno.
+// If the failure has a status, that status is in the caller's argument and the call returns 0.
 using Outcome = Checked<int64_t>;
 
 template <class T>
@@ -42,7 +42,8 @@ Checked<T> from_driver(SysResult<T> result) {
   return detail::succeed<Refusal>(result);
 }
 
-// The driver sees only the executor, so the gate keeps its rule that a file is its opener's.
+// The driver sees only the executor, so the gate enforces the driver's rule that only the process
+// that opened a file may use it.
 Checked<> check_opener(const OpenFile& file, Caller& caller);
 
 struct FoundNode {
@@ -76,8 +77,8 @@ struct AdmittedIoctl {
   std::unique_lock<std::mutex> pins_lock;
   std::unique_lock<std::mutex> guard_lock;  // held if the guard watches this request
   Ruling ruling = Ruling::kForward;
-  Action action;                     // of the guard, in place of the driver's ioctl
-  std::function<void()> on_success;  // of the guard
+  Action action;                     // the guard's replacement for the driver's ioctl
+  std::function<void()> on_success;  // set by the guard
   bool keeps_named_file = false;
   std::unique_lock<std::mutex> dma_lock;
 };

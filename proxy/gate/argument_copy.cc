@@ -39,7 +39,7 @@ Checked<ArgumentCopy> ArgumentCopy::take(const Ioctl& ioctl, const IoctlRequest&
   return copy;
 }
 
-// Byte by byte, since the string may end just before memory that cannot be read.
+// The name is read byte by byte, since it may end just before memory that cannot be read.
 Checked<> ArgumentCopy::take_device_name(Caller& caller) {
   std::string name;
   for (char letter = 0; name.size() < ioctl_->max_size; name += letter) {
@@ -102,7 +102,8 @@ Checked<> ArgumentCopy::check(const Policy& policy, Caller& caller) {
   return policy.decide_argument(*ioctl_, checked_bytes(*ioctl_, given_, marshalled_));
 }
 
-// The driver gives its whole output whatever the caller wants, so that a guard can see it.
+// The driver gets room for its whole output, however little the caller wants, so that a guard can
+// see all of it.
 Checked<> ArgumentCopy::make_forwarded() {
   const std::optional<Output>& output = ioctl_->output;
   uint64_t room = 0;
@@ -127,7 +128,7 @@ Checked<> ArgumentCopy::complete(Caller& caller) {
   for (const auto* range : {&ioctl_->pin, &ioctl_->unpin}) {
     if (*range) swap((*range)->address, 0);
   }
-  // Some drivers read it too, as a descriptor to use in place of a new one.
+  // Some drivers also read this field, as a descriptor to use in place of a new one.
   if (ioctl_->returned_in) swap(*ioctl_->returned_in, as_register(-1));
   for (const auto& [place, value] : marshalled_.rewrites) swap(place, value);
   for (const Marshalled::Descriptor& descriptor : marshalled_.descriptors)

@@ -1,4 +1,4 @@
-// The gate's own copy of an ioctl's argument. Each byte of the caller's is read once.
+// The gate's own copy of an ioctl's argument. Each byte is read from the caller only once.
 #pragma once
 
 #include <cstdint>
@@ -18,16 +18,16 @@ class ArgumentCopy {
   static Checked<ArgumentCopy> take(const Ioctl& ioctl, const IoctlRequest& request,
                                     Caller& caller);
 
-  // The fixed part has selected this case.
+  // Switches to the ioctl case that the fixed part selects.
   void select(const Ioctl& ioctl) { ioctl_ = &ioctl; }
 
-  // Applies the policy's checks. If they can reach into nested structs, it copies those first.
+  // Applies the policy's checks. Nested structs are copied first if a check can refer to them.
   Checked<> check(const Policy& policy, Caller& caller);
 
   // Copies the rest, and swaps the caller's addresses and descriptors for the worker's.
   Checked<> complete(Caller& caller);
 
-  // As the caller gave it, and as the driver gets or leaves it.
+  // `given` is the argument as the caller passed it. `forwarded` is the copy that the driver uses.
   std::span<const std::byte> given() const { return given_; }
   std::span<std::byte> forwarded() const { return forwarded_.bytes(); }
   uint64_t for_driver() const;
@@ -37,10 +37,10 @@ class ArgumentCopy {
   // The device files that the argument names.
   std::span<const FileRef> files() const { return files_; }
 
-  // What the caller is to find in a field that was swapped, in place of its own value.
+  // Sets the value that `copy_out` writes to a swapped field, in place of the caller's original.
   void set_answer(const Field& field, uint64_t value);
 
-  // Writes the driver's output to the caller, with nothing of the worker's in it.
+  // Writes the driver's output to the caller, without the worker's addresses or descriptors.
   Checked<> give_back(Caller& caller, bool succeeded);
 
  private:
@@ -63,12 +63,12 @@ class ArgumentCopy {
   const OpenFile* file_;
   uint64_t address_;
   uint64_t size_given_;       // the rest of the fixed part is zero, and is not written back
-  uint64_t output_size_ = 0;  // that the caller asked for
+  uint64_t output_size_ = 0;  // the size that the caller asked for
   bool has_rest_ = false;
   std::vector<std::byte> given_;
   DriverBuffer forwarded_;
   Marshalled marshalled_;
-  std::vector<DriverBuffer> nested_;            // which own the bytes of marshalled_.nested
+  std::vector<DriverBuffer> nested_;            // these own the bytes of marshalled_.nested
   std::vector<Marshalled::Rewrite> originals_;  // the caller's values of the swapped fields
   std::vector<UniqueFd> borrowed_;
   std::vector<FileRef> files_;

@@ -15,9 +15,9 @@ namespace {
 constexpr std::chrono::seconds kFoldingPeriod{10};
 // Past this many different records in a period, those that differ only in detail are folded too.
 constexpr size_t kMaxDistinctRecords = 512;
-// Past this much of a log, they always are.
+// Once a log has this many bytes, records that differ only in detail are always folded.
 constexpr size_t kDetailedBytes = size_t{16} << 20;
-// And with each step of this much more, the period doubles. So a flood's log all but stops growing.
+// Each further step of this size doubles the period, so a flooded log almost stops growing.
 constexpr size_t kBytesForEachDoubling = size_t{1} << 20;
 constexpr size_t kMostDoublings = 20;
 constexpr size_t kMaxCopiedBytes = size_t{1} << 20;
@@ -147,7 +147,7 @@ void AuditLog::flush_when_due(const std::stop_token& stop) {
     {
       std::unique_lock lock(mutex_);
       changed_.wait(lock, stop, [&] { return !repeats_.empty(); });
-      // In steps, since a rotation shortens the period.
+      // Wait in steps, since a rotation shortens the period.
       for (std::chrono::seconds waited{0}; waited < folding_period() && !stop.stop_requested();
            waited += kFoldingPeriod) {
         changed_.wait_for(lock, stop, kFoldingPeriod, [] { return false; });

@@ -1,4 +1,4 @@
-// The audit log: JSON Lines. The first of a kind is written at once, and its repeats as one count.
+// The audit log, in JSON Lines. A new record is written at once, and its repeats later as a count.
 #pragma once
 
 #include <condition_variable>
@@ -16,27 +16,27 @@
 
 namespace devgate {
 
-// All must last until the log is next flushed.
+// What a record is about. The strings must stay valid until the log is next flushed.
 struct Subject {
   std::string_view device;
   std::string_view request;
-  std::string_view policy;  // its digest
+  std::string_view policy;  // the policy's digest
 };
 
 class AuditLog {
  public:
   AuditLog(UniqueFd file, std::string sandbox, Counters& counters);
 
-  // Before the first record. Denials are also written to this file, which is emptied when it is
-  // full.
+  // Also writes denials to `file`, which is emptied when it is full. Call it before the first
+  // record.
   void copy_denials_to(UniqueFd file) { denials_ = std::move(file); }
-  // The same. The records are of a policy that is not enforced.
+  // Marks the records as those of a policy that is not enforced. Call it before the first record.
   void mark_as_shadow() { shadow_ = true; }
 
-  // After a rotation.
+  // Switches to a new file after a log rotation.
   void move_to(UniqueFd file);
 
-  // Gives whether it is the first by that rule, and that rule is not quiet.
+  // Returns true for the first denial by a rule, unless that rule is quiet.
   bool denied(Subject subject, const Refusal& refusal);
   void allowed(Subject subject, const Rule& rule, const Refusal* failure);
 
@@ -60,7 +60,7 @@ class AuditLog {
     auto operator<=>(const Record&) const = default;
   };
 
-  void add(Record record);  // under the lock
+  void add(Record record);  // needs mutex_ held
   void write(const Record& record, uint64_t repeats);
   void copy_denial(const std::string& line);
   std::chrono::seconds folding_period() const;

@@ -9,9 +9,9 @@
 namespace devgate {
 namespace {
 
-// What is copied for one call of the driver: small enough to stay in a cache.
+// The bytes copied for one driver call. This is small enough to stay in a cache.
 constexpr uint64_t kCopiedBytes = uint64_t{1} << 20;
-// Of each buffer in one call, which bounds what the driver pins.
+// The most of each buffer that one driver call moves, which bounds what the driver pins.
 constexpr uint64_t kLongestPiece = uint64_t{4} << 20;
 
 }  // namespace
@@ -54,7 +54,7 @@ Checked<BufferTransfer> BufferTransfer::plan(const BufferArray& array,
   return transfer;
 }
 
-// Aligned pieces of one length, at first zeros.
+// Zero-filled, aligned buffers of equal length.
 class BufferTransfer::Staging {
  public:
   Staging(size_t pieces, uint64_t length)

@@ -11,19 +11,19 @@ namespace devgate {
 
 class BufferTransfer {
  public:
-  // Checks that each buffer starts and ends in the caller's memory, and puts kNoBuffer or
-  // kCallersBuffer for each address in `forwarded`.
+  // Checks that each buffer starts and ends in the caller's memory, and replaces each address in
+  // `forwarded` with kNoBuffer or kCallersBuffer.
   static Checked<BufferTransfer> plan(const BufferArray& array, std::span<const std::byte> given,
                                       std::span<std::byte> forwarded, Caller& caller);
 
-  // After a failure, earlier pieces have been moved.
+  // Calls the driver once for each piece. A failure does not undo the earlier pieces.
   Checked<> run(DriverFile& driver, uint32_t request, std::span<std::byte> forwarded,
                 Caller& caller) const;
 
  private:
   struct Buffer {
-    uint64_t address = 0;             // the caller's
-    std::optional<DmaMemory> shared;  // then it needs no copy
+    uint64_t address = 0;             // in the caller's memory
+    std::optional<DmaMemory> shared;  // set if the buffer needs no copy
     std::vector<size_t> slots;        // several, for a broadcast
   };
 

@@ -12,7 +12,7 @@ struct RuleCount {
   std::array<char, 64> rule{};  // padded with zeros, or cut short; set before the first count
 };
 
-// Of a sample of the calls, from the gate's receiving one to its answer.
+// A histogram of a sample of calls, timed from the gate's receiving a call to its reply.
 struct Latencies {
   using Time = std::chrono::nanoseconds;
   static constexpr uint64_t kOneCallIn = 61;  // a prime, so as not to fall in step with a loop
@@ -25,15 +25,15 @@ struct Latencies {
   std::array<uint64_t, kBounds.size() + 1> calls{};  // by the first bound that each is within
 };
 
-// It grows only at its end. What an older, shorter file lacks reads as zero.
+// Add fields only at the end. Fields that an older, shorter file lacks read as zero.
 struct Counters {
   uint64_t version = 1;
   uint64_t calls = 0;
   uint64_t denials = 0;
   uint64_t unrecorded = 0;    // requests whose audit record could not be written
-  uint64_t pinned_bytes = 0;  // now
+  uint64_t pinned_bytes = 0;  // the current amount, not a total
   Latencies latencies;
-  std::array<RuleCount, 48> by_rule;  // of the first rules to deny anything
+  std::array<RuleCount, 48> by_rule;  // for the first rules that denied anything
   uint64_t by_other_rules = 0;
   uint64_t quiet_denials = 0;  // of `denials`, those that programs expect
   uint64_t quiet_rules = 0;    // a bit for each entry of `by_rule`

@@ -84,8 +84,8 @@ void DmaSpace::forget_all() {
   file_.reset();
 }
 
-// A sandbox's register mapping keeps the driver's file open, and so its pins, after we close it.
-// They are undone by hand, or they would be pinned with no quota charged.
+// A sandbox's register mapping keeps the driver's file open after the worker closes it. The DMA
+// mappings are therefore undone explicitly, or their pages would stay pinned with no quota charged.
 void DmaSpace::unmap_all() {
   if (unmap_ != nullptr && unmap_->dma_unmap) {
     for (const auto& [start, run] : runs_) {

@@ -1,4 +1,4 @@
-// The ledger of one device address space: what is mapped, what it pins, and what it costs.
+// Tracks one device address space: its mappings, the memory that they pin, and their quota charges.
 #pragma once
 
 #include <cstdint>
@@ -32,17 +32,19 @@ class DmaSpace {
 
   std::mutex& mutex() { return mutex_; }
 
-  // A driver drops the mappings when the last file that uses them goes. These two take the lock.
+  // These count the files that use the space, since a driver drops the mappings when the last one
+  // closes. Both take the lock.
   void join();
   void leave();
 
-  // An IOMMU driver may keep a page table after its last unmap, and no quota pays for those.
+  // Limits the page tables that mappings need. An IOMMU driver may keep a page table after its last
+  // unmap, and no quota covers that memory.
   Checked<> take_page_tables(Extent range, uint64_t pinned_bytes_quota);
 
   bool covers(Extent range) const;
   void add(Extent range, Pin pin, std::shared_ptr<DriverFile> through);
   void forget_pages(Extent range);
-  // Whole mappings that start in `range`, up to the bytes that the driver says it removed.
+  // Forgets whole mappings that start in `range`, up to the bytes that the driver says it removed.
   void forget_mappings(Extent range, uint64_t bytes);
   void forget_all();
 

@@ -8,7 +8,8 @@
 namespace devgate {
 namespace {
 
-// Mappings that fit any buffer. They are used again, since making one takes several system calls.
+// A pool of mappings that fit any buffer. They are reused, since making one takes several system
+// calls.
 class Pool {
  public:
   SysResult<Mapping> take() {

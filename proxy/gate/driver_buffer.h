@@ -1,4 +1,4 @@
-// Memory of the worker's that a driver is given the address of.
+// A buffer in the worker whose address is passed to a driver.
 #pragma once
 
 #include <optional>
@@ -12,8 +12,8 @@ namespace devgate {
 
 class DriverBuffer {
  public:
-  // With a guard page after it, a driver that copies more than the profile says gets EFAULT, and
-  // touches nothing else. The contents are for the caller to fill. Its address is never null.
+  // With `guard_page`, a driver that copies more than the profile says gets EFAULT and touches
+  // nothing else. The caller must fill the buffer. Its address is never null.
   static SysResult<DriverBuffer> make(size_t size, bool guard_page);
 
   DriverBuffer() = default;

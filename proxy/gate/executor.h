@@ -21,7 +21,7 @@ class Executor : public DriverProcess {
   virtual SysResult<std::unique_ptr<DriverFile>> open(const DeviceNode& node, Access access) = 0;
 
   virtual bool has_exited() const = 0;
-  // Whether it has gone within `limit`, and with it all that the driver kept for it.
+  // Ends the executor. Returns true if it exited within `limit`, which frees all its driver state.
   virtual bool end(std::chrono::seconds limit) = 0;
 
  private:

@@ -1,4 +1,4 @@
-// The executors of one profile in one sandbox: one for each client, for as long as that lasts.
+// The executors of one profile in one sandbox. Each client has one, until that client ends.
 #pragma once
 
 #include <condition_variable>
@@ -25,7 +25,7 @@ class Executors {
   Executors& operator=(Executors&&) = delete;
   ~Executors();
 
-  // Before the first request. It is told of each executor that ends.
+  // Adds a guard to be told of each executor that ends. Call it before the first request.
   void add_guard(std::shared_ptr<Guard> guard) { guards_.insert(std::move(guard)); }
 
   Checked<std::shared_ptr<Executor>> executor_of(Presence client, uint64_t quota);

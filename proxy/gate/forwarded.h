@@ -1,4 +1,4 @@
-// An argument on its way to a driver, for those who pass it on or record it.
+// An admitted ioctl argument, parsed for code that sends it to an executor or records it.
 #pragma once
 
 #include <cstring>

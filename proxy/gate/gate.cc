@@ -30,7 +30,7 @@ Subject subject_of(const AllocateRequest& request, Devices /*devices*/) {
   return {device_of(request.file), "allocate"};
 }
 
-// What a guard finds if it tries to open a file that only executors may.
+// The backend of a device that only executors may open. A guard that tries gets ENODEV.
 class NoBackend final : public Backend {
  public:
   SysResult<std::unique_ptr<DriverFile>> open(const std::string& /*node*/,

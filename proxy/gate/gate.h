@@ -1,4 +1,4 @@
-// The one way from any door to any driver.
+// The only path from a frontend to a driver.
 #pragma once
 
 #include <atomic>
@@ -33,14 +33,16 @@ class Gate {
   Gate& operator=(Gate&&) = delete;
   ~Gate() { audit_.flush(); }  // its records point at our devices' names
 
-  // Before the first request. `policy` outlives the gate. If its profile asks for executors, they
-  // have the backends, and this one is null.
+  // Grants a device. Call it before the first request. `policy` must outlive the gate. If the
+  // profile asks for executors, they own the backends, and `backend` is null.
   Result<> grant(Device device, const Policy& policy, std::unique_ptr<Backend> backend);
-  // One caller at a time. Later requests are judged by `catalog`, whose profiles are the same;
-  // with `within_first`, by the policies that were granted as well.
+  // Checks later requests against `catalog`, which must have the same profiles. With
+  // `within_first`, the policies given to `grant` apply too. Only one thread may call this at a
+  // time.
   Result<> revise(const Catalog& catalog, std::string digest, bool within_first = false);
 
-  // Before the first request. It is called once for each rule, before the caller has its answer.
+  // `tell` is called at the first denial by each rule, before the caller gets its reply. Set it
+  // before the first request.
   using FirstDenial = std::function<void(const Subject&, const Refusal&, Caller&)>;
   void on_first_denial(FirstDenial tell) { first_denial_ = std::move(tell); }
 
@@ -49,7 +51,7 @@ class Gate {
   const std::string& policy_digest() const { return revision_.load()->digest(); }
   Departures& departures() { return departures_; }
 
-  // Safe from any number of threads.
+  // Any number of threads may call this at once.
   Outcome submit(const Request& request, Caller& asker);
 
  private:
@@ -59,7 +61,7 @@ class Gate {
   MakeExecutor make_executor_;
   Witness* witness_;
   FirstDenial first_denial_;
-  std::list<Revision> revisions_;  // all stay, since calls and audit records point into them
+  std::list<Revision> revisions_;  // kept, since calls and audit records point into them
   std::atomic<const Revision*> revision_;
   Departures departures_;
   std::map<const Policy*, Meters> meters_;

@@ -23,7 +23,7 @@ Checked<Pin> pin_memory(const AdmittedIoctl& call, Extent addresses, Access acce
     pin.memory = TRY(or_refuse(executor->reach(std::move(pin.memory), access), rules::kUnavailable,
                                "mapping DMA memory in the executor"));
   }
-  pin.memory.pages = {};  // which hold descriptors
+  pin.memory.pages = {};  // these hold descriptors, which are no longer needed
   return pin;
 }
 

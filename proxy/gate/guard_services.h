@@ -1,11 +1,12 @@
-// What the gate does for a guard while that judges one request.
+// The services that the gate offers a guard while the guard checks one request.
 #pragma once
 
 #include "proxy/gate/admitted.h"
 
 namespace devgate {
 
-// Charges the caller's memory to the file's quotas, and maps it where the driver is called.
+// Charges the caller's memory to the file's quotas, and maps it into the process that calls the
+// driver.
 Checked<Pin> pin_memory(const AdmittedIoctl& call, Extent addresses, Access access, Caller& caller);
 
 class GuardServices final : public RequestServices {

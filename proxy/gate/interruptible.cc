@@ -24,7 +24,7 @@ void interrupt_thread(pthread_t thread) {
 
 SysResult<int64_t> run_interruptibly(const std::function<SysResult<int64_t>()>& call,
                                      const std::function<bool()>& cancelled) {
-  // A runtime may wait for as long as it runs, so a long wait is looked at less often.
+  // A runtime may wait for as long as it runs, so a long wait is polled less often.
   static constexpr std::chrono::milliseconds kFirstPeriod{10};
   static constexpr std::chrono::milliseconds kLongestPeriod{200};
   const auto watch = [&, sleeper = ::pthread_self()](const std::stop_token& returned) {

@@ -62,7 +62,7 @@ Checked<> admit_dma_unmap(const DmaUnmap& unmap, AdmittedIoctl& call) {
     return {};
   }
   call.device_range = TRY(whole_pages(unmap.device_address, unmap.size, given, rules::kMalformed));
-  // A driver that meets a hole may unmap the rest and still fail, and the ledger would be wrong.
+  // A driver that meets a hole may unmap the rest and still fail, leaving the DmaSpace wrong.
   if (unmap.unit == DmaUnmap::Unit::kPages && !call.file->dma()->covers(call.device_range)) {
     return refuse(rules::kNotMapped, describe(call.device_range));
   }
@@ -115,7 +115,7 @@ Checked<Rule> admit_request(const Ioctl& ioctl, const OpenFile& file, const Poli
   return rule;
 }
 
-// Only a request that has cases is read before the policy has allowed it.
+// An argument is read before the policy has allowed its request only if it selects a case.
 Checked<AdmittedIoctl> admit_described(const Ioctl& described, const IoctlRequest& request,
                                        Caller& caller, const Grants& grants) {
   const OpenFile& file = *request.file;
@@ -166,8 +166,8 @@ Checked<AdmittedIoctl> admit_described(const Ioctl& described, const IoctlReques
   return call;
 }
 
-// Programs probe for features, and take an errno from such a driver for something else.
-// Gives the status that the caller now has, or 0 if it is to get the errno.
+// Reports a refusal in the argument's status field, if it has one: programs probe for features, and
+// misread an errno from such a driver. Returns that status, or 0 if the caller gets the errno.
 uint32_t report_in_argument(const Ioctl& ioctl, const IoctlRequest& request, const Rule& rule,
                             Caller& caller) {
   if (!ioctl.status) return 0;

@@ -1,4 +1,4 @@
-// The quotas that the gate itself keeps.
+// Usage of the quotas that the gate itself enforces.
 #pragma once
 
 #include "policy/meter.h"

@@ -35,9 +35,9 @@ class GrantedDevice {
     if (guard_) guard_->attach(*backend_, description_);
   }
 
-  size_t index() const { return index_; }  // among the sandbox's
+  size_t index() const { return index_; }  // among the sandbox's devices
   const Device& description() const { return description_; }
-  // As it was granted. A Revision has the parts that can change.
+  // The policy at the time of the grant. A Revision has the parts that a reload can change.
   const Policy& policy() const { return policy_; }
   Meters& meters() const { return meters_; }
   Executors* executors() const { return executors_; }
@@ -45,10 +45,10 @@ class GrantedDevice {
 
   void set_witness(Witness* witness) { witness_ = witness; }
 
-  // Held from `may_own` through `open`, and while a file closes.
+  // Hold this lock from `may_own` through `open`. A file also takes it while it closes.
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
-  // The driver sees only the worker, so the gate keeps its rule of one owning process.
+  // The driver sees only the worker, so the gate enforces the driver's rule of one owning process.
   bool may_own(pid_t process) const { return writers_ == 0 || owner_ == process; }
   pid_t owner() const { return owner_; }
 
@@ -73,7 +73,7 @@ class GrantedDevice {
   std::shared_ptr<DmaSpace> dma_;
 };
 
-// Destroying it is the last close.
+// Destroying an OpenFile is the file's last close.
 class OpenFile {
  public:
   OpenFile(GrantedDevice& device, size_t kind, Access access, std::unique_ptr<DriverFile> driver,
@@ -84,14 +84,15 @@ class OpenFile {
   OpenFile& operator=(OpenFile&&) = delete;
   ~OpenFile();
 
-  uint64_t id() const { return id_; }  // which no other file of this process has had
+  uint64_t id() const { return id_; }  // never reused within this process
   GrantedDevice& device() const { return device_; }
   const Policy& policy() const { return device_.policy(); }
   size_t kind() const { return kind_; }
   const DescriptorKind& traits() const { return policy().profile.descriptors[kind_]; }
   Access access() const { return access_; }
   const std::shared_ptr<DriverFile>& driver() const { return driver_; }
-  const std::shared_ptr<Executor>& executor() const { return executor_; }  // that has it open
+  // The executor that has the real file open, or null.
+  const std::shared_ptr<Executor>& executor() const { return executor_; }
   pid_t opener() const { return opener_; }
   bool owned_by(pid_t process) const { return owns_ && opener_ == process; }
 
@@ -99,7 +100,8 @@ class OpenFile {
 
   // The space that this file's DMA calls change.
   const std::shared_ptr<DmaSpace>& dma() const { return dma_; }
-  // Keeps the mappings of `space` alive, in place of any other's. Null keeps none.
+  // Keeps the mappings of `space` alive, and releases the space attached before. `space` may be
+  // null.
   void attach_to(std::shared_ptr<DmaSpace> space);
   // The driver now holds `other` through this file, so the gate must too.
   void keep_open(FileRef other);

@@ -1,4 +1,4 @@
-// Holds one device's calls to one rate rule.
+// Limits one device's calls by one rate rule.
 #pragma once
 
 #include <algorithm>

@@ -19,7 +19,8 @@ class PinTable {
   void add(Extent range, Pin pin);
   void forget(Extent range);
 
-  // A sandbox's mapping keeps the driver's file open, and so its pins, after we close it.
+  // Unpins explicitly, since a sandbox's mapping keeps the driver's file open after the worker
+  // closes it.
   void unpin_all(DriverFile& file, const Profile& profile, size_t kind);
 
  private:

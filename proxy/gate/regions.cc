@@ -148,7 +148,7 @@ Checked<AdmittedMap> admit(const MapRequest& request, Caller& caller, const Gran
   MappingPlan plan{offsets, {}, {}, {}};
   plan.windows = TRY(file.policy().windows[file.kind()].decide_mapping(offsets, request.access));
   const Rule rule = plan.windows.front().rule;
-  if (!request.shared) {  // it only reserves addresses, and gets no pages
+  if (!request.shared) {  // a private mapping only reserves addresses, and gets no pages
     if (request.access != Access{}) return refuse(rules::kMalformed, "MAP_PRIVATE needs PROT_NONE");
     return AdmittedMap{rule, request, {offsets, {}, {}, {}}};
   }

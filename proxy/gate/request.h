@@ -1,4 +1,4 @@
-// What every door hands to the gate.
+// The requests that frontends submit to the gate, and the gate's view of their caller.
 #pragma once
 
 #include <sys/types.h>
@@ -36,8 +36,8 @@ struct OpenRequest {
 struct IoctlRequest {
   FileRef file;
   uint32_t request = 0;
-  uint64_t argument = 0;   // a value, or an address of the caller's
-  bool is_buffer = false;  // the door knows that it is an address
+  uint64_t argument = 0;   // a value, or an address in the caller's memory
+  bool is_buffer = false;  // the frontend knows that `argument` is an address
 };
 
 struct TransferRequest {
@@ -46,10 +46,10 @@ struct TransferRequest {
   uint64_t offset = 0;
   uint64_t length = 0;
   uint64_t address = 0;  // of the caller's buffer
-  // What a mapping that it goes through shows and allows. `offset` counts from its start.
+  // The range and rights of the mapping that the access goes through. `offset` is relative to it.
   Extent mapped{0, ~uint64_t{0}};
   Access mapped_for = kReadWrite;
-  bool undecodable = false;  // an instruction of which only the offset is known
+  bool undecodable = false;  // made by an instruction of which only the offset is known
 };
 
 struct MapRequest {
@@ -58,14 +58,14 @@ struct MapRequest {
   uint64_t length = 0;
   Access access;
   bool executable = false;
-  bool direct = false;    // the caller is to get the pages, not just a right to ask
-  bool emulated = false;  // and it turns faults on the checked parts into requests
+  bool direct = false;    // the caller gets the pages, not a handle for checked access
+  bool emulated = false;  // the caller also turns faults on the checked parts into requests
   bool shared = true;
 };
 
-// A buffer or an event that the worker is to keep for a caller that cannot share its own.
+// Asks the worker to allocate a buffer or an event, for a caller that cannot share its own.
 struct AllocateRequest {
-  FileRef file;  // whose quota pays
+  FileRef file;  // its device's quota is charged
   uint64_t bytes = 0;
 };
 
@@ -76,7 +76,7 @@ struct MappingPlan {
   Extent offsets;
   std::vector<Window> windows;  // the parts that the policy allows
   std::vector<Pages> pages;     // for a direct request: by the caller's offsets
-  Charge handle;                // for any other
+  Charge handle;                // for a request that is not direct
 };
 
 struct Allowance {
@@ -84,55 +84,55 @@ struct Allowance {
   Charge bytes;
 };
 
-// What an executor lasts as long as: an address space, or a connection.
+// Identifies a client, which is an address space or a connection. Its executor ends when it does.
 struct Presence {
   pid_t process = 0;
   const void* connection = nullptr;
   std::function<bool()> has_ended;
 };
 
-// A door's view of whoever made a request. Nothing that it yields is trusted.
+// A frontend's view of the client that made a request. Nothing that it returns is trusted.
 class Caller : public Interface {
  public:
   virtual Checked<pid_t> process() = 0;
   virtual Checked<Presence> presence() = 0;
-  // Its pid as the sandbox sees it, or 0 if that is unknown.
+  // The caller's pid in the sandbox's pid namespace, or 0 if that is unknown.
   virtual pid_t inner_pid() { return 0; }
 
   virtual Checked<> read(uint64_t address, std::span<std::byte> to) = 0;
   virtual Checked<> write(uint64_t address, std::span<const std::byte> from) = 0;
-  // Only to learn whether it has that byte.
+  // Checks that the byte at `address` can be read.
   virtual Checked<> probe(uint64_t address) {
     std::byte unused{};
     return read(address, {&unused, 1});
   }
   virtual Checked<DmaMemory> share(Extent range, Access access) = 0;
-  // If the worker has that memory mapped anyway.
+  // The worker's existing mapping of `range`, if it has one.
   virtual std::optional<DmaMemory> already_shared(Extent /*range*/) { return std::nullopt; }
 
-  // A descriptor of the worker's for the caller's eventfd or regular file.
+  // Duplicates the caller's eventfd or regular file into the worker.
   virtual Checked<UniqueFd> borrow(int number, DescriptorIn::Type type) = 0;
   virtual Checked<FileRef> find_file(int number) = 0;
 
-  // Each hands over what a request produced, and gives the result of that request.
+  // Each overload passes what a request produced to the caller, and returns the request's result.
   virtual SysResult<int64_t> receive(FileRef file) = 0;
   virtual Checked<int64_t> receive(const MapRequest& request, MappingPlan plan) = 0;
   virtual SysResult<int64_t> receive(uint64_t bytes, Allowance allowance) = 0;
-  // Hands over a file before the request ends, and gives the number by which the caller knows it.
+  // Passes a file to the caller before the request ends, and returns the caller's number for it.
   virtual SysResult<int64_t> install(FileRef file) { return receive(std::move(file)); }
 
   // Runs a driver call that may sleep, and interrupts it if the caller is signalled or goes away.
   virtual SysResult<int64_t> wait_for(const std::function<SysResult<int64_t>()>& call) = 0;
 
-  // The verdict, before anything comes of it. A caller that wants no more than that returns false.
+  // These report the verdict before the gate acts on it. Return false to skip the driver call.
   virtual bool hear_allowed(const Rule& /*rule*/) { return true; }
   virtual void hear_refused(const Refusal& /*refusal*/) {}
 
-  // For rates.
+  // The clock for rate limits.
   virtual std::chrono::steady_clock::time_point now() { return std::chrono::steady_clock::now(); }
 };
 
-// For a step that fails through no fault of the policy's.
+// Turns a failed system call into a refusal by `rule`, for failures that no policy caused.
 template <class T>
 Checked<T> or_refuse(SysResult<T> result, Rule rule, std::string_view step) {
   if (!result) return refuse(rule, std::string(step) + ": " + describe(result.error()));

@@ -5,7 +5,7 @@
 namespace devgate {
 namespace {
 
-// So that a reload gives no rule a fresh burst.
+// Reuses the previous revision's limiter, so that a reload gives no rule a fresh burst.
 std::shared_ptr<Pace> pace_for(const Rate& rate, const Terms* previous, const Terms& next) {
   for (size_t index = 0; previous != nullptr && index < previous->paces.size(); ++index) {
     const Rate& before = previous->policy->rates[index];

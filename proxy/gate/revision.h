@@ -1,5 +1,5 @@
 // The parts of a sandbox's policies that a reload can change: which requests are allowed, their
-// field rules, rates and quotas. A request is judged by one revision from start to end.
+// field rules, rates and quotas. A request is checked against one revision from start to end.
 #pragma once
 
 #include <memory>
@@ -13,17 +13,17 @@
 
 namespace devgate {
 
-// One device's.
+// The reloadable part of one device's policy, with its rate limiters.
 struct Terms {
-  std::shared_ptr<const Policy> policy;      // of which the rest is empty
-  std::vector<std::shared_ptr<Pace>> paces;  // as Policy::rates
+  std::shared_ptr<const Policy> policy;      // only the reloadable fields are set
+  std::vector<std::shared_ptr<Pace>> paces;  // one for each of Policy::rates
 };
 
 Policy changeable_part(const Policy& policy);
-// The same of two policies for one profile: it allows only what both do.
+// Combines the reloadable parts of two policies for one profile, to allow only what both allow.
 Policy stricter_of(const Policy& one, const Policy& other);
 
-// All that is in force after a reload, for showing. It points into both.
+// The whole policy in force after a reload, for display. It points into `first` and `wanted`.
 Policy revised(const Policy& first, const Policy& wanted, bool within_first);
 
 class Revision {
@@ -35,8 +35,9 @@ class Revision {
   Revision& operator=(Revision&&) = delete;
   ~Revision() = default;
 
-  // For each device in turn. It copies the texts of `wanted`. `first` is the policy that the device
-  // was granted under: the filters were made from that, so what it shut out stays out.
+  // Adds the next device's policy, and copies the strings of `wanted`. `first` is the policy that
+  // the device was granted under. The seccomp filters were built from it, so an ioctl that it made
+  // unreachable stays unreachable.
   void add(Policy wanted, const Policy& first, const Terms* previous);
 
   const std::string& digest() const { return digest_; }

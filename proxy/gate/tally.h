@@ -1,4 +1,4 @@
-// How a worker adds to the counters that only metrics read. Other processes read at any time.
+// Updates the counters that only metrics use. Other processes read them at any time.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 
 namespace devgate {
 
-// For one writer at a time.
+// Returns the denial counter of `rule`. Only one thread may call this at a time.
 inline uint64_t& denials_by(const Rule& rule, Counters& counters) {
   RuleCount wanted;
   rule.id.copy(wanted.rule.data(), wanted.rule.size());
@@ -25,7 +25,7 @@ inline uint64_t& denials_by(const Rule& rule, Counters& counters) {
   return counters.by_other_rules;
 }
 
-// Lasts as long as a call. Unless that is one of the sample, it does not read the clock.
+// Times one call, from construction to destruction. It reads the clock only for sampled calls.
 class LatencySample {
  public:
   explicit LatencySample(Counters& counters) {

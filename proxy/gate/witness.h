@@ -1,4 +1,4 @@
-// Whoever records what the gate is asked.
+// A hook that sees each request and each close, for tracing.
 #pragma once
 
 #include <memory>
@@ -9,7 +9,7 @@ namespace devgate {
 
 class Witness : public Interface {
  public:
-  // Null, or one that passes everything on to `caller`, and that goes when the request is over.
+  // Returns null, or a wrapper around `caller` that the gate destroys when the request ends.
   virtual std::unique_ptr<Caller> attend(const Request& request, Caller& caller) = 0;
   virtual void closing(const OpenFile& file) = 0;
 };
