@@ -21,7 +21,7 @@ inline constexpr std::array kDeniedCalls{
     DeniedCall{"io_uring_setup", SYS_io_uring_setup},
     DeniedCall{"io_uring_enter", SYS_io_uring_enter},
     DeniedCall{"io_uring_register", SYS_io_uring_register},
-    // From Linux 6.13 it can discard adopted memory unseen. Its users fall back on madvise.
+    // From Linux 6.13, this call can discard adopted memory unseen. Its users fall back on madvise.
     DeniedCall{"process_madvise", SYS_process_madvise},
     // Keyrings have no namespace, and the launcher's session keyring is inherited.
     DeniedCall{"add_key", SYS_add_key},

@@ -42,7 +42,7 @@ const Ioctl* ioctl_of(const Request& request) {
   return call->file->policy().profile.find_ioctl(call->file->kind(), call->request);
 }
 
-// With its terminator. Most paths are short, so a little is read first.
+// Returns the path with its terminator. Most paths are short, so a short read is tried first.
 SysResult<std::vector<std::byte>> read_path(TaskMemory& memory, pid_t task, uint64_t address) {
   for (const size_t limit : {size_t{256}, size_t{PATH_MAX}}) {
     std::vector<std::byte> path(limit);
@@ -89,7 +89,8 @@ void SeccompDoor::handle(const Listener& listener, const Notification& notificat
   } else if (adoption::is_stub_request(notification)) {
     call.answer(turn.overloaded ? -ENOMEM : adoption::serve_memory_call(call, tasks_.spaces));
   } else if (auto routed = route(call, path); !routed) {
-    // The escort counts a waiting task as stopped, so the kernel must not run its call meanwhile.
+    // The tracer counts a waiting task as stopped, so the kernel must not run the task's call while
+    // its memory is being replaced.
     tasks_.memory.while_not_replaced(call.task(), [&] { call.not_ours(); });
   } else if (turn.overloaded) {
     call.answer(-ENOMEM);
@@ -99,7 +100,7 @@ void SeccompDoor::handle(const Listener& listener, const Notification& notificat
 }
 
 SysResult<> SeccompDoor::give_ring(TrappedCall& call) {
-  // Its parent would go on using the ring after it had been cleared away.
+  // After a vfork child's ring was removed, the parent would go on using it.
   if (TRY(tasks_.memory.open(call.task()))->borrowed) return fail(EBUSY);
   const pid_t process = TRY(tasks_.memory.process_of(call.task()));
   const UniqueFd memfd = TRY(
@@ -121,7 +122,8 @@ std::optional<SeccompDoor::Routed> SeccompDoor::route(TrappedCall& call, std::st
   return Routed{std::move(*request), &file->device()};
 }
 
-// Should the path change before the kernel reads it again, a stand-in node just fails to open.
+// If the path changes before the kernel rereads it, the kernel can only reach a placeholder node,
+// which fails to open.
 std::optional<SeccompDoor::Routed> SeccompDoor::route_open(TrappedCall& call, int folder,
                                                            uint64_t address, int flags,
                                                            std::string& path) {
@@ -151,7 +153,7 @@ std::optional<SeccompDoor::Routed> SeccompDoor::route_open(TrappedCall& call, in
 
 void SeccompDoor::submit(TrappedCall& call, Routed routed) {
   const Ioctl* ioctl = ioctl_of(routed.request);
-  // The stub blocks signals, which a call that sleeps has to hear.
+  // The stub blocks signals, but a call that sleeps must be interruptible.
   if (ioctl != nullptr && ioctl->blocking != Blocking::kNever &&
       adoption::is_made_from_stub(call, tasks_.memory)) {
     routed.request = {};

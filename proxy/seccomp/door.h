@@ -1,4 +1,4 @@
-// The door for unmodified programs: their trapped system calls become requests.
+// The frontend for unmodified programs. It turns their trapped system calls into requests.
 #pragma once
 
 #include <map>
@@ -19,15 +19,15 @@ namespace devgate {
 class SeccompDoor {
  public:
   struct Nodes {
-    std::map<FileId, std::string> granted;  // the real one's path, by its stand-in
-    std::set<std::string> known;            // as profiles spell them
+    std::map<FileId, std::string> granted;  // each real node's path, by its placeholder node
+    std::set<std::string> known;            // the node paths of all profiles
   };
 
   SeccompDoor(Gate& gate, SandboxTasks& tasks, RingDoor& rings, Nodes nodes);
 
-  // Serves the tasks under a filter until the last has gone. The escort has vetted its listener.
+  // Serves the tasks under a filter until the last exits. `listener` must come from the supervisor.
   SysResult<> serve(UniqueFd listener) { return listeners_.add(std::move(listener)); }
-  // The same for one that comes from inside a container.
+  // Checks and serves the listener of a process that the runtime started inside a container.
   Checked<> serve_entrant(UniqueFd listener);
 
  private:
@@ -39,8 +39,9 @@ class SeccompDoor {
 
   void handle(const Listener& listener, const Notification& notification, Listeners::Turn turn);
   SysResult<> give_ring(TrappedCall& call);
-  // Empty if the call is not ours.
-  std::optional<Routed> route(TrappedCall& call, std::string& path);  // which an open refers to
+  // Returns nothing if the call is not for a device.
+  // An OpenRequest points into `path`.
+  std::optional<Routed> route(TrappedCall& call, std::string& path);
   std::optional<Routed> route_open(TrappedCall& call, int folder, uint64_t address, int flags,
                                    std::string& path);
   void submit(TrappedCall& call, Routed routed);

@@ -62,7 +62,7 @@ SysResult<> EscortClient::stop_siblings(Op op, pid_t task, std::span<const pid_t
 
 void EscortClient::release(pid_t task, std::optional<int64_t> result) {
   const std::scoped_lock lock(tracer_mutex_);
-  // This fails only if the task or the escort has died.
+  // This fails only if the task or the tracer has died.
   std::ignore =
       tracer_.exchange(Op::kRelease, task, {result ? 1U : 0U, as_register(result.value_or(0))}, {});
 }
@@ -75,7 +75,7 @@ bool EscortClient::serve_helper(const Listener& listener, const Notification& ca
     loan_taken_ = given.has_value();
     if (!given) std::ignore = listener.answer(call, -given.error().value);
   } else {
-    std::ignore = listener.let_kernel_run(call);  // its other calls name no stand-in
+    std::ignore = listener.let_kernel_run(call);  // no other call names a proxy descriptor
   }
   return true;
 }
@@ -108,7 +108,7 @@ SysResult<> Seizure::lend(int descriptor) {
   const auto borrowed = ask(Op::kBorrow);
   offer(helper_, -1);
   TRY(borrowed);
-  // A filter of the sandbox's own can fake the call's success, and leave another file in its place.
+  // A filter that the sandbox installed can fake the call's success, and leave another file there.
   const std::scoped_lock lock(escort_.loan_mutex_);
   if (!escort_.loan_taken_) return fail(EPERM);
   return {};

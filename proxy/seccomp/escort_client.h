@@ -1,4 +1,4 @@
-// The worker's end of the escort's two channels.
+// The worker's end of the tracer's two channels.
 #pragma once
 
 #include <mutex>
@@ -23,20 +23,20 @@ class EscortClient {
   SysResult<EscortReply> look_up(escort::Op op, pid_t task, const Args& args = {},
                                  std::span<const std::byte> payload = {});
 
-  // Whether a descriptor from the sandbox may be served as a listener.
+  // Checks that a descriptor from the sandbox may be served as a seccomp listener.
   SysResult<> vet_listener(int descriptor);
 
-  // One of the tracer's operations that need no Seizure.
+  // Runs a tracer operation that needs no PtraceSession.
   SysResult<> tell_tracer(escort::Op op, pid_t task, const Args& args = {},
                           std::span<const std::byte> payload = {});
 
-  // kAttachSiblings or kFreeze.
+  // `op` is kAttachSiblings or kFreeze.
   SysResult<> stop_siblings(escort::Op op, pid_t task, std::span<const pid_t> excused);
 
-  // Resumes a task that a Seizure left parked.
+  // Resumes a task that a PtraceSession left parked.
   void release(pid_t task, std::optional<int64_t> result);
 
-  // Serves `call` if it comes from the helper thread, whose every call the escort has checked.
+  // Serves `call` if it comes from the helper thread, whose every call the tracer has checked.
   bool serve_helper(const Listener& listener, const Notification& call);
 
  private:
@@ -46,7 +46,7 @@ class EscortClient {
     UniqueFd socket;
     UniqueFd carrier;
 
-    // EPERM until the tracer has started, which is when the sandbox is attached.
+    // Fails with EPERM until the tracer has started, which is when the sandbox is attached.
     SysResult<EscortReply> exchange(escort::Op op, pid_t task, const Args& args = {},
                                     std::span<const std::byte> payload = {}, int descriptor = -1);
   };
@@ -57,12 +57,13 @@ class EscortClient {
   Channel tracer_;
 
   std::mutex loan_mutex_;
-  pid_t helper_ = 0;  // forgotten before the escort reaps it, so never another task's id
+  pid_t helper_ = 0;  // cleared before the tracer reaps it, so never another task's id
   int loan_ = -1;
   bool loan_taken_ = false;
 };
 
-// The escort's hold on one task. One exists at a time; the task is parked when it ends.
+// The tracer's control of one task. Only one session exists at a time. When it ends, the task is
+// parked: it stays stopped until `TracerClient::release`.
 class Seizure {
  public:
   explicit Seizure(EscortClient& escort, pid_t task)
@@ -76,7 +77,8 @@ class Seizure {
   // The task stops as soon as its notification is answered.
   SysResult<> seize();
 
-  // The helper's next calls use this descriptor. No thread that runs sandbox code ever has it.
+  // Injects a descriptor into the helper thread for its next calls. No thread that runs sandbox
+  // code ever has that descriptor.
   SysResult<> lend(int descriptor);
   SysResult<uint64_t> ask(escort::Op op, const EscortClient::Args& args = {});
 

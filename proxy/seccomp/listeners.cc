@@ -10,8 +10,8 @@
 namespace devgate {
 namespace {
 
-// The kernel wakes every idle thread for each call, so a listener keeps few. The others end once
-// so many calls in a row have left them idle, or at once if another listener might go short.
+// The kernel wakes every idle thread for each call, so a listener keeps few spare threads. Extra
+// ones exit after kCallsBeforeEnding calls in a row, or at once if threads are running short.
 constexpr size_t kSpareThreads = 2;
 constexpr size_t kCallsBeforeEnding = 64;
 
@@ -34,7 +34,8 @@ SysResult<> Listeners::add(UniqueFd listener) {
     --listeners_;
     return fail(ENOMEM);
   }
-  // Without this, an older kernel only keeps its threads waiting.
+  // If this thread fails to start, the only cost is that on an older kernel the listener's threads
+  // keep waiting.
   std::ignore = start_thread([this, served] { dismiss_threads(*served); });
   return {};
 }
@@ -78,7 +79,8 @@ void Listeners::serve(const std::shared_ptr<Served>& served, size_t thread) {
   if (--served->threads == 0) --listeners_;
 }
 
-// Only when all are idle, so that no driver's call is interrupted.
+// Ends the threads of a listener that has hung up. They are signalled only when all are idle, so
+// that no driver call is interrupted.
 void Listeners::dismiss_threads(const Served& served) {
   await_hang_up(served.listener.descriptor());
   for (;;) {

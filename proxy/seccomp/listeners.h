@@ -21,14 +21,14 @@ class Listeners {
   static constexpr size_t kMaxListeners = 128;
 
   struct Turn {
-    size_t thread = 0;        // below `max_threads`, and no other live thread's
+    size_t thread = 0;        // below `max_threads`, and unique among live threads
     bool overloaded = false;  // no other thread waits on this listener, so this one must not block
   };
   using Handler = std::function<void(const Listener&, const Notification&, Turn)>;
 
   Listeners(size_t max_threads, Handler handler);
 
-  // Serves it until the last task under its filter has gone. EMFILE if there are too many.
+  // Serves `listener` until the last task under its filter exits. EMFILE means too many listeners.
   SysResult<> add(UniqueFd listener);
 
  private:
@@ -38,8 +38,8 @@ class Listeners {
     Listener listener;
     std::atomic<size_t> idle = 0;
     std::atomic<size_t> calls_with_spares = 0;
-    size_t threads = 0;           // these two under mutex_
-    std::set<pthread_t> started;  // those of them that can be signalled
+    size_t threads = 0;           // `threads` and `started` are guarded by mutex_
+    std::set<pthread_t> started;  // the threads that can be signalled
   };
 
   bool add_thread(const std::shared_ptr<Served>& served);

@@ -12,7 +12,7 @@ namespace devgate {
 
 void give_notice(EscortClient& escort, const Subject& subject, const Refusal& refusal,
                  Caller& caller) {
-  constexpr size_t kLongestLine = 1024;  // which a pipe that has any room takes whole
+  constexpr size_t kLongestLine = 1024;  // a pipe with any room takes this much whole
   const Checked<pid_t> process = caller.process();
   if (!process) return;
   const auto stream = escort.look_up(escort::Op::kFetchStandardError, *process);

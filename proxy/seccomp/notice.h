@@ -1,4 +1,4 @@
-// The line with which a program learns why a request was refused.
+// Tells a program why its request was refused.
 #pragma once
 
 #include "proxy/gate/audit.h"
@@ -7,7 +7,7 @@
 
 namespace devgate {
 
-// On the caller's standard error, if that can be reached and has room.
+// Writes one line to the caller's standard error, if that can be reached and has room.
 void give_notice(EscortClient& escort, const Subject& subject, const Refusal& refusal,
                  Caller& caller);
 

@@ -65,8 +65,9 @@ Checked<uint64_t> seize_and_place(TrappedCall& call, const MappingPlan& plan, Ac
 
 }  // namespace
 
-// The escort trusts no task that it seizes, so any of the process will do. A new one is better than
-// the caller, which a debugger may have, and whose ignored signals tracing would turn on others.
+// The tracer trusts no task that it seizes, so any thread of the process will do. A new thread is
+// better than the caller: a debugger may be attached to the caller, and tracing the caller would
+// make its ignored signals interrupt other threads.
 Checked<uint64_t> place_mapping(TrappedCall& call, adoption::Spaces& spaces,
                                 const MappingPlan& plan, Access access) {
   if (!adoption::is_made_from_stub(call, spaces.memory())) {

@@ -6,8 +6,8 @@
 
 namespace devgate {
 
-// Carries out a trapped mmap with the planned pages. Whatever else it spans raises SIGBUS.
-// Gives the address.
+// Carries out a trapped mmap with the planned pages, and returns the address. Any other part of the
+// mapping raises SIGBUS.
 Checked<uint64_t> place_mapping(TrappedCall& call, adoption::Spaces& spaces,
                                 const MappingPlan& plan, Access access);
 

@@ -64,9 +64,9 @@ SysResult<std::string> sandbox_filter(std::span<const Profile* const> granted) {
 
   for (const DeniedCall& call : kDeniedCalls)
     filter.add(SCMP_ACT_ERRNO(static_cast<uint32_t>(call.error)), call.number);
-  // A network namespace does not confine these.
+  // A network namespace does not confine vsock sockets.
   filter.add(SCMP_ACT_ERRNO(EAFNOSUPPORT), SYS_socket, {int_is(0, AF_VSOCK)});
-  // The newest listener would get the calls.
+  // A listener that the sandbox installed would get the calls in place of the worker's.
   filter.add(SCMP_ACT_ERRNO(EPERM), SYS_seccomp,
              {bits_are(1, SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_NEW_LISTENER)});
   // Ways to type into the terminal that the sandbox was started from.

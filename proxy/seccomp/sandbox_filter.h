@@ -8,8 +8,9 @@
 
 namespace devgate {
 
-// The program that a sandbox runs under. It only routes calls to the worker, and as few as it can;
-// enforcement comes from the sandbox having no device. It also denies what could undo that.
+// Builds the BPF program that a sandbox runs under. It routes as few calls as it can to the worker.
+// Enforcement comes from the sandbox having no device, and the filter denies the calls that could
+// undo that.
 SysResult<std::string> sandbox_filter(std::span<const Profile* const> granted);
 
 }  // namespace devgate

@@ -27,12 +27,12 @@ SysResult<> StandIns::hand_over(FileRef file, const std::function<SysResult<>(in
   entries_.emplace(key, Entry{std::move(file), device, std::move(pair.near), std::move(identity),
                               pair.far.get(), inode, std::move(ticket)});
   keys_by_inode_[inode] = key;
-  // Our copy goes before the lock does, or it could hide a close that the sandbox makes at once.
+  // Close the worker's copy before unlocking, or it could hide an immediate close by the sandbox.
   const UniqueFd ours = std::move(pair.far);
   return deliver(ours.get());
 }
 
-// By edges, since a driver may stay readable until the program has acted.
+// The watch is edge-triggered, since a driver may stay readable until the program has acted.
 SysResult<> StandIns::watch_events(const OpenFile& file, uint64_t key) {
   const int descriptor = file.driver()->poll_descriptor();
   if (descriptor < 0) return {};
@@ -59,7 +59,7 @@ SysResult<FileRef> StandIns::file_if_it_is(uint64_t key, pid_t task, int number)
   if (found == entries_.end()) return nullptr;
   const Entry& entry = found->second;
   const auto same = is_file_in_epoll(task, number, entry.identity.get(), entry.added_as);
-  // ENOENT is a stand-in that has just been closed.
+  // ENOENT means that the proxy descriptor has just been closed.
   if (!same && same.error() != Errno{ENOENT}) return tl::unexpected(same.error());
   if (!same || !*same) return nullptr;
   if (last_found_.size() == kMostGuesses) last_found_.clear();
@@ -67,7 +67,7 @@ SysResult<FileRef> StandIns::file_if_it_is(uint64_t key, pid_t task, int number)
   return entry.file;
 }
 
-// Trying a few stand-ins is quicker than asking the escort which socket it is.
+// Trying a few proxy descriptors is quicker than asking the tracer which socket `number` is.
 SysResult<FileRef> StandIns::find(pid_t task, int number) {
   constexpr size_t kMostTries = 16;
   std::unique_lock lock(mutex_);
@@ -107,7 +107,7 @@ void StandIns::close(uint64_t key) {
   std::unique_lock lock(mutex_);
   FileRef file = std::move(entries_.at(key).file);
   lock.unlock();
-  // A mapping can keep the driver's file open, and so in the set.
+  // A mapping can keep the driver's file open, and so keep it in the epoll set.
   if (file->traits().polled) events_.remove(file->driver()->poll_descriptor());
   file.reset();
   lock.lock();

@@ -1,4 +1,5 @@
-// The descriptors that a sandbox holds in place of real ones. Each is a socket that can do nothing.
+// Proxy descriptors, which a sandbox holds in place of real ones. Each is a socket that can do
+// nothing.
 #pragma once
 
 #include <condition_variable>
@@ -27,18 +28,18 @@ class StandIns {
   // it there is closed.
   SysResult<> hand_over(FileRef file, const std::function<SysResult<>(int)>& deliver);
 
-  // Null if `number` in `task` is not a stand-in, and EBADF if it is closed. It makes a bounded
-  // number of system calls, however many are open.
+  // Returns null if `number` in `task` is not a proxy descriptor, and EBADF if it is closed. It
+  // makes a bounded number of system calls, however many descriptors are open.
   SysResult<FileRef> find(pid_t task, int number);
 
-  // For the preload library, which names one by what fstat says. Null if there is none.
+  // The preload library names a proxy descriptor by its inode. Returns null if there is none.
   FileRef find_by_inode(uint64_t inode);
 
   // A real close is over when it returns. This waits for any that the sandbox has made of
   // `device`, so that its next call sees the same.
   void settle(const GrantedDevice& device);
 
-  // Closes files as their stand-ins go.
+  // Closes each file when its proxy descriptor is closed.
   [[noreturn]] void serve_closes();
 
  private:
@@ -58,7 +59,7 @@ class StandIns {
   void close(uint64_t key);
 
   Epoll hangups_;
-  Epoll events_;  // of the drivers' own files
+  Epoll events_;  // watches the drivers' own files
   bool serves_events_ = false;
   Departures& departures_;
   EscortClient& escort_;

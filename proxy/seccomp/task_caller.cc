@@ -84,7 +84,7 @@ SysResult<int64_t> TaskCaller::receive(FileRef file) {
 
 Checked<int64_t> TaskCaller::receive(const MapRequest& request, MappingPlan plan) {
   const Checked<uint64_t> placed = place_mapping(call_, tasks_.spaces, plan, request.access);
-  // The gate has allowed the request, so it says nothing of this failure.
+  // The gate has allowed the request, so the gate will not report this failure.
   if (!placed && placed.error().rule.id == rules::kUnavailable.id &&
       !tasks_.told_of_failed_mapping.exchange(true)) {
     give_notice(tasks_.escort, {.request = "mmap"}, placed.error(), *this);
@@ -101,7 +101,7 @@ SysResult<int64_t> TaskCaller::install(FileRef file) {
   return number;
 }
 
-// No system call asks for one: a task has memory and eventfds of its own.
+// No system call asks for an allocation: a task has its own memory and eventfds.
 SysResult<int64_t> TaskCaller::receive(uint64_t /*bytes*/, Allowance /*allowance*/) {
   return fail(ENOSYS);
 }

@@ -9,7 +9,7 @@
 
 namespace devgate {
 
-// What the calls of one sandbox have in common.
+// The state that all trapped calls of one sandbox share.
 struct SandboxTasks {
   SandboxTasks(UniqueFd lookups, UniqueFd tracer, UniqueFd userfaultfd_device, Epoll hangups,
                Epoll events, Departures& departures)
@@ -30,10 +30,10 @@ class TaskCaller final : public Caller {
  public:
   TaskCaller(TrappedCall& call, SandboxTasks& tasks) : call_(call), tasks_(tasks) {}
 
-  // The file that the request made, for the door to hand over.
+  // The file that the request made, for the frontend to inject.
   FileRef take_received() { return std::move(received_); }
 
-  // Whether the gate interrupted the driver for the sake of a signal to the task.
+  // Whether the driver call was interrupted because the task has a signal pending.
   bool was_signalled() const { return signalled_; }
 
   Checked<pid_t> process() override;

@@ -15,7 +15,7 @@ SysResult<std::shared_ptr<const TaskMemory::Space>> TaskMemory::space_of(pid_t t
   constexpr size_t kMaxCached = 256;
   std::unique_lock lock(mutex_);
   if (const auto cached = cache_.find(task); cached != cache_.end() && !fresh) {
-    // A thread's id may have passed to another process while its own lives on.
+    // A thread's id may have been reused in another process while the first process lives on.
     const pid_t process = cached->second->process;
     if (task == process || same_address_space(task, process).value_or(false)) return cached->second;
   }
@@ -38,7 +38,7 @@ SysResult<std::shared_ptr<const TaskMemory::Space>> TaskMemory::space_of(pid_t t
   return space;
 }
 
-// A descriptor moves nothing once its address space has gone, as after exec.
+// A memory descriptor transfers nothing once its address space has gone, as after exec.
 template <class Move>
 SysResult<size_t> TaskMemory::transfer(pid_t task, const Move& move) {
   const auto attempt = [&](bool fresh) -> SysResult<size_t> {
@@ -50,7 +50,7 @@ SysResult<size_t> TaskMemory::transfer(pid_t task, const Move& move) {
   return !moved || *moved != 0 ? moved : attempt(true);
 }
 
-// Like the memory descriptor, this one shows nothing once its task or address space has gone.
+// The maps descriptor also shows nothing once its task or address space has gone.
 template <class Query>
 auto TaskMemory::query_maps(pid_t task, const Space& space, const Query& query)
     -> decltype(query(0)) {
@@ -62,13 +62,13 @@ auto TaskMemory::query_maps(pid_t task, const Space& space, const Query& query)
   return query(space.maps.get());
 }
 
-// /proc/PID/mem passes over page protection, so that is asked about first.
+// /proc/PID/mem ignores page protection, so the protection is checked first.
 SysResult<size_t> TaskMemory::accessible(pid_t task, const Space& space, Extent range,
                                          Access access) {
   return query_maps(task, space, [&](int maps) { return accessible_length(maps, range, access); });
 }
 
-// A process's id may have passed to another's thread, though not in less time than ids take to
+// A process's id may have been reused by another process's thread, but not sooner than ids can
 // wrap.
 SysResult<pid_t> TaskMemory::process_of(pid_t task) {
   constexpr std::chrono::milliseconds kTooSoonToWrap{10};

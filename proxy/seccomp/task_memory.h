@@ -1,4 +1,4 @@
-// The sandbox's memory, through /proc/PID/mem descriptors that the escort opens.
+// The sandbox's memory, through /proc/PID/mem descriptors that the tracer opens.
 #pragma once
 
 #include <atomic>
@@ -20,14 +20,14 @@ class TaskMemory {
   struct Space {
     UniqueFd memory;
     pid_t process = 0;
-    bool borrowed = false;  // from its parent, as by a vfork child
-    // Held alone while memory of the process is being replaced, which `read` and `write` wait out.
+    bool borrowed = false;  // as in a vfork child
+    // Locked exclusively while the process's memory is being replaced. `read` and `write` wait.
     std::shared_ptr<std::shared_mutex> replacing;
     mutable std::atomic<std::chrono::steady_clock::time_point> seen_alive;
     mutable std::mutex maps_mutex;
     mutable UniqueFd maps;  // opened when first needed
 
-    // By exit or exec.
+    // Whether the address space has ended, by exit or exec.
     bool has_gone() const;
   };
 
@@ -35,19 +35,20 @@ class TaskMemory {
 
   SysResult<pid_t> process_of(pid_t task);
 
-  // The address space that it has now.
+  // Opens the task's current address space, bypassing the cache.
   SysResult<std::shared_ptr<const Space>> open(pid_t task) { return space_of(task, true); }
 
-  // Both give the bytes moved, which a hole or page protection cuts short.
+  // Both return the number of bytes moved. A hole or page protection cuts the transfer short.
   SysResult<size_t> read(pid_t task, uint64_t address, std::span<std::byte> to);
   SysResult<size_t> write(pid_t task, uint64_t address, std::span<const std::byte> from);
-  // Quicker, for what the kernel will read again or what is only a hint: it ignores protection.
+  // A quicker read that ignores page protection. Use it only for hints, or for data that the kernel
+  // will read again.
   SysResult<size_t> peek(pid_t task, uint64_t address, std::span<std::byte> to);
 
   // Runs `work` at a time when none of the task's memory is being replaced.
   void while_not_replaced(pid_t task, const std::function<void()>& work);
 
-  // EFAULT unless all of `range` is mapped.
+  // Fails with EFAULT unless all of `range` is mapped.
   SysResult<std::vector<Area>> areas(pid_t task, Extent range);
   // The whole areas that overlap `range`.
   SysResult<std::vector<Area>> areas_overlapping(pid_t task, Extent range);

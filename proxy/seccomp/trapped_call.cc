@@ -40,7 +40,8 @@ SysResult<> TrappedCall::seize(Seizure& seizure) {
   if (state_ != State::kNotified) return fail(EBUSY);
   TRY(seizure.seize());
   set_state(State::kParked);
-  // If the caller has died, the escort holds whichever task has its id now, and must let it be.
+  // If the caller has died, the tracer has seized whichever task reused its id, and must release
+  // that task unchanged.
   const auto answered = listener_.answer(current(), -ENOSYS);
   if (!answered) set_state(State::kAbandoned);
   return answered;

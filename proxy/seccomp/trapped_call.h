@@ -10,11 +10,11 @@
 
 namespace devgate {
 
-// The tasks that wait for an answer, by the worker's thread that serves each. A task is taken off
-// before it is answered.
+// The tasks that wait for an answer, indexed by the worker thread that serves each. A task is
+// removed before it is answered.
 using WaitingTasks = std::array<std::atomic<pid_t>, escort::kMaxExcused>;
 
-// The step that has failed if a task cannot be seized.
+// Names the failed step in the refusal when a task cannot be seized.
 inline constexpr std::string_view kCannotTrace =
     "tracing the caller (to use a debugger, link the program dynamically and run it without "
     "--no-preload)";
@@ -24,7 +24,7 @@ class TrappedCall {
   TrappedCall(const Listener& listener, const Notification& notification, EscortClient& escort,
               WaitingTasks& waiting, size_t thread);
 
-  // The call of a thread or process that this one's task has made, while this one waits.
+  // Wraps the call of a thread or process that this call's task created while this call waits.
   TrappedCall of_offspring(const Notification& notification) const;
 
   // The program's own call, even while its task is in the stub.
@@ -34,10 +34,10 @@ class TrappedCall {
   EscortClient& escort() const { return escort_; }
   WaitingTasks& waiting() const { return waiting_; }
 
-  // If so, whatever was read through the task's id was this task's.
+  // While this is true the task's id has not been reused, so earlier reads by that id were valid.
   bool still_waiting() const;
 
-  // The task was sent into the stub, and now waits in this request of the stub's.
+  // Records that the task was sent into the stub, and now waits in the stub's `request`.
   void rejoin(const Notification& request);
   // Empty unless the task is in the stub.
   const std::optional<Notification>& stub_request() const { return stub_request_; }
@@ -45,10 +45,10 @@ class TrappedCall {
   // Moves the task from its notification to a ptrace stop, where it then gets its answer.
   SysResult<> seize(Seizure& seizure);
 
-  // Gives the number that the task has it under.
+  // Installs a descriptor in the task, and returns its number there.
   SysResult<int> add_descriptor(int descriptor) const;
 
-  // Only the first of these has any effect. A negative result is an errno.
+  // Only the first of the following answers has any effect. A negative result is an errno.
   void answer(int64_t result);
   void not_ours();
   SysResult<> answer_with_descriptor(int descriptor, bool close_on_exec);
