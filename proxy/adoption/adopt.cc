@@ -15,7 +15,7 @@ namespace {
 constexpr uint64_t kAdoptionUnit = uint64_t{16} << 20;
 constexpr uint64_t kReadWriteProtection = PROT_READ | PROT_WRITE;
 
-// smaps takes time for every area below the one asked about, so a copy of that is put here.
+// Reading smaps takes time for every area below the wanted one, so a copy of that area is put here.
 constexpr Extent kLowest{0x10000, 0x10000 + (2 * kPageSize)};
 
 // Advice that acts on whatever is mapped at an address, by its name in VmFlags.
@@ -36,7 +36,7 @@ tl::unexpected<Refusal> busy(Extent range, std::string_view cause) {
                 fmt::format("address={:#x} size={:#x} {}", range.start, range.length(), cause));
 }
 
-// One piece on its way to being adopted. What it has reserved goes if it does not get there.
+// The adoption of one piece. If it fails, the ranges that it reserved are unmapped.
 class Adoption {
  public:
   Adoption(RemoteProcess& process, const Area& area, uint64_t page_size)
@@ -57,7 +57,7 @@ class Adoption {
     process_.ledger().watch().uncover(piece_.slot);
   }
 
-  // `details` are the area's, if they are known already. ECANCELED if its pages will not move.
+  // `details` describes the area, if known. Fails with ECANCELED if the pages cannot be moved.
   Checked<Piece> run(const std::optional<AreaDetails>& details, bool may_move_pages) {
     Charge area = TRY(process_.spaces().areas().take(1));
     const auto readable =
@@ -121,13 +121,13 @@ class Adoption {
     return {};
   }
 
-  // The process touches the pages first, so that it pays for them.
+  // The process touches the pages first, so that they are charged to it.
   SysResult<> stage(Charge area, const Settings& settings) {
     if (!piece_.is_huge() || !map_new_memfd(piece_.page_size, area)) {
       TRY(map_new_memfd(kPageSize, area));
     }
     thread_.post(SYS_munlock, {staging_, range_.length()});  // in case of mlockall
-    // A fork that nothing sees must not share it with the child.
+    // A fork that the worker does not see must not share the memfd with the child.
     thread_.post(SYS_madvise, {staging_, range_.length(), MADV_DONTFORK});
     if (settings.policy.mode != 0) process_.post_policy(at(staging_), settings);
     // This gives huge pages whatever shmem_enabled says, wherever there is a page already.
@@ -183,7 +183,8 @@ class Adoption {
     thread_.then(stub::kCopy, {staging_, source_, range_.length()});
     thread_.then(SYS_mprotect, {staging_, range_.length(), as_register(piece_.protection)});
     const auto placed = thread_.then(SYS_mremap, moving(at(staging_), range_.start));
-    // A huge page that the pool could not spare a twin for may not be there to get back.
+    // Keep a huge page if the pool had no second one for the memfd: it might not be available
+    // again.
     if (!mover_ && piece_.backing->page_size == piece_.page_size) {
       thread_.then(SYS_madvise, {reserved_, range_.length(), MADV_DONTNEED});
     }
@@ -240,8 +241,8 @@ Checked<Piece> adopt_piece(RemoteProcess& process, const Area& area, uint64_t pa
   return Adoption(process, area, page_size).run(details, /*may_move_pages=*/false);
 }
 
-// A stack grows from its lowest page, which therefore has to stay its own. Reading below it makes
-// one more, and gives EFAULT below any other area.
+// A stack grows from its lowest page, so that page must not be adopted. A read below a stack adds
+// one more page. Below any other area, the read gives EFAULT.
 SysResult<> leave_room_to_grow(RemoteProcess& process, uint64_t start) {
   const Extent below{start - kPageSize, start};
   if (TRY(process.spaces().memory().areas_overlapping(process.task(), below)).empty()) {
@@ -254,7 +255,7 @@ SysResult<> leave_room_to_grow(RemoteProcess& process, uint64_t start) {
 
 Checked<std::vector<Piece>> adopt(RemoteProcess& process, const Area& area) {
   process.ask_if_alone();
-  // Should this fail half way, the escort still hears that what was adopted is idle.
+  // If adoption fails half way, this token still tells the tracer that the adopted part is idle.
   const auto in_use = process.ledger().watch().in_use();
   TRY(step(process.ledger().watch().want_forks(true), "waiting for another thread's fork"));
   TRY(or_refuse(process.watch_all_threads(), rules::kUnavailable.with(EPERM), kCannotTrace));
@@ -267,7 +268,7 @@ Checked<std::vector<Piece>> adopt(RemoteProcess& process, const Area& area) {
   const uint64_t page_size = details ? details->page_size : kPageSize;
   const Extent whole{area.addresses.start - (area.addresses.start % page_size),
                      area.addresses.end + (-area.addresses.end % page_size)};
-  // Whatever the ledger still has there was unmapped unseen.
+  // Any piece that the table still has in this range was unmapped without the worker seeing it.
   TRY(step(process.pieces_in(whole), "reading the caller's maps"));
 
   const uint64_t unit = std::max(kAdoptionUnit, page_size);

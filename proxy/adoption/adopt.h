@@ -6,7 +6,7 @@
 
 namespace devgate::adoption {
 
-// Gives the pieces that now cover a private area. With huge pages they may cover more.
+// Adopts a private area, and returns the pieces that cover it. Huge pages may make them cover more.
 Checked<std::vector<Piece>> adopt(RemoteProcess& process, const Area& area);
 
 }  // namespace devgate::adoption

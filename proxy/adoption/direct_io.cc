@@ -64,7 +64,7 @@ SysResult<StubThread::Posted> PageMover::then_take_from(uint64_t from) {
 SysResult<> PageMover::finish(uint64_t from, SysResult<uint64_t> attempt) {
   StubThread& thread = process_.thread();
   const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
-  // The room needs the pages' protection key, which takes too long to ask about every time.
+  // The destination needs the pages' protection key, which is too slow to look up every time.
   if (attempt == fail(EINVAL)) {
     const uint64_t key = TRY(process_.details_at(from)).protection_key;
     thread.post(SYS_pkey_mprotect, {room_.start, room_.length(), protection_, key});

@@ -6,11 +6,11 @@
 
 namespace devgate::adoption {
 
-// Gives a hold that is enough for a copy with no look at the pages: a thread that has stopped has
-// finished its reads. EBUSY if the process may have asynchronous ones, which nothing waits for.
+// Returns the barrier that makes a plain copy safe: a stopped thread has finished its reads. Fails
+// with EBUSY if the process may have asynchronous reads, which no barrier waits for.
 SysResult<Hold::Against> hold_against_direct_io(RemoteProcess& process, Hold::Against usual);
 
-// From Linux 6.8, UFFDIO_MOVE takes anonymous pages elsewhere only if they are not pinned.
+// Moves anonymous pages with UFFDIO_MOVE (Linux 6.8), which refuses pages that are pinned.
 class PageMover {
  public:
   explicit PageMover(RemoteProcess& process);
@@ -18,15 +18,15 @@ class PageMover {
   PageMover& operator=(const PageMover&) = delete;
   ~PageMover();
 
-  // Makes a reserved range ready for writable pages. It is unmapped in the end.
+  // Prepares a reserved range to receive writable pages. The destructor unmaps it.
   void post_prepare(Extent room, int protection);
-  // False if the kernel, or a filter, is in the way.
+  // False if the kernel lacks UFFDIO_MOVE, or a seccomp filter denies it.
   bool is_ready() const { return registered_ && registered_->get(); }
 
-  // A step that moves the pages there, if the one before it succeeds.
+  // Queues a step that moves the pages to that range, if the previous step succeeds.
   SysResult<StubThread::Posted> then_take_from(uint64_t from);
-  // Waits for their I/O if that step has failed. If this fails too, they are back at `from`.
-  // ECANCELED if it stopped waiting early, because hold_against_direct_io will do as well.
+  // If the move failed, retries it until the pages' I/O ends. On failure the pages are back at
+  // `from`. ECANCELED means that it gave up early, because barrier_for_direct_io will do as well.
   SysResult<> finish(uint64_t from, SysResult<uint64_t> attempt);
 
  private:
@@ -36,7 +36,7 @@ class PageMover {
   Extent room_;
   uint64_t protection_ = 0;
   uint64_t done_ = 0;
-  uint64_t request_ = 0;  // the address of the last one
+  uint64_t request_ = 0;  // the address of the latest UffdioMove
 };
 
 }  // namespace devgate::adoption

@@ -16,12 +16,13 @@ SysResult<> Discards::add(const std::shared_ptr<const Source>& source) {
   }
   const int descriptor = source->userfaultfd.descriptor();
   sources_[descriptor] = source;
-  // A page fault that waits for a Hold makes it readable too, and is left unread.
+  // A page fault that waits for an AccessBarrier also makes the descriptor readable. It is not
+  // read.
   return epoll_->add(descriptor, EPOLLIN | EPOLLET, as_register(descriptor));
 }
 
-// False if it has none. This takes no lock of the process's, whose holder may be waiting for the
-// same thread to stop.
+// Returns false if the source has no discard. This takes none of the process's locks, since their
+// holder may be waiting for the discarding thread to stop.
 bool Discards::serve_one_of(int descriptor) {
   std::unique_lock lock(mutex_);
   const auto source = sources_[descriptor].lock();

@@ -1,6 +1,6 @@
-// The preload library's hooks miss a madvise that a program makes by inline assembly, and one that
-// drops private pages would do nothing to a memfd. So userfaultfd reports it, and the escort has
-// the thread make it again, from the stub.
+// The preload library's hooks miss a madvise that a program makes by inline assembly, and a madvise
+// that drops private pages would do nothing to a memfd. So userfaultfd reports such a call, and the
+// tracer makes the thread repeat it from the stub.
 #pragma once
 
 #include <map>

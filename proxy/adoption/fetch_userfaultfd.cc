@@ -33,14 +33,14 @@ SysResult<> send_from_helper(Seizure& seizure, StubThread& thread, int socket, i
   return {};
 }
 
-// Only a task of the process can make one for it. One that handles the kernel's own faults is a
-// tool for exploiting the kernel, so that task is a helper, whose descriptors no tenant can reach.
+// Only a task of the process can create its userfaultfd. A userfaultfd that handles kernel faults
+// helps to exploit the kernel, so a helper thread creates it: no tenant can reach its descriptors.
 SysResult<Userfaultfd> make_in_helper(RemoteProcess& process, Seizure& seizure) {
   const SocketPair channel = TRY(make_channel());
   TRY(seizure.lend(process.spaces().userfaultfd_device()));
   const int number = low_int(TRY(seizure.ask(Op::kMakeUserfaultfd)));
   TRY(send_from_helper(seizure, process.thread(), channel.far.get(), number));
-  ::shutdown(channel.near.get(), SHUT_RD);  // a filter of the sandbox's own can fake the sending
+  ::shutdown(channel.near.get(), SHUT_RD);  // the sandbox's own filter can fake the send
   std::byte unused{};
   return Userfaultfd::from(TRY(receive_message(channel.near.get(), unused)).descriptor);
 }
@@ -69,7 +69,7 @@ SysResult<const Userfaultfd*> fetch_userfaultfd(RemoteProcess& process) {
 }
 
 void report_discards(RemoteProcess& process, Extent piece) {
-  if (process.is_traced()) return;  // the escort sees every call
+  if (process.is_traced()) return;  // the tracer sees every call
   if (const auto userfaultfd = fetch_userfaultfd(process)) {
     std::ignore = (*userfaultfd)->report_discards(piece);
   }

@@ -4,8 +4,8 @@
 
 namespace devgate::adoption {
 
-// The worker's userfaultfd for the process, which is made at the first call. ENOSYS if it cannot
-// have one.
+// Returns the worker's userfaultfd for the process, which the first call creates. Fails with ENOSYS
+// if none can be created.
 SysResult<const Userfaultfd*> fetch_userfaultfd(RemoteProcess& process);
 
 // Call this whenever a piece's memfd has been mapped in its place. See discards.h.

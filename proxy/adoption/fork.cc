@@ -37,7 +37,8 @@ Stores stores_of(const stub::Call& call, const StubThread& thread) {
           store(CLONE_CHILD_SETTID, asked.child_tid)};
 }
 
-// While no other thread runs, the fork can be of the originals, so the child needs nothing.
+// While no other thread runs, the process can fork with its original mappings swapped in, so the
+// child needs no repair.
 SysResult<uint64_t> fork_originals(RemoteProcess& parent, const stub::Call& call,
                                    std::span<const Piece> pieces, const Stores& stores) {
   Swap swap(parent);
@@ -62,7 +63,7 @@ SysResult<> copy_in_child(const RemoteProcess& parent, TrappedCall& call,
   return {};
 }
 
-// Otherwise the child inherits the memfds, and copies them before it leaves the stub.
+// When other threads run, the child inherits the memfds, and copies them before it leaves the stub.
 SysResult<uint64_t> fork_shared(RemoteProcess& parent, const stub::Call& call,
                                 std::span<const Piece> pieces) {
   const auto advise = [&](uint64_t advice) {

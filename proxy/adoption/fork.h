@@ -4,8 +4,8 @@
 
 namespace devgate::adoption {
 
-// Runs a fork. Idle memory is given back first. Of pinned memory the child gets a copy, as it does
-// natively, and the parent keeps the device's pages.
+// Runs a fork, after reverting idle memory. The child gets a copy of pinned memory, as it does
+// natively, and the parent keeps the pages that the device uses.
 SysResult<uint64_t> run_fork(RemoteProcess& parent, const stub::Call& call);
 
 }  // namespace devgate::adoption

@@ -6,7 +6,8 @@
 namespace devgate::adoption {
 namespace {
 
-// For a thread that had found the old memory, and was not asleep yet when that was replaced.
+// Allows for a thread that had looked up the old memory, but was not yet asleep when it was
+// replaced.
 constexpr std::chrono::milliseconds kTimeToFallAsleep{25};
 
 }  // namespace

@@ -1,6 +1,6 @@
-// No wake-up finds a thread that waits on a process-shared futex in memory that has been replaced,
-// so the escort restarts its wait. Finding such threads takes time for each thread of the process.
-// That is therefore done a little later, for many ranges at once.
+// A thread that waits on a process-shared futex misses wake-ups once the memory is replaced, so the
+// tracer restarts its wait. Finding such threads takes time for each thread of the process, so it
+// is done a little later, for many ranges at once.
 #pragma once
 
 #include <condition_variable>

@@ -25,7 +25,7 @@ SysResult<> give_back(RemoteProcess& process, const Piece& piece) {
 SysResult<> give_back(RemoteProcess& process, std::vector<Piece> pieces) {
   if (pieces.empty()) return {};
   const Hold::Against against = TRY(hold_against_direct_io(process, Hold::Against::kWrites));
-  // Threads are stopped once for all, but memory is held one piece at a time.
+  // Threads are stopped once for all pieces, but userfaultfd blocks one piece at a time.
   Hold all(process);
   const bool one_by_one =
       against == Hold::Against::kWrites && process.spaces().userfaultfd_device() >= 0;
@@ -33,7 +33,7 @@ SysResult<> give_back(RemoteProcess& process, std::vector<Piece> pieces) {
   for (; !pieces.empty(); pieces.pop_back()) {
     Hold one(process);
     const auto held = one_by_one ? one.take({&pieces.back().addresses, 1}, against) : SysResult<>();
-    if (held == fail(EPERM)) continue;  // a debugger is in the way of this piece alone
+    if (held == fail(EPERM)) continue;  // a debugger prevents reverting only this piece
     TRY(held);
     std::ignore = give_back(process, pieces.back());
   }
@@ -50,7 +50,7 @@ SysResult<> fill_original(RemoteProcess& process, const Piece& piece, const Sett
   thread.post(SYS_madvise, {piece.original, length, MADV_POPULATE_WRITE});
   thread.then(SYS_madvise, {piece.addresses.start, length, MADV_POPULATE_READ});
   if (thread.then(stub::kCopy, {piece.original, piece.addresses.start, length}).get()) return {};
-  // Its protection or its key keeps the process out, but not the worker.
+  // The piece's protection or protection key keeps the process out, but not the worker.
   const auto bytes = piece.backing->whole.bytes().subspan(piece.file_offset, length);
   if (TRY(write_at(process.space().memory->memory.get(), piece.original, bytes)) != length)
     return fail(EFAULT);

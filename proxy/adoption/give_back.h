@@ -1,4 +1,4 @@
-// Makes adopted memory what it was: the program's own mapping, with the bytes that it holds now.
+// Reverts adopted memory to the program's own mapping, keeping its current contents.
 #pragma once
 
 #include <span>
@@ -12,11 +12,11 @@ SysResult<> fill_original(RemoteProcess& process, const Piece& piece, const Sett
 // Moves the original back to the piece's addresses.
 SysResult<> restore_original(RemoteProcess& process, const Piece& piece, const Settings& settings);
 
-// Gives back those pieces in `range` that no device uses. One that cannot be given back now stays
+// Reverts the pieces in `range` that no device uses. A piece that cannot be reverted now stays
 // adopted, which costs the program only time.
 void give_back_idle(RemoteProcess& process, Extent range);
 
-// Idle pieces are kept, since programs map the same buffers again. This gives back the oldest.
+// Idle pieces are kept, since programs map the same buffers again. This reverts the oldest.
 void trim_idle(RemoteProcess& process);
 
 }  // namespace devgate::adoption

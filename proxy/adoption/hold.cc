@@ -9,8 +9,8 @@ namespace {
 
 using escort::Op;
 
-// glibc puts one above each thread's stack and thread_local data, so a buffer of those can reach it
-// only with its last page. Its first and third words point to itself.
+// glibc puts a thread control block above each thread's stack and thread_local data, so a buffer
+// there can overlap it only in its last page. The block's first and third words point to itself.
 bool ends_in_thread_control_block(const StubThread& thread, Extent range) {
   using Line = std::array<uint64_t, 8>;
   uint64_t address = range.end - kPageSize;

@@ -11,22 +11,22 @@
 namespace devgate::adoption {
 
 // With userfaultfd, only a thread that touches the memory waits, and none of its calls is cut
-// short. Where that cannot be had, the escort stops them all.
+// short. Without userfaultfd, the tracer stops all other threads.
 class Hold {
  public:
   enum class Against : uint8_t {
     kMissingPages,  // accesses to anonymous pages that have been moved away
-    kWrites,        // to adopted memory
+    kWrites,        // writes to adopted memory
     kEverything,
   };
 
   explicit Hold(RemoteProcess& process) : process_(process) {}
   Hold(const Hold&) = delete;
   Hold& operator=(const Hold&) = delete;
-  // Steps that have been posted run first.
+  // Runs the posted steps before it lifts the barrier.
   ~Hold();
 
-  // EPERM if the threads have to be stopped, and a debugger has them.
+  // Fails with EPERM if the threads have to be stopped and a debugger is attached to them.
   SysResult<> take(std::span<const Extent> ranges, Against against);
   SysResult<> stop_threads() { return take({}, Against::kEverything); }
   bool lets_threads_run() const { return !blocked_.empty(); }

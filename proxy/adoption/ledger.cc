@@ -40,7 +40,7 @@ void Ledger::remove(const Piece& piece) {
 }
 
 void Ledger::replace(const Piece& piece, std::span<const Piece> parts) {
-  watch_->share(piece.slot);  // so that no call slips by meanwhile
+  watch_->share(piece.slot);  // so that the range stays watched meanwhile
   remove(piece);
   for (const Piece& part : parts) add(part);
   watch_->uncover(piece.slot);
@@ -49,7 +49,7 @@ void Ledger::replace(const Piece& piece, std::span<const Piece> parts) {
 std::shared_ptr<const Backing> Ledger::pin(const Piece& piece) {
   piece.backing->last_use = ++uses_;
   if (auto pinned = piece.pin->lock()) return pinned;
-  // The weak pointer keeps the deleter alive, so the deleter itself has to let go.
+  // The weak pointer keeps the deleter alive, so the deleter itself must drop its references.
   const std::shared_ptr<const Backing> pinned(
       piece.backing.get(), [backing = piece.backing, token = watch_->in_use()](auto*) mutable {
         backing.reset();

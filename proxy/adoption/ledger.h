@@ -1,4 +1,4 @@
-// What one process has had adopted.
+// The adopted memory of one process.
 #pragma once
 
 #include <atomic>
@@ -13,32 +13,32 @@
 
 namespace devgate::adoption {
 
-// A memfd that stands in for private memory.
+// A memfd that replaces private memory.
 struct Backing {
   UniqueFd descriptor;
   FileId id;
   Mapping whole;  // so that mapping it for DMA again costs no mmap
   uint64_t page_size = kPageSize;
-  Charge area;  // for `whole`
+  Charge area;  // the charge for `whole`
   uint64_t last_use = 0;
 };
 
 // A range that the program mapped as private, and where a part of a Backing is mapped now.
 struct Piece {
   Extent addresses;
-  // Where the program's own mapping waits, emptied. It keeps its file, its growth and its advice.
+  // Where the program's own mapping is kept, emptied. It retains its file, growth and advice.
   uint64_t original = 0;
   uint64_t page_size = kPageSize;  // of that mapping
   int protection = 0;
   bool dont_fork = false;
   bool wipe_on_fork = false;
 
-  // Only pieces have `backing`, and only devices have the shared pointer that `pin` refers to.
+  // Only pieces own `backing`. Only DMA mappings own the pointer that `pin` refers to.
   std::shared_ptr<Backing> backing;
   std::shared_ptr<std::weak_ptr<const Backing>> pin =
       std::make_shared<std::weak_ptr<const Backing>>();
   uint64_t file_offset = 0;
-  size_t slot = 0;  // of the WatchPage
+  size_t slot = 0;  // in the WatchPage
 
   bool is_idle() const { return pin->expired(); }
   bool is_huge() const { return page_size != kPageSize; }
@@ -54,12 +54,12 @@ class Ledger {
 
   WatchPage& watch() const { return *watch_; }
   bool empty() const { return pieces_.empty(); }
-  // A fork needs no help unless its child would get a piece.
+  // A fork needs the worker only if the child would inherit a piece.
   bool has_inheritable() const { return inheritable_ > 0; }
 
   std::vector<Piece> overlapping(Extent range) const;
 
-  // Each piece that is in the ledger holds one use of its slot.
+  // Each piece that is in the table holds one use of its slot.
   void add(const Piece& piece);
   void remove(const Piece& piece);
   void replace(const Piece& piece, std::span<const Piece> parts);

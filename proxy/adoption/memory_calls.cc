@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kMadvGuardInstall = 102;
 
-// Empty if the kernel will refuse it.
+// Returns an empty range if the kernel will refuse the span.
 Extent pages_of(stub::Span span) {
   if (!page_aligned(span.start)) return {};
   return Extent::of(span.start, page_ceiling(span.length).value_or(0)).value_or(Extent{});
@@ -69,7 +69,7 @@ SysResult<> advise_piece(RemoteProcess& process, const Piece& piece, Extent part
   return {};
 }
 
-// Like the kernel, it goes through the range in order and stops at any failure but a hole.
+// Like the kernel, this goes through the range in order and stops at any failure but a hole.
 SysResult<uint64_t> run_madvise(RemoteProcess& process, Extent range, int advice) {
   bool has_hole = false;
   uint64_t done = range.start;
@@ -84,7 +84,7 @@ SysResult<uint64_t> run_madvise(RemoteProcess& process, Extent range, int advice
     return {};
   };
   if (advice == MADV_DOFORK) TRY(process.ledger().watch().want_forks(true));
-  if (advice == kMadvCollapse) give_back_idle(process, range);  // it works within one area
+  if (advice == kMadvCollapse) give_back_idle(process, range);  // collapsing works within one area
   for (const Piece& piece : TRY(process.pieces_in(range))) {
     const Extent part = piece.addresses.clipped_to(range);
     TRY(advise_up_to(part.start));
@@ -130,7 +130,8 @@ SysResult<uint64_t> run_memory_call(RemoteProcess& process, const stub::Call& ca
     give_back_idle(process, {around.start, around.start + kPageSize});
     give_back_idle(process, {around.end - kPageSize, around.end});
   }
-  // The others do the same to a memfd. They come here so as not to meet a piece on its way back.
+  // The remaining calls treat a memfd like private memory. They come here only so that they do not
+  // race with a piece being reverted.
   const auto result = call.number == SYS_mremap && !range.empty()
                           ? run_mremap(process, call, range)
                           : process.thread().call(low_int(as_register(call.number)), call.args);
@@ -164,14 +165,14 @@ int64_t serve_memory_call(TrappedCall& call, Spaces& spaces) {
   if (stub::is_fork(asked, flags_at)) {
     result = run_fork(process, asked);
   } else if (asked.number == SYS_mmap && could_map_device(asked.args[3], asked.args[5])) {
-    // It has to pass the gate, which must not be entered with this lock held.
+    // The mmap must pass the gate, which must not be entered with this lock held.
     const bool replaces = (asked.args[3] & MAP_FIXED) != 0;
     give_back_idle(process, replaces ? pages_of(stub::memory_changed_by(asked)[0]) : kAllAddresses);
     return stub::kCallFromStub;
   } else if (stub::memory_changed_by(asked)[0].length != 0) {
     result = run_memory_call(process, asked);
   } else {
-    // The escort has found the memory idle, and can let the process go once it is given back.
+    // The tracer has found the memory idle, and can detach once that memory is reverted.
     process.ledger().watch().stop_reporting_idleness();
     give_back_idle(process, kAllAddresses);
     return stub::kCallItself;

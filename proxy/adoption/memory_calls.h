@@ -6,8 +6,8 @@
 
 namespace devgate::adoption {
 
-// Takes the first request of a thread that a hook or the escort has sent into the stub in place of
-// such a call. Gives the answer with which it leaves.
+// Serves the first request of a thread that a hook or the tracer has sent into the stub in place of
+// such a call. Returns the answer with which the thread leaves the stub.
 int64_t serve_memory_call(TrappedCall& call, Spaces& spaces);
 
 }  // namespace devgate::adoption

@@ -15,8 +15,8 @@ constexpr std::chrono::seconds kStopDeadline{10};
 constexpr std::chrono::microseconds kPollingPeriod{50};
 constexpr uint64_t kNodeBits = (sizeof(MemoryPolicy::nodes) * 8) + 1;  // the kernel drops the last
 
-// Until it has gone, the program has a thread that it did not start, and unshare and setns fail.
-// A profiler that has attached to it can keep it for longer.
+// Until the extra thread exits, the program has a thread that it did not start, and unshare and
+// setns fail. The wait is bounded, since a profiler that has attached can keep the thread.
 void await_end_of(pid_t thread) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
   while (same_address_space(thread, thread) != fail(ESRCH) &&
@@ -30,7 +30,7 @@ void await_end_of(pid_t thread) {
 Checked<> RemoteProcess::send_into_stub() {
   TrappedCall& call = thread_.trapped();
   const std::optional<Installation>& known = space_.stub;
-  // The escort would divert the steps of any stub but its own.
+  // The tracer would redirect the steps of any stub but the one that it injected.
   if ((!known || !known->injected) && is_made_from_stub(call, spaces_.memory())) {
     call.answer(stub::kAsk);
     return {};
@@ -94,7 +94,7 @@ RemoteProcess::~RemoteProcess() {
   }
 }
 
-// For a lone task this call does nothing, and for any other it fails.
+// unshare(CLONE_VM) does nothing in a lone task, and fails in any other.
 const StubThread::Posted& RemoteProcess::ask_if_alone() {
   if (!alone_) alone_ = thread_.post(SYS_unshare, {CLONE_VM});
   return *alone_;
@@ -201,7 +201,7 @@ void RemoteProcess::post_split(Extent range, int protection) {
   }
 }
 
-// A descriptor serves only as long as the thread that it was opened for.
+// An smaps descriptor works only while the thread that it was opened for lives.
 SysResult<AreaDetails> RemoteProcess::details_at(uint64_t address) {
   if (auto details = devgate::details_at(space_.smaps.get(), address)) return details;
   space_.smaps = TRY(thread_.trapped().escort().look_up(Op::kOpenSmaps, task())).descriptor;
@@ -213,7 +213,7 @@ SysResult<RemoteProcess::AskedSettings> RemoteProcess::ask_settings(Extent range
   thread_.post(SYS_get_mempolicy,
                {answers + offsetof(MemoryPolicy, mode), answers + offsetof(MemoryPolicy, nodes),
                 kNodeBits, range.start, MPOL_F_ADDR});
-  // It refuses locked memory, and does nothing to any other.
+  // This msync fails on locked memory, and does nothing to any other.
   return AskedSettings{
       range, answers,
       thread_.post(SYS_msync, {range.start, range.length(), MS_ASYNC | MS_INVALIDATE})};

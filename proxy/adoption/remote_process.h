@@ -19,19 +19,19 @@ inline stub::Arguments moving(Extent from, uint64_t to, uint64_t flags = 0) {
   return {from.start, from.length(), from.length(), MREMAP_MAYMOVE | MREMAP_FIXED | flags, to};
 }
 
-// The same, but an empty mapping stays behind, so that no other thread is given those addresses.
-// Huge pages do not allow that, so other threads have to be stopped.
+// Like `moving`, but an empty mapping stays behind, so that no other thread is given those
+// addresses. Huge pages do not allow that, so for them the other threads must be stopped.
 inline stub::Arguments moving_aside(const Piece& piece, uint64_t to) {
   return moving(piece.addresses, to, piece.is_huge() ? 0 : MREMAP_DONTUNMAP);
 }
 
-// As mbind sets it.
+// A NUMA policy, as mbind sets it.
 struct MemoryPolicy {
   int mode = 0;
   std::array<uint64_t, 16> nodes{};
 };
 
-// What the program can set on a mapping, and that is not copied to a piece's original as it is set.
+// The settings that a program can change on a piece without its original being changed too.
 struct Settings {
   MemoryPolicy policy;
   std::optional<uint64_t> lock_flags;  // for mlock2
@@ -46,9 +46,9 @@ class RemoteProcess {
   RemoteProcess& operator=(const RemoteProcess&) = delete;
   ~RemoteProcess();
 
-  // Brings the thread into the stub, if it is not there. All that follows needs that.
+  // Brings the thread into the stub, if it is not there. Call it before the methods below.
   Checked<> enter();
-  // For the child of a fork, which has its parent's stub and frame.
+  // Replaces `enter` in the child of a fork, which has its parent's stub and frame.
   void inherit(const RemoteProcess& parent);
 
   Spaces& spaces() const { return spaces_; }
@@ -65,33 +65,33 @@ class RemoteProcess {
   // Call this early, to save a round trip.
   const StubThread::Posted& ask_if_alone();
 
-  // Has the escort follow every thread, if the process has no hooks. Call it before adopting.
+  // Has the tracer follow every thread, if the process has no hooks. Call it before adopting.
   SysResult<> watch_all_threads();
-  // Waits until the escort has all other threads, for kAttachSiblings or kFreeze.
+  // Waits until the tracer has stopped all other threads. `op` is kAttachSiblings or kFreeze.
   SysResult<> stop_siblings(escort::Op op);
 
-  // Runs `work` on a new thread, which the escort can seize even under a debugger.
+  // Runs `work` on a new thread, which the tracer can seize even under a debugger.
   SysResult<> with_seized_thread(const std::function<void(Seizure&)>& work);
 
   // The pieces in `range`, cut to it and to the areas that show them. Those that the program has
   // unmapped are forgotten.
   SysResult<std::vector<Piece>> pieces_in(Extent range);
 
-  // The starts of so many free ranges, away from the program's own. Each is as long as `like`, and
-  // lies within huge pages as that does.
+  // Reserves `count` free ranges away from the program's own, and returns their starts. Each has
+  // the length of `like`, and the same offset within a huge page.
   SysResult<std::vector<uint64_t>> reserve(size_t count, Extent like, uint64_t page_size);
   void post_unmap(Extent range) { thread_.post(SYS_munmap, {range.start, range.length()}); }
-  // Call this before huge pages of the program's are moved. It leaves them with that protection.
+  // Call this before moving the program's huge pages. It leaves them with `protection`.
   void post_split(Extent range, int protection);
 
   SysResult<AreaDetails> details_at(uint64_t address);
   struct AskedSettings {
     Extent range;
-    uint64_t answers = 0;  // their address
+    uint64_t answers = 0;  // the address of the MemoryPolicy
     StubThread::Posted synced;
   };
   SysResult<AskedSettings> ask_settings(Extent range);
-  // It unlocks the range, since the kernel miscounts a locked one that is moved aside.
+  // Also unlocks the range, since the kernel miscounts a locked range that is moved aside.
   SysResult<Settings> take_settings(const AskedSettings& asked);
   SysResult<Settings> take_settings(Extent range) {
     return take_settings(TRY(ask_settings(range)));

@@ -12,7 +12,7 @@ SysResult<std::shared_ptr<Space>> Spaces::of(pid_t task) {
     return known->second;
   }
   auto space = std::make_shared<Space>(TRY(memory_.open(task)));
-  if (space->memory->borrowed) return space;  // its parent's is the one to keep
+  if (space->memory->borrowed) return space;  // only the parent's Space is kept
   if (!is_looking_) TRY(start_thread([this] { forget_the_gone(); }));
   is_looking_ = true;
   return by_process_[space->memory->process] = std::move(space);

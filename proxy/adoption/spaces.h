@@ -13,11 +13,11 @@
 
 namespace devgate::adoption {
 
-// Its stub, and what was adopted with that.
+// An address space's stub, and the memory that was adopted through it.
 struct Installation {
   uint64_t code = 0;
   uint64_t pages = 0;
-  bool injected = false;  // by the escort, which then follows the process in place of hooks
+  bool injected = false;  // by the tracer, which then follows the process in place of hooks
   Ledger ledger;
   bool followed = false;
 };
@@ -27,9 +27,9 @@ struct Space {
 
   const std::shared_ptr<const TaskMemory::Space> memory;
 
-  std::mutex mutex;  // for the rest, and for the stub's mailbox
+  std::mutex mutex;  // guards the fields below, and the stub's mailbox
   std::optional<Installation> stub;
-  // It is made when first needed.
+  // The userfaultfd is created when first needed.
   std::optional<SysResult<std::shared_ptr<const Discards::Source>>> userfaultfd;
   UniqueFd smaps;
   uint64_t reserved_so_far = 0;

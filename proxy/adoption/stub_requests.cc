@@ -20,7 +20,7 @@ StubRequests::Inbox::Inbox(StubRequests& requests, pid_t task) : requests_(reque
 
 StubRequests::Inbox::~Inbox() {
   const std::scoped_lock lock(requests_.mutex_);
-  // A dead task's id may have passed on.
+  // A dead task's id may have been reused.
   const auto entry = requests_.by_task_.find(task_);
   if (entry != requests_.by_task_.end() && entry->second == this) requests_.by_task_.erase(entry);
   requests_.by_token_.erase(token_);

@@ -1,5 +1,5 @@
-// Any thread of a listener may receive a stub's request. This passes it to the one that waits for
-// it.
+// Any thread of a listener may receive a stub's request. This routes the request to the thread that
+// waits for it.
 #pragma once
 
 #include <atomic>
@@ -21,12 +21,13 @@ inline uint64_t frame_in(const Notification& request) { return request.args[2]; 
 inline uint64_t result_in(const Notification& request) { return request.args[3]; }
 inline uint64_t token_in(const Notification& request) { return request.args[4]; }
 
-// A forked child that brings this token has nothing left to do.
+// A forked child that presents this token has nothing left to do.
 inline constexpr uint64_t kFinishedChild = 1;
 
 class StubRequests {
  public:
-  // Receives the requests of one task, and the first of each child that brings its token.
+  // Receives the requests of one task, and the first request of each child that has the inbox's
+  // token.
   class Inbox {
    public:
     Inbox(StubRequests& requests, pid_t task);
@@ -48,7 +49,7 @@ class StubRequests {
     std::condition_variable arrival_;
   };
 
-  // False if the call is not part of anything under way.
+  // Returns false if the call is not part of a stub operation in progress.
   bool deliver(const Listener& listener, const Notification& call);
 
  private:

@@ -63,7 +63,7 @@ SysResult<uint64_t> StubThread::Posted::get() const {
 }
 
 StubThread::Posted StubThread::queue(const stub::Step& step) {
-  // One place is kept for the end.
+  // One entry is kept for the kEnd step.
   if (steps_.size() + 1 == std::tuple_size_v<decltype(stub::Mailbox::steps)>) std::ignore = flush();
   steps_.push_back(step);
   posted_.emplace_back().thread_ = this;
@@ -100,7 +100,8 @@ SysResult<uint64_t> StubThread::clone(const stub::Call& call,
                                       const std::function<void(TrappedCall)>& on_birth) {
   TRY(flush());
   TRY(start_steps({{call}}, on_birth ? inbox_->token() : kFinishedChild));
-  // Either may ask first, and with CLONE_VFORK the parent does not until the child has gone on.
+  // Parent or child may ask first. With CLONE_VFORK, the parent asks only after the child has gone
+  // on.
   bool unborn = static_cast<bool>(on_birth);
   for (bool returned = false; !returned || (unborn && last_result());) {
     const auto request = next_request(returned ? steady_clock::now() + kLongestBirth : kNoDeadline);
@@ -112,7 +113,7 @@ SysResult<uint64_t> StubThread::clone(const stub::Call& call,
       on_birth(call_.of_offspring(*request));
     }
   }
-  inbox_ = std::make_unique<StubRequests::Inbox>(requests_, call_.task());  // a token serves once
+  inbox_ = std::make_unique<StubRequests::Inbox>(requests_, call_.task());  // a token is used once
   return last_result();
 }
 

@@ -32,7 +32,7 @@ class StubThread {
 
   TrappedCall& trapped() const { return call_; }
 
-  // The result of a step, which runs with all those before it when that is first asked for.
+  // The result of a queued step. The first `get` runs that step and all steps before it.
   class Posted {
    public:
     SysResult<uint64_t> get() const;
@@ -45,19 +45,22 @@ class StubThread {
 
   // Steps are queued, since each round trip costs as much as many of them.
   Posted post(int number, const stub::Arguments& args) { return queue({{number, args}}); }
-  // This one runs only if the step before it succeeds, and else has the same result.
+  // Queues a step that runs only if the previous step succeeds, and otherwise has that step's
+  // result.
   Posted then(int number, const stub::Arguments& args) { return queue({{number, args}, 1}); }
   SysResult<uint64_t> call(int number, const stub::Arguments& args) {
     return post(number, args).get();
   }
   SysResult<> flush();
 
-  // Runs a call that makes a thread or a process, which starts in the stub. `on_birth` takes its
-  // first request and has to answer it. Without that, it leaves the stub at once.
+  // Runs a call that creates a thread or a process, which starts in the stub. `on_child` gets the
+  // child's first request and must answer it. Without `on_child`, the child leaves the stub at
+  // once.
   SysResult<uint64_t> clone(const stub::Call& call,
                             const std::function<void(TrappedCall)>& on_birth = {});
 
-  // Puts an argument where a step can point to it, and gives that address. Only the last few last.
+  // Stores an argument where a step can point to it, and returns that address. The space is reused,
+  // so only the last few arguments stay valid.
   template <class T>
   SysResult<uint64_t> put(const T& value) {
     const uint64_t address = scratch_for(sizeof(T));
@@ -88,7 +91,7 @@ class StubThread {
   std::unique_ptr<StubRequests::Inbox> inbox_;
   uint64_t mailbox_ = 0;
   std::vector<stub::Step> steps_;
-  std::vector<Posted> posted_;  // one for each
+  std::vector<Posted> posted_;  // one for each step
   size_t scratch_used_ = 0;
 };
 

@@ -80,12 +80,12 @@ void Swap::swap_out(const Swapped& swapped) {
   watch.uncover(piece.slot);
 }
 
-// Nothing that is left to do takes more areas than were reserved, so it fails only if the process
-// has gone.
+// The remaining work needs no more areas than were reserved, so it fails only if the process has
+// gone.
 Swap::~Swap() {
   WatchPage& watch = process_.ledger().watch();
   for (const Swapped& swapped : swapped_) {
-    watch.share(swapped.piece.slot);  // so that no call slips by meanwhile
+    watch.share(swapped.piece.slot);  // so that the range stays watched meanwhile
     process_.ledger().remove(swapped.piece);
   }
   for (const Swapped& swapped : swapped_) {

@@ -18,15 +18,15 @@ class Swap {
 
   SysResult<> swap_in(const Piece& piece, bool with_bytes);
 
-  // The call has moved `kept` to `to`, and has unmapped the rest of what was swapped in.
+  // Records that the call moved `kept` to `to`, and unmapped the rest of what was swapped in.
   void moved(Extent kept, uint64_t to);
-  // The call has written there, which has to reach the adopted memory.
+  // Copies what the call wrote in `range` to the adopted memory.
   void written(Extent range);
 
  private:
   struct Swapped {
     Piece piece;
-    uint64_t waiting_at = 0;  // the memfd's mapping
+    uint64_t waiting_at = 0;  // where the memfd's mapping is kept meanwhile
     uint64_t next_original = 0;
     Settings settings;
     std::optional<uint64_t> destination;

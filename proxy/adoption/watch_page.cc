@@ -28,7 +28,7 @@ void WatchPage::publish(size_t slot) {
   if (std::exchange(slots_used_, used) != used) write(offsetof(Watch, ranges_used), used);
 }
 
-// A slot in use only ever grows, so a reader misses nothing. Neighbours share one.
+// A slot in use only ever grows, so a reader misses nothing. Adjacent ranges share a slot.
 size_t WatchPage::cover(Extent range) {
   const auto excess = [&](const Slot& slot) -> uint64_t {
     if (slot.users == 0) return 1;

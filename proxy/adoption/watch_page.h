@@ -1,4 +1,4 @@
-// Writes a process's stub::Watch, which its hooks or the escort read.
+// Writes a process's stub::Watch, which its hooks or the tracer read.
 #pragma once
 
 #include <array>
@@ -16,17 +16,17 @@ class WatchPage : public std::enable_shared_from_this<WatchPage> {
   WatchPage(std::shared_ptr<const TaskMemory::Space> space, uint64_t pages, bool reports_idleness)
       : space_(std::move(space)), address_(pages), reports_idleness_(reports_idleness) {}
 
-  // Gives the slot that now covers `range`, and perhaps more. Each use is given up with `uncover`.
+  // Returns a slot that covers `range`, and perhaps more. Release each use with `uncover`.
   size_t cover(Extent range);
   void share(size_t slot) { ++slots_.at(slot).users; }
   void uncover(size_t slot);
 
-  // Once this has returned with true, no fork is under way that the worker does not see.
+  // After this succeeds with `wanted` true, the worker sees every fork that is under way.
   SysResult<> want_forks(bool wanted);
 
   // Any thread may call these two. The process's memory counts as idle while no token lives.
   std::shared_ptr<const void> in_use();
-  // For idle memory that cannot be given back now.
+  // Call this when idle memory cannot be reverted now.
   void stop_reporting_idleness();
 
  private:
