@@ -1,12 +1,12 @@
-// What passes between the escort's supervisor and devgate-tracer, which the supervisor starts.
+// The messages between the supervisor and devgate-tracer, which the supervisor starts.
 #pragma once
 
 #include "proxy/escort/protocol.h"
 
 namespace devgate::escort {
 
-// First comes the number of cgroups to join, and later this. Its Answer carries a pidfd of `init`.
-// An Ending follows that, if the tracer has died only because the sandbox did.
+// The supervisor first sends the number of cgroups to join, and later this request. The reply
+// carries a pidfd of `init`. An EndReason follows if the tracer died only because the sandbox did.
 struct Attachment {
   Control control;
   uint32_t has_owner = 0;  // a user other than the broker's has named `init`, and must own it

@@ -19,7 +19,7 @@
 namespace devgate::escort {
 namespace {
 
-// The cause has nowhere to go, and no step fails unless root lacks a right that `doctor` names.
+// The reply has no room for a message. No step fails unless root lacks a right that `doctor` names.
 SysResult<> or_refused(const Result<>& done) { return done ? SysResult<>() : fail(EPERM); }
 
 SysResult<> check_owner(const Task& task, const Attachment& asked) {
@@ -107,7 +107,7 @@ SysResult<> confine_parent(uid_t user, int child) {
 [[noreturn]] void serve_child(pid_t child, int channel) {
   while (wait_for_any(std::array<int, 2>{channel, tracer::kSupervisor}) == 0) {
     if (serve_mapped_file(channel)) continue;
-    // Init lets go of its root, and then kills all the others in its pid namespace.
+    // An exiting init drops its root before it kills the rest of its pid namespace.
     if (!open_file("/proc/1/root", O_PATH))
       std::ignore = send_message(tracer::kSupervisor, Ending::kExited);
     ::shutdown(tracer::kSupervisor, SHUT_WR);
@@ -117,7 +117,8 @@ SysResult<> confine_parent(uid_t user, int child) {
   std::_Exit(EXIT_SUCCESS);
 }
 
-// A container's root can signal the tracer. A handler or a default action would let it steer that.
+// A container's root can signal the tracer, and could control it through a handler or a default
+// action.
 void block_all_signals() {
   sigset_t all;
   sigfillset(&all);
@@ -143,7 +144,7 @@ SysResult<Confined> fork_into(const Task& init, UniqueFd pidfd, Control::Kind ki
     TRY(sys(::unshare(CLONE_NEWNS)));
   }
   TRY(sys(::setns(pidfd.get(), CLONE_NEWPID)));
-  // It may be a file of the host's, which /proc/self/fd would open again.
+  // Standard error may be a file on the host, which /proc/self/fd could reopen.
   TRY(sys(::dup2(STDOUT_FILENO, STDERR_FILENO)));
   block_all_signals();
   SocketPair channel = TRY(make_channel());
@@ -175,7 +176,7 @@ SysResult<Confined> attach() {
   TRY(joined);
   const Task init = TRY(Task::open(asked.control.init));
   UniqueFd pidfd = TRY(open_pidfd(init.id()));
-  // The task is read after this, which shows that the pidfd is its own.
+  // Reading the task after opening the pidfd proves that the pidfd refers to that task.
   TRY(init.credentials());
   TRY(check_owner(init, asked));
   if (asked.control.kind != Control::Kind::kWatchContainer)

@@ -1,4 +1,4 @@
-// How the tracer comes to be where the kernel keeps it to one sandbox.
+// Confines the tracer, so that the kernel limits it to one sandbox.
 #pragma once
 
 #include "proxy/escort/sandbox.h"

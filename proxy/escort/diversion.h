@@ -16,8 +16,8 @@ struct StubPlace {
 // Maps a stub into the process of a task that is stopped just after a system call.
 SysResult<StubPlace> inject_stub(const Tracee& task, int memory);
 
-// The stub takes the place of the system call that the task is stopped in. Nothing has changed if
-// this fails, as it does while the task's stack is being adopted.
+// Runs the stub in place of the system call that the task is stopped in. A failure changes nothing.
+// It fails while the task's stack is being adopted.
 SysResult<> divert(const Tracee& task, int memory, StubPlace stub);
 
 }  // namespace devgate::escort

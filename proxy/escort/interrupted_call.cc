@@ -28,9 +28,9 @@ struct Fragile {
   Timeout timeout = Timeout::kNone;
   size_t timeout_argument = 0;
   int64_t result_at_deadline = -EAGAIN;
-  Buffer buffer = Buffer::kNone;  // if it waits until it has moved all of this
+  Buffer buffer = Buffer::kNone;  // set if the call waits until all of it is moved
   size_t flags_argument = 0;
-  size_t count_argument = 0;  // if its rest is the same call, for fewer bytes
+  size_t count_argument = 0;  // set if the call resumes as itself, with a smaller count
 };
 
 // Linux moves no more in one call.
@@ -107,7 +107,8 @@ SysResult<Extent> rest_of_buffer(const Task& task, const Fragile& call, const Ar
   return fail(ENODATA);
 }
 
-// Empty if it waits for ever. ENOTSOCK if its descriptor cannot have been why it gave EINTR.
+// Returns nothing if the call has no timeout. ENOTSOCK means that its descriptor cannot have caused
+// the EINTR.
 SysResult<std::optional<nanoseconds>> timeout_of(const Task& task, const Fragile& call,
                                                  const Arguments& args) {
   constexpr int64_t kLongestSeconds = int64_t{1} << 30;

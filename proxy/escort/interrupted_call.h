@@ -14,21 +14,21 @@ class InterruptedCall {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
-  // A quick test of the registers with which a call has returned.
+  // A quick test of whether a call that returned with these registers may have been cut short.
   static bool could_be(const Registers& returned);
-  // Empty if the call ended of its own accord. Its timeout, if it has one, counts from `began`.
+  // Returns nothing if the call ended normally. The call's timeout, if any, counts from `began`.
   static std::optional<InterruptedCall> of(Task task, const Registers& returned, Time began);
 
-  // Takes the registers with which the call, or a part of its rest, has returned. Gives true and
-  // aims them at the next part, or gives false and leaves the result of the whole call in them.
+  // Takes the registers with which the call, or a later part of it, returned. Returns true after
+  // setting them up for the next part, or false after storing the whole call's result in them.
   bool go_on(Registers& registers);
 
-  // Whether the rest is the whole call once more, with no signal waiting to interrupt it.
+  // Whether the next part is simply the whole call again, with no signal waiting to interrupt it.
   bool just_starts_again() const {
     return moved_ == 0 && !deadline_ && task_.has_pending_signal() == false;
   }
 
-  // The registers with which it ends between two parts, for a signal that does interrupt it.
+  // The registers that end the call between two parts, for a signal that really interrupts it.
   Registers interrupted() const { return ended_with(-EINTR); }
 
   const Task& task() const { return task_; }

@@ -1,4 +1,4 @@
-// Questions that need ptrace rights but stop no task.
+// Requests that need ptrace rights but stop no task.
 #include <fmt/core.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
@@ -28,7 +28,7 @@ SysResult<Reply> find_node(const Task& task, const Question& question) {
     path = TRY(read_link(task.folder(), link)) + "/" + path;
   }
   const UniqueFd root = TRY(open_at(task.folder(), "root", O_PATH | O_DIRECTORY));
-  // One errno for all, since we can search folders that the sandbox cannot.
+  // Every failure gives ENOENT, since the tracer can search directories that the sandbox cannot.
   const auto found = resolve_in_root(root.get(), path, question.args[1] != 0);
   if (!found) return fail(ENOENT);
   const struct stat status = TRY(status_of(found->get()));
@@ -36,7 +36,7 @@ SysResult<Reply> find_node(const Task& task, const Question& question) {
   return Reply{{status.st_dev, status.st_ino}, {}};
 }
 
-// By the link's text, since a stat could hang on a file system of the sandbox's.
+// This parses the link's text, since a stat could hang on a file system that the sandbox controls.
 SysResult<Reply> find_socket(const Task& task, int number) {
   constexpr std::string_view kStart = "socket:[";
   const std::string name = TRY(read_link(task.folder(), fmt::format("fd/{}", number)));

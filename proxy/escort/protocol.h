@@ -1,9 +1,9 @@
-// Everything that can be asked of the escort: of its tracer by the worker, and of its supervisor by
-// a launcher or the broker.
+// The requests that the worker sends to the tracer, and that a launcher or the broker sends to the
+// supervisor.
 //
-// The tracer numbers tasks as the sandbox does, and the worker as the host does. So once it has
-// started, the tracer sends an Answer on each channel, with a file that both then hold: the
-// carrier. The task that a Question is about is the carrier's owner (file_owner.h).
+// The tracer sees the sandbox's task ids, and the worker sees the host's. To translate them, the
+// tracer starts by sending a ReplyMessage on each channel with a file that both then hold: the
+// carrier. A request is about the task that is set as the carrier's owner (file_owner.h).
 #pragma once
 
 #include <sys/types.h>
@@ -34,10 +34,10 @@ enum class Op : uint8_t {
   kHasDirectDescriptor,  // -> whether it has a file open with O_DIRECT
 
   // On the tracer channel, in this order. From kSeize to kPark, nothing else may be asked there.
-  kSeize,            // takes hold of a task that waits in a notification
+  kSeize,            // attaches to a task that waits in a notification
   kDivert,           // (code, pages, follow): sends it into that stub, or with 0 into a new one
   kStartHelper,      // -> a new thread of that process, with a descriptor table of its own
-  kBorrow,           // the helper asks the worker for a descriptor, with kBorrowRequest
+  kBorrow,           // the helper asks the worker for a descriptor, with kInjectFdRequest
   kMap,              // (address, length, prot, flags, offset) of that descriptor -> the address
   kUnmap,            // (address, length)
   kMakeUserfaultfd,  // from that descriptor, which is /dev/userfaultfd -> its number
@@ -47,18 +47,18 @@ enum class Op : uint8_t {
 
   // On the tracer channel too. TracedThreads says what they mean.
   kAttach,
-  kExcuse,  // lists a task as excused, for the next of these two
+  kExcuse,  // lists a task as waiting for the worker, for the next of these two
   kAttachSiblings,
   kFreeze,
   kThaw,      // its task is a process
-  kUnfollow,  // the same
+  kUnfollow,  // its task is a process
 
-  // And these, for the threads that sleepers.h finds.
+  // On the tracer channel too, for the threads that blocked_threads.h finds.
   kRestartFutexWaits,  // the payload lists ranges
   kRepeatDiscards,     // (code, pages): each makes its madvise again, from that stub
 };
 
-// The first value is then the carrier's owner too.
+// For these operations, the reply's first value is a task, which is passed as the carrier's owner.
 constexpr bool answers_with_task(Op op) { return op == Op::kOpenMemory || op == Op::kStartHelper; }
 
 inline constexpr size_t kPayloadSize = 4096;
@@ -83,7 +83,7 @@ struct Reply {
 };
 
 inline SysResult<> send_answer(int channel, const SysResult<Reply>& reply) {
-  // Sending a descriptor can fail on a sound channel, when too many are in flight.
+  // Sending a descriptor can fail on a healthy channel, when too many are in flight.
   const SysResult<> sent =
       reply ? send_message(channel, Answer{0, reply->values}, reply->descriptor.get())
             : tl::unexpected(reply.error());
@@ -101,8 +101,8 @@ inline SysResult<Reply> receive_answer(int channel) {
 inline constexpr uint32_t kBorrowRequest = 0x0000DE01;
 inline constexpr int kBorrowedNumber = 0;
 
-// What a launcher or the daemon says on the control socket. The escort ends the sandbox when a
-// launcher hangs up, and hangs up itself once the sandbox is gone.
+// A message from a launcher or the daemon on the control socket. The supervisor ends the sandbox
+// when a launcher hangs up, and hangs up itself once the sandbox is gone.
 struct Control {
   enum class Kind : uint8_t { kAttach, kEnd, kAttachContainer, kWatchContainer };
   Kind kind = Kind::kEnd;
@@ -110,9 +110,10 @@ struct Control {
   pid_t init = 0;  // with all but kEnd; kAttach also carries the seccomp listener
 };
 
-// What the broker says of the sandbox. The files that join the worker's cgroups follow, one a line.
+// The broker's settings for a supervisor. They are followed by the paths of the files that join the
+// worker's cgroups, one a line.
 struct Terms {
-  uint32_t attach_seconds = 0;  // how long it waits for its container or command; 0 is for ever
+  uint32_t attach_seconds = 0;  // the wait for the container or command; 0 is for ever
   uint32_t for_container = 0;
   uint32_t has_caller = 0;
   uid_t caller = 0;
@@ -121,20 +122,21 @@ struct Terms {
 // In a process's environment, this asks not to be told of denials.
 inline constexpr const char* kQuietVariable = "DEVGATE_QUIET";
 
-// The last word to a launcher. It is also written to the sandbox's lock, whose time says when.
+// The supervisor's last message to a launcher. It is also written to the sandbox's lock file, whose
+// modification time then says when the sandbox ended.
 enum class Ending : uint8_t { kExited, kAsked, kWorkerDied, kDeviceHung, kTracerDied };
 
-// From the worker, on the listener channel. It ends the sandbox, and quarantines these devices.
+// The worker sends this on the listener channel, to end the sandbox and quarantine these devices.
 struct Hang {
   uint64_t locks = 0;  // a bit for each device's lock
 };
 
-// The descriptors that the escort starts with.
+// The descriptors that the supervisor starts with.
 enum Inherited : uint8_t {
   kReadyChannel = kFirstInherited,
   kTermsFile,
   kControlSocket,
-  kCallerSocket,  // like the control socket, but for one visit by the caller, to watch or to end
+  kCallerSocket,  // takes one connection from a non-root lease owner, to watch or to end
   kListenerChannel,
   kLookupChannel,
   kTracerChannel,

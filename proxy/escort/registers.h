@@ -15,7 +15,7 @@ using stub::Arguments;
 
 inline constexpr uint32_t kNativeArch = AUDIT_ARCH_X86_64;
 
-// Of a task that is stopped in, or just after, a system call.
+// The registers of a task that is stopped in, or just after, a system call.
 struct Registers {
   user_regs_struct raw{};
 

@@ -9,7 +9,7 @@ Sandbox::Sandbox(Kind kind, Task init)
       at_start_(init_.credentials()) {}
 
 // When a container is attached, its init is still the runtime, with all of root's rights. By the
-// first entry it has dropped them, and none of the tenant's code has run.
+// time of the first exec process, init has dropped them, and none of the tenant's code has run.
 SysResult<> Sandbox::admit_entrant() {
   if (kind_ != Kind::kContainer) return fail(EPERM);
   const std::scoped_lock lock(mutex_);

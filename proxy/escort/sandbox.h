@@ -8,8 +8,8 @@
 
 namespace devgate::escort {
 
-// Its members are under a filter. An operator who enters its pid namespace as root is not among
-// them.
+// A sandbox's members are the tasks under a seccomp filter. An operator who enters its pid
+// namespace as root is not a member.
 class Sandbox {
  public:
   enum class Kind : uint8_t {
@@ -19,7 +19,8 @@ class Sandbox {
 
   Sandbox(Kind kind, Task init);
 
-  // A process has brought a listener. EPERM unless this is a container.
+  // Call this when a process started by the runtime sends a listener. EPERM unless this is a
+  // container.
   SysResult<> admit_entrant();
 
   SysResult<Task> member(pid_t id) const;
@@ -28,9 +29,9 @@ class Sandbox {
   Kind kind_;
   Task init_;
   SysResult<FileId> pid_namespace_;
-  SysResult<Credentials> at_start_;  // init's
+  SysResult<Credentials> at_start_;  // init's credentials
   mutable std::mutex mutex_;
-  std::optional<uint64_t> capabilities_;  // of a container, from its first entrant on
+  std::optional<uint64_t> capabilities_;  // a container's, set at its first exec process
 };
 
 }  // namespace devgate::escort

@@ -7,13 +7,13 @@
 
 namespace devgate::escort {
 
-// To the worker.
+// A channel to the worker.
 struct Channel {
   int socket = -1;
   int carrier = -1;
 };
 
-// False once the worker has gone, or has broken the protocol.
+// Returns false once the worker has gone, or has broken the protocol.
 template <class Handler>
 bool answer_one(Channel channel, const Handler& handler) {
   Question question;

@@ -50,7 +50,7 @@ Result<TracerLink> start_tracer(const std::string& cgroup_files) {
   return TracerLink{std::move(channel.near), std::move(child.pidfd)};
 }
 
-// It can open no file, and signal only the processes that it has been given pidfds of.
+// After this, the supervisor can open no file, and can signal only processes whose pidfds it has.
 Result<> confine() {
   if (::geteuid() == 0) TRY(become(private_uid(), private_uid(), {CAP_KILL}));
   Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
@@ -81,7 +81,7 @@ class Supervisor {
 
   void run() {
     const Ending ending = await_ending();
-    // From here on, whoever wants the devices waits for them.
+    // With the flags cleared, a request for these devices waits for them instead of failing.
     for (int lock = kFirstLock; lock < past_locks_; ++lock) std::ignore = set_flag(lock, false);
     if (init_) std::ignore = signal_process(init_.get(), SIGKILL);
     ::shutdown(kListenerChannel, SHUT_RDWR);
@@ -92,12 +92,13 @@ class Supervisor {
     await_hang_up(kLifeline);
     // The first process of a pid namespace outlasts all the others, and so their mappings.
     if (init_) wait_readable(init_.get(), kForever);
-    // It is in the worker's cgroups, which can be removed only once they are empty.
+    // The tracer is in the worker's cgroups, which can be removed only once they are empty.
     ::shutdown(tracer_.channel.get(), SHUT_RDWR);
     wait_readable(tracer_.pidfd.get(), kForever);
     if (launcher_) std::ignore = send_message(launcher_.get(), ending);
     std::ignore = write_at(kFirstLock, 0, bytes_of(ending));
-    // Whoever waits for our hang-up must find the locks free, so those go first.
+    // A process that waits for the supervisor's hang-up must find the locks free, so close them
+    // first.
     for (int lock = kFirstLock; lock < past_locks_; ++lock) ::close(lock);
   }
 
@@ -132,7 +133,7 @@ class Supervisor {
     }
   }
 
-  // Not sooner, since the worker's start is no part of it. With 0 seconds it never comes.
+  // The deadline starts only now, so that it excludes the worker's start. 0 seconds disables it.
   SysResult<> start_deadline() {
     broker_ = -1;
     const itimerspec once{.it_value = {.tv_sec = terms_.attach_seconds}};
@@ -178,7 +179,8 @@ class Supervisor {
     const auto fitting =
         terms_.for_container != 0 ? Control::Kind::kAttachContainer : Control::Kind::kAttach;
     if (!watches && kind != fitting) return fail(EINVAL);
-    // From outside a sandbox that it had made itself, a caller could take what is lent to that.
+    // A non-root user who attached a sandbox of their own making could, from outside it, take the
+    // descriptors that are injected into it.
     if (!watches && visit.is_callers) return fail(EPERM);
     if (kind == Control::Kind::kAttach && !visit.listener) return fail(EBADF);
     TRY(send_message(tracer_.channel.get(), Attachment{visit.control, visit.is_callers ? 1U : 0U,
@@ -201,13 +203,13 @@ class Supervisor {
   UniqueFd init_;
   UniqueFd watched_;  // in place of init_, for a sandbox that uses only the API
   UniqueFd launcher_;
-  std::vector<UniqueFd> visitors_;  // they learn from our hang-up that the sandbox is gone
+  std::vector<UniqueFd> visitors_;  // peers learn from the hang-up that the sandbox is gone
 };
 
 }  // namespace
 
 Result<> run() {
-  // The first descriptor that we open lies just past the inherited locks.
+  // The first descriptor opened here lies just past the inherited locks.
   const UniqueFd stop_signals = TRY(explain(catch_signals({SIGTERM, SIGINT}), "signalfd"));
   Terms terms;
   TRY(explain(read_at(kTermsFile, 0, bytes_of(terms)), "reading the terms"));

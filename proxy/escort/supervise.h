@@ -4,8 +4,8 @@
 
 namespace devgate::escort {
 
-// The whole life of an escort's supervisor. Returns early only if it cannot start; else it exits
-// once the sandbox and the worker are both gone, which releases the sandbox's locks.
+// The supervisor's main function. It returns only if it cannot start. Otherwise it exits once the
+// sandbox and the worker are both gone, which releases the sandbox's locks.
 Result<> run();
 
 }  // namespace devgate::escort

@@ -97,7 +97,7 @@ SysResult<uint64_t> Task::ignored_signals() const {
 
 SysResult<UniqueFd> Task::descriptor(int number) const {
   const UniqueFd pidfd = TRY(open_pidfd(TRY(process())));
-  TRY(pid_namespace());  // the task still lives, so the pidfd is its process's
+  TRY(pid_namespace());  // the task still lives, so the pidfd refers to its process
   UniqueFd copy = TRY(fetch_descriptor(pidfd.get(), number));
   if ((TRY(sys(::fcntl(copy.get(), F_GETFL))) & O_PATH) != 0) return fail(EBADF);
   return copy;

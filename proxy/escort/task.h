@@ -1,4 +1,4 @@
-// A task of the sandbox, by its folder in /proc, which names that task even if its id is reused.
+// A task of the sandbox, by its directory in /proc, which names that task even if its id is reused.
 #pragma once
 
 #include <sys/types.h>

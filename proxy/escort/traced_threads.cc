@@ -30,7 +30,7 @@ SysResult<> TracedThreads::interrupt(const Task& task) {
   const bool was_attached = TRY(tracee(task.id()).interrupt());
   Thread& thread = threads_[task.id()];
   thread.asked_to_stop = true;
-  // If the id passed to a stranger just before we attached, it is let go at its first stop.
+  // If another task reused the id just before the attach, it is detached at its first stop.
   if (!was_attached && !task.pid_namespace()) return fail(ESRCH);
   thread.process = process;
   return {};
@@ -50,7 +50,7 @@ void TracedThreads::resume(pid_t id, int signal) {
     detach(id, signal);
     return;
   }
-  // It stops once more, so that a freeze or a group stop that began meanwhile takes hold.
+  // The thread stops once more, so that a freeze or a group stop that began meanwhile takes effect.
   if (was_claimed) ask_to_stop(id, thread);
   tracee(id).run_to_syscall(signal);
 }
@@ -71,7 +71,7 @@ void TracedThreads::ask_all_to_stop(pid_t process) {
   }
 }
 
-// A thread is excused only if it was asked to stop before the worker listed it as waiting.
+// A blocked thread counts as stopped only if it was asked to stop before the worker listed it.
 SysResult<bool> TracedThreads::is_still(pid_t id, std::span<const pid_t> excused, bool freeze) {
   const auto known = threads_.find(id);
   if (known == threads_.end()) {
@@ -173,7 +173,7 @@ bool TracedThreads::serve_stop(pid_t id, Stop stop) {
   }
   thread.repeats_discard_in.reset();
   if (stop.is_syscall()) count_fork(thread, false);
-  // When a call began before we came is not known.
+  // The start time of a call that began before the attach is not known.
   if (first) thread.call_began = steady_clock::now();
   if (first || stop.is_syscall()) serve_return(id, thread);
 
@@ -214,7 +214,7 @@ void TracedThreads::count_fork(Thread& thread, bool under_way) {
   std::ignore = write_value(followed->second.memory.get(), counter, count);
 }
 
-// It decides as the preload library's hooks do.
+// This must decide as the preload library's hooks do.
 bool TracedThreads::worker_must_see(const stub::Call& call, Thread& thread, Followed& followed) {
   if (followed.give_back && call.number != SYS_ioctl && call.number != SYS_exit_group) return true;
   const int memory = followed.memory.get();
@@ -244,8 +244,8 @@ bool TracedThreads::serve_entry(pid_t id, Thread& thread, const Entry& entry) {
       return true;
     }
   }
-  // Nothing is let go here, since a signal that is pending only because of us would then cut the
-  // call short.
+  // No thread is detached here, since a signal that is pending only because of tracing would then
+  // cut the call short.
   thread.asked_to_stop = false;
   if (followed == followed_.end() && !thread.unfinished) ask_to_stop(id, thread);
   tracee(id).run_to_syscall();
@@ -275,7 +275,7 @@ void TracedThreads::serve_signal(pid_t id, Thread& thread, int signal) const {
   thread.unfinished.reset();
 }
 
-// The next system call of such a process is diverted, and the worker then gives the memory back.
+// The next system call of a process with idle memory is redirected, so that the worker reverts it.
 void TracedThreads::look_for_idle_memory() {
   for (auto entry = followed_.begin(); entry != followed_.end();) {
     auto& [process, followed] = *entry;
@@ -306,7 +306,8 @@ std::chrono::milliseconds TracedThreads::serve() {
   Time next = followed_.empty() && stops_.empty() ? Time::max() : next_look_;
   for (auto& [id, thread] : threads_) {
     const auto deadline = thread.unfinished ? thread.unfinished->deadline() : std::nullopt;
-    // Between two parts it is about to stop anyway, and would never get there if it were stopped.
+    // Between two parts, a thread is about to stop anyway. Interrupting it would keep it from ever
+    // starting the next part.
     if (deadline && *deadline <= now && !thread.between_parts) ask_to_stop(id, thread);
     if (deadline && *deadline > now) next = std::min(next, *deadline);
   }

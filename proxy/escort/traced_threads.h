@@ -1,8 +1,8 @@
-// The threads that the escort is attached to. It lets each go as soon as nothing needs it:
-// - its process is *frozen*, for a change to memory that userfaultfd cannot hold still;
-// - its process is *followed*: it has adopted memory and no preload library, so the escort stops
-//   it at each system call, and diverts those that the worker has to see;
-// - it is completing a call that tracing cut short;
+// The threads that the tracer is attached to. It stays attached to a thread only while:
+// - its process is *frozen*, for a change to memory that userfaultfd cannot protect;
+// - its process is *followed*: it has adopted memory and no preload library, so the tracer stops
+//   it at each system call, and redirects those that the worker has to see;
+// - it is completing a call that tracing cut short; or
 // - it is ending a madvise that the worker has not seen.
 #pragma once
 
@@ -26,18 +26,18 @@ class TracedThreads {
 
   // Attaches if need be, and asks the thread to stop.
   SysResult<> interrupt(const Task& task);
-  // The caller will wait for that stop itself, and then calls `resume` or `detach`.
+  // The caller will wait for the thread's stop itself, and must then call `resume` or `detach`.
   void claim(pid_t id);
   void resume(pid_t id, int signal = 0);
   void detach(pid_t id, int signal = 0);
 
-  // Each gives EAGAIN until every sibling of `task` has stopped, or is `excused` because it waits
-  // for the worker and will stop after that. Frozen siblings stay stopped until `thaw`.
+  // Each fails with EAGAIN until every sibling of `task` has stopped or is in `blocked_tids`: those
+  // wait for the worker, and will stop afterwards. Frozen siblings stay stopped until `thaw`.
   SysResult<> attach_siblings(const Task& task, std::span<const pid_t> excused);
   SysResult<> freeze_siblings(const Task& task, std::span<const pid_t> excused);
   void thaw(pid_t process);
 
-  // If the thread is in a madvise that drops pages, the stub makes that again once it returns.
+  // If the thread is in a madvise that drops pages, has the stub repeat that call once it returns.
   SysResult<> repeat_discard(const Task& task, StubPlace stub);
 
   bool follows(pid_t process) const { return followed_.contains(process); }
@@ -47,7 +47,7 @@ class TracedThreads {
 
   void forget_processes_that_have_gone();
 
-  // Deals with all that has happened. Gives how long it can wait unless SIGCHLD comes.
+  // Handles all pending stops. Returns how long the next call can wait, unless SIGCHLD arrives.
   std::chrono::milliseconds serve();
 
  private:
@@ -55,14 +55,14 @@ class TracedThreads {
 
   struct Thread {
     pid_t process = 0;
-    bool has_stopped = false;  // ever, so that its system calls are seen
+    bool has_stopped = false;  // at least once, so its system calls are seen
     bool asked_to_stop = false;
     bool claimed = false;
     Time call_began;
     std::optional<InterruptedCall> unfinished;
     std::optional<StubPlace> repeats_discard_in;
-    bool is_forking = false;     // unseen by the worker
-    bool between_parts = false;  // of that call
+    bool is_forking = false;     // in a fork that the worker does not see
+    bool between_parts = false;  // of `unfinished`
   };
 
   struct Followed {
@@ -79,7 +79,7 @@ class TracedThreads {
   void ask_all_to_stop(pid_t process);
 
   void collect_stops();
-  // These three give false if the stop has to be served again later.
+  // These three return false if the stop has to be served again later.
   bool serve_stop(pid_t id, Stop stop);
   bool serve_entry(pid_t id, Thread& thread, const Entry& entry);
   bool serve_discard(pid_t id, StubPlace stub);

@@ -28,8 +28,8 @@ SysResult<long> trace(__ptrace_request request, pid_t id, uint64_t address = 0, 
 
 sigjmp_buf seize_timed_out;
 
-// Seizing waits for an exec in the task's process, which in turn waits for us to reap its other
-// threads. The kernel restarts the call after any handler, so the handler must not return.
+// Seizing waits for an exec in the task's process, which in turn waits for the tracer to reap its
+// other threads. The kernel restarts the call after any handler, so the handler must not return.
 SysResult<> seize(pid_t id) {
   constexpr uint64_t kOptions =
       PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC;
@@ -135,7 +135,7 @@ void Tracee::stay_in_group_stop() const { trace(PTRACE_LISTEN, id_); }
 void Tracee::detach(int signal) const { trace(PTRACE_DETACH, id_, 0, as_register(signal)); }
 
 tl::unexpected<Errno> Tracee::kill_process() const {
-  // If it cannot be killed, we die, and PTRACE_O_EXITKILL does it.
+  // If the kill fails, the tracer exits, and PTRACE_O_EXITKILL kills the task.
   if (::kill(id_, SIGKILL) != 0 && errno != ESRCH) std::_Exit(EXIT_FAILURE);
   return fail(ESRCH);
 }
@@ -187,7 +187,7 @@ SysResult<uint64_t> Injector::call(int number, const Arguments& args) {
 }
 
 void Injector::exit_task() {
-  // A filter of the sandbox's own can make exit return.
+  // A filter that the sandbox installed can make exit return.
   if (enter(SYS_exit, {}) && run_to_syscall_stop()) task_.kill_process();
 }
 

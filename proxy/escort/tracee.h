@@ -1,4 +1,4 @@
-// ptrace, and system calls made by a traced task on the escort's behalf.
+// ptrace, and system calls made by a traced task on the tracer's behalf.
 #pragma once
 
 #include <sys/types.h>
@@ -34,13 +34,13 @@ class Tracee {
 
   pid_t id() const { return id_; }
 
-  // Attaches if need be, and asks for a stop. Gives whether the task was attached already.
+  // Attaches if need be, and asks for a stop. Returns whether the task was attached already.
   SysResult<bool> interrupt() const;
-  // For an id that may have passed to a stranger: that of an attached task cannot have.
+  // Safe for an id that may have been reused, since the id of an attached task cannot be.
   bool interrupt_if_attached() const;
 
-  // ESRCH if the task dies; it is left unreaped, so that its id cannot be reused yet.
-  // A task that does not stop by the deadline has its process killed.
+  // Fails with ESRCH if the task dies. The task is left unreaped, so that its id cannot be reused
+  // yet. If the task does not stop by the deadline, its process is killed.
   SysResult<Stop> wait() const;
 
   SysResult<Registers> registers() const;
@@ -61,8 +61,8 @@ class Tracee {
   int child_signals_;
 };
 
-// Has a task, stopped just after a system call, make others. The sandbox can rewrite the
-// instruction at any time, so each call is checked on entry, and a surprise kills the process.
+// Injects system calls into a task that is stopped just after one. The sandbox can rewrite the
+// instruction at any time, so each call is checked on entry, and a mismatch kills the process.
 class Injector {
  public:
   // Blocks the task's signals until `restore`.

@@ -1,5 +1,5 @@
-// The thread that traces. It serves one seized task at a time, and between those the other threads
-// that it is attached to.
+// The tracing thread. It serves one seized task at a time, and between sessions serves the other
+// threads that it is attached to.
 #include <linux/userfaultfd.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -26,7 +26,7 @@ class Tracer {
 
   void serve(Channel channel) {
     for (;;) {
-      // While there is a helper nothing is reaped, so its id cannot pass to another task.
+      // While there is a helper nothing is reaped, so its id cannot be reused.
       if (!seized_ && !await_question(channel.socket)) continue;
       const auto handler = [&](const Question& asked, pid_t task, const UniqueFd&) {
         return handle(asked, task);
@@ -38,7 +38,7 @@ class Tracer {
  private:
   Tracee tracee(pid_t id) const { return threads_.tracee(id); }
 
-  // False if something else happens first.
+  // Returns false if a stop or a timeout comes before a request.
   bool await_question(int channel) {
     const std::array watched{channel, child_signals_};
     const auto timeout = threads_.serve();
@@ -58,7 +58,7 @@ class Tracer {
       return Reply{};
     }
     const Task& task = *seized_;
-    if (question.op == Op::kPark) return park(task.id());  // which may have gone
+    if (question.op == Op::kPark) return park(task.id());  // even if the task has gone
     if (task.id() != id) return fail(ESRCH);
     if (question.op == Op::kDivert && !helper_)
       return divert_seized(task, {args[0], args[1]}, args[2] != 0);
@@ -111,7 +111,7 @@ class Tracer {
     }
   }
 
-  // The worker cannot name a task that has gone, and its id may come to be another's.
+  // The worker cannot name a task that has exited, and its id may be reused.
   void forget_those_that_have_gone() {
     std::erase_if(diverted_, [](const auto& parked) { return !Task::open(parked.first); });
     threads_.forget_processes_that_have_gone();
@@ -216,7 +216,7 @@ class Tracer {
   const Sandbox& sandbox_;
   int child_signals_;
   TracedThreads threads_;
-  std::map<pid_t, bool> diverted_;  // each seized or parked task, and whether it was diverted
+  std::map<pid_t, bool> diverted_;  // each seized or parked task; true if it was redirected
   std::vector<pid_t> excused_;
 
   std::optional<Task> seized_;

@@ -1,4 +1,4 @@
-// A connection to one of the escort's sockets, and the one thing that is said on it.
+// A connection to one of the supervisor's sockets, and the one message that it carries.
 #pragma once
 
 #include <future>
@@ -9,24 +9,24 @@ namespace devgate::escort {
 
 struct Visit {
   UniqueFd connection;
-  gid_t group = 0;  // the visitor's
-  Control control;  // kEnd if it hung up, or made no sense
+  gid_t group = 0;  // the peer's
+  Control control;  // kEnd if the peer hung up, or sent a malformed message
   UniqueFd listener;
   bool is_callers = false;
 };
 
-// Waits for as long as the visitor likes.
+// Accepts a connection, and waits for its message with no timeout.
 SysResult<Visit> receive_visit(int socket);
 
-// A caller could stay silent, or bring a file that takes for ever to close. It is heard on a socket
-// and a thread of its own, and once, so that it cannot keep the sandbox from being ended.
+// A non-root user could stay silent, or send a file whose close never returns. That user therefore
+// gets one connection, on a separate socket and thread, and cannot keep the sandbox from ending.
 class CallerVisit {
  public:
   explicit CallerVisit(UniqueFd eventfd) : arrival_(std::move(eventfd)) {}
 
   void await(int socket);
 
-  int arrival() const { return arrival_.get(); }  // readable when there is one to take
+  int arrival() const { return arrival_.get(); }  // readable once `take` will not block
   SysResult<Visit> take();
 
  private:
