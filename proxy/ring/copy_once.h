@@ -7,8 +7,8 @@
 
 namespace devgate {
 
-// From memory that a client can write. Each word is loaded exactly once, which a plain copy does
-// not promise.
+// Copies from memory that a client can write. Each word is loaded exactly once, which a plain copy
+// does not promise.
 template <class T>
 T copy_once(const void* from) {
   std::array<uint64_t, sizeof(T) / sizeof(uint64_t)> words{};

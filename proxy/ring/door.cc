@@ -32,9 +32,9 @@ Checked<RingDoor::NewRing> RingDoor::make_ring(std::shared_ptr<Connection> conne
   return or_refuse(make(), rules::kUnavailable, "making a ring");
 }
 
-// Nothing says when such a process exits or execs, so the next one clears away after it.
+// Nothing reports when such a process exits or execs, so each call removes the stale rings.
 SysResult<UniqueFd> RingDoor::open_for(pid_t process, pid_t inner_pid, uint64_t version) {
-  if (version != ring::kVersion) return fail(EPROTO);  // also how a client sees that we live
+  if (version != ring::kVersion) return fail(EPROTO);  // clients also use this as a liveness check
   const std::scoped_lock lock(mutex_);
   std::erase_if(of_processes_, [&](const auto& entry) {
     if (entry.first != process && same_address_space(entry.first, entry.first)) return false;

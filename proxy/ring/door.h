@@ -1,5 +1,5 @@
-// The shared-memory door. The client library gets its ring on a side channel, and the preload
-// library through the seccomp door.
+// The shared-memory frontend. The client library gets its ring on a side channel, and the preload
+// library through the seccomp frontend.
 #pragma once
 
 #include <functional>
@@ -20,7 +20,7 @@ class RingDoor {
   using TakeListener = std::function<Checked<>(UniqueFd)>;
   [[noreturn]] void serve_side_channel(int listener, TakeListener take_listener);
 
-  // The memfd of a ring for a process under the filter, in place of any that it had.
+  // Makes a ring for a process under the filter, replacing any that it had, and returns its memfd.
   SysResult<UniqueFd> open_for(pid_t process, pid_t inner_pid, uint64_t version);
 
  private:

@@ -12,7 +12,7 @@
 namespace devgate {
 namespace {
 
-// The offsets within which they differ. Bytes that are left alone stay in the client's cache.
+// The range in which two buffers differ. Bytes that are not rewritten stay in the client's cache.
 Extent difference(std::span<const std::byte> one, std::span<const std::byte> other) {
   constexpr size_t kStep = 256;
   const auto is_same = [&](size_t start, size_t end) {
@@ -66,7 +66,7 @@ int32_t PartsCaller::ask_for(const ring::Part& part) {
   return ring::kNeedsPart;
 }
 
-// What is malformed goes on to the gate, which refuses it and records why.
+// A malformed request goes on to the gate, which refuses it and records why.
 std::optional<int32_t> PartsCaller::ask_for_missing(const Ioctl& described,
                                                     const IoctlRequest& request) {
   std::optional<ring::Part> missing;
@@ -84,7 +84,7 @@ std::optional<int32_t> PartsCaller::ask_for_missing(const Ioctl& described,
   if (missing) return ask_for(*missing);
   if (!marshalled) return std::nullopt;
   for (const auto& [place, number, kind] : marshalled->descriptors) {
-    // Only the escort can take a copy of any other kind.
+    // Only the tracer can copy any other kind of descriptor.
     if (kind->type != DescriptorIn::Type::kDeviceFile) return ring::kNeedsTrap;
     if (descriptor(number) == nullptr)
       return ask_for({.address = as_register(number), .is_descriptor = 1});

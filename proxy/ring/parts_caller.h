@@ -10,7 +10,7 @@
 
 namespace devgate {
 
-// The file of the stand-in descriptor with this inode, or null.
+// Returns the file of the proxy descriptor with this inode, or null.
 using FindStandIn = std::function<FileRef(uint64_t inode)>;
 
 class PartsCaller final : public MessageCaller {
@@ -18,11 +18,11 @@ class PartsCaller final : public MessageCaller {
   PartsCaller(Connection& connection, const FindStandIn& find_stand_in)
       : MessageCaller(connection, nullptr), find_stand_in_(find_stand_in) {}
 
-  // Copies each head once, and checks its length.
+  // Copies each Part's header once, and checks its length.
   Checked<> take_parts(ring::Slot& slot, const ring::Header& header);
 
-  // Empty if the request can go to the gate, and else the result that asks the client for more.
-  // The client can still change the bytes, but the gate then only finds a part missing.
+  // Returns nothing if the request can go to the gate, or else the result that asks the client for
+  // more. The client can still change the bytes, but the gate then only finds a part missing.
   std::optional<int32_t> ask_for_missing(const Ioctl& described, const IoctlRequest& request);
 
   Checked<> read(uint64_t address, std::span<std::byte> to) override;

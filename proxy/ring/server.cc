@@ -43,7 +43,8 @@ Route route_of(const Ioctl& ioctl) {
   return copies_in(ioctl.argument) ? Route::kInParts : Route::kTrap;
 }
 
-// So that the usual call takes one exchange. The client is asked for whatever this leaves out.
+// Predicts the parts that a call needs, so that the usual call takes one exchange. The client is
+// asked for any part that this misses.
 void foresee_parts(const Profile& profile, const Ioctl& described, uint64_t selected,
                    ring::Layout& layout) {
   const Ioctl* ioctl = &described;
@@ -135,7 +136,7 @@ void RingServer::stop() {
   ring::futex_wake(ring().worker_asleep);
 }
 
-// In this order: the other thread answers before it clears its flag.
+// The order of the loads matters: a slot's own thread answers before it clears its flag.
 inline bool RingServer::is_asked(size_t index) const {
   return !elsewhere_[index].load() && shared(ring().slots[index].state).load() != ring::kAnswered;
 }
@@ -195,7 +196,7 @@ void RingServer::dispatch(size_t index, MessageCaller& caller) {
         const Outcome outcome = self->serve(slot, header, std::move(owned), own_caller);
         answer(slot, outcome);
         self->elsewhere_[index] = false;
-        // The client may have asked again while the slot was still being passed over.
+        // The client may have asked again while the slot was still being skipped.
         shared(self->ring().worker_asleep).store(0);
         ring::futex_wake(self->ring().worker_asleep);
       });

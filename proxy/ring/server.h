@@ -20,7 +20,7 @@ class RingServer : public std::enable_shared_from_this<RingServer> {
   RingServer(Gate& gate, const FindStandIn& find_stand_in, std::shared_ptr<Connection> connection,
              Mapping memory, Charge charge);
 
-  // On threads that keep this object alive until after `stop`.
+  // Starts serving, on threads that keep this object alive until after `stop`.
   SysResult<> start();
   void stop();
 
