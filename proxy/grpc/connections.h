@@ -1,4 +1,4 @@
-// The live connections of the gRPC door, by the name that gRPC gives their peer.
+// The live connections of the gRPC frontend, by the name that gRPC gives their peer.
 #pragma once
 
 #include <map>

@@ -44,7 +44,7 @@ class GrpcDoor {
 
  private:
   struct Client {
-    UniqueFd socket;  // gRPC does not say when a connection ends, so we watch a copy
+    UniqueFd socket;  // a copy to watch, since gRPC does not report a connection's end
     std::shared_ptr<Connection> connection;
   };
 
@@ -64,7 +64,7 @@ void serve_grpc_door(Gate& gate, int socket, const Epoll& epoll) {
   GrpcDoor door(gate, epoll);
   std::array<epoll_event, kMaxConnections + 1> room{};
   for (;;) {
-    // Ends come first, so that a client that reconnects finds room.
+    // Hang-ups are handled first, so that a client that reconnects finds room.
     bool knocking = false;
     for (const epoll_event& event : epoll.wait(room, kForever)) {
       const uint64_t key = event.data.u64;

@@ -5,7 +5,7 @@
 
 namespace devgate {
 
-// Serves devgate.v1.Gate to whoever connects to `socket`. gRPC starts with the first of them.
+// Serves devgate.v1.Gate to the clients of `socket`. gRPC starts when the first one connects.
 [[noreturn]] void serve_grpc_door(Gate& gate, int socket, const Epoll& epoll);
 
 }  // namespace devgate

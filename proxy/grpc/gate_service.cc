@@ -16,7 +16,7 @@ using grpc::Status;
 using grpc::StatusCode;
 
 constexpr int kMaxBatch = 1024;
-constexpr uint64_t kStreamedPiece = 256 << 10;  // it stays in the client's cache while it is copied
+constexpr uint64_t kStreamedPiece = 256 << 10;  // small enough to stay in the client's cache
 // gRPC's blocking interface cannot wake a handler whose call has been cancelled.
 constexpr std::chrono::milliseconds kCancellationPeriod{250};
 
@@ -43,7 +43,7 @@ Status read_in_pieces(Session& session, const v1::ReadRequest& asked,
     session.answer(piece, response);
     if (!stream.Write(response)) return Status::CANCELLED;
     if (response.data().empty()) break;
-    piece.set_offset(piece.offset() + response.data().size());  // it was checked with that length
+    piece.set_offset(piece.offset() + response.data().size());  // the read checked this sum
   }
   return Status::OK;
 }

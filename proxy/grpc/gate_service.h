@@ -8,7 +8,7 @@
 
 namespace devgate {
 
-// devgate.v1.Gate. Both arguments outlive it.
+// Makes the devgate.v1.Gate service. Both arguments must outlive it.
 std::shared_ptr<grpc::Service> make_gate_service(Gate& gate, const Connections& connections);
 
 }  // namespace devgate

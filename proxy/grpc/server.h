@@ -15,7 +15,7 @@ class Service;
 
 namespace devgate {
 
-// Over all of a server's connections, but for the first two.
+// The first two limits are per message and per connection. The others are for the whole server.
 struct ServerLimits {
   int message_bytes = 4 << 20;
   int calls_per_connection = std::numeric_limits<int>::max();
@@ -36,7 +36,7 @@ class GrpcServer {
   // What ServerContext::peer() gives for calls on this socket.
   static std::string peer_name(const UniqueFd& socket);
 
-  // The socket is non-blocking.
+  // `socket` must be non-blocking.
   void serve(UniqueFd socket);
 
  private:

@@ -16,7 +16,7 @@ Access access_from(v1::Access access) {
   return access == v1::ACCESS_READ ? kRead : Access{};
 }
 
-// As much of that span of it as one call moves.
+// The bytes of `buffer` at `offsets`, cut to the most that one call moves.
 Checked<std::span<std::byte>> part_of(const DmaBuffer& buffer, Extent offsets) {
   const std::span<std::byte> bytes = buffer.memory.bytes();
   if (offsets.end > bytes.size()) {
@@ -32,7 +32,7 @@ void Session::describe_error(const Refusal& refusal, v1::Error& error) {
   error.set_code(refusal.rule.error);
   error.set_rule(std::string(refusal.rule.id));
   error.set_reason(std::string(refusal.rule.reason));
-  // It may quote the client's own bytes, and a protobuf string must be UTF-8.
+  // The detail may quote the client's own bytes, and a protobuf string must be UTF-8.
   std::string detail = refusal.detail;
   std::ranges::replace_if(detail, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
   error.set_detail(detail);
@@ -81,7 +81,7 @@ Checked<> Session::serve(const v1::CloseRequest& asked, v1::CloseResponse& /*res
 
 // The response's buffers are the caller's memory, so the driver's output lands in them.
 Checked<> Session::serve(const v1::IoctlRequest& asked, v1::IoctlResponse& response) {
-  // An empty one takes two bytes to send, and a hundred to serve.
+  // An empty nested buffer takes two bytes to send, and a hundred to serve.
   constexpr int kMaxNested = 1024;
   if (asked.nested_size() > kMaxNested)
     return refuse(rules::kMalformed, fmt::format("more than {} nested buffers", kMaxNested));
