@@ -8,7 +8,7 @@ SysResult<int32_t> Connection::add(Held held) {
   const std::scoped_lock lock(mutex_);
   if (*closed_ || last_handle_ == std::numeric_limits<int32_t>::max()) return fail(EMFILE);
   if (const auto* buffer = std::get_if<std::shared_ptr<DmaBuffer>>(&held)) {
-    // An unused page after each, so that an overrun names no neighbour.
+    // An unused page follows each buffer, so that an overrun reaches no other buffer.
     const auto next = checked_add(next_address_, (*buffer)->memory.bytes().size() + kPageSize);
     if (!next) return fail(ENOMEM);
     (*buffer)->address = std::exchange(next_address_, *next);

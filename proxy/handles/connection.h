@@ -1,4 +1,4 @@
-// One client of the gRPC or ring door, with the handles that it holds.
+// One client of the gRPC or ring frontend, with the handles that it holds.
 #pragma once
 
 #include <map>
@@ -51,7 +51,7 @@ class Connection {
   Presence presence() const;                      // it ends at `close`
 
   SysResult<int32_t> add(Held held);
-  // Closes every handle, and gives no more.
+  // Closes every handle, and makes later calls of `add` fail.
   void close();
   bool remove(int32_t handle);
   bool holds(int32_t handle) const;

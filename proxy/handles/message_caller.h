@@ -22,10 +22,10 @@ class MessageCaller : public Caller {
 
   void forget_memory() { memory_.clear(); }
 
-  // Of the buffer that the request made.
+  // The memfd of the buffer that the request made.
   UniqueFd take_memfd() { return std::move(memfd_); }
 
-  // Of the mapping that the request made.
+  // The windows of the mapping that the request made.
   std::span<const Window> windows() const { return windows_; }
 
   Checked<pid_t> process() override { return connection_.process(); }
