@@ -7,7 +7,8 @@
 
 namespace devgate::executor {
 
-// `file` is a memfd, or a file that can be polled, as a dma-buf can. Any other never retires.
+// `file` is a memfd, or a pollable file such as a dma-buf. For any other file, `retire` always
+// fails.
 std::unique_ptr<LentMemory> lend_memory(UniqueFd file);
 
 }  // namespace devgate::executor

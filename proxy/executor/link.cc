@@ -21,7 +21,7 @@ SysResult<Reply> Link::Lane::ask(const Question& question, int descriptor) {
   const int socket = wires_.socket.get();
   const bool was_reusable = std::exchange(reusable_, false);
   if (!send_message(socket, question, descriptor)) return fail(EBADF);
-  // The signal may come after the call that it was meant for, so that is the lane's last.
+  // An interrupt may arrive after the call that it was meant for, so the lane is then not reused.
   bool interrupted = false;
   for (pollfd answered{socket, POLLIN, 0}; ::poll(&answered, 1, -1) < 0 && errno == EINTR;) {
     interrupted = true;
@@ -83,7 +83,8 @@ SysResult<Link::Lane> Link::add_lane(uint64_t id) {
 
 bool Link::has_exited() const { return has_hung_up(control_.get()); }
 
-// A process's descriptors close after its address space has gone, and a driver's context with that.
+// A process's descriptors close after its address space and driver context have gone, so the
+// hang-up shows that both are freed.
 bool Link::end(std::chrono::milliseconds limit) {
   {
     const std::scoped_lock lock(mutex_);

@@ -1,4 +1,4 @@
-// The worker's end of one executor's sockets. Once that has gone, every call gives EBADF.
+// The worker's end of one executor's sockets. Once the executor has gone, every call gives EBADF.
 #pragma once
 
 #include <chrono>
@@ -27,7 +27,7 @@ class Link {
   };
 
  public:
-  // The use of a lane, for one thread.
+  // One thread's exclusive use of a lane.
   class Lane {
    public:
     Lane(Link& link, Wires wires) : link_(&link), wires_(std::move(wires)) {}
@@ -40,7 +40,7 @@ class Link {
     std::span<std::byte> data() const { return wires_.memory.bytes(); }
     uint64_t far_address() const { return wires_.far_address; }
 
-    // A signal to this thread is passed on to the one that makes the call.
+    // A signal to this thread is forwarded to the executor's thread that makes the call.
     SysResult<Reply> ask(const Question& question, int descriptor = -1);
 
    private:
@@ -57,11 +57,11 @@ class Link {
     return TRY(lane()).ask(question, descriptor);
   }
 
-  // If no lane can be had, that is left to the next, so that nothing new is made before it.
+  // If no lane is available, the release is deferred. It still runs before any later request.
   void release(uint64_t object);
 
   bool has_exited() const;
-  // Tells it to exit, and gives whether it has done so in time.
+  // Tells the executor to exit, and returns whether it did so within `limit`.
   bool end(std::chrono::milliseconds limit);
 
  private:
@@ -76,7 +76,7 @@ class Link {
   bool ended_ = false;
 };
 
-// Something that the executor keeps until this goes.
+// Owns an object in the executor, and releases it on destruction.
 class Remote {
  public:
   Remote(std::shared_ptr<Link> link, uint64_t id) : link_(std::move(link)), id_(id) {}

@@ -19,7 +19,7 @@ struct OneMore {
   char unused = 0;
 };
 
-// It is to die with `parent`, which may have died before the signal was asked for.
+// The child must die with `parent`, which may have died before PR_SET_PDEATHSIG was set.
 void begin_life(const char* name, pid_t parent) {
   ::prctl(PR_SET_NAME, name);
   if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) std::_Exit(EXIT_FAILURE);
@@ -31,7 +31,8 @@ void begin_life(const char* name, pid_t parent) {
     print_error("devgate: executor: " + backend.error().message);
     std::_Exit(EXIT_FAILURE);
   }
-  // So that the worker sees a hang-up only when this process, and what it had of a driver, is gone.
+  // Keep a copy open, so that the worker sees a hang-up only once this process and its driver state
+  // are gone.
   const auto until_exit = duplicate(control.get());
   if (until_exit) serve(std::move(control), std::move(*backend));
   std::_Exit(EXIT_SUCCESS);
@@ -43,7 +44,7 @@ void begin_life(const char* name, pid_t parent) {
   for (OneMore order;;) {
     auto received = receive_message(channel.get(), order);
     if (!received) std::_Exit(EXIT_SUCCESS);
-    // If there is no child, the worker finds that socket closed.
+    // If the fork fails, the worker finds the control socket closed.
     if (::fork() != 0) continue;
     begin_life("devgate-exec", self);
     channel = {};

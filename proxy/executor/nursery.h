@@ -1,5 +1,5 @@
-// A jailed worker can neither fork nor exec. So it leaves a copy of itself behind before it takes
-// its filter, which reads nothing but "one more", and forks an executor each time.
+// A jailed worker can neither fork nor exec. So before it loads its filter, it forks a server,
+// which forks one executor for each request. The requests carry no data.
 #pragma once
 
 #include <functional>
@@ -12,16 +12,16 @@ namespace devgate::executor {
 
 class Nursery {
  public:
-  // The first thing that each executor does: it confines itself, and makes its drivers.
+  // Runs first in each executor, to confine it and make its backend.
   using SetUp = std::function<Result<std::unique_ptr<Backend>>()>;
 
   // Call it from the main thread, before there is another. Of the caller's descriptors, the new
-  // processes keep `lifeline` alone. They are killed when the caller dies.
+  // processes keep only `exit_pipe`. They are killed when the caller dies.
   static SysResult<std::unique_ptr<Nursery>> start(int lifeline, const SetUp& set_up);
 
   explicit Nursery(UniqueFd channel) : channel_(std::move(channel)) {}
 
-  // Gives the new executor's control socket.
+  // Returns the new executor's control socket.
   SysResult<UniqueFd> start_executor() const;
 
  private:

@@ -10,13 +10,14 @@ namespace devgate::executor {
 
 class Parcel {
  public:
-  // Copies it to the lane, with the executor's addresses and descriptors in place of the worker's.
+  // Copies the argument to the lane, with the executor's addresses and descriptors in place of the
+  // worker's.
   static SysResult<Parcel> pack(const Forwarded& call, Link::Lane& lane,
                                 const std::shared_ptr<Link>& link);
 
   uint64_t argument() const { return argument_; }
 
-  // Copies back what the driver has left there.
+  // Copies the driver's output back from the lane.
   void unpack();
 
  private:
@@ -27,7 +28,7 @@ class Parcel {
 
   explicit Parcel(Link::Lane& lane) : lane_(&lane) {}
 
-  SysResult<uint64_t> add(std::span<std::byte> original);  // gives the executor's address
+  SysResult<uint64_t> add(std::span<std::byte> original);  // returns the executor's address
   void swap(const Place& place, uint64_t value);
 
   Link::Lane* lane_;

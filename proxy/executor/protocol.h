@@ -13,14 +13,14 @@
 
 namespace devgate::executor {
 
-// An argument's parts, and the padding between them.
+// Room for an argument's parts, and for the padding between them.
 inline constexpr uint64_t kLaneBytes = 2 * kMaxArgumentBytes;
 
-// On the control socket. When that hangs up, the executor exits.
+// A message on the control socket. When that socket hangs up, the executor exits.
 struct Control {
   enum class Kind : uint8_t { kAddLane, kInterrupt };
   uint64_t lane = 0;
-  Kind kind = Kind::kAddLane;  // which carries the lane's socket
+  Kind kind = Kind::kAddLane;  // kAddLane carries the lane's socket
   std::array<uint8_t, 7> unused{};
 };
 
@@ -38,7 +38,7 @@ enum class Op : uint8_t {
   kTake,      // the same, and it is closed
   kReserve,   // (length) -> an area, and its address
   kOverlay,   // area (start, end, offset) of a descriptor
-  kRelay,     // file (start, end, flush) and the memfd that the sandbox rings -> a relay
+  kRelay,     // file (start, end, flush) and the memfd that the sandbox writes -> a relay
   kWatch,     // relay (offset, whether, write_index)
 };
 

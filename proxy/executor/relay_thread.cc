@@ -14,8 +14,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// After a ring it spins for this long. Then each sleep is a fraction of the time that has passed,
-// so a ring is late by no more than that fraction of the pause before it.
+// After a doorbell write, the relay spins for kSpinTime. Then each sleep is a fraction of the time
+// since that write, so a write is late by no more than that fraction of the pause before it.
 constexpr Clock::duration kSpinTime = std::chrono::milliseconds(1);
 constexpr int kSleepFraction = 16;
 constexpr Clock::duration kLongestSleep = std::chrono::milliseconds(8);
@@ -25,7 +25,7 @@ std::atomic_ref<uint64_t> slot_at(const Mapping& slots, uint64_t offset) {
   return std::atomic_ref(*pointer_to<uint64_t>(slots.address() + offset));
 }
 
-// The sandbox may have cut the file behind it short.
+// The read is guarded, since the sandbox may have truncated the file behind `address`.
 uint64_t count_at(uint64_t address) {
   uint64_t count = 0;
   if (address == 0) return 0;
@@ -56,7 +56,7 @@ SysResult<> RelayThread::watch(uint64_t offset, bool whether, uint64_t write_ind
   return {};
 }
 
-// A store to a device reports nothing to its maker, so neither do these.
+// Errors are ignored, since a real store to a device reports none either.
 void RelayThread::ring(uint64_t offset, uint64_t value) {
   constexpr uint32_t kFlush = 1;
   if (flush_) std::ignore = flush_->store(0, bytes_of(kFlush));

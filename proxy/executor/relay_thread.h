@@ -13,14 +13,14 @@ namespace devgate::executor {
 
 class RelayThread {
  public:
-  // What a slot holds when there is nothing to pass on. Zero is a ring like any other.
+  // What a slot holds when there is nothing to pass on. Zero is a valid doorbell value.
   static constexpr uint64_t kIdle = ~uint64_t{0};
 
   // `flush` may be null.
   RelayThread(Mapping slots, std::unique_ptr<DeviceMapping> doorbells,
               std::unique_ptr<DeviceMapping> flush);
 
-  // One caller at a time. With no slot to watch there is no thread.
+  // Only one thread may call this at a time. The relay thread runs only while a slot is watched.
   SysResult<> watch(uint64_t offset, bool whether, uint64_t write_index);
 
  private:

@@ -151,7 +151,7 @@ class RemoteRelay final : public Relay {
 
  private:
   UniqueFd slots_;
-  std::map<uint64_t, DmaMemory> write_indexes_;  // which outlast the thread that reads them
+  std::map<uint64_t, DmaMemory> write_indexes_;  // these outlive the thread that reads them
   Remote thread_;
 };
 

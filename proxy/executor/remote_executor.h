@@ -7,7 +7,7 @@
 
 namespace devgate {
 
-// Gives a new executor's control socket.
+// Returns a new executor's control socket.
 using StartExecutor = std::function<SysResult<UniqueFd>()>;
 
 MakeExecutor remote_executors(StartExecutor start);

@@ -21,7 +21,7 @@ namespace {
 using Object = std::variant<std::shared_ptr<DriverFile>, std::shared_ptr<UniqueFd>,
                             std::shared_ptr<Mapping>, std::shared_ptr<RelayThread>>;
 
-// What the lanes have in common.
+// The state that all lanes share.
 class Holdings {
  public:
   Holdings(UniqueFd control, std::unique_ptr<Backend> backend)
