@@ -1,4 +1,4 @@
-// Drivers with no device: each call succeeds, and does nothing. A tape supplies the answers.
+// Drivers with no device: each call succeeds, and does nothing. A ReplyLog supplies the replies.
 #pragma once
 
 #include <memory>

@@ -12,7 +12,7 @@ namespace devgate::trace {
 
 // NOLINTNEXTLINE(readability-enum-initial-value): kLast is no new value
 enum class Topic : uint8_t {
-  // Of the caller.
+  // Queries to the caller.
   kProcess,
   kPresence,
   kRead,      // (address, length)
@@ -20,12 +20,12 @@ enum class Topic : uint8_t {
   kShare,     // (address, length)
   kBorrow,    // (descriptor)
   kFindFile,  // (descriptor)
-  // Of the driver.
+  // Queries to the driver.
   kOpen,
   kIoctl,   // (request, the number of buffers that it writes)
   kLoad,    // (offset, length)
   kMark,    // (mark)
-  kRetire,  // lent memory
+  kRetire,  // of BackingMemory
   kLast = kRetire,
 };
 
@@ -50,7 +50,7 @@ struct Exchange {
   uint64_t times = 1;  // in a row
 };
 
-// Each request says this of its file, so that a trace can begin at any moment.
+// Each request describes its file, so that a trace can begin at any moment.
 struct FileFacts {
   uint64_t id = 0;
   size_t device = 0;
@@ -59,7 +59,7 @@ struct FileFacts {
   pid_t opener = 0;
 };
 
-// Whom an executor served.
+// The client that an executor served.
 struct Client {
   pid_t process = 0;
   uint64_t connection = 0;
@@ -71,8 +71,8 @@ struct Entry {
   enum class Kind : uint8_t { kRequest, kClose, kExit, kEnd, kLast = kEnd };
   Kind kind = Kind::kRequest;
 
-  FileFacts file;  // of a request but an open, and of a close
-  Client client;   // of an exit
+  FileFacts file;  // for a close, and for any request but an open
+  Client client;   // for an exit
 
   uint64_t nanoseconds = 0;  // of the monotonic clock
   Request request;           // with no file and no path

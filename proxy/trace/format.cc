@@ -33,7 +33,7 @@ struct Writer {
   void choice(const Request& request) { number(request.index()); }
 };
 
-// Once it is no longer `good`, all reads as zero.
+// Once `good` is false, every value reads as zero.
 struct Reader {
   std::string_view rest;
   bool good = true;
@@ -204,7 +204,7 @@ std::optional<FileFacts> decode_facts(std::string_view bytes) {
   return reader.good ? std::optional(facts) : std::nullopt;
 }
 
-// Runs, each an offset and a text, and then an empty one.
+// The encoding is a list of runs, each an offset and a text. An empty run ends it.
 std::string changes_between(std::string_view before, std::span<const std::byte> after) {
   const std::string_view now = text_in(after);
   Writer writer;

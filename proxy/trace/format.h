@@ -20,12 +20,12 @@ inline constexpr size_t kMaxFrameBytes = size_t{8} << 20;
 
 struct Header {
   SandboxRecord sandbox;
-  bool whole = false;  // it begins before the sandbox's first request
+  bool whole = false;  // the trace begins before the sandbox's first request
   Time time;
   uint64_t nanoseconds = 0;  // of the monotonic clock, at that time
 };
 
-// Each gives a frame.
+// Each returns a frame.
 std::string encode(const Header& header);
 std::string encode(const Entry& entry);
 
@@ -33,12 +33,12 @@ std::string encode(const Entry& entry);
 Result<Header> decode_header(std::string_view bytes);
 bool decode(std::string_view bytes, Entry& entry);
 
-// For answers.
+// These store a FileInfo in a Reply.
 std::string encode(const FileFacts& facts);
 std::optional<FileFacts> decode_facts(std::string_view bytes);
 
-// The bytes in which `after` differs from `before`, and the same change to other bytes. So no
-// address of the worker's is recorded, since it is in both.
+// These encode the bytes in which `after` differs from `before`, and apply that change to other
+// bytes. The worker's addresses are the same in both, so none is recorded.
 std::string changes_between(std::string_view before, std::span<const std::byte> after);
 void apply_changes(std::string_view& changes, std::span<std::byte> bytes);
 

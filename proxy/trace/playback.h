@@ -1,4 +1,4 @@
-// Gives the gate the answers that one entry holds.
+// Plays back the replies that one entry holds.
 #pragma once
 
 #include <deque>
@@ -7,8 +7,8 @@
 
 namespace devgate::trace {
 
-// A guard reads some facts of its device once, for the first request that needs them. If that
-// request is now refused before it gets so far, its answers wait here for a later one.
+// A guard reads some facts about its device once, for the first request that needs them. If the
+// replay refuses that request earlier, its unused replies are kept here for a later request.
 using Backlog = std::deque<Exchange>;
 
 class Playback final : public Tape {
@@ -19,9 +19,9 @@ class Playback final : public Tape {
   const Answer* recall(const Question& question) override;
 
   void pass_verdict() { after_verdict_ = true; }
-  // Whether a guard had to do without something that it read from its device.
+  // Whether a guard read something from its device that the trace does not hold.
   bool lacked_an_answer() const { return lacked_an_answer_; }
-  // Once, if the request has been refused.
+  // Call this once, if the request was refused.
   void put_unused_in_backlog();
 
  private:

@@ -14,7 +14,7 @@ Result<bool> Frames::fill(size_t wanted) {
   std::array<char, size_t{64} << 10> block;  // NOLINT(*-member-init): read fills it
   while (buffer_.size() - start_ < wanted) {
     buffer_.erase(0, std::exchange(start_, 0));
-    // What has been sent is still read, and then comes the end.
+    // After the shutdown, data that was already sent is still read before the end of the stream.
     if (stop_ >= 0 && !stopped_ && wait_for_any(std::array{stop_, stream_}) == 0) {
       stopped_ = true;
       ::shutdown(stream_, SHUT_RD);

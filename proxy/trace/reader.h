@@ -16,7 +16,8 @@ class Frames {
       : stream_(stream), stop_(stop), name_(std::move(name)) {}
 
   Result<> read_signature();
-  // With its length. It lasts until the next call. Empty at the end, or if the rest is torn.
+  // Returns the next frame with its length prefix, valid until the next call. It is empty at the
+  // end of the stream, or if the last frame is incomplete.
   Result<std::string_view> next();
 
   const std::string& name() const { return name_; }
@@ -43,9 +44,9 @@ class Reader {
   const Header& header() const { return header_; }
   const Frames& frames() const { return frames_; }
 
-  // It lasts until the next call. Null after the last.
+  // Returns the next entry, valid until the next call, or null after the last.
   Result<const Entry*> next();
-  // After the last: whether its writer failed before it had finished.
+  // Whether the trace's writer failed before it had finished. Call it after the last entry.
   bool is_cut_short() const { return entry_.kind != Entry::Kind::kEnd && !frames_.was_stopped(); }
 
  private:

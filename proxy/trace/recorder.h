@@ -1,4 +1,4 @@
-// Sends a worker's trace to whoever has asked for it. Safe from any number of threads.
+// Sends a worker's trace to its readers. Any number of threads may use it at once.
 #pragma once
 
 #include <atomic>
@@ -17,20 +17,20 @@ class Recorder final : public Witness {
  public:
   explicit Recorder(const SandboxRecord& sandbox);
 
-  // The trace goes to this stream socket from now on. One that is not read for 5 s is closed.
+  // The trace goes to this stream socket from now on. A socket that is not read for 5 s is closed.
   SysResult<> add_reader(UniqueFd socket);
   bool has_seen_a_request() const { return has_seen_a_request_; }
   // Tells the readers that nothing more will come.
   void finish();
 
-  // The same executors, taped, and with their exits recorded.
+  // Wraps `make`, so that its executors' replies and exits are recorded.
   MakeExecutor watching(MakeExecutor make);
 
   std::unique_ptr<Caller> attend(const Request& request, Caller& caller) override;
   void closing(const OpenFile& file) override;
 
   void write(const Entry& entry);
-  // Gives an id, whose close is recorded when the charge goes.
+  // Returns a new id, whose close is recorded when `charge` is released.
   uint64_t follow(Charge& charge);
   Client client_of(const Presence& presence);
 

@@ -9,7 +9,7 @@
 namespace devgate::trace {
 namespace {
 
-// A guard judges the values of stores to registers. Anything longer is data.
+// A guard checks the values of stores to registers. Anything longer is data.
 constexpr uint64_t kLongestStore = 64;
 constexpr size_t kLongestPath = 256;
 constexpr size_t kExchangeOverhead = 64;
@@ -47,7 +47,7 @@ class Recording final : public Caller {
 
   Checked<> read(uint64_t address, std::span<std::byte> to) override {
     Checked<> done = caller_.read(address, to);
-    // Once it is allowed, what it reads is the contents of buffers.
+    // After the verdict, the gate reads only the contents of buffers, which are not recorded.
     if (tape_.after_verdict) return done;
     const auto* transfer = std::get_if<TransferRequest>(&request_);
     const bool judged =
@@ -124,7 +124,7 @@ class Recording final : public Caller {
    public:
     explicit Notes(Entry& entry) : entry_(entry) {}
 
-    // What a read finds on the device is the sandbox's data.
+    // What a read finds on the device is the sandbox's data, so it is not recorded.
     bool keeps(const Question& question) const override {
       const auto* transfer = std::get_if<TransferRequest>(&entry_.request);
       return question.topic != Topic::kLoad || !after_verdict ||
@@ -167,7 +167,7 @@ class Recording final : public Caller {
     return made;
   }
 
-  // The gate can refuse before it has looked at the argument, which a wider policy would want to.
+  // The gate can refuse before it reads the argument, but a replay under a wider policy needs it.
   void read_what_was_spared() {
     const auto is_read = [](const Exchange& each) { return each.question.topic == Topic::kRead; };
     if (std::ranges::any_of(entry_.exchanges, is_read)) return;

@@ -1,4 +1,4 @@
-// Stands between the gate and one request's caller, and makes that request's entry.
+// Wraps one request's caller, and builds that request's trace entry.
 #pragma once
 
 #include <memory>
@@ -9,7 +9,7 @@ namespace devgate::trace {
 
 class Recorder;
 
-// It gives the entry to `recorder` when it goes.
+// The result passes its entry to `recorder` when it is destroyed.
 std::unique_ptr<Caller> record_request(const Request& request, Caller& caller, Recorder& recorder);
 
 }  // namespace devgate::trace

@@ -30,8 +30,8 @@ Result<> check_nodes(const Device& device, const Profile& profile) {
 
 }  // namespace
 
-// A caller that says what the entry's did. What that was not asked, this one has: zeros at any
-// address, and any descriptor.
+// A caller that repeats the entry's replies. Where the entry has none, it supplies zeros at any
+// address, and an eventfd for any descriptor.
 class Rehearsal::StandIn final : public Caller {
  public:
   StandIn(Rehearsal& rehearsal, const Entry& entry, Playback& tape)
@@ -98,8 +98,8 @@ class Rehearsal::StandIn final : public Caller {
     return 0;
   }
 
-  // It goes on only if that changes what the gate or a guard knows. What was refused changed
-  // nothing.
+  // The request is forwarded only if that changes the state of the gate or a guard. A request that
+  // was refused in the trace changed nothing.
   bool hear_allowed(const Rule& rule) override {
     verdict_ = rule;
     tape_.pass_verdict();
@@ -177,7 +177,7 @@ Presence Rehearsal::presence_of(Client client) {
   return {client.process, ended.get(), [ended] { return ended->load(); }};
 }
 
-// It may have been opened before the trace began, or its open may have been refused this time.
+// The file may have been opened before the trace began, or the replay may have refused its open.
 Result<FileRef> Rehearsal::file_of(const FileFacts& facts) {
   if (facts.device >= gate_.devices().size()) return fail("it names no device of its sandbox");
   GrantedDevice& device = *gate_.devices()[facts.device];

@@ -1,5 +1,4 @@
-// The gate itself, with its guards, but with a trace's entries in place of a sandbox and its
-// devices.
+// Runs the real gate and guards on a trace's entries, in place of a sandbox and its devices.
 #pragma once
 
 #include <atomic>
@@ -15,28 +14,28 @@ namespace devgate::trace {
 
 struct Verdict {
   Checked<Rule> decision;
-  bool guessed = false;  // a guard wanted something of the device that the trace lacks
+  bool guessed = false;  // a guard needed a reply from the device that the trace lacks
 };
 
 class Rehearsal {
  public:
   enum class Devices : uint8_t {
     kBlank,
-    kModels,  // a guard reads from a device's model, if it has one, what no entry tells it
+    kModels,  // a device's model, if it has one, supplies the replies that the trace lacks
   };
 
-  // `catalog` outlives it.
+  // `catalog` must outlive the result.
   static Result<std::unique_ptr<Rehearsal>> make(const SandboxRecord& sandbox,
                                                  const Catalog& catalog,
                                                  Devices devices = Devices::kBlank);
 
-  // Of a request. The error is that it does not fit the sandbox's devices and their profiles.
+  // Replays a request. Fails if the entry does not fit the sandbox's devices and their profiles.
   Result<Verdict> judge(const Entry& entry);
-  // Any other entry.
+  // Replays an entry that is not a request.
   void follow(const Entry& entry);
 
   Gate& gate() { return gate_; }
-  // Null for an open of a node that was not granted. The entry has been judged.
+  // Returns null for an open of a node that was not granted. Call `judge` on the entry first.
   const GrantedDevice* device_of(const Entry& entry) const;
 
  private:
@@ -55,7 +54,7 @@ class Rehearsal {
   std::map<uint64_t, FileRef> files_;  // by their ids in the trace
   std::map<uint64_t, Allowance> handles_;
   std::map<Client, Ended> clients_;
-  std::vector<Backlog> backlogs_;  // as the devices
+  std::vector<Backlog> backlogs_;  // one for each device, and a last one for opens
 };
 
 }  // namespace devgate::trace

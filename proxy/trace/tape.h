@@ -1,12 +1,12 @@
-// One request's questions to its caller and its driver. The same wrappers record them and play them
-// back: a tape that records recalls nothing, and one that plays notes nothing.
+// The log of one request's queries to its caller and its driver. The same wrappers serve recording
+// and replay: a recording log finds no replies, and a replaying log records none.
 #pragma once
 
 #include "proxy/trace/entry.h"
 
 namespace devgate::trace {
 
-// While it lasts, it is its thread's current one.
+// A ReplyLog is its thread's current log for as long as it lives.
 class Tape : public Interface {
  public:
   Tape() { in_use = this; }
@@ -16,10 +16,10 @@ class Tape : public Interface {
 
   static Tape* current() { return in_use; }
 
-  // Null if the question is to be passed on.
+  // Returns null if the query must go to the real caller or driver.
   virtual const Answer* recall(const Question& /*question*/) { return nullptr; }
 
-  // Whether an answer is worth the copying that it takes to note it.
+  // Whether the reply to this query is recorded, and so is worth copying.
   virtual bool keeps(const Question& /*question*/) const { return false; }
   // NOLINTNEXTLINE(performance-unnecessary-value-param): an override keeps it
   virtual void note(const Question& /*question*/, Answer /*answer*/) {}

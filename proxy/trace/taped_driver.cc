@@ -14,7 +14,7 @@ int error_of(const SysResult<T>& result) {
   return result ? 0 : result.error().value;
 }
 
-// `call` gives a number, and writes to `outputs`.
+// `call` returns a number, and writes to `outputs`.
 template <class Call>
 SysResult<uint64_t> exchange(Tape& tape, const Question& question, const Buffers& outputs,
                              const Call& call) {
@@ -126,7 +126,7 @@ class TapedFile final : public DriverFile {
   DriverProcess* process() override { return executor_.get(); }
 
  private:
-  // A descriptor is taken by the thread whose ioctl returned it, before its next.
+  // A descriptor is taken by the thread whose ioctl returned it, before that thread's next ioctl.
   static inline thread_local uint32_t last_request = 0;
 
   std::unique_ptr<DriverFile> file_;

@@ -1,4 +1,4 @@
-// Drivers whose answers go through the current tape. With none, they only pass calls on.
+// Driver wrappers whose replies go through the current ReplyLog. With none, they only forward.
 #pragma once
 
 #include <functional>
@@ -8,7 +8,7 @@
 
 namespace devgate::trace {
 
-// `profile` outlives the result. Null stays null.
+// `profile` must outlive the result. A null backend gives null.
 std::unique_ptr<Backend> taped(std::unique_ptr<Backend> backend, const Profile& profile,
                                const Device& device);
 std::shared_ptr<Executor> taped(std::shared_ptr<Executor> executor, const Profile& profile,
