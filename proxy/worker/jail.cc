@@ -70,12 +70,12 @@ Result<> limit_threads() {
   return {};
 }
 
-// What opening the nodes takes, and running a model.
+// Allows the calls needed to open the nodes, and to run a model.
 Filter backend_filter() {
   Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
   allow_threaded_runtime(filter);
   filter.allow({SYS_fchmod, SYS_ftruncate});
-  // A folder's descriptor from the sandbox would be a way out of the empty root.
+  // A directory descriptor from the sandbox would be a way out of the empty root.
   filter.add(SCMP_ACT_ALLOW, SYS_openat, {int_is(0, low_word(as_register(AT_FDCWD)))});
   return filter;
 }
@@ -86,7 +86,7 @@ void allow_ioctl(uint64_t request, Filter& filter) {
 
 void allow_driver_ioctls(const Policy& policy, Filter& filter) {
   const Profile& profile = policy.profile;
-  std::set<uint32_t> requests;  // which cases share
+  std::set<uint32_t> requests;  // a set, since an ioctl's cases share one number
   for (const size_t index : profile.guard_ioctls) requests.insert(profile.ioctls[index].request);
   for (const Ioctl& ioctl : profile.ioctls) {
     // The gate itself unmaps what is left at the last close.
@@ -119,7 +119,8 @@ Filter worker_filter(std::span<const Policy* const> policies) {
     filter.add(SCMP_ACT_ALLOW, SYS_kcmp, {int_is(2, comparison)});
   }
 
-  // An owner gets signals only from its own uid, so the last two aim none at another process.
+  // A file's owner gets signals only from its own uid, so F_SETOWN_EX cannot signal another
+  // process.
   for (const int command : {F_OFD_SETLK, F_OFD_GETLK, F_SETOWN_EX, F_GETOWN_EX}) {
     filter.add(SCMP_ACT_ALLOW, SYS_fcntl, {int_is(1, as_register(command))});
   }

@@ -10,17 +10,17 @@
 
 namespace devgate {
 
-// From root to a uid of its own, in a root folder that holds the granted nodes and nothing else.
+// Drops from root to a private uid, in a root directory that holds only the granted nodes.
 Result<> enter_jail(const SandboxRecord& sandbox, uint64_t pinned_bytes,
                     std::initializer_list<int> capabilities);
 
-// Of the drivers' ioctls, it passes those that the policies can allow.
+// The worker's filter. It passes only the driver ioctls that the policies can allow.
 Filter worker_filter(std::span<const Policy* const> policies);
 
-// The same, for the profiles that ask for executors, whose ioctls the worker's does not pass.
+// An executor's filter. It passes those of the profiles with executors, which the worker's omits.
 Filter executor_filter(std::span<const Policy* const> policies);
 
-// It passes the ioctls of the profile's hand-over steps.
+// A hand-over's filter. It passes the ioctls of the profile's hand-over steps.
 Filter hand_over_filter(const Profile& profile);
 
 }  // namespace devgate

@@ -49,7 +49,8 @@ void serve_orders(Gate& gate, AuditLog& audit, trace::Recorder& recorder, int li
 void serve_callers_trace(trace::Recorder& recorder, UniqueFd listener, bool driver_is_shared) {
   std::ignore = serve_one(listener.get(), [&](Order order, UniqueFd socket) -> SysResult<> {
     if (order != Order::kTrace || recorder.has_seen_a_request()) return fail(EPERM);
-    // A trace has the driver's own answers, from before a guard takes out what is about others.
+    // A trace holds the driver's raw replies, before a guard removes what they say about other
+    // tenants.
     if (driver_is_shared) return fail(EACCES);
     return recorder.add_reader(std::move(socket));
   });

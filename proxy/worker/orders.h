@@ -1,4 +1,4 @@
-// What a worker does when its broker, or root, tells it to.
+// Serves the control messages that the broker, or root, sends to a worker.
 #pragma once
 
 #include "proxy/gate/gate.h"
@@ -9,7 +9,7 @@ namespace devgate::worker {
 [[noreturn]] void serve_orders(Gate& gate, AuditLog& audit, trace::Recorder& recorder,
                                int listener);
 
-// A caller who is not root has one visit, for a trace of the whole of the sandbox that it launches.
+// A non-root user gets one connection, to trace the sandbox that they launch from its start.
 void serve_callers_trace(trace::Recorder& recorder, UniqueFd listener, bool driver_is_shared);
 
 }  // namespace devgate::worker

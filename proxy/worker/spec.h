@@ -14,7 +14,7 @@
 
 namespace devgate {
 
-// Kept in the sandbox's folder, so that a restarted daemon knows it.
+// Kept in the sandbox's directory, so that a restarted daemon can recover the sandbox.
 struct SandboxRecord {
   int version = 1;
   std::string id;
@@ -42,27 +42,27 @@ struct WorkerSpec {
   std::vector<StandInNode> stand_in_nodes;
   std::set<std::string> known_nodes;   // of every profile, granted or not
   bool has_audit_descriptors = false;  // a daemon of release 0.3 passes none after kLifeline
-  // If `sources` holds a tenant's policy, the policies that the jail is made from in its place.
+  // If `sources` holds a tenant's policy, the jail is built from these policies instead.
   std::vector<Source> trusted_policies;
 };
 
-// Kept in the sandbox's folder, for reloads.
+// Kept in the sandbox's directory, for reloads.
 struct PolicyHistory {
   int version = 1;
-  Sources first;      // all that it started with
-  Sources requested;  // the part of that which its request brought
+  Sources first;      // all that the sandbox started with
+  Sources requested;  // the part of `first` that came with the request
   Outline in_force;
 };
 
 struct RevisionSpec {
   Sources sources;
   std::string digest;
-  bool within_first = false;  // what it started with goes on binding it too
+  bool within_first = false;  // the sandbox's first policies still apply too
 };
 
-// What a worker can be told while it runs. Each order carries a descriptor.
+// The control messages that a running worker accepts. Each carries a descriptor.
 enum class Order : int32_t {
-  kRevise,   // a memfd with one of those
+  kRevise,   // a memfd that holds a RevisionSpec
   kTrace,    // a stream socket
   kMoveLog,  // the audit log's new file
 };

@@ -4,8 +4,8 @@
 
 namespace devgate {
 
-// Starts a thread for each device whose guard checks its health. When a check fails, that is
-// recorded, and the escort is told on `channel`.
+// Starts a thread for each device whose guard has a health check. A failed check is logged, and
+// reported to the supervisor on `channel`.
 Result<> start_watchdogs(const Gate& gate, AuditLog& audit, int channel);
 
 }  // namespace devgate

@@ -30,7 +30,7 @@ Result<const Policy*> policy_for(const Device& device, const Catalog& catalog) {
   return fail("no profile " + device.profile);
 }
 
-// Gives the nursery, which is null if no profile asks for executors.
+// Returns the fork server, which is null if no profile asks for executors.
 Result<std::unique_ptr<executor::Nursery>> confine(const SandboxRecord& sandbox,
                                                    const Catalog& catalog) {
   std::set<const Policy*> of_hardware;
@@ -75,10 +75,10 @@ Result<> run() {
                          : Catalog::load(spec.sources, profiles));
   const Mapping counters = TRY(explain(
       Mapping::shared(UniqueFd(kCountersFile).get(), 0, sizeof(Counters), kReadWrite), "counters"));
-  // Without it, as without root, a process's threads are stopped while its memory is adopted.
+  // Without this device, as without root, adoption has to stop a process's threads.
   UniqueFd userfaultfd_device = open_userfaultfd_device().value_or(UniqueFd());
   const auto nursery = TRY(confine(spec.sandbox, *catalog));
-  // Only now, so that a tenant's policy has no say in the jail or the filters.
+  // A tenant's policy is loaded only now, so that it cannot affect the jail or the filters.
   if (has_tenants_policy) catalog = TRY(Catalog::load(spec.sources, profiles));
 
   AuditLog audit(UniqueFd(kAuditFile), spec.sandbox.id, *pointer_to<Counters>(counters.address()));

@@ -4,8 +4,8 @@
 
 namespace devgate::worker {
 
-// The whole life of a worker process. Returns only if it cannot start; else it exits when the
-// escort hangs up, whatever its other threads are waiting for.
+// The worker's main function. It returns only if it cannot start. Otherwise it exits when the
+// supervisor hangs up, whatever its other threads are waiting for.
 Result<> run();
 
 }  // namespace devgate::worker
