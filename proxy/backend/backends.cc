@@ -7,7 +7,7 @@
 namespace devgate {
 namespace {
 
-// `peers` are the devices that the same instance of a model stands for, if it can.
+// If the model `serves_all`, one instance of it serves its devices among `peers`.
 Result<std::unique_ptr<Backend>> make_backend(const Device& device, std::span<const Device> peers,
                                               ModelHost& host) {
   if (device.model.empty()) return make_kernel_backend();

@@ -15,7 +15,7 @@ std::unique_ptr<Backend> make_kernel_backend();
 // Serves models from memfds and eventfds.
 std::unique_ptr<ModelHost> make_model_host();
 
-// The kernel, or the device's model.
+// Returns the kernel backend, or the device's model if it has one.
 Result<std::unique_ptr<Backend>> make_backend(const Device& device, ModelHost& host);
 
 // For an executor: one backend that opens the nodes of all these devices.

@@ -22,7 +22,7 @@ class KernelMapping final : public DeviceMapping {
       const auto word =
           to.first(std::min(to.size(), sizeof(uint64_t) - (offset % sizeof(uint64_t))));
       if (!guarded_read(TRY(part(offset, word.size())), word)) return fail(EFAULT);
-      // That is how a device that has hung answers, and it could go on so for hours.
+      // A hung device answers slowly with all ones, and a long read could take hours.
       const auto before = std::exchange(last, std::chrono::steady_clock::now());
       const bool unanswered = word.back() == std::byte{0xFF} && last - before > kTimedOutRead;
       timed_out = unanswered ? timed_out + 1 : 0;
@@ -57,7 +57,7 @@ class KernelFile final : public DriverFile {
     return TRY(sys(::ioctl(file_.get(), request, argument)));
   }
 
-  // The driver judges the range when it is mapped.
+  // The driver checks the range when it is mapped.
   SysResult<std::vector<Pages>> pages(Extent offsets, Access /*access*/) override {
     return std::vector<Pages>{{offsets, file_.get(), offsets.start}};
   }

@@ -80,7 +80,7 @@ class SystemModelHost final : public ModelHost {
     return std::make_unique<MemfdMemory>(std::move(memfd), std::move(view));
   }
 
-  // The door that borrowed the descriptor has checked its type.
+  // The frontend that borrowed the descriptor has checked its type.
   SysResult<std::unique_ptr<InterruptLine>> eventfd_ctx_fdget(int descriptor) override {
     UniqueFd copy = TRY(duplicate(descriptor));
     return std::make_unique<EventfdLine>(std::move(copy));
