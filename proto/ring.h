@@ -1,5 +1,5 @@
-// The shared-memory door: its layout, and the side channel on which it is set up. A client may be
-// older than its worker, so whatever a version has defined stays as it is.
+// The shared-memory transport: its layout, and the side channel on which it is set up. A client may
+// be older than its worker, so whatever a version has defined stays as it is.
 #pragma once
 
 #include <array>
@@ -31,7 +31,7 @@ enum class Op : uint8_t {
 
 struct Header {
   Op op = Op::kIoctl;
-  uint8_t names_stand_in = 0;  // `file` is the inode of a stand-in descriptor, not a handle
+  uint8_t names_stand_in = 0;  // `file` is the inode of a proxy descriptor, not a handle
   uint8_t is_buffer = 0;
   uint8_t nested = 0;  // the data is this many Nested, their buffers, and then the main buffer
   uint32_t request = 0;
@@ -47,7 +47,7 @@ struct Nested {
 };
 
 // A piece of the client's memory, whose bytes follow, or one of its descriptors. The client sends
-// the argument with what its Layout foresees, and then each further part that the worker asks for.
+// the argument with what its Layout predicts, and then each further part that the worker asks for.
 struct Part {
   uint64_t address = 0;  // or the descriptor's number
   uint64_t inode = 0;    // of the descriptor
@@ -61,14 +61,14 @@ struct Part {
 
 inline constexpr uint8_t kMaxParts = 32;
 
-// Results of kIoctlInParts after which nothing has been judged or done.
-inline constexpr int32_t kNeedsPart = INT32_MIN;      // its head is now after the data
-inline constexpr int32_t kNeedsTrap = INT32_MIN + 1;  // only the seccomp door can serve it
+// Results of kIoctlInParts which mean that the request has not reached the gate.
+inline constexpr int32_t kNeedsPart = INT32_MIN;      // the wanted Part follows the data
+inline constexpr int32_t kNeedsTrap = INT32_MIN + 1;  // the client must make the system call
 
 inline constexpr uint32_t kNowhere = UINT32_MAX;
 
 struct Layout {
-  uint8_t plain = 0;  // a flat copy of `size` bytes is all that it needs
+  uint8_t plain = 0;  // the argument needs only a flat copy of `size` bytes
   uint8_t copies_in = 0;
   uint8_t copies_out = 0;
   uint8_t may_sleep = 0;
@@ -76,7 +76,7 @@ struct Layout {
 
   uint32_t in_parts = 0;  // kIoctlInParts can serve it
 
-  // For that, offsets in the argument. Each is kNowhere if there is no such field.
+  // Offsets in the argument, for kIoctlInParts. Each is kNowhere if there is no such field.
   uint32_t select_at = kNowhere;  // of a 32-bit field, whose value has a Layout of its own
   uint32_t descriptor_at = kNowhere;
   uint32_t pointer_at = kNowhere;
@@ -102,16 +102,16 @@ struct Ring {
   std::array<Slot, kSlots> slots;
 };
 
-// On any descriptor, in a sandbox under the filter, with kVersion as its argument. Returns a memfd
-// that holds a Ring for the calling process, in place of any that it had.
+// An ioctl for any descriptor in a sandbox under the filter, with kVersion as its argument. It
+// returns a memfd that holds a Ring for the calling process, replacing any that the process had.
 inline constexpr uint32_t kOpenRingRequest = 0x0000DE02;
 
-// Among mmap's flags, where the kernel ignores it (MAP_DENYWRITE): the caller will turn faults on
+// An mmap flag that the kernel ignores (MAP_DENYWRITE). It says that the caller will turn faults on
 // the mapping's checked parts into requests.
 inline constexpr int kMapChecked = 0x0800;
 
 // The side channel is a SOCK_SEQPACKET socket of this name, beside the sandbox's gRPC socket. Each
-// Question gets one Answer. Handles belong to the connection, and are as in gate.proto.
+// RequestMessage gets one ReplyMessage. Handles belong to the connection, and are as in gate.proto.
 inline constexpr const char* kSocketName = "ring.sock";
 
 enum class Ask : uint32_t {

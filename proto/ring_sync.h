@@ -20,7 +20,7 @@ std::atomic_ref<T> shared(T& word) {
   return std::atomic_ref<T>(word);
 }
 
-// False if the time ran out.
+// Returns false on a timeout.
 inline bool futex_wait(uint32_t& word, uint32_t while_equal, const timespec* timeout = nullptr) {
   return ::syscall(SYS_futex, &word, FUTEX_WAIT, while_equal, timeout, nullptr, 0) == 0 ||
          errno != ETIMEDOUT;
@@ -34,8 +34,8 @@ inline void futex_wake(uint32_t& word) {
 // bursts, and waking either side would cost as much as the call.
 constexpr int rounds_for(Op op) { return op == Op::kIoctlInParts ? 128 : 8; }
 
-// It spins only while the other side may be running on
-// another CPU, and otherwise yields, so that more threads than CPUs do not starve each other.
+// Polls `done`. It spins only while the other side may be running on another CPU, and otherwise
+// yields, so that more threads than CPUs do not starve each other.
 template <class Done>
 bool poll_briefly(int other_cpu, int rounds, const Done& done) {
   const bool apart = other_cpu != ::sched_getcpu();

@@ -23,16 +23,16 @@ struct Call {
   Arguments args{};
 };
 
-// Whether a system call that gave this has failed.
+// Whether a system call that returned `result` has failed.
 constexpr bool is_errno(int64_t result) { return result < 0 && result >= -4095; }
 
 constexpr uint64_t signal_bit(int number) { return uint64_t{1} << (number - 1); }
 inline constexpr uint64_t kIgnoredByDefault =
     signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH);
 
-// A thread enters with rbx and rsp pointing at one of these, and leaves as if it had made `call`
-// itself. Signals are blocked meanwhile, except those that are ignored: the kernel would keep a
-// blocked one, and cut another thread's call short with it.
+// A thread enters with rbx and rsp pointing at a Frame, and leaves as if it had made `call` itself.
+// Signals are blocked meanwhile, except those that are ignored: the kernel would keep a blocked
+// one, and cut another thread's call short with it.
 struct Frame {
   Call call;
   uint64_t pages = 0;      // the address of the process's Pages
@@ -52,11 +52,11 @@ inline constexpr uint64_t kRedZone = 128;
 // ioctl(-1, kRequest, frame, result of the last step, token) asks the worker what to do next.
 inline constexpr uint32_t kRequest = 0x0000DE03;
 
-// The worker's answers. Any other is the result of the frame's call.
+// The worker's answers. Any other value is the result of the frame's call.
 inline constexpr int64_t kAsk = -4001;           // make a request
 inline constexpr int64_t kRunSteps = -4002;      // run the mailbox's steps, then make a request
 inline constexpr int64_t kCallItself = -4003;    // leave, and make the frame's call after all
-inline constexpr int64_t kCallFromStub = -4004;  // make it from here, where nothing diverts it
+inline constexpr int64_t kCallFromStub = -4004;  // make it from here, where nothing redirects it
 inline constexpr int64_t kExitThread = -4005;
 
 // Steps that are not system calls.
@@ -65,7 +65,7 @@ inline constexpr int64_t kCopy = -1;  // takes the arguments of memcpy
 
 struct Step {
   Call call;
-  uint64_t needs_success = 0;  // of the step before, whose failure is otherwise its own result
+  uint64_t needs_success = 0;  // if the previous step failed, skip this and copy its result
   int64_t result = 0;
 };
 
@@ -74,10 +74,10 @@ struct Mailbox {
   std::array<std::byte, 1024> scratch;
 };
 
-// Pages as one word, so that a reader never sees half a change.
+// A range of pages in one word, so that a reader never sees half a change.
 struct PageRange {
   static constexpr int kCountBits = 28;
-  static constexpr uint64_t kLongest = (uint64_t{1} << kCountBits) - 1;  // it has no end
+  static constexpr uint64_t kLongest = (uint64_t{1} << kCountBits) - 1;  // the range has no end
 
   uint64_t word = 0;
 
@@ -94,7 +94,7 @@ struct PageRange {
   }
 };
 
-// Says which calls of a process the worker has to see. The preload library's is wiped by a fork.
+// Says which calls of a process the worker has to see. A fork wipes the preload library's copy.
 struct Watch {
   uint32_t forks_under_way = 0;  // the process counts those that the worker does not see
   uint32_t wants_forks = 0;

@@ -19,12 +19,12 @@ constexpr bool could_map_device(uint64_t flags, uint64_t offset) {
          ((flags & MAP_SHARED) != 0 || offset >= kFirstTrappedPrivateOffset);
 }
 
-// The abstract address of a stand-in that can be polled starts with this. Each event is a message
-// on it, which the preload library takes away once a poll has reported it.
+// The prefix of a pollable proxy descriptor's abstract address. Each event is a message on that
+// socket, which the preload library removes once a poll has reported it.
 inline constexpr std::string_view kPolledStandIn = "devgate-polled-";
 
-// The type bytes of terminal, file, socket, reflink and userfaultfd ioctls, which are not trapped.
-// With a mask, whether any of them has these bits.
+// Whether `type` is the type byte of terminal, file, socket, reflink or userfaultfd ioctls, which
+// are not trapped. Only the bits in `mask` are compared.
 constexpr bool is_everyday_ioctl_type(uint32_t type, uint32_t mask = 0xff) {
   const auto is = [&](uint32_t own) { return (own & mask) == type; };
   return is('T') || is('f') || is(0x89) || is(0x94) || is(0xaa);
