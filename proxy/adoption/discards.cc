@@ -21,8 +21,8 @@ SysResult<> Discards::add(const std::shared_ptr<const Source>& source) {
   return epoll_->add(descriptor, EPOLLIN | EPOLLET, as_register(descriptor));
 }
 
-// False if it has none. This takes no lock of the process's, whose holder may be waiting for the
-// same thread to stop.
+// Returns false if the source has no discard. This takes none of the process's locks, since their
+// holder may be waiting for the discarding thread to stop.
 bool Discards::serve_one_of(int descriptor) {
   std::unique_lock lock(mutex_);
   const auto source = sources_[descriptor].lock();
