@@ -1,4 +1,4 @@
-// Between the broker's types and devgate.v1.Admin's messages, both ways.
+// Converts between the broker's types and the messages of devgate.v1.Admin.
 #pragma once
 
 #include "devgate/v1/admin.pb.h"
@@ -7,7 +7,7 @@
 
 namespace devgate {
 
-// Replaces what is not UTF-8, for which the receiver would drop the whole message.
+// Replaces invalid UTF-8, for which the receiver would drop the whole message.
 void repair_strings(google::protobuf::Message& message);
 
 v1::CreateSandboxRequest to_message(const SandboxRequest& request);

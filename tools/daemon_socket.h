@@ -15,10 +15,10 @@ struct DaemonAddress {
   std::string evidence;  // why a daemon should answer there; empty if none is set up
 };
 
-// It errs towards a daemon, since a command that goes on without one skips the site's policies.
+// If in doubt, this assumes a daemon, since a command without one skips the site's policies.
 DaemonAddress locate_daemon();
 
-// Where root waits to record a container from its start. Empty if that is no container's id.
+// The socket at which root waits to record a container from its start. Empty for an invalid id.
 inline std::string awaiting_socket(const std::string& daemon, const std::string& container) {
   if (container.empty() || container.find('/') != std::string::npos) return "";
   return daemon + ".awaiting-" + container;

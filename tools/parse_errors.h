@@ -1,4 +1,4 @@
-// CLI11's errors quote the command line, so they must be made inert too.
+// CLI11's errors quote the command line, so they must be made printable too.
 #pragma once
 
 #include <CLI/CLI.hpp>

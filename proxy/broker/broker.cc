@@ -39,7 +39,7 @@ bool is_id(std::string_view name) {
   return name.size() == kDigits && name.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-// Another user could have made the folder first, and could then swap what is in it.
+// Another user could have made the directory first, and could then swap its contents.
 Result<> make_own_folder(const fs::path& path) {
   TRY(explain(make_folders(path, 0700), path.native()));
   const UniqueFd folder = TRY(explain(open_file(path, O_PATH | O_NOFOLLOW), path.native()));
@@ -60,7 +60,7 @@ std::vector<std::string> soiled_names(const SandboxRecord& sandbox, const Ledger
   return names;
 }
 
-// What could not be known, or read, until the devices were this sandbox's.
+// Adds the details that could not be read until the devices were leased to this sandbox.
 Result<> describe_as_granted(std::span<Device> devices, const Inventory& inventory) {
   const Sysfs host("/sys");
   std::map<const Policy*, std::vector<Device*>> by_policy;
@@ -73,7 +73,7 @@ Result<> describe_as_granted(std::span<Device> devices, const Inventory& invento
   return {};
 }
 
-// `trusted` is compiled from that part of `sources`.
+// `trusted` is the catalog compiled from `sources.trusted`.
 Result<PolicyReport> report_on(const RequestSources& sources, const Catalog& trusted,
                                const SandboxRecord& sandbox) {
   const std::vector<std::string> profiles = profiles_of(sandbox.devices);
@@ -89,7 +89,7 @@ std::set<std::string> modules_to_show(std::span<const Policy* const> policies) {
   return modules;
 }
 
-// The filter and the cgroups, which both follow from the granted devices' policies.
+// Makes the seccomp filter and the cgroups, which both follow from the granted devices' policies.
 Result<> prepare_limits(const SandboxFolder& folder, const SandboxRecord& record,
                         std::span<const Policy* const> policies) {
   std::vector<const Profile*> profiles;
@@ -103,7 +103,7 @@ Result<> prepare_limits(const SandboxFolder& folder, const SandboxRecord& record
 
 void clear_away(const SandboxFolder& folder, const SandboxRecord& record, const EventLog& events) {
   std::error_code ignored;
-  // That file is written just before the grants are noted, and its removal keeps this to once.
+  // The report is written just before the grants are logged. Removing it logs each release once.
   if (fs::remove(folder.portrait(true), ignored)) note_releases(record, folder, events);
   if (!remove_cgroups(record.cgroups)) return;  // its worker has yet to exit
   if (record.own_audit_log && fs::is_empty(record.audit_log, ignored)) {
@@ -112,11 +112,11 @@ void clear_away(const SandboxFolder& folder, const SandboxRecord& record, const 
   fs::remove_all(folder.path, ignored);
 }
 
-// Empty if it has ended, or has yet to start.
+// Gives nothing if the sandbox has ended, or has yet to start.
 std::optional<SandboxState> state_or_clear_away(const SandboxFolder& folder, const Ledger& ledger,
                                                 const EventLog& events) {
   const bool ended = has_ended(folder);
-  // The counters are made before the sockets, so they are missing only if this is too.
+  // The counters are made before the sockets, so a sandbox with sockets should have counters.
   const bool has_sockets = status_at(AT_FDCWD, folder.control_socket()).has_value();
   const auto counters = open_file(folder.counters(), O_RDONLY | O_NONBLOCK);
   if (!ended && !has_sockets && !counters && counters.error() == Errno{ENOENT}) return std::nullopt;
@@ -140,7 +140,7 @@ Result<BrokerOptions> default_broker_options(const Warn& warn) {
     options.state_dir = "/run/devgate";
     options.audit_dir = "/var/log/devgate";
   } else {
-    // A tmpfs, where mknod needs no root, and which no sandbox sees.
+    // /dev/shm is a tmpfs, where mknod needs no root, and no sandbox sees the host's.
     options.state_dir = fmt::format("/dev/shm/devgate-{}", ::geteuid());
     options.audit_dir = options.state_dir / "audit";
   }
@@ -152,7 +152,7 @@ Result<Broker> Broker::make(BrokerOptions options) {
   Broker broker(std::move(options));
   TRY(make_own_folder(broker.options_.state_dir));
   TRY(make_own_folder(broker.sandboxes()));
-  // Callers pass through it to their own folders, but can neither list it nor lock it.
+  // Peers pass through this directory to their own, but can neither list it nor lock it.
   TRY(explain(sys(::chmod(broker.sandboxes().c_str(), 0711)), broker.sandboxes().native()));
   return broker;
 }
@@ -179,7 +179,7 @@ SysResult<UniqueFd> Broker::lock_sandboxes() const {
   return lock;
 }
 
-// Under the lock, so that no survey takes the new folder for a dead one.
+// This runs under the lock, so that no scan mistakes the new directory for a dead sandbox's.
 SysResult<UniqueFd> Broker::claim_folder(const SandboxFolder& folder) const {
   const UniqueFd all = TRY(lock_sandboxes());
   TRY(make_folders(folder.path, 0700));
@@ -310,7 +310,7 @@ Result<std::optional<std::vector<std::string>>> Broker::destroy(const std::strin
   for (const SandboxState& sandbox : TRY(survey_for(caller))) {
     if (sandbox.record.id != id) continue;
     Event revoke{.kind = "revoke", .user = caller.value_or(::geteuid())};
-    // First, so that it precedes the release.
+    // The revocation is logged first, so that it precedes the release.
     note_for_each_device(revoke, sandbox.record, events());
     if (const Result<> ended = end(sandbox, kEndingTime); !ended) {
       revoke.failed = true;
@@ -335,7 +335,7 @@ Result<bool> Broker::start_hand_overs() const {
   return start_due_hand_overs(names, TRY(inventory()));
 }
 
-// Of devices that are listed only while something is going on with them.
+// Some devices are listed only while they are dirty, drained or leased. This gives their names.
 std::vector<std::string> Broker::names_in_use() const {
   std::vector<std::string> names = ledger().soiled();
   std::ranges::move(ledger().marks().drained(), std::back_inserter(names));

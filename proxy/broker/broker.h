@@ -1,5 +1,5 @@
-// Makes and ends sandboxes, inside devgated or inside `devgate`. All its state is in files and
-// locks, so sandboxes outlive it, and several brokers can share a host.
+// The broker makes and ends sandboxes, inside devgated or inside `devgate`. All its state is in
+// files and locks, so sandboxes outlive it, and several brokers can share a host.
 #pragma once
 
 #include <filesystem>
@@ -26,10 +26,10 @@ struct BrokerOptions {
   Tenants tenants;
 };
 
-// With the usual folders for this user, and the standard sources.
+// The options with this user's default directories, and the standard sources.
 Result<BrokerOptions> default_broker_options(const Warn& warn = &warn_on_stderr);
 
-// The uid at the other end of the socket. Empty if it is the broker's own.
+// The uid at the other end of the admin socket. Empty if that is the broker's own uid.
 using Caller = std::optional<uid_t>;
 
 struct SandboxRequest {
@@ -41,50 +41,51 @@ struct SandboxRequest {
   bool tenant_is_annotated = false;
   Caller caller;
   std::string pod;            // NAMESPACE/POD/CONTAINER, if kubelet has allocated the devices
-  bool will_attach = false;   // so the sandbox ends if nothing does
-  bool will_launch = false;   // a command, which for a caller takes devgate-launch
-  std::optional<uid_t> user;  // whose tenant it is, if root names none
+  bool will_attach = false;   // the sandbox ends if nothing attaches to it
+  bool will_launch = false;   // a command will run, which for a peer needs devgate-launch
+  std::optional<uid_t> user;  // if root names no tenant, this user's tenant is used
 };
 
 struct SandboxState {
   SandboxRecord record;
   SandboxFolder folder;
   Counters counters;
-  std::string damage;  // to its files, so that `record` and `counters` may not be whole
+  std::string damage;  // what is wrong with its files; `record` and `counters` may be incomplete
 };
 
 // The broker's sources, the tenant's and the request's.
 struct RequestSources {
   Sources whole;
-  // What a privileged process may compile. A tenant's own policies are left out of it, and one that
-  // the broker has written states the terms that they set for a lease.
+  // The sources that a privileged process may compile. The tenant's own policies are left out, and
+  // a policy that the broker wrote states their lease settings instead.
   Sources trusted;
   bool has_tenants_policy = false;
 };
 
 class Broker {
  public:
-  // Checks the kernel and the state folder.
+  // Checks the kernel and the state directory.
   static Result<Broker> make(BrokerOptions options);
 
-  // Checks the broker's own policies, the devices that it offers, and the same of its tenants.
+  // Checks the policies and the offered devices, both the broker's own and each tenant's.
   Result<> check() const;
 
   const Tenants& tenants() const { return options_.tenants; }
 
   EventLog events() const { return {options_.audit_dir, options_.state_dir}; }
 
-  // Fails unless the request is within its rights.
+  // Fails if the request asks for more than its tenant may have.
   Result<RequestSources> sources_for(const SandboxRequest& request,
                                      const compiler::Queue& queue = {}) const;
 
   Result<SandboxState> create(const SandboxRequest& request, const Cancelled& cancelled = {}) const;
 
-  // The live sandboxes. It clears away what the others have left.
+  // Lists the live sandboxes, and removes the files of those that have ended.
   std::vector<SandboxState> survey() const {
     return look_at_sandboxes().value_or(std::vector<SandboxState>());
   }
-  // Those of the caller's tenant, or all if there is no caller. It fails rather than miss one.
+  // Lists only the sandboxes of the peer's tenant, or all if there is no peer. It fails rather than
+  // miss a sandbox.
   Result<std::vector<SandboxState>> survey_for(Caller caller) const;
 
   // Kills the sandbox, and waits no longer than `limit` for it to be gone.
@@ -95,20 +96,21 @@ class Broker {
   std::vector<std::string> settle(const SandboxRecord& sandbox, const Sources& more = {},
                                   const Cancelled& cancelled = {}) const;
 
-  // Both of those. Empty if there is no such sandbox, or none that is the caller's.
+  // Ends the sandbox and hands its devices over. Gives a line for each device that is not ready, or
+  // nothing if the peer's tenant has no such sandbox.
   Result<std::optional<std::vector<std::string>>> destroy(const std::string& id,
                                                           const Cancelled& cancelled = {},
                                                           Caller caller = {}) const;
 
-  // Starts every hand-over that is due. Gives whether any device is still on its way to free.
+  // Starts every hand-over that is due. Gives whether a device is still on its way to being free.
   Result<bool> start_hand_overs() const;
 
   Result<std::vector<DeviceStatus>> devices(Caller caller = {}) const;
   Result<std::vector<std::string>> reset(const std::string& spec, bool new_tenant,
                                          const Cancelled& cancelled = {}) const;
 
-  // As in maintenance.h. A drain does not wait: call it again, to watch, until nothing is waited
-  // for.
+  // These wrap the functions of maintenance.h. `drain` does not block: call it again with
+  // `only_watch` until its `waiting` list is empty.
   Result<DrainProgress> drain(const std::string& spec, bool only_watch) const;
   Result<bool> resume(const std::string& spec) const;
   Result<std::vector<std::string>> quarantine(const std::string& spec,
@@ -123,7 +125,7 @@ class Broker {
   Result<Inventory> inventory_for(Caller caller) const;
   Result<> confine(Inventory& inventory, const Tenant& tenant, bool discreet) const;
   Result<> check_tenant(const Tenant& tenant, const Inventory& host) const;
-  // Whatever else lies there is no sandbox's, and is left alone.
+  // Lists the sandboxes' directories. Any other entry is left alone.
   Result<std::vector<SandboxFolder>> folders_in(int sandboxes_folder) const;
   Result<std::vector<SandboxState>> look_at_sandboxes() const;
   Result<Holdings> holdings_of(const Tenant& tenant) const;

@@ -10,7 +10,7 @@ Result<DrainProgress> Broker::drain(const std::string& spec, bool only_watch) co
   if (!only_watch) TRY(begin_drain(spec, known));
   DrainProgress progress = TRY(advance_drain(spec, known, names_in_use()));
   if (spec.empty()) {
-    // One may have only models of its own, or devices that this broker does not know.
+    // A sandbox may have only private models, or devices that this broker does not know.
     for (const SandboxState& sandbox : survey()) {
       const std::string& id = sandbox.record.id;
       if (std::ranges::count(progress.holders, id) > 0) continue;

@@ -38,7 +38,7 @@ Result<RequestSources> Broker::sources_for(const SandboxRequest& request,
       TRY(compiler::check(admission.tenant, own, *wide, request.sources.policies, queue));
   if (!terms.text.empty()) {
     own.policies.push_back(std::move(terms));
-    // The policy may have taken over the compiler.
+    // A hostile policy may have taken over the compiler, so its output is checked again.
     const Result<> narrows =
         check_narrowing(*wide, *TRY(catalogs_->compiled_from(own)), &only_restricts);
     if (!narrows)
@@ -47,7 +47,7 @@ Result<RequestSources> Broker::sources_for(const SandboxRequest& request,
   return RequestSources{asked, std::move(own), true};
 }
 
-// Unlike a survey, it counts those that have yet to start.
+// Unlike `list_and_gc`, this also counts the sandboxes that have yet to start.
 Result<Holdings> Broker::holdings_of(const Tenant& tenant) const {
   const UniqueFd all = TRY(explain(lock_sandboxes(), sandboxes().native()));
   Holdings holdings;

@@ -1,4 +1,5 @@
-// Compiling is most of what a look at the devices costs, and each lease takes several looks.
+// A cache of the most recently used catalogs. Compiling is most of the cost of listing the devices,
+// and each lease lists them several times.
 #pragma once
 
 #include <list>

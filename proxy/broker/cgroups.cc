@@ -18,12 +18,12 @@ namespace fs = std::filesystem;
 constexpr std::string_view kRoot = "/sys/fs/cgroup";
 constexpr std::string_view kDelegated = "/sys/fs/cgroup/system.slice/devgate-sandboxes.service";
 
-// The unit makes it once the tree is ready for use.
+// The systemd unit makes this cgroup once the delegated tree is ready for use.
 fs::path helpers_cgroup() { return fs::path(kDelegated) / "helpers/cgroup.procs"; }
 
 bool writable(const fs::path& path) { return ::access(path.c_str(), W_OK) == 0; }
 
-// Below our own cgroup, so that its limits hold too. In a container that is the mount itself.
+// Workers go below our own cgroup, so that its limits hold too. In a container, ours is the mount.
 fs::path own_v1_cgroup(const std::string& controller) {
   fs::path mount = fs::path(kRoot) / controller;
   const std::string all = read_file(AT_FDCWD, "/proc/self/cgroup").value_or("");
@@ -93,7 +93,7 @@ Result<> set(const fs::path& file, std::string_view value) {
 Result<> limit_v2(const fs::path& cgroup, std::span<const DeviceNode> nodes,
                   uint64_t memory_limit) {
   TRY(explain(attach_device_program(cgroup, nodes), "limiting the devices of " + cgroup.native()));
-  // This fails where the memory controller is not ours to use; memory.max is then absent.
+  // These writes fail if the memory controller is not ours to use. memory.max is then absent.
   const fs::path parent = cgroup.parent_path();
   if (parent != kDelegated)
     std::ignore = set(fs::path(kRoot) / "cgroup.subtree_control", "+memory");
@@ -122,7 +122,7 @@ std::vector<std::string> plan_cgroups(const std::string& sandbox) {
   if (::geteuid() != 0) return {};
   if (writable(helpers_cgroup())) return {fs::path(kDelegated) / sandbox / "cgroup.procs"};
   const fs::path root(kRoot);
-  // Not below our own: a cgroup that holds processes cannot hand controllers down.
+  // The new cgroup is not below ours, as a cgroup that holds processes cannot delegate controllers.
   if (writable(root / "cgroup.subtree_control"))
     return {root / "devgate" / sandbox / "cgroup.procs"};
   std::vector<std::string> cgroups;

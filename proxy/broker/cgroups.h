@@ -1,5 +1,5 @@
-// A worker's cgroups: the granted devices alone, and a memory limit. Under systemd they are in the
-// tree that is delegated to devgate-sandboxes.service, which outlasts the daemon.
+// A worker's cgroups allow only the granted devices, and limit its memory. Under systemd they are
+// in the tree that is delegated to devgate-sandboxes.service, which outlasts the daemon.
 #pragma once
 
 #include <cstdint>
@@ -12,16 +12,16 @@
 
 namespace devgate {
 
-// The file to join each by. Empty where no cgroup hierarchy can be written to.
+// Gives the file by which a process joins each cgroup. Empty if no hierarchy is writable.
 std::vector<std::string> plan_cgroups(const std::string& sandbox);
 
 Result<> make_cgroups(std::span<const std::string> cgroups, std::span<const Device> devices,
                       uint64_t memory_limit);
 
-// For an escort or a hand-over: moves this process to that tree, if there is one.
+// Moves a supervisor or a hand-over process into the delegated tree, if there is one.
 void join_helpers_cgroup();
 
-// False while one still holds a process.
+// Gives false while one of the cgroups still holds a process.
 bool remove_cgroups(std::span<const std::string> cgroups);
 
 }  // namespace devgate

@@ -9,10 +9,10 @@
 namespace devgate {
 namespace {
 
-// For a sandbox that has just ended to be gone.
+// How long to wait for a sandbox that has just ended to be gone.
 constexpr std::chrono::milliseconds kLeavingTime{500};
 
-// A claim is named after its sandbox, and is as long as the number of its devices.
+// A claim is a file that is named after its sandbox. Its size is the number of devices.
 SysResult<Holdings> claims_in(int folder) {
   Holdings claims;
   for (const std::string& sandbox : TRY(list_folder(folder, "."))) {
@@ -53,7 +53,7 @@ Result<std::unique_ptr<Claim>> Claim::make(const std::filesystem::path& folder,
   const Patience patience(cancelled);
   do {
     const UniqueFd locked = TRY(explain(lock_folder(own), own.native()));
-    // Claims first: one that goes meanwhile has failed, or is live by then.
+    // Claims are read first, since a claim that goes meanwhile has failed or become a live sandbox.
     Holdings holdings = TRY(explain(claims_in(locked.get()), own.native()));
     holdings.merge(TRY(live()));
     held = 0;

@@ -1,5 +1,5 @@
-// Keeps a tenant within `max_devices`. What it holds is counted anew from its live sandboxes and
-// its requests under way, each of which has a locked file. So no crash leaves the count wrong.
+// Keeps a tenant within `max_devices`. Its usage is counted anew from its live sandboxes and its
+// requests under way, each of which has a locked file. So no crash leaves the count wrong.
 #pragma once
 
 #include <filesystem>
@@ -17,7 +17,7 @@ namespace devgate {
 // How many devices each of one tenant's sandboxes has, by id.
 using Holdings = std::map<std::string, size_t>;
 
-// Keep it until the sandbox is among the live ones, or has failed.
+// Reserves a part of the quota. Keep the claim until the sandbox is live, or has failed to start.
 class Claim {
  public:
   struct Wanted {

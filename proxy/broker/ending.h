@@ -7,10 +7,11 @@
 
 namespace devgate {
 
-// Past this a driver is slow to close, and its hand-over waits for as long as its policy says.
+// A sandbox that takes longer has a driver that is slow to close. The hand-over then waits for as
+// long as the policy says.
 inline constexpr std::chrono::seconds kEndingTime{60};
 
-// False if that cannot be told. Call it under the lock on all sandboxes.
+// Gives false if in doubt. Call it under the lock on all sandboxes.
 bool has_ended(const SandboxFolder& folder);
 
 // Returns once the sandbox has gone, or `limit` has passed.

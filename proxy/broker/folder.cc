@@ -32,7 +32,7 @@ SysResult<> make_skeleton(const fs::path& view) {
   return {};
 }
 
-// It is shown on a nodev mount, so it cannot be opened.
+// The sandbox sees the node on a nodev mount, so it cannot open it.
 SysResult<FileId> make_stand_in(const fs::path& view, const DeviceNode& node, bool real_number) {
   const fs::path path = view / fs::path(node.path).relative_path();
   TRY(make_visible_folder(path.parent_path()));
@@ -68,7 +68,7 @@ Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
     TRY(explain(sys(::link(folder.filter().c_str(), folder.container_filter().c_str())),
                 folder.container_filter().native()));
   }
-  // Without root, only 0:0 can be made. A caller reaches the view with no nodev mount in between.
+  // Without root, only 0:0 can be made. A peer reaches the view with no nodev mount in between.
   const bool real_numbers = ::geteuid() == 0 && !open_to_caller;
   std::vector<StandInNode> stand_ins;
   std::vector<SysfsEntry> sysfs;
@@ -97,7 +97,7 @@ Result<> show_policies(const SandboxFolder& folder, std::string_view as_text,
                        std::string_view as_json) {
   for (const bool json : {false, true}) {
     const std::string path = folder.portrait(json);
-    // Beside the view, where the sandbox cannot see half of it.
+    // The draft is outside the view, so that the sandbox never sees a half-written file.
     const std::string draft = folder.path / "portrait.new";
     TRY(explain(write_file(draft, json ? as_json : as_text, O_CREAT), draft));
     TRY(explain(sys(::rename(draft.c_str(), path.c_str())), path));
@@ -111,8 +111,7 @@ Result<> let_in(const SandboxFolder& folder, uid_t caller) {
   TRY(explain(add_mode(folder.counters(), S_IRGRP | S_IROTH), folder.counters().native()));
   TRY(explain(sys(::chmod(folder.policy_history().c_str(), S_IRUSR | S_IWUSR)),
               folder.policy_history().native()));
-  // By an access control list, since an owner could make the folder writable, and a group is
-  // shared.
+  // This needs an ACL, since an owner could make the directory writable, and a group is shared.
   return explain(add_to_acl(folder.path, ACL_USER, caller, ACL_EXECUTE),
                  "setting an access control list on " + folder.path.native());
 }
@@ -142,7 +141,7 @@ Result<SandboxRecord> read_record(const SandboxFolder& folder) {
   return TRY(std::move(stored)).record;
 }
 
-// Read, not mapped: the worker writes this file.
+// The file is read and not mapped, since the untrusted worker writes it.
 Counters read_counters(int file) {
   Counters counters;
   std::ignore = read_at(file, 0, bytes_of(counters));

@@ -1,5 +1,5 @@
-// A sandbox's folder, which only the broker's user can write to, and only it and the sandbox's
-// caller can enter.
+// A sandbox's directory. Only the broker's user can write to it, and only that user and the peer
+// who asked for the sandbox can enter it.
 #pragma once
 
 #include <filesystem>
@@ -13,14 +13,14 @@
 
 namespace devgate {
 
-// In a sandbox's /run/devgate.
+// These files appear in the sandbox's /run/devgate.
 inline constexpr const char* kDenialsName = "denials.jsonl";
 constexpr const char* portrait_name(bool json) { return json ? "policy.json" : "policy.txt"; }
 
 struct SandboxFolder {
   std::filesystem::path path;
 
-  std::filesystem::path alive_lock() const { return path / "alive"; }  // held by the escort
+  std::filesystem::path alive_lock() const { return path / "alive"; }  // the supervisor locks it
   std::filesystem::path record() const { return path / "record"; }
   std::filesystem::path policy_history() const { return path / "policies"; }
   std::filesystem::path order_socket() const { return path / "revision.sock"; }
@@ -55,21 +55,21 @@ inline constexpr std::array kHarmlessNodes{"full", "null", "random", "tty", "ura
 inline constexpr std::array kHarmlessSysfs{"devices/system/cpu", "devices/system/node",
                                            "kernel/mm/transparent_hugepage"};
 
-// `open_to_caller` is for a caller who uses only the API, through the sockets in it.
+// `open_to_peer` is for a peer who uses only the API, through the sockets in the view.
 Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
                                             const SandboxRecord& sandbox, bool open_to_caller);
 
-// The policies in force, one for each profile, for the sandbox to read.
+// Writes the report of the policies in force, one for each profile, for the sandbox to read.
 Result<> show_policies(const SandboxFolder& folder, std::string_view as_text,
                        std::string_view as_json);
 
-// Lets a user pass through the state folder and this one, to what is open to all in it.
+// Lets a user pass through the state directory and the sandbox's, to the world-accessible files.
 Result<> let_in(const SandboxFolder& folder, uid_t caller);
 
-// Where this process may speak to the sandbox's escort.
+// Connects through the supervisor's socket that this process is allowed to use.
 Result<UniqueFd> connect_to_escort(const SandboxFolder& folder);
 
-// As loaded, whether they are built into the kernel, or models.
+// Shows the modules as loaded, even those that are built into the kernel or are only models.
 SysResult<> show_modules(const SandboxFolder& folder, const std::set<std::string>& modules);
 
 Result<SandboxRecord> read_record(const SandboxFolder& folder);

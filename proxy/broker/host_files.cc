@@ -50,7 +50,7 @@ Result<> link_host_files(const SandboxFolder& folder, const Profile& profile,
   for (const auto& [name, target] : find_host_files(profile, device)) {
     const fs::path link = folder.host_files() / name;
     TRY(explain(make_folders(link.parent_path(), 0755), link.parent_path().native()));
-    // An earlier device of the same driver may have made it.
+    // An earlier device of the same driver may have made the link.
     if (!status_at(AT_FDCWD, link)) TRY(explain(make_link(link, target), link.native()));
   }
   return {};

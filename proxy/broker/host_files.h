@@ -10,8 +10,8 @@
 
 namespace devgate {
 
-// The host's files by their names in a container: "PROGRAM" or "lib/LIBRARY". It looks in this
-// process's PATH and LD_LIBRARY_PATH, then in the profile's folders. What is missing is left out.
+// Gives the host's files by their names in a container: "PROGRAM" or "lib/LIBRARY". It searches
+// this process's PATH and LD_LIBRARY_PATH, then the profile's directories, and skips missing files.
 std::map<std::string, std::filesystem::path> find_host_files(const Profile& profile,
                                                              const Device& device);
 

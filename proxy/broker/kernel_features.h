@@ -4,7 +4,7 @@
 
 namespace devgate {
 
-// Names each feature that devgate needs and this kernel lacks or forbids.
+// The error names each feature that devgate needs and that this kernel lacks or forbids.
 Result<> check_kernel_features();
 
 }  // namespace devgate

@@ -1,4 +1,4 @@
-// What the log of events says of a sandbox: one record for each of its devices.
+// A sandbox's entries in the event log. Each event has one record for each of its devices.
 #pragma once
 
 #include "proxy/broker/folder.h"
@@ -8,7 +8,7 @@ namespace devgate {
 
 void note_grants(const SandboxRecord& sandbox, const EventLog& events);
 
-// With the time and the cause that its escort left in `folder`, and its totals.
+// The records have the sandbox's totals, and the time and cause that its supervisor left on disk.
 void note_releases(const SandboxRecord& sandbox, const SandboxFolder& folder,
                    const EventLog& events);
 

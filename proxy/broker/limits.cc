@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// For the worker itself, its gRPC buffers and its models. DMA memory comes on top.
+// This covers the worker itself, its gRPC buffers and its models. DMA memory comes on top.
 constexpr uint64_t kWorkerMemory = uint64_t{1} << 30;
 
 Result<> raise_file(const fs::path& file, uint64_t bytes) {

@@ -10,8 +10,8 @@ namespace devgate {
 
 uint64_t memory_limit(std::span<const Policy* const> policies);
 
-// Makes room in a running sandbox for the quotas of `catalog`, which holds its profiles alone. It
-// lowers nothing, since what is pinned stays so.
+// Raises a running sandbox's limits to the quotas of `catalog`, which holds only the sandbox's
+// profiles. No limit is lowered, since pinned memory stays pinned.
 Result<> raise_limits(const SandboxRecord& sandbox, const Catalog& catalog);
 
 }  // namespace devgate

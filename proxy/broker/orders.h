@@ -1,20 +1,20 @@
-// How a running sandbox's worker is told something.
+// The broker's control messages to a running sandbox's worker.
 #pragma once
 
 #include "proxy/broker/folder.h"
 
 namespace devgate {
 
-// Gives the worker's errno.
+// Gives the errno with which the worker replies.
 Result<int> give_order(const std::filesystem::path& socket, Order order, int descriptor);
 
-// Gives the stream on which its trace comes.
+// Gives the stream on which the worker sends its trace.
 Result<UniqueFd> ask_for_trace(const SandboxFolder& folder);
 
-// For appending. An earlier sandbox may have had its folder to write in, so no link is followed.
+// Opens the log for appending. No link is followed, since an earlier sandbox may have planted one.
 Result<UniqueFd> open_audit_log(const SandboxRecord& sandbox);
 
-// After a rotation, has the worker write to the file that now has its log's name.
+// After a log rotation, this makes the worker write to the new file.
 Result<> reopen_audit_log(const SandboxFolder& folder);
 
 }  // namespace devgate

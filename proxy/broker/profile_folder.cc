@@ -26,7 +26,7 @@ bool is_leftover(const std::string& name) {
                         "*.dpkg-*", "*.ucf-*", "*.rpmnew", "*.rpmorig", "*.rpmsave"});
 }
 
-// Those that start with two dots are how Kubernetes lays out a ConfigMap behind its links.
+// Kubernetes keeps a ConfigMap's files behind entries whose names start with two dots.
 bool is_for_others(const std::string& name) {
   return matches(name, {"README", "README.txt", "*.md", "*.rst", ".git", "..*", "lost+found"});
 }
@@ -35,7 +35,7 @@ bool is_named_like_source(const std::string& name) {
   return matches(name, {"*toml*", "*.tml", "*policy*", "*policies*", "*profile*"});
 }
 
-// Every profile and policy has such a line, even one that would not parse.
+// Every profile and policy has a `version` line, even one that would not parse.
 Result<bool> states_a_version(const fs::path& path) {
   const UniqueFd file = TRY(explain(open_file(path, O_RDONLY | O_NONBLOCK), path.native()));
   auto text = read_all(file.get(), kMaxSourceBytes);
@@ -49,7 +49,7 @@ Result<bool> states_a_version(const fs::path& path) {
 }
 
 Result<bool> may_be_source(const fs::path& entry, int depth) {
-  constexpr int kDeepest = 8;  // links can make a circle
+  constexpr int kDeepest = 8;  // links can form a cycle
   const std::string name = entry.filename();
   if (is_leftover(name) || is_for_others(name)) return false;
   const mode_t mode = TRY(explain(status_at(AT_FDCWD, entry), entry.native())).st_mode;

@@ -10,7 +10,7 @@
 namespace devgate {
 namespace {
 
-// What the sandbox's tenant has now, which is compiled with nothing of the sandbox's own.
+// The tenant's current sources, without the policies that came with the sandbox's request.
 Result<RequestSources> tenants_sources(const SandboxRecord& record, const PolicyHistory& history,
                                        const Broker& broker) {
   return broker.sources_for(
@@ -19,7 +19,7 @@ Result<RequestSources> tenants_sources(const SandboxRecord& record, const Policy
 
 struct Update {
   RevisionSpec spec;
-  std::unique_ptr<const Catalog> trusted;  // from that part of the sources
+  std::unique_ptr<const Catalog> trusted;  // compiled from the trusted sources
   PolicyReport report;
 };
 
@@ -41,16 +41,16 @@ Result<PolicyReport> report_on(const Update& update, const SandboxRecord& record
                                const PolicyHistory& history) {
   const ReloadedSandbox sandbox{record.id, profiles_of(record.devices), history.in_force,
                                 update.spec.within_first};
-  // Even root's, since the history does not say whose they were.
+  // Even root's policies go to the jailed compiler, since the history does not say whose they are.
   if (!history.requested.policies.empty())
     return compiler::report_reload(history.first, update.spec.sources, sandbox);
   return report_reload(*TRY(Catalog::load(history.first, sandbox.profiles)), *update.trusted,
                        sandbox);
 }
 
-// Its own files may no longer narrow its tenant's, or no longer compile within the limits, or its
-// user may have lost that tenant. It then gets what the tenant has now, but keeps to what it
-// started with.
+// The sandbox's own policies may no longer narrow its tenant's, or no longer compile within the
+// limits, or its user may have lost that tenant. The sandbox then gets the tenant's current policy,
+// but no more than it started with.
 Result<Update> what_it_gets(const SandboxRecord& record, const PolicyHistory& history,
                             const Broker& broker, SandboxChange& change) {
   const std::vector<std::string> profiles = profiles_of(record.devices);
@@ -71,7 +71,7 @@ Result<Update> what_it_gets(const SandboxRecord& record, const PolicyHistory& hi
   }
   Update update =
       TRY(update_to(TRY(tenants_sources(record, history, broker)), true, history, profiles));
-  // A policy that defeats the compiler must not keep a reload from its sandbox.
+  // A policy that defeats the compiler must not shield its sandbox from a reload.
   Outline digested = outline_of(*update.trusted);
   digested["within, unreported"] = record.id;
   update.report = report_on(update, record, history)
@@ -105,7 +105,7 @@ Result<> bring_up_to_date(const SandboxState& sandbox, const Broker& broker, boo
   auto [next, trusted, report] = TRY(what_it_gets(record, history, broker, change));
   change.unreachable = std::move(report.unreachable);
   history.in_force = std::move(report.in_force);
-  // Even with nothing to apply, since an earlier reload may have been cut short.
+  // This runs even with nothing to apply, since an earlier reload may have been cut short.
   if (!dry_run) {
     record.policy_digest = next.digest = report.digest;
     TRY(raise_limits(record, *trusted));

@@ -8,7 +8,7 @@
 
 namespace devgate {
 
-// admin.proto says what each field of these holds.
+// admin.proto describes the fields of these two structs.
 struct SandboxChange {
   std::string id;
   std::string tenant;

@@ -1,4 +1,4 @@
-// Profiles and policies from disk.
+// Reads profiles and policies from disk.
 #pragma once
 
 #include <functional>
@@ -13,20 +13,20 @@ Result<Source> read_source(const std::string& path);
 
 std::optional<Source> shipped_policy(const std::string& name);
 
-// The file `name` in `folder`; or, if there is none, the shipped policy of that name.
+// Reads the file `name` in the directory or, if there is none, the shipped policy of that name.
 Result<Source> read_policy_source(const std::string& name, const std::string& folder = "");
 
 using Warn = std::function<void(const std::string&)>;
 void warn_on_stderr(const std::string& warning);
 
-// Adds the folder's *.profile.toml and *.policy.toml files. Each other entry is a warning, or an
-// error if it may have been meant as such a file.
+// Adds the directory's *.profile.toml and *.policy.toml files. Any other entry causes a warning, or
+// an error if it may have been meant as such a file.
 Result<> add_folder(const std::string& folder, Sources& sources,
                     const Warn& warn = &warn_on_stderr);
 
 Sources combine(Sources base, const Sources& more);
 
-// The built-in ones, and those in /etc/devgate/profiles.
+// The built-in sources, and those in /etc/devgate/profiles.
 Result<Sources> standard_sources(const Warn& warn = &warn_on_stderr);
 
 }  // namespace devgate

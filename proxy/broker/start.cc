@@ -48,7 +48,7 @@ SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spe
   wiring.counters = TRY(open_file(folder.counters(), O_RDWR | O_CREAT, 0600));
   const Counters zero;
   TRY(write_at(wiring.counters.get(), 0, bytes_of(zero)));
-  // The folder guards it: it is open to whoever it is bound in for.
+  // The directory's mode guards these sockets. They are open to whoever is given a bind mount.
   wiring.gate_socket = TRY(listen_at(folder.gate_socket(), SOCK_STREAM | SOCK_NONBLOCK, 0666));
   wiring.ring_socket = TRY(listen_at(folder.ring_socket(), SOCK_SEQPACKET, 0666));
   const mode_t callers_mode = spec.sandbox.caller ? 0666 : 0600;
@@ -106,7 +106,7 @@ Result<> start_processes(const SandboxFolder& folder, const WorkerSpec& spec, in
         escort ? await_ready(escort->ready.get(), "the escort") : fail(escort.error().message);
   }
   if (started) return {};
-  // Each ends when the other does, and the folder can go only after both.
+  // Each process ends when the other does, and the directory can be removed only after both.
   std::ignore = signal_process(worker.child.pidfd.get(), SIGKILL);
   wait_readable(worker.child.pidfd.get(), kForever);
   if (escort) wait_readable(escort->child.pidfd.get(), kForever);

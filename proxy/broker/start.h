@@ -6,8 +6,8 @@
 
 namespace devgate {
 
-// Starts a sandbox's worker and escort, and returns once both are confined and ready.
-// The escort keeps `locks` until the sandbox is gone.
+// Starts a sandbox's worker and supervisor, and returns once both are confined and ready. The
+// supervisor holds `locks` until the sandbox is gone.
 Result<> start_processes(const SandboxFolder& folder, const WorkerSpec& spec, int audit_log,
                          std::span<const int> locks, bool will_attach);
 

@@ -11,7 +11,7 @@ constexpr const char* kUnknown = "(unknown)";  // no tenant can have this name
 
 fs::path spare_of(const SandboxFolder& folder) { return folder.record().concat(".spare"); }
 
-// Not replace_file, since a launcher that is not root reads the record.
+// replace_file would give mode 0600, but a launcher that is not root has to read the record.
 Result<> store_copy(const std::string& path, const std::string& bytes) {
   const std::string draft = path + ".new";
   TRY(explain(write_file(draft, bytes, O_CREAT | O_TRUNC), draft));

@@ -9,7 +9,7 @@
 
 namespace devgate {
 
-// Readers find each copy whole. It also repairs one that is damaged.
+// Replaces each copy atomically, which also repairs a damaged one.
 Result<> store_record(const SandboxFolder& folder, const SandboxRecord& record);
 
 struct StoredRecord {
@@ -20,7 +20,8 @@ struct StoredRecord {
 // Fails if both copies are damaged.
 Result<StoredRecord> load_record(const SandboxFolder& folder);
 
-// The same, or else what the folder's name and the ledger tell: enough to list and end the sandbox.
+// Like `load_record`, but it falls back on the directory's name and the ledger. Those tell enough
+// to list the sandbox and to end it.
 StoredRecord recover_record(const SandboxFolder& folder, const Ledger& ledger);
 
 }  // namespace devgate

@@ -9,7 +9,7 @@
 namespace devgate {
 namespace {
 
-// The broker copies and stores what someone with fewer rights wrote.
+// The sizes are bounded, since the broker copies and stores what a less privileged user wrote.
 Result<> check_sizes(const SandboxRequest& request) {
   constexpr size_t kMaxPolicies = 8;
   constexpr size_t kMaxPolicyBytes = 64 << 10;
@@ -68,7 +68,7 @@ Result<const Tenant*> Tenants::of_user(uid_t user) const {
 
 Result<Admission> Tenants::admit_user(uid_t user, const SandboxRequest& request) const {
   const Tenant* tenant = TRY(of_user(user));
-  // The same words whether or not there is such a tenant.
+  // The message does not reveal whether such a tenant exists.
   if (!request.tenant.empty() && request.tenant != tenant->name) {
     return fail(fmt::format("uid {} can lease only as tenant {}", user, tenant->name));
   }

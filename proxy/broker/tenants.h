@@ -1,4 +1,4 @@
-// Who may lease what, as the operator's configuration says. No system calls.
+// Who may lease what, as the operator's configuration says. This file makes no system calls.
 #pragma once
 
 #include <sys/types.h>
@@ -28,14 +28,14 @@ struct Tenant {
   bool annotation = false;           // a container may choose it by annotation
 };
 
-// What a request is held to.
+// The tenant and the limits that apply to a request.
 struct Admission {
   std::string tenant;
-  const Tenant* limits = nullptr;  // if that tenant is mapped
+  const Tenant* limits = nullptr;  // null if the tenant is not mapped
   bool only_narrows = false;
 };
 
-// These go into records, messages and tables.
+// These check names that go into records, messages and tables.
 Result<> check_label(std::string_view what, std::string_view label);
 Result<> check_tenant_name(std::string_view name);
 
@@ -44,7 +44,7 @@ std::string tenant_of_uid(uid_t user);
 
 class Tenants {
  public:
-  // Fails if one of its users has a tenant already.
+  // Fails if one of the tenant's users belongs to another tenant.
   Result<> add(Tenant tenant);
 
   const std::map<std::string, Tenant>& all() const { return by_name_; }
@@ -53,7 +53,7 @@ class Tenants {
   // Fails for a user who is not mapped.
   Result<const Tenant*> of_user(uid_t user) const;
 
-  // Judges all but the request's devices and what its policies say.
+  // Checks everything in the request except its devices and the content of its policies.
   Result<Admission> admit(const SandboxRequest& request) const;
 
  private:

@@ -16,11 +16,11 @@
 namespace devgate::compiler {
 namespace {
 
-// The broker compiles what it makes of the terms, so they are held to less.
+// The broker itself compiles a policy from the lease settings, so their limit is lower.
 constexpr size_t kMaxTermsBytes = 256 << 10;
 constexpr size_t kMaxReportBytes = 64 << 20;
 
-// One of a tenant's places. They are counted for the process, since a reload makes a new broker.
+// The right to run one compiler. The count is process-wide, since a reload makes a new broker.
 class Place {
  public:
   explicit Place(std::string tenant) : tenant_(std::move(tenant)) {}

@@ -17,7 +17,7 @@
 namespace devgate::compiler {
 namespace {
 
-// These are first called before their handlers are set, as a handler cannot allocate.
+// These two are called once before the handlers are set, since a handler cannot allocate.
 const std::string& too_slow() {
   static const std::string answer =
       fmt::format("{}the policy takes more than {} s of processor time to compile; make it simpler",
@@ -58,7 +58,7 @@ Result<> set_limits() {
   return lower_limit(RLIMIT_CORE, 0, 0);
 }
 
-// With no thread and no memfd, either of which would get round a limit.
+// The filter allows no thread and no memfd, since either would get round a limit.
 Filter compiler_filter() {
   Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
   filter.allow({SYS_read, SYS_write, SYS_close, SYS_brk, SYS_mremap, SYS_munmap, SYS_futex,
@@ -74,7 +74,7 @@ Result<> confine() {
   const pid_t broker = ::getppid();
   // A daemon that is not root has no other uid to give, but may have been given capabilities.
   TRY(::geteuid() == 0 ? enter_jail({}, 0, {}) : explain(drop_capabilities(), "capset"));
-  // Only the broker keeps the deadline. A change of uid would have cleared this signal.
+  // Only the broker enforces the deadline. This comes after the change of uid, which clears it.
   if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != broker)
     return fail("its broker has gone");
   TRY(set_limits());

@@ -25,7 +25,7 @@ class Writer {
   std::string bytes_;
 };
 
-// The bytes outlive it.
+// The bytes must outlive the reader.
 class Reader {
  public:
   explicit Reader(std::string_view bytes) : rest_(bytes) {}

@@ -21,7 +21,8 @@ std::vector<std::string> differences(const Outline& one, const Outline& other) {
   return {names.begin(), names.end()};
 }
 
-// Windows have been mapped, a guard has built on its rules, and the rest acts only at the start.
+// Nothing else can change: windows are mapped already, a guard has built its state on its rules,
+// and the other settings act only at the start.
 bool can_change(const std::string& name, std::span<const std::string> profiles) {
   return std::ranges::any_of(profiles, [&](const std::string& profile) {
     return std::ranges::any_of(std::array{".allow.", ".deny.", ".require.", ".rate.", ".quota."},

@@ -19,7 +19,7 @@ struct PolicyReport {
   std::vector<std::string> unreachable;
 };
 
-// `catalog` has each of `profiles`.
+// `catalog` must contain each of `profiles`.
 PolicyReport report_start(const Catalog& catalog, std::span<const std::string> profiles);
 
 struct ReloadedSandbox {
@@ -29,7 +29,7 @@ struct ReloadedSandbox {
   bool within_first = false;  // as in RevisionSpec
 };
 
-// `first` is what the sandbox started with. Both catalogs have just its profiles, unchanged.
+// `first` is what the sandbox started with. Both catalogs hold just its profiles, which are equal.
 PolicyReport report_reload(const Catalog& first, const Catalog& wanted,
                            const ReloadedSandbox& sandbox);
 

@@ -103,7 +103,7 @@ Result<Section> read_section(const Policy& wide, Reader in) {
   return section;
 }
 
-// A section states all of its profile's terms, so it drops the rules that its base's has added.
+// A section states all its profile's settings, so it drops the rules that its base's section added.
 std::string drop_inherited(const Profile& profile, const std::map<std::string, Section>& sections) {
   if (profile.lineage.size() < 2) return "";
   const auto base = sections.find(profile.lineage[profile.lineage.size() - 2]);
@@ -125,7 +125,7 @@ Result<> write_terms(const Catalog& wide, const Catalog& narrow, Writer& out) {
     terms[name] = TRY(terms_of(*bounds, policy));
     if (terms[name] != TRY(terms_of(*bounds, *bounds))) changed.push_back(name);
   }
-  // What a section says of a base also applies to its heirs, so those are stated too.
+  // A base's section also applies to the profiles that extend it, so those are stated too.
   std::erase_if(terms, [&](const auto& entry) {
     const std::vector<std::string>& lineage = narrow.find(entry.first)->profile.lineage;
     return std::ranges::find_first_of(lineage, changed) == lineage.end();

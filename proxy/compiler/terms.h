@@ -8,11 +8,11 @@
 
 namespace devgate::compiler {
 
-// For each profile in which `narrow` changes any.
+// Writes the settings of each profile in which `narrow` differs from `wide`.
 Result<> write_terms(const Catalog& wide, const Catalog& narrow, Writer& out);
 
-// A policy to put on top of `wide`, with no text that `in` chose. Its text is empty if nothing
-// changes. The caller must still check that it narrows.
+// Gives a policy to put on top of `wide`, none of whose text was chosen by `in`. The text is empty
+// if nothing changes. The caller must still check that the policy narrows.
 Result<Source> read_terms(const Catalog& wide, Reader& in);
 
 }  // namespace devgate::compiler

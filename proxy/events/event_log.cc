@@ -11,11 +11,11 @@ namespace devgate {
 namespace {
 
 constexpr size_t kLongestDetail = 2000;
-// Past this much, a waiting event is replaced by one byte, which only counts it.
+// Past this size, each further waiting event is stored as one byte, which only counts it.
 constexpr off_t kMaxWaitingBytes = off_t{4} << 20;
 constexpr char kLostMark = '!';
 
-// It has the keys that every audit record has.
+// An event's line has all the keys that every audit record has.
 std::string line_of(const Event& event) {
   Json line{{"version", 1},           {"time", format_time(event.time)}, {"sandbox", event.sandbox},
             {"device", event.device}, {"request", event.kind},           {"verdict", "allow"},
@@ -33,8 +33,8 @@ std::string line_of(const Event& event) {
   return json_line(line);
 }
 
-// All of it or none, so that a later try repeats nothing. It is opened anew each time, and so
-// follows a rotation.
+// Writes all the lines or none, so that a retry repeats nothing. The file is opened anew each time,
+// so the log follows a rotation.
 SysResult<> append(const std::filesystem::path& folder, const std::string& lines) {
   TRY(make_folders(folder, 0700));
   const UniqueFd file =

@@ -1,5 +1,5 @@
-// The log of what befalls devices and sandboxes. No sandbox's worker can write to it, so no flood
-// of requests crowds it out.
+// The log of what happens to devices and sandboxes. No worker can write to it, so no flood of
+// requests crowds it out.
 #pragma once
 
 #include <sys/types.h>
@@ -14,7 +14,7 @@ namespace devgate {
 
 inline constexpr std::string_view kEventLogName = "events.jsonl";
 
-// docs/audit.md says what each field holds.
+// docs/operating.md says what each field holds.
 struct Event {
   std::string kind;
   bool failed = false;
@@ -33,14 +33,14 @@ struct Event {
 };
 
 struct EventLog {
-  std::filesystem::path folder;     // nothing is kept if it is empty
-  std::filesystem::path state_dir;  // where events wait while that cannot be written to
+  std::filesystem::path folder;     // if it is empty, nothing is logged
+  std::filesystem::path state_dir;  // events wait here while the log cannot be written
 
-  // A failure is reported on standard error, and stops nothing.
+  // A failure is only reported on standard error.
   void add(const Event& event) const;
 };
 
-// An operator who makes the logs' folder setgid means its group to read them.
+// The group may read the logs if the operator has made their directory setgid.
 mode_t mode_of_logs_in(const std::filesystem::path& folder);
 
 }  // namespace devgate

@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono;
 
-// Takes the front of a text, part by part. After a mismatch it is no longer `good`.
+// Consumes a text from the front. A mismatch clears `good`.
 struct Scanner {
   std::string_view rest;
   bool good = true;

@@ -12,10 +12,10 @@ using Time = std::chrono::sys_time<std::chrono::microseconds>;
 
 Time time_now();
 
-// In UTC: 2026-12-25T13:18:31.161041Z. Such texts sort as their times do.
+// Formats in UTC, as 2026-12-25T13:18:31.161041Z. Such texts sort as their times do.
 std::string format_time(Time time);
 
-// RFC 3339, or a date alone. Seconds may be left out, and without a zone it is local time.
+// Takes RFC 3339, or a date alone. Seconds are optional. A time without a zone is local.
 std::optional<Time> parse_time(std::string_view text);
 
 }  // namespace devgate

@@ -16,7 +16,7 @@ inline constexpr std::chrono::seconds kLingeringTime{3};
 
 using ReportStep = std::function<void(const std::string&)>;
 
-// For each of the device's functions in turn. The error is a reason for quarantine.
+// Runs the steps on each of the device's functions in turn. An error is a reason for quarantine.
 Result<> run_steps(const Device& device, const Policy& policy, Backend& backend,
                    const ReportStep& report, std::chrono::milliseconds lingering = kLingeringTime);
 

@@ -24,7 +24,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// From the child.
+// The child sends these to its parent.
 struct Report {
   enum class Kind : uint8_t { kStep, kFailed, kDone };
   Kind kind = Kind::kStep;
@@ -44,7 +44,7 @@ bool keeps_its_file(const HandOverSpec& spec, const DeviceRecord& record, const 
   return !spec.new_tenant || (!attachment.empty() && attachment != record.attachment);
 }
 
-// A mount has claimed its block device, as have swap, RAID and the device mapper.
+// O_EXCL fails on a block device that a mount, swap, RAID or the device mapper has claimed.
 Result<> check_not_mounted(const Device& device) {
   for (const DeviceNode& node : device.nodes) {
     if (!node.block) continue;
@@ -80,7 +80,7 @@ Result<> hand_over(const HandOverSpec& spec, const DeviceRecord& record, const P
   return run_steps(device, policy, *backend, report);
 }
 
-// It keeps the device's lock too, so a driver call that never returns keeps the device out of use.
+// The child holds the device's lock too, so a driver call that hangs keeps the device out of use.
 [[noreturn]] void be_child(const HandOverSpec& spec, const DeviceRecord& record,
                            const Policy& policy, pid_t parent, int channel) {
   const Result<> done = hand_over(spec, record, policy, parent, [&](const std::string& step) {
@@ -91,7 +91,7 @@ Result<> hand_over(const HandOverSpec& spec, const DeviceRecord& record, const P
   std::_Exit(EXIT_SUCCESS);
 }
 
-// The error is a reason for quarantine.
+// Reads the child's reports until it is done. An error is a reason for quarantine.
 Result<> follow(int channel, std::chrono::seconds limit, const ReportStep& show) {
   const Clock::time_point deadline = Clock::now() + limit;
   std::string step = "starting";

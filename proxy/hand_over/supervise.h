@@ -4,8 +4,8 @@
 
 namespace devgate::hand_over {
 
-// The whole life of a hand-over process. A jailed child touches the device; this one keeps the
-// time and writes the record. If it fails or dies before that, the device stays dirty.
+// The main function of devgate-handover. A jailed child touches the device, while the parent
+// enforces the time limit and writes the record. If the parent dies first, the device stays dirty.
 Result<> run();
 
 }  // namespace devgate::hand_over

@@ -19,7 +19,7 @@ using Names = std::vector<std::string>;
 
 std::vector<DeviceNode> own_nodes(const Device& device, const Profile& profile) {
   std::vector<DeviceNode> nodes = device.nodes;
-  // A device that has numbered nodes shares the others, which other sandboxes rightly have open.
+  // If a device has numbered nodes, its other nodes are shared, and other sandboxes may hold them.
   if (std::ranges::none_of(profile.nodes, &is_per_device)) return nodes;
   std::erase_if(nodes, [&](const DeviceNode& node) {
     return std::ranges::count(profile.nodes, node.path, &Node::path) > 0;
@@ -27,7 +27,7 @@ std::vector<DeviceNode> own_nodes(const Device& device, const Profile& profile) 
   return nodes;
 }
 
-// A process that has just gone has nothing. Any other error might hide a survivor.
+// A process that has just exited holds nothing. Any other error might hide a survivor.
 template <class T>
 bool is_gone(const SysResult<T>& found) {
   return !found && (found.error() == Errno{ENOENT} || found.error() == Errno{ESRCH});
@@ -39,20 +39,20 @@ SysResult<T> or_nothing(SysResult<T> found) {
   return found;
 }
 
-// Each such uid is a pid above the lowest.
+// A private uid is the base of the range plus a pid.
 bool is_private_uid(uint64_t uid) {
   constexpr uint64_t kMaxPid = uint64_t{1} << 22;
   const uint64_t lowest = private_uid() - static_cast<uid_t>(::getpid());
   return uid > lowest && uid <= lowest + kMaxPid;
 }
 
-// A worker opens nodes that it has made itself, so their owner tells them from the host's.
+// A worker opens nodes that it made itself, so the owner distinguishes them from the host's nodes.
 struct Sought {
   std::vector<DeviceNode> nodes;
   bool workers_only = false;
 };
 
-// The name comes first, since a stat could hang on someone's network file system.
+// The name is compared first, since a stat could hang on someone's network file system.
 SysResult<bool> leads_to_any(const std::string& link, const Sought& sought) {
   const auto named = read_link(AT_FDCWD, link);
   if (!named && named.error() == Errno{ENAMETOOLONG}) return false;  // anyone can make such a file
@@ -69,7 +69,7 @@ SysResult<bool> leads_to_any(const std::string& link, const Sought& sought) {
   return false;
 }
 
-// `folder` holds links to files, as fd/ and map_files/ do.
+// The directory holds links to files, as fd/ and map_files/ do.
 SysResult<bool> links_to_any(const std::string& folder, const Sought& sought) {
   for (const std::string& entry : TRY(or_nothing(list_folder(AT_FDCWD, folder)))) {
     if (TRY(leads_to_any(fmt::format("{}/{}", folder, entry), sought))) return true;
@@ -77,7 +77,7 @@ SysResult<bool> links_to_any(const std::string& folder, const Sought& sought) {
   return false;
 }
 
-// In blocks, since a process can make its maps as long as it likes.
+// The file is read in blocks, since a process can make its maps as long as it likes.
 SysResult<bool> names_any(const std::string& maps, std::span<const DeviceNode> nodes) {
   const UniqueFd file = TRY(open_file(maps, O_RDONLY));
   std::string block(size_t{64} << 10, '\0');
@@ -93,26 +93,26 @@ SysResult<bool> names_any(const std::string& maps, std::span<const DeviceNode> n
   }
 }
 
-// One read of maps spares a look at each mapping of nearly every process.
+// Reading maps first avoids a look at each mapping, for nearly every process.
 SysResult<bool> maps_any(const std::string& process, const Sought& sought) {
   if (!TRY(or_nothing(names_any(process + "/maps", sought.nodes)))) return false;
   return links_to_any(process + "/map_files", sought);
 }
 
-// For regions on a descriptor that an ioctl returns, the driver itself tells.
+// If the regions are on a descriptor that an ioctl returns, the driver itself reports survivors.
 bool nodes_can_be_mapped(const Profile& profile) {
   return profile.regions.empty() || std::ranges::any_of(profile.regions, [&](const Region& region) {
            return std::ranges::count(profile.nodes, region.on, &Node::descriptor) > 0;
          });
 }
 
-// One that even root may not look at has rights that no sandbox has.
+// A task that even root may not inspect has rights that no sandbox has, so it is skipped.
 bool can_be_searched(const std::string& task) {
   const auto program = read_link(AT_FDCWD, "/proc/" + task + "/exe");
   return program || !(is_gone(program) || program.error() == Errno{EACCES});
 }
 
-// A main thread that has exited shows nothing, though its siblings live on.
+// /proc shows nothing for a main thread that has exited, even if its siblings live on.
 std::string folder_of_live_thread(const std::string& process) {
   if (can_be_searched(process)) return "/proc/" + process;
   for (const std::string& task :
@@ -122,7 +122,7 @@ std::string folder_of_live_thread(const std::string& process) {
   return "";
 }
 
-// An executor has its worker's uid, whatever it is called.
+// An executor has its worker's uid, whatever its process name is.
 SysResult<bool> is_worker_or_executor(const std::string& process) {
   constexpr std::string_view kUidLine = "\nUid:";
   const std::string status = TRY(or_nothing(read_file(AT_FDCWD, process + "/status")));

@@ -1,4 +1,4 @@
-// Where a container must be shown the folder's view/run, devgate-enter and the preload library.
+// Where a container sees the sandbox's view/run, devgate-enter and the preload library.
 #pragma once
 
 namespace devgate {

@@ -15,21 +15,21 @@ namespace {
 constexpr const char* kGlibcLoader = "/lib64/ld-linux-x86-64.so.2";
 constexpr const char* kMuslLoader = "/lib/ld-musl-x86_64.so.1";
 
-// The offending value, which is the last of the three.
+// Gives the offending value, which is the last of the error's three strings.
 std::string cause_in(const ring::ErrorText& error) {
   std::string_view text(error.data(), error.size());
   for (int skipped = 0; skipped < 2; ++skipped) text.remove_prefix(text.find('\0') + 1);
   return std::string(text.substr(0, text.find('\0')));
 }
 
-// musl's programs would fail on the library. Its loader passes over a file that it cannot find,
-// and unlike glibc's it does not expand $LIB, which is a folder at most three deep.
+// musl's programs cannot load the library. musl's loader skips a file that it cannot find and,
+// unlike glibc's, does not expand $LIB, which is a directory at most three deep.
 std::string preload_path() {
   const bool has_musl = ::access(kMuslLoader, F_OK) == 0;
   return std::string(has_musl ? "/$LIB/../../.." : "") + kContainerPreload;
 }
 
-// With --list the loader runs nothing, and some of its complaints leave the exit code 0.
+// With --list the loader runs nothing. Some of its errors leave the exit code 0, so stderr counts.
 SysResult<bool> glibc_can_preload(const std::string& path) {
   TRY(sys(::access(kGlibcLoader, X_OK)));
   const UniqueFd nowhere = TRY(open_file("/dev/null", O_WRONLY));

@@ -5,11 +5,11 @@
 
 namespace devgate {
 
-// Installs the filter, and returns once the worker serves its listener and we no longer hold it.
+// Installs the filter. Returns once the worker serves its listener, and our copy of that is closed.
 Result<> enter_sandbox();
 
 // Adds the preload library to LD_PRELOAD, unless that is turned off or would break the image's
-// programs. It runs the image's loader, so it comes after enter_sandbox.
+// programs. This runs the image's loader, so call it only after enter_sandbox.
 void offer_preload_library();
 
 }  // namespace devgate

@@ -15,7 +15,7 @@ namespace {
 constexpr std::chrono::seconds kPatience{10};
 constexpr size_t kLongestOptions = size_t{8} << 20;
 
-// From the broker, with the launch socket.
+// The broker sends this, along with the launch socket.
 struct Assignment {
   uid_t caller = 0;
   std::array<char, PATH_MAX> folder{};
@@ -26,7 +26,7 @@ struct Part {
   mode_t umask = 0;
 };
 
-// Two come back, with the escort's connection and init's channel; or one with a cause.
+// The user gets two of these, with the supervisor's connection and init's channel, or one error.
 struct Outcome {
   std::array<char, kPageSize> cause{};
 };
@@ -41,7 +41,7 @@ std::string text_of(const std::array<char, Size>& room) {
   return {room.begin(), std::ranges::find(room, '\0')};
 }
 
-// As the user, and in the sandbox's user namespace.
+// This runs as the user, in the sandbox's user namespace.
 Result<LaunchOptions> receive_options(int connection) {
   const char* what = "reading the request to launch";
   Part part;
@@ -66,7 +66,7 @@ Result<Launched> launch_for(const SandboxFolder& folder, int connection, const P
                                 TRY(enter(peer.user));
                                 return Prepared{std::move(root), TRY(receive_options(connection))};
                               }}));
-  // Only now, since the escort waits for as long as root's launcher is silent.
+  // We connect only now, since the supervisor waits for as long as root's launcher is silent.
   UniqueFd escort = TRY(connect_to_escort(folder));
   TRY(attach_and_run(started, escort.get()));
   return Launched{std::move(escort), std::move(started.channel)};
@@ -100,7 +100,7 @@ Result<Launched> ask_to_launch(const SandboxFolder& folder, const LaunchOptions&
   const UniqueFd encoded = TRY(explain(memfd_holding(encode(options)), "memfd"));
   const Part part{::umask(0)};
   ::umask(part.umask);
-  // If it has given up, its answer says why.
+  // Errors are ignored here: if the launcher has given up, its reply says why.
   for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, encoded.get()})
     std::ignore = send_message(launcher.get(), part, descriptor);
   Launched launched;

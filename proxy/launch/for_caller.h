@@ -1,5 +1,5 @@
-// A mapped user's sandbox is started by devgate-launch, which is root. Had the user made its
-// namespaces, their other processes could take the descriptors that are lent to it.
+// A mapped user's sandbox is started by devgate-launch, which is root. If the user owned its
+// namespaces, the user's other processes could take the descriptors that are injected into it.
 #pragma once
 
 #include "proxy/broker/folder.h"
@@ -10,11 +10,11 @@ namespace devgate {
 
 struct Launched {
   UniqueFd escort;
-  UniqueFd init;    // takes SignalOrders, and gives the exit code
-  pid_t child = 0;  // init's parent, if this process has started that
+  UniqueFd init;    // takes SignalMessages, and gives the exit code
+  pid_t child = 0;  // init's parent, if this process started it
 };
 
-// If the other end has closed with a message of ours unread, ECONNRESET comes before what it sent.
+// If the other end closes with a message of ours unread, ECONNRESET comes before its last message.
 template <class Message>
 SysResult<Received> receive_past_reset(int socket, Message& message) {
   auto received = receive_message(socket, message);
@@ -22,13 +22,13 @@ SysResult<Received> receive_past_reset(int socket, Message& message) {
   return receive_message(socket, message);
 }
 
-// The broker's side. devgate-launch then waits a short while for `caller` at the launch socket.
+// The broker calls this. devgate-launch then waits briefly for the user at the launch socket.
 Result<> start_launcher(const SandboxFolder& folder, uid_t caller);
 
-// The user's side. The command gets this process's standard streams.
+// The user's `devgate run` calls this. The command gets this process's standard streams.
 Result<Launched> ask_to_launch(const SandboxFolder& folder, const LaunchOptions& options);
 
-// The whole life of devgate-launch, which exits once the command runs.
+// The main function of devgate-launch, which exits once the command runs.
 Result<> launch_for_caller(int broker);
 
 }  // namespace devgate

@@ -11,7 +11,7 @@ namespace devgate {
 // The exit code for devgate's own failures.
 inline constexpr int kOwnFailure = 125;
 
-// From the launcher to init. The first message, whatever it holds, starts the command.
+// The launcher sends these to init. The first one starts the command, whatever it holds.
 struct SignalOrder {
   int number = 0;
   int whole_group = 0;

@@ -43,7 +43,7 @@ Result<> start_here(const SandboxFolder& folder, const LaunchOptions& options,
   return {};
 }
 
-// A terminal signals a whole job. In a session of its own, a job ignores SIGTSTP.
+// A terminal signals a whole job. SIGSTOP replaces SIGTSTP, which a job in its own session ignores.
 void relay(CaughtSignal caught, int init) {
   const bool stop = caught.number == SIGTSTP;
   const bool whole_job = caught.from_terminal || stop || caught.number == SIGCONT;
@@ -51,7 +51,7 @@ void relay(CaughtSignal caught, int init) {
   if (stop) std::ignore = ::raise(SIGSTOP);
 }
 
-// Passes signals on, until the escort says that the sandbox is gone.
+// Passes signals on, until the supervisor says that the sandbox is gone.
 Result<int> attend(const Launched& launched, int signals) {
   while (wait_for_any(std::array{launched.escort.get(), signals}) == 1) {
     if (const auto caught = next_signal(signals)) relay(*caught, launched.init.get());
@@ -100,7 +100,7 @@ Finished launch(const SandboxFolder& folder, const LaunchOptions& options,
 
   launched.init = {};
   if (launched.escort) {
-    // The escort ends the sandbox when we hang up, and hangs up when that is done.
+    // The supervisor ends the sandbox when we hang up, and hangs up itself when that is done.
     ::shutdown(launched.escort.get(), SHUT_WR);
     await_hang_up(launched.escort.get());
   }

@@ -7,11 +7,11 @@
 
 namespace devgate {
 
-// Whom root runs a command as.
+// The user as whom root runs a command.
 struct Identity {
   User user;
   uid_t tenant_id = 0;  // from id_of_tenant
-  std::string account;  // a name for that id, if it is the user's
+  std::string account;  // an account name for that id, if the command runs as it
 };
 
 struct Finished {
@@ -20,7 +20,7 @@ struct Finished {
 };
 
 // Returns once the sandbox is gone and its devices are free. `identity` is set when root launches.
-// For a mapped user, devgate-launch does the starting.
+// A mapped user's command is started by devgate-launch.
 Finished launch(const SandboxFolder& folder, const LaunchOptions& options,
                 const std::optional<Identity>& identity);
 

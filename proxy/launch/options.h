@@ -25,11 +25,11 @@ struct LaunchOptions {
   bool preload = true;
 };
 
-// Words that each end in a NUL.
+// Splits a run of NUL-terminated strings.
 std::vector<std::string> split_words(std::string_view bytes);
 
-// A mapped user's are read before the sandbox has its filter, so the format is no more than such
-// words, each of which starts with a letter that says what it is.
+// A mapped user's options are parsed before the sandbox has its filter, so the format is minimal:
+// NUL-terminated strings, each of which starts with a tag letter.
 std::string encode(const LaunchOptions& options);
 Result<LaunchOptions> decode_launch_options(std::string_view bytes);
 

@@ -21,7 +21,7 @@ constexpr std::array kSystemFolders{"/bin",    "/etc", "/lib",  "/lib32", "/lib6
 constexpr const char* kPreload = "/run/libdevgate-preload.so";
 constexpr const char* kLsmod = "/run/devgate-bin/lsmod";
 
-// The host's folder there would cover the sandbox's own, or lead to other sandboxes.
+// The host's directory at such a path would cover the sandbox's own, or lead to other sandboxes.
 bool is_sandboxes_own(const fs::path& folder) {
   const auto holds = [&](const char* own) { return is_within(folder, own); };
   return folder == "/tmp" || folder == "/run" || folder == "/dev/shm" ||
@@ -38,7 +38,7 @@ Result<> attach_new(const char* type, MountOptions options, const std::string& p
   return attach(TRY(explain(make_mount(type, options, attributes), place)), place);
 }
 
-// Unless something is there already.
+// Does nothing if the path exists already.
 Result<> add_link(const fs::path& path, const std::string& target) {
   if (std::error_code ignored; fs::exists(fs::symlink_status(path, ignored))) return {};
   return explain(
@@ -55,7 +55,7 @@ void append(Environment& variables, const std::string& name, const std::string& 
 
 bool is_shown(const fs::path& real, const LaunchOptions& options) {
   const auto holds = [&](const fs::path& folder) { return is_within(real, folder); };
-  // The sandbox's own folders cover these, even if it is given the host's root.
+  // The sandbox's own directories cover these, even if it is given the host's root.
   const bool is_covered = std::ranges::any_of(std::array{"/tmp", "/run", "/dev"}, holds);
   return std::ranges::any_of(kSystemFolders, holds) ||
          std::ranges::any_of(options.paths, [&](const GivenPath& given) {
@@ -89,7 +89,7 @@ Result<Root> Root::of(const SandboxFolder& folder) {
   for (const std::string part : {"/proc/devices", "/proc/driver"})
     TRY(add_if_there(view.native() + "/run" + part, part));
 
-  // A copy, since the user may not be allowed to read the file, or to run code from its mount.
+  // The library is copied, since the user may not be allowed to read it or run code from its mount.
   const std::string library = TRY(find_program("libdevgate-preload.so"));
   root.files_[kPreload] = {TRY(explain(read_file(AT_FDCWD, library), library)), 0555};
   if (status_at(AT_FDCWD, folder.modules()))
@@ -111,7 +111,7 @@ Result<> Root::add_account(const std::string& name, uid_t id) {
 
 Result<> Root::clone_given(const LaunchOptions& options, bool only_plain) {
   for (const GivenPath& path : options.paths) {
-    // A tenant may have left the link, in a folder that it was given before.
+    // Root follows no link, since a tenant may have planted it in a directory that it had before.
     if (given_.contains(path.real) || (only_plain && path.named != path.real)) continue;
     const bool writable = std::ranges::any_of(options.paths, [&](const GivenPath& other) {
       return other.writable && other.real == path.real;
@@ -133,7 +133,7 @@ Result<> Root::clone_plain_paths(const LaunchOptions& options) {
 
 Result<> Root::clone_the_rest(const LaunchOptions& options) {
   TRY(clone_given(options, false));
-  // What is given below it must not be hidden by a folder that the user cannot enter.
+  // A working directory that the user cannot enter must not hide the given paths below it.
   const auto working = given_.find(options.working_folder);
   if (working != given_.end() && !is_shown(working->first, options) &&
       ::faccessat(working->second.get(), "", X_OK, AT_EMPTY_PATH) != 0) {
@@ -160,7 +160,7 @@ Result<> Root::attach_own(UniqueFd proc, bool preload) {
   TRY(attach_new("tmpfs", {{"mode", "1777"}}, "/dev/shm"));
   TRY(attach_new("devpts", {{"mode", "0620"}, {"ptmxmode", "0666"}}, "/dev/pts",
                  MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
-  // These name the other tenants.
+  // The host's configuration is hidden, since it names the other tenants.
   for (const char* settings : {"/etc/devgate", kSettingsFolder}) {
     if (status_at(AT_FDCWD, settings))
       TRY(attach_new("tmpfs", {{"mode", "0755"}}, settings, kReadOnlyMount));
@@ -197,10 +197,11 @@ void Root::enter_working_folder(const std::string& folder) const {
 }
 
 Result<> Root::enter(const LaunchOptions& options) {
-  // The kernel allows this only while another procfs is in sight.
+  // The kernel allows a new procfs only while another is mounted, so this precedes pivot_root.
   UniqueFd proc = TRY(explain(make_mount("proc", {}, kNoDevicesOrSetuid | MOUNT_ATTR_NOEXEC),
                               "mounting the sandbox's /proc"));
-  // Each opens much of the kernel. Not by path, since a mapped user can mount anything there.
+  // User namespaces expose much of the kernel, so they are forbidden. The limit is opened through
+  // our own procfs, since a mapped user can mount anything at /proc.
   TRY(explain(open_at(proc.get(), "sys/user/max_user_namespaces", O_WRONLY)
                   .and_then([](const UniqueFd& limit) { return write_all(limit.get(), "0"); }),
               "forbidding user namespaces"));
@@ -208,7 +209,7 @@ Result<> Root::enter(const LaunchOptions& options) {
   TRY(explain(enter_root((given_.contains("/") ? given_.at("/") : empty).get()), "pivot_root"));
   TRY(attach_own(std::move(proc), options.preload));
   TRY(attach_given(options));
-  // Or what is written beside a given path would be lost with the sandbox.
+  // If the root were writable, a file written beside a given path would be lost with the sandbox.
   if (!given_.contains("/")) TRY(explain(make_read_only(empty.get()), "making / read-only"));
   enter_working_folder(options.working_folder);
   return {};

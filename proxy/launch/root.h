@@ -12,28 +12,28 @@
 
 namespace devgate {
 
-// Whether it lies in one of the system's folders, or in what is given.
+// Whether the path lies in one of the system's directories, or in one of the given paths.
 bool is_shown(const std::filesystem::path& real, const LaunchOptions& options);
 
 class Root {
  public:
-  // What the broker has made for the sandbox, and the host's harmless nodes.
+  // Clones the view that the broker has made for the sandbox, and the host's harmless nodes.
   static Result<Root> of(const SandboxFolder& folder);
 
-  // Gives `id`, which no user database knows, a name in the sandbox's copies of those.
+  // Gives `id`, which the host does not know, a name in the sandbox's /etc/passwd and /etc/group.
   Result<> add_account(const std::string& name, uid_t id);
 
-  // With root's rights, which reach past the folders above: the working folder, and the given paths
-  // that were named with no symbolic link.
+  // Clones the working directory, and the given paths that were named with no symbolic link. This
+  // runs as root, so that the modes of the parent directories do not matter.
   Result<> clone_plain_paths(const LaunchOptions& options);
 
-  // With the user's rights: the rest of those, and the system's folders.
+  // Clones the other given paths and the system's directories. This runs as the user.
   Result<> clone_the_rest(const LaunchOptions& options);
 
-  // In the sandbox's first process. It leaves that in the working folder, or says that it cannot.
+  // Changes to the new root and the working directory. The sandbox's first process calls this.
   Result<> enter(const LaunchOptions& options);
 
-  // The options' variables, with those that the policy and the files here call for.
+  // The options' variables, with those that the policy and the sandbox's files call for.
   Environment environment(const LaunchOptions& options) const;
 
  private:

@@ -53,7 +53,7 @@ Result<> become_init(Prepared& prepared, const ChildDescriptors& own) {
   }
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-  // Out of the terminal's reach: the launcher passes its signals on.
+  // A new session is out of the terminal's reach. The launcher passes the terminal's signals on.
   TRY(explain(sys(::setsid()), "setsid"));
   ::execveat(own.program, "", arguments.data(), &arguments.back(), AT_EMPTY_PATH);
   return fail("devgate-init: " + describe(Errno{errno}));
@@ -79,7 +79,7 @@ Result<> be_parent_of_init(const Launcher& launcher, const ChildDescriptors& own
   std::_Exit(EXIT_SUCCESS);
 }
 
-// Until init has been started, which closes the last copy of the channel.
+// Serves the child's requests until init starts, which closes the last copy of the channel.
 Result<> serve_setup(int setup, pid_t child, const Launcher& launcher) {
   for (bool mapped = false;; mapped = true) {
     if (!wait_readable(setup, launcher.patience))

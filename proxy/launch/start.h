@@ -1,4 +1,4 @@
-// Starts a sandbox's init in its namespaces, and has the escort attach to it.
+// Starts a sandbox's init in its namespaces, and has the supervisor attach to it.
 #pragma once
 
 #include <chrono>
@@ -18,10 +18,10 @@ using EnterUserNamespace = std::function<Result<>(const std::optional<User>&)>;
 
 struct Launcher {
   std::optional<User> user;
-  std::vector<gid_t> more_groups;  // that `prepare` may add to the user's
-  std::vector<int> descriptors;    // that it needs
+  std::vector<gid_t> more_groups;  // groups that `prepare` may add to the user's
+  std::vector<int> descriptors;    // those that `prepare` needs
   std::chrono::milliseconds patience = std::chrono::minutes(1);  // a file system may hang
-  // It runs in a child, and calls its argument once. That child stays outside as init's parent.
+  // This runs in a child, and calls its argument once. The child stays outside as init's parent.
   std::function<Result<Prepared>(const EnterUserNamespace&)> prepare;
 };
 
@@ -30,12 +30,12 @@ struct Started {
   pid_t parent = 0;  // of init
   pid_t init = 0;
   UniqueFd listener;
-  UniqueFd channel;  // takes SignalOrders, and gives the exit code; init exits if it is closed
+  UniqueFd channel;  // takes SignalMessages, and gives the exit code; init exits when it closes
 };
 
 Result<Started> start_init(const SandboxFolder& folder, const Launcher& launcher);
 
-// `escort` is a new connection to the control socket. The command starts.
+// Takes a new connection to the supervisor's control socket, and starts the command.
 Result<> attach_and_run(Started& started, int escort);
 
 }  // namespace devgate

@@ -36,7 +36,8 @@ Result<> join_cgroups(const escort::Task& task) {
   return {};
 }
 
-// From /proc, since prlimit takes a capability that root may lack. So does raising a hard limit.
+// The limits come from /proc, since prlimit needs a capability that root may lack. Raising a hard
+// limit needs it too.
 SysResult<> copy_limits(const escort::Task& task) {
   constexpr size_t kSoftColumn = 26;
   constexpr size_t kHardColumn = 47;
@@ -90,7 +91,7 @@ Result<> take_on_surroundings(const Peer& peer) {
   const escort::Task task = TRY(explain(escort::Task::open(peer.process), what));
   TRY(explain(copy_limits(task), "taking the limits of `devgate run`"));
   TRY(explain(copy_scheduling(peer.process), "taking the priority and CPUs of `devgate run`"));
-  // After those were read by its number, which another process might have had by then.
+  // This check comes after the reads by pid, since another process might have taken that pid.
   if (!TRY(explain(task.credentials(), what)).are_all(peer.user.uid, peer.user.gid))
     return fail("`devgate run` has changed its user");
   TRY(join_cgroups(task));

@@ -1,4 +1,4 @@
-// What a command would inherit from a mapped user's `devgate run`, were that its parent.
+// What a command would inherit if a mapped user's `devgate run` were its parent.
 #pragma once
 
 #include "proxy/launch/user.h"
@@ -12,8 +12,8 @@ struct Peer {
 
 SysResult<Peer> peer_at(int socket);
 
-// Its cgroups, resource limits, priority and CPUs, and its network and mount namespaces. The user
-// may control every path after this, so root must open nothing more.
+// Takes on the peer's cgroups, resource limits, priority, CPUs, and network and mount namespaces.
+// The user may control every path after this, so root must open nothing more.
 Result<> take_on_surroundings(const Peer& peer);
 
 }  // namespace devgate

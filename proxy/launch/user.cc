@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* kTenantIds = "/var/lib/devgate/uids";
 
-// FNV-1a, so that a tenant has the same id on every host that shares its files, but for a clash.
+// FNV-1a gives a tenant the same id on every host that shares its files, unless two names collide.
 uint32_t hash_of(std::string_view name) {
   uint32_t hash = 0x811c9dc5;
   for (const char letter : name) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x01000193;
@@ -47,11 +47,11 @@ Result<uid_t> id_of_tenant(const std::string& tenant) {
 }
 
 Result<> enter_user_namespace(const std::optional<User>& user, int parent) {
-  // To mount, to bring up the loopback interface, and to forbid further user namespaces.
+  // These are needed to mount, to bring up the loopback interface, and to forbid user namespaces.
   const std::initializer_list<int> kept{CAP_SYS_ADMIN, CAP_NET_ADMIN, CAP_SYS_RESOURCE};
   if (user) {
     TRY(explain(sys(::setgroups(user->groups.size(), user->groups.data())), "taking groups"));
-    // Not as root, since what is used inside counts against the owner's limits too.
+    // The owner is not root, since what is used inside counts against the owner's limits too.
     TRY(change_user(private_uid(), private_uid(), {CAP_SYS_ADMIN}));
   }
   TRY(explain(sys(::unshare(CLONE_NEWUSER | CLONE_NEWNS)),
@@ -72,7 +72,7 @@ Result<> map_ids(pid_t child, const std::optional<User>& user, std::vector<gid_t
     TRY(write("gid_map", same_id(::getegid())));
     return write("uid_map", same_id(::geteuid()));
   }
-  // Its root owns the files in /proc of a process that is not dumpable, which the tracer opens.
+  // The namespace's root owns the /proc files of a non-dumpable process, which the tracer opens.
   const std::string root = fmt::format("0 {} 1\n", kFirstPrivateUid + static_cast<uid_t>(child));
   // A map has to fit in a page. The groups that do not fit still count, but have no number inside.
   constexpr size_t kMostGroups = 160;

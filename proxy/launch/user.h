@@ -17,14 +17,15 @@ struct User {
   std::vector<gid_t> groups;
 };
 
-// The uid, and gid, that this host keeps for a tenant alone. Root makes it at its first use.
+// The uid and gid that this host reserves for a tenant. Root allocates it at its first use.
 Result<uid_t> id_of_tenant(const std::string& tenant);
 
-// From root, this becomes `user` in new user and mount namespaces, with just the capabilities that
-// building a sandbox there takes. Their owner is a uid of this process's own. The kernel then
-// counts none of the user's other processes as able to trace what runs inside, or to take its
-// descriptors. Without root there is no `user`, and no such protection.
-// `parent` is a channel to the process that calls `map_ids`.
+// Root becomes `user` in new user and mount namespaces, with only the capabilities that are needed
+// to build a sandbox there. The namespaces' owner is this process's private uid, so none of the
+// user's other processes can trace what runs inside, or take its descriptors.
+//
+// Without root there is no `user`, and no such protection. `parent` is a channel to the process
+// that calls `map_ids`.
 Result<> enter_user_namespace(const std::optional<User>& user, int parent);
 
 // `more_groups` are those that the child may have added to the user's.

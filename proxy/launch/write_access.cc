@@ -24,8 +24,8 @@ SysResult<bool> is_denied(const User& user, int file, int access) {
   return allowed == fail(EACCES);
 }
 
-// Whoever can write there can become root, or that user. sshd also refuses a home with such an
-// entry.
+// Whoever can write to these paths can become root, or the home's owner. Also, sshd refuses a home
+// that has such an ACL entry.
 bool belongs_to_host(const std::filesystem::path& path) {
   constexpr std::array kFolders{"/",    "/dev", "/home",    "/opt",     "/root",
                                 "/run", "/var", "/var/lib", "/var/log", "/var/spool"};
@@ -49,7 +49,7 @@ bool belongs_to_host(const std::filesystem::path& path) {
          std::ranges::any_of(kTrees, holds);
 }
 
-// Gives whether the user needs the group for it.
+// Gives whether the user needs the tenant's group to write to the path.
 Result<bool> grant(const GivenPath& path, gid_t group, const User& user) {
   const UniqueFd file = TRY(explain(open_without_links(path.real, O_PATH, 0), path.real));
   const bool is_folder = S_ISDIR(TRY(explain(status_of(file.get()), path.real)).st_mode);
@@ -61,7 +61,7 @@ Result<bool> grant(const GivenPath& path, gid_t group, const User& user) {
         "of the system's; name a folder that is for the command",
         path.real, user.uid));
   }
-  // A tenant may have left that link, in a folder that it was given before.
+  // A tenant may have planted the link, in a directory that it was given before.
   if (path.named != path.real) {
     return fail(fmt::format(
         "--writable {}: it leads to {}, where uid {} may not write; name that path to allow it",

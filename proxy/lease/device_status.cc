@@ -99,7 +99,7 @@ void add_state(const Listing& listing, const Result<Standing>& standing, DeviceS
   } else {
     status.out_of_service = status.detail = standing.error().message;
   }
-  // A device that another broker has leased is that, whatever this one thinks of it.
+  // A device that another broker has leased is shown as leased, even if this one cannot use it.
   if (!listing.unusable.empty()) {
     if (status.holder.empty()) status.state = "unusable";
     status.out_of_service = status.detail = listing.unusable;

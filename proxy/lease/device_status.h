@@ -40,7 +40,7 @@ struct DeviceStatus {
   bool advertised = false;
 };
 
-// `also` names devices to include that are neither PCI nor offered.
+// `also` names more devices to list, which are neither on PCI nor offered.
 Result<std::vector<DeviceStatus>> device_statuses(const Inventory& inventory,
                                                   std::span<const std::string> also);
 

@@ -134,7 +134,7 @@ void Inventory::keep_in_scope(std::vector<Listing>& listings) const {
 
 Result<std::vector<Listing>> Inventory::look_up(const std::string& spec) const {
   if (!scope_ || std::ranges::count(scope_->devices, spec) > 0) return look_up_on_host(spec);
-  // The same words whether or not the host has such a device.
+  // The message does not reveal whether the host has such a device.
   std::vector<Listing> listings = look_up_on_host(spec).value_or(std::vector<Listing>());
   keep_in_scope(listings);
   if (!listings.empty()) return listings;
@@ -168,7 +168,7 @@ Result<std::vector<Listing>> Inventory::linked_with(const Device& device) const 
   const LeaseTerms& terms = policy_of(device).lease;
   std::erase_if(linked, [&](const Listing& listing) {
     const Device& other = listing.device;
-    // By ID too, so that a chip still counts if it has another driver now, or cannot be read.
+    // The PCI ID is compared too, so a chip counts even if it has another driver or is unreadable.
     const bool alike =
         other.profile == device.profile ||
         (!other.pci_address.empty() && (other.pci_id == device.pci_id || other.pci_id.empty()));
@@ -193,7 +193,7 @@ bool Inventory::is_advertised(const Listing& listing, const std::set<std::string
   const Policy* policy = catalog_->find(device.profile);
   if (policy == nullptr || listing.unusable == kNotOffered) return false;
   if (!offer_.kubelet_devices.empty()) return kept.contains(device.lease_name);
-  // Any other, such as a network card on a generic driver, is granted only to whoever names it.
+  // Any other device, such as a network card on a generic driver, is granted only by its name.
   return !device.model.empty() || policy->profile.match.is_kind();
 }
 

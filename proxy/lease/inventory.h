@@ -19,20 +19,20 @@ struct Offer {
   std::vector<std::string> kubelet_devices;   // if any are listed, pods get these, and only pods do
 };
 
-// The part of an inventory that a mapped tenant has.
+// The part of an inventory that a mapped tenant can see and lease.
 struct Scope {
   std::string tenant;
   std::vector<std::string> devices;  // specs
   Sources host_sources;              // for hand-overs, which no tenant's policy bears on
-  bool discreet = false;             // whoever asks is to learn nothing of other tenants
+  bool discreet = false;             // hide everything about other tenants
   std::set<std::string> sandboxes;   // the tenant's
 };
 
 class Inventory {
  public:
-  // With each policy's guard rules checked too.
+  // Compiles the sources, and checks each policy's guard rules too.
   static Result<std::shared_ptr<const Catalog>> compile(const Sources& sources);
-  // `catalog`, if given, is what that made of `sources`.
+  // `catalog`, if given, is the result of `compile(sources)`.
   static Result<Inventory> make(Sources sources, Offer offer, Ledger ledger,
                                 std::shared_ptr<const Catalog> catalog = nullptr);
 
@@ -47,25 +47,26 @@ class Inventory {
   // Fails if one of the offered devices is not there.
   Result<> check() const;
 
-  // What `spec` could mean. A device that is not on offer comes as unusable, and one
-  // that is out of scope does not come.
+  // The devices that `spec` could mean. One that is not on offer is marked unusable, and one that
+  // is out of scope is left out.
   Result<std::vector<Listing>> look_up(const std::string& spec) const;
 
-  // A kind also finds chips of its ID that another profile has claimed. This tells those apart.
+  // Looking up a kind also finds chips of its PCI ID that another profile has claimed. This gives
+  // false for those.
   bool is_meant_by(const std::string& spec, const Device& device) const {
     const Policy* kind = catalog_->find(spec);
     return kind == nullptr || is_of_kind(device, kind->profile);
   }
 
-  // All PCI devices and models, and those others that are offered or named in `also`.
+  // Lists all PCI devices and models, and any other device that is offered or named in `also`.
   Result<std::vector<Listing>> list(std::span<const std::string> also = {}) const;
 
-  // If its profile says "linked", the devices that may be able to reach this one, and itself.
+  // For a device whose profile says "linked": itself, and the devices that may be able to reach it.
   Result<std::vector<Listing>> linked_with(const Device& device) const;
 
   // The lease names of the offer's `kubelet_devices`.
   std::set<std::string> kept_for_pods() const;
-  // Whether kubelet is to be told of it. `kept` is from the above.
+  // Whether the device is advertised to kubelet. `kept` is the result of `kept_for_pods`.
   bool is_advertised(const Listing& listing, const std::set<std::string>& kept) const;
 
   // The ledger's entry. A device whose profile has no hand-over is never dirty.
@@ -94,7 +95,7 @@ class Inventory {
   std::optional<Scope> scope_;
 };
 
-// Whether anything has to be done, or checked, between two of its leases.
+// Whether anything has to be done, or checked, between two leases of such a device.
 inline bool has_hand_over(const Profile& profile) {
   return !profile.hand_over.steps.empty() || !profile.regions.empty();
 }

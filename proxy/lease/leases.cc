@@ -12,7 +12,7 @@
 namespace devgate {
 namespace {
 
-// What one of the specs could mean, and what was made of it.
+// One spec of a request, with the devices that it could mean and the one that was chosen.
 struct Wish {
   std::string spec;
   std::vector<Listing> candidates;
@@ -44,7 +44,7 @@ Result<> check_shared_nodes(std::span<const Device> devices) {
   return {};
 }
 
-// Hardware has its paths already; models take those that are left.
+// Assigns the nodes' paths. Hardware has its paths already, and models take those that are left.
 std::vector<Device> place(std::span<const Wish> wishes, const Inventory& inventory) {
   std::vector<Device> devices;
   for (const Wish& wish : wishes) {
@@ -61,7 +61,7 @@ std::vector<Device> place(std::span<const Wish> wishes, const Inventory& invento
   return devices;
 }
 
-// Not if another sandbox has joined meanwhile, whether or not it is still there.
+// A record is not restored if another sandbox has joined meanwhile, even if that has left again.
 void restore_records(const Leases& leases, const Ledger& ledger) {
   for (const auto& [device, record] : leases.earlier_records) {
     // If this fails the device stays dirty, which is safe.
@@ -79,14 +79,14 @@ class Attempt {
 
   bool passed_over_a_seat() const { return passed_over_a_seat_; }
 
-  // Gives what is in the way; if that will pass, the hand-overs that it takes have been started.
+  // Gives what blocks the lease. If the blocker will pass, the needed hand-overs have been started.
   Result<std::optional<Obstacle>> choose(std::span<const std::string> specs) {
     if (inventory_.ledger().marks().is_host_drained()) return Obstacle{"this host is " + drained()};
     for (const std::string& spec : specs) {
       std::vector<Listing> candidates = TRY(inventory_.look_up(spec));
       wishes_.push_back({spec, std::move(candidates)});
     }
-    // Named devices first, or a kind could take one of them.
+    // Named devices are chosen first, or a request for a kind could take one of them.
     std::vector<Wish*> order;
     order.reserve(wishes_.size());
     for (Wish& wish : wishes_) order.push_back(&wish);
@@ -137,7 +137,7 @@ class Attempt {
     return &links_.at(key);
   }
 
-  // The obstacle that is least likely to pass.
+  // Gives the blocker that is least likely to pass.
   Result<std::optional<Obstacle>> obstacle_to(const Listing& listing) {
     const Device& device = listing.device;
     if (!listing.unusable.empty()) return Obstacle{listing.unusable};
@@ -179,7 +179,8 @@ class Attempt {
     });
   }
 
-  // A request first sets an idle device going, so that many requests do not queue for one chip.
+  // The first round prefers a dirty device and starts its hand-over, so that many requests do not
+  // queue for one chip.
   bool is_better_to_await(const Device& device) const {
     return (seen(device).state == DeviceState::kDirty) == (round_ == Round::kFirst);
   }
@@ -208,8 +209,8 @@ class Attempt {
     return {};
   }
 
-  // Chooses a free device, or else one that needs only its hand-over, or else a seat beside the
-  // fewest others, or else what a sandbox is about to leave. Failing that, says why for each.
+  // Chooses, in this order: a free device, one that needs only its hand-over, a seat beside the
+  // fewest other sandboxes, or a device that is being released. Otherwise it says what blocks each.
   Result<std::optional<Obstacle>> choose_for(Wish& wish) {
     Device* emptiest = nullptr;
     std::optional<std::pair<Device*, Obstacle>> soon;

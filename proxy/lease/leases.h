@@ -1,4 +1,4 @@
-// The use of devices, alone or in one of their seats, granted all or none.
+// Grants a sandbox all the devices that it asks for, or none. Each is exclusive or one seat.
 #pragma once
 
 #include <span>
@@ -18,11 +18,11 @@ struct Lessee {
 
 struct Leases {
   std::vector<Device> devices;
-  std::vector<UniqueFd> locks;  // first one for each device that has a lease name, in order
+  std::vector<UniqueFd> locks;  // it starts with one lock for each device with a lease name
   std::vector<std::pair<Device, DeviceRecord>> earlier_records;
   std::string sandbox;
 
-  // For a sandbox that never started: its tenant has left nothing behind.
+  // Restores the records after a sandbox failed to start, since its tenant left nothing behind.
   void undo(const Ledger& ledger) const;
 };
 

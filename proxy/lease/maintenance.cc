@@ -12,7 +12,7 @@
 namespace devgate {
 namespace {
 
-// Unusable ones too, since a device has no driver in the midst of maintenance.
+// Unusable devices are included, since a device may have no driver during maintenance.
 Result<std::vector<Listing>> meant_by(const std::string& spec, const Inventory& inventory) {
   std::vector<Listing> listings = TRY(inventory.look_up(spec));
   std::erase_if(listings,

@@ -19,15 +19,15 @@ struct DrainProgress {
 
 Result<> begin_drain(const std::string& spec, const Inventory& inventory);
 
-// Starts the hand-overs that are due, so that none opens a node once nothing is waited for. `also`
-// is as for `Inventory::list`. Fails if the drain has been undone.
+// Starts the hand-overs that are due, so that none opens a node after `waiting` has become empty.
+// `also` is as for `Inventory::list`. Fails if the drain has been undone.
 Result<DrainProgress> advance_drain(const std::string& spec, const Inventory& inventory,
                                     std::span<const std::string> also);
 
 // Gives whether anything was drained.
 Result<bool> resume(const std::string& spec, const Inventory& inventory);
 
-// Gives their lease names. One that is leased stays with its sandbox until that ends.
+// Gives the devices' lease names. A leased device stays with its sandbox until that ends.
 Result<std::vector<std::string>> quarantine(const std::string& spec, const std::string& reason,
                                             const Inventory& inventory);
 

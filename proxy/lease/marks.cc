@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view kDrained = ".drained";
 constexpr std::string_view kQuarantine = ".quarantine";
 
-// A mark that cannot be looked for may be there.
+// A flag that cannot be checked counts as set.
 bool is_set(const fs::path& mark) {
   const auto status = status_at(AT_FDCWD, mark);
   return status || (status.error() != Errno{ENOENT} && status.error() != Errno{ENOTDIR});

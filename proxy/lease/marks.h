@@ -17,16 +17,16 @@ class Marks {
   explicit Marks(std::filesystem::path state_dir) : state_dir_(std::move(state_dir)) {}
 
   bool is_host_drained() const;
-  bool is_drained(const Device& device) const;  // itself, or with the host
+  bool is_drained(const Device& device) const;  // alone, or as part of the host
   std::vector<std::string> drained() const;     // the lease names of those drained one by one
 
-  // Each gives whether that is a change.
+  // Each of these gives whether it changed anything.
   Result<bool> drain_host() const;
   Result<bool> drain(const Device& device) const;
   Result<bool> resume_all() const;
   Result<bool> resume(const Device& device) const;
 
-  // It waits here while the device's lock, and so its record, is another's.
+  // The request waits in a flag for as long as another process holds the device's lock.
   Result<> ask_for_quarantine(const Device& device, const std::string& reason) const;
   std::optional<std::string> asked_quarantine(const Device& device) const;
   Result<> forget_asked_quarantine(const Device& device) const;

@@ -13,7 +13,7 @@ bool is_anothers(const Standing& standing, const std::string& tenant) {
   return !standing.record.tenant.empty() && standing.record.tenant != tenant;
 }
 
-// What is left depends on the policies of those who had it, not on that of the next tenant.
+// What is left in memory depends on the earlier tenants' policies, and not on the next tenant's.
 bool may_change_tenant(const DeviceRecord& record, const Policy& policy) {
   const HandOver::Memory memory = policy.profile.hand_over.memory;
   return memory == HandOver::Memory::kNone ||
@@ -21,7 +21,7 @@ bool may_change_tenant(const DeviceRecord& record, const Policy& policy) {
          policy.lease.accept_uncleared_memory;
 }
 
-// A policy that goes past what the hand-over clears reaches the chips at the ends of links too.
+// A policy that can write more than the hand-over clears can also reach the linked chips.
 bool shares_uncleared_memory(const DeviceRecord& theirs, const Policy& ours) {
   return ours.profile.hand_over.memory == HandOver::Memory::kCleared &&
          !ours.lease.accept_uncleared_memory &&

@@ -1,4 +1,4 @@
-// Whether a tenant may have a device now, later or not at all. No system calls.
+// Whether a tenant may have a device now, later or not at all. This file makes no system calls.
 #pragma once
 
 #include <chrono>
@@ -10,7 +10,7 @@
 
 namespace devgate {
 
-// A holder that was killed a moment ago still looks alive, until its escort has noticed.
+// A holder that was killed a moment ago still looks alive, until its supervisor has noticed.
 inline constexpr std::chrono::milliseconds kNoticingTime{200};
 
 struct Obstacle {

@@ -1,4 +1,4 @@
-// Waiting for other processes' work on a device, within a bound.
+// Bounded polling, while other processes work on a device.
 #pragma once
 
 #include <algorithm>
@@ -8,14 +8,14 @@
 
 namespace devgate {
 
-// Whether whoever asked has gone away.
+// Gives whether the client that made the request has gone away.
 using Cancelled = std::function<bool()>;
 
 class Patience {
  public:
   explicit Patience(Cancelled cancelled = {}) : cancelled_(std::move(cancelled)) {}
 
-  // Sleeps for longer the longer it has been. False, at once, if `bound` has passed.
+  // Sleeps for a time that grows with the total wait. Gives false at once if `bound` has passed.
   bool pause(std::chrono::milliseconds bound) const {
     using std::chrono::milliseconds;
     const auto waited = std::chrono::ceil<milliseconds>(std::chrono::steady_clock::now() - start_);

@@ -1,4 +1,4 @@
-// Where a device's files lie. Models are under a state folder; hardware has one place for the host.
+// Where a device's files are. Models' files are in a state directory; hardware's are host-wide.
 #pragma once
 
 #include <algorithm>
@@ -23,7 +23,7 @@ inline std::string lease_name_in(std::string file_name) {
   return file_name;
 }
 
-// Hardware's, then models'.
+// The directory of hardware's records, then that of models'.
 inline std::array<std::filesystem::path, 2> record_folders(const std::filesystem::path& state_dir) {
   return {kHardwareRecords, state_dir / "devices"};
 }

@@ -66,7 +66,7 @@ Result<DeviceRecord> decode_device_record(std::string_view text) try {
   record.attempts = integer_in<decltype(record.attempts)>(fields.at("attempts"));
   fields.at("profile").get_to(record.profile);
   fields.at("reaches_links").get_to(record.reaches_links);
-  // Release 0.4 did not record which policy a tenant ran under.
+  // A record without this key does not say which policy its tenant ran under, so assume the worst.
   record.uncleared = fields.value("uncleared", !record.tenant.empty());
   record.attachment = fields.value("attachment", "");
   return record;

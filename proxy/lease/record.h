@@ -1,5 +1,5 @@
-// What is remembered of a device between leases, and across reboots, and what is noted of those who
-// share it.
+// The ledger's stored records: a device's condition between leases and across reboots, and the
+// seats of the sandboxes that share it.
 #pragma once
 
 #include <cstdint>
@@ -10,21 +10,21 @@
 
 namespace devgate {
 
-// They shared it. No tenant can have this name, so to each it is another's.
+// The tenant of a device that tenants have shared. No tenant has this name, so all differ from it.
 inline constexpr std::string_view kSeveralTenants = "(several)";
 
-// Whatever is attached when a lease ends counts as its tenant's.
+// With this value, whatever file is attached when the lease ends counts as the tenant's.
 inline constexpr std::string_view kAnyAttachment = "(any)";
 
 struct DeviceRecord {
   enum class Condition : uint8_t { kClean, kDirty, kQuarantined };
 
-  Condition condition = Condition::kDirty;  // so is a device of which nothing is known
-  std::string instance;                     // the Device::instance that the condition is of
+  Condition condition = Condition::kDirty;  // an unknown device is dirty too
+  std::string instance;                     // the Device::instance that `condition` applies to
   std::string tenant;                       // the last to have it, or kSeveralTenants
   std::string reason;                       // for a quarantine
   uint32_t attempts = 0;                    // hand-overs that were started and never finished
-  std::string profile;                      // whose hand-over the condition is about
+  std::string profile;                      // the profile whose hand-over `condition` refers to
   bool reaches_links = false;  // until its hand-over, it may run code that can reach linked chips
   bool uncleared = false;      // a tenant may have left data that no hand-over clears
   std::string attachment;      // the attachment_of the file that the tenant left, or kAnyAttachment
@@ -43,7 +43,7 @@ struct SeatRecord {
   SharingTerms terms;
 };
 
-// What an operator has asked for: a drain, or a quarantine that has yet to be entered.
+// A drain that an operator has asked for, or a quarantine that is not in the device's record yet.
 struct Mark {
   std::string reason;
 };

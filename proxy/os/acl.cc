@@ -21,7 +21,7 @@ struct Stored {
   std::array<posix_acl_xattr_entry, XATTR_SIZE_MAX / kEntrySize> entries{};
 };
 
-// By tag and id, which is the order that the kernel wants.
+// The entries are sorted by tag and id, which is the order that the kernel wants.
 using Acl = std::map<std::pair<uint16_t, uint32_t>, uint16_t>;
 
 SysResult<Acl> read_acl(const std::string& path, Stored& room) {

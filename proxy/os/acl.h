@@ -10,7 +10,7 @@
 
 namespace devgate {
 
-// Gives one user (ACL_USER) or group (ACL_GROUP) these permissions. Nobody else's change.
+// Gives one user (ACL_USER) or group (ACL_GROUP) these permissions, and changes nobody else's.
 SysResult<> add_to_acl(const std::string& path, uint16_t tag, uint32_t id, uint16_t permissions);
 
 }  // namespace devgate

@@ -33,7 +33,7 @@ inline bool names_system_v(std::string_view name) { return name.starts_with("/SY
 // The whole areas that overlap `range`, in order.
 SysResult<std::vector<Area>> areas_in(int maps, Extent range);
 
-// The same areas, cut to `range`. EFAULT unless they cover all of it.
+// Like `areas_in`, but clipped to `range`. Gives EFAULT unless the areas cover all of it.
 SysResult<std::vector<Area>> areas_covering(int maps, Extent range);
 
 // How many bytes from the start of `range` allow that access.
@@ -48,7 +48,7 @@ struct AreaDetails {
   bool has(std::string_view flag) const { return flags.find(flag) != std::string::npos; }
 };
 
-// The kernel walks the page tables of every area up to that one.
+// This is slow, since the kernel walks the page tables of every area up to `address`.
 SysResult<AreaDetails> details_at(int smaps, uint64_t address);
 
 }  // namespace devgate

@@ -10,7 +10,7 @@
 
 namespace devgate {
 
-// Holds no reference to what it watches.
+// An epoll instance. It holds no reference to the files that it watches.
 class Epoll {
  public:
   static SysResult<Epoll> make() { return Epoll(TRY(sys_fd(::epoll_create1(EPOLL_CLOEXEC)))); }

@@ -36,7 +36,7 @@ class UniqueFd {
   int number_ = -1;
 };
 
-// For calls that return -1 and set errno.
+// Wraps the result of a call that returns -1 and sets errno.
 template <class T>
 SysResult<T> sys(T returned) {
   if (returned == -1) return fail(errno);

@@ -17,7 +17,7 @@ inline void set_owner(int file, pid_t task) {
   ::fcntl(file, F_SETOWN_EX, &owner);
 }
 
-// 0 if it has none, or that task has gone, or is outside this pid namespace.
+// Gives 0 if the file has no owner, or the owner has exited or is outside this pid namespace.
 inline pid_t owner_of(int file) {
   f_owner_ex owner{};
   return ::fcntl(file, F_GETOWN_EX, &owner) == 0 ? owner.pid : 0;

@@ -23,7 +23,7 @@ SysResult<UniqueFd> resolve_in_root(int root, const std::string& path, bool foll
   open_how how{};
   how.flags = as_register(O_PATH | O_CLOEXEC | (follow_last ? 0 : O_NOFOLLOW));
   how.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS;
-  // The walk gives up on ".." if anything on the host is renamed meanwhile.
+  // The kernel fails a walk through ".." with EAGAIN if anything on the host is renamed meanwhile.
   for (int tries = 1;; ++tries) {
     auto found = sys_fd(::syscall(SYS_openat2, root, path.c_str(), &how, sizeof(how)));
     if (found || found.error() != Errno{EAGAIN} || tries == 1000) return found;
@@ -41,7 +41,7 @@ SysResult<UniqueFd> duplicate(int descriptor, int lowest) {
 
 SysResult<struct stat> status_of(int descriptor) {
   struct stat status{};
-  // glibc's takes a path, which no filter sees.
+  // glibc's fstat calls newfstatat, whose path no seccomp filter can check.
   TRY(sys(::syscall(SYS_fstat, descriptor, &status)));
   return status;
 }

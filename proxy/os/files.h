@@ -1,4 +1,4 @@
-// Files, on disk or in memory, and folders.
+// Directories, and files on disk or in memory.
 #pragma once
 
 #include <fcntl.h>
@@ -28,7 +28,7 @@ inline SysResult<UniqueFd> open_file(const std::string& path, int flags, mode_t 
 }
 // An O_PATH descriptor for `path`, resolved as if `root` were the root.
 SysResult<UniqueFd> resolve_in_root(int root, const std::string& path, bool follow_last);
-// ELOOP if any part of the path is a symbolic link.
+// Gives ELOOP if any part of the path is a symbolic link.
 SysResult<UniqueFd> open_without_links(const std::string& path, int flags, mode_t mode);
 SysResult<UniqueFd> duplicate(int descriptor, int lowest = 0);
 
@@ -36,7 +36,7 @@ SysResult<struct stat> status_of(int descriptor);
 SysResult<struct stat> status_at(int folder, const std::string& path);
 SysResult<std::string> read_link(int folder, const std::string& path);
 SysResult<std::vector<std::string>> list_folder(int folder, const std::string& path);
-// Like mkdir -p. The folders that it makes get exactly `mode`.
+// Like mkdir -p. The directories that it makes get exactly `mode`.
 SysResult<> make_folders(const std::string& path, mode_t mode);
 SysResult<> make_link(const std::string& path, const std::string& target);
 SysResult<> make_node(const std::string& path, mode_t type_and_mode, dev_t number);
@@ -44,19 +44,20 @@ SysResult<> make_node(const std::string& path, mode_t type_and_mode, dev_t numbe
 SysResult<size_t> read_at(int descriptor, uint64_t offset, std::span<std::byte> data);
 SysResult<size_t> write_at(int descriptor, uint64_t offset, std::span<const std::byte> data);
 SysResult<> write_all(int descriptor, std::string_view text);
-// From the descriptor's position to its end. EFBIG past `limit`.
+// Reads from the descriptor's position to the end. Gives EFBIG past `limit`.
 SysResult<std::string> read_all(int descriptor, size_t limit = size_t{1} << 28);
 SysResult<std::string> read_file(int folder, const std::string& path);
 SysResult<> write_file(const std::string& path, std::string_view text, int flags = 0);
 
-// If the regular file that `descriptor` appends to ends within a line, ends that line.
+// Appends a newline if `descriptor` is a regular file whose last line lacks one.
 SysResult<> end_torn_line(int descriptor);
 
-// Readers, and a crash, find the old content or the new. One writer at a time.
+// After replace_file, or a crash in it, readers find the old content or the new. Only one process
+// may write at a time.
 enum class Durability : uint8_t { kInMemory, kOnDisk };
 SysResult<> replace_file(const std::string& path, std::string_view text, Durability durability);
 
-// Mode 0, so that nobody can open it again through /proc, and of a size that cannot change.
+// The memfd has mode 0, so that nobody can reopen it through /proc, and its size is sealed.
 SysResult<UniqueFd> make_memfd(const char* name, uint64_t size, unsigned flags = 0);
 SysResult<UniqueFd> memfd_holding(std::string_view text);
 

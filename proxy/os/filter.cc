@@ -14,7 +14,7 @@ Filter::Filter(uint32_t otherwise, uint32_t foreign_abi)
     : context_(::seccomp_init(otherwise), &::seccomp_release) {
   error_ = -::seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, foreign_abi);
   if (error_ == 0) error_ = -::seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_TSYNC, 1);
-  // The kernel caches verdicts that depend on no argument. Of the others, this is the hot one.
+  // The kernel caches verdicts that depend on no argument. Of the rest, ioctl is the hottest.
   if (error_ == 0) error_ = -::seccomp_syscall_priority(context_.get(), SYS_ioctl, UINT8_MAX);
 }
 
@@ -64,7 +64,7 @@ void allow_threaded_runtime(Filter& filter) {
   filter.add(SCMP_ACT_ALLOW, SYS_tgkill, {int_is(0, as_register(::getpid()))});
   filter.allow({SYS_close, SYS_fstat, SYS_lseek, SYS_poll, SYS_pread64, SYS_pwrite64, SYS_read,
                 SYS_recvmsg, SYS_sendmsg, SYS_shutdown, SYS_write});
-  // Not F_SETOWN, which would aim signals at other processes.
+  // F_SETOWN is left out, since it could send signals to other processes.
   for (const int command : {F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_DUPFD_CLOEXEC, F_ADD_SEALS}) {
     filter.add(SCMP_ACT_ALLOW, SYS_fcntl, {int_is(1, as_register(command))});
   }

@@ -13,7 +13,7 @@
 
 namespace devgate {
 
-// Argument `index`, with only the bits of `mask`, is `value`.
+// Matches if argument `index`, masked with `mask`, equals `value`.
 constexpr scmp_arg_cmp bits_are(unsigned index, uint64_t mask, uint64_t value) {
   return {index, SCMP_CMP_MASKED_EQ, mask, value};
 }
@@ -44,7 +44,7 @@ class Filter {
   int error_ = 0;
 };
 
-// Memory, threads, time, signals to itself, and I/O on descriptors: what the C++ runtime needs.
+// Allows what the C++ runtime needs: memory, threads, time, signals to itself, and descriptor I/O.
 void allow_threaded_runtime(Filter& filter);
 
 }  // namespace devgate

@@ -28,14 +28,14 @@ class Listener {
   // Puts the calling thread under `program`, and gives the listener's descriptor.
   static SysResult<UniqueFd> install(std::string_view program);
 
-  // It needs /proc, and asks nothing of the file itself, which could be anything.
+  // Whether this is a listener. The check uses /proc and not the file, which could be anything.
   static bool is_one(int descriptor);
 
   explicit Listener(UniqueFd listener);
 
   int descriptor() const { return listener_.get(); }
 
-  // Empty once no task is left under the filter. Before Linux 6.11, it takes a signal to notice.
+  // Gives nothing once no task is left under the filter. Before Linux 6.11, that takes a signal.
   std::optional<Notification> receive() const;
   bool still_waiting(const Notification& call) const;
 
@@ -45,7 +45,7 @@ class Listener {
   // The caller goes on waiting if this fails.
   SysResult<int> answer_with_descriptor(const Notification& call, int descriptor,
                                         bool close_on_exec, std::optional<int> at = {}) const;
-  // The same, but the call goes on. The descriptor closes on exec.
+  // Injects a close-on-exec descriptor without answering, so the caller goes on waiting.
   SysResult<int> add_descriptor(const Notification& call, int descriptor) const;
 
  private:

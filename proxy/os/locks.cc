@@ -5,7 +5,7 @@
 
 namespace devgate {
 
-// It is a record lock, which is independent of flock's.
+// A flag is a record lock, which is independent of the lock that flock takes.
 SysResult<> set_flag(int descriptor, bool raised, uint32_t which) {
   struct flock range{.l_start = which, .l_len = 1};
   range.l_type = raised ? F_RDLCK : F_UNLCK;

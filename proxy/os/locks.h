@@ -7,7 +7,7 @@
 
 namespace devgate {
 
-// EWOULDBLOCK if another open file holds the lock and `wait` is false.
+// Gives EWOULDBLOCK if another open file holds the lock and `wait` is false.
 SysResult<> lock_file(int descriptor, bool wait);
 // A flag on an open file, which others can see and which goes when that file is released.
 SysResult<> set_flag(int descriptor, bool raised, uint32_t which = 0);

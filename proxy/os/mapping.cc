@@ -47,7 +47,7 @@ void move_words(Extent registers, uint64_t buffer, bool write) {
   }
 }
 
-// False if `touch` met a missing page.
+// Gives false if `touch` hit a missing page.
 template <class Touch>
 bool survives(const Touch& touch) {
   static std::once_flag installed;

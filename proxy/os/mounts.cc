@@ -23,7 +23,7 @@ SysResult<UniqueFd> clone_mounts(const std::string& path, uint64_t attributes) {
   const UniqueFd file = TRY(open_without_links(path, O_PATH, 0));
   UniqueFd tree =
       TRY(sys_fd(::open_tree(file.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | kWholeTree)));
-  // Private, or what is mounted on the clone would show on the host too.
+  // The clone is private, or what is mounted on it would show on the host too.
   TRY(set_attributes(tree.get(), "", kWholeTree,
                      {.attr_set = attributes, .propagation = MS_PRIVATE}));
   return tree;
@@ -61,7 +61,7 @@ SysResult<> unshare_read_only() {
 
 SysResult<> enter_root(int mount) {
   TRY(set_attributes(AT_FDCWD, "/", AT_RECURSIVE, {.propagation = MS_PRIVATE}));
-  // A new root has to be attached somewhere, and every host has this folder.
+  // A new root has to be attached somewhere, and every host has /dev.
   TRY(attach_mount(mount, "/dev"));
   TRY(sys(::fchdir(mount)));
   TRY(sys(::syscall(SYS_pivot_root, ".", ".")));

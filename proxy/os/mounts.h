@@ -1,5 +1,4 @@
-// Mounts that are made detached, and can so be put together in a root that has no way to the
-// host's.
+// Detached mounts, which can be put together in a root that has no path to the host's root.
 #pragma once
 
 #include <sys/mount.h>
@@ -16,17 +15,17 @@ namespace devgate {
 inline constexpr uint64_t kNoDevicesOrSetuid = MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID;
 inline constexpr uint64_t kReadOnlyMount = kNoDevicesOrSetuid | MOUNT_ATTR_RDONLY;
 
-// Of `path` and all that is mounted below it. ELOOP if any part of the path is a symbolic link.
+// Clones `path` and every mount below it. Gives ELOOP if any part of the path is a symbolic link.
 SysResult<UniqueFd> clone_mounts(const std::string& path, uint64_t attributes);
 
 using MountOptions = std::initializer_list<std::pair<const char*, const char*>>;
 SysResult<UniqueFd> make_mount(const char* type, MountOptions options,
                                uint64_t attributes = kNoDevicesOrSetuid);
 
-// It makes the folder or the file to mount on, if there is none.
+// Makes the mount point, a directory or a file, if there is none.
 SysResult<> attach_mount(int mount, const std::string& path);
 
-// That mount alone.
+// The mounts below this one do not change.
 SysResult<> make_read_only(int mount);
 
 // Moves to a mount namespace of this process's own, in which nothing can be written by path.

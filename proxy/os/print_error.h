@@ -1,4 +1,4 @@
-// The way to standard error for every message that may quote others' text.
+// Every message that may quote untrusted text goes to standard error through this.
 #pragma once
 
 #include <unistd.h>
@@ -11,7 +11,7 @@
 
 namespace devgate {
 
-// Prints one inert line, whatever `line` holds.
+// Prints exactly one line of printable characters, whatever `line` holds.
 inline void print_error(std::string_view line) {
   std::ignore = write_all(STDERR_FILENO, inert(line) + "\n");
 }

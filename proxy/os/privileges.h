@@ -12,26 +12,26 @@
 
 namespace devgate {
 
-// In a range that neither systemd nor subuid hands out.
+// Neither systemd nor subuid hands out ids in this range.
 inline constexpr uid_t kFirstPrivateUid = 1'900'000'000;
 
-// Above those of processes lie the ids that are given to tenants.
+// The ids of tenants lie above the private uids of processes.
 inline constexpr uid_t kFirstTenantUid = 1'910'000'000;
 
-// A user id that no other live process has: that base plus this process's pid.
+// A uid that no other live process has: kFirstPrivateUid plus this process's pid.
 uid_t private_uid();
 
-// Not just the root of a user namespace.
+// Gives false for the root of a user namespace.
 bool is_host_root();
 
 // Takes `uid` and `gid` with no other groups, and keeps only `capabilities`, for good.
 // The process must have one thread.
 Result<> become(uid_t uid, gid_t gid, std::initializer_list<int> capabilities);
 
-// The same, but it leaves the other groups as they are.
+// Like `become`, but it leaves the supplementary groups as they are.
 Result<> change_user(uid_t uid, gid_t gid, std::initializer_list<int> capabilities);
 
-// The same, with no change of ids. It takes CAP_SETPCAP.
+// Like `become`, but it changes no ids. It needs CAP_SETPCAP.
 Result<> keep_only(std::initializer_list<int> capabilities);
 
 // Leaves only standard streams and `kept` open across exec.
@@ -41,7 +41,7 @@ void raise_descriptor_limit();
 
 SysResult<> drop_capabilities();
 
-// But for the standard streams.
+// The standard streams stay open too.
 SysResult<> close_all_but(const std::set<int>& kept);
 
 }  // namespace devgate

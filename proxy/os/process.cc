@@ -25,7 +25,7 @@ std::vector<char*> as_argv(const std::vector<std::string>& words) {
   return argv;
 }
 
-// Only a sanitizer's settings pass, so that nothing else steers a privileged helper.
+// Only the sanitizers' variables are passed on, so that nothing else steers a privileged helper.
 std::vector<std::string> helper_environment() {
   std::vector<std::string> kept;
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -157,7 +157,7 @@ Result<std::string> find_program(const std::string& name) {
       TRY(explain(read_link(AT_FDCWD, "/proc/self/exe"), "/proc/self/exe"));
   const auto folder = self.parent_path();
   const int use = name.ends_with(".so") ? R_OK : X_OK;  // packages' libraries have mode 0644
-  // Where a build tree has it, or in libexec once installed.
+  // The program is where a build tree has it, or in libexec once installed.
   for (const auto& path :
        {folder / name, folder / "../client/preload" / name, folder / "../libexec/devgate" / name}) {
     if (::access(path.c_str(), use) == 0) return path.lexically_normal();

@@ -26,7 +26,7 @@ struct Child {
 // The first number that `spawn` gives an inherited descriptor. The rest follow in order.
 inline constexpr int kFirstInherited = 3;
 
-// In a session of its own, with standard error, `inherited`, and nothing else of ours.
+// The child gets a new session, our standard error and `inherited`, and nothing else of ours.
 SysResult<Child> spawn(const std::string& program, std::span<const int> inherited);
 
 // A spawned program says on a channel that it is ready, or why it is not, and closes that channel.
@@ -51,7 +51,7 @@ SysResult<bool> is_file_in_epoll(pid_t task, int number, int epoll, int added_as
 
 // Blocks the signals in this thread and those it starts, and gives a descriptor that reads them.
 SysResult<UniqueFd> catch_signals(std::initializer_list<int> numbers);
-// Drops those that are pending, and goes back to `mask`.
+// Discards the pending signals, and restores `mask`.
 void stop_catching_signals(const sigset_t& mask);
 struct CaughtSignal {
   int number = 0;
@@ -59,7 +59,7 @@ struct CaughtSignal {
 };
 SysResult<CaughtSignal> next_signal(int signalfd);
 
-// On a thread that nobody joins.
+// Runs `work` on a detached thread.
 template <class Work>
 SysResult<> start_thread(Work work) {
   try {

@@ -24,8 +24,8 @@ SysResult<SocketPair> make_stream();
 // `far` is a listening socket, on which read and write fail at once; `near` is its one pending
 // connection, which hangs up when the last copy of `far` is closed.
 SysResult<SocketPair> make_hangup_pair();
-// The same, but `far` is readable only while a message from `near` waits. It cannot send, and its
-// abstract address starts with `name`. Neither blocks.
+// `near` hangs up as in make_hangup_pair, but `far` is readable while a message from `near` waits.
+// `far` cannot send, and its abstract address starts with `name`. Neither end blocks.
 SysResult<SocketPair> make_event_pair(std::string_view name);
 
 // Paths of any length work, given /proc.
@@ -54,9 +54,9 @@ struct Received {
 
 SysResult<> want_senders(int socket);
 SysResult<> send_bytes(int socket, std::span<const std::byte> message, int descriptor);
-// On a stream. ETIMEDOUT if its reader takes nothing for that long.
+// Sends on a stream. Gives ETIMEDOUT if the reader takes nothing for `stall`.
 SysResult<> send_within(int socket, std::string_view bytes, std::chrono::milliseconds stall);
-// EPIPE at the end of the stream, EBADMSG for a message of another size.
+// Gives EPIPE at the end of the stream, and EBADMSG for a message of another size.
 SysResult<Received> receive_bytes(int socket, std::span<std::byte> message);
 
 template <class Message>

@@ -68,7 +68,7 @@ void Userfaultfd::unblock_writes(Extent range) const {
   if (unblocked == fail(EAGAIN)) std::ignore = report_discards(range);
 }
 
-// The first fails if the range has been replaced, and then has nothing to undo.
+// UFFDIO_UNREGISTER fails if the range has been replaced, but then there is nothing to undo.
 void Userfaultfd::unregister(Extent range) const {
   const std::scoped_lock lock(*waking_);
   std::ignore = ask(UFFDIO_UNREGISTER, range_of(range));

@@ -1,5 +1,5 @@
-// Makes accesses to another process's memory wait, the kernel's own included. So does a *discard*:
-// a madvise that drops pages of a registered range.
+// Makes accesses to another process's memory wait, even the kernel's own. A discard, which is a
+// madvise that drops pages of a registered range, waits too.
 #pragma once
 
 #include <linux/userfaultfd.h>
@@ -33,12 +33,12 @@ class Userfaultfd {
   SysResult<> report_discards(Extent range) const;
   SysResult<> block_missing_pages(Extent range) const;
   SysResult<> block_writes(Extent range) const;
-  // After either, those who waited try again, on whatever is mapped there by now.
+  // After either of these, the blocked accesses are retried on whatever is mapped there by now.
   void unblock_writes(Extent range) const;
   void unregister(Extent range) const;
 
-  // Lets at most one discard go on, which was waiting already when `beforehand` was called. False
-  // if there is none.
+  // Lets at most one discard go on, and only one that was already waiting when `beforehand` was
+  // called. Gives false if there is none.
   bool release_discard(const std::function<void()>& beforehand) const;
 
  private:

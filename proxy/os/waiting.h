@@ -17,8 +17,8 @@ uint64_t take_count(int eventfd);
 bool wait_readable(int descriptor, std::chrono::milliseconds timeout);
 bool wait_writable(int descriptor, std::chrono::milliseconds timeout);
 inline constexpr std::chrono::milliseconds kForever{-1};
-// The index of one that is readable or hung up, or their count if time runs out. Negative
-// descriptors are passed over.
+// Gives the index of a descriptor that is readable or hung up, or their count after a timeout.
+// Negative descriptors are skipped.
 size_t wait_for_any(std::span<const int> descriptors, std::chrono::milliseconds timeout = kForever);
 
 }  // namespace devgate

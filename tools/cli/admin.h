@@ -12,11 +12,11 @@ namespace devgate {
 
 using Lines = std::vector<std::string>;
 
-// Its calls may be concurrent.
+// Several threads may call these methods at once.
 class Admin : public Interface {
  public:
   virtual Result<SandboxState> create(const SandboxRequest& request) = 0;
-  // Once that sandbox has ended. Gives a line for each of its devices that is not ready.
+  // Call this once the sandbox has ended. Gives a line for each of its devices that is not ready.
   virtual Lines finish(const SandboxState& sandbox, const SandboxRequest& request) = 0;
 
   virtual Result<std::vector<SandboxState>> sandboxes() = 0;
@@ -31,14 +31,14 @@ class Admin : public Interface {
   virtual Result<std::string> audit_dir() = 0;
 };
 
-// Fails if a daemon is set up and does not answer, unless the command line says to do without it.
+// Fails if a daemon is set up and does not answer, unless `no_daemon` is set.
 Result<std::unique_ptr<Admin>> find_admin(bool no_daemon);
 
-// A node by its real path, and any other spec as it is.
+// Gives a node's real path. Any other spec comes back unchanged.
 Result<std::string> resolve_spec(const std::string& spec);
 
-// The daemon's client lies in a module, since merely loading gRPC would double the time that a run
-// with no daemon takes to start.
+// The daemon's client is a loadable module, since merely loading gRPC would double the start-up
+// time of a run with no daemon.
 using ConnectToDaemon = Result<std::unique_ptr<Admin>> (*)(const std::string& socket);
 extern "C" const ConnectToDaemon kConnectToDaemon;
 

@@ -1,4 +1,4 @@
-// The daemon's side of `Admin`, in a module of its own.
+// The `Admin` that calls the daemon. It is a loadable module.
 #include <grpcpp/create_channel_posix.h>
 
 #include "devgate/v1/admin.grpc.pb.h"
@@ -15,7 +15,7 @@ template <class Asked, class Response>
 using Method = std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (Stub::*)(
     grpc::ClientContext*, const Asked&, grpc::CompletionQueue*);
 
-// For an answer that takes no work. systemd may have to start the daemon first.
+// This limit is for replies that take no work. systemd may have to start the daemon first.
 constexpr std::chrono::seconds kAnswerTime{30};
 constexpr std::chrono::seconds kBetweenProbes{5};
 
@@ -45,7 +45,7 @@ class DaemonClient final : public Admin {
     return from_message(TRY(call(&Stub::AsyncCreateSandbox, to_message(request))));
   }
 
-  // The daemon sees to it.
+  // The daemon hands the devices over by itself.
   Lines finish(const SandboxState& /*sandbox*/, const SandboxRequest& /*request*/) override {
     return {};
   }
@@ -148,7 +148,7 @@ class DaemonClient final : public Admin {
   Stub stub_;
 };
 
-// The daemon tells those whom it refuses nothing.
+// The daemon closes a refused connection without saying why, so this names the likely causes.
 tl::unexpected<Error> refused(const std::string& socket, const std::string& how) {
   if (::geteuid() == 0) return no_answer(socket, how);
   return fail("devgated at " + socket + " does not admit uid " + std::to_string(::geteuid()) +

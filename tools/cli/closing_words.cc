@@ -10,7 +10,7 @@
 namespace devgate {
 namespace {
 
-// So that it can be pasted into a shell.
+// Quotes the text so that it can be pasted into a shell.
 std::string word(std::string_view text) {
   const auto is_plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||

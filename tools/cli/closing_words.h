@@ -9,7 +9,7 @@
 
 namespace devgate {
 
-// Whole lines. Empty if nothing was refused or lost.
+// Gives whole lines, or nothing if no request was refused or unrecorded.
 std::string closing_words(const Counters& counters, const SandboxRecord& sandbox,
                           const RunOptions& options);
 

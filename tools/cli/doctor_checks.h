@@ -49,9 +49,9 @@ struct Machine {
   std::string daemon_evidence;  // empty if no daemon is set up
   std::string search_path;
   std::function<Result<std::string>(const std::string&)> find_helper;
-  std::chrono::milliseconds patience{10'000};  // for the daemon, and for each other program
+  std::chrono::milliseconds patience{10'000};  // for the daemon, and each program
 
-  // Of a file under `root`, without its last newline.
+  // These read a file under `root`, without its last newline.
   std::optional<std::string> text(const std::filesystem::path& file) const;
   std::optional<uint64_t> number(const std::filesystem::path& file) const;
 };
@@ -59,7 +59,7 @@ struct Machine {
 Findings check_kernel(const Machine& machine);
 Findings check_limits(const Machine& machine, const Catalog& catalog);
 Findings check_devices(const Machine& machine, const Catalog& catalog);
-// Of a driver that need not be installed, given as NAME=VERSION.
+// Checks a driver that is given as NAME=VERSION. It need not be installed.
 Result<Findings> check_driver(const std::string& asked, const Catalog& catalog);
 Findings check_permissions(const Machine& machine);
 Finding check_daemon(const Machine& machine);

@@ -1,4 +1,4 @@
-// The IOMMU, VFIO, and the hardware that the profiles describe. Models need none of them.
+// Checks the IOMMU, VFIO, and the hardware that the profiles describe. Models need none of them.
 #include <fmt/core.h>
 
 #include <set>
@@ -33,12 +33,12 @@ Finding check_vfio(const Sysfs& sysfs) {
                  "run `modprobe vfio-pci`, and name it in /etc/modules-load.d");
 }
 
-// Whoever can open a real node needs no gate.
+// Whoever can open a real node can bypass the gate.
 std::optional<Finding> check_node(const Machine& machine, const std::filesystem::path& node) {
   if (node == "/dev/vfio/vfio") return {};  // open to all by design: it is useless without a group
   const auto status = status_at(AT_FDCWD, machine.root / node.relative_path());
   if (!status) return {};
-  // With an ACL, as logind gives a seat's user, the group's bits are its mask.
+  // With an ACL, such as logind gives the console's user, the group's bits are the ACL's mask.
   const bool shared = (status->st_mode & (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH)) != 0;
   if (status->st_uid == 0 && !shared) return {};
   return warning(

@@ -1,4 +1,4 @@
-// Whether a lease would accept a version of a driver. The answer is discovery's own.
+// Checks whether a lease would accept a version of a driver, with the same code as discovery.
 #include <fmt/format.h>
 
 #include <set>
@@ -57,7 +57,7 @@ Result<Findings> check_driver(const std::string& asked, const Catalog& catalog) 
   std::set<std::string> known;
   for (const Policy& policy : catalog.policies()) {
     std::set<std::string> names = names_of(policy.profile);
-    // A base speaks for its branches.
+    // A branch matches only by its own name, since its base profile answers for the driver.
     const bool is_branch =
         policy.profile.match.by_branch && !policy.profile.match.is_base_of_branches();
     if (is_branch) names = {policy.profile.name};

@@ -1,4 +1,4 @@
-// devgate's own folders, programs and socket, and the daemon behind that.
+// Checks devgate's own directories, programs and socket, and the daemon behind the socket.
 #include <fmt/core.h>
 
 #include <array>
@@ -24,7 +24,7 @@ bool others_can_write(const struct stat& status) {
   return (status.st_mode & (S_IWGRP | S_IWOTH)) != 0;
 }
 
-// The first of `path` and the folders above it that another user could change.
+// The first of `path` and its parent directories that another user could change.
 std::optional<fs::path> find_exposed(const Machine& machine, const fs::path& path) {
   std::error_code ignored;
   for (fs::path part = fs::weakly_canonical(path, ignored); part.has_relative_path();
@@ -58,7 +58,7 @@ Finding check_state_folder(const Machine& machine, const fs::path& folder) {
   return ok(check, folder.native() + " is its owner's alone to write");
 }
 
-// Who may connect is the daemon's to decide. Who may take its place is decided here.
+// The daemon decides who may connect. This checks that no other user can replace the socket.
 Finding check_socket(const Machine& machine) {
   const std::string& path = machine.socket.native();
   const auto status = status_at(AT_FDCWD, path);

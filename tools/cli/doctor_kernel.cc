@@ -1,4 +1,4 @@
-// The kernel's features, settings and limits.
+// Checks the kernel's features, settings and limits.
 #include <fmt/format.h>
 #include <linux/capability.h>
 
@@ -16,7 +16,7 @@ std::string set_sysctl(std::string_view setting) {
   return fmt::format("run `sysctl -w {}`, and put that setting in /etc/sysctl.d", setting);
 }
 
-// Whether root, if started from here, would have it.
+// Whether a root process that is started from this one would have the capability.
 bool root_may_have(const Machine& machine, int capability) {
   constexpr std::string_view kHeading = "CapBnd:\t";
   const std::string status = machine.text("proc/self/status").value_or("");
@@ -34,7 +34,7 @@ Finding check_features(const Machine& machine) {
                  "seccomp filter that forbids them");
 }
 
-// Root is exempt from the last two.
+// Root is exempt from unprivileged_userns_clone and from AppArmor's restriction.
 Finding check_user_namespaces(const Machine& machine) {
   const std::string check = "user-namespaces";
   const auto most = machine.number("proc/sys/user/max_user_namespaces");
@@ -89,7 +89,7 @@ Finding check_capabilities(const Machine& machine) {
 
 Finding check_cgroups(const Machine& machine) {
   const std::filesystem::path top = machine.root / "sys/fs/cgroup";
-  // Root's answer, whoever asks: only a read-only mount or a missing file would stop root.
+  // This answers for root, whoever asks: only a read-only mount or a missing file would stop root.
   const auto writable = [&](const char* file) {
     return ::access((top / file).c_str(), F_OK) == 0 &&
            (::access((top / file).c_str(), W_OK) == 0 || errno != EROFS);

@@ -1,4 +1,4 @@
-// The versions of the container runtimes.
+// Checks the versions of the container runtimes.
 #include <fmt/format.h>
 #include <spawn.h>
 
@@ -76,7 +76,7 @@ SysResult<std::string> ask_in(const fs::path& home, const fs::path& program,
   return read_file(AT_FDCWD, home / "output");
 }
 
-// In a throw-away home, since podman makes folders even for this.
+// The program gets a temporary home, since podman makes directories even for --version.
 SysResult<std::string> ask_version(const fs::path& program, std::chrono::milliseconds patience) {
   std::string home = "/tmp/devgate-doctor-XXXXXX";
   if (::mkdtemp(home.data()) == nullptr) return fail(errno);

@@ -8,7 +8,7 @@
 
 namespace devgate {
 
-// One inert line, with its newline.
+// Formats one line of printable characters, with its newline.
 template <class... Values>
 std::string format_line(fmt::format_string<Values...> format, Values&&... values) {
   return inert(fmt::format(format, std::forward<Values>(values)...)) + "\n";

@@ -1,4 +1,4 @@
-// Whom root's `devgate run` is for.
+// The user as whom root's `devgate run` runs its command.
 #pragma once
 
 #include "proxy/launch/launch.h"
@@ -12,12 +12,12 @@ struct Account {
   std::string home;
 };
 
-// The one that --user names; or else the one who ran sudo, unless --tenant names another's tenant.
-// Empty if that leaves the tenant's own uid, and without root.
+// Gives the user that --user names, or else the one who ran sudo, unless --tenant names another
+// user's tenant. Gives nothing if the tenant's own uid is to be used, or if we are not root.
 Result<std::optional<Account>> chosen_account(const RunOptions& options);
 
-// For root, once the broker has said whose sandbox it is. It sets HOME, USER and LOGNAME to match,
-// unless `environment` has them.
+// Root calls this once the broker has named the sandbox's tenant. It sets HOME, USER and LOGNAME to
+// match, unless `environment` has them.
 Result<Identity> identity_for(const std::optional<Account>& chosen, const std::string& tenant,
                               Environment& environment);
 

@@ -50,7 +50,7 @@ Result<GivenPath> given(const std::string& path, bool writable) {
   return GivenPath{real, named, writable};
 }
 
-// Each holds files that only the sandbox has, so a command there is the sandbox's to find.
+// These directories hold files that only the sandbox has, so no command is looked up there.
 bool is_inside_only(const std::string& path) {
   return path.starts_with("/proc/") || path.starts_with("/run/devgate");
 }
@@ -62,7 +62,7 @@ bool will_see(const GivenPath& file, const LaunchOptions& options) {
   return is_shown(file.real, all) && is_shown(file.named, all);
 }
 
-// A command that is named by its path is among what the sandbox is given.
+// A command that is named by its path is added to the paths that the sandbox is given.
 void see_to_command(LaunchOptions& options) {
   const std::string& command = options.command.front();
   std::error_code ignored;

@@ -6,7 +6,7 @@
 
 namespace devgate {
 
-// It warns if the command that $PATH finds here is not one that the sandbox will see.
+// Warns if the sandbox will not see the command that $PATH finds on the host.
 Result<LaunchOptions> launch_options_for(const RunOptions& options);
 
 }  // namespace devgate

@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A link that leads nowhere is what a killed `lend` leaves.
+// Removes a dangling link, which a killed `devgate lend` leaves behind.
 Result<> clear_place(const fs::path& socket) {
   std::error_code error;
   if (fs::is_symlink(socket, error) && !fs::exists(socket, error) && !error)
@@ -34,7 +34,7 @@ Result<> clear_place(const fs::path& socket) {
   std::_Exit(error == Errno{ENOENT} ? 127 : 126);
 }
 
-// A terminal's signals reach the command without us.
+// Signals from the terminal are not relayed, since they reach the command directly.
 Result<> relay_signals(int signals, pid_t command) {
   const UniqueFd pidfd = TRY(explain(open_pidfd(command), "pidfd_open"));
   while (wait_for_any(std::array{pidfd.get(), signals}) == 1) {
@@ -44,7 +44,7 @@ Result<> relay_signals(int signals, pid_t command) {
   return {};
 }
 
-// The escort follows the command, not us, so the lease is right even if we are killed.
+// The supervisor watches the command and not us, so the lease is right even if we are killed.
 Result<int> run_with_lease(const SandboxFolder& folder, const std::vector<std::string>& command) {
   std::ignore = std::signal(SIGCHLD, SIG_DFL);
   sigset_t mask;

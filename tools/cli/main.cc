@@ -19,7 +19,7 @@
 
 namespace {
 
-// Or a script's unset variable would mean the whole host, or the default tenant.
+// Names may not be empty, or a script's unset variable would mean the whole host or default tenant.
 std::string is_named(const std::string& name) { return name.empty() ? "it is empty" : ""; }
 
 void describe_no_daemon(CLI::App& command, bool& no_daemon) {
@@ -89,7 +89,7 @@ struct Operands {
 
 using Operation = std::function<devgate::Result<std::string>(devgate::Admin&)>;
 
-// `chosen` is set when one of them is parsed.
+// Parsing one of these commands sets `chosen`.
 void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
   const auto add = [&](const char* name, const char* summary, const Operation& operation) {
     CLI::App* command = app.add_subcommand(name, summary);
@@ -149,7 +149,7 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
       ->type_name("DIR");
 }
 
-// `chosen` and `given` are set when it is parsed.
+// Parsing the command sets `chosen` and `given`.
 void describe_command(CLI::App& parent, const devgate::Command& command,
                       const devgate::Command*& chosen, devgate::Arguments& given) {
   CLI::App* app = parent.add_subcommand(command.name, command.summary);

@@ -37,7 +37,7 @@ class Waiting {
   seconds said_at_{};
 };
 
-// One that has just ended needs no revoking, and whatever is left is waited for anyway.
+// Errors are ignored: the sandbox may have just ended, and the drain waits for the rest anyway.
 void revoke_all(Admin& admin, const Lines& sandboxes, Lines& revoked) {
   for (const std::string& sandbox : sandboxes) {
     if (std::ranges::count(revoked, sandbox) > 0 || !admin.revoke(sandbox)) continue;

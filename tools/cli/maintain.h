@@ -11,7 +11,7 @@ namespace devgate {
 
 struct DrainOptions {
   std::optional<uint32_t> seconds;  // for how long sandboxes may go on
-  bool revoke = false;              // those that are left then
+  bool revoke = false;              // end the sandboxes that are left after that
 };
 
 // An empty spec means the whole host.

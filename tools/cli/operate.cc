@@ -37,7 +37,7 @@ std::string agent_table(const std::vector<DeviceStatus>& devices) {
   return rows.size() == 1 ? "" : "\n" + format_table(rows);
 }
 
-// What is too long for the table.
+// The details that are too long for the table.
 std::string footnotes(const std::vector<DeviceStatus>& devices) {
   std::string text;
   std::set<std::string> caveats;

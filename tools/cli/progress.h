@@ -7,8 +7,8 @@
 
 namespace devgate {
 
-// While it lives, says on standard error what is being done to the devices that `specs` could mean.
-// It is silent for the first second, and so for most calls.
+// While this object lives, it says on standard error what is being done to the devices that `specs`
+// could mean. It is silent for the first second, which is longer than most calls take.
 class Progress {
  public:
   Progress(Admin& admin, Lines specs);

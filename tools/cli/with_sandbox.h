@@ -10,10 +10,10 @@ namespace devgate {
 
 Result<SandboxRequest> request_for(const RunOptions& options);
 
-// Shows its progress, if it has to wait.
+// Shows progress on standard error, if the lease has to wait.
 Result<SandboxState> create_sandbox(Admin& admin, const SandboxRequest& request);
 
-// By the way that is open to a tenant's user too. It may have ended already.
+// This works for a tenant's user too. The sandbox may have ended already.
 void end_sandbox(const SandboxFolder& folder);
 
 // `use` fails, or returns once the sandbox has ended. Its devices are then handed over.

@@ -1,4 +1,4 @@
-// A command that reviews policies or logs, described without the slow header of the parser.
+// Describes a subcommand without including CLI11, which is slow to compile.
 #pragma once
 
 #include <map>
@@ -27,7 +27,7 @@ inline Option no_daemon_option() {
   return {"--no-daemon", "", "Do without devgated and its policies, even if it is set up"};
 }
 
-// By the options' names.
+// The parsed values, by the options' names.
 class Arguments {
  public:
   void add(const std::string& name, std::string value) { given_[name].push_back(std::move(value)); }
@@ -52,8 +52,8 @@ struct Command {
 
 Result<> at_most_one_of(const Arguments& arguments, std::initializer_list<const char*> names);
 
-// On standard output, with each line made inert. Others' text must have been through `inert`
-// already, or its newlines would start lines.
+// Prints on standard output, and escapes all that is not printable except newlines. Untrusted text
+// must go through `printable` first, or its newlines would start lines.
 void print(std::string_view text);
 // Gives `exit_code`, if all that was printed has been written.
 Result<int> flush_output(int exit_code);

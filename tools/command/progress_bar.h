@@ -5,7 +5,7 @@
 
 namespace devgate {
 
-// On standard error if that is a terminal, once the work has taken a moment.
+// The bar appears on standard error if that is a terminal, once the work has taken a moment.
 class ProgressBar {
  public:
   explicit ProgressBar(uint64_t total_bytes);
@@ -15,7 +15,7 @@ class ProgressBar {
 
   // It reads the clock, so call it for each block and not for each record.
   void show(uint64_t done_bytes, uint64_t records);
-  // Before anything else is printed.
+  // Call this before printing anything else.
   void erase();
 
  private:

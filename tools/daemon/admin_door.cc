@@ -18,14 +18,14 @@ constexpr ServerLimits kUserLimits{.message_bytes = 128 << 10,
                                    .buffered_bytes = size_t{16} << 20};
 constexpr size_t kUserConnections = 2 * kMaxDevices;  // `devgate run` keeps one
 
-// Everything in these that is not for users has a mode that says so.
+// Users may enter these directories, since each private file in them has its own mode.
 bool is_own_folder(const fs::path& folder, const DaemonConfig& config) {
   std::error_code ignored;
   return fs::equivalent(folder, config.broker.state_dir, ignored) ||
          fs::equivalent(folder, "/run/devgate", ignored);
 }
 
-// Whatever the mode is, `admit` judges each connection.
+// A failure is only a warning, since `admit` checks each connection whatever the mode is.
 void change_mode(const fs::path& path, mode_t mode) {
   const auto changed = explain(sys(::chmod(path.c_str(), mode)), path.native());
   if (!changed) spdlog::warn("cannot change the mode of {}", changed.error().message);
@@ -33,7 +33,7 @@ void change_mode(const fs::path& path, mode_t mode) {
 
 }  // namespace
 
-// Else a signal could interrupt the broker's calls on one of gRPC's threads.
+// gRPC's threads block signals, which could otherwise interrupt the broker's system calls.
 AdminDoor::Desk::Desk(std::shared_ptr<grpc::Service> service, const ServerLimits& limits,
                       size_t max_connections)
     : service_(std::move(service)),
@@ -55,7 +55,7 @@ bool AdminDoor::Desk::serve(UniqueFd socket) {
 
 void AdminDoor::Desk::hang_up() const {
   for (const auto& [number, id] : connections_) {
-    // A copy, since gRPC may close that number at any time.
+    // This works on a duplicate, since gRPC may close the descriptor at any time.
     const auto copy = duplicate(number);
     if (copy && status_of(copy->get()).map(&id_of) == id) ::shutdown(copy->get(), SHUT_RDWR);
   }

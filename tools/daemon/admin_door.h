@@ -1,5 +1,5 @@
-// Who gets through the admin socket. Each user has a server of their own, so a call cannot be taken
-// for another's, and nobody can use up another's threads or memory.
+// Admits connections to the admin socket. Each user has a gRPC server of their own, so no call can
+// be mistaken for another user's, and nobody can use up another user's threads or memory.
 #pragma once
 
 #include <chrono>
@@ -18,11 +18,11 @@ namespace devgate {
 
 class AdminDoor {
  public:
-  // `running` outlives it.
+  // `daemon_state` must outlive the listener.
   AdminDoor(Running& running, std::filesystem::path socket);
 
-  // Lets all users reach the socket while any is mapped, and else the daemon's user alone. Closes
-  // the connections of users who are no longer mapped.
+  // Opens the socket to all users while any user is mapped, and otherwise only to the daemon's
+  // user. Closes the connections of users who are no longer mapped.
   void update_access();
 
   // Serves a new, non-blocking connection, or closes it unread.
@@ -34,7 +34,7 @@ class AdminDoor {
     Desk(std::shared_ptr<grpc::Service> service, const ServerLimits& limits,
          size_t max_connections);
 
-    // False if it has all the connections that it may have.
+    // Gives false if the user has too many connections.
     bool serve(UniqueFd socket);
     void hang_up() const;
 
@@ -62,7 +62,7 @@ class AdminDoor {
   Refusals refusals_;
 };
 
-// Where a listening socket is bound.
+// The path at which a listening socket is bound.
 std::filesystem::path path_of(int socket);
 
 }  // namespace devgate

@@ -7,7 +7,7 @@
 
 namespace devgate {
 
-// devgate.v1.Admin, for the connections of one caller. `running` outlives it.
+// Serves devgate.v1.Admin for the connections of one peer. `daemon_state` must outlive the service.
 std::shared_ptr<grpc::Service> make_admin_service(Running& running, Caller caller = {});
 
 }  // namespace devgate

@@ -46,7 +46,7 @@ bool Caretaker::look_around() {
   for (const SandboxState& sandbox : live) {
     const SandboxRecord& record = sandbox.record;
     watching |= inherited_.contains(record.id);
-    // The kernel could give its node's number to another tenant's device.
+    // The kernel could give a removed device's number to another tenant's device.
     const auto gone =
         std::ranges::find_if(record.devices, [](const Device& device) { return has_gone(device); });
     if (gone == record.devices.end()) continue;

@@ -1,5 +1,5 @@
-// What the daemon does unasked: it hands devices over as soon as their sandboxes end, ends a
-// sandbox whose device has gone, and logs how sandboxes and the inventory change.
+// The daemon's background work. It hands devices over as soon as their sandboxes end, ends a
+// sandbox whose device has gone, and logs how the sandboxes and the inventory change.
 #pragma once
 
 #include <map>
@@ -15,10 +15,10 @@ class Caretaker {
  public:
   explicit Caretaker(const Running& running);
 
-  // So that its end is logged, even if it is gone by the next look.
+  // Remembers a new sandbox, so that its end is logged even if it is gone before the next pass.
   void welcome(const SandboxRecord& sandbox) { known_[sandbox.id] = sandbox; }
 
-  // Gives whether something may happen that no signal will tell of, so that it needs a later look.
+  // Makes one pass. Gives whether another is needed, because no signal will announce some change.
   bool look_around();
   void log_inventory();
 
@@ -32,7 +32,7 @@ class Caretaker {
   std::set<std::string> ending_;
   std::set<std::string> damaged_;
   std::map<std::string, std::string> logged_;
-  std::string problem_;  // with hand-overs, as last logged
+  std::string problem_;  // the last hand-over error that was logged
 };
 
 }  // namespace devgate

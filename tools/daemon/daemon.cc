@@ -73,7 +73,8 @@ class Daemon {
   }
 
  private:
-  // From the event loop, which waits for no lease, hand-over or reload, but does for their locks.
+  // This runs on the event loop. The loop waits for no lease, hand-over or reload, but it does wait
+  // for their locks, so the watchdog notices a stuck lock.
   void keep_reporting_alive(std::chrono::microseconds period) {
     service_manager::report_alive();
     watchdog_timer_.expires_after(period);
@@ -82,7 +83,7 @@ class Daemon {
     });
   }
 
-  // On the request's thread.
+  // This runs on the request's thread.
   void welcome(const SandboxState& sandbox) {
     if (metrics_ != nullptr) metrics_->totals().follow(sandbox);
     asio::post(io_, [this, record = sandbox.record] { caretaker_.welcome(record); });
@@ -96,7 +97,7 @@ class Daemon {
   void accept_next() {
     acceptor_.async_wait(Local::acceptor::wait_read, [this](boost::system::error_code error) {
       if (error) return;
-      // One at a time, so that a flood of connections holds up nothing else.
+      // Each turn accepts one connection, so that a flood of them holds up nothing else.
       if (auto socket = accept_from(acceptor_.native_handle(), SOCK_NONBLOCK)) {
         door_.admit(std::move(*socket));
       }

@@ -1,5 +1,5 @@
-// Where spdlog's lines go: to the journal, with fields, if standard error leads there. They are
-// printable ASCII, so that others' text is inert wherever it is shown.
+// Sends spdlog's lines to the journal, with fields, if standard error leads there. The lines are
+// printable ASCII, so that untrusted text is harmless wherever it is shown.
 #pragma once
 
 #include <string_view>
@@ -10,7 +10,7 @@ namespace devgate {
 
 void start_log();
 
-// While it lasts, what this thread logs has these journal fields.
+// While this object lives, the lines that this thread logs have these journal fields.
 class LogFields {
  public:
   LogFields(std::string_view name, std::string_view value);  // DEVGATE_ goes before the name

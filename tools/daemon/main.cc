@@ -1,4 +1,4 @@
-// devgated: the daemon that leases devices and starts each sandbox's worker and escort.
+// devgated: the daemon that leases devices and starts each sandbox's worker and supervisor.
 #include <malloc.h>
 
 #include <CLI/CLI.hpp>

@@ -15,7 +15,7 @@ namespace devgate {
 
 class Metrics {
  public:
-  // `running` outlives it. It starts threads.
+  // Starts the web server's threads. `daemon_state` must outlive the result.
   static Result<std::unique_ptr<Metrics>> serve(const MetricsAddress& at, const Running& running);
 
   explicit Metrics(const Running& running);

@@ -7,7 +7,7 @@
 
 namespace devgate {
 
-// Policy files are looked for in `folder`.
+// Policy files are looked for in the given directory.
 Result<Tenants> read_tenants(const Value& root, const std::string& folder);
 
 }  // namespace devgate

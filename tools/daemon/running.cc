@@ -48,7 +48,7 @@ std::string Running::policy_digest() const {
   return policy_digest_;
 }
 
-// A lease can wait for minutes, and a reload in that time would not have seen its sandbox.
+// A lease can wait for minutes, and a reload in that time misses its sandbox. That is made again.
 Result<SandboxState> Running::create(const SandboxRequest& request,
                                      const Cancelled& cancelled) const {
   for (;;) {

@@ -14,16 +14,16 @@ class Running {
  public:
   static Result<std::unique_ptr<Running>> start(DaemonOptions options);
 
-  // As it was at the start. A reload changes only what the broker has.
+  // Any number of threads may use this at once.
   const DaemonConfig& config() const { return config_; }
 
-  // Hold it for one request.
+  // Keep the result for one request only, since a reload replaces the broker.
   std::shared_ptr<const Broker> broker() const;
   std::string policy_digest() const;
 
-  // Set before the first request. It hears of each sandbox before whoever asked for it does.
+  // Set this before the first request. It is called for each new sandbox before the client is told.
   void on_created(std::function<void(const SandboxState&)> hear) { created_ = std::move(hear); }
-  // The same, of each new broker.
+  // Set this before the first request too. It is called after a reload has replaced the broker.
   void on_reloaded(std::function<void()> hear) { reloaded_ = std::move(hear); }
 
   Result<SandboxState> create(const SandboxRequest& request, const Cancelled& cancelled) const;

@@ -1,4 +1,4 @@
-// What systemd gives the daemon and wants of it. Without systemd these find and do nothing.
+// The daemon's interface to systemd. Without systemd, these functions do nothing.
 #pragma once
 
 #include <chrono>
@@ -11,7 +11,7 @@ namespace devgate::service_manager {
 // The admin socket, made non-blocking. Empty if none was passed.
 Result<UniqueFd> passed_socket();
 
-// How often it must hear that the daemon is alive.
+// How often the daemon must report that it is alive.
 std::optional<std::chrono::microseconds> watchdog_period();
 
 void report_ready();

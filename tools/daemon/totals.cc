@@ -40,7 +40,7 @@ void Totals::follow(const SandboxState& sandbox) {
   }
 }
 
-// Null if it is followed already, or has gone.
+// Gives null if the sandbox is followed already, or has gone.
 Totals::Followed* Totals::start_following(const SandboxState& sandbox) {
   if (followed_.contains(sandbox.record.id)) return nullptr;
   auto file = open_file(sandbox.folder.counters(), O_RDONLY | O_NONBLOCK);
@@ -51,7 +51,7 @@ Totals::Followed* Totals::start_following(const SandboxState& sandbox) {
 std::map<std::string, TenantTotals> Totals::update() {
   const std::scoped_lock lock(mutex_);
   for (auto entry = followed_.begin(); entry != followed_.end();) {
-    // Before the count, so that nothing can be added after the last.
+    // The link count is read first, so that no request can come after the last reading.
     const auto status = status_of(entry->second.file.get());
     if (status) {
       count(entry->second, std::cmp_greater(status->st_size, offsetof(Counters, by_other_rules)));

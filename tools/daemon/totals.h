@@ -1,5 +1,5 @@
-// Sums sandboxes' counters by tenant, since the daemon started. A worker that was taken over could
-// write anything in its file, so no sum ever falls, and names are checked and few.
+// Sums the sandboxes' counters by tenant, since the daemon started. A compromised worker could
+// write anything in its file, so no sum ever falls, and rule names are checked and few.
 #pragma once
 
 #include <array>
@@ -12,7 +12,7 @@
 
 namespace devgate {
 
-// In floating point, as Prometheus has them, so that none can wrap.
+// The sums are in floating point, as Prometheus has them, so that none can wrap.
 struct TenantTotals {
   double leases = 0;
   double calls = 0;
@@ -22,16 +22,16 @@ struct TenantTotals {
   std::array<double, Latencies::kBounds.size() + 1> latency_calls{};
 };
 
-// Safe from any number of threads.
+// Any number of threads may use this at once.
 class Totals {
  public:
-  // What `inherited` have done so far was an earlier daemon's to count.
+  // What the `inherited` sandboxes have done so far is left out, as an earlier daemon counted it.
   explicit Totals(std::span<const SandboxState> inherited);
 
-  // Holds its file open, to read once more after its folder has gone.
+  // Keeps the sandbox's counters open, to read them once more after its directory has gone.
   void follow(const SandboxState& sandbox);
 
-  // Also lets go of the sandboxes that have ended.
+  // Gives the current sums, and forgets the sandboxes that have ended.
   std::map<std::string, TenantTotals> update();
 
  private:

@@ -1,4 +1,4 @@
-// devgate-enter -- COMMAND...: comes before each command that is started in a container.
+// devgate-enter -- COMMAND...: puts a container's command under the sandbox's filter, and runs it.
 #include "proxy/launch/enter.h"
 
 #include <sys/prctl.h>

@@ -1,4 +1,4 @@
-// devgate-tracer: started by an escort, never by hand.
+// devgate-tracer: started by a supervisor, never by hand.
 #include <cstdlib>
 #include <thread>
 
@@ -21,6 +21,6 @@ int main() {
   }).detach();
   serve_tracing({escort::tracer::kTracerChannel, confined.tracer_carrier.get()}, sandbox,
                 child_signals->get());
-  // The worker has gone. To exit now would be reported as the cause of the sandbox's end.
+  // The worker has gone. If the tracer exited now, it would be blamed for the sandbox's end.
   for (;;) devgate::wait_for_any({});
 }

@@ -72,7 +72,7 @@ class Service final : public api::DevicePlugin::Service {
     return Status::OK;
   }
 
-  // It leases nothing: kubelet would never say when to let go. The runtime does, at each start.
+  // This leases nothing, as kubelet never says when to release. The runtime leases at each start.
   Status Allocate(ServerContext* /*context*/, const api::Selections* asked,
                   api::Allocations* response) override {
     for (const api::Selections::Selection& selection : asked->containers()) {
@@ -96,7 +96,7 @@ class Service final : public api::DevicePlugin::Service {
     return slots_;
   }
 
-  // Not for long, since gRPC's blocking interface cannot wake a handler whose call has ended.
+  // The wait is short, since gRPC's blocking interface cannot wake a handler whose call has ended.
   bool await_change(Slots& known) {
     std::unique_lock lock(mutex_);
     const bool changed =

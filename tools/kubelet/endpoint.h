@@ -1,4 +1,4 @@
-// One resource as kubelet sees it: a socket in its folder, and a registration.
+// One resource as kubelet sees it: a socket in kubelet's directory, and a registration.
 #pragma once
 
 #include <filesystem>
@@ -11,11 +11,11 @@ namespace devgate::kubelet {
 
 class Endpoint : public Interface {
  public:
-  // Tells kubelet, if it is listening and they have changed.
+  // Sends the slots to kubelet, if it is listening and they have changed.
   virtual void offer(const Slots& slots) = 0;
 
-  // Listens and registers, unless kubelet is watching. Call it now and then: a kubelet that starts
-  // removes every socket, and has forgotten its plugins. Gives whether it registered.
+  // Listens and registers, unless kubelet is watching. Call this periodically, since kubelet
+  // removes every socket and forgets its plugins when it starts. Gives whether it registered.
   virtual Result<bool> keep_registered() = 0;
 };
 

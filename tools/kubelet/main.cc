@@ -56,7 +56,7 @@ class Plugin {
     tell(resource_name(name), registered ? "registered" : registered.error().message);
   }
 
-  // Only if it is news.
+  // Logs the state only if it has changed.
   void tell(const std::string& subject, const std::string& state) {
     if (std::exchange(told_[subject], state) != state) print_error(subject + ": " + state);
   }
@@ -66,7 +66,7 @@ class Plugin {
   std::map<std::string, std::string> told_;
 };
 
-// Two would take each other's sockets.
+// Two plugins would take each other's sockets.
 Result<UniqueFd> lock_out_others(const std::filesystem::path& folder) {
   const std::string path = folder / "devgate.lock";
   UniqueFd lock = TRY(explain(open_file(path, O_RDWR | O_CREAT, 0600), path));

@@ -15,7 +15,7 @@ std::string resource_of(const DeviceStatus& device) {
   return model;
 }
 
-// kubelet knows nothing of podman or `devgate run`, so what those hold is taken from its count.
+// kubelet knows nothing of podman or `devgate run`, so their seats are shown as unhealthy.
 void add_slots(const DeviceStatus& device, const std::set<std::string>& outsiders, Slots& slots) {
   std::vector<std::string> others;
   for (const auto& part : std::views::split(device.holder, ',')) {
@@ -23,7 +23,7 @@ void add_slots(const DeviceStatus& device, const std::set<std::string>& outsider
     if (outsiders.contains(holder)) others.push_back(std::move(holder));
   }
   for (uint32_t seat = 0; seat < device.seats; ++seat) {
-    // The first has the device's own name, which so outlasts a change of `seats`.
+    // The first slot has the device's own name, so its id survives a change of `seats`.
     Slot slot{seat == 0 ? device.name : fmt::format("{}@{}", device.name, seat), device.name,
               device.out_of_service, device.numa_node, device.link_group};
     if (const size_t from_last = device.seats - 1 - seat;

@@ -1,4 +1,4 @@
-// What kubelet is told of the inventory. No system calls.
+// What kubelet is told of the inventory. This file makes no system calls.
 #pragma once
 
 #include <map>
@@ -11,7 +11,7 @@
 
 namespace devgate::kubelet {
 
-// What kubelet calls a device: a whole one, or one of its seats.
+// A slot is what kubelet calls a device: a whole device, or one of its seats.
 struct Slot {
   std::string id;
   std::string device;
@@ -23,10 +23,10 @@ struct Slot {
 
 using Slots = std::vector<Slot>;
 
-// By the resource's name, without its domain: "tpu-v4", or "sim-tpu-v4" for that model.
+// The key is the resource's name without its domain: "tpu-v4", or "sim-tpu-v4" for that model.
 using Offers = std::map<std::string, Slots>;
 
-// `outsiders` are the ids of the sandboxes that are in no pod.
+// `non_pod_sandboxes` holds sandbox ids.
 Offers offers_of(std::span<const DeviceStatus> devices, const std::set<std::string>& outsiders);
 
 // The devices behind these slots, if one container can have them all.

@@ -14,7 +14,7 @@ bool linked(const Slot* one, const Slot* other) {
   return !one->link_group.empty() && one->link_group == other->link_group;
 }
 
-// Where neither has links, only the node counts.
+// If neither slot has links, only the NUMA node counts.
 bool near(const Slot* one, const Slot* other) {
   return one->link_group == other->link_group && one->numa_node == other->numa_node;
 }
@@ -26,7 +26,8 @@ size_t count_kin(const Slot* slot, const Pool& pool, Kinship kinship) {
       std::ranges::count_if(pool, [&](const Slot* other) { return kinship(slot, other); }));
 }
 
-// Lower is better: beside what is chosen, else the smallest set that is enough, else the largest.
+// Lower is better: related to a chosen slot, else in the smallest set that is enough, else in the
+// largest set.
 auto rank(const Slot* slot, const Pool& chosen, const Pool& left, size_t missing, Kinship kinship) {
   const size_t size = std::max<size_t>(count_kin(slot, left, kinship), 1);
   const bool enough = size >= missing;

@@ -10,9 +10,9 @@ struct Wish {
   size_t count = 0;
 };
 
-// The ids of slots that go well together: on chips that are linked, and then on one NUMA node. It
-// takes the smallest such set that is enough, which leaves larger ones whole. Fewer than were
-// wished for only if no more devices are to be had.
+// Gives the ids of slots that go well together: first on linked chips, and then on one NUMA node.
+// It takes the smallest such set that is enough, which leaves the larger sets whole. It gives fewer
+// than `count` only if no more devices are available.
 std::vector<std::string> prefer(const Slots& slots, const Wish& wish);
 
 }  // namespace devgate::kubelet

@@ -9,14 +9,14 @@
 
 namespace devgate::audit {
 
-// A time, or one so long ago such as 10m, as the log spells it.
+// Reads a time, or an age such as 10m, and gives it in the log's format.
 Result<std::string> read_time(const Arguments& arguments, const std::string& option);
 
 class Filter {
  public:
   static Result<Filter> make(const Arguments& arguments);
 
-  // It must see every record, since only a grant says whose a sandbox is, and which its device.
+  // Pass every record to this, since only a grant names a sandbox's tenant and its devices.
   bool passes(const Record& record);
   bool names_device(const Record& record) const;
 

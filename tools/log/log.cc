@@ -17,7 +17,7 @@ namespace {
 
 using namespace audit;
 
-// What is missing from the log is said on standard error, as soon as it is known.
+// Reports on standard error what is missing from the log, as soon as that is known.
 class Losses {
  public:
   void add(const Record& record) {
@@ -45,7 +45,7 @@ Result<int> reopen_logs(bool no_daemon) {
   int exit_code = kNoFindings;
   for (const SandboxState& sandbox : TRY(TRY(find_admin(no_daemon))->sandboxes())) {
     const Result<> reopened = reopen_audit_log(sandbox.folder);
-    // It may just have ended.
+    // The sandbox may just have ended.
     if (reopened || !status_at(AT_FDCWD, sandbox.folder.alive_lock())) continue;
     print_error("devgate: " + sandbox.record.id + ": " + reopened.error().message);
     exit_code = kFindings;

@@ -26,7 +26,7 @@ Result<std::unique_ptr<LogFile>> LogFile::open(const std::string& path, Tail tai
   log->path_ = path;
   log->tail_ = tail;
   log->offset_ = offset;
-  // No worker can write to that file, but any could put what looks like an event in its own.
+  // Only the event log is trusted for events, since a worker could forge one in its own log.
   log->holds_events_ = std::filesystem::path(path).filename().native().starts_with(kEventLogName);
   return log;
 }
@@ -52,7 +52,7 @@ Result<bool> LogFile::fill() {
 Result<std::optional<std::string_view>> LogFile::next_line() {
   size_t end = buffer_.find('\n', start_);
   while (end == std::string::npos) {
-    // What is left of it will not parse, and so counts as one damaged line.
+    // An overlong line is cut. The rest will not parse, and so counts as one damaged line.
     if (buffer_.size() - start_ > kLongestLine) {
       offset_ += buffer_.size() - start_ - 1;
       buffer_.replace(start_, std::string::npos, "!");

@@ -20,7 +20,7 @@ class LogFile {
   static Result<std::unique_ptr<LogFile>> open(const std::string& path, Tail tail,
                                                uint64_t offset = 0);
 
-  // False at the end.
+  // Gives false at the end of the file.
   Result<bool> advance();
   const Record& record() const { return record_; }
 

@@ -39,14 +39,14 @@ Result<std::vector<std::string>> Logs::list() const {
     const auto rotated = status_at(AT_FDCWD, place + ".1");
     if (rotated && offsets_.contains(id_of(*rotated))) paths.push_back(place + ".1");
   }
-  // One that is compressed later holds what has been read already.
+  // A file that is compressed after the first pass holds only records that have been read already.
   if (!is_first_)
     std::erase_if(paths, [](const std::string& path) { return path.ends_with(".gz"); });
   std::ranges::sort(paths);
   return paths;
 }
 
-// At its first record. Null if it has none, or has gone, as the log of an idle sandbox does.
+// Opens a log at its first record. Gives null if it has none, or is gone, as an idle sandbox's is.
 Result<std::unique_ptr<LogFile>> Logs::open(const std::string& path, uint64_t offset) {
   auto file = LogFile::open(path, tail_, offset);
   if (!file && status_at(AT_FDCWD, path).map([](auto) {}) == fail(ENOENT)) return nullptr;
@@ -61,7 +61,8 @@ void Logs::finish(const LogFile& file) {
   bytes_done_ += file.bytes_read();
 }
 
-// The latest first. A host may have far more logs than a process can keep open.
+// Lists the unread logs, the latest first. They are closed again, since a host may have far more
+// logs than a process can keep open.
 Result<std::vector<Logs::Waiting>> Logs::survey() {
   std::vector<Waiting> waiting;
   std::map<FileId, uint64_t> present;

@@ -11,23 +11,23 @@
 
 namespace devgate::audit {
 
-// Inside a sandbox, its own denials. Elsewhere, the daemon's folder of logs, or with no daemon this
-// user's.
+// Inside a sandbox, this is its own denials. Elsewhere it is the daemon's log directory or, with no
+// daemon, this user's.
 Result<std::string> default_place(bool no_daemon);
 
 class Logs {
  public:
   using Visit = std::function<void(const Record&)>;
 
-  // Each place is a file, a folder of them, or "-".
+  // Each place is a file, a directory of files, or "-".
   Logs(std::vector<std::string> places, LogFile::Tail tail)
       : places_(std::move(places)), tail_(tail) {}
 
-  // Gives what has been added since the last call, also to a file that has been renamed since.
+  // Visits the records that were added since the last call, even to a file that was then renamed.
   Result<> read(const Visit& visit);
   uint64_t damaged() const { return damaged_; }
 
-  // For a visitor that is about to print on the terminal.
+  // A visitor calls this before it prints on the terminal.
   void hide_progress() { progress_.reset(); }
 
  private:

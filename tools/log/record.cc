@@ -1,4 +1,4 @@
-// The only file that sees simdjson.
+// This is the only file that includes simdjson.
 #include "tools/log/record.h"
 
 #include <simdjson.h>

@@ -50,7 +50,8 @@ class RecordParser {
   RecordParser& operator=(const RecordParser&) = delete;
   ~RecordParser();
 
-  // Empty if it is damaged, or of another version. It lasts as long as `line`, until the next call.
+  // Gives nothing for a damaged line, or one of another version. The record is valid while `line`
+  // is, and until the next call.
   std::optional<Record> parse(std::string_view line);
 
  private:

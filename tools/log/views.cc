@@ -36,7 +36,7 @@ std::string_view verdict_of(const Record& record) {
 
 std::string_view rule_of(const Record& record) { return record.event.empty() ? record.rule : ""; }
 
-// To the millisecond.
+// Cuts a time to milliseconds.
 std::string short_time(std::string_view time) {
   constexpr size_t kKept = std::string_view("2026-12-25T13:18:31.161").size();
   return time.size() > kKept && time.ends_with('Z') ? std::string(time.substr(0, kKept)) + 'Z'
@@ -116,7 +116,7 @@ std::string Summary::json() const {
 }
 
 void Holders::add(const Record& record) {
-  // A crash of the host leaves no release. What comes next shows that the lease was over.
+  // A crash of the host leaves no release, so a later hand-over or grant also ends the lease.
   for (auto& [key, lease] : leases_) {
     const bool is_over = record.event == "hand-over" ||
                          (record.event == "grant" && record.seat && record.seat == lease.seat);

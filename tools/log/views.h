@@ -32,7 +32,7 @@ class Summary {
   Key key_;  // keeps its memory from record to record
 };
 
-// Who had a device at one moment. It is to be given that device's events.
+// Finds who had a device at one moment. Give it all of that device's events.
 class Holders {
  public:
   explicit Holders(std::string time) : time_(std::move(time)) {}

@@ -35,7 +35,7 @@ Result<uint64_t> number_of(const std::string& name, const std::string& text,
   return fail(fmt::format("{}={}: expected a number from 0 to {:#x}", name, text, most));
 }
 
-// With values that pass, as far as there are any.
+// Makes a call whose fields pass the policy, as far as any values do.
 Call blank_call(const Policy& policy, const Ioctl& ioctl) {
   const review::Search search =
       review::find_argument(ioctl, policy.ioctls[ioctl.index].checks, nullptr);
@@ -71,7 +71,7 @@ Result<Call> parse_ioctl(const Policy& policy, const std::string& name, const Gi
   return call;
 }
 
-// The kind of descriptor that has a region there.
+// The kind of descriptor that has a region at `offset`.
 size_t descriptor_at(const Profile& profile, uint64_t offset) {
   for (const Region& region : profile.regions) {
     if (region.offsets.contains(offset) ||
@@ -114,7 +114,7 @@ bool is_access(std::string_view name) {
   return name == "read" || name == "write" || name == "mmap";
 }
 
-// A model, if the profile has one, so that its guard has something to read.
+// The device is a model if the profile has one, so that its guard has something to read.
 Result<Device> device_for(const Profile& profile) {
   const auto models = built_in_models();
   const auto model = std::ranges::find(models, profile.name, &Model::profile);

@@ -1,4 +1,4 @@
-// A request that someone has typed, or that an audit record tells of.
+// A request that a user has typed, or that an audit record describes.
 #pragma once
 
 #include <set>
@@ -21,7 +21,7 @@ struct Decision {
   std::string reason;
   int error = 0;
   std::string detail;
-  uint32_t status = 0;  // that the caller gets in place of the errno
+  uint32_t status = 0;  // the caller gets this in place of the errno
 };
 
 struct Call {
@@ -30,13 +30,13 @@ struct Call {
   std::set<std::string> assumed;  // the fields that were not given, and have values that pass
 };
 
-// An ioctl's name or number, or read, write or mmap; then words of the form NAME=VALUE.
+// `words` is an ioctl's name or number, or read, write or mmap, and then NAME=VALUE pairs.
 Result<Call> parse_call(const Policy& policy, std::span<const std::string> words);
 
-// As much as the record tells.
+// Rebuilds as much of the call as the audit record tells.
 Call call_of_record(const Policy& policy, const std::string& request, const Refusal& refusal);
 
-// By a gate with one device, as the first request after its open.
+// Submits the attempt to a gate with one device, as the first request after the open.
 Result<Decision> put_to_gate(const Catalog& catalog, const Profile& profile,
                              const review::Attempt& attempt);
 

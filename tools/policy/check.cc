@@ -38,7 +38,7 @@ CheckFinding finding_of(const Error& error, const Sources& sources, const std::s
 
 std::vector<Finding> dangers_in(const Policy& base, const Policy& policy) {
   std::vector<Finding> findings;
-  // A profile's first policy has nothing to be measured by.
+  // A profile's first policy has no base to be compared with.
   if (base.origins.rules.empty()) return findings;
   for (const Gain& gain : gains_between(base, policy)) {
     if (!gain.is_dangerous) continue;
@@ -51,7 +51,7 @@ std::vector<Finding> dangers_in(const Policy& base, const Policy& policy) {
   return findings;
 }
 
-// What `base` has too is left out.
+// Findings that `base` has too are left out.
 std::vector<Finding> review_policy(const Policy& policy, const Policy* base) {
   std::vector<Finding> findings = findings_in(policy);
   if (base == nullptr) return findings;
@@ -61,7 +61,7 @@ std::vector<Finding> review_policy(const Policy& policy, const Policy* base) {
       return !is_first_policy && each.message == old.message;
     });
   }
-  // To close an ioctl is no fault, though the rules beneath that check it then lie idle.
+  // Denying an ioctl is no fault, though the base's rules that check it then never match.
   std::erase_if(findings, [&](const Finding& each) {
     if (each.kind != &kNeverMatches || !each.message.starts_with("rule ")) return false;
     const Value* beneath = origin_of(*base, each.origin->key());
@@ -71,7 +71,7 @@ std::vector<Finding> review_policy(const Policy& policy, const Policy* base) {
   return findings;
 }
 
-// A rule of a base profile is idle only if it is so for each profile that inherits it.
+// A base profile's rule is unused only if it is unused in each profile that inherits it.
 bool is_of_use_elsewhere(const Finding& finding,
                          const std::map<const Policy*, std::vector<Finding>>& all) {
   if (finding.kind != &kNeverMatches || !finding.message.starts_with("rule ")) return false;
@@ -124,7 +124,7 @@ Findings check_policy(Sources sources, const Catalog& base, Source file) {
   return check_sources(sources, &base, name);
 }
 
-// Those that can be chosen by name are meant to allow more, so that is only noted.
+// The named policies are meant to allow more, so their dangerous permissions are only notes.
 Findings check_shipped(const Sources& sources) {
   Findings findings = check_sources(sources, nullptr, "(the default policies)");
   const auto base = compile(sources);

@@ -36,7 +36,7 @@ std::string_view name_of(Severity severity) {
   return severity == Severity::kWarning ? "warning" : "note";
 }
 
-// As a compiler would, so that editors can jump to each.
+// The format is a compiler's, so that editors can jump to each finding.
 std::string findings_as_text(std::span<const CheckFinding> findings) {
   std::string text;
   for (const CheckFinding& finding : findings) {

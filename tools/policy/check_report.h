@@ -1,4 +1,4 @@
-// What `check` has found, in each of the forms in which it says so.
+// The findings of `devgate policy check`, and their output formats.
 #pragma once
 
 #include <set>

@@ -20,7 +20,7 @@ Difference difference_of(const Judged& judged);
 
 class Comparison {
  public:
-  // Gives whether it is the first of its kind.
+  // Gives whether this is the first request with its difference, rule, name and device.
   bool add(const Judged& judged, Difference difference, std::string_view trace);
 
   bool differs() const {

@@ -24,7 +24,7 @@ Result<std::unique_ptr<const Catalog>> compile_side(Sources sources, const std::
   return compile(TRY(with_policies(std::move(sources), {&name, 1})));
 }
 
-// A variable tells a program something, and gives it nothing.
+// A variable grants a program nothing, so a change to the environment is never a widening.
 void compare_environments(const Policy& before, const Policy& after, std::vector<Change>& changes) {
   if (before.environments != after.environments)
     changes.push_back({"changed", &after, {"the environment"}});
@@ -65,7 +65,7 @@ Result<int> diff(const Arguments& arguments) {
     const Policy& before = *old->find(after.profile.name);
     for (review::Gain& gain : review::gains_between(before, after))
       changes.push_back({kOpened, &after, std::move(gain)});
-    // What was closed is what going back gains.
+    // What the new policy closes is what a change back to the old one would widen.
     // NOLINTNEXTLINE(readability-suspicious-call-argument)
     for (review::Gain& gain : review::gains_between(after, before))
       changes.push_back({"closed", &after, std::move(gain)});

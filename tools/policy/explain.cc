@@ -72,7 +72,7 @@ Result<Judge> explain_call(const Arguments& arguments, const Catalog& catalog, E
   return judge;
 }
 
-// The last denial in a log.
+// Gives the record that --record holds, or the last denial in the log that it names.
 Result<std::string> find_record(const Arguments& arguments) {
   std::string given = arguments.one("--record");
   if (given.starts_with('{')) return given;
@@ -80,7 +80,7 @@ Result<std::string> find_record(const Arguments& arguments) {
   const std::string rule = arguments.one("--rule");
   std::string line;
   TRY(audit::Logs({given}, audit::LogFile::Tail::kFinal).read([&](const audit::Record& record) {
-    // What a flood folds together has lost its detail.
+    // A record that stands for a flood of denials has lost its detail, so any other is preferred.
     if (record.is_denial() && (rule.empty() ? !record.quiet : record.rule == rule) &&
         (line.empty() || record.detail != "(various)"))
       line = record.line;

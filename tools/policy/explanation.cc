@@ -72,7 +72,7 @@ std::string condition_of(const Explanation& about) {
   return "";
 }
 
-// A quota only limits an amount.
+// A quota only limits an amount, so raising it overrides no protection.
 bool is_protection(const Decision& refusal) { return !refusal.rule.starts_with("quota."); }
 
 std::string change_as_text(const Explanation& about) {

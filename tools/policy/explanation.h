@@ -16,8 +16,8 @@ struct Explanation {
 
   std::string change;                 // a policy file; empty if none can help
   std::vector<Decision> overridden;   // the refusals that it lifts
-  std::vector<std::string> undoings;  // of other rules
-  bool is_tried = false;              // the request was judged again, with it
+  std::vector<std::string> undoings;  // the other rules that the change defeats
+  bool is_tried = false;              // the request was judged again with the change
   std::optional<Decision> remaining;  // what refuses it even then
   bool had_other_policy = false;      // a record's sandbox did
 

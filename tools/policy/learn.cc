@@ -27,7 +27,7 @@ std::vector<std::string> remarks_on(const Learner& learner) {
   return remarks;
 }
 
-// All that the learnt policy opens, on any profile: a section also applies to those that extend it.
+// Lists the widenings on every profile, since a section also applies to derived profiles.
 Result<std::vector<std::string>> gains_of(const Sources& sources, const Learner& learner) {
   const auto base = TRY(compile(sources));
   const auto learnt = TRY(compile(with_draft(sources, learner.draft())));
@@ -73,7 +73,7 @@ Result<int> learn(const Arguments& arguments) {
   policy += learner.draft().text();
   if (!arguments.has("--json")) {
     print(policy);
-    // On a terminal they have just been shown.
+    // On a terminal, the remarks have just been shown as the policy's comments.
     for (const std::string& remark : remarks) {
       if (::isatty(STDOUT_FILENO) == 0) fmt::print(stderr, "devgate: {}\n", inert(remark));
     }

@@ -1,4 +1,4 @@
-// Each step replays the traces through the gate, and so holds only what it has learnt.
+// Each step replays the traces through the gate, so no trace is held in memory.
 #include "tools/policy/learner.h"
 
 #include <fmt/core.h>
@@ -24,8 +24,8 @@ struct Refused {
   Decision decision;
 };
 
-// The next power of two, so that a run which differs a little still passes; but no more than
-// `ceiling` if that is enough.
+// Rounds up to a power of two, so that a slightly different run still passes. The result stays
+// within `ceiling` if that is enough.
 uint64_t with_room(uint64_t needed, uint64_t ceiling) {
   constexpr uint64_t kHighestPower = uint64_t{1} << 63;
   const uint64_t rounded = std::bit_ceil(std::min(needed, kHighestPower));
@@ -68,7 +68,7 @@ Result<> Learner::read_profiles() {
   return {};
 }
 
-// One round. Gives whether the draft has changed.
+// Runs one round of lifting refusals. Gives whether the draft has changed.
 Result<bool> Learner::widen() {
   auto catalog = TRY(compile_with(draft_));
   std::map<std::string, Refused> refusals;  // by what tells them apart
@@ -89,7 +89,7 @@ Result<bool> Learner::widen() {
   const std::string before = draft_.text();
   for (const auto& [key, refused] : refusals) {
     const Policy& policy = *catalog->find(refused.profile);
-    // An earlier change may have dealt with it too.
+    // An earlier change may have lifted this refusal too.
     if (refused.attempt.kind != Attempt::Kind::kOther &&
         is_of_tables(policy, refused.decision.rule) &&
         Decision::of(decide_by_tables(policy, refused.attempt)).rule != refused.decision.rule) {
@@ -106,7 +106,7 @@ Result<bool> Learner::widen() {
   return draft_.text() != before;
 }
 
-// Each starts at nothing, and is raised whenever it refuses.
+// Each quota starts at zero, and is raised whenever it refuses a request.
 Result<> Learner::fit_quotas() {
   const auto ceilings = TRY(compile_with({}));
   for (const Policy& policy : ceilings->policies()) {
@@ -154,7 +154,7 @@ Result<> Learner::narrow() {
     } else if (judged.entry.refused || judged.is_refused_by_policy()) {
       need.add_refused(attempt, decision.error().rule.error);
     } else {
-      // It passed when it was recorded, and lacks only something that the trace does.
+      // The request passed when it was recorded, and fails now only because the trace has a gap.
       has_gaps_ = true;
       if (attempt.kind != Attempt::Kind::kOther && decide_by_tables(*judged.policy(), attempt))
         need.add(attempt);

@@ -18,14 +18,14 @@ struct Hindrance {
 
 class Learner {
  public:
-  // `accepted` are the rules that it may override.
+  // `accepted` are the rules that the learner may override.
   Learner(Sources sources, std::span<const TraceFile> traces, std::set<std::string> accepted)
       : sources_(std::move(sources)), traces_(traces), accepted_(std::move(accepted)) {}
 
   Result<> learn();
 
   const review::Draft& draft() const { return draft_; }
-  // By profile and rule.
+  // The key is a profile and a rule.
   const std::map<std::pair<std::string, std::string>, Hindrance>& obstacles() const {
     return obstacles_;
   }
@@ -53,7 +53,7 @@ class Learner {
   std::map<std::pair<std::string, std::string>, Hindrance> obstacles_;
   uint64_t requests_ = 0;
   uint64_t allowed_ = 0;
-  // With either, what quotas and guards would need is not known.
+  // If either of these is set, the needs of quotas and guards are not known.
   bool is_partial_ = false;  // a trace begins late, or is cut short
   bool has_gaps_ = false;    // a request cannot be judged
 };

@@ -14,13 +14,13 @@ namespace devgate {
 Option profiles_option();
 Option policy_option();
 
-// The standard ones, then those of --profiles, then each --policy.
+// The standard sources, then those of --profiles, then each --policy.
 Result<Sources> chosen_sources(const Arguments& arguments);
-// With these on top, each a file or a shipped policy's name.
+// Adds policies on top of `sources`. Each name is a file or a shipped policy.
 Result<Sources> with_policies(Sources sources, std::span<const std::string> names);
 Sources with_draft(Sources sources, const review::Draft& draft);
 
-// As a broker does, guard rules and all.
+// Compiles as a broker does, so the guard rules are checked too.
 Result<std::unique_ptr<const Catalog>> compile(const Sources& sources,
                                                std::span<const std::string> only = {});
 

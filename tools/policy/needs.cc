@@ -19,7 +19,7 @@ void Needs::add_part(const Window& part, const Attempt& attempt) {
   const Region::Io io = policy_->profile.regions[part.region].io;
   const bool only_reserves = attempt.kind == Attempt::Kind::kMap && part.mode == Mode::kChecked;
   use.is_written |= attempt.access.write && !only_reserves;
-  // There, an offset is what an allocation happened to return.
+  // In these regions an offset is whatever an allocation returned, so ranges would not carry over.
   use.is_all |= (io == Region::Io::kGuard || io == Region::Io::kLent) &&
                 policy_->origins.rules.at(part.rule.id).table->find("ranges") == nullptr;
   if (only_reserves) use.mapped = part.driver_offsets();
@@ -80,7 +80,7 @@ void Needs::narrow_ioctls(Draft& draft) const {
   }
 }
 
-// By a further rule, since a container's policy may add refusals but change none.
+// This adds a rule, since a container's policy may add refusals but may change none.
 void Needs::narrow_tables(Draft& draft) const {
   for (const size_t index : ioctls_) {
     for (const FieldCheck& check : policy_->ioctls[index].checks) {

@@ -1,4 +1,4 @@
-// What the requests that a policy allowed have needed of it, and the policy that gives no more.
+// Collects what the allowed requests have needed of a policy, and narrows the policy to that.
 #pragma once
 
 #include <map>
@@ -11,13 +11,13 @@ namespace devgate {
 
 class Needs {
  public:
-  // Of one profile. It outlives this.
+  // `policy` is that of one profile, and must outlive this object.
   explicit Needs(const Policy& policy) : policy_(&policy) {}
 
   void add(const review::Attempt& attempt);
   // A program may probe, and depend on the errno that it gets.
   void add_refused(const review::Attempt& attempt, int error);
-  // Adds to a draft that the policy was compiled with.
+  // Adds the narrowing to the draft with which the policy was compiled.
   void narrow(review::Draft& draft) const;
 
  private:

@@ -16,7 +16,7 @@ Result<int> record(const Arguments& arguments) {
                                                  : kDefaultTraceLimit;
   if (!limit) return fail("--max-size: expected a size such as 512MiB");
   const UniqueFd file = TRY(create_trace_file(path));
-  // With --wait, a container is held back from here on, but only for a moment.
+  // The file is made first, since with --wait the container is held back during the next call.
   UniqueFd stream = TRY(attach_to(arguments));
   const UniqueFd stop = TRY(catch_stop());
   fmt::print(stderr, "devgate: recording, until it ends or Ctrl-C\n");

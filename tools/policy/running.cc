@@ -10,7 +10,7 @@
 namespace devgate {
 namespace {
 
-// The runtime names the folder, and holds the container back until the connection is closed.
+// The runtime sends the sandbox's directory, and holds the container back until we hang up.
 Result<UniqueFd> await_container(const std::string& container) {
   const std::string path = awaiting_socket(locate_daemon().socket, container);
   if (path.empty()) return fail(container + ": not a container's id");

@@ -8,16 +8,16 @@
 
 namespace devgate {
 
-// By its id, or by the start of its container's.
+// `name` is a sandbox's or a container's id, or the start of one.
 Result<SandboxFolder> find_sandbox(const std::string& name, bool no_daemon);
 
 Option sandbox_operand();
 Option wait_option();
 
-// The stream of the trace of that sandbox. Ctrl-C ends a wait for it.
+// Gives the trace stream of the sandbox that the arguments name. Ctrl-C ends a wait for it.
 Result<UniqueFd> attach_to(const Arguments& arguments);
 
-// Readable once the command is to end, as after Ctrl-C.
+// Gives a descriptor that becomes readable when the command should end, as after Ctrl-C.
 Result<UniqueFd> catch_stop();
 
 }  // namespace devgate

@@ -1,4 +1,4 @@
-// A replay of a trace as it is made. The worker only sends it, and never hears of a verdict.
+// Replays a trace while it is being made. The worker only sends the trace, and gets no verdict.
 #include <fmt/core.h>
 
 #include "policy/text.h"
@@ -20,7 +20,7 @@ void announce(const Judged& judged) {
   fmt::print(stderr, "devgate: {}\n", inert(line));
 }
 
-// The log points at its records' texts until it is flushed, and the gate may go first.
+// This owns the texts, since AuditLog points at them until a flush, and the gate may go first.
 class ShadowLog {
  public:
   ShadowLog(UniqueFd file, const std::string& sandbox, std::string digest)

@@ -10,7 +10,7 @@
 namespace devgate {
 namespace {
 
-// What the broker wrote for the sandbox, since reloads may have changed it in part.
+// Shows the broker's report for the sandbox, since a reload may have applied only in part.
 Result<int> show_in_force(const Arguments& arguments) {
   TRY(at_most_one_of(arguments, {"--sandbox", "--policy"}));
   const bool json = arguments.has("--json");

@@ -1,4 +1,4 @@
-// Keeps the trace that a worker sends.
+// Saves the trace that a worker sends.
 #pragma once
 
 #include <string>
@@ -9,12 +9,12 @@ namespace devgate {
 
 inline constexpr uint64_t kDefaultTraceLimit = uint64_t{4} << 30;
 
-// Only its owner can read it, since arguments are a tenant's. What it holds stays until a trace
-// begins to arrive.
+// Only the owner can read the file, since it holds a tenant's arguments. Its old content stays
+// until a trace begins to arrive.
 Result<UniqueFd> create_trace_file(const std::string& path);
 
-// Until the stream ends, or `stop` is readable. Gives the number of entries. After an error, what
-// has been written can still be read.
+// Copies until the stream ends, or `stop` is readable. Gives the number of entries. After an error,
+// what has been written can still be read.
 Result<uint64_t> copy_trace(UniqueFd stream, int file, const std::string& name, uint64_t limit,
                             int stop = -1);
 

@@ -16,7 +16,7 @@ namespace {
 
 using review::Attempt;
 
-// What the gate read there, and zeros where it read nothing.
+// The bytes that the gate read at `address`, with zeros where it read nothing.
 std::vector<std::byte> bytes_read(const trace::Entry& entry, uint64_t address, uint64_t size) {
   std::vector<std::byte> bytes(size);
   const auto read = std::ranges::find_if(entry.exchanges, [&](const trace::Exchange& exchange) {
@@ -28,7 +28,7 @@ std::vector<std::byte> bytes_read(const trace::Entry& entry, uint64_t address, u
   return bytes;
 }
 
-// The case, if the request has cases and selects a known one.
+// Gives the ioctl's case, if it has cases and the request selects a known one.
 const Ioctl* ioctl_of(const IoctlRequest& request, const trace::Entry& entry,
                       const Profile& profile) {
   const Ioctl* ioctl = profile.find_ioctl(entry.file.kind, request.request);
@@ -65,7 +65,7 @@ Attempt attempt_at(Attempt::Kind kind, size_t descriptor, std::optional<uint64_t
 Result<> leave_root() {
   if (!is_host_root()) return {};
   TRY(become(private_uid(), private_uid(), {}));
-  // No other process has that id, and a leak checker has to trace this one.
+  // A leak checker has to trace this process. That is safe, as no other process has this uid.
   return explain(sys(::prctl(PR_SET_DUMPABLE, 1)), "PR_SET_DUMPABLE").map([](int) {});
 }
 

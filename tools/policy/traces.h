@@ -1,4 +1,4 @@
-// Puts the requests of a trace to a gate that has another policy.
+// Replays the requests of a trace through a gate that has another policy.
 #pragma once
 
 #include <functional>
@@ -17,7 +17,7 @@ class TraceFile {
  public:
   static Result<TraceFile> open(const std::string& path);
 
-  // From its start.
+  // Each call reads the trace from its start.
   Result<trace::Reader> read() const;
   uint64_t size() const { return size_; }
 
@@ -38,7 +38,7 @@ struct Judged {
   std::string_view request() const;  // as the audit log names it
   review::Attempt attempt() const;
 
-  // Whether it is refused, and a policy could change that.
+  // Whether the request is refused, and a policy could change that.
   bool is_refused_by_policy() const;
 };
 
@@ -47,7 +47,7 @@ using VisitRequest = std::function<Result<bool>(Judged&)>;
 Result<> rehearse(trace::Reader& reader, const Catalog& catalog, uint64_t size,
                   const VisitRequest& visit);
 
-// On standard error, if the trace begins late or is cut short.
+// Warns on standard error if the trace begins late or is cut short.
 void warn_if_partial(const trace::Reader& reader);
 
 }  // namespace devgate

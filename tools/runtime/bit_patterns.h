@@ -27,7 +27,7 @@ inline BitPatterns without(const BitPatterns& patterns, BitPattern unwanted) {
       left.push_back(pattern);
       continue;
     }
-    // One for each bit that can be the first to differ.
+    // This adds one pattern for each bit that can be the first to differ.
     for (uint64_t bit = uint64_t{1} << 63U; bit != 0; bit >>= 1U) {
       if ((unwanted.mask & ~pattern.mask & bit) == 0) continue;
       pattern.mask |= bit;

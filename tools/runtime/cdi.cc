@@ -25,7 +25,7 @@ std::string cdi_name(std::string spec) {
   return spec;
 }
 
-// By CDI name. Whether a container may have one is for the daemon to say when it starts.
+// The key is the CDI name. The daemon decides whether a container may have a device when it starts.
 Result<std::map<std::string, std::string>> known_specs(Admin& admin) {
   std::map<std::string, std::string> specs;
   const auto add = [&](const std::string& spec) { specs.emplace(cdi_name(spec), spec); };
@@ -45,7 +45,7 @@ Json hooks(const std::string& program, Lines words) {
                        {"env", Lines{kHookEnvironment}}}});
 }
 
-// It has no deviceNodes: each would open the device cgroup to a real node.
+// The spec has no deviceNodes, since each would open the device cgroup to a real node.
 Json spec_for(const std::map<std::string, std::string>& specs, const std::string& program) {
   Json devices = Json::array();
   for (const auto& [name, spec] : specs) {
@@ -62,7 +62,7 @@ Json spec_for(const std::map<std::string, std::string>& specs, const std::string
       {"env", Lines{std::string("DEVGATE_GATE_SOCKET=") + kCdiRunFolder + "/gate.sock"}},
       {"mounts", Json::array({place})},
       {"hooks", hooks(program, {"--devgate-socket=" + socket, kHookCommand, kLease})}};
-  // The first version in which a name can start with a digit, as a PCI address does.
+  // 0.5.0 is the first version in which a name can start with a digit, as a PCI address does.
   return {
       {"cdiVersion", "0.5.0"}, {"kind", kKind}, {"containerEdits", edits}, {"devices", devices}};
 }
@@ -76,7 +76,7 @@ Result<std::string> describe_for_cdi(Admin& admin, const std::string& folder) {
   const std::string path = folder + "/devgate.json";
   TRY(explain(make_folders(folder, 0755), folder));
   TRY(explain(replace_file(path, text, Durability::kOnDisk), path));
-  TRY(explain(sys(::chmod(path.c_str(), 0644)), path));  // any user's engine reads the folder
+  TRY(explain(sys(::chmod(path.c_str(), 0644)), path));  // any user's engine reads this file
   std::string names;
   for (const auto& [name, spec] : specs) names += format_line("{}={}", kKind, name);
   return names;

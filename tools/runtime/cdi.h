@@ -7,7 +7,7 @@
 
 namespace devgate {
 
-// Gives what to print: the spec, or with a `folder` to write it in, the names.
+// Gives the spec to print. With a directory, it writes the spec there and gives the names instead.
 Result<std::string> describe_for_cdi(Admin& admin, const std::string& folder);
 
 }  // namespace devgate

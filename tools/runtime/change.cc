@@ -1,4 +1,4 @@
-// exec, update and checkpoint.
+// Guards the runtime's exec, update and checkpoint commands.
 #include "proxy/launch/container.h"
 #include "tools/runtime/commands.h"
 #include "tools/runtime/guarded_bundle.h"
@@ -7,8 +7,7 @@
 namespace devgate::runtime {
 namespace {
 
-// A path at which the real runtime reads just what we have checked, and which leaves nothing
-// behind.
+// Gives a path at which the real runtime reads exactly what we checked. No file is left behind.
 Result<std::string> pass_on(const Json& object) {
   UniqueFd file = TRY(explain(memfd_holding(object.dump()), "memfd"));
   TRY(explain(sys(::fcntl(file.get(), F_SETFD, 0)), "fcntl"));
@@ -28,7 +27,7 @@ Result<> guard_exec(Invocation& call, const Grant& grant) {
     call.options.replace("process", TRY(pass_on(process)));
     return {};
   }
-  // The rest comes from the guarded spec, but crun drops its variables if it is given any.
+  // The process comes from the guarded spec, but crun drops its variables if it is given any.
   if (!variables.empty()) std::ranges::copy(variables_of(grant), std::back_inserter(variables));
   call.options.erase("env");  // runc takes only one spelling of a flag
   for (const std::string& variable : variables) call.options.add("env", variable);
@@ -50,7 +49,7 @@ Result<> guard_update(Invocation& call, const std::string& guarded) {
   const Json spec = TRY(read_object(guarded + "/config.json"));
   if (member(resources, "devices") == member(spec, "linux", "resources", "devices"))
     resources.erase("devices");
-  // Even a list of denials: it takes the place of the one that we checked.
+  // Even a list of denials is refused, since it would replace the list that we checked.
   if (!member(resources, "devices").empty()) return fail("an update may not change its devices");
   call.options.replace("resources", TRY(pass_on(resources)));
   return {};

@@ -5,12 +5,12 @@
 
 namespace devgate::runtime {
 
-// Each gives the words for the real runtime.
+// Each of these gives the arguments for the real runtime.
 Result<Words> prepare_start(Invocation call, const Settings& settings,
                             const RealRuntime& real);                    // create, run and restore
 Result<Words> prepare_change(Invocation call, const RealRuntime& real);  // exec, update, checkpoint
 
-// With the container's state on standard input.
+// Reads the container's state from standard input.
 Result<> run_hook(const Invocation& call);
 
 // An option that we misread could hide another from us.

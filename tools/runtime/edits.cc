@@ -20,7 +20,7 @@ void set_variable(Words& variables, const std::string& assignment) {
   variables.push_back(assignment);
 }
 
-// Puts `folder` first in a variable that lists folders.
+// Puts a directory first in a search path such as PATH.
 void put_first(const fs::path& folder, const std::string& name, std::string list,
                Words& variables) {
   for (const std::string& variable : variables) {
@@ -29,7 +29,7 @@ void put_first(const fs::path& folder, const std::string& name, std::string list
   set_variable(variables, name + "=" + folder.native() + (list.empty() ? "" : ":") + list);
 }
 
-// nodev is what makes a stand-in of a node.
+// The mount is nodev, so a placeholder node cannot be opened.
 Json shown(const fs::path& source, const fs::path& destination) {
   return {{"destination", destination.native()},
           {"type", "bind"},
@@ -109,14 +109,14 @@ Result<Json> guarded_spec(const Bundle& bundle, const Grant& grant, const std::s
     std::erase_if(spec["linux"]["devices"].get_ref<Json::array_t&>(), &is_allocation);
   }
 
-  // It hides the host's disks, and the view has only those that are granted.
+  // Engines mask /sys/dev/block to hide the host's disks, but the view has only granted ones.
   Words masked = member_or(Words(), spec, "linux", "maskedPaths");
   std::erase(masked, "/sys/dev/block");
   // No runtime mounts inside /proc, so the preload library leads programs to the view's copy.
   if (grant.replaces_proc_driver) masked.emplace_back("/proc/driver");
   spec["linux"]["maskedPaths"] = masked;
 
-  // Ours takes the place of CDI's.
+  // Our hook replaces the one that CDI added.
   Json hooks = Json::array({hook(program, {kAttach, grant.folder.path})});
   for (const Json& other : member(bundle.spec, "hooks", "createRuntime")) {
     if (hook_operands(other).empty()) hooks.push_back(other);

@@ -22,7 +22,7 @@ struct Grant {
 
 inline constexpr const char* kCgroupFolder = "/sys/fs/cgroup";
 
-// As NAME=VALUE.
+// Gives each variable as NAME=VALUE.
 Words variables_of(const Grant& grant);
 
 void guard_process(Json& process, const Grant& grant);

@@ -1,4 +1,4 @@
-// The bundle that the real runtime gets: a folder inside the engine's, named after the sandbox. The
+// The real runtime's bundle is a directory inside the engine's, named after the sandbox. The
 // engine's config.json is never changed, so it can be run again, or several times at once.
 #pragma once
 

@@ -1,4 +1,4 @@
-// This program as a hook: of the wrapper's specs, and of CDI's.
+// The OCI hooks that this program serves, for the wrapper's specs and for CDI's.
 #include <linux/magic.h>
 #include <sched.h>
 #include <sys/mount.h>
@@ -18,8 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A CDI spec is the same for every container, so it mounts an empty tmpfs, which this covers. The
-// container has its mounts by now, but still the host's root, and none of its code has run.
+// A CDI spec is the same for every container, so it mounts an empty tmpfs, which this covers with
+// the sockets. The container has its mounts by now, but still the host's root, and has run no code.
 SysResult<> show_sockets(const SandboxFolder& folder, pid_t init, const fs::path& root) {
   const UniqueFd sockets = TRY(sys_fd(
       ::open_tree(AT_FDCWD, (folder.view() / "run").c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC)));
@@ -54,7 +54,7 @@ Result<> lease_for_cdi(const Json& state, const Settings& settings) {
   if (!is_host_root()) return fail("the runtime is rootless, so it sets no device cgroup");
   const fs::path path = text_of(state, "bundle");
   const Bundle bundle{path, TRY(read_object(path / "config.json"))};
-  // A hook does not see the flag that turns cgroups off, but podman then names none.
+  // A hook does not see the flag that turns cgroups off, but podman then names no cgroup.
   if (text_of(bundle.spec, "linux", "cgroupsPath").empty()) return fail("it has no device cgroup");
   const SandboxRequest request = TRY(request_of(bundle, text_of(state, "id"), settings));
   const Host host = TRY(Host::survey(settings.socket));

@@ -31,7 +31,7 @@ void add_nodes(const fs::path& pattern, Host& host) {
   }
 }
 
-// Wherever they are mounted, as in a chroot.
+// Finds the kernel's file systems wherever they are mounted, as in a chroot.
 Result<> keep_kernel_mounts(Host& host) {
   const std::unique_ptr<FILE, int (*)(FILE*)> table(::setmntent("/proc/self/mounts", "re"),
                                                     &::endmntent);

@@ -16,7 +16,7 @@ namespace devgate::runtime {
 struct KeptPath {
   std::filesystem::path path;  // with no symbolic link in it
   std::string what;
-  bool with_contents = true;  // else only it and the folders above it are kept
+  bool with_contents = true;  // else only it and its parent directories are forbidden
 };
 
 struct Host {

@@ -5,7 +5,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Empty for a container that was made from a folder.
+// Gives an empty id for a container that was made from a directory.
 Result<std::string> image_of(const fs::path& containers, const std::string& container) {
   for (const char* name : {"containers.json", "volatile-containers.json"}) {
     const std::string text = read_file(AT_FDCWD, containers / name).value_or("");
@@ -16,7 +16,7 @@ Result<std::string> image_of(const fs::path& containers, const std::string& cont
   return fail(containers.native() + " does not list the container");
 }
 
-// At any depth, since Go also reads "ANNOTATIONS", and merges repeated keys.
+// This looks at every depth, since Go also reads "ANNOTATIONS", and merges repeated keys.
 Result<bool> has_our_key(const fs::path& manifest) {
   bool found = false;
   const auto look = [&](int /*depth*/, Json::parse_event_t event, const Json& parsed) {

@@ -8,7 +8,7 @@ namespace devgate::runtime {
 
 inline constexpr std::string_view kAnnotationPrefix = "devgate.";
 
-// Also fails if the engine is of that family and its records cannot be read.
+// This also fails if the engine is podman or CRI-O and its records cannot be read.
 Result<> check_image_gave_no_annotations(const Bundle& bundle, const std::string& container);
 
 }  // namespace devgate::runtime

@@ -14,7 +14,7 @@ struct Flag {
   char letter = 0;
 };
 
-// What runc and crun take, together.
+// The union of the options that runc and crun take.
 struct Grammar {
   std::vector<Flag> valued;
   std::vector<Flag> switches;
@@ -170,8 +170,8 @@ Invocation Invocation::parse(const Words& words) {
   Invocation parsed;
   Rest rest = words;
   const Grammar global = global_grammar();
-  // A later release's flag may have a value, which must not hide the command. Our own flags are
-  // taken out, so they do not part the two.
+  // An unknown flag of a later runtime may have a value, which must not be mistaken for the
+  // command. Our own flags are taken out, so they do not separate such a flag from its value.
   for (bool may_be_value = false; !rest.empty();) {
     if (!is_option(rest.front())) {
       if (!std::exchange(may_be_value, false) || grammar_of(rest.front())) break;

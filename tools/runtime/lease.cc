@@ -9,20 +9,20 @@
 namespace devgate::runtime {
 namespace {
 
-// The minder's answer is one of these, then the folder or the error.
+// The watcher's reply is one of these, then the sandbox's directory or the error.
 constexpr char kGranted = '+';
 constexpr char kRefused = '-';
 
-// Only now is gRPC loaded.
+// gRPC is loaded only here, so a container without devices does not pay for it.
 Result<std::unique_ptr<Admin>> reach_daemon(const std::string& socket) {
-  // Without the errno, from which podman would conclude that the command is missing.
+  // The message leaves out the errno, from which podman would conclude that the command is missing.
   if (!connect_to(socket, SOCK_STREAM | SOCK_NONBLOCK)) {
     return fail("it asks for a device, but devgated is not running: nothing answers at " + socket);
   }
   return connect_to_daemon(socket);
 }
 
-// `devgate policy record --wait` is to miss no request.
+// The container waits for `devgate policy record --wait`, so that the trace misses no request.
 void let_recorder_attach(const std::string& path, const SandboxFolder& folder) {
   constexpr std::chrono::seconds kLongestWait{10};
   const auto recorder = connect_to(path, SOCK_STREAM | SOCK_NONBLOCK);
@@ -66,7 +66,7 @@ Result<SandboxFolder> take_minded_lease(
   UniqueFd said(ends[1]);
   const pid_t child = TRY(explain(sys(::fork()), "fork"));
   if (child == 0) {
-    // A grandchild, since `crun run` waits for all its children.
+    // The watcher is a grandchild, since `crun run` waits for all its children.
     if (::setsid() < 0 || ::fork() != 0) std::_Exit(EXIT_SUCCESS);
     std::ignore = std::signal(SIGPIPE, SIG_IGN);
     let_go_of_all_but(runtime.get(), said.get());

@@ -10,13 +10,13 @@ namespace devgate::runtime {
 
 Result<SandboxFolder> take_lease(const std::string& socket, const SandboxRequest& request);
 
-// The same, through a minder: a process that outlives this one, whatever this becomes and however
-// it ends. The minder then calls `afterwards`.
+// Takes the lease in a watcher process, which outlives this one whatever it executes and however it
+// ends. The watcher calls `afterwards` once this process has exited.
 Result<SandboxFolder> take_minded_lease(
     const std::string& socket, const SandboxRequest& request,
     const std::function<void(const SandboxFolder&)>& afterwards);
 
-// Waits until the sandbox has gone. It may have already.
+// Ends the sandbox, if it is still there, and waits until it has gone.
 void end_lease(const SandboxFolder& folder);
 
 // Adds what only the lease tells: its devices' nodes, and where this daemon keeps its state.

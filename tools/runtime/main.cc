@@ -24,7 +24,7 @@ std::string log_line(const std::string& message, bool as_json) {
   return "time=\"" + time + "\" level=error msg=" + quoted + "\n";
 }
 
-// containerd's shim looks only in the log, and conmon at either.
+// containerd's shim looks for errors only in the log. conmon reads the log or standard error.
 int report(const Error& error, const Options& global) {
   const std::string message = inert(std::string(kProgram) + ": " + in_full(error));
   print_error(message);

@@ -19,7 +19,7 @@ std::optional<std::string> allocation_in(const Json& device) {
 
 }  // namespace
 
-// The second is CRI-O's word.
+// The second annotation is CRI-O's.
 bool is_in_pod(const Json& spec) {
   return !cri_says(spec, "container-type").empty() ||
          !text_of(spec, "annotations", "io.kubernetes.pod.uid").empty();

@@ -1,4 +1,4 @@
-// What containerd's CRI and kubelet say of a container, and no pod can.
+// What containerd's CRI and kubelet say of a container. A pod cannot forge any of it.
 #pragma once
 
 #include "tools/runtime/real_runtime.h"

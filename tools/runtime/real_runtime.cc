@@ -77,8 +77,8 @@ Result<std::string> RealRuntime::output_of(const Words& words) const {
   return contents_of(output);
 }
 
-// It is asked, since its file may have any name. But crun takes a name such as krun or crun-wasm
-// as an order to run the container in something else.
+// The runtime is asked what it is, since its file may have any name. But under a name such as krun
+// or crun-wasm, crun runs the container in something else.
 Result<> RealRuntime::check_can_be_guarded() const {
   const std::string file = std::filesystem::path(path_).filename();
   const std::string said = output_of({"--version"}).value_or("");

@@ -1,4 +1,4 @@
-// runc or crun.
+// The runtime that devgate-runtime wraps: runc or crun.
 #pragma once
 
 #include "tools/runtime/settings.h"
@@ -15,12 +15,12 @@ class RealRuntime {
  public:
   static Result<RealRuntime> find(const Settings& settings);
 
-  // In this very process, so that it has the engine's descriptors, signals and parent. Returns only
-  // on failure.
+  // Executes the runtime in this process, so that it has the engine's descriptors, signals and
+  // parent. Returns only on failure.
   Error become(Words words) const;
 
-  // The guard rests on a container's calls being this kernel's, under the spec's seccomp and
-  // cgroup.
+  // Guarding works only if the container's calls go to this kernel, under the spec's seccomp
+  // profile and cgroup.
   Result<> check_can_be_guarded() const;
 
   Result<ContainerState> state_of(const std::string& container, const Options& global) const;

@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A list of the harmless, so that a new capability, or another spelling of one, is refused.
+// This is an allow list, so that a new capability, or another spelling of one, is refused.
 constexpr std::array<std::string_view, 30> kHarmlessCapabilities{
     "AUDIT_CONTROL",   "AUDIT_READ",   "AUDIT_WRITE",  "BLOCK_SUSPEND",
     "CHOWN",           "DAC_OVERRIDE", "FOWNER",       "FSETID",
@@ -119,7 +119,7 @@ Result<> check_source(const fs::path& given, const Host& host) {
       .check_misses(host, complaint + "the real node ");
 }
 
-// The last word counts.
+// The last of these options wins.
 bool is_read_only(const Json& mount) {
   bool read_only = false;
   for (const Json& option : member(mount, "options")) {

@@ -8,7 +8,7 @@ namespace devgate::runtime {
 
 Result<> check_container(const Bundle& bundle, const Host& host);
 
-// Parts of that, for what joins or changes a running container.
+// These parts of check_container also apply to what joins or changes a running container.
 Result<> check_process(const Json& process);
 Result<> check_capability(const std::string& name);
 

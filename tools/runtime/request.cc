@@ -10,7 +10,7 @@
 namespace devgate::runtime {
 namespace {
 
-// podman splits an annotation at its commas, so spaces do too.
+// podman splits an annotation at its commas, so spaces separate devices too.
 void add_listed(std::string list, Words& devices) {
   std::ranges::replace(list, ',', ' ');
   std::istringstream words(list);
@@ -29,7 +29,7 @@ Words wanted_devices(const Json& spec, const Settings& settings) {
   return devices;
 }
 
-// Never a path: whoever writes annotations may have no right to the host's files.
+// The value is never a path, since an annotation's author may have no right to the host's files.
 Result<Source> policy_in(const std::string& annotation) {
   if (annotation.find('=') != std::string::npos) return Source{"devgate.policy", annotation};
   if (auto shipped = shipped_policy(annotation)) return std::move(*shipped);

@@ -1,4 +1,4 @@
-// What a container asks for. Its image has no say in that, and nor has a pod: kubelet does.
+// What a container asks for. Its image cannot ask for devices, and for a pod only kubelet can.
 #pragma once
 
 #include "proxy/broker/broker.h"
@@ -7,7 +7,7 @@
 
 namespace devgate::runtime {
 
-// The verb and operands of a hook that runs this program. Empty for any other.
+// Gives the verb and operands of a hook that runs this program, and nothing for any other hook.
 Words hook_operands(const Json& hook);
 
 bool asks_for_devices(const Json& spec, const Settings& settings);

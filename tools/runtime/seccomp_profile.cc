@@ -23,7 +23,7 @@ struct Action {
     return {name, has_error ? member_or(EPERM, object, error_key) : 0};
   }
 
-  // Others may let the call run: a tracer can be one of the container's own processes.
+  // Any other action may let the call run, as a tracer can be one of the container's own processes.
   bool denies() const { return name == "SCMP_ACT_ERRNO" || kills(); }
   bool kills() const { return name == "SCMP_ACT_TRAP" || name.starts_with("SCMP_ACT_KILL"); }
   bool operator==(const Action&) const = default;
@@ -69,7 +69,7 @@ struct Treatment {
   bool is_unconditional() const { return rules.size() == 1 && rules[0].conditions.empty(); }
 };
 
-// As runc and crun pass it to libseccomp, and as that reads it.
+// Reads the profile as runc and crun pass it to libseccomp, and as libseccomp interprets it.
 Treatment treatment_of(const Json& profile, const char* call) {
   Treatment treatment{Action::of(profile, "defaultAction", "defaultErrnoRet")};
   for (const Json& entry : member(profile, "syscalls")) {
@@ -135,7 +135,7 @@ void deny(Json& profile, const char* call, int error) {
   set_treatment(profile, call, treatment);
 }
 
-// The call stays denied, but no longer kills: if `conditions` hold, or always if a rule names it.
+// Makes a call fail instead of killing: when `conditions` hold, or always if a rule names the call.
 void fail_instead_of_killing(Json& profile, const char* call, std::vector<Condition> conditions) {
   Treatment treatment = treatment_of(profile, call);
   if (treatment.is_unconditional() && treatment.rules[0].action.kills()) {
@@ -148,7 +148,7 @@ void fail_instead_of_killing(Json& profile, const char* call, std::vector<Condit
   set_treatment(profile, call, treatment);
 }
 
-// Rules that together match what `rule` does, but for those values of one argument.
+// Gives rules that together match what `rule` does, except the `unwanted` values of one argument.
 std::vector<Rule> narrowed(const Rule& rule, unsigned index, const BitPatterns& unwanted) {
   Rule others = rule;
   BitPatterns before{BitPattern{}};
@@ -174,7 +174,7 @@ Result<> deny_when(Json& profile, const char* call, unsigned index, const BitPat
   Treatment after{before.otherwise};
   for (const Rule& rule : before.rules) {
     const auto parts = denies(rule) ? std::vector{rule} : narrowed(rule, index, unwanted);
-    // Where such rules overlap, their shape decides which wins, so it has to stay.
+    // Where allow and deny rules overlap, their shape decides which wins, so it has to stay.
     if (!parts.empty() && parts[0].conditions != rule.conditions &&
         std::ranges::any_of(before.rules, denies)) {
       return fail(std::string("its seccomp profile both allows and denies ") + call +
@@ -193,7 +193,7 @@ Result<> deny_when(Json& profile, const char* call, unsigned index, const BitPat
   return {};
 }
 
-// Arguments past those given could be anything.
+// Any argument after those in `arguments` could have any value.
 Result<> check_may_allow(const Json& profile, const char* call,
                          const std::vector<uint64_t>& arguments) {
   const Treatment treatment = treatment_of(profile, call);
@@ -255,7 +255,7 @@ Result<Json> with_our_denials(const Json& profile) {
     TRY(deny_when(merged, call, 0, {{CLONE_NEWUSER, CLONE_NEWUSER}}));
   }
 
-  // Adopting memory tries these in the program's own thread, and can do without them.
+  // Adoption tries these calls in the program's own thread, and can do without them.
   for (const char* call : {"get_mempolicy", "mbind", "userfaultfd"}) {
     fail_instead_of_killing(merged, call, {});
   }

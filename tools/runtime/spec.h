@@ -12,7 +12,7 @@ namespace devgate::runtime {
 
 using Json = nlohmann::json;
 
-// Null, which iterates as empty, if any key is absent.
+// Gives null, which iterates as empty, if any key is absent.
 template <class... Keys>
 const Json& member(const Json& object, const char* key, Keys... deeper) {
   static const Json absent;

@@ -1,4 +1,4 @@
-// create, run and restore.
+// Guards the runtime's create, run and restore commands.
 #include "proxy/os/privileges.h"
 #include "tools/runtime/commands.h"
 #include "tools/runtime/guarded_bundle.h"
@@ -25,7 +25,7 @@ Result<> check_invocation(const Invocation& call) {
   return check_all_known(call.options);
 }
 
-// Once the runtime has exited. From then on the lease follows the container's first process.
+// This runs once the runtime has exited. A lease that stays follows the container's first process.
 void end_unless_left_running(const Invocation& call, const RealRuntime& real,
                              const SandboxFolder& folder, const fs::path& guarded) {
   const auto state = real.state_of(call.operands[0], call.global);
@@ -37,7 +37,7 @@ void end_unless_left_running(const Invocation& call, const RealRuntime& real,
 
 Result<Words> guard(Invocation call, const Bundle& bundle, const Settings& settings,
                     const RealRuntime& real) {
-  // All that can be refused without a lease is, since each lease costs a hand-over.
+  // Every check that needs no lease comes first, since each lease costs a hand-over.
   TRY(real.check_can_be_guarded());
   TRY(check_invocation(call));
   const SandboxRequest request = TRY(request_of(bundle, call.operands[0], settings));
@@ -69,7 +69,7 @@ Result<Words> guard(Invocation call, const Bundle& bundle, const Settings& setti
 }  // namespace
 
 Result<Words> prepare_start(Invocation call, const Settings& settings, const RealRuntime& real) {
-  // Where it would fail anyway, the real runtime says why.
+  // If the command will fail anyway, it is passed on, so that the real runtime says why.
   std::error_code error;
   const fs::path folder =
       fs::canonical(fs::path(".") / call.options.last("bundle").value_or(""), error);
@@ -80,7 +80,7 @@ Result<Words> prepare_start(Invocation call, const Settings& settings, const Rea
   if (!text) return call.untouched;
 
   Result<Json> spec = parse_object(*text, path);
-  // runc reads some things that are not JSON.
+  // runc accepts some files that are not valid JSON.
   if (!spec && settings.devices.empty() && text->find("devgate") == std::string::npos) {
     return call.untouched;
   }

@@ -15,7 +15,7 @@ namespace devgate::selftest {
 // Why a call failed: its rule, if it has one, and its errno.
 std::string cause_of(const client::Status& status);
 
-// What the operator's policy forbids is skipped, since that is no fault.
+// A call that the operator's policy forbids is skipped, since that is no fault of the device.
 Outcome<> check(const client::Status& status, const std::string& what);
 
 template <class T>
@@ -33,12 +33,12 @@ class Bench {
   const Device& device() const { return *device_; }
   const Policy& policy() const { return *policy_; }
 
-  // Files go by their kinds of descriptor, as the profile names those.
+  // A file is named by its kind of descriptor, as the profile spells it.
   std::string node(const std::string& kind) const;
   Outcome<> open(const std::string& kind);
   void keep(const std::string& kind, client::Device file) { files_[kind] = std::move(file); }
   void close(const std::string& kind) { files_.erase(kind); }
-  // Calls fail on one that is not open.
+  // Calls on a file that is not open fail.
   const client::Device& file(const std::string& kind) { return files_[kind]; }
 
   // Gives the argument as the driver left it.

@@ -4,7 +4,7 @@
 
 namespace devgate {
 
-// It runs devgate-selftest, so that `devgate` itself needs no client library.
+// The command runs devgate-selftest, so that `devgate` itself needs no client library.
 Command selftest_command();
 
 }  // namespace devgate

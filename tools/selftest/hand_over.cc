@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// A hand-over that the daemon has not begun by then is left to the next lease.
+// If the daemon has not begun the hand-over within this time, it is left to the next lease.
 constexpr auto kStartingTime = 5s;
 
 bool is_under_way(const DeviceStatus& status, const Lease& lease) {
@@ -20,7 +20,7 @@ bool is_under_way(const DeviceStatus& status, const Lease& lease) {
          (status.state == "leased" && status.holder == lease.sandbox_id());
 }
 
-// With a daemon, ending a sandbox does not wait for this.
+// With a daemon, ending a sandbox does not wait for the hand-over, so this polls.
 Finding await_hand_over(Admin& admin, const Lease& lease) {
   const Progress progress(admin, {lease.device().lease_name});
   const Clock::time_point start = Clock::now();

@@ -12,7 +12,7 @@
 namespace devgate::selftest {
 namespace {
 
-// The broker then refuses a device that others hold, and keeps them out meanwhile.
+// With one seat, the broker refuses a device that others hold, and keeps them out meanwhile.
 Source one_seat(const std::string& profile) {
   return {"selftest", fmt::format("version = 1\n\"{}\".lease.seats = 1\n", profile)};
 }
@@ -36,7 +36,7 @@ Result<std::unique_ptr<Lease>> Lease::take(Admin& admin, SandboxRequest request)
   }
   std::unique_ptr<Lease> lease = TRY(take_any_seat(admin, request));
   if (lease->policy().lease.seats == 1) return lease;
-  // The list knows nothing of seats that come from --policy, or from a tenant's.
+  // The device list does not show the seats that come from --policy or from a tenant's policy.
   request.sources.policies.push_back(one_seat(lease->device().profile));
   lease.reset();
   return take_any_seat(admin, request);
@@ -47,7 +47,7 @@ Result<std::unique_ptr<Lease>> Lease::take_any_seat(Admin& admin, const SandboxR
   lease->escort_ = TRY(watch_container(lease->sandbox_.folder, ::getpid()));
   lease->sandbox_.record = TRY(read_record(lease->sandbox_.folder));
   TRY(lease->read_policy());
-  // A record leaves these out.
+  // A sandbox's record lacks the driver and its version.
   if (const std::optional<DeviceStatus> status = lease->status()) {
     Device& device = lease->sandbox_.record.devices.front();
     device.driver = status->driver;

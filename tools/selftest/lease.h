@@ -1,4 +1,4 @@
-// One device, for this process alone.
+// An exclusive lease of one device. It ends with this object, or however this process dies.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@ namespace devgate::selftest {
 // It ends with this object, or with this process, however that dies.
 class Lease {
  public:
-  // Even of a device that has seats, it fails unless nobody else holds one.
+  // Fails if another sandbox holds the device, even if the device has free seats.
   static Result<std::unique_ptr<Lease>> take(Admin& admin, SandboxRequest request);
 
   Lease(Admin& admin, SandboxRequest request, SandboxState sandbox);
@@ -23,12 +23,12 @@ class Lease {
   const std::string& sandbox_id() const { return sandbox_.record.id; }
   std::string gate_socket() const { return sandbox_.folder.gate_socket(); }
 
-  // What the sandbox started with, and whether a reload has left it so.
+  // The policy that the sandbox started with, and whether that is still in force.
   const Policy& policy() const { return *catalog_->find(device().profile); }
   const std::string& policy_digest() const { return digest_; }
   bool is_policy_in_force() const;
 
-  // With no daemon, it also runs the hand-over, and gives a line if that fails.
+  // With no daemon, this also runs the hand-over, and gives a line if that fails.
   Lines end();
 
  private:

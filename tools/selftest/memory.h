@@ -19,7 +19,7 @@ class Memory {
   const std::string& name() const { return name_; }
   size_t size() const { return size_; }
 
-  // Each moves all of it.
+  // Each of these transfers the whole span.
   virtual client::Status write(std::span<const std::byte> from) const = 0;
   virtual client::Status read(std::span<std::byte> to) const = 0;
 
@@ -37,21 +37,21 @@ struct Place {
   size_t size = 4;  // every BAR takes an access of this width
 };
 
-// From REGION:OFFSET.
+// Parses REGION:OFFSET.
 Result<Place> parse_place(const std::string& text);
-// Whether the profile has it, and the policy lets it be written and read.
+// Checks that the profile has the place, and that the policy lets it be written and read.
 Result<> check_place(const Policy& policy, const Place& place);
 
 FoundMemory memory_at(Bench& bench, const Place& place);
 FoundMemory memory_in(const client::Device& file, uint64_t offset, size_t size, std::string name);
 
-// It is repeated to fill a memory.
+// The marker is repeated to fill a memory.
 using Marker = std::array<std::byte, 8>;
 
 Marker random_marker();
-// Writes it, and reads it back.
+// Writes the marker, and reads it back.
 Finding leave_marker(const Memory& memory, const Marker& marker);
-// Fails if any copy of it is there. Leaves zeros.
+// Fails if any copy of the marker is there. Leaves the memory zeroed.
 Finding check_marker_is_gone(const Memory& memory, const Marker& marker);
 
 }  // namespace devgate::selftest

@@ -19,7 +19,7 @@ struct Setback {
 template <class T = void>
 using Outcome = tl::expected<T, Setback>;
 
-// That of a whole case: what a pass has shown.
+// The outcome of a whole case. A pass says what it has shown.
 using Finding = Outcome<std::string>;
 
 inline tl::unexpected<Setback> failed(std::string remark) {

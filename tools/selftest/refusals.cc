@@ -16,7 +16,7 @@ client::Status send_ioctl(const client::Device& file, const Ioctl& ioctl,
   return file.ioctl(ioctl.request, argument).status();
 }
 
-// The very attempt that was judged, so the two cannot differ.
+// This sends the same attempt that was checked against the policy, so the two cannot differ.
 client::Status send_attempt(Bench& bench, const review::Attempt& attempt) {
   const Profile& profile = bench.policy().profile;
   const client::Device& file = bench.file(profile.descriptors[attempt.descriptor].name);

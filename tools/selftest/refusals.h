@@ -1,4 +1,4 @@
-// Shows that the gate refuses calls, and sends none that it might not.
+// Shows that the gate refuses calls. A call is sent only if the policy is known to refuse it.
 #pragma once
 
 #include "tools/selftest/family.h"

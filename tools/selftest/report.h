@@ -1,4 +1,4 @@
-// What an operator reads, and can send in. It names no host, tenant or sandbox.
+// The self-test's report. It names no host, tenant or sandbox, so an operator can share it.
 #pragma once
 
 #include <string>

@@ -9,7 +9,7 @@
 
 namespace devgate::selftest {
 
-// `place` is the operator's, for the marker. An error means that the test could not be run.
+// `place` is where the operator wants the marker. An error means that the test could not be run.
 Result<Report> test_device(Admin& admin, SandboxRequest request, const std::optional<Place>& place);
 
 }  // namespace devgate::selftest

@@ -23,7 +23,7 @@ std::string default_name(std::string spec) {
                      fmt::gmtime(std::time(nullptr)));
 }
 
-// A hand-over can take minutes, so this is asked first.
+// A hand-over can take minutes, so the report's path is checked before the test.
 Result<> check_writable(const fs::path& file) {
   std::error_code error;
   if (fs::is_directory(file, error)) return fail(file.native() + ": it is a folder");

@@ -1,4 +1,4 @@
-// From the command line to the report.
+// Runs `devgate selftest`, from the command line to the report.
 #pragma once
 
 #include "tools/command/command.h"
