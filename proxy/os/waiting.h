@@ -25,8 +25,8 @@ inline bool wait_writable(int descriptor, std::chrono::milliseconds timeout) {
   return wait_for_events(descriptor, POLLOUT, timeout);
 }
 inline constexpr std::chrono::milliseconds kForever{-1};
-// The index of one that is readable or hung up, or their count if time runs out. Negative
-// descriptors are passed over.
+// Gives the index of a descriptor that is readable or hung up, or their count after a timeout.
+// Negative descriptors are skipped.
 size_t wait_for_any(std::span<const int> descriptors, std::chrono::milliseconds timeout = kForever);
 
 // For a brief wait that no descriptor can end. False if `is_done` has not held within `limit`.

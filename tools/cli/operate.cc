@@ -35,7 +35,7 @@ std::string agent_table(const std::vector<DeviceStatus>& devices) {
   return text;
 }
 
-// What is too long for the table.
+// The details that are too long for the table.
 std::string footnotes(const std::vector<DeviceStatus>& devices) {
   std::string text;
   std::set<std::string> caveats;
