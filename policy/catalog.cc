@@ -11,7 +11,7 @@ namespace {
 
 using ProfileFile = Catalog::ProfileFile;
 
-// "NAME" for a shipped file tables/NAME.profile.toml, and empty for any other.
+// Returns "NAME" for a shipped file tables/NAME.profile.toml, and nothing for any other file.
 std::string table_name(const Source& source) {
   constexpr std::string_view kFolder = "/tables/";
   const size_t folder = source.name.rfind(kFolder);
@@ -35,8 +35,8 @@ bool has_rules_for(const Value& layer, std::string_view table) {
                              [&](const Value& section) { return bears_on(section.key(), table); });
 }
 
-// An operator may have used a name before a release did. The operator's profile then stands, and
-// the shipped one goes, with those that extend it. Gives their names.
+// An operator may have used a name before a release did. The operator's profile then wins, and the
+// shipped one is dropped with the profiles that extend it. Returns the dropped names.
 std::vector<std::string> drop_replaced(std::vector<ProfileFile>& files) {
   std::vector<std::string> dropped;
   const auto is_replaced = [&](const ProfileFile& file) {
@@ -168,7 +168,7 @@ const Policy* Catalog::find(std::string_view profile) const {
   const std::scoped_lock lock(mutex_);
   std::optional<Policy>& policy = table->second.policy;
   if (!policy) {
-    // Only shipped files take part, and those are tested together.
+    // A lazily compiled table involves only shipped files, which are tested together.
     auto compiled = parse_profile(table->second.source, {}).and_then([&](const ProfileFile& file) {
       return compile(file);
     });

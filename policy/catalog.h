@@ -15,23 +15,24 @@ namespace devgate {
 
 struct Sources {
   std::vector<Source> profiles;
-  std::vector<Source> policies;  // each states its differences from those before it
+  std::vector<Source> policies;  // each overrides the ones before it
 };
 
 class Catalog {
  public:
-  // Any fault in any file fails the whole, with its place. For files that have passed that once,
-  // `only` can name the profiles that are wanted.
+  // An error in any file fails the whole load, and names its position. If the files have loaded
+  // once already, `only` can name the profiles to compile.
   static Result<std::unique_ptr<const Catalog>> load(const Sources& sources,
                                                      std::span<const std::string> only = {});
-  // The same, but a shipped table of a driver's branch that no operator's file bears on is left out
-  // of `policies`, and compiled when `find` is first asked for it. Such tables are large.
+  // Like `load`, but leaves out of `policies` each shipped table of a driver branch that no
+  // operator's file affects. Such tables are large, so `find` compiles one when it is first asked
+  // for it.
   static Result<std::unique_ptr<const Catalog>> load_lazily(const Sources& sources);
 
   std::span<const Policy> policies() const { return policies_; }
   const Policy* find(std::string_view profile) const;
 
-  // What they were compiled from.
+  // The parsed policy files that the policies were compiled from.
   std::span<const Value> layers() const { return layers_; }
 
   struct ProfileFile {
@@ -52,7 +53,7 @@ class Catalog {
   Result<Policy> compile(const ProfileFile& file) const;
 
   std::vector<ProfileFile> files_;
-  std::vector<Value> layers_;  // the rules' ids and reasons live here
+  std::vector<Value> layers_;  // owns the text of the rules' ids and reasons
   std::vector<Policy> policies_;
 
   mutable std::mutex mutex_;

@@ -1,4 +1,4 @@
-// A parsed TOML file in which every value remembers its place, so that a fault can name it.
+// A parsed TOML file in which every value keeps its position, so that an error can name it.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +27,7 @@ class Value {
   template <class T>
   using Choices = std::initializer_list<std::pair<std::string_view, T>>;
 
-  // Also checks that the file declares `version = 1`.
+  // Parses `source`, and checks that it declares `version = 1`.
   static Result<Value> parse(const Source& source);
 
   const std::string& key() const { return key_; }
@@ -64,7 +64,7 @@ class Value {
   Result<bool> flag(std::string_view key) const;
   Result<> only_keys(std::initializer_list<std::string_view> known) const;
 
-  // On one line, as it would follow "key = ".
+  // Formats the value on one line, as it would follow "key = ".
   std::string as_toml() const;
 
   void erase(std::string_view key);
@@ -89,7 +89,7 @@ class Value {
   std::vector<Value> children_;
 };
 
-// In quotes, with whatever is not printable escaped.
+// Quotes `text` as a TOML string, and escapes unprintable characters.
 std::string toml_text(std::string_view text);
 
 // The position of the element of `named` whose name `value` gives.

@@ -15,7 +15,7 @@ using Environment = std::map<std::string, std::string>;
 inline constexpr size_t kAnyCount = 0;
 inline constexpr size_t kMaxDevices = 64;  // in one sandbox
 
-// `granted` has one entry for each device. A variable on which two policies disagree is left out.
+// `granted` has one policy for each device. A variable on which two policies disagree is left out.
 Environment environment_for(std::span<const Policy* const> granted);
 
 }  // namespace devgate

@@ -14,7 +14,7 @@
 
 namespace devgate {
 
-// The values of a check's fields, then zeros.
+// The values of a check's fields, padded with zeros.
 using Tuple = std::array<uint64_t, 4>;
 
 struct InRange {
@@ -44,7 +44,7 @@ struct SpanWithin {
 // A hash table in two flat arrays, so that a look-up costs the same at any size.
 class InTable {
  public:
-  // Of each row, the first `arity` values count.
+  // Only the first `arity` values of each row are used.
   InTable(std::span<const Tuple> rows, size_t arity);
 
   bool holds(const Tuple& values) const {
@@ -57,7 +57,7 @@ class InTable {
     return false;
   }
 
-  std::vector<Tuple> rows() const;  // sorted, each once
+  std::vector<Tuple> rows() const;  // sorted, without duplicates
 
  private:
   size_t bucket_of(const Tuple& values) const {
@@ -69,7 +69,7 @@ class InTable {
 
   size_t arity_;
   int shift_;
-  std::vector<uint32_t> starts_;  // of each bucket, in values_
+  std::vector<uint32_t> starts_;  // where each bucket starts in values_
   std::vector<uint64_t> values_;
 };
 

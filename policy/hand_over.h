@@ -11,16 +11,17 @@
 
 namespace devgate {
 
-// Opens a node, makes an ioctl on the latest file of that ioctl's kind, or runs a family's routine.
+// A step opens a node, makes an ioctl on the newest file of that ioctl's descriptor kind, or runs a
+// family's routine.
 struct HandOverStep {
   std::string name;
   std::optional<size_t> node;  // index into Profile::nodes
   size_t ioctl = 0;            // index into Profile::ioctls, if there is no node
   std::vector<std::pair<Field, uint64_t>> values;
   int in_use = 0;     // the errno by which the driver says that another file is still open
-  int tolerated = 0;  // an errno that is no failure
+  int tolerated = 0;  // an errno that counts as success
   std::string routine;
-  std::vector<size_t> routine_ioctls;  // all that it may make
+  std::vector<size_t> routine_ioctls;  // the only ioctls that the routine may make
 };
 
 struct HandOver {

@@ -1,4 +1,4 @@
-// Apart from text.cc, so that a static program can have it without fmt.
+// This is separate from text.cc, so that a static program can link it without fmt.
 #include "policy/text.h"
 
 namespace devgate {

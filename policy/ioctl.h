@@ -21,15 +21,16 @@ struct Tail {
   std::optional<DescriptorIn> descriptor;
 };
 
-// What the driver writes after the struct, and never reads.
+// Bytes after the struct that the driver writes and never reads.
 struct Output {
-  std::optional<Field> count;  // of elements; without it, there are `least` bytes
+  std::optional<Field> count;  // the number of elements; if absent, the size is `least` bytes
   uint64_t element_size = 1;
   uint64_t least = 0;  // the driver is asked for this many bytes even if the caller wants fewer
 };
 
-// Addresses of buffers of one length, to or from one offset in the device's memories. They can be
-// far too long to copy at once, so the gate repeats the request for piece after piece.
+// An array of addresses of equally long buffers, which are copied to or from one offset in the
+// device's memories. The buffers can be far too long to copy at once, so the gate splits the
+// request into pieces.
 struct BufferArray {
   size_t offset = 0;  // of the first address
   size_t count = 0;
@@ -46,7 +47,7 @@ struct DmaMap {
   Field host_address;
   Field device_address;
   Field size;
-  std::optional<Field> flags;  // without it, the device may always write
+  std::optional<Field> flags;  // if absent, the device may always write
   uint64_t write_flag = 0;
 };
 
@@ -62,7 +63,7 @@ struct DmaUnmap {
   uint64_t all_flag = 0;
 };
 
-// Memory that the driver pins for an open file, and knows by its address and size.
+// Memory that the driver pins for an open file, and identifies by its address and size.
 struct PinnedRange {
   Field address;
   Field size;
@@ -76,10 +77,10 @@ enum class Effect : uint8_t { kNone, kClearDma, kAttach, kDetach, kAllocate };
 // How a call that may sleep ends when its caller gets a signal.
 enum class Blocking : uint8_t { kNever, kFails, kRestarts };
 
-// Where a driver that returns 0 from every call reports how it went. Zero is success.
+// The field in which a driver that always returns 0 reports the outcome. Zero means success.
 struct StatusField {
   Field field;
-  uint32_t refused = 0;  // for a refusal that names no status of its own
+  uint32_t refused = 0;  // the status of a refusal whose rule sets none
 };
 
 // One case of a request whose meaning depends on a field.
@@ -89,19 +90,19 @@ struct Case {
   uint64_t value = 0;
 };
 
-// The base is the fixed part of its argument.
+// The Struct base describes the fixed part of the ioctl's argument.
 struct Ioctl : Struct {
   size_t index = 0;  // in Profile::ioctls
   size_t on = 0;     // index into Profile::descriptors
   uint32_t request = 0;
   Argument argument = Argument::kNone;
-  uint64_t max_size = 0;      // with argsz, a tail or an output
-  uint64_t element_size = 0;  // if it is an array, of which the request's size asks for a part
+  uint64_t max_size = 0;      // the limit with argsz, a tail or an output
+  uint64_t element_size = 0;  // nonzero for an array whose length the request's size bits give
   Blocking blocking = Blocking::kNever;
   bool owner_only = false;
   Effect effect = Effect::kNone;
 
-  // A request with `select` is never forwarded as it is. Each case is an Ioctl of its own.
+  // A request with `select` is never forwarded itself. Each of its cases is a separate Ioctl.
   std::optional<Field> select;
   std::unordered_map<uint64_t, size_t> cases;  // indexes into Profile::ioctls
   std::optional<Case> selected;
@@ -116,10 +117,10 @@ struct Ioctl : Struct {
   std::optional<Output> output;
   std::optional<PinnedRange> pin;
   std::optional<PinnedRange> unpin;
-  std::optional<size_t> returns;     // a new descriptor of this kind
-  std::optional<Field> returned_in;  // in place of the call's result
+  std::optional<size_t> returns;     // the kind of descriptor that the call returns
+  std::optional<Field> returned_in;  // holds that descriptor, if the result does not
 
-  // Whether it changes files or DMA mappings that the gate keeps track of.
+  // Whether the call changes files or DMA mappings that the gate tracks.
   bool changes_state() const {
     return effect != Effect::kNone || returns || dma_map || dma_unmap || pin || unpin;
   }

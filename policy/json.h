@@ -1,4 +1,4 @@
-// What `--json` prints. It is plain ASCII, so that others' text is inert wherever it is shown.
+// The output of `--json`. It is plain ASCII, so that untrusted text cannot control a terminal.
 #pragma once
 
 #include <nlohmann/json.hpp>

@@ -1,4 +1,4 @@
-// The JSON library's own conversions truncate, wrap and round in silence.
+// Checked reading of JSON integers. The JSON library silently truncates, wraps and rounds them.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 
 namespace devgate {
 
-// Throws, as that library does for any other value of the wrong type.
+// Throws if the value does not fit, as the JSON library does for a value of the wrong type.
 template <class Integer, class Json>
 Integer integer_in(const Json& value) {
   const bool fits =

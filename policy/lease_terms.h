@@ -10,11 +10,12 @@
 namespace devgate {
 
 struct LeaseTerms {
-  std::optional<std::vector<std::string>> pci_ids;  // narrows the profile's
+  std::optional<std::vector<std::string>> pci_ids;  // narrows the profile's list
   bool require_iommu = false;
   uint32_t seats = 1;  // how many sandboxes may have the device at once
 
-  // By lease name. Without it, any two devices of a linked profile may be linked.
+  // Groups of linked devices, by lease name. If this is absent, any two devices of a linked profile
+  // may be linked.
   std::optional<std::vector<std::vector<std::string>>> linked_groups;
   bool whole_groups = false;  // a sandbox gets all the devices of a linked group, or none
 
@@ -32,7 +33,7 @@ struct LeaseTerms {
     });
   }
 
-  // Links that the operator has stated are never split.
+  // Links that the operator has declared are never split between sandboxes.
   bool may_split() const { return accept_split_links && !linked_groups && !whole_groups; }
 };
 

@@ -1,5 +1,5 @@
-// The one walk of an argument's type. The gate, the ring, executors and traces all follow its
-// result.
+// Walks an ioctl's argument by its type. The gate, the ring, executors and traces all use the
+// result, so that they agree on the layout.
 #pragma once
 
 #include <functional>
@@ -23,7 +23,7 @@ struct Place {
 struct Marshalled {
   struct Nested {
     Place pointer;
-    uint64_t address = 0;  // that the pointer held
+    uint64_t address = 0;  // the pointer's original value
     Argument direction = Argument::kIn;
     std::span<std::byte> bytes;
     size_t checked_at = 0;  // as Pointer::checked_at, but from the start of the argument
@@ -39,25 +39,26 @@ struct Marshalled {
   };
 
   std::vector<Nested> nested;           // each comes after the buffer that points to it
-  std::vector<Descriptor> descriptors;  // but for those that mean "none"
+  std::vector<Descriptor> descriptors;  // omits those that mean "none"
   std::vector<Rewrite> rewrites;        // what the driver gets in place of the caller's value
 };
 
-// Gives the `size` bytes at an address that an argument holds.
+// Returns the `size` bytes at an address that an argument holds.
 using Fetch = std::function<Checked<std::span<std::byte>>(uint64_t address, uint64_t size)>;
 
-// `argument` has at least the fixed part. Each size is checked before its buffer is fetched.
+// `argument` must hold at least the fixed part. Each size is checked before its buffer is fetched.
 Checked<Marshalled> marshal(const Ioctl& ioctl, std::span<const std::byte> argument,
                             const Fetch& fetch);
 
-// What a policy's rules look at: Ioctl::checked_size bytes. A null pointer's struct is all zeros.
+// Returns the Ioctl::checked_size bytes that a policy's rules check. The struct behind a null
+// pointer reads as zeros.
 std::vector<std::byte> checked_bytes(const Ioctl& ioctl, std::span<const std::byte> argument,
                                      const Marshalled& marshalled);
 
 // The array that follows the fixed part, if there is one.
 const Tail* tail_of(const Ioctl& ioctl, std::span<const std::byte> fixed);
 
-// The size of `count` elements, if that is within `limit`.
+// Returns the size of `count` elements, or a refusal if it exceeds `limit`.
 Checked<uint64_t> array_size(const Field& count, std::span<const std::byte> argument,
                              uint64_t element_size, uint64_t limit);
 

@@ -1,4 +1,4 @@
-// Quotas. A Charge gives its share back when it goes away.
+// Quota accounting. A Charge refunds its amount when it is destroyed.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +15,7 @@ namespace devgate {
 class Charge {
  public:
   Charge() = default;
-  // `total`, if there is one, adds up several meters for others to read.
+  // `total` is optional. It sums several meters, so that others can read their combined usage.
   Charge(std::atomic<uint64_t>& used, uint64_t amount, uint64_t* total = nullptr)
       : used_(&used), total_(total), amount_(amount) {
     if (total_ != nullptr) std::atomic_ref(*total_).fetch_add(amount_);
@@ -36,7 +36,7 @@ class Charge {
   Charge& operator=(const Charge&) = delete;
   ~Charge() { refund(amount_); }
 
-  // It goes when the charge does, and so tells when that is.
+  // The token is released with the charge, so its owner can tell when the charge has ended.
   void carry(std::shared_ptr<const void> token) { token_ = std::move(token); }
 
   void refund(uint64_t part) {
@@ -54,7 +54,7 @@ class Charge {
   std::shared_ptr<const void> token_;
 };
 
-// What is in use, against a limit that each taker brings.
+// Counts what is in use. Each call of `take` supplies the limit.
 class Usage {
  public:
   explicit Usage(Rule rule, uint64_t* total = nullptr) : rule_(rule), total_(total) {}
@@ -77,7 +77,7 @@ class Usage {
   std::atomic<uint64_t> used_ = 0;
 };
 
-// The same with a limit of its own, which only a lock on all its takers may change.
+// A Usage that stores its limit. Call `set_limit` only under a lock that excludes every `take`.
 class Meter {
  public:
   Meter(uint64_t limit, Rule rule) : limit_(limit), usage_(rule) {}

@@ -14,7 +14,7 @@ tl::unexpected<Error> widens(const Policy& policy, std::string_view kind, std::s
   return fail(fmt::format("{}.{}.{}: {}", policy.profile.name, kind, id, why));
 }
 
-// A request must pass every rule of these kinds, so each has to stay just as it is.
+// A request must pass every rule of these kinds, so each such rule has to stay unchanged.
 Result<> check_refusals_stay(const Policy& policy, const Outline& wide, const Outline& narrow) {
   for (const std::string_view kind : {"deny", "require", "rate", "guard"}) {
     const std::string prefix = fmt::format("{}.{}.", policy.profile.name, kind);
@@ -83,12 +83,12 @@ Result<> check_quotas(const Policy& wide, const Policy& narrow) {
   return {};
 }
 
-// No file can take a variable away.
+// No file can remove a variable, so only added and changed ones are checked.
 Result<> check_environments(const Policy& wide, const Policy& narrow) {
   auto given = wide.environments;
   for (const auto& [count, environment] : narrow.environments) {
     for (const auto& [name, value] : environment) {
-      if (given[count][name] == value) continue;  // which is never empty
+      if (given[count][name] == value) continue;  // a value is never empty
       const std::string table = count == kAnyCount ? "any" : std::to_string(count);
       return widens(narrow, "environment." + table, name, "it sets a variable");
     }
@@ -96,7 +96,7 @@ Result<> check_environments(const Policy& wide, const Policy& narrow) {
   return {};
 }
 
-// The key of the first that `next` does not keep. Empty if it keeps them all.
+// Returns the key of the first host setting that `next` does not keep, or nothing if it keeps all.
 std::string_view broken_host_term(const LeaseTerms& base, const LeaseTerms& next) {
   if (next.pci_ids != base.pci_ids) return "pci_ids";
   if (next.linked_groups != base.linked_groups) return "linked_groups";
@@ -128,7 +128,7 @@ Result<> check_narrowing(const Sources& wide, const Sources& narrow, OnlyRestric
 }
 
 Result<> check_narrowing(const Catalog& wide, const Catalog& narrow, OnlyRestricts only_restricts) {
-  // A table that neither has compiled is as it was shipped in both.
+  // A table that neither catalog has compiled is the shipped one in both.
   std::vector<std::string> names;
   for (const Catalog* catalog : {&narrow, &wide}) {
     for (const Policy& policy : catalog->policies()) {

@@ -1,21 +1,22 @@
-// Whether further policy files only take away. What cannot be proved to is refused.
+// Checks that added policy files only remove permissions. A change is refused unless it can be
+// proved to be narrower.
 #pragma once
 
 #include "policy/catalog.h"
 
 namespace devgate {
 
-// Whether a guard with this rule added refuses all that it refused without it.
+// Whether a guard, with this rule added, still refuses everything that it refused before.
 using OnlyRestricts = bool (*)(const Profile& profile, const GuardRule& rule);
 
-// `narrow` is `wide` with more policies. The error names the part, as "PROFILE.KIND.ID", and says
-// why it is not narrower.
+// `narrow` is `wide` plus further policies. The error names the part that is not narrower, as
+// "PROFILE.KIND.ID", and says why.
 Result<> check_narrowing(const Sources& wide, const Sources& narrow, OnlyRestricts only_restricts);
-// The same, of what Catalog::load_lazily has made of each.
+// This overload takes catalogs that Catalog::load_lazily has already built.
 Result<> check_narrowing(const Catalog& wide, const Catalog& narrow, OnlyRestricts only_restricts);
 
-// The terms that bear on other tenants' devices and data are the host's. One tenant's policy may
-// drop an opt-in or add a precaution, and choose its seats and how long it waits.
+// Lease settings that affect other tenants' devices and data belong to the host. A tenant's policy
+// may only drop an opt-in, add a precaution, and choose its seats and its waiting time.
 Result<> check_keeps_host_terms(const Catalog& host, const Catalog& tenant);
 
 }  // namespace devgate

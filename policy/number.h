@@ -7,7 +7,7 @@
 
 namespace devgate {
 
-// Nothing unless all of `text` is one number, which fits.
+// Returns nothing unless all of `text` is one number that fits in Number.
 template <class Number>
 std::optional<Number> whole_number(std::string_view text, int base = 10) {
   Number number = 0;
@@ -16,7 +16,7 @@ std::optional<Number> whole_number(std::string_view text, int base = 10) {
   return number;
 }
 
-// Whatever follows the digits is passed over.
+// Ignores whatever follows the digits.
 template <class Number>
 std::optional<Number> leading_number(std::string_view text, int base = 10) {
   Number number = 0;

@@ -40,7 +40,7 @@ std::string canonical(const Value& value, const Value& parent) {
   return parent.flag(value.key()).value_or(false) ? "true" : "false";
 }
 
-// The catalog has checked it, so nothing here can fail.
+// The catalog has already validated the table, so nothing here can fail.
 std::span<const Value> entries(const Value& table) {
   return table.entries().value_or(std::span<const Value>());
 }

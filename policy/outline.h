@@ -1,4 +1,4 @@
-// A profile's policy as the parts that files state, so that two can be compared part by part.
+// A canonical form of a policy, so that two policies can be compared part by part.
 #pragma once
 
 #include <map>
@@ -9,15 +9,15 @@ namespace devgate {
 
 class Catalog;
 
-// By "PROFILE.KIND.ID", "PROFILE.quota.NAME", "PROFILE.lease.KEY" or
-// "PROFILE.environment.COUNT.NAME", with "PROFILE.profile" for the profile itself. Each text is the
-// same however the part was spelt, and whichever file or base profile's section it came from.
+// The keys are "PROFILE.KIND.ID", "PROFILE.quota.NAME", "PROFILE.lease.KEY",
+// "PROFILE.environment.COUNT.NAME", and "PROFILE.profile" for the profile itself. A part's text
+// does not depend on its spelling, or on the file or base profile's section that it came from.
 using Outline = std::map<std::string, std::string>;
 
-// Of these profiles, or of all if none is named.
+// Covers the named profiles, or all profiles if none is named.
 Outline outline_of(const Catalog& catalog, std::span<const std::string> profiles = {});
 
-// The first 16 hex digits of its SHA-256.
+// Returns the first 16 hex digits of the canonical policy's SHA-256.
 std::string digest_of(const Outline& outline);
 
 }  // namespace devgate

@@ -19,25 +19,25 @@ namespace devgate {
 
 class Value;
 
-// For a whole sandbox, over all its devices of one profile. What is not stated is zero.
+// The limits for one sandbox, over all its devices of one profile. An unstated quota is zero.
 struct Quota {
   uint64_t pinned_bytes = 0;
   uint64_t mappings = 0;
   uint64_t descriptors = 0;
   uint64_t executors = 0;
-  std::map<std::string, uint64_t, std::less<>> of_guard;  // for each device
+  std::map<std::string, uint64_t, std::less<>> of_guard;  // these apply to each device
 
-  uint64_t amount(std::string_view key) const;  // of any, by its key in a policy
+  uint64_t amount(std::string_view key) const;  // looks up any quota by its key in a policy
 };
 
-// For each device: a burst of `count` calls, and in the long run that many in each `period`.
+// Allows each device a burst of `count` calls, and on average `count` calls in each `period`.
 struct Rate {
   Rule rule;
   uint64_t count = 0;
   std::chrono::seconds period{};
 };
 
-// A rule that only the profile's guard can read.
+// A rule that only the profile's guard can interpret.
 struct GuardRule {
   Rule rule;
   const Value* table = nullptr;
@@ -58,7 +58,7 @@ struct Declared {
   const Value* table = nullptr;
 };
 
-// Where the parts of a policy came from, for those who review it. No verdict depends on this.
+// Where each part of a policy was declared. Only reviews use this; no verdict depends on it.
 struct Origins {
   std::map<std::string_view, Declared> rules;        // by id, so that a file's order never matters
   std::map<std::string_view, const Value*> removed;  // by id: the entry of `remove`
@@ -72,16 +72,16 @@ std::vector<std::string_view> quota_keys(const Profile& profile);
 
 struct Policy {
   Profile profile;
-  std::vector<IoctlRules> ioctls;    // as Profile::ioctls
-  std::vector<WindowTable> windows;  // as Profile::descriptors
+  std::vector<IoctlRules> ioctls;    // indexed like Profile::ioctls
+  std::vector<WindowTable> windows;  // indexed like Profile::descriptors
   Quota quota;
   std::vector<Rate> rates;
-  std::vector<GuardRule> guard_rules;  // by id
+  std::vector<GuardRule> guard_rules;  // sorted by id
   LeaseTerms lease;
   std::map<size_t, Environment> environments;  // by the number of devices granted
   Origins origins;
 
-  // Whether the request may be made at all. Gives the rule that allows it.
+  // Decides whether the request may be made at all, and returns the rule that allows it.
   Checked<Rule> decide_request(const Ioctl& ioctl) const;
 
   // `argument` is the gate's own copy, of at least Ioctl::checked_size bytes.

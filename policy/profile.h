@@ -1,4 +1,4 @@
-// What a driver's interface is. What a tenant may do with it is the policy's business.
+// A profile describes a driver's interface. A policy says what a tenant may do with it.
 #pragma once
 
 #include <cerrno>
@@ -15,22 +15,22 @@
 
 namespace devgate {
 
-// How a device of this profile is recognised. With neither class nor driver, none ever is.
+// How a device of this profile is recognised. A profile with no class and no driver matches none.
 struct Match {
   std::string device_class;
   std::string driver;
   std::vector<std::string> pci_ids;  // "vvvv:dddd", lower case
   std::vector<std::string>
-      versions;  // of the driver, that the profile describes; any if empty. "2.6.*" is a prefix
+      versions;  // the driver versions described; any if empty. "2.6.*" is a prefix
   std::string module;
-  std::string version_attribute;  // of the node; without it, the module's version counts
-  std::map<std::string, std::string> attributes;  // that the node must have
+  std::string version_attribute;  // a node attribute; if empty, the module's version is used
+  std::map<std::string, std::string> attributes;  // the node must have these
   bool multifunction = false;                     // the functions of one slot are one chip
   bool by_branch = false;  // each branch of the driver has a profile NAME-BRANCH that extends this
 
-  // Whether its devices can be told from others of their class or driver.
+  // Whether the profile's devices can be told from others of their class or driver.
   bool is_kind() const { return !pci_ids.empty() || !attributes.empty() || by_branch; }
-  // Whether it leaves the ioctls to those profiles.
+  // Whether this profile leaves its ioctls to the NAME-BRANCH profiles that extend it.
   bool is_base_of_branches() const { return by_branch && versions.empty(); }
 };
 
@@ -53,13 +53,13 @@ struct DescriptorKind {
   bool guard_pages = false;  // each buffer that the driver gets ends at a page that faults
   DmaScope dma_scope = DmaScope::kNone;
   std::map<int, uint32_t> statuses;  // for refusals, by their errno
-  // The bits by which the driver chooses a handler. If they are not all, it takes the argument's
-  // size from the request.
+  // The bits of a request by which the driver chooses a handler. A driver that ignores some bits
+  // takes the argument's size from the request.
   uint32_t request_mask = ~uint32_t{0};
-  std::unordered_map<uint32_t, size_t> ioctl_by_request;     // by those bits
+  std::unordered_map<uint32_t, size_t> ioctl_by_request;     // by masked request
   std::unordered_map<uint32_t, size_t> selector_by_request;  // indexes into Profile::selectors
 
-  // How much of `ioctl`'s fixed part a caller that sends `request` has.
+  // Returns how many bytes of `ioctl`'s fixed part a caller supplies when it sends `request`.
   uint64_t size_given(const Ioctl& ioctl, uint32_t request) const {
     if (request_mask == ~uint32_t{0} && ioctl.element_size == 0) return ioctl.size;
     return std::min<uint64_t>(ioctl.size, (request >> 16) & 0x3fff);
@@ -70,7 +70,7 @@ struct Region {
   enum class Io : uint8_t { kMmap, kPread, kGuard, kLent };
   std::string name;
   size_t on = 0;
-  Extent offsets;         // the driver's
+  Extent offsets;         // as the driver numbers them
   uint64_t shown_at = 0;  // the offset that the sandbox is told; the driver's works too
   Access access;          // the most that the driver itself grants
   Io io = Io::kMmap;      // how the worker reaches it for a checked access
@@ -78,21 +78,21 @@ struct Region {
 
 struct SysfsView {
   std::vector<std::string> files;            // copied when the sandbox starts
-  std::vector<std::string> node_files;       // the same, from a PCI device's nodes
+  std::vector<std::string> node_files;       // copied from a PCI device's nodes
   std::vector<std::string> placeholders;     // shown empty
-  std::vector<std::string> classes;          // of a PCI device's other class devices, to show
-  std::vector<std::string> group_files;      // of its IOMMU group
-  std::vector<std::string> module_files;     // of its driver's module
-  std::map<std::string, std::string> fixed;  // attributes of its node, shown so whatever they are
-  bool live = false;                         // the device's own folder, read-only
-  bool lsmod = false;                        // programs look for its module in what lsmod prints
+  std::vector<std::string> classes;          // a PCI device's other device classes to show
+  std::vector<std::string> group_files;      // copied from the device's IOMMU group
+  std::vector<std::string> module_files;     // copied from the driver's module
+  std::map<std::string, std::string> fixed;  // node attributes shown with these fixed values
+  bool live = false;                         // shows the device's own directory, read-only
+  bool lsmod = false;                        // programs look for the module in lsmod's output
 };
 
-// What a container is given of the driver's installation on the host.
+// The parts of the host's driver installation that a container is given.
 struct HostFiles {
   std::map<std::string, std::string> libraries;  // the host's name, by the name in the container
   std::vector<std::string> programs;
-  std::vector<std::string> folders;  // where to look
+  std::vector<std::string> folders;  // the directories to search
 };
 
 struct Profile {
@@ -109,12 +109,12 @@ struct Profile {
   SysfsView sysfs;
   HostFiles host_files;
   HandOver hand_over;
-  bool executor = false;             // each client's calls are made by a process of their own
-  std::string guard;                 // the name of its checks in C++, if it has any
-  std::vector<size_t> guard_ioctls;  // that the guard makes itself, whatever the policy allows
-  std::vector<std::string> quotas;   // that its guard keeps
+  bool executor = false;             // each client gets its own executor process
+  std::string guard;                 // the name of the guard; empty if there is none
+  std::vector<size_t> guard_ioctls;  // the guard makes these itself, whatever the policy allows
+  std::vector<std::string> quotas;   // the quotas that the guard enforces
 
-  // For a request that has cases, this describes only the fixed part: pass it to `find_case`.
+  // For a request that has cases, the result describes only the fixed part. Pass it to `find_case`.
   const Ioctl* find_ioctl(size_t kind, uint32_t request) const {
     const DescriptorKind& traits = descriptors[kind];
     const uint32_t key = request & traits.request_mask;
@@ -125,7 +125,7 @@ struct Profile {
     return found == traits.selector_by_request.end() ? nullptr : &selectors[found->second];
   }
 
-  // Gives `ioctl` itself if it has no cases, and null if `argument` selects none.
+  // Returns `ioctl` itself if it has no cases, and null if `argument` selects none.
   const Ioctl* find_case(const Ioctl& ioctl, std::span<const std::byte> argument) const {
     if (!ioctl.select) return &ioctl;
     const auto found = ioctl.cases.find(ioctl.select->load(argument));

@@ -117,7 +117,7 @@ class IoctlReader {
     return {};
   }
 
-  // Reads `flags = "FIELD"` with its bit, which come together or not at all.
+  // Reads `flags = "FIELD"` and its bit. A table must have both or neither.
   Result<> read_flag(const Value& table, std::string_view bit_key, std::optional<Field>& flags,
                      uint64_t& bit) {
     if (table.find("flags") == nullptr && table.find(bit_key) == nullptr) return {};
@@ -302,7 +302,7 @@ class IoctlReader {
   std::unique_ptr<StructReader> fields_;
 };
 
-// Gives the pointer that has no type the one that the case names.
+// Gives the request's untyped pointer the type that the case names.
 Result<> read_case_type(const Value& table, Structs& structs, Ioctl& ioctl) {
   const auto pointer = std::ranges::find(ioctl.pointers, 0U, &Pointer::element_size);
   const Value* name = table.find("to");

@@ -18,7 +18,7 @@ Result<size_t> read_device_count(const Value& table) {
   return table.fault(fmt::format("expected 'any', or a number of devices up to {}", kMaxDevices));
 }
 
-// A name that no device can have would silently unlink the one that was meant.
+// Names are validated, since a mistyped one would silently unlink the device that was meant.
 Result<std::vector<std::vector<std::string>>> read_groups(const Value& list) {
   std::vector<std::vector<std::string>> groups;
   std::set<std::string> seen;

@@ -63,7 +63,7 @@ Result<> apply_section(const Value& section, Policy& policy) {
   for (const std::string_view kind : kRuleKinds) {
     for (const Value& table : TRY(section.entries_of(kind))) {
       Declared& slot = origins.rules[table.key()];
-      // Else an allow could replace a check just by taking its name.
+      // An id keeps its kind. Otherwise an allow could replace a check just by taking its id.
       if (slot.table != nullptr && slot.kind != kind) {
         return table.fault(
             fmt::format("this id belongs to the {} rule at {}", slot.kind, slot.table->place()));
@@ -98,7 +98,7 @@ Result<> count_rows(const Value& table, uint64_t& rows) {
       fmt::format("the tables of a profile's ioctls hold more than {} rows", kMaxRows));
 }
 
-// A name covers the ioctl that has it, its variants NAME/SUFFIX, and the cases of all those.
+// A name covers the ioctl that has it, its variants NAME/SUFFIX, and the cases of each of them.
 class IoctlNames {
  public:
   explicit IoctlNames(const Profile& profile) : profile_(profile) {

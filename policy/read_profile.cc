@@ -131,8 +131,8 @@ Result<Region> read_region(const Value& table, const Profile& profile) {
                                             {"pread", Region::Io::kPread},
                                             {"guard", Region::Io::kGuard},
                                             {"lent", Region::Io::kLent}}));
-  // So that offset + size is a valid off_t. Lent offsets reach no system call, and must just not
-  // wrap.
+  // The limit keeps offset + size a valid off_t. The offsets of a "lent" region reach no system
+  // call, so they only must not wrap.
   const bool lent = region.io == Region::Io::kLent;
   const uint64_t limit = lent ? page_floor(~uint64_t{0}) : uint64_t{1} << 61;
   const uint64_t offset = TRY(TRY(table.at("offset"))->number_up_to(limit));
@@ -227,7 +227,7 @@ Result<> add_cases(const Value& table, const Field& select, Structs& structs, Io
         request.cases.emplace(ioctl.selected.value_or(Case()).value, ioctl.index);
     if (!added)
       return entry.fault(fmt::format("same value as {}", profile.ioctls[known->second].name));
-    // A door acts on this before the case is known.
+    // A frontend acts on the effect before it knows the case.
     if (ioctl.effect != Effect::kNone) request.effect = ioctl.effect;
     profile.ioctls.push_back(std::move(ioctl));
   }

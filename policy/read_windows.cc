@@ -20,7 +20,7 @@ struct WindowRule {
   std::vector<Extent> ranges;
 };
 
-// [start, length], or [start, length, count, stride].
+// A row is [start, length] or [start, length, count, stride].
 Result<> read_range(const Value& row, const Region& region, uint64_t& budget,
                     std::vector<Extent>& ranges) {
   const std::vector<uint64_t> numbers = TRY(row.numbers());
@@ -97,7 +97,7 @@ void put(Layout& layout, Window window, Extent range) {
   if (!range.empty()) layout.emplace(range.start, window);
 }
 
-// A page that a denial cuts into can no longer be mapped, so what is left of it becomes checked.
+// A page that a denial overlaps can no longer be mapped, so the rest of that page becomes checked.
 void put_remainder(Layout& layout, Window window, Extent range) {
   const uint64_t first_page = page_floor(range.start + kPageSize - 1);
   const Extent pages = Extent{first_page, page_floor(range.end)}.clipped_to(range);

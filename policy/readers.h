@@ -1,4 +1,4 @@
-// From documents to tables. Each reader refuses what it does not understand.
+// Compiles parsed TOML into tables. Each reader refuses what it does not understand.
 #pragma once
 
 #include <array>
@@ -13,11 +13,11 @@ namespace devgate {
 
 class Structs;
 
-// The tables of a policy whose entries share one space of ids, and that `remove` reaches.
+// The kinds of rule. They share one space of ids, and `remove` applies to all of them.
 inline constexpr std::array<std::string_view, 6> kRuleKinds{"allow", "deny",   "require",
                                                             "rate",  "window", "guard"};
 
-// `root` already holds what it inherits.
+// `root` must already include the entries that it inherits.
 Result<Profile> read_profile(const Value& root, std::vector<std::string> lineage);
 Result<Ioctl> read_ioctl(const Value& table, Structs& structs);
 Result<Ioctl> read_case(const Value& table, const Ioctl& request, const Field& select,

@@ -15,7 +15,7 @@ struct Errno {
 
 struct Error {
   std::string message;
-  std::string suggestion;  // what may have been meant
+  std::string suggestion;  // a hint at what the user may have meant
 };
 
 template <class T = void>
@@ -36,7 +36,7 @@ T unwrap(tl::expected<T, E>& result) {
   if constexpr (!std::is_void_v<T>) return std::move(*result);
 }
 
-// The same value, as an expected with another type of error.
+// Converts a successful result to an expected with another error type.
 template <class Other, class T, class E>
 tl::expected<T, Other> succeed(tl::expected<T, E>& result) {
   if constexpr (std::is_void_v<T>) {

@@ -1,4 +1,4 @@
-// Rules and refusals, with the rules that hold whatever a policy says.
+// Rules and refusals, and the built-in rules that apply under every policy.
 #pragma once
 
 #include <cerrno>
@@ -32,7 +32,7 @@ inline tl::unexpected<Refusal> refuse(Rule rule, std::string detail) {
   return tl::unexpected(Refusal{rule, std::move(detail)});
 }
 
-// A policy's ids hold no dot, so they cannot clash with these.
+// A policy's rule ids contain no dot, so they cannot clash with the built-in ids.
 namespace rules {
 inline constexpr Rule kGranted{"gate.granted", "The device is granted to this sandbox."};
 inline constexpr Rule kNotGranted{"gate.not-granted", "No granted device has this node.", ENOENT};

@@ -11,7 +11,7 @@
 namespace devgate {
 namespace {
 
-// Levenshtein's, blind to case.
+// The Levenshtein distance, ignoring case.
 size_t edit_distance(std::string_view one, std::string_view other) {
   std::vector<size_t> row(other.size() + 1);
   std::iota(row.begin(), row.end(), 0);

@@ -1,4 +1,4 @@
-// The many ways in which people write a number, an address or a name.
+// Parses numbers, addresses and names in the forms that people write them.
 #pragma once
 
 #include <cstdint>
@@ -11,16 +11,16 @@
 
 namespace devgate {
 
-// 4096, 0x1000, 4KiB or "4 KiB".
+// Accepts forms such as 4096, 0x1000, 4KiB and "4 KiB".
 std::optional<uint64_t> parse_quantity(std::string_view text);
 
-// In either case, with or without its domain. Gives it as the kernel spells it.
+// Accepts upper or lower case, with or without the domain. Returns the kernel's spelling.
 std::optional<std::string> parse_pci_address(std::string_view text);
 
-// The name of which `given` is most likely a misspelling. Empty if none is near.
+// Returns the name that `given` most likely misspells, or nothing if no name is close.
 std::string_view nearest_name(std::string_view given, std::span<const std::string_view> names);
 
-// With its suggestion, if it has one.
+// Returns the error's message, followed by its suggestion if it has one.
 inline std::string in_full(const Error& error) {
   return error.suggestion.empty() ? error.message : error.message + "; " + error.suggestion;
 }

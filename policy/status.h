@@ -6,7 +6,7 @@
 
 namespace devgate {
 
-// 0 if the caller gets the rule's errno instead.
+// Returns 0 if the caller gets the rule's errno instead of a status.
 inline uint32_t status_of_refusal(const DescriptorKind& kind, const Ioctl& ioctl,
                                   const Rule& rule) {
   if (!ioctl.status) return 0;

@@ -60,7 +60,7 @@ struct DescriptorField {
   DescriptorIn descriptor;
 };
 
-// Bits that the driver gets set, whatever the caller gave.
+// Bits that are always set in the driver's copy, whatever the caller passed.
 struct ForcedBits {
   Field field;
   uint64_t bits = 0;
@@ -72,7 +72,7 @@ struct Member {
   std::string role;
   size_t count = 1;
   size_t stride = 0;
-  std::optional<Field> used;  // how many of the entries count
+  std::optional<Field> used;  // holds the number of entries in use
 
   Field at(size_t index) const { return {"", first.offset + (index * stride), first.width}; }
 };
@@ -84,12 +84,12 @@ struct Pointer {
   std::string name;
   Field address;
   Argument direction = Argument::kIn;
-  std::optional<Field> count;       // of elements; one if absent
+  std::optional<Field> count;       // the number of elements; one if absent
   std::optional<Field> times;       // multiplies the count
   std::optional<Field> size_field;  // must hold the buffer's size
   uint64_t element_size = 0;
   uint64_t max_size = 0;
-  bool counts_bits = false;          // then each element is a byte
+  bool counts_bits = false;          // `count` is in bits, and each element is a byte
   std::shared_ptr<const Struct> to;  // the type of an element; null for plain bytes
   size_t checked_at = 0;             // see Struct::checked_size; zero if rules cannot reach it
 };
@@ -97,10 +97,10 @@ struct Pointer {
 struct Struct {
   std::string name;
   uint64_t size = 0;
-  int depth = 1;  // of the longest chain of structs that starts with it
+  int depth = 1;  // the length of the longest chain of structs that starts here
 
-  // Rules see the struct followed by each single struct that it points to, as one run of bytes.
-  // `fields` has the fields of those too, under names such as "params.size".
+  // Rules see one run of bytes: this struct, followed by each single struct that it points to.
+  // `fields` includes the nested structs' fields, under names such as "params.size".
   uint64_t checked_size = 0;
   std::vector<Field> fields;  // by offset
 

@@ -42,7 +42,7 @@ Result<std::shared_ptr<const Struct>> Structs::compile(const Value& table) {
   type->name = table.key();
   type->size = TRY(TRY(table.at("size"))->number_up_to(kMaxArgumentBytes));
   if (type->size == 0) return table.fault("the size is zero");
-  // Even an output is read from the caller first.
+  // Even an output struct is read from the caller first.
   StructReader reader(*this, *type, Argument::kInOut);
   TRY(reader.read_fields(table));
   if (!reader.region_offsets().empty())
@@ -162,7 +162,7 @@ Result<> StructReader::read_field(const Value& table) {
   return read_role(table, field);
 }
 
-// Arrays come second, since they can name the field that counts them.
+// Arrays are read second, since they can name the field that counts them.
 Result<> StructReader::read_fields(const Value& table) {
   const auto entries = TRY(table.entries_of("field"));
   for (const Value& entry : entries) {

@@ -11,7 +11,7 @@ namespace devgate {
 // A profile's [struct.NAME] tables. Each is compiled once, and shared by all that point to it.
 class Structs {
  public:
-  // `profile` already has its kinds of descriptor.
+  // `profile` must already have its descriptor kinds.
   Structs(const Value& root, const Profile& profile) : root_(root), profile_(profile) {}
 
   const Profile& profile() const { return profile_; }
@@ -28,11 +28,11 @@ class Structs {
 
 class StructReader {
  public:
-  // The gate acts on what the caller put in a field, so the driver must not be given anything else
-  // there: a field may be read for several purposes, or rewritten for one.
+  // The gate acts on the value that the caller put in a field, so the driver must get that same
+  // value. A field may therefore be read for several purposes, or rewritten for only one.
   enum class Use : uint8_t { kLookedAt, kRewritten };
 
-  // `type` already has its size. `direction` says how it travels.
+  // `type` must already have its size. `direction` says which way the struct is copied.
   StructReader(Structs& structs, Struct& type, Argument direction)
       : structs_(structs), type_(type), direction_(direction) {}
 
@@ -64,7 +64,7 @@ class StructReader {
 
 Result<uint64_t> read_element_size(const Value& table);
 
-// The last step for any type: adds the fields of the structs that it points to, for rules.
+// Adds the fields of the structs that `type` points to, so that rules can name them. Call it last.
 Result<> add_nested_fields(const Value& table, Struct& type);
 
 }  // namespace devgate

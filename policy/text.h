@@ -8,13 +8,13 @@
 
 namespace devgate {
 
-// One line of printable ASCII, so that others' text does nothing to a terminal. Any other byte
-// shows as \xNN.
+// Returns one line of printable ASCII, so that untrusted text cannot control a terminal. Any other
+// byte is shown as \xNN.
 std::string inert(std::string_view text);
 
 using Row = std::vector<std::string>;
 
-// In aligned columns, and inert. An empty cell shows as a dash.
+// Aligns the rows in columns, and makes each cell printable. An empty cell is shown as a dash.
 std::string format_table(const std::vector<Row>& rows);
 
 std::string in_units(uint64_t bytes);  // such as "1.5 GiB"

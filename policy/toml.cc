@@ -1,4 +1,4 @@
-// The only file that sees toml++.
+// This is the only file that includes toml++.
 #include <fmt/core.h>
 #include <toml++/toml.h>
 

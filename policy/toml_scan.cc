@@ -12,7 +12,7 @@ bool is_in_word(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '-';
 }
 
-// Of the comment, string, word or single sign with which `text` starts.
+// Returns the length of the comment, string, word or punctuation mark that `text` starts with.
 size_t token_length(std::string_view text) {
   const char first = text.front();
   if (first == '#') return std::min(text.find('\n'), text.size());
@@ -24,13 +24,13 @@ size_t token_length(std::string_view text) {
   for (size_t at = quotes.size(); at < text.size();
        at += first == '"' && text[at] == '\\' ? 2 : 1) {
     if (!text.substr(at).starts_with(quotes)) continue;
-    // A string of many lines may end in quotes of its own.
+    // A multi-line string may have extra quotes just before its closing delimiter.
     return quotes.size() == 1 ? at + 1 : std::min(text.find_first_not_of(first, at), text.size());
   }
   return text.size();
 }
 
-// The parser would only say that it saw a letter.
+// Detects a size without quotes, for which the parser would only report an unexpected letter.
 bool is_bare_size(std::string_view word) {
   word.remove_prefix(std::min(word.find_first_not_of("0123456789"), word.size()));
   return word == "KiB" || word == "MiB" || word == "GiB" || word == "TiB";

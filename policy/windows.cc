@@ -27,7 +27,7 @@ Checked<const Window*> WindowTable::decide_access(Extent offsets, Access access)
   uint64_t covered = offsets.start;
   for (const Window& window : windows) {
     if (window.offsets.start > covered || window.region != windows.front().region) break;
-    // A region's two places in the file could lie side by side.
+    // A region can appear at two offsets, which may be adjacent. An access must not span both.
     if (window.driver_offset - window.offsets.start !=
         windows.front().driver_offset - windows.front().offsets.start) {
       break;
@@ -42,7 +42,7 @@ Checked<const Window*> WindowTable::decide_access(Extent offsets, Access access)
 
 Checked<std::vector<Window>> WindowTable::decide_mapping(Extent offsets, Access access) const {
   std::vector<Window> parts;
-  Rule otherwise = rules::kNoWindow.with(EINVAL);  // what drivers say to an offset they lack
+  Rule otherwise = rules::kNoWindow.with(EINVAL);  // drivers give EINVAL for unknown offsets
   for (const Window& window : overlapping(offsets)) {
     if (window.mode == Mode::kDeny) {
       otherwise = window.rule;

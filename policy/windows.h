@@ -15,7 +15,7 @@ enum class Mode : uint8_t { kDirect, kChecked, kDeny };
 
 struct Window {
   Extent offsets;              // as the sandbox names them
-  uint64_t driver_offset = 0;  // of offsets.start
+  uint64_t driver_offset = 0;  // the driver's offset for offsets.start
   size_t region = 0;
   Mode mode = Mode::kDeny;
   Access access;
@@ -33,16 +33,16 @@ struct Window {
 // The windows of one kind of descriptor.
 class WindowTable {
  public:
-  // The windows do not overlap.
+  // The windows must not overlap.
   explicit WindowTable(std::vector<Window> windows);
 
   std::span<const Window> all() const { return windows_; }
 
-  // A read or write passes only if windows cover all of it, within one region. Gives the first.
+  // A read or write passes only if windows of one region cover all of it. Returns the first window.
   Checked<const Window*> decide_access(Extent offsets, Access access) const;
 
-  // A mapping passes if windows cover some of it. Gives those parts; the rest is to fault.
-  // As in a driver, a direct part that lacks the rights fails the whole.
+  // A mapping passes if windows cover some of it. Returns the covered parts; the rest must fault.
+  // As in a driver, a direct part that lacks the rights fails the whole mapping.
   Checked<std::vector<Window>> decide_mapping(Extent offsets, Access access) const;
 
  private:

@@ -1,4 +1,4 @@
-// From documents back to text.
+// Formats parsed values as TOML.
 #include <fmt/core.h>
 
 #include "policy/document.h"

@@ -107,7 +107,7 @@ std::optional<Shortfall> shortfall_of(const Policy& policy, const Refusal& refus
   const Details details(refusal.detail);
   const auto needed = checked_add(details.number("wanted").value_or(1),
                                   details.number("used").value_or(policy.quota.amount(*key)));
-  // A guard may also refuse because the device itself has no more.
+  // A guard may also refuse because the device itself has run out, which no quota can fix.
   if (!needed || *needed <= policy.quota.amount(*key)) return std::nullopt;
   return Shortfall{*key, *needed};
 }

@@ -1,4 +1,4 @@
-// The least change to a policy that gets a request past one refusal.
+// Finds the smallest change to a policy that gets a request past one refusal.
 #pragma once
 
 #include "policy/review/attempt.h"
@@ -8,8 +8,8 @@ namespace devgate::review {
 
 inline constexpr std::string_view kReasonToFillIn = "Say here why this is safe.";
 
-// `policy` is compiled with `draft` on top. False if there is no such change. Guard rules are left
-// to drivers/review.h.
+// `policy` must be compiled with `draft` as its top layer. Returns false if no change helps. The
+// family's GuardReview amends guard rules.
 bool amend_tables(const Policy& policy, const Attempt& attempt, const Refusal& refusal,
                   Draft& draft);
 bool amend_windows(const Policy& policy, const Attempt& attempt, std::string_view refused_by,
@@ -20,7 +20,7 @@ struct Shortfall {
   uint64_t needed = 0;
 };
 
-// If a quota refused.
+// Returns nothing unless the refusal came from a quota.
 std::optional<Shortfall> shortfall_of(const Policy& policy, const Refusal& refusal);
 
 }  // namespace devgate::review

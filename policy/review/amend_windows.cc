@@ -8,7 +8,7 @@ namespace {
 
 struct Wanted {
   size_t region = 0;
-  Extent offsets;  // the driver's
+  Extent offsets;  // as the driver numbers them
 };
 
 // A mapping may reach past its region's end.
@@ -27,7 +27,7 @@ std::optional<Wanted> locate(const Profile& profile, const Attempt& attempt) {
   return std::nullopt;
 }
 
-// Takes `hole` out of one rule. Only whole pages can leave a direct one.
+// Cuts `hole` out of one rule. A direct rule can lose only whole pages.
 void carve(const Policy& policy, const Window& window, Extent hole, Draft& draft) {
   const std::vector<Window> all = windows_of(policy, window.region);
   const auto is_direct_part = [&](const Window& other) {
@@ -67,20 +67,20 @@ void open(const Policy& policy, size_t index, std::vector<Extent> ranges, Mode m
 
 }  // namespace
 
-// One step at a time, since what lies under a denial shows only once that is lifted.
+// Makes one change at a time, since the rule under a denial shows only once the denial is lifted.
 bool amend_windows(const Policy& policy, const Attempt& attempt, std::string_view refused_by,
                    Draft& draft) {
   const auto wanted = locate(policy.profile, attempt);
   if (!wanted) return false;
   const Region& region = policy.profile.regions[wanted->region];
   if (!region.access.covers(attempt.access)) return false;
-  // A guard has to see each access, and so its regions are opened checked even for a mapping.
+  // A guard must see each access, so its regions are opened as checked even for a mapping.
   const bool direct = attempt.kind == Attempt::Kind::kMap && region.io != Region::Io::kGuard;
   std::vector<Extent> gaps;
   uint64_t done = wanted->offsets.start;
   for (const Window& window : windows_of(policy, wanted->region)) {
     if (!window.offsets.overlaps(wanted->offsets)) continue;
-    // A denial is lifted only in its own name, so that nobody overrides one unawares.
+    // A denial is lifted only if it caused the refusal, so that nobody overrides one unknowingly.
     if (window.mode == Mode::kDeny
             ? window.rule.id == refused_by
             : !window.access.covers(attempt.access) || (direct && window.mode != Mode::kDirect)) {

@@ -1,4 +1,4 @@
-// A request, as much of it as a policy's tables look at.
+// The parts of a request that a policy's tables check.
 #pragma once
 
 #include <map>
@@ -15,21 +15,21 @@ struct Attempt {
 
   Kind kind = Kind::kOther;
   size_t ioctl = 0;
-  std::vector<std::byte> argument;  // of Ioctl::checked_size
+  std::vector<std::byte> argument;  // Ioctl::checked_size bytes
   size_t descriptor = 0;
   Extent offsets;
   Access access;
 };
 
-// For any but kOther.
+// The attempt's kind must not be kOther.
 Checked<Rule> decide_by_tables(const Policy& policy, const Attempt& attempt);
 
-// Of an ioctl's argument, those that a check looks at.
+// Returns the values of the fields that `check` tests in an ioctl's argument.
 Tuple values_of(const FieldCheck& check, const Attempt& attempt);
 
 // Whether another policy could have decided otherwise.
 bool depends_on_policy(std::string_view rule);
-// Whether `decide_by_tables` is what refuses by this rule.
+// Whether refusals by this rule come from `decide_by_tables`.
 bool is_of_tables(const Policy& policy, std::string_view rule);
 
 // The words of the form NAME=VALUE in a refusal's detail.

@@ -1,4 +1,4 @@
-// How much of a driver's interface a policy leaves within reach.
+// Measures how much of a driver's interface a policy allows.
 #pragma once
 
 #include <map>

@@ -23,7 +23,7 @@ std::string section_name(const std::string& profile) {
   return profile.find('.') == std::string::npos ? profile : toml_text(profile);
 }
 
-// A rule that is copied from a file may hold any of Unicode, but only within quotes.
+// A rule copied from a file may hold any Unicode character, but only within quotes.
 std::string with_unicode_escaped(std::string_view text) {
   constexpr unsigned kBitsOfLaterByte = 6;
   std::string escaped;

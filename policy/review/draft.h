@@ -1,4 +1,4 @@
-// A policy file in the making.
+// Builds a policy file, change by change.
 #pragma once
 
 #include <map>
@@ -15,14 +15,14 @@ class Draft {
  public:
   using Table = std::map<std::string, std::string>;  // each value is in TOML
 
-  // A new rule, or one that replaces the rule of that id.
+  // Adds a rule, or replaces the rule that has this id.
   Table& add(const Policy& policy, std::string_view kind, std::string_view id,
              std::string_view reason);
-  // A copy of a rule of the policy, to change.
+  // Copies one of the policy's rules into the draft, so that it can be changed.
   Table& edit(const Policy& policy, std::string_view id);
   void remove(const Policy& policy, std::string_view id);
   void set_quota(const Policy& policy, std::string_view key, uint64_t amount);
-  // Forgets those that it sets no higher than this policy does.
+  // Drops each quota that the draft sets no higher than `policy` does.
   void keep_quotas_of(const Policy& policy);
 
   std::string text() const;
@@ -31,7 +31,7 @@ class Draft {
  private:
   struct Section {
     std::set<std::string> removed;
-    std::set<std::string> invented;  // these have no rule beneath them to remove
+    std::set<std::string> invented;  // rules that exist only in the draft, and need no `remove`
     std::map<std::string, uint64_t> quotas;
     std::map<std::pair<std::string, std::string>, Table> rules;  // by kind and id
   };
@@ -41,15 +41,15 @@ class Draft {
 
 std::string toml_number(uint64_t number);
 std::string toml_list(std::span<const std::string> items);
-// Each as [START, LENGTH], counted from `origin`.
+// Formats each range as [START, LENGTH], counted from `origin`.
 std::string toml_ranges(std::span<const Extent> ranges, uint64_t origin = 0);
 
-// Of a `require` rule with so many fields.
+// Sets the rows of a `require` rule that has `arity` fields.
 void set_rows(Draft::Table& table, std::span<const Tuple> rows, size_t arity);
 
 Extent pages_around(Extent range);
 void add_all_but(Extent range, Extent hole, std::vector<Extent>& ranges);
-// In order, with those that touch joined.
+// Sorts the ranges, and joins those that touch.
 std::vector<Extent> merged(std::vector<Extent> ranges);
 
 }  // namespace devgate::review

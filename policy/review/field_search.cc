@@ -1,5 +1,6 @@
-// Tables are searched row by row. Every other condition but a span's end narrows one field alone,
-// and lower values never break a span's end. So for each row it is enough to try least values.
+// Tables are searched row by row. Every other condition except a span's end constrains a single
+// field, and lower values never violate a span's end. So trying the least values for each row is
+// enough.
 #include "policy/review/field_search.h"
 
 #include <algorithm>
@@ -13,7 +14,7 @@ namespace {
 constexpr uint64_t kLargest = ~uint64_t{0};
 constexpr int64_t kMostSteps = int64_t{1} << 21;
 
-// The values that are left for one field.
+// The values that one field can still take.
 struct Domain {
   uint64_t least = 0;
   uint64_t most = kLargest;
@@ -57,7 +58,7 @@ bool have_same_fields(const FieldCheck& one, const FieldCheck& other) {
   return std::ranges::equal(one.fields, other.fields, {}, place_of, place_of);
 }
 
-// So that a large table which has not changed costs no search.
+// This test avoids a search for a large table that has not changed.
 bool is_part_of(const FieldCheck& part, const FieldCheck& whole) {
   const auto* rows = std::get_if<InTable>(&part.condition);
   const auto* table = std::get_if<InTable>(&whole.condition);
@@ -74,7 +75,7 @@ class Searcher {
     Domains domains;
     for (const Field& field : ioctl_.fields) domains[place_of(field)].most = field.largest();
     for (const FieldCheck& check : passing_) narrow(check, domains);
-    // Smaller tables first, since they leave fewer rows of the others.
+    // Smaller tables come first, since they leave fewer rows of the others to try.
     std::ranges::stable_sort(tables_, {}, [](const Table& table) { return table.rows.size(); });
     try_rows(0, domains);
     return std::move(result_);
@@ -125,7 +126,7 @@ class Searcher {
     return std::visit([&](const auto& test) { return test.holds(tuple); }, check.condition);
   }
 
-  // Empty if no values within the domains pass.
+  // Returns nothing if no values within the domains pass.
   std::optional<Values> least_values(const Domains& domains) {
     Values values;
     for (const auto& [place, domain] : domains) {
@@ -193,7 +194,7 @@ class Searcher {
     }
   }
 
-  // As far as leaves some values that pass.
+  // Raises the field's lower bound as far as possible while some values still pass.
   Domains raised(Domains domains, const Field& field) {
     Domain& domain = domains[place_of(field)];
     uint64_t low = domain.least;

@@ -10,8 +10,8 @@
 namespace devgate::review {
 
 struct Search {
-  std::optional<std::vector<std::byte>> found;  // the checks themselves have confirmed it
-  bool gave_up = false;                         // else, if none is found, there is none
+  std::optional<std::vector<std::byte>> found;  // verified against the checks themselves
+  bool gave_up = false;  // if false, finding no argument proves there is none
 
   bool may_exist() const { return found || gave_up; }
 };

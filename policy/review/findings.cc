@@ -15,7 +15,7 @@ namespace {
 
 using Findings = std::vector<Finding>;
 
-// A rule that names several ioctls is of use if it is for one of them.
+// A rule that names several ioctls counts as used if it affects any one of them.
 class Uses {
  public:
   void note(std::string_view id, bool is_of_use, const std::string& why_not) {
@@ -101,7 +101,7 @@ void find_missing_quotas(const Policy& policy, Findings& findings) {
   }
 }
 
-// Where no guard judges what is written, "checked" only keeps the pages from being mapped.
+// Where no guard checks what is written, "checked" only keeps the pages from being mapped.
 void find_writes_past_mmap(const Policy& policy, size_t index, Findings& findings) {
   const Region& region = policy.profile.regions[index];
   if (region.io == Region::Io::kGuard || region.io == Region::Io::kLent) return;

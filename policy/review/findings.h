@@ -1,4 +1,4 @@
-// What is amiss in a policy that compiles.
+// Finds likely mistakes in a policy that compiles.
 #pragma once
 
 #include <string>
@@ -35,7 +35,7 @@ struct Finding {
   std::string message;
 };
 
-// Guard rules are left to drivers/review.h.
+// Guard rules are not covered. The family's GuardReview checks them.
 std::vector<Finding> findings_in_tables(const Policy& policy);
 
 }  // namespace devgate::review

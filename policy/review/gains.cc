@@ -37,13 +37,13 @@ void compare_ioctl(const Policy& before, const Policy& after, const Ioctl& ioctl
   }
 }
 
-// No product wraps: a count is at most 10^9, and a period a day.
+// No product wraps: a count is at most 10^9, and a period at most a day.
 bool is_as_slow(const Rate& one, const Rate& other) {
   return one.count * static_cast<uint64_t>(other.period.count()) <=
          other.count * static_cast<uint64_t>(one.period.count());
 }
 
-// A rate is kept if one rate, no more generous, is shared by all the ioctls that shared it.
+// A rate limit is preserved if all the ioctls that shared it still share one that is no looser.
 void compare_rate(const Policy& before, const Policy& after, size_t index, Gains& gains) {
   const Rate& rate = before.rates[index];
   std::vector<const Ioctl*> ioctls;
@@ -56,7 +56,7 @@ void compare_rate(const Policy& before, const Policy& after, size_t index, Gains
   if (ioctls.empty()) return;
   for (size_t other = 0; other < after.rates.size(); ++other) {
     const auto binds = [&](const Ioctl* ioctl) {
-      // A rule that names an ioctl twice takes two of its calls each time.
+      // A rule that names an ioctl twice charges each call twice.
       return std::ranges::count(after.ioctls[ioctl->index].rates, other) >=
              std::ranges::count(before.ioctls[ioctl->index].rates, index);
     };
@@ -82,7 +82,7 @@ void compare_rate(const Policy& before, const Policy& after, size_t index, Gains
   gains.push_back(std::move(gain));
 }
 
-// Sums up the many pieces that two rules can differ in.
+// Summarises the many ranges in which two window rules can differ.
 class WindowGains {
  public:
   WindowGains(const Policy& after, const Region& region) : after_(after), region_(region) {}

@@ -1,4 +1,4 @@
-// What one policy permits that another refuses.
+// Finds widenings: requests that a second policy permits and a first one refuses.
 #pragma once
 
 #include <string>
@@ -11,17 +11,17 @@ namespace devgate::review {
 struct Gain {
   std::string what;
   std::string example;            // a request that only the second policy allows
-  Rule was_refused_by;            // in the first; it has no id if that is no rule but a lease term
-  const Value* origin = nullptr;  // of the change, in the second policy's files
-  bool is_certain = true;         // else it could only not be ruled out
+  Rule was_refused_by;            // the first policy's rule; a lease setting has no id
+  const Value* origin = nullptr;  // where the second policy's files make the change
+  bool is_certain = true;         // false if it merely could not be ruled out
   bool is_dangerous = true;
 };
 
-// Both are of one profile. Guard rules are left to drivers/review.h.
+// Both policies must be of one profile. The family's GuardReview compares guard rules.
 std::vector<Gain> gains_in_tables(const Policy& before, const Policy& after);
 std::vector<Gain> gains_in_lease(const Policy& before, const Policy& after);
 
-// Where a policy states or removes a rule. Null if it does neither.
+// Returns where a policy declares or removes a rule, or null if it does neither.
 const Value* origin_of(const Policy& policy, std::string_view id);
 
 }  // namespace devgate::review

@@ -7,14 +7,14 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-// Empty if `second` adds none.
+// Returns a name that `second` has and `first` lacks, or nothing.
 std::string first_added(const Names& first, const Names& second) {
   const auto added = std::ranges::find_if(
       second, [&](const std::string& name) { return std::ranges::count(first, name) == 0; });
   return added == second.end() ? "" : *added;
 }
 
-// Two devices that `before` holds to be linked, and `after` does not.
+// Returns two devices that `before` treats as linked and `after` does not.
 std::string unlinked_pair(const LeaseTerms& before, const LeaseTerms& after) {
   if (!after.linked_groups) return "";
   if (!before.linked_groups) return "devices that no group names together";

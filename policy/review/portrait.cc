@@ -1,4 +1,4 @@
-// A portrait as tables.
+// Builds the tables of a policy report.
 #include "policy/review/portrait.h"
 
 #include <fmt/core.h>

@@ -1,4 +1,4 @@
-// All that compiled policies say, for people and for programs.
+// Renders compiled policies as text, JSON or HTML.
 #pragma once
 
 #include <span>
@@ -25,13 +25,13 @@ class Portraits {
  public:
   enum class For : uint8_t {
     kOperator,
-    kTenant,  // without the lease terms, which can name other tenants' devices
+    kTenant,  // omits the lease settings, which can name other tenants' devices
   };
 
   // Says what a hand-over does with a tenant's data, which only the device's family knows.
   using DescribeMemory = std::string (*)(const Policy&);
 
-  // The policies outlive it.
+  // The policies must outlive the reporter.
   Portraits(std::span<const Policy* const> policies, std::string digest, For reader,
             DescribeMemory describe_memory = nullptr)
       : policies_(policies.begin(), policies.end()),
@@ -41,7 +41,7 @@ class Portraits {
 
   std::string text() const;
   std::string json() const;
-  std::string html() const;  // one page, which loads nothing
+  std::string html() const;  // one self-contained page
 
  private:
   Portrait draw(const Policy& policy) const;

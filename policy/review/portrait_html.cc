@@ -67,7 +67,7 @@ std::string map_of(const Policy& policy, size_t index) {
   const uint64_t size = region.offsets.length();
   const double scale = kWidth / static_cast<double>(size);
   const std::vector<Window> windows = windows_of(policy, index);
-  // Many windows, each drawn wider, would paint a region full.
+  // With many windows the minimum width shrinks, or they would fill the whole region.
   const double narrowest =
       windows.size() < 100 ? 2 : std::min(kNarrowest, 100.0 / static_cast<double>(windows.size()));
   std::string html = fmt::format(

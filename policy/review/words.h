@@ -1,4 +1,4 @@
-// What reviews call the parts of a policy.
+// Formats the parts of a policy for reviews.
 #pragma once
 
 #include <span>
@@ -13,7 +13,7 @@ namespace devgate::review {
 std::string_view name_of(Mode mode);
 std::string_view name_of(Access access);
 std::string name_of_errno(int error);
-// What a refused caller gets: `status`, unless that is 0.
+// Names the error that a refused caller gets: `status` if it is not 0, and otherwise `error`.
 std::string name_of_error(int error, uint32_t status);
 std::string name_of_error(const Profile& profile, const Ioctl& ioctl, const Rule& rule);
 
@@ -23,15 +23,16 @@ std::string in_words(const Rate& rate);
 std::string quota_in_words(std::string_view key, uint64_t amount);
 std::string share_of(uint64_t part, uint64_t whole);  // such as "12%"
 
-// Requests, as `devgate policy explain` takes them.
+// These format a request in the syntax of `devgate policy explain`.
 std::string spell(const Ioctl& ioctl, std::span<const std::byte> argument,
                   std::span<const FieldCheck> checks);
 std::string spell(std::string_view verb, const Region& region, Extent driver_offsets);
 
-// Each once, though a region may be shown at two offsets. They are in the order of their offsets.
+// Returns a region's windows, sorted by offset. Each appears once, even if the region is shown at
+// two offsets.
 std::vector<Window> windows_of(const Policy& policy, size_t region);
 
-// Whether any device can have this profile, which may only be a base for others.
+// Whether a device can have this profile. Some profiles are only a base for others.
 bool is_for_devices(const Profile& profile);
 
 }  // namespace devgate::review
