@@ -1,4 +1,4 @@
-// For models that keep no page of zeros.
+// A test for zeros, for models that do not store pages of zeros.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 
 namespace devgate {
 
-// Page by page, since memcmp is the fastest scan there is and one page of zeros stays in cache.
+// Compares page by page, since memcmp is the fastest scan and one page of zeros stays in cache.
 inline bool all_zeros(std::span<const std::byte> bytes) {
   alignas(64) static constexpr std::array<std::byte, kPageSize> kZeros{};
   for (size_t done = 0; done < bytes.size(); done += kPageSize) {

@@ -1,4 +1,4 @@
-// What lies below the gate: a kernel driver, or a model of one. Only checked copies get here.
+// The interface below the gate: a kernel driver or a model. It receives only checked copies.
 #pragma once
 
 #include <cerrno>
@@ -29,31 +29,31 @@ class Interface {
 // Where the pages behind part of a device mapping come from.
 struct Pages {
   Extent offsets;                     // in the device file
-  int descriptor = -1;                // to mmap; valid while the DriverFile lives
-  uint64_t file_offset = 0;           // of offsets.start within that descriptor
-  std::shared_ptr<const void> owner;  // or for as long as this is held
+  int descriptor = -1;                // valid for mmap while the DriverFile lives
+  uint64_t file_offset = 0;           // where offsets.start lies in `descriptor`
+  std::shared_ptr<const void> owner;  // if set, also keeps `descriptor` valid
 };
 
 // A caller's memory, as the process that calls the driver sees it.
 struct DmaMemory {
   uint64_t address = 0;
   std::shared_ptr<const void> owner;
-  // What is mapped there and around it, by address, so that another process can map it too.
+  // The pages at and around `address`, sorted by address, so that another process can map them too.
   std::vector<Pages> pages;
-  uint64_t page_size = kPageSize;  // the largest among them
+  uint64_t page_size = kPageSize;  // the largest page size in `pages`
 };
 
 class DriverProcess;
 
-// The worker's own mmap of a device, through which checked accesses go. Like any mapping, it keeps
-// its file open. Offsets count from its start. EFAULT stands for SIGBUS.
+// The worker's own mmap of a device, which serves checked accesses. Like any mapping, it keeps its
+// file open. Offsets count from the start of the mapping. EFAULT stands for SIGBUS.
 class DeviceMapping : public Interface {
  public:
   virtual SysResult<> load(uint64_t offset, std::span<std::byte> to) = 0;
   virtual SysResult<> store(uint64_t offset, std::span<const std::byte> from) = 0;
 };
 
-// One open file of a driver. Destroying it is the driver's release. Calls may be concurrent.
+// One open file of a driver. Destroying it makes the driver release it. Calls may be concurrent.
 class DriverFile : public Interface {
  public:
   // `argument` is a plain value or an address in the worker, and descriptors are the worker's.
@@ -73,8 +73,9 @@ class DriverFile : public Interface {
     return fail(EINVAL);
   }
 
-  // A mark lasts until the driver releases this file, which a sandbox's mapping can put off long
-  // after we close it. The device's other files see it. A model's mappings keep nothing open.
+  // A mark lasts until the driver releases this file, which a sandbox's mapping can delay long
+  // after the worker closes it. The device's other files see the mark. A model's mappings keep no
+  // file open.
   virtual SysResult<> set_mark(uint32_t /*mark*/) { return {}; }
   virtual SysResult<bool> sees_mark(uint32_t /*mark*/) { return false; }
 
@@ -84,10 +85,10 @@ class DriverFile : public Interface {
   // A descriptor that epoll reports each time the driver has an event for this file, or -1.
   virtual int poll_descriptor() const { return -1; }
 
-  // The executor that has this file open. Null if the worker has.
+  // The executor that has this file open, or null if the worker has it open.
   virtual DriverProcess* process() { return nullptr; }
 
-  // Takes over a descriptor that `ioctl` returned.
+  // Takes ownership of a descriptor that `ioctl` returned.
   virtual SysResult<std::unique_ptr<DriverFile>> take_descriptor(int /*number*/) {
     return fail(EBADF);
   }

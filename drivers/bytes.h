@@ -15,7 +15,7 @@ std::span<std::byte> bytes_in(T& object) {
   return std::as_writable_bytes(std::span(&object, 1));
 }
 
-// What `bytes` lacks reads as zero.
+// If `bytes` is too short, the rest of the object is zero.
 template <class T>
 T copy_as(std::span<const std::byte> bytes) {
   T object{};
@@ -23,7 +23,8 @@ T copy_as(std::span<const std::byte> bytes) {
   return object;
 }
 
-// Registers take no access wider than a word. `access` gets each piece, with its offset.
+// Splits an access into words, since registers accept nothing wider. `access` is called with each
+// piece and its offset.
 template <class Access>
 SysResult<> word_by_word(uint64_t offset, std::span<std::byte> data, const Access& access) {
   constexpr uint64_t kWidth = sizeof(uint32_t);
@@ -36,7 +37,7 @@ SysResult<> word_by_word(uint64_t offset, std::span<std::byte> data, const Acces
   return {};
 }
 
-// The argument comes back as the driver left it.
+// Returns the argument as the driver left it.
 template <class T>
 SysResult<T> call_driver(DriverFile& file, uint32_t request, T argument) {
   TRY(file.ioctl(request, std::bit_cast<uint64_t>(&argument)));

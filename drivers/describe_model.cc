@@ -28,7 +28,7 @@ uint32_t first_free_number(uint32_t least, const Profile& profile,
   return number;
 }
 
-// 1 for "sim:mi210#1", and 0 without such an ending.
+// Returns 1 for "sim:mi210#1", and 0 for a name with no such suffix.
 uint32_t place_in(std::string_view lease_name) {
   return whole_number<uint32_t>(lease_name.substr(lease_name.find('#') + 1)).value_or(0);
 }
@@ -68,7 +68,7 @@ void show_function(const fs::path& folder, const Profile& profile, ModelSysfs& s
   show_attributes(folder, profile.sysfs.files, sysfs.function, device);
   show_attributes(folder, profile.sysfs.placeholders, sysfs.function, device);
   if (profile.sysfs.group_files.empty()) return;
-  // Above the numbers that VFIO's models take.
+  // The group's number is above those that VFIO's models use.
   const std::string group = std::to_string(kMaxDevices + index);
   show_iommu_group(folder, group, device);
   show_attributes(fs::path("kernel/iommu_groups") / group, profile.sysfs.group_files,
@@ -123,7 +123,7 @@ Device describe_model(const Model& model, const Profile& profile, std::span<cons
   for (const Node& node : profile.nodes) add_node(node, number, model, parent, device);
 
   if (!sysfs.device_class.empty()) show_class_entry(parent, number, model, profile, sysfs, device);
-  std::ignore = survey(profile, nullptr, device);  // `check_fit` refuses what this leaves empty
+  std::ignore = survey(profile, nullptr, device);  // `check_fit` refuses it if this fails
   return device;
 }
 

@@ -30,7 +30,7 @@ struct SysfsEntry {
 // A device is one function, or several that cannot be kept apart.
 struct Function {
   std::string address;             // empty unless it is a PCI function
-  std::vector<std::string> nodes;  // as Profile::nodes
+  std::vector<std::string> nodes;  // indexed like Profile::nodes
 };
 
 struct Device {
@@ -48,11 +48,11 @@ struct Device {
   std::string driver_version;
   std::string iommu_group;
   std::string lease_name;            // empty for a model that was made for one sandbox
-  std::vector<std::string> anchors;  // sysfs entries that last while its driver is bound
-  std::string instance;  // their identities, which a reboot, a hot-plug or a rebinding changes
+  std::vector<std::string> anchors;  // sysfs entries that exist while the driver is bound
+  std::string instance;  // the anchors' identity, which a reboot, hot-plug or rebinding changes
   ModelFaults faults;
-  uint32_t seat = 0;                           // which of the sandboxes that share it this one is
-  std::map<std::string, uint64_t> properties;  // what its driver says of it, for its family's code
+  uint32_t seat = 0;                           // this sandbox's seat on a shared device
+  std::map<std::string, uint64_t> properties;  // from the driver, for the family's code
   std::optional<Agent> agent;                  // once granted, it describes the sandbox's share
   std::string uuid;                            // as its vendor's tools spell it, if it has one
 };

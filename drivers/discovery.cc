@@ -22,7 +22,7 @@ Result<Listing> by_address(const std::string& address, const Examiner& examiner)
   return examiner.examine_function(address);
 }
 
-// Those that are on no PCI bus, and that a profile knows by their attributes.
+// Lists the devices that are on no PCI bus, and that a profile recognises by their attributes.
 std::vector<Listing> list_others(const Examiner& examiner, const Catalog& catalog) {
   std::set<std::string> classes;
   for (const Policy& policy : catalog.policies()) {
@@ -50,7 +50,7 @@ Result<std::vector<Listing>> list_functions(const Examiner& examiner) {
   for (const std::string& address : TRY(examiner.sysfs().pci_addresses())) {
     Listing listing = examiner.examine_function(address);
     const bool foreign = listing.device.profile.empty() && !listing.device.pci_id.empty();
-    // A device of several functions is listed at its first.
+    // A device with several functions is listed once, at its first function.
     if (!foreign && listing.device.name == address) listings.push_back(std::move(listing));
   }
   return listings;
@@ -100,7 +100,7 @@ Result<std::vector<Listing>> by_kind(const Profile& profile, const Examiner& exa
   }
   for (Listing& listing : TRY(list_functions(examiner))) {
     const Device& device = listing.device;
-    // One whose ID cannot be read may be of this kind.
+    // A device whose ID cannot be read may still be of this kind.
     if (!device.pci_id.empty() && std::ranges::count(profile.match.pci_ids, device.pci_id) == 0) {
       continue;
     }

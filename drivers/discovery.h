@@ -1,4 +1,4 @@
-// From a device's name to its nodes and sysfs view, driven by the profiles alone.
+// Finds a device's nodes and sysfs view from its name, using only the profiles.
 #pragma once
 
 #include <filesystem>
@@ -11,37 +11,37 @@
 
 namespace devgate {
 
-// A device that is present. Of an unusable one, as much is filled in as could be read.
+// A device that is present. For an unusable one, `device` holds as much as could be read.
 struct Listing {
   Device device;
   std::string unusable;  // why it cannot be granted
 };
 
-// Each PCI device whose ID a profile lists, or whose driver one describes, or that cannot be read;
-// and each device of a class in which a profile knows kinds by their attributes.
+// Lists each PCI device whose ID or driver a profile names, or that cannot be read. It also lists
+// each device of a class in which a profile recognises kinds by their attributes.
 Result<std::vector<Listing>> list_hardware(const Catalog& catalog,
                                            const std::filesystem::path& sysfs = "/sys");
 
-// The hardware that `spec` could mean: one device for a node, PCI address or UUID, any number for a
-// kind.
+// Returns the hardware that `spec` could mean: one device for a node, PCI address or UUID, and any
+// number for a kind.
 Result<std::vector<Listing>> look_up(std::string_view spec, const Catalog& catalog,
                                      const std::filesystem::path& sysfs = "/sys");
 
-// The usable ones among those. Fails if there are none, with the reasons.
+// Returns the usable devices that `look_up` finds. If there are none, the error says why.
 Result<std::vector<Device>> find_devices(std::string_view spec, const Catalog& catalog,
                                          const std::filesystem::path& sysfs = "/sys");
 
-// Whether it has that profile, or that of one of its driver's branches.
+// Whether the device has the profile `kind`, or the profile of one of its driver branches.
 inline bool is_of_kind(const Device& device, const Profile& kind) {
   return device.profile == kind.name ||
          (kind.match.is_base_of_branches() && device.profile.starts_with(kind.name + "-"));
 }
 
-// Whether its nodes' numbers may now be another device's.
+// Whether the device was removed or rebound, so that its node numbers may now be another device's.
 bool has_gone(const Device& device, const std::filesystem::path& sysfs = "/sys");
 
-// A model, at the first node number that `granted` leaves free. One that has a topology keeps its
-// place in it, which is the number that ends its lease name.
+// Describes a model at the first node number that `granted` leaves free. A model that has a
+// topology keeps its position in it, which is the number at the end of its lease name.
 Device describe_model(const Model& model, const Profile& profile, std::span<const Device> granted,
                       const std::string& lease_name = "", const ModelFaults& faults = {});
 

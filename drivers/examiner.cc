@@ -19,7 +19,7 @@ bool lists(std::span<const std::string> list, const std::string& item) {
 
 fs::path on_bus(const std::string& address) { return fs::path("bus/pci/devices") / address; }
 
-// The {n} with which one of the profile's nodes is `path`.
+// Returns the value of {n} for which one of the profile's nodes has this `path`.
 std::optional<std::string> number_in(const Profile& profile, const std::string& path) {
   for (const Node& node : profile.nodes) {
     const size_t at = std::min(node.path.find(kNumber), path.size());
@@ -29,7 +29,7 @@ std::optional<std::string> number_in(const Profile& profile, const std::string& 
   return std::nullopt;
 }
 
-// Whether the policy names this ID, itself or by leaving the profile's list as it is.
+// Whether the policy allows this ID, either in its own list or by keeping the profile's list.
 bool names_id(const Policy& policy, const std::string& id) {
   const std::vector<std::string>& of_profile = policy.profile.match.pci_ids;
   if (!policy.lease.pci_ids) return lists(of_profile, id);
@@ -71,7 +71,7 @@ Result<const Policy*> policy_of_branch(const Catalog& catalog, const Policy& bas
       version, kind, name));
 }
 
-// The node number, if the function is driven the way that the profile describes.
+// Returns the node number, if the function is bound to the driver that the profile describes.
 std::optional<std::string> Examiner::number_if_driven(const Profile& profile,
                                                       const PciFunction& function) const {
   if (!profile.match.driver.empty()) {
@@ -79,7 +79,7 @@ std::optional<std::string> Examiner::number_if_driven(const Profile& profile,
   }
   if (profile.match.pci_ids.empty()) return std::nullopt;
   const fs::path members = fs::path("class") / profile.match.device_class;
-  // A function can have several, such as a GPU's card0 and renderD128.
+  // A function can have several class devices, such as a GPU's card0 and renderD128.
   for (const std::string& name : sysfs_.list(members)) {
     if (sysfs_.resolve(members / name / "device") != function.folder) continue;
     if (auto number = number_in(profile, sysfs_.node_path(members / name))) return number;
@@ -87,8 +87,8 @@ std::optional<std::string> Examiner::number_if_driven(const Profile& profile,
   return std::nullopt;
 }
 
-// Of the profiles that list its ID, the last, so that an operator's comes before a shipped one.
-// Failing that, the last that lists none.
+// Picks the last profile that lists the function's ID, so that an operator's profile wins over a
+// shipped one. If none lists it, this picks the last profile that lists no IDs.
 std::optional<Examiner::Claim> Examiner::find_claim(const PciFunction& function) const {
   std::optional<Claim> best;
   for (const Policy& policy : catalog_.policies()) {
@@ -153,14 +153,14 @@ std::vector<std::string> Examiner::slot_mates(const PciFunction& function,
     std::string address = function.address;
     address.back() = number;
     if (!sysfs_.has(on_bus(address))) continue;
-    // One that cannot be read is taken for a mate, and then fails the whole.
+    // An unreadable function counts as a sibling, so that the whole device fails later.
     const auto other = sysfs_.read_function(on_bus(address));
     if (!other || other->id == function.id) mates.push_back(address);
   }
   return mates;
 }
 
-// All the functions that cannot be kept apart from `first`, by address.
+// Returns all the functions that cannot be isolated from `first`, sorted by address.
 Result<std::vector<PciFunction>> Examiner::whole_device(const PciFunction& first,
                                                         const Policy& policy) const {
   std::vector<PciFunction> functions{first};
@@ -271,7 +271,7 @@ Listing Examiner::examine_function(const std::string& address) const {
   return listing;
 }
 
-// The last profile that matches, as for a PCI function.
+// The last matching profile wins, as it does for a PCI function.
 std::optional<Listing> Examiner::examine_node(const ClassDevice& entry) const {
   for (const Policy& policy : std::views::reverse(catalog_.policies())) {
     const Profile& profile = policy.profile;

@@ -1,4 +1,4 @@
-// Matches one entry of sysfs to a profile, and judges whether it is safe to grant.
+// Matches one entry of sysfs to a profile, and decides whether the device is safe to grant.
 #pragma once
 
 #include "drivers/discovery.h"
@@ -7,9 +7,10 @@
 namespace devgate {
 
 bool is_known_version(const Profile& profile, const std::string& version);
-// It also passes by the operator's opt-in, and if the profile is tied to no version.
+// Passes if the version is known, if the operator has accepted it, or if the profile lists none.
 Result<> check_version(const Policy& policy, const std::string& version);
-// `base` itself, unless its driver has a profile for each branch. The error says how to make one.
+// Returns the policy for the driver branch of `version`, or `base` if the driver has no branch
+// profiles. The error says how to make a missing profile.
 Result<const Policy*> policy_of_branch(const Catalog& catalog, const Policy& base,
                                        const std::string& version);
 
@@ -20,16 +21,16 @@ class Examiner {
 
   const Sysfs& sysfs() const { return sysfs_; }
 
-  // The device that the function is, or is part of.
+  // Describes the whole device that the PCI function belongs to.
   Listing examine_function(const std::string& address) const;
 
-  // Empty if no profile describes the node by its class.
+  // Returns nothing if no profile matches the node's class.
   std::optional<Listing> examine_node(const ClassDevice& entry) const;
 
  private:
   struct Claim {
     const Policy* policy = nullptr;
-    std::string number;  // for {n}
+    std::string number;  // replaces {n} in node paths
   };
 
   std::optional<std::string> number_if_driven(const Profile& profile,

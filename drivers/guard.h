@@ -1,5 +1,5 @@
-// A family's checks that need memory of earlier requests. Each granted device has its own,
-// unless one `serves_all`.
+// A guard makes a family's checks that depend on earlier requests. Each granted device has its own
+// guard, unless the guard `serves_all`.
 #pragma once
 
 #include <sys/types.h>
@@ -20,10 +20,10 @@ namespace devgate {
 
 struct Quota;
 
-// What a guard has agreed to do. It is run at once, or not at all.
+// Work that a guard has approved. The gate runs it at once, or not at all.
 using Action = std::function<SysResult<>()>;
 
-// What else a guard can ask of the gate about one request.
+// The services that the gate offers a guard during one request.
 class RequestServices : public Interface {
  public:
   // The argument as the caller gave it.
@@ -32,20 +32,20 @@ class RequestServices : public Interface {
   virtual std::span<std::byte> nested(size_t offset) = 0;
   // The device whose file the argument names. Null if it names none.
   virtual const Device* named_device() const = 0;
-  // That file. Null if there is none.
+  // The device file that the argument names. Null if it names none.
   virtual DriverFile* named_file() const = 0;
-  // If the call succeeds, that file stays open as long as the one that the call is made on.
+  // If the call succeeds, the named file stays open as long as the file that the call was made on.
   virtual void keep_named_file_open() = 0;
   // The caller's pid as the sandbox sees it, or 0 if that is unknown.
   virtual pid_t inner_pid() = 0;
-  // The caller's memory, for the driver to pin. It counts towards the quotas while it is held.
+  // Shares the caller's memory for the driver to pin. It counts towards the quotas while held.
   virtual Checked<DmaMemory> share(Extent addresses, Access access) = 0;
-  // The same, for memory that is not the caller's.
+  // Charges the same quotas as `share`, for memory that is not the caller's.
   virtual Checked<std::shared_ptr<const void>> charge_pinned(uint64_t bytes) = 0;
-  // The guard makes the driver's calls itself. The caller gets the argument as `action` leaves it.
+  // Runs `action` instead of forwarding the request. The caller gets the argument as it leaves it.
   virtual void carry_out(Action action) = 0;
-  // Runs if the call succeeds, before the caller gets the answer. It is kept until the call is
-  // over.
+  // `callback` runs if the call succeeds, before the caller gets the reply. It is kept until the
+  // call is over.
   virtual void on_success(std::function<void()> callback) = 0;
 };
 
@@ -54,10 +54,11 @@ struct GuardedIoctl {
   const Ioctl& ioctl;
   DriverFile& file;
   std::span<std::byte> argument;        // the gate's copy, as the driver gets or leaves it
-  RequestServices* services = nullptr;  // during `admit`
+  RequestServices* services = nullptr;  // valid only during `admit`
 };
 
-// What a guard finds in place of each address of a BufferArray. It may change "none" to "zeros".
+// A guard sees one of these values in place of each address of a BufferArray. It may change
+// kNoBuffer to kBufferOfZeros.
 inline constexpr uint64_t kNoBuffer = 0;
 inline constexpr uint64_t kCallersBuffer = 1;
 inline constexpr uint64_t kBufferOfZeros = 2;
@@ -72,24 +73,25 @@ struct GuardedAccess {
 
 enum class Ruling : uint8_t {
   kForward,
-  kAnswered,         // it succeeds, and the driver never sees it
-  kForwardUnlocked,  // other requests are judged meanwhile, and `succeeded` is not called
+  kAnswered,         // the request succeeds without reaching the driver
+  kForwardUnlocked,  // other requests are checked meanwhile, and `succeeded` is not called
 };
 
 class Guard : public Interface {
  public:
-  // Before all else. Both outlive the guard. It may read the device to judge a request.
+  // The gate calls this first. `backend` and `device` outlive the guard, which may read the device
+  // to check a request.
   virtual void attach(Backend& /*backend*/, const Device& /*device*/) {}
 
-  // Whether it is attached to all of a sandbox's devices of its profile, since they share a node.
+  // Whether one guard serves all of a sandbox's devices of its profile, because they share a node.
   virtual bool serves_all() const { return false; }
 
   virtual bool watches(const Ioctl& ioctl) const = 0;
 
-  // The gate holds this for all that follows, and from a verdict through what comes of it.
+  // The gate holds this lock for every method below, and from a verdict until it has been acted on.
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
-  // Before each `admit`, with the quota that this request is to be judged by.
+  // The gate calls this before each `admit`, with the quota that applies to that request.
   void judge_by(const Quota& quota) {
     if (std::exchange(quota_, &quota) != &quota) set_quota(quota);
   }
@@ -100,19 +102,19 @@ class Guard : public Interface {
     return refuse(rules::kNotAllowed, "the guard serves no region");
   }
 
-  // Gives the driver's offset of the first page. If `direct`, the sandbox gets the pages for good.
+  // Returns the driver's offset of the first page. If `direct`, the pages can never be revoked.
   virtual Checked<uint64_t> admit_mapping(DriverFile& /*file*/, Extent /*offsets*/,
                                           bool /*direct*/) {
     return refuse(rules::kNotAllowed, "the guard serves no region");
   }
 
-  // What a mapping or an access finds in a region whose `io` is "lent": never the file's own pages.
+  // Returns the pages that back a region whose `io` is "lent". They are never the file's own pages.
   virtual Checked<Pages> lend(DriverFile& /*file*/, size_t /*region*/, Extent /*offsets*/,
                               Access /*access*/) {
     return refuse(rules::kNotAllowed, "the guard serves no region");
   }
 
-  // An executor has exited, and with it all that the driver kept for it.
+  // An executor has exited, and the driver has freed all that it kept for that process.
   virtual void ended(const DriverProcess& /*process*/) {}
 
   // The gate is about to close this file.

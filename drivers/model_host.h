@@ -27,23 +27,23 @@ class DeviceMemory : public Interface {
   virtual void zero() = 0;
 };
 
-// Moves the next part of a transfer, which lies at these addresses in the worker.
+// Copies the next part of a transfer. `host` is that part's address range in the worker.
 using CopyPiece = std::function<SysResult<>(Extent host)>;
 
 // A reference to an eventfd, which lasts after the descriptor that named it is closed.
 class InterruptLine : public Interface {
  public:
-  // Adds one. Never blocks.
+  // Adds one to the eventfd. It never blocks.
   virtual void signal() = 0;
   virtual int descriptor() const { return -1; }
 };
 
 class ModelHost : public Interface {
  public:
-  // `mappable` is the most that any mapping of it can ever be given, mprotect included.
+  // `mappable` is the most access that a mapping of the memory can get, even through mprotect.
   virtual SysResult<std::unique_ptr<DeviceMemory>> allocate(uint64_t size, Access mappable) = 0;
 
-  // EBADF if it is closed, EINVAL if it is not an eventfd.
+  // Fails with EBADF if `descriptor` is closed, and with EINVAL if it is not an eventfd.
   virtual SysResult<std::unique_ptr<InterruptLine>> eventfd_ctx_fdget(int descriptor) = 0;
 
   // What a file's pollers wait on. Its descriptor is for DriverFile::poll_descriptor.
@@ -52,9 +52,10 @@ class ModelHost : public Interface {
   virtual SysResult<> copy_from_user(std::span<std::byte> to, uint64_t address) = 0;
   virtual SysResult<> copy_to_user(uint64_t address, std::span<const std::byte> from) = 0;
 
-  // EINTR if a signal cuts the sleep short, or if this host cannot sleep.
+  // Fails with EINTR if a signal interrupts the sleep, or if this host cannot sleep.
   virtual SysResult<> msleep_interruptible(uint32_t /*milliseconds*/) { return fail(EINTR); }
-  // The same, but it also ends once `word` is not `seen` and `wake_up_all` has been called on it.
+  // Like msleep_interruptible, but also returns once `word` differs from `seen` and `wake_up_all`
+  // has been called on it.
   virtual SysResult<> wait_event_interruptible(std::atomic<uint32_t>& /*word*/, uint32_t /*seen*/,
                                                uint32_t /*milliseconds*/) {
     return fail(EINTR);
@@ -63,9 +64,9 @@ class ModelHost : public Interface {
 
   // The process that is calling the driver.
   virtual uint64_t current_process() { return 0; }
-  // A new descriptor for `memory` in that process.
+  // Creates a descriptor for `memory` in the process that is calling the driver.
   virtual SysResult<int> fd_install(const DeviceMemory& /*memory*/) { return fail(EMFILE); }
-  // As a device's atomic operation on the aligned word at `address`.
+  // Adds to the aligned word at `address`, as a device's atomic operation would.
   virtual SysResult<> atomic_add_user(uint64_t /*address*/, uint64_t /*amount*/) {
     return fail(EFAULT);
   }
@@ -83,7 +84,7 @@ SysResult<> copy_out(ModelHost& host, uint64_t address, const T& value) {
   return host.copy_to_user(address, std::as_bytes(std::span(&value, 1)));
 }
 
-// A driver walks the whole range. Trying its two ends keeps a huge buffer cheap.
+// A real driver walks the whole range. This tests only the two ends, to keep a huge buffer cheap.
 inline bool host_range_is_mapped(ModelHost& host, uint64_t address, uint64_t size) {
   const auto range = Extent::of(address, size);
   return range && !range->empty() && copy_in<std::byte>(host, range->start) &&

@@ -1,4 +1,4 @@
-// What one instance of a model is told about itself.
+// The configuration of one instance of a model.
 #pragma once
 
 #include <cerrno>
@@ -16,7 +16,7 @@ namespace devgate {
 struct ModelFaults {
   uint32_t reset_milliseconds = 0;
   bool reset_fails = false;
-  bool older_driver = false;  // where a model knows two versions of its driver
+  bool older_driver = false;  // for a model that simulates two driver versions
 
   // A model calls this wherever its driver waits for the chip to come out of reset.
   SysResult<> await_reset() const {
@@ -29,7 +29,7 @@ struct ModelFaults {
 struct ModelSettings {
   std::string pci_address;
   ModelFaults faults;
-  std::vector<std::string> nodes;  // of all the devices that this instance stands for
+  std::vector<std::string> nodes;  // the nodes of every device that this instance simulates
 };
 
 }  // namespace devgate

@@ -13,7 +13,7 @@ struct ModelSysfs {
   std::string driver_version;
   Attributes function;  // besides its IDs and NUMA node
 
-  // Its class device is CLASS/PREFIXn.
+  // The model's class device is CLASS/PREFIXn.
   std::string device_class;
   std::string prefix;
   Attributes node;

@@ -15,7 +15,7 @@ inline bool uses(const Node& node, std::string_view placeholder) {
   return node.path.find(placeholder) != std::string::npos;
 }
 
-// Whether each device has its own, unlike /dev/vfio/vfio.
+// Whether each device has its own copy of this node. /dev/vfio/vfio, for one, is shared.
 inline bool is_per_device(const Node& node) {
   return uses(node, kNumber) || uses(node, kIommuGroup);
 }

@@ -17,11 +17,11 @@ struct RoutineTarget {
   Backend& backend;
   const Policy& policy;
   const Function& function;
-  const std::function<void(const std::string&)>& report;  // of progress
+  const std::function<void(const std::string&)>& report;  // reports progress
   bool is_model = false;
   int empty_file = -1;  // a descriptor, for a device that has a backing file
 
-  // Gives hardware time. A model has done all it will when a call returns.
+  // Waits for hardware. A model needs no wait, since it has finished when a call returns.
   void pause(std::chrono::seconds time) const {
     if (!is_model) std::this_thread::sleep_for(time);
   }

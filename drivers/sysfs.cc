@@ -67,7 +67,7 @@ bool Sysfs::has(const fs::path& entry) const {
 }
 
 std::string Sysfs::identity(const std::vector<std::string>& entries) const {
-  // Once, since a later read that failed would make every device seem to have been replaced.
+  // The boot id is read once, since a later failed read would make every device look replaced.
   static const std::string boot = line("/proc/sys/kernel/random/boot_id").value_or("");
   std::string identity = boot;
   for (const std::string& entry : entries) {

@@ -32,14 +32,14 @@ class Sysfs {
   explicit Sysfs(const std::filesystem::path& root);
 
   std::optional<std::string> text(const std::filesystem::path& file) const;
-  // Reads no further, which matters where reading talks to a device.
+  // Reads only `count` bytes, which matters where a read reaches the device.
   std::string first_bytes(const std::filesystem::path& file, size_t count) const;
   std::optional<std::string> line(const std::filesystem::path& file) const;
   std::vector<std::string> list(const std::filesystem::path& folder) const;  // sorted
   std::optional<std::filesystem::path> resolve(const std::filesystem::path& link) const;
   bool has(const std::filesystem::path& entry) const;  // a broken link counts
 
-  // Differs once any of the entries has been removed or made anew, by a reboot too.
+  // Returns a text that changes when any of the entries is removed or recreated, even by a reboot.
   std::string identity(const std::vector<std::string>& entries) const;
 
   // Where in /dev a class device's node would be.

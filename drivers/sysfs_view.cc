@@ -10,8 +10,8 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// The physical function is not the sandbox's. So it shows its IDs alone and its link to this
-// virtual function, and stays out of the bus's list, where runtimes count chips.
+// The physical function is not granted to the sandbox. So the view has only its IDs and its link to
+// this virtual function, and omits it from the bus's list, where runtimes count chips.
 void copy_physical_function(const Sysfs& host, const fs::path& folder, Device& device) {
   const auto parent = host.resolve(folder / "physfn");
   if (!parent) return;
@@ -42,7 +42,7 @@ void show_class_device(const ClassDevice& entry, Device& device) {
   show_link(fs::path("dev") / (node.block ? "block" : "char") / numbers, entry.folder, device);
   if (node.block) show_link("block" / name, entry.folder, device);
   show_file(entry.folder / "dev", numbers + "\n", device);
-  // libudev takes a folder for a device only with these.
+  // libudev treats a directory as a device only if it has `subsystem` and `uevent`.
   show_link(entry.folder / "subsystem", fs::path("class") / entry.device_class, device);
   show_file(entry.folder / "uevent",
             fmt::format("MAJOR={}\nMINOR={}\nDEVNAME={}\n", node.major_number, node.minor_number,

@@ -14,7 +14,7 @@ void show_file(const std::filesystem::path& path, const std::string& text, Devic
 void show_link(const std::filesystem::path& path, const std::filesystem::path& target,
                Device& device);
 
-// The entries by which each is found.
+// These add the entries by which a program finds a class device, a PCI function and so on.
 void show_class_device(const ClassDevice& entry, Device& device);
 void show_pci_function(const std::filesystem::path& folder, Device& device);
 void show_iommu_group(const std::filesystem::path& folder, const std::string& group,
@@ -24,7 +24,7 @@ void show_child(const std::filesystem::path& parent, const std::filesystem::path
 
 void show_fixed(const std::filesystem::path& folder, const SysfsView& view, Device& device);
 
-// Copies those of the host's files that exist.
+// Copies the named files from the host, and skips those that do not exist.
 void copy_files(const Sysfs& host, const std::filesystem::path& folder,
                 std::span<const std::string> names, Device& device);
 void copy_folder(const Sysfs& host, const std::filesystem::path& folder, const SysfsView& view,
@@ -32,11 +32,11 @@ void copy_folder(const Sysfs& host, const std::filesystem::path& folder, const S
 void copy_pci_function(const Sysfs& host, const std::filesystem::path& folder,
                        const SysfsView& view, Device& device);
 
-// The `node_files` of a device that is on no PCI bus. Reading one may talk to the hardware, behind
-// its user's back, so call this only with the lease held.
+// Copies the `node_files` of a device that is on no PCI bus. Reading one may reach the hardware
+// while another sandbox uses it, so call this only with the lease held.
 void copy_leased_files(const Sysfs& host, const SysfsView& view, Device& device);
 
-// The files of its IOMMU group and its driver's module.
+// Copies the files of the function's IOMMU group and of its driver's module.
 void copy_surroundings(const Sysfs& host, const PciFunction& function, const Profile& profile,
                        Device& device);
 

@@ -18,7 +18,7 @@ tl::unexpected<Error> udev_failure(std::string_view what, int error) {
   return fail("libudev: " + std::string(what) + ": " + std::generic_category().message(error));
 }
 
-// It holds no state, but each object points back to it.
+// The context holds no state, but each libudev object points back to it.
 udev* context() {
   static const Owned<udev> only(::udev_new(), &::udev_unref);
   return only.get();
@@ -36,7 +36,7 @@ Result<std::vector<std::string>> udev_device_names(const char* subsystem) {
        entry = ::udev_list_entry_get_next(entry)) {
     names.push_back(std::filesystem::path(::udev_list_entry_get_name(entry)).filename());
   }
-  // One entry that cannot be read fails the scan, yet the others are listed.
+  // One unreadable entry makes the scan fail, but the other entries are still listed.
   if (result < 0 && names.empty()) return udev_failure("listing devices", -result);
   std::ranges::sort(names);
   return names;

@@ -1,4 +1,4 @@
-// What devgate asks of libudev. Neither needs a running udevd.
+// Uses libudev to list devices and to watch for hot-plug. Neither needs a running udevd.
 #pragma once
 
 #include <memory>
@@ -13,8 +13,8 @@ namespace devgate {
 
 Result<std::vector<std::string>> udev_device_names(const char* subsystem);  // sorted
 
-// The kernel's reports of devices and drivers that come and go. They can be lost, so they only say
-// when to look again.
+// The kernel's events for devices and drivers that are added or removed. Events can be lost, so
+// they only signal when to scan again.
 class HotPlug {
  public:
   static Result<HotPlug> watch();

@@ -9,7 +9,7 @@
 
 namespace devgate::amd {
 
-// The driver chooses the handler by this alone.
+// The driver chooses the handler by the request's number alone.
 constexpr uint32_t nr_of(uint32_t request) { return request & 0xff; }
 
 // The first minor versions with a feature.

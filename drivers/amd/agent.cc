@@ -9,7 +9,7 @@ namespace {
 
 constexpr uint32_t kMaxQueueSize = 128 * 1024;  // packets; a constant of the runtime
 
-// Small enough for the product of any two to fit a field.
+// Counts are capped so that the product of any two fits a field.
 constexpr uint32_t kMaxCount = std::numeric_limits<uint16_t>::max();
 constexpr uint32_t kMaxNumber = std::numeric_limits<uint32_t>::max();
 

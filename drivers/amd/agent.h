@@ -1,4 +1,4 @@
-// From what the driver says of a GPU to what an HSA runtime would.
+// Converts the driver's properties of a GPU to the description that an HSA runtime would give.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ inline uint64_t value_or(const Properties& properties, const std::string& key, u
   return found == properties.end() ? absent : found->second;
 }
 
-// Of the whole GPU. Fails if a property that it needs is missing or makes no sense.
+// Describes the whole GPU. Fails if a required property is missing or invalid.
 Result<Agent> agent_of(const Properties& gpu);
 
 }  // namespace devgate::amd

@@ -9,7 +9,7 @@ namespace {
 
 using namespace review;
 
-// A GPU that `narrow` selects and `wide` does not name. Empty if there is none.
+// Returns a GPU that `narrow` selects and `wide` does not name, or nothing if there is none.
 std::string first_beyond(const Selection& narrow, const Selection& wide) {
   for (const auto list : {&Selection::names, &Selection::gfxips}) {
     for (const std::string& name : narrow.*list) {

@@ -1,4 +1,4 @@
-// What reviews of a policy need to know of its rules for a GPU.
+// Reviews a policy's guard rules for AMD GPUs.
 #pragma once
 
 #include <memory>

@@ -19,8 +19,8 @@ Result<> check_selected(const Selection& selection, const Agent& agent) {
                           selection.rule.reason));
 }
 
-// The driver deals a mask's bits to the GPU's dies in turn, and a die with none of them would never
-// finish its part of a kernel. Where a compute unit has two SIMDs, units work only in pairs.
+// The driver distributes a mask's bits over the GPU's dies in turn, and a die with no bits would
+// never finish its part of a kernel. Where a compute unit has two SIMDs, units work only in pairs.
 Result<Extent> compute_units_of(const Division& division, uint32_t seats, const Device& gpu,
                                 const Agent& agent) {
   const uint64_t dies =
@@ -30,7 +30,7 @@ Result<Extent> compute_units_of(const Division& division, uint32_t seats, const 
     return fail(fmt::format("rule '{}': on a {}, 'first' and 'count' must be multiples of {}",
                             division.rule.id, agent.name, step));
   }
-  // None of this can wrap: the seats fit 32 bits, and the others 11.
+  // This cannot wrap: `seats` fits in 32 bits, and the other two values in 11.
   const uint64_t needed = division.first + (seats * division.count);
   if (needed > agent.cu_num) {
     return fail(fmt::format("rule '{}' needs {} compute units with lease.seats = {}, and it has {}",

@@ -1,4 +1,4 @@
-// What a policy gives one sandbox of one GPU.
+// The share of one GPU that a policy gives one sandbox.
 #pragma once
 
 #include <cstdint>
@@ -15,13 +15,13 @@ struct Share {
   uint64_t gtt_bytes = 0;   // over all the sandbox's GPUs
   uint64_t queues = 0;
   uint32_t max_priority = 0;
-  // Bits of the driver's mask, unless it has them all. The sandbox numbers them from 0.
+  // The sandbox's bits in the driver's CU mask; absent if it has all. It numbers them from 0.
   std::optional<Extent> compute_units;
-  // Refuses to pin memory that the GPU is to see at another address than the CPU does.
+  // This rule refuses to pin memory that the GPU and the CPU would see at different addresses.
   std::optional<Rule> same_address;
 };
 
-// Finds any fault in the policy's guard rules that is one whatever the GPU.
+// Finds the errors in the policy's guard rules that do not depend on the GPU.
 Result<> check_rules(const Policy& policy);
 
 // Fails, with a reason for the operator, if the policy does not select this GPU or does not fit it.

@@ -1,4 +1,4 @@
-// A policy's `guard` rules for a GPU. docs/amd.md says what each does.
+// A policy's `guard` rules for a GPU. docs/devices/amd.md says what each does.
 #pragma once
 
 #include <optional>
@@ -28,7 +28,7 @@ struct ShareRules {
   std::vector<Selection> selections;
   std::optional<Division> division;
   uint64_t max_priority = kMaxPriority;
-  std::optional<Rule> priority_rule;  // the one that sets it
+  std::optional<Rule> priority_rule;  // the rule that sets max_priority
   std::optional<Rule> same_address;
 };
 

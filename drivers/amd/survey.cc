@@ -53,7 +53,7 @@ Result<> survey(const Topology& topology, Device& gpu) {
   if (own->properties.get("cpu_cores_count") > 0 || vram_bytes == 0) {
     return fail("it is an APU, and only GPUs with memory of their own are served");
   }
-  // Its scheduler pins each queue's write index, which the driver refuses for imitated GTT.
+  // The gfx11 scheduler pins each queue's write index, which fails for imitated GTT.
   constexpr uint64_t kGfx11 = 110000;
   if (own->properties.get("gfx_target_version") >= kGfx11 && !exports_buffers(own->properties)) {
     return fail("a GPU from gfx11 on needs Linux 6.5 or later");

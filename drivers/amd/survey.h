@@ -6,7 +6,7 @@
 
 namespace devgate::amd {
 
-// Fills in `properties` and `agent`, for the whole GPU. The error is why it cannot be granted.
+// Fills in `properties` and `agent` for the whole GPU. An error says why the GPU cannot be granted.
 Result<> survey(const Topology& topology, Device& gpu);
 
 }  // namespace devgate::amd

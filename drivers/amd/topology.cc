@@ -63,7 +63,7 @@ Result<std::string> Topology::text(const fs::path& file) const {
   return std::move(*content);
 }
 
-// The files of a denied GPU can be opened but not read, so they come to us empty.
+// The files of a denied GPU can be opened but not read, so they appear empty.
 Result<std::vector<TopologyNode>> Topology::nodes() const {
   std::vector<TopologyNode> nodes;
   for (uint64_t number = 0;; ++number) {

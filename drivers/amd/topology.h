@@ -12,7 +12,7 @@
 
 namespace devgate::amd {
 
-// Relative to /sys.
+// These paths are relative to /sys.
 inline constexpr std::string_view kKfdFolder = "devices/virtual/kfd/kfd";
 inline constexpr std::string_view kTopologyFolder = "devices/virtual/kfd/kfd/topology";
 
@@ -23,7 +23,7 @@ class PropertyFile {
 
   const Properties& values() const { return values_; }
   uint64_t get(const std::string& key) const { return value_or(values_, key, 0); }
-  void change(const std::string& key, uint64_t value);  // if the file has that key
+  void change(const std::string& key, uint64_t value);  // does nothing if the key is missing
   std::string text() const;
 
  private:
@@ -41,8 +41,8 @@ struct TopologyNode {
   }
 };
 
-// Whether a sandbox can map the driver's own memory, as it can from Linux 6.4. The broker never
-// opens the driver, so it goes by a key that came with 6.5.
+// Whether a sandbox can map the driver's own memory, which is possible from Linux 6.4. The broker
+// never opens the driver, so this tests for a key that was added in 6.5.
 inline bool exports_buffers(const PropertyFile& gpu) { return gpu.values().contains("num_xcc"); }
 
 // A bank's heap_type, for VRAM that a CPU can and cannot see.
@@ -53,7 +53,7 @@ inline bool is_vram(const PropertyFile& bank) {
   return bank.get("heap_type") == kFbPublic || bank.get("heap_type") == kFbPrivate;
 }
 
-// Paths are relative to kTopologyFolder. Each error names one.
+// Paths are relative to the topology's directory. Each error names the path that caused it.
 class Topology {
  public:
   // Empty if there is no such file.
@@ -63,12 +63,13 @@ class Topology {
 
   Result<std::string> text(const std::filesystem::path& file) const;
 
-  // All but the GPUs that our device cgroup denies us.
+  // Omits the GPUs that this process's device cgroup denies.
   Result<std::vector<TopologyNode>> nodes() const;
 
   // The text of each of a node's "mem_banks", "caches", "io_links" or "p2p_links".
   Result<std::vector<std::string>> texts_of(const TopologyNode& node, std::string_view kind) const;
-  // The same, but for caches, whose sibling_map is no number. A link to a denied GPU is left out.
+  // Like `texts_of`, but parsed. It cannot read caches, whose sibling_map is not a number. A link
+  // to a denied GPU is left out.
   Result<std::vector<PropertyFile>> parts_of(const TopologyNode& node, std::string_view kind) const;
 
  private:

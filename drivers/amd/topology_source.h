@@ -8,8 +8,8 @@
 
 namespace devgate::amd {
 
-// That of `host`, which must outlive it, unless `gpus` are models. Then it is that of a host with
-// at least two of them, so that a sandbox's view always has something to leave out.
+// Returns the topology of `host`, which must outlive the result. If `gpus` are models, it simulates
+// a host with at least two of them, so that a sandbox's view always has a GPU to hide.
 Topology topology_with(const Sysfs* host, std::span<Device* const> gpus);
 
 }  // namespace devgate::amd

@@ -19,7 +19,7 @@ constexpr uint64_t kWatchPoints = 0x0000'0f80;
 constexpr uint64_t kTrapDebug = 0x6007'8000;
 constexpr uint64_t kSvmApi = 0x0800'0000;
 
-// What is left of an APU's node without its GPU.
+// The keys that remain when an APU's node is shown without its GPU.
 constexpr std::array<std::string_view, 6> kCpuKeys{"cpu_cores_count",         "cpu_core_id_base",
                                                    "max_engine_clk_ccompute", "mem_banks_count",
                                                    "io_links_count",          "p2p_links_count"};
@@ -35,9 +35,9 @@ Agent narrowed(Agent agent, const Share& share) {
   return agent;
 }
 
-// Engines, arrays and caches stay as they are: a share is spread over them all, and runtimes divide
-// by their numbers. cwsr_size and ctl_stack_size stay too, since the driver dictates them. Where
-// ROCm sizes a queue's save area from simd_count instead, the guard supplies a whole one.
+// The numbers of engines, arrays and caches stay unchanged: a share is spread over them all, and
+// runtimes divide by them. cwsr_size and ctl_stack_size stay too, since the driver dictates them.
+// Where ROCm sizes a queue's save area from simd_count instead, the guard supplies a whole one.
 void narrow(PropertyFile& gpu, const Agent& share) {
   const auto limit = [&](const std::string& key, uint64_t most) {
     gpu.change(key, std::min(gpu.get(key), most));
@@ -70,7 +70,7 @@ class View {
  public:
   View(const Topology& host, Device& holder) : host_(host), holder_(holder) {}
 
-  // In the host's order. `share` is empty for a node of which only the CPUs are shown.
+  // Add nodes in the host's order. `share` is empty for a node that shows only its CPUs.
   void add(TopologyNode node, std::optional<Agent> share) {
     numbers_.emplace(node.number, nodes_.size());
     nodes_.emplace_back(std::move(node), std::move(share));
@@ -142,7 +142,7 @@ class View {
   const Topology& host_;
   Device& holder_;
   std::vector<std::pair<TopologyNode, std::optional<Agent>>> nodes_;
-  std::map<uint64_t, uint64_t> numbers_;  // the sandbox's, by the host's
+  std::map<uint64_t, uint64_t> numbers_;  // host node number -> sandbox node number
 };
 
 bool describes(const TopologyNode& node, const Device& gpu) {
@@ -171,7 +171,7 @@ Result<> show_shares(const Topology& host, const Policy& policy, std::span<Devic
   if (found != gpus.size()) {
     return fail(fmt::format("/sys/{}: a granted GPU has left it", kTopologyFolder));
   }
-  // Hardware has shown this already, as it does each node. A model shows only a device's own.
+  // Discovery has already shown /dev/kfd for hardware, but shows only per-device nodes for a model.
   for (const DeviceNode& node : gpus.front()->nodes) {
     if (node.path == "/dev/kfd") show_class_device({"kfd", kKfdFolder, node}, *gpus.front());
   }

@@ -1,4 +1,4 @@
-// What a sandbox is told of its GPUs: the granted ones alone, each cut down to its share.
+// The topology that a sandbox is shown: only the granted GPUs, each reduced to the sandbox's share.
 #pragma once
 
 #include <span>
@@ -9,8 +9,8 @@
 
 namespace devgate::amd {
 
-// `gpus` are all of one sandbox's. It narrows the `agent` of each, and adds the topology to the
-// `sysfs` of the first.
+// `gpus` are all the GPUs of one sandbox. This narrows each GPU's `agent`, and adds the topology to
+// the first GPU's `sysfs`.
 Result<> show_shares(const Topology& host, const Policy& policy, std::span<Device* const> gpus);
 
 }  // namespace devgate::amd

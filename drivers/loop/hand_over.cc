@@ -16,7 +16,7 @@ SysResult<> call(const RoutineTarget& target, uint32_t request, uint64_t argumen
   return {};
 }
 
-// The open itself fails with ENXIO while the driver is still letting go of the file.
+// The open itself fails with ENXIO while the driver is still detaching the file.
 SysResult<bool> is_empty(const RoutineTarget& target) {
   const auto file = target.backend.open(target.function.nodes.at(0), kRead);
   if (!file && file.error() == Errno{ENXIO}) return false;
@@ -26,8 +26,8 @@ SysResult<bool> is_empty(const RoutineTarget& target) {
   return !status;
 }
 
-// LOOP_CLR_FD succeeds, and does nothing yet, while another process has the device open. udev has
-// for a moment after each change.
+// While another process has the device open, LOOP_CLR_FD succeeds but defers the detach. udev opens
+// the device briefly after each change.
 Result<> detach(const RoutineTarget& target) {
   const SysResult<> asked = call(target, LOOP_CLR_FD, 0);
   if (!asked && asked.error() != Errno{ENXIO}) return at_step(asked, "`LOOP_CLR_FD`");

@@ -1,15 +1,15 @@
-// What discovery and the guard agree on.
+// Names that discovery and the guard share.
 #pragma once
 
 #include <string_view>
 
 namespace devgate::nvidia {
 
-// All GPUs share these.
+// All GPUs share these nodes.
 inline constexpr std::string_view kControlNode = "/dev/nvidiactl";
 inline constexpr std::string_view kUvmNode = "/dev/nvidia-uvm";
 
-// Among a device's properties: the host's memory block size, in bytes.
+// The key in Device::properties of the host's memory block size, in bytes.
 inline constexpr const char* kMemblockSize = "memblock_size";
 
 }  // namespace devgate::nvidia

@@ -34,7 +34,7 @@ Reports reports_of_host(const Sysfs& host, const std::string& address) {
           text(folder / "version"), text("../proc/devices"), text(kBlockSizeFile)};
 }
 
-// Its generic description has already numbered the model's own node.
+// describe_model has already given the model's own node its number.
 Reports reports_of_model(const Device& device) {
   const uint32_t minor =
       std::ranges::find(device.nodes, kMajor, &DeviceNode::major_number)->minor_number;
@@ -49,7 +49,7 @@ Reports reports_of_model(const Device& device) {
           "40000000\n"};
 }
 
-// From lines of the form "KEY: VALUE".
+// Returns the value of `key` from lines of the form "KEY: VALUE".
 std::string value_of(const std::string& text, std::string_view key) {
   std::istringstream lines(text);
   std::string value;
@@ -69,7 +69,7 @@ std::optional<uint32_t> major_of(const std::string& devices, std::string_view dr
   return std::nullopt;
 }
 
-// Else the libraries would try to make the nodes anew.
+// Edits the driver's parameters, so that the libraries do not try to recreate the device nodes.
 std::string without_making_nodes(const std::string& params) {
   std::istringstream lines(params);
   std::string text = "ModifyDeviceFiles: 0\n";

@@ -9,7 +9,7 @@ namespace devgate::tenstorrent {
 
 // NOLINTBEGIN(readability-identifier-naming): the kernel's spelling
 
-// These carry no size and no direction.
+// These request numbers encode no size and no direction.
 inline constexpr uint32_t TENSTORRENT_IOCTL_GET_DEVICE_INFO = 0xFA00;
 inline constexpr uint32_t TENSTORRENT_IOCTL_GET_HARVESTING = 0xFA01;
 inline constexpr uint32_t TENSTORRENT_IOCTL_QUERY_MAPPINGS = 0xFA02;
@@ -224,7 +224,7 @@ struct tenstorrent_configure_tlb {
   } out;
 };
 
-// In the last three, argsz must be the struct's size and flags must be 0.
+// In the last three structs, argsz must be the struct's size exactly.
 struct tenstorrent_set_noc_cleanup {
   uint32_t argsz;
   uint32_t flags;

@@ -13,7 +13,7 @@ namespace {
 using namespace guard;
 using std::chrono::seconds;
 
-// A reset can take the card off the bus, and its node's number may then go to another.
+// A reset can take the card off the bus, and another card may then get its node's number.
 Result<DriverFile*> open_the_same(Card& card, const std::string& address) {
   DriverFile& file = *TRY(at_step(card.file(), "opening it"));
   const tenstorrent_get_device_info asked{{sizeof(asked.out)}};
@@ -37,7 +37,7 @@ Result<> reset(Card& card, const std::string& address, uint32_t kind, std::strin
 
 using Tiles = std::map<Point, std::pair<TileKind, Point>>;
 
-// Each tile that works and has memory, with one of its names. A DRAM bank counts once.
+// Returns each working tile that has memory, with one of its coordinates. A DRAM bank counts once.
 Tiles tiles_with_memory(const ChipFacts& chip, const Floorplan& floorplan) {
   constexpr uint32_t kNames = 32;
   Tiles tiles;
@@ -51,7 +51,7 @@ Tiles tiles_with_memory(const ChipFacts& chip, const Floorplan& floorplan) {
   return tiles;
 }
 
-// EPROTO until its firmware has booted and trained the DRAM, to which a write would be lost.
+// Fails with EPROTO until the firmware has booted and trained the DRAM. A write would be lost.
 SysResult<Tiles> tiles_if_ready(Card& card) {
   constexpr uint32_t kDramStatus = 22;  // two bits for each bank
   constexpr uint32_t kTrained = 1;
@@ -88,7 +88,7 @@ Result<> clear_tile(Card& card, TileKind kind, Point name) {
   const std::string step = fmt::format("clearing tile ({},{})", name.x, name.y);
   TRY(at_step(card.clear(name, memory, dram ? Caching::kWriteCombining : Caching::kUncached),
               step));
-  // This also waits for the writes.
+  // Reading back also waits for the writes to land.
   if (TRY(at_step(card.noc_word(name, memory.end - kWord), step)) != 0)
     return fail(step + " left data in it");
   return {};
@@ -100,7 +100,7 @@ Result<> reset_and_clear(const ChipFacts& chip, const RoutineTarget& target) {
   const std::string& address = target.function.address;
   Card card(chip, target.backend, target.function.nodes.at(0));
   TRY(reset(card, address, TENSTORRENT_RESET_DEVICE_ASIC_RESET, "ASIC_RESET"));
-  // The second half can be asked for only once, and fails if the chip is not back by then.
+  // POST_RESET can be requested only once, and fails if the chip is not back by then.
   target.pause(seconds(5));
   TRY(reset(card, address, TENSTORRENT_RESET_DEVICE_POST_RESET, "POST_RESET"));
 

@@ -31,7 +31,7 @@ constexpr std::array kSwitches{
     Switch{&Rules::hang, "using a card that has hung", "a read after one that got no answer"},
 };
 
-// Empty if any length passes.
+// Returns nothing if no rule limits the length.
 std::optional<std::pair<Rule, uint64_t>> strictest_length(const Rules& rules) {
   if (rules.lengths.empty()) return std::nullopt;
   return std::ranges::min(rules.lengths, {}, &std::pair<Rule, uint64_t>::second);
@@ -96,7 +96,7 @@ bool add_message(const Rules& rules, const Policy& policy, uint64_t message, Dra
   return true;
 }
 
-// From what `describe` says of a place.
+// `detail` is a place as `describe` formats it.
 bool add_target(const Rules& rules, const Policy& policy, const std::string& detail, Draft& draft) {
   const Details details(detail);
   const std::string tile = details.text("tile");
@@ -124,7 +124,7 @@ bool add_target(const Rules& rules, const Policy& policy, const std::string& det
   return true;
 }
 
-// Leaves the rest of a denial's ranges denied.
+// Cuts the refused range out of a denying rule, and leaves its other ranges denied.
 bool carve(const TargetRule& target, const Policy& policy, const Details& details, Draft& draft) {
   const auto hole =
       Extent::of(details.number("address").value_or(0), details.number("length").value_or(0));

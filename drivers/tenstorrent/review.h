@@ -1,4 +1,4 @@
-// What reviews of a policy need to know of its rules for a card.
+// Reviews a policy's guard rules for Tenstorrent cards.
 #pragma once
 
 #include <memory>

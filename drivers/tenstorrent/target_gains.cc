@@ -1,4 +1,4 @@
-// The rules' ranges say where two policies may differ, and the target guard then says if they do.
+// The rules' ranges give the places where two policies may differ. The target guard checks each.
 #include "drivers/tenstorrent/target_gains.h"
 
 #include <fmt/core.h>
@@ -12,7 +12,7 @@ namespace {
 using namespace guard;
 using review::Gain;
 
-// Any tile may be fused off, and any position may have none.
+// Any tile may be fused off, and any position may have no tile.
 std::vector<Tile> tiles_of(const ChipFacts& chip, const TargetRule& target) {
   std::vector<Tile> tiles;
   for (const TileKind kind : target.kinds) {
@@ -45,7 +45,7 @@ class Comparison {
   Comparison(const ChipFacts& chip, const Rules& old, const Rules& now)
       : chip_(chip), old_(old), now_(now), floorplan_(chip, {}, {}) {}
 
-  // Of one range that `now` allows.
+  // Looks for a widening in one range that `now` allows.
   std::optional<Gain> gain_in(Tile tile, Extent range, Access access) const {
     if (!may_differ(tile, range, access)) return std::nullopt;
     const std::string_view verb = access.write ? "write" : "read";
@@ -75,7 +75,8 @@ class Comparison {
            std::ranges::any_of(denied_in(chip_, old_, tile), is_lifted);
   }
 
-  // A word after each edge, and then the bytes around it, since one rule must allow a whole access.
+  // Tries the word after each edge of a rule, and then the bytes around the edge, since a single
+  // rule must allow a whole access.
   std::vector<Extent> candidates_in(Extent range) const {
     std::set<uint64_t> edges;
     for (const Rules* rules : {&old_, &now_}) {
@@ -94,7 +95,7 @@ class Comparison {
     return candidates;
   }
 
-  // A sandbox can pin the memory that an access needs.
+  // A refusal for unpinned memory counts as allowed, since a sandbox can pin what it needs.
   Checked<> judge(const Rules& rules, Tile tile, Extent range, Access access) const {
     const Checked<Place> place = Targets{chip_, rules, floorplan_, holdings_}.judge(
         tile, range.start, range.length(), access);
@@ -134,7 +135,7 @@ void add_target_gains(const ChipFacts& chip, const Rules& old, const Rules& now,
   const Comparison comparison(chip, old, now);
   for (const TargetRule& target : now.targets) {
     if (target.denies()) continue;
-    // One for each rule that refused, and for writing rather than for reading.
+    // One widening is kept for each refusing rule, and writes are preferred to reads.
     std::map<std::pair<std::string_view, bool>, Gain> found;
     for (const Tile tile : tiles_of(chip, target)) {
       for (const Extent range : target.ranges) {

@@ -5,12 +5,13 @@
 
 namespace devgate::tenstorrent {
 
-// What the target rules of `now`, which are those of `after`, let the NoC reach and `old` does not.
+// Adds what the target rules in `now` let the NoC reach and those in `old` do not. `now` holds the
+// rules of `after`.
 void add_target_gains(const guard::ChipFacts& chip, const guard::Rules& old,
                       const guard::Rules& now, const Policy& after,
                       std::vector<review::Gain>& gains);
 
-// Whether denials leave nothing of what an allowing rule names.
+// Whether denying rules cover everything that the allowing rule `target` names.
 bool is_all_denied(const guard::ChipFacts& chip, const guard::Rules& rules,
                    const guard::TargetRule& target);
 

@@ -12,7 +12,7 @@ namespace {
 
 using namespace guard;
 
-// They ask a question, or set the clock, which the firmware sets again when it boots.
+// These messages only query, or set the clock, which the firmware sets again when it boots.
 constexpr auto kPassingMessages =
     std::to_array<uint64_t>({0x11, 0x2C, 0x34, 0x52, 0x54, 0x57, 0x90});
 
@@ -22,7 +22,7 @@ constexpr std::array kMessageRegisters{Extent{0x1FF3'006C, 0x1FF3'0070},
                                        Extent{0x1FF3'0074, 0x1FF3'0078},
                                        Extent{0x1FF3'0100, 0x1FF3'0104}};
 
-// Whether these addresses get zeros, are registers that the reset sets, or are the tenant's own.
+// Whether the hand-over zeroes these addresses, the reset sets them, or they are the tenant's own.
 bool is_cleared(const ChipFacts& chip, TileKind kind, Extent range) {
   if (kind == TileKind::kDram) return range.end <= chip.dram_bank_size;
   if (kind == TileKind::kEthernet) return chip.free_ethernet_l1.contains(range);
@@ -34,7 +34,7 @@ bool is_cleared(const ChipFacts& chip, TileKind kind, Extent range) {
 }
 
 bool is_cleared(const ChipFacts& chip, const std::string& region, Extent offsets) {
-  if (region != "bar0") return region != "bar4";  // the guard judges each store to the others
+  if (region != "bar0") return region != "bar4";  // the guard checks each store to the others
   const auto holds_it = [&](Extent registers) { return registers.contains(offsets); };
   return holds_it(kWindowRegisters) ||
          (chip.wormhole && std::ranges::any_of(kMessageRegisters, holds_it));

@@ -1,4 +1,5 @@
-// The driver's per-chip lists, for the model alone: a slip in the policy must not hide here too.
+// The driver's per-chip lists. Only the model uses them, so that it cannot share a mistake with the
+// policy.
 #pragma once
 
 #include <cstdint>

@@ -100,7 +100,7 @@ SysResult<> Device::dispatch(uint32_t request, uint64_t argument) {
     case GASKET_IOCTL_RESET:
       if (static_cast<uint32_t>(argument) != kChipReinitReset) return fail(EINVAL);
       return reset();
-    case GASKET_IOCTL_SET_EVENTFD:  // this and the next are for chips with fixed interrupts
+    case GASKET_IOCTL_SET_EVENTFD:  // this case and the next are for fixed interrupts
       TRY(copy_in<gasket_interrupt_eventfd>(host_, argument));
       return fail(EPERM);
     case GASKET_IOCTL_CLEAR_EVENTFD:

@@ -34,7 +34,7 @@ SysResult<> DmaEngine::start(DeviceMemory& registers, DeviceMemory& memory, uint
   registers_ = registers.words();
   chip_memory_ = &memory;
   chip_memory_base_ = base;
-  // The registers outlast a close, and the last owner's ring must not be answered now.
+  // The registers outlast a close, so the last owner's doorbell write must not be served now.
   answered_ = shared(dma::kDoorbell).load();
   polling_ = true;
   wake_.notify_one();
@@ -46,7 +46,7 @@ void DmaEngine::run() {
   auto pause = kShortestPause;
   while (!exiting_) {
     if (polling_) {
-      // Pausing after a transfer too lets ioctls in, however fast the doorbell rings.
+      // Pausing after a transfer too lets ioctls run, however often the doorbell is written.
       pause = answer_doorbell() ? kShortestPause : std::min(pause * 2, kLongestPause);
       wake_.wait_for(lock, pause);
     } else {

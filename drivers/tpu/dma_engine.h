@@ -12,14 +12,14 @@
 
 namespace devgate::tpu {
 
-// It works under the device's mutex, so no transfer is in flight during a reset or a close.
-// Hold that mutex to call `start` and `stop`, and not to destroy the engine.
+// The engine works under the device's mutex, so no transfer is in flight during a reset or a close.
+// Hold that mutex to call `start` and `stop`, but not to destroy the engine.
 class DmaEngine {
  public:
   // How the engine reaches the host.
   class Bus : public Interface {
    public:
-    // Hands `copy` the host memory behind `device`, in order, or none of it and EFAULT.
+    // Passes `copy` the host memory behind `device`, in order. On EFAULT it passes none of it.
     virtual SysResult<> dma(Extent device, Access access, const CopyPiece& copy) = 0;
 
     virtual bool is_interrupt_source(uint64_t source) const = 0;
@@ -33,7 +33,7 @@ class DmaEngine {
   DmaEngine& operator=(DmaEngine&&) = delete;
   ~DmaEngine();
 
-  // Watches the doorbell, unless it does already. On-chip memory is `memory` from `base` on.
+  // Watches the doorbell, if it is not watched yet. On-chip memory is `memory` from `base` on.
   SysResult<> start(DeviceMemory& registers, DeviceMemory& memory, uint64_t base);
 
   // Leaves the thread asleep until the next `start`.

@@ -9,7 +9,7 @@ namespace {
 
 constexpr uint64_t kDriverVectors = 128;
 
-// Both requests start with it, and the driver reads only its low half.
+// Both requests start with the vector, and the driver reads only its low half.
 uint64_t vector_of(const GuardedIoctl& call) {
   return Field{"", 0, sizeof(uint32_t)}.load(call.argument);
 }

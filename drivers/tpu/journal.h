@@ -12,7 +12,7 @@
 
 namespace devgate::tpu {
 
-// It has a lock of its own, so that counting never waits for a reset.
+// The journal has its own lock, so that counting never waits for a reset.
 class Journal {
  public:
   // Counting starts before anything is mapped, so the memory that shows it comes later.

@@ -1,4 +1,4 @@
-// Software stand-ins for TPUs and their drivers. They are not hardware. `host` must outlive them.
+// Software models of TPUs and their drivers. They are not hardware. `host` must outlive them.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +12,10 @@ namespace devgate::tpu {
 
 enum class Chip : uint8_t { kV4, kV4Lite };
 
-// A chip behind the gasket driver: see docs/tpu.md.
+// A chip behind the gasket driver: see docs/devices/tpu.md.
 std::unique_ptr<Backend> make_model(Chip chip, ModelHost& host, const ModelFaults& faults = {});
 
-// An invented PCI function behind vfio-pci: see docs/vfio-model.md.
+// An invented PCI function behind vfio-pci: see docs/devices/vfio.md.
 std::unique_ptr<Backend> make_vfio_model(uint16_t device_id, ModelHost& host,
                                          const ModelSettings& settings);
 

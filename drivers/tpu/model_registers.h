@@ -28,7 +28,7 @@ inline constexpr uint64_t kDoorbell = 0x28;         // increment it, last of all
 inline constexpr uint64_t kCompletion = 0x30;       // takes the doorbell's value when done
 inline constexpr uint64_t kStatus = 0x38;           // 0 or an errno; valid once complete
 
-// With gasket, an interrupt source is the BAR2 offset of its register. With VFIO it is this.
+// With gasket, an interrupt source is the BAR2 offset of its register. With VFIO, vector + 1.
 constexpr uint64_t msix_source(uint32_t vector) { return uint64_t{vector} + 1; }
 
 inline constexpr uint64_t kToChip = 0;

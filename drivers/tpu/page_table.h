@@ -18,7 +18,7 @@ class PageTable {
   // EINVAL for a bad size or range; EBUSY if any page of it is mapped already.
   SysResult<> map(uint64_t host_address, uint64_t device_address, uint64_t size);
 
-  // Over a hole, it removes the pages that are there and then fails with ENOENT.
+  // If the range has a hole, this removes the mapped pages and then fails with ENOENT.
   SysResult<> unmap(uint64_t device_address, uint64_t size);
 
   void clear();

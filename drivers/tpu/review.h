@@ -1,4 +1,4 @@
-// What reviews of a policy need to know of the gasket driver.
+// Reviews a policy for the gasket driver.
 #pragma once
 
 #include <memory>

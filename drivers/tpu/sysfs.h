@@ -6,7 +6,7 @@
 
 namespace devgate::tpu {
 
-// An idle chip's attributes. The values that docs/tpu.md does not trace to the driver are invented.
+// An idle chip's attributes. A value is invented unless docs/devices/tpu.md gives its source.
 ModelSysfs gasket_sysfs(const std::string& pci_address);
 ModelSysfs vfio_sysfs(const std::string& pci_address);
 

@@ -1,4 +1,4 @@
-// The PCI function that stands in for a v5e or later. Only its vendor and device IDs are a TPU's.
+// The PCI function that models a v5e or later. Only its vendor and device IDs are a real TPU's.
 #include <array>
 #include <memory>
 

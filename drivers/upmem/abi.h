@@ -19,7 +19,8 @@ using Commands = std::array<uint64_t, kCis>;
 
 // NOLINTBEGIN(readability-identifier-naming): the kernel's spelling
 
-// Their size bits describe a pointer, and their direction bits do not describe the buffers.
+// The size bits of these requests describe a pointer, and their direction bits do not describe the
+// buffers.
 inline constexpr uint32_t DPU_RANK_IOCTL_WRITE_TO_RANK = 0x4008'6400;
 inline constexpr uint32_t DPU_RANK_IOCTL_READ_FROM_RANK = 0x4008'6401;
 inline constexpr uint32_t DPU_RANK_IOCTL_COMMIT_COMMANDS = 0x4008'6402;

@@ -1,5 +1,5 @@
-// Two policies differ, if at all, at one of the few numbers that their rules name. So the guard's
-// own judge is asked about each.
+// Two policies can differ only at the few numbers that their rules name. So the review runs the
+// guard's own Checker on each of those numbers.
 #include "drivers/upmem/review.h"
 
 #include <fmt/format.h>
@@ -14,7 +14,7 @@ namespace {
 using namespace guard;
 using namespace review;
 
-// Keeps one gain for each rule and kind of request.
+// Keeps one widening for each rule and kind of request.
 class Comparison {
  public:
   Comparison(const Judge& old, const Judge& now, std::vector<Gain>& gains)
@@ -99,7 +99,8 @@ class RankReview final : public GuardReview {
     }
   }
 
-  // The detail names no setting but a DMA register, so any other must be its rule's only one.
+  // A refusal's detail names the setting only if it is a DMA register. Any other setting can be
+  // amended only if it is the only one in its rule.
   bool amend(const Policy& policy, const Refusal& refusal, Draft& draft) const override {
     const Details details(refusal.detail);
     const auto value = details.number("value");

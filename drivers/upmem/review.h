@@ -1,4 +1,4 @@
-// What reviews of a policy need to know of its rules for a rank.
+// Reviews a policy's guard rules for UPMEM ranks.
 #pragma once
 
 #include <memory>

@@ -11,16 +11,16 @@
 
 namespace devgate::vfio {
 
-// A group is known here by its device's recorder. The container never waits for a device.
+// A container identifies a group by its device's recorder. It never waits for a device.
 class Container {
  public:
   explicit Container(ModelHost& host) : host_(host) {}
 
-  // Recorded for every attached group, or for `opener` while there is none.
+  // The call is recorded for every attached group, or for `opener` while there is none.
   SysResult<int64_t> ioctl(Recorder& opener, uint32_t request, uint64_t argument);
 
   SysResult<> attach(Recorder& group);
-  // The last group takes the IOMMU and its mappings with it.
+  // Detaching the last group removes the IOMMU and its mappings.
   void detach(Recorder& group);
 
   bool has_iommu() const;

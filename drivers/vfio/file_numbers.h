@@ -1,4 +1,4 @@
-// Stands in for the process's table of descriptors, so that one model can name another's files.
+// Simulates the process's descriptor table, so that one model can name another's files.
 #pragma once
 
 #include <memory>

@@ -37,7 +37,7 @@ class IommuType1 {
 
     uint64_t last() const { return iova + (size - 1); }
   };
-  // By last byte, since a range that a caller names may end at 2^64.
+  // Keyed by last byte, since a range that a caller names may end at 2^64.
   using Dmas = std::map<uint64_t, Dma>;
 
   SysResult<> get_info(uint64_t argument) const;

@@ -1,5 +1,4 @@
-// A software stand-in for vfio, vfio_iommu_type1 and vfio-pci of Linux 6.12: see
-// docs/vfio-model.md.
+// A software model of vfio, vfio_iommu_type1 and vfio-pci of Linux 6.12: see docs/devices/vfio.md.
 #pragma once
 
 #include <memory>

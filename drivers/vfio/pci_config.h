@@ -14,7 +14,7 @@ class PciConfig {
  public:
   static constexpr size_t kSize = 256;
 
-  // As it is when the device is first opened.
+  // Builds the state that the device has when it is first opened.
   explicit PciConfig(const PciLayout& layout);
 
   // EFAULT unless all of the range is there.

@@ -17,7 +17,7 @@
 
 namespace devgate::vfio {
 
-// Locks are taken in the order group, device, container. A reset holds no container's.
+// Locks are taken in the order group, device, container. A reset holds no container's lock.
 class PciDevice final : private Upstream {
  public:
   PciDevice(const PciLayout& layout, const MakeFunction& make_function, ModelHost& host,
@@ -26,11 +26,11 @@ class PciDevice final : private Upstream {
   const std::string& pci_address() const { return settings_.pci_address; }
   Recorder& recorder() const { return function_->recorder(); }
 
-  // Its group has one open file at a time.
+  // The device's group can have only one open file at a time.
   bool claim() { return !claimed_.exchange(true); }
   void unclaim() { claimed_ = false; }
 
-  // The first open and the last close. `container` must last from the one to the other.
+  // These run at the first open and the last close. `container` must stay alive between them.
   void enable(const Container& container);
   void disable();
 

@@ -30,7 +30,7 @@ struct PciLayout {
   uint32_t msix_pba_offset = 0;
 };
 
-// Is told what reaches the driver, from any thread, even during a reset.
+// A Recorder is told of each call that reaches the driver, from any thread, even during a reset.
 class Recorder : public Interface {
  public:
   virtual void record_ioctl(uint32_t request) = 0;
@@ -40,12 +40,12 @@ class Recorder : public Interface {
   virtual void record_mapped_pages(uint64_t pages) = 0;
 };
 
-// What a function can do of its own accord, while it holds `mutex()`. Both need bus mastering.
+// What a function can initiate while it holds `mutex()`. DMA and interrupts need bus mastering.
 class Upstream : public Interface {
  public:
   virtual std::mutex& mutex() = 0;
 
-  // Hands `copy` the host memory behind `iovas`, in order, or none of it and EFAULT.
+  // Passes `copy` the host memory behind `iovas`, in order. On EFAULT it passes none of it.
   virtual SysResult<> dma(Extent iovas, Access access, const CopyPiece& copy) = 0;
 
   virtual void send_msix(uint32_t vector) = 0;

@@ -1,4 +1,5 @@
-// A device's eventfds: one for each MSI-X vector, and the one by which the host asks for it back.
+// A device's eventfds: one for each MSI-X vector, and one by which the host requests the device
+// back.
 #pragma once
 
 #include <cstddef>

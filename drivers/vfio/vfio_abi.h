@@ -37,7 +37,7 @@ struct IrqSet {
 };
 static_assert(sizeof(IrqSet) == sizeof(vfio_irq_set));
 
-// Both a hot reset and the query about one start so.
+// The arguments of a hot reset and of the query about one both start with these fields.
 struct HotReset {
   uint32_t argsz;
   uint32_t flags;

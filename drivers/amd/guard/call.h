@@ -1,4 +1,4 @@
-// One request, with all that judging it takes.
+// One request, and the state that the guard needs to check it.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 
 namespace devgate::amd::guard {
 
-// What it refers to lasts until the request is over, so an action may keep a copy.
+// The references stay valid until the request is over, so an action may keep a copy of a Call.
 struct Call {
   DriverFile& file;
   std::span<std::byte> argument;
@@ -24,7 +24,7 @@ struct Call {
     return copy_as<T>(argument);
   }
 
-  // What the caller is to find, or the driver if the request is forwarded.
+  // Overwrites the argument. The caller sees the value, or the driver if the request is forwarded.
   template <class T>
   void put(T value) const {
     std::ranges::copy(bytes_in(value).first(std::min(sizeof(T), argument.size())),
@@ -32,7 +32,7 @@ struct Call {
   }
 };
 
-// Each admits one kind of request. It is forwarded unless the guard is to carry it out.
+// A handler admits one kind of request. The gate forwards it unless the handler calls `carry_out`.
 using Handler = Checked<Ruling> (*)(const Call&, RequestServices&);
 
 inline Ruling carry_out(RequestServices& services, Action action) {

@@ -7,7 +7,7 @@
 namespace devgate::amd::guard {
 namespace {
 
-// Null if the request names none.
+// Returns null if the request names no event page.
 Checked<std::shared_ptr<Buffer>> event_page_named(const Call& call, uint64_t handle) {
   if (handle == 0) return nullptr;
   auto page = TRY(buffer_named(call, handle));
@@ -19,8 +19,8 @@ Checked<std::shared_ptr<Buffer>> event_page_named(const Call& call, uint64_t han
   return page;
 }
 
-// The driver takes no USERPTR for this. Only it and the GPU use the page, so the sandbox can keep
-// the imitation.
+// The driver does not accept USERPTR memory as the event page. Only the driver and the GPU use the
+// page, so the sandbox can keep its mapping of the imitated GTT.
 SysResult<> replace_with_real_gtt(DriverFile& file, Buffer& page) {
   const std::set<uint32_t> gpus = page.mapped_on;
   TRY(change_mapping(file, AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, page.driver_handle, gpus));
@@ -48,7 +48,7 @@ Checked<Ruling> create_event(const Call& call, RequestServices& services) {
   return carry_out(services, [=]() -> SysResult<> {
     kfd_ioctl_create_event_args request = asked;
     if (page) {
-      call.context.has_event_page = true;  // the driver may take it, and still fail
+      call.context.has_event_page = true;  // the driver may take the page and still fail
       if (page->imitates_gtt) TRY(replace_with_real_gtt(call.file, *page));
       request.event_page_offset = page->driver_handle;
     }

@@ -1,4 +1,4 @@
-// Making and destroying events. Setting one and waiting for it need no guard.
+// Requests that create and destroy events. Setting an event and waiting for one need no guard.
 #pragma once
 
 #include "drivers/amd/guard/call.h"

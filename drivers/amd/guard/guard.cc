@@ -15,14 +15,14 @@ Checked<Ruling> on_granted_gpu(const Call& call, RequestServices& /*services*/) 
   return Ruling::kForward;
 }
 
-// GPU 0 stands for the CPU's clocks alone.
+// A gpu_id of 0 asks for the CPU's clocks only.
 Checked<Ruling> get_clock_counters(const Call& call, RequestServices& services) {
   using Args = kfd_ioctl_get_clock_counters_args;
   if (call.given<Args>().gpu_id == 0) return Ruling::kForward;
   return on_granted_gpu<Args>(call, services);
 }
 
-// These name no GPU and no buffer, and take no lock, so a wait holds up nothing.
+// These requests name no GPU and no buffer. They skip the guard's lock, so a wait blocks nothing.
 constexpr std::array kUnwatched{AMDKFD_IOC_SET_EVENT, AMDKFD_IOC_RESET_EVENT,
                                 AMDKFD_IOC_WAIT_EVENTS, DRM_IOCTL_VERSION, DRM_IOCTL_AMDGPU_INFO};
 
@@ -73,7 +73,7 @@ class KfdGuard final : public Guard {
 
   bool serves_all() const override { return true; }
 
-  // The broker grants no GPU that the policy does not fit. Such a one would count as not granted.
+  // The broker grants no GPU that the policy does not fit. Such a GPU would count as not granted.
   void attach(Backend& /*backend*/, const Device& device) override {
     if (const auto share = share_of(policy_, device)) holdings_.add_gpu(device, *share);
   }
@@ -110,7 +110,7 @@ class KfdGuard final : public Guard {
 
   const Policy& policy_;
   Holdings holdings_;
-  std::vector<Lender> lenders_;  // as Profile::regions
+  std::vector<Lender> lenders_;  // indexed like Profile::regions
 };
 
 }  // namespace

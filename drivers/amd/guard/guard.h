@@ -1,4 +1,4 @@
-// Holds each process of a sandbox to the granted GPUs, and all of them together to its share.
+// Limits each process of a sandbox to the granted GPUs, and their total use to the sandbox's share.
 #pragma once
 
 #include <memory>

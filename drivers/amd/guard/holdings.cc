@@ -43,7 +43,7 @@ void Holdings::retire(std::shared_ptr<Buffer> buffer) {
   if (buffer->memory) retired_.push_back(std::move(buffer));
 }
 
-// Another owner of the memory is a mapping that is still being made.
+// If a buffer's memory has another owner, a mapping of it is still being made.
 void Holdings::refund_what_is_gone() {
   std::erase_if(retired_, [](const std::shared_ptr<Buffer>& buffer) {
     return buffer->memory.use_count() == 1 && buffer->memory->retire();

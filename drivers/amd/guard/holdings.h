@@ -1,4 +1,4 @@
-// What a sandbox has of its GPUs, and what each of its processes has made of that.
+// A sandbox's share of its GPUs, and the buffers, queues and events of its processes.
 #pragma once
 
 #include <list>
@@ -19,7 +19,7 @@ namespace devgate::amd::guard {
 struct Gpu {
   Gpu(const Device& granted, const Share& given);
 
-  // Of the whole GPU, as the driver's topology has it. Zero if that lacks the key.
+  // Returns a property of the whole GPU from the driver's topology, or zero if the key is missing.
   uint64_t property(const std::string& key) const;
 
   const Device& device;
@@ -31,13 +31,13 @@ struct Gpu {
 
 struct Buffer {
   kfd_ioctl_alloc_memory_of_gpu_args asked;
-  uint64_t bytes = 0;  // that back it
+  uint64_t bytes = 0;  // the size of the backing memory
   uint64_t driver_handle = 0;
   bool imitates_gtt = false;  // the driver has it as USERPTR, since it cannot export GTT
   std::set<uint32_t> mapped_on;
   uint64_t offset = 0;                 // in a render node, as the sandbox is told
   std::shared_ptr<LentMemory> memory;  // null unless the sandbox can map it
-  DmaMemory host_pages;                // behind USERPTR
+  DmaMemory host_pages;                // the pages behind a USERPTR buffer
   Charge handle_charge;
   Charge bytes_charge;
   std::shared_ptr<const void> pinned_charge;
@@ -53,13 +53,13 @@ struct SaveArea {
 
 struct Queue {
   Gpu* gpu = nullptr;
-  std::optional<Extent> units;  // the compute units that it is held to
-  uint64_t doorbell = 0;        // among the process's
+  std::optional<Extent> units;  // the compute units that the queue is limited to
+  uint64_t doorbell = 0;        // its place among the process's doorbells
   std::optional<SaveArea> save_area;
   Charge charge;
 };
 
-// One process's. The sandbox's handles and offsets are made here, and never reused.
+// One process's state. The guard issues the sandbox's handles and offsets, and never reuses one.
 struct Context {
   std::optional<uint32_t> driver_minor;
   std::map<uint64_t, std::shared_ptr<Buffer>> buffers;  // by handle
@@ -71,7 +71,7 @@ struct Context {
   std::map<uint32_t, std::shared_ptr<Queue>> queues;
   std::map<uint32_t, std::shared_ptr<Relay>> relays;            // by GPU
   std::map<uint32_t, std::shared_ptr<LentMemory>> flush_pages;  // by GPU
-  std::vector<std::shared_ptr<Queue>> abandoned;                // which the driver would not undo
+  std::vector<std::shared_ptr<Queue>> abandoned;  // the driver failed to destroy these
 
   bool is_unused() const {
     return last_handle == 0 && !has_event_page && events.empty() && relays.empty() &&
@@ -81,7 +81,7 @@ struct Context {
 
 class Holdings {
  public:
-  // Until then, nothing can be had.
+  // Every limit is zero until this is called.
   void set_limits(const Quota& quota);
 
   void add_gpu(const Device& device, const Share& share) { gpus_.emplace_back(device, share); }
@@ -91,7 +91,7 @@ class Holdings {
   void forget_if_unused(const DriverProcess& process);
   void end(const DriverProcess& process);
 
-  // The driver has let go of it. It stays charged until the sandbox has too.
+  // Takes a buffer that the driver has freed. It stays charged until the sandbox has unmapped it.
   void retire(std::shared_ptr<Buffer> buffer);
   void refund_what_is_gone();
 

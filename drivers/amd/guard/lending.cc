@@ -23,7 +23,7 @@ Checked<Pages> lend_buffer(const Call& call, Extent offsets, Access access) {
   if (buffer == nullptr || offsets.end - buffer->offset > buffer->bytes)
     return refuse(kNotMappable, describe(offsets));
   if (!buffer->memory) {
-    if (access == Access{}) return Pages{};  // so runtimes reserve the addresses of hidden VRAM
+    if (access == Access{}) return Pages{};  // runtimes reserve hidden VRAM's addresses this way
     return refuse(kNotMappable, describe(offsets) + " is hidden from CPUs");
   }
   if (access.write && !buffer->has(KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE)) {

@@ -1,4 +1,4 @@
-// What a sandbox finds in each region. None of it is a register, or a page of a device file.
+// The pages that back each region for a sandbox. None is a register or a page of a device file.
 #pragma once
 
 #include "drivers/amd/guard/call.h"
@@ -11,7 +11,7 @@ Checked<Pages> lend_buffer(const Call& call, Extent offsets, Access access);
 Checked<Pages> lend_doorbells(const Call& call, Extent offsets, Access access);
 Checked<Pages> lend_flush_page(const Call& call, Extent offsets, Access access);
 
-// The process's for that GPU, made at its first use.
+// Returns the process's doorbell relay for `gpu`, and creates it on first use.
 SysResult<std::shared_ptr<Relay>> relay_of(const Call& call, const Gpu& gpu);
 
 }  // namespace devgate::amd::guard

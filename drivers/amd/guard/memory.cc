@@ -10,7 +10,7 @@ namespace devgate::amd::guard {
 namespace {
 
 using AllocArgs = kfd_ioctl_alloc_memory_of_gpu_args;
-using MapArgs = kfd_ioctl_map_memory_to_gpu_args;  // unmapping has the same
+using MapArgs = kfd_ioctl_map_memory_to_gpu_args;  // unmapping has the same layout
 
 constexpr uint32_t kVram = KFD_IOC_ALLOC_MEM_FLAGS_VRAM;
 constexpr uint32_t kGtt = KFD_IOC_ALLOC_MEM_FLAGS_GTT;
@@ -18,7 +18,7 @@ constexpr uint32_t kUserptr = KFD_IOC_ALLOC_MEM_FLAGS_USERPTR;
 constexpr uint32_t kDoorbell = KFD_IOC_ALLOC_MEM_FLAGS_DOORBELL;
 constexpr uint32_t kMmio = KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP;
 
-// Of several kinds the driver picks one, which need not be the one that was charged.
+// A request must name one kind. Given several, the driver might not pick the one that was charged.
 Checked<uint64_t> backing_bytes(const AllocArgs& asked) {
   const uint32_t kind = asked.flags & (kVram | kGtt | kUserptr | kDoorbell | kMmio);
   const uint64_t bytes = page_ceiling(asked.size).value_or(0);
@@ -50,7 +50,7 @@ SysResult<> imitate_gtt(const Call& call, Buffer& buffer) {
   return {};
 }
 
-// A dma-buf opens this one buffer, where the render node's descriptor would open the whole GPU.
+// A dma-buf exposes only this buffer, but a render node's descriptor exposes the whole GPU.
 SysResult<> export_buffer(const Call& call, Buffer& buffer) {
   const auto exported = TRY(call_driver(call.file, AMDKFD_IOC_EXPORT_DMABUF,
                                         kfd_ioctl_export_dmabuf_args{buffer.driver_handle}));
@@ -58,7 +58,7 @@ SysResult<> export_buffer(const Call& call, Buffer& buffer) {
   return {};
 }
 
-// Gives the argument as the sandbox is to see it.
+// Records the buffer, and returns the argument as the sandbox is to see it.
 AllocArgs enter(const std::shared_ptr<Buffer>& buffer, Context& context) {
   AllocArgs answer = buffer->asked;
   answer.handle = uint64_t{answer.gpu_id} << 32 | ++context.last_handle;
@@ -84,7 +84,7 @@ SysResult<> allocate(const Call& call, const std::shared_ptr<Buffer>& buffer, bo
   buffer->driver_handle =
       TRY(call_driver(call.file, AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, request)).handle;
   const SysResult<> exported = exports ? export_buffer(call, *buffer) : SysResult<>();
-  // If it can be neither exported nor freed, it is entered all the same, and so stays charged.
+  // A buffer that can be neither exported nor freed is still recorded, so that it stays charged.
   if (!exported && free_in_driver(call.file, buffer->driver_handle)) return exported;
   call.put(enter(buffer, call.context));
   return exported;

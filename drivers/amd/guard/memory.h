@@ -13,7 +13,7 @@ Checked<Ruling> unmap_memory_from_gpu(const Call& call, RequestServices& service
 Checked<std::shared_ptr<Buffer>> buffer_named(const Call& call, uint64_t handle,
                                               int error = EINVAL);
 
-// The guard's own calls. `request` maps or unmaps.
+// The guard makes these driver calls itself. `request` is the map or the unmap ioctl.
 SysResult<> change_mapping(DriverFile& file, uint32_t request, uint64_t driver_handle,
                            const std::set<uint32_t>& gpus);
 SysResult<> free_in_driver(DriverFile& file, uint64_t driver_handle);

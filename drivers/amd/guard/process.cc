@@ -80,8 +80,8 @@ Checked<Ruling> acquire_vm(const Call& call, RequestServices& services) {
                   fmt::format("drm_fd is not the render node of gpu_id={}", asked.gpu_id));
   }
   return carry_out(services, [call, asked]() -> SysResult<> {
-    // XNACK can be on from the start, and no queue can be made before this. A kernel that refuses
-    // has no SVM, and one that is busy has been told already.
+    // XNACK can be on by default, so it is turned off here, before any queue can exist. EPERM means
+    // that the kernel has no SVM, and EBUSY that XNACK was turned off earlier.
     const auto off =
         call_driver(call.file, AMDKFD_IOC_SET_XNACK_MODE, kfd_ioctl_set_xnack_mode_args{});
     if (!off && off.error() != Errno{EPERM} && off.error() != Errno{EBUSY})
@@ -98,7 +98,7 @@ Checked<Ruling> set_xnack_mode(const Call& call, RequestServices& /*services*/) 
   return Ruling::kAnswered;
 }
 
-// It only prepares for a debugger, but some runtimes stop if it fails.
+// RUNTIME_ENABLE only prepares for a debugger, but some runtimes stop if it fails.
 Checked<Ruling> runtime_enable(const Call& call, RequestServices& /*services*/) {
   auto answer = call.given<kfd_ioctl_runtime_enable_args>();
   answer.capabilities_mask = 0;
@@ -106,7 +106,8 @@ Checked<Ruling> runtime_enable(const Call& call, RequestServices& /*services*/) 
   return Ruling::kAnswered;
 }
 
-// libdrm asks this only because a stand-in does not look like a render node, which would refuse it.
+// libdrm sends GET_CLIENT only because a proxy descriptor does not look like a render node. A real
+// render node would refuse it.
 Checked<Ruling> get_client(const Call& call, RequestServices& /*services*/) {
   call.put(drm_client{});
   return Ruling::kAnswered;

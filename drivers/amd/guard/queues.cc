@@ -52,7 +52,7 @@ SysResult<DmaMemory> write_index_of(const Call& call, const CreateArgs& made) {
   return DmaMemory{};
 }
 
-// A masked queue is made inactive, so that it never runs on all compute units.
+// A masked queue is created inactive, so that it never runs on all compute units.
 SysResult<> start(const Call& call, const Queue& queue, const CreateArgs& made,
                   uint32_t percentage) {
   if (queue.units) {
@@ -75,7 +75,7 @@ bool is_gone(const SysResult<>& destroyed) {
   return destroyed || destroyed.error() == Errno{ETIME} || destroyed.error() == Errno{EIO};
 }
 
-// For a queue that the driver does not have.
+// Frees the resources of a queue that does not exist in the driver.
 void release(const Call& call, const std::shared_ptr<Queue>& queue) {
   if (queue->save_area && !free_save_area(call.file, *queue->gpu, *queue->save_area)) {
     call.context.abandoned.push_back(queue);
@@ -111,7 +111,7 @@ SysResult<> create(const Call& call, const std::shared_ptr<Queue>& queue, Create
   return {};
 }
 
-// Above the driver's own limit it stays as it is, and the driver refuses it.
+// A priority above the driver's own limit is left unchanged, so that the driver refuses it.
 uint32_t capped(uint32_t priority, const Gpu& gpu) {
   return priority > KFD_MAX_QUEUE_PRIORITY ? priority : std::min(priority, gpu.share.max_priority);
 }

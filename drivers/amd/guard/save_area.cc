@@ -8,12 +8,13 @@
 namespace devgate::amd::guard {
 namespace {
 
-// Runtimes give the GPU the addresses that they have on the CPU, and nothing is put there.
+// Save areas go at GPU addresses that runtimes leave free: runtimes reuse their CPU addresses on
+// the GPU, and have nothing there.
 constexpr uint64_t kFirstAddress = uint64_t{1} << 45;
 constexpr uint64_t kSpacing = uint64_t{1} << 32;
 
 struct Sizes {
-  uint64_t ctl_stack_size = 0;  // on each XCC, as the next is
+  uint64_t ctl_stack_size = 0;  // for each XCC, like cwsr_size
   uint64_t cwsr_size = 0;
   uint64_t whole = 0;
 };
@@ -25,8 +26,8 @@ uint64_t vector_register_bytes(uint64_t gfx) {
   return gfx == 110000 || gfx == 110001 ? 0x6'0000 : 0x4'0000;
 }
 
-// As Linux 6.12 reckons them in kfd_queue.c, unless the topology states them. Its numbers are
-// small.
+// Computes the sizes as Linux 6.12 does in kfd_queue.c, unless the topology states them. The
+// topology's numbers are small, so nothing overflows.
 Sizes sizes_for(const Gpu& gpu) {
   constexpr uint64_t kFirstRdna = 100100;
   constexpr uint64_t kOtherBytesPerUnit = 0x1'5000;  // scalar and hardware registers, and LDS
@@ -51,8 +52,8 @@ Sizes sizes_for(const Gpu& gpu) {
 
 }  // namespace
 
-// An older driver pins as much of the kernel's memory as it is told, and does not ask if it is
-// enough.
+// An older driver pins as much kernel memory as the caller asks for, and does not check that the
+// stack is large enough.
 Checked<> check_control_stack(const Call& call, const Gpu& gpu, uint32_t ctl_stack_size) {
   constexpr uint32_t kMinorThatChecks = 17;
   const uint64_t wanted = sizes_for(gpu).ctl_stack_size;
@@ -89,7 +90,7 @@ SysResult<> make_save_area(DriverFile& file, const Gpu& gpu, SaveArea& area,
 
 SysResult<> free_save_area(DriverFile& file, const Gpu& gpu, const SaveArea& area) {
   if (area.driver_handle == 0) return {};
-  // It may never have been mapped. If it still is, freeing it fails.
+  // Unmapping may fail because the area was never mapped. If it is still mapped, the free fails.
   std::ignore =
       change_mapping(file, AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU, area.driver_handle, {gpu.id});
   return free_in_driver(file, area.driver_handle);

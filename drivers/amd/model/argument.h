@@ -14,8 +14,8 @@ namespace devgate::amd::model {
 inline constexpr uint32_t kCopiedIn = 1U << 30;
 inline constexpr uint32_t kCopiedOut = 1U << 31;
 
-// The size is the one in the caller's `request`. What that leaves out reads as zero, and the
-// argument goes back even when the handler fails.
+// The size comes from the caller's `request`. Fields beyond it read as zero, and the argument is
+// copied back even when the handler fails.
 template <class Args, class Handler>
 SysResult<> with_argument(ModelHost& host, uint32_t request, uint32_t direction, uint64_t address,
                           const Handler& handler) {

@@ -14,7 +14,7 @@ namespace model {
 inline constexpr uint32_t kFirstRenderMinor = 128;
 inline constexpr uint64_t kSystemMemoryBytes = uint64_t{512} << 30;
 
-// Made up. The driver hashes a GPU's identity to 16 bits, so these are in no order.
+// These ids are invented. The driver hashes a GPU's identity to 16 bits, so they are in no order.
 constexpr uint32_t gpu_id_of(size_t index) {
   return static_cast<uint32_t>((51'234 + index * 40'503) % 65'521) + 1;
 }

@@ -96,7 +96,7 @@ bool Events::acknowledge(uint32_t id) {
   return std::atomic_ref(page_->words()[id]).exchange(kIdleSlot) != kIdleSlot;
 }
 
-// The id is a hint. The slots say which events have happened.
+// The id is only a hint. The slots say which events have happened.
 void Events::interrupt(uint32_t id) {
   const auto hinted = events_.find(id);
   if (hinted != events_.end() && acknowledge(id)) {
@@ -170,7 +170,7 @@ SysResult<> Events::copy_out_data(const Waiter& waiter, uint64_t events_ptr) {
   return {};
 }
 
-// An interrupted wait is made again, and must find what this one took.
+// An interrupted wait is restarted, so the events that it consumed must be restored.
 void Events::give_back(const Waiter& waiter) {
   for (const Interest& interest : waiter.interests) {
     const auto found = events_.find(interest.id);

@@ -27,7 +27,7 @@ class Events {
   SysResult<> reset(uint32_t id);
   void destroy_all();
 
-  // Lets go of `mutex` while it sleeps.
+  // Releases `mutex` while it sleeps.
   SysResult<> wait(kfd_ioctl_wait_events_args& args, std::mutex& mutex);
   size_t waiters() const { return waiters_.size(); }
 
@@ -46,7 +46,7 @@ class Events {
   struct Interest {
     uint32_t id = 0;
     bool by_age = false;
-    bool queued = false;  // it had not yet happened when the wait began
+    bool queued = false;  // the event was not yet set when the wait began
     bool activated = false;
   };
 
@@ -72,7 +72,7 @@ class Events {
   bool with_ages_;
   std::map<uint32_t, Event> events_;
   std::vector<Waiter*> waiters_;
-  std::shared_ptr<DeviceMemory> page_;  // null if it is the driver's own, which no GPU here reaches
+  std::shared_ptr<DeviceMemory> page_;  // null for the driver's page, which no model GPU reaches
   uint32_t slots_ = 0;
 };
 

@@ -10,7 +10,7 @@ namespace devgate::amd::model {
 std::unique_ptr<DriverFile> open_kfd(Machine& machine);
 std::unique_ptr<DriverFile> open_render_node(Machine& machine, size_t gpu);
 
-// An mmap of /dev/kfd, which goes by the caller's context whoever opened the file.
+// An mmap of /dev/kfd uses the caller's context, whichever process opened the file.
 SysResult<std::unique_ptr<DeviceMapping>> map_registers(Machine& machine, Extent offsets);
 
 }  // namespace devgate::amd::model

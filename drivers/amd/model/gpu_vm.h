@@ -27,7 +27,7 @@ struct Buffer {
 
 struct VmFault {
   uint64_t va = 0;
-  bool read_only = false;  // else nothing is there
+  bool read_only = false;  // if false, nothing is mapped there
 };
 
 template <class T = void>
@@ -40,8 +40,8 @@ class GpuVm {
   SysResult<> map(Buffer& buffer);
   SysResult<> unmap(Buffer& buffer);
 
-  // A queue's claim on the mapping that starts in the page of `va`, which keeps it from being
-  // unmapped. It must be `size` long, unless that is under a page.
+  // Keeps the mapping that starts in the page of `va` from being unmapped while a queue uses it.
+  // The mapping must be `size` long, unless `size` is under a page.
   SysResult<> hold(uint64_t va, uint64_t size);
   void release(uint64_t va);
 

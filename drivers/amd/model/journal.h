@@ -25,14 +25,14 @@ enum class Harm : uint8_t {
   kCount,
 };
 
-// A call that reached the driver, whatever came of it.
+// A call that reached the driver, whether or not it succeeded.
 struct Call {
   enum class Kind : uint8_t { kKfdIoctl, kKfdMmap, kRenderIoctl, kRenderMmap };
 
   Kind kind = Kind::kKfdIoctl;
   uint64_t process = 0;
   uint32_t nr = 0;                // 0 for an mmap
-  std::vector<uint32_t> gpu_ids;  // in its fields, handles, arrays and offsets, or its node's
+  std::vector<uint32_t> gpu_ids;  // each one in its argument or offset, or its node's
 };
 
 // A write to a register.
@@ -57,7 +57,7 @@ struct QueueRecord {
   std::vector<uint32_t> cu_mask;  // empty until one is set, which means every unit
   bool was_active_unmasked = false;
   uint64_t packets = 0;     // completed
-  uint32_t error_code = 0;  // with which it has stopped
+  uint32_t error_code = 0;  // the error that stopped the queue
   bool destroyed = false;
 };
 
@@ -67,7 +67,7 @@ inline constexpr size_t kJournalDepth = 4096;
 struct Journal {
   std::deque<Call> calls;  // the latest, oldest first
   uint64_t call_count = 0;
-  std::vector<Store> stores;  // likewise
+  std::vector<Store> stores;  // the latest, oldest first
   uint64_t store_count = 0;
   std::deque<QueueRecord> queues;  // the destroyed ones, then the rest by process and id
 

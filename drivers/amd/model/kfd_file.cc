@@ -31,7 +31,7 @@ constexpr Ioctl served(uint32_t since_minor = 0) {
   return {nr_of(kRequest), call, since_minor};
 }
 
-// It succeeds, and does nothing else.
+// A harmful ioctl succeeds, and only records the harm.
 template <Harm kHarm>
 constexpr Ioctl harmful(uint32_t nr, uint32_t since_minor = 0) {
   const auto call = [](Context& context, uint32_t, uint64_t) -> SysResult<> {
@@ -103,7 +103,7 @@ class KfdFile final : public DriverFile {
     return 0;
   }
 
-  // Nothing behind this node can be shown to another process.
+  // No memory behind this node can be shared with another process.
   SysResult<std::vector<Pages>> pages(Extent offsets, Access /*access*/) override {
     const std::scoped_lock lock(machine_.mutex);
     machine_.note_call(Call::Kind::kKfdMmap, 0);

@@ -36,7 +36,7 @@ struct ProcessDevice {
   std::shared_ptr<RenderState> render_file{};  // null until ACQUIRE_VM
   std::map<uint32_t, Buffer> buffers{};        // by the low half of their handles
   std::map<uint32_t, Queue*> doorbells{};      // by slot
-  bool faulted = false;                        // which stops its queues for good
+  bool faulted = false;                        // a fault stops the queues permanently
 };
 
 struct Queue {
@@ -59,7 +59,7 @@ struct Context {
   Context(Machine& owner, uint64_t id);
 
   SysResult<ProcessDevice*> device(uint32_t gpu_id);
-  // The same, but `unbound` is the error before ACQUIRE_VM.
+  // Like `device`, but fails with `unbound` before ACQUIRE_VM.
   SysResult<ProcessDevice*> bound_device(uint32_t gpu_id, int unbound = ENODEV);
   SysResult<Buffer*> buffer(uint64_t handle, int unknown = EINVAL);
 
@@ -101,7 +101,7 @@ struct Machine {
   uint32_t next_file_number = 0x7100'0000;                        // no real descriptor's
   uint64_t next_mmap_offset = uint64_t{1} << 32;
 
-  // The poller sleeps unless a queue is waiting for something that rings no doorbell.
+  // The poller sleeps unless a queue is waiting for something that no doorbell write signals.
   bool stalled = false;
   std::condition_variable_any on_stall;
   std::jthread poller;  // last, so that it ends first

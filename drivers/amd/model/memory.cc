@@ -7,7 +7,7 @@ namespace {
 
 using Kind = Buffer::Kind;
 
-// Of several types, the first here wins.
+// If the flags name several types, the first one tested here wins.
 SysResult<Kind> kind_of(uint32_t flags) {
   if (flags & KFD_IOC_ALLOC_MEM_FLAGS_VRAM) return Kind::kVram;
   if (flags & KFD_IOC_ALLOC_MEM_FLAGS_GTT) return Kind::kGtt;
@@ -89,7 +89,7 @@ SysResult<> serve(Context& context, kfd_ioctl_alloc_memory_of_gpu_args& args) {
   args.mmap_offset = buffer.mmap_offset;
   if (args.flags & KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP) {
     args.mmap_offset = mmap_offset_of(MmapType::kMmio, args.gpu_id);
-    // As before the fix for CVE-2024-41011.
+    // This models the driver before the fix for CVE-2024-41011.
     if (buffer.size > kMmioBytes) machine.journal.record(Harm::kWideMmioPage);
   }
   const uint32_t index = lowest_free(device.buffers);

@@ -1,5 +1,5 @@
-// A software stand-in for a host's amdgpu driver and its GPUs. It is not hardware, and runs no GPU
-// kernel: see docs/amd-model.md.
+// A software model of a host's amdgpu driver and its GPUs. It is not hardware, and runs no GPU
+// kernel: see docs/devices/amd.md.
 #pragma once
 
 #include <cstddef>
@@ -39,7 +39,7 @@ class Driver final : public Backend {
 
   SysResult<std::unique_ptr<DriverFile>> open(const std::string& node, Access access) override;
 
-  // As an exit or an exec, which alone end a context.
+  // Simulates an exit or an exec, which are the only ways to end a context.
   void exit_process(uint64_t process);
 
   Journal journal() const;

@@ -115,7 +115,7 @@ GpuResult<> PacketProcessor::change_signal(uint64_t signal,
                                            GpuResult<> (GpuVm::*change)(uint64_t, uint64_t),
                                            uint64_t operand) {
   if (signal == 0) return {};
-  // Whoever sees the change may reuse the signal at once.
+  // A process that sees the signal change may reuse the signal at once.
   std::array<uint64_t, 2> words{};
   TRY(vm_->read(signal + kSignalMailbox, words));
   TRY((vm_->*change)(signal + kSignalValue, operand));

@@ -29,12 +29,12 @@ class PacketProcessor {
   const Ring& ring() const { return ring_; }
   void move_ring(uint64_t base, uint64_t bytes);
 
-  // A doorbell holds the index of the last packet. One below an earlier one changes nothing.
+  // A doorbell holds the index of the last packet. A value below an earlier one changes nothing.
   void note_doorbell(uint64_t value) { end_ = std::max(end_, value + 1); }
   // The write pointer is read only when the scheduler loads the queue.
   GpuResult<> load();
 
-  // Goes on until a packet has to wait, and once round the ring at most.
+  // Runs until a packet has to wait, and at most once round the queue.
   GpuResult<> run();
 
   bool has_work() const { return next_ < end_ && error_code_ == 0; }
@@ -44,7 +44,7 @@ class PacketProcessor {
  private:
   using Packet = std::array<uint64_t, 8>;
 
-  // Each of these says whether the packet is finished.
+  // Each of these returns whether the packet is finished.
   GpuResult<bool> step();
   GpuResult<bool> execute(const Packet& packet);
   GpuResult<bool> barrier(const Packet& packet, bool needs_all);
@@ -59,7 +59,7 @@ class PacketProcessor {
   Ring ring_;
   uint64_t next_ = 0;
   uint64_t end_ = 0;
-  uint32_t dependencies_met_ = 0;  // a bit for each of the next packet's
+  uint32_t dependencies_met_ = 0;  // a bit for each dependency of the next packet
   uint32_t error_code_ = 0;
 };
 

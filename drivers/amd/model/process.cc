@@ -19,7 +19,7 @@ std::vector<kfd_process_device_apertures> apertures(const Context& context, size
   return list;
 }
 
-// As before the fix for CVE-2026-43206, a buffer that is too small is taken.
+// Like the driver before the fix for CVE-2026-43206, this accepts a buffer that is too small.
 SysResult<> set_event_page(Context& context, uint64_t handle) {
   if (context.events.has_page()) return fail(EINVAL);
   TRY(context.bound_device(gpu_id_in(handle)));
@@ -104,7 +104,7 @@ SysResult<> serve(Context& context, kfd_ioctl_set_trap_handler_args& args) {
   return {};
 }
 
-// The driver never asks whether the file is of that GPU.
+// The driver never checks that the file belongs to the named GPU.
 SysResult<> serve(Context& context, kfd_ioctl_acquire_vm_args& args) {
   const auto found = context.machine.render_files.find(args.drm_fd);
   if (found == context.machine.render_files.end()) return fail(EINVAL);

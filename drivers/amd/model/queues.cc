@@ -9,7 +9,7 @@
 namespace devgate::amd::model {
 namespace {
 
-constexpr int kEnotsupp = 524;  // the kernel's own, which it lets out
+constexpr int kEnotsupp = 524;  // a kernel-internal errno that the driver leaks
 constexpr uint32_t kMinorWithXccs = 14;
 constexpr uint32_t kMinorWithBufferChecks = 17;
 constexpr uint32_t kFirstSdmaSlot = 0x100;
@@ -19,7 +19,7 @@ bool is_compute(uint32_t type) {
   return type == KFD_IOC_QUEUE_TYPE_COMPUTE || type == KFD_IOC_QUEUE_TYPE_COMPUTE_AQL;
 }
 
-// What CREATE_QUEUE and UPDATE_QUEUE both check. Gives the percentage.
+// Makes the checks that CREATE_QUEUE and UPDATE_QUEUE share. Returns the percentage.
 template <class Args>
 SysResult<uint32_t> check_properties(const Machine& machine, Args& args) {
   const uint32_t percentage = args.queue_percentage & (machine.has(kMinorWithXccs) ? 0xffU : ~0U);

@@ -21,7 +21,7 @@ class Registers final : public DeviceMapping {
     return {};
   }
 
-  // A write of another shape than the register's is lost.
+  // A write that does not match a register's size and alignment is lost.
   SysResult<> store(uint64_t offset, std::span<const std::byte> from) override {
     if (!holds(offset, from.size())) return fail(EFAULT);
     const bool doorbell = kind_ == Store::Kind::kDoorbell;

@@ -132,7 +132,7 @@ class RenderFile final : public DriverFile {
     }
   }
 
-  // Here a direction counts only if the caller and the driver both give it.
+  // A render node copies in a direction only if both the caller and the driver specify it.
   template <class Args>
   SysResult<> call(uint32_t own_request, uint32_t request, uint64_t argument) {
     return with_argument<Args>(machine_.host, request, own_request & request, argument,

@@ -1,14 +1,14 @@
-// When a queue's packets are looked at. The caller holds the lock.
+// Decides when a queue's packets are processed. The caller holds the lock.
 #pragma once
 
 #include "drivers/amd/model/machine.h"
 
 namespace devgate::amd::model {
 
-// Starts the thread that watches stalled queues, so that no doorbell has to.
+// Starts the thread that watches stalled queues, so that a doorbell write never has to.
 SysResult<> start_poller(Machine& machine);
 
-// After the queue is made or changed.
+// Call this after the queue is created or changed.
 void load_queue(Context& context, Queue& queue);
 
 // Does whatever can be done at once, on the caller's thread.

@@ -52,7 +52,7 @@ std::string cache(uint64_t simd_id, uint64_t level, uint64_t kibibytes, uint64_t
          fmt::format("sibling_map {}\n", siblings);
 }
 
-// PCIe if either end is the CPU, else xGMI.
+// A link is PCIe if either end is the CPU, and otherwise xGMI.
 std::string link(size_t from, size_t to, bool older_driver) {
   const bool pcie = from == 0 || to == 0;
   Keys keys{{"type", pcie ? 2 : 11},

@@ -10,8 +10,8 @@
 
 namespace devgate::amd::model {
 
-// A whole host's KFD topology, by path below its root. Node 0 is the CPU and GPU i is node i + 1,
-// whose files are the same however many GPUs follow it, but for its links to them.
+// Returns a whole host's KFD topology, by path below its root. Node 0 is the CPU, and GPU i is node
+// i + 1. Except for its links, a GPU's files do not depend on how many GPUs follow it.
 std::map<std::string, std::string> topology_of(Chip chip, size_t gpus, bool older_driver);
 
 ModelSysfs sysfs_of(Chip chip);

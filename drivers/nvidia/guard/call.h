@@ -16,23 +16,23 @@ struct ExternalRange {
   std::set<Pin> pins;
 };
 
-// What a file holds besides its clients.
+// The state of one open file, apart from its clients.
 struct FileState {
   std::map<uint64_t, Object> exported;       // by slot; only those that hold charges
   std::map<uint64_t, ExternalRange> ranges;  // by their start
-  bool is_mapped = false;                    // then the driver's file can outlive ours
-  bool reaches_worker = false;               // UVM came up with access to its caller's memory
+  bool is_mapped = false;                    // if so, the driver's file can outlive the gate's
+  bool reaches_worker = false;               // UVM was initialised with access to worker memory
 };
 
 struct Sandbox {
   explicit Sandbox(const Profile& described) : profile(described), gpus(described) {}
 
-  // Whether the quota has room for so many more objects.
+  // Checks that the quota has room for `wanted` more objects.
   Checked<> check_room(uint64_t wanted) const;
 
   const Profile& profile;
   GrantedGpus gpus;
-  // By GPU and allocating process. Objects' charges point into it, so it must outlive them.
+  // VRAM in use, by GPU and allocating process. Charges point into this map, so it outlives `tree`.
   std::map<std::pair<uint32_t, pid_t>, uint64_t> vram_bytes;
   ObjectTree tree;
   std::unordered_map<const DriverFile*, FileState> files;
@@ -40,8 +40,8 @@ struct Sandbox {
   uint64_t object_quota = 0;
   uint64_t memblock_size = 0;  // the host's
 
-  // Calls that run without the guard's lock share this. Whatever would make a check of theirs
-  // untrue takes it alone: a freed client's handle can pass to another tenant at once.
+  // Calls that run without the guard's lock share this mutex. A call that could invalidate their
+  // checks holds it exclusively: a freed client's handle can pass to another tenant at once.
   std::shared_mutex unlocked_calls;
 };
 

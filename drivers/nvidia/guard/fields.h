@@ -44,7 +44,7 @@ class Array {
 
 class Fields {
  public:
-  // `type` is null, or `bytes` empty, where there is no such struct. Every look-up then fails.
+  // If there is no such struct, `type` is null or `bytes` is empty, and every look-up fails.
   Fields(const Struct* type, std::span<std::byte> bytes)
       : type_(bytes.empty() ? nullptr : type), bytes_(bytes) {}
 
@@ -55,7 +55,7 @@ class Fields {
   Checked<Scalar> at(std::string_view name) const;
   Checked<uint32_t> word(std::string_view name) const { return TRY(at(name)).word(); }
   Checked<Array> array(std::string_view name) const;
-  // The field `name`, which says how many entries of `array` count.
+  // Reads the field `name`, which holds the number of entries of `array` that are in use.
   Checked<size_t> count(std::string_view name, const Array& array) const;
 
  private:
@@ -71,7 +71,7 @@ class OwnRequest {
   Fields argument() { return {ioctl_, std::span(all_).first(ioctl_->size)}; }
   Fields parameters();
 
-  // Whether it succeeded, by its status too.
+  // Returns whether both the ioctl and its status field report success.
   bool send(DriverFile& file);
 
  private:

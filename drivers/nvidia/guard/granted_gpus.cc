@@ -31,8 +31,8 @@ Checked<const std::set<uint32_t>*> GrantedGpus::ids() {
   return &ids_;
 }
 
-// The driver does not tell the UUID of some GPUs before their first use. Its own check then stands
-// alone: the worker must have that GPU's node open.
+// The driver does not report the UUID of some GPUs before their first use. Then only the driver's
+// own check applies: the worker must have that GPU's node open.
 bool GrantedGpus::has_uuid(const Array& bytes) const {
   std::string text = "GPU";
   for (size_t index = 0; index < bytes.size(); ++index) {
@@ -48,7 +48,7 @@ Checked<> GrantedGpus::ask_for_instances(DriverFile& file, uint32_t client) {
     TRY(request.argument().at("hClient")).store(client);
     TRY(request.argument().at("hObject")).store(client);
     TRY(request.parameters().at("gpuId")).store(id);
-    // It fails for a GPU that is not attached, which has no instance.
+    // The request fails for a GPU that is not attached, since such a GPU has no instance.
     if (request.send(file)) note_instance(TRY(request.parameters().word("deviceInstance")));
   }
   return {};

@@ -17,12 +17,12 @@ class GrantedGpus {
 
   void add(Backend& backend, const Device& device);
 
-  // The driver is asked the first time. After that the answer does not change.
+  // The first call asks the driver. Later calls return the same set.
   Checked<const std::set<uint32_t>*> ids();
 
   bool has_uuid(const Array& bytes) const;
 
-  // The driver numbers GPUs as they are attached. `client` is one that works through `file`.
+  // The driver numbers GPUs as they are attached. `client` must be usable through `file`.
   void note_instance(uint32_t instance) { instances_.insert(instance); }
   bool knows_instance(uint32_t instance) const { return instances_.contains(instance); }
   Checked<> ask_for_instances(DriverFile& file, uint32_t client);

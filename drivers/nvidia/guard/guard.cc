@@ -10,13 +10,14 @@
 namespace devgate::nvidia::guard {
 namespace {
 
-// The first caller sets this for the whole host, so only the host's own value gets through.
+// The first caller sets the block size for the whole host, so only the host's own value is allowed.
 Checked<Ruling> set_memblock_size(Call& call) {
   const uint64_t size = TRY(call.argument.at("memblock_size")).load();
   return size != 0 && size == call.sandbox.memblock_size ? Ruling::kForward : Ruling::kAnswered;
 }
 
-// This would limit the whole GPU's clocks, but CUDA does not start if it fails.
+// The guard answers this control itself. It would limit the whole GPU's clocks, but CUDA does not
+// start if it fails.
 Checked<Ruling> limit_clocks(Call& /*call*/) { return Ruling::kAnswered; }
 
 Handler handler_named(std::string_view name) {
@@ -56,14 +57,14 @@ Handler handler_named(std::string_view name) {
   return found == handlers.end() ? nullptr : found->second;
 }
 
-// A case without a handler of its own has that of its request.
+// A case with no handler of its own uses its request's handler.
 Handler handler_of(const Ioctl& ioctl) {
   const Handler own = handler_named(ioctl.name);
   return own == nullptr && ioctl.selected ? handler_named(ioctl.selected->of) : own;
 }
 
 Checked<> check_role(const Member& member, const Fields& fields, Sandbox& sandbox) {
-  constexpr uint32_t kAllGpus = 0xffff;  // for which attaching and detaching do nothing
+  constexpr uint32_t kAllGpus = 0xffff;  // attaching and detaching ignore this id
   const Array entries(member, fields.bytes());
   const std::string_view role = member.role;
   if (role == "gpu-uuid" && !sandbox.gpus.has_uuid(entries))
@@ -176,7 +177,7 @@ class NvidiaGuard final : public Guard {
   }
 
   Sandbox sandbox_;
-  std::vector<Handler> handlers_;  // as Profile::ioctls
+  std::vector<Handler> handlers_;  // indexed like Profile::ioctls
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The requests that the guard does more with than check their handles and ids.
+// Handlers for the requests that need more than a check of their handles and ids.
 #pragma once
 
 #include "drivers/nvidia/guard/call.h"

@@ -1,4 +1,4 @@
-// Answers that would show other GPUs or other processes.
+// Filters the replies that would reveal other GPUs or other processes.
 #include <algorithm>
 
 #include "drivers/nvidia/guard/handlers.h"
@@ -8,7 +8,7 @@ namespace devgate::nvidia::guard {
 namespace {
 
 // Moves the entries of granted GPUs to the front, and fills the rest with `filler`. Each of
-// `columns` holds a part of every entry, and one of them holds `ids`. Gives how many are left.
+// `columns` holds a part of every entry, and one of them holds `ids`. Returns how many are kept.
 size_t keep_granted(const Array& ids, size_t count, const std::set<uint32_t>& granted,
                     std::span<const Array> columns, std::byte filler) {
   size_t kept = 0;
@@ -80,13 +80,14 @@ Checked<Ruling> list_device_instances(Call& call) {
   return Ruling::kForward;
 }
 
-// Such a group is the host's, and lists other GPUs.
+// Boost groups belong to the host and list other GPUs, so the reply is zeroed.
 Checked<Ruling> list_boost_groups(Call& call) {
   call.on_success = [bytes = call.parameters.bytes()] { std::ranges::fill(bytes, std::byte{0}); };
   return Ruling::kForwardUnlocked;
 }
 
-// Programs ask this before they allocate a device, which spares the guard from asking then.
+// Programs send this control before they allocate a device, so the guard notes the instance here
+// and need not ask for it then.
 Checked<Ruling> describe_gpu(Call& call) {
   const Scalar instance = TRY(call.parameters.at("deviceInstance"));
   if (TRY(call.sandbox.gpus.ids())->contains(TRY(call.parameters.word("gpuId"))))
@@ -122,7 +123,7 @@ Checked<Ruling> list_processes(Call& call) {
 
 Checked<Ruling> describe_processes(Call& call) {
   constexpr uint32_t kVideoMemoryUsage = 0;
-  constexpr size_t kMigIdBytes = 8;  // which end an entry, and are all ones without MIG
+  constexpr size_t kMigIdBytes = 8;  // these end an entry, and are all ones without MIG
   const uint32_t gpu = TRY(target_gpu(call));
   const auto& vram = call.sandbox.vram_bytes;
   const Array processes = TRY(call.parameters.array("pidInfoList.pid"));

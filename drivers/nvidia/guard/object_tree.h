@@ -1,4 +1,4 @@
-// The sandbox's clients and their objects, as the driver has them.
+// A mirror of the driver's tree of the sandbox's clients and their objects.
 #pragma once
 
 #include <sys/types.h>
@@ -13,31 +13,31 @@
 
 namespace devgate::nvidia::guard {
 
-// Memory is counted until the last copy of this goes.
+// Memory counts towards its quota until the last copy of its Charge is destroyed.
 using Charge = std::shared_ptr<const void>;
 using Pin = Charge;
 
 struct Object {
   uint32_t parent = 0;
   uint32_t object_class = 0;
-  uint32_t device = 0;           // the handle of the device that it is, or is under
-  uint32_t device_instance = 0;  // by which the driver knows that device's GPU
-  Charge vram;                   // if it is VRAM
-  Pin pin;                       // if it is pinned memory
-  std::vector<Pin> uses;         // pinned memory that it was made with
+  uint32_t device = 0;           // the handle of this device, or of the device above it
+  uint32_t device_instance = 0;  // the driver's number for that device's GPU
+  Charge vram;                   // set if the object is VRAM
+  Pin pin;                       // set if the object is pinned memory
+  std::vector<Pin> uses;         // pinned memory that the object was created with
 
   bool holds_pins() const { return pin || !uses.empty(); }
 };
 
 struct Client {
-  const DriverFile* file = nullptr;  // with which it goes
+  const DriverFile* file = nullptr;  // closing this file frees the client
   pid_t process = 0;                 // as the sandbox numbers it; 0 if unknown
   std::unordered_map<uint32_t, Object> objects;
   std::set<std::pair<uint32_t, uint32_t>> children;  // parent, then child
 };
 
-// The driver also frees an object when one that it depends on goes. Such an object stays here until
-// its parent goes or its handle is used again, so this errs towards charging too much.
+// The driver also frees an object when one that it depends on is freed. Such an object stays in
+// this tree until its parent is freed or its handle is reused, so it may be overcharged.
 class ObjectTree {
  public:
   const std::map<uint32_t, Client>& clients() const { return clients_; }
@@ -47,9 +47,9 @@ class ObjectTree {
   const Object* find(uint32_t client, uint32_t handle) const;
 
   void add_client(uint32_t handle, const DriverFile& file, pid_t process);
-  // It takes its device from its parent, unless it is one.
+  // The object inherits its parent's device, unless it is a device itself.
   void add(uint32_t client, uint32_t handle, Object object);
-  // With all that is under it. A client is named by its own handle.
+  // Removes the object and its descendants. To remove a client, pass its handle as both arguments.
   void remove(uint32_t client, uint32_t handle);
 
  private:

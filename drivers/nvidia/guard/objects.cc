@@ -113,7 +113,7 @@ Checked<Ruling> allocate_from_heap(Call& call) {
 }
 
 Checked<Ruling> pin(Call& call) {
-  // The driver would choose a handle and not tell it, so the pin could not be followed.
+  // Given no handle, the driver would pick one and not return it, so the pin would go untracked.
   if (TRY(call.argument.word("hObjectNew")) == 0) return refuse(rules::kMalformed, "hObjectNew=0");
   const Scalar memory = TRY(call.argument.at("pMemory"));
   const uint64_t address = memory.field().load(call.services.given());
@@ -143,7 +143,8 @@ Checked<Ruling> free_object(Call& call) {
   return Ruling::kForward;
 }
 
-// A mapping would hold the pages after the gate had seen their last holder go.
+// Pinned memory must not be mapped: the mapping would keep the pages after the gate had released
+// their last holder.
 Checked<Ruling> map_memory(Call& call) {
   const uint32_t handle = TRY(call.argument.word("hMemory"));
   const Object* object = call.sandbox.tree.find(TRY(call.argument.word("hClient")), handle);
@@ -156,7 +157,8 @@ Checked<Ruling> register_file(Call& call) {
   return Ruling::kForward;
 }
 
-// A sandbox's mapping can keep the driver's file open after we close it, and with it the clients.
+// Clients are freed explicitly, since a sandbox's mapping can keep the driver's file and its
+// clients alive after the gate closes the file.
 void free_clients(Sandbox& sandbox, DriverFile& file) {
   std::vector<uint32_t> handles;
   for (const auto& [handle, client] : sandbox.tree.clients()) {

@@ -1,4 +1,4 @@
-// The refusals of NVIDIA's guard, with the statuses that the driver gives for their like.
+// The refusals of NVIDIA's guard. Each has the status that the driver returns for a similar error.
 #pragma once
 
 #include "drivers/nvidia/guard/abi.h"

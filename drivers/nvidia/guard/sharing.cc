@@ -1,4 +1,4 @@
-// Requests that pass an object on. Each copy holds the charges that the original does.
+// Requests that copy, share, export or import an object. Each copy holds the original's charges.
 #include <fmt/core.h>
 
 #include "drivers/nvidia/guard/handlers.h"
@@ -30,7 +30,7 @@ void set_slot(Sandbox& sandbox, const DriverFile* file, uint64_t slot, const Obj
   ++sandbox.held_by_files;
 }
 
-// The driver lets go of an export only with the file's last mapping, which the guard cannot see.
+// The driver releases an export only with the file's last mapping, which the guard cannot see.
 Checked<> check_export(const Call& call, const Object* object) {
   const auto file = call.sandbox.files.find(call.services.named_file());
   if (object != nullptr && object->holds_pins() && file != call.sandbox.files.end() &&
@@ -113,14 +113,15 @@ Checked<Ruling> import_objects(Call& call) {
   const size_t count = TRY(call.parameters.count("numObjects", handles));
   const uint64_t first = TRY(call.parameters.word("index"));
   TRY(call.sandbox.check_room(count));
-  // On a failure the driver frees each handle before it, and the client must not go unseen.
+  // On a failure the driver frees each earlier handle in the list. If the client were among them,
+  // it would be freed without the guard knowing.
   for (size_t index = 0; index < count; ++index) {
     if (handles.word(index) == client)
       return refuse(rules::kMalformed, fmt::format("objects[{}] is the client", index));
   }
   call.on_success = [=, &sandbox = call.sandbox, file = call.services.named_file()] {
     for (size_t index = 0; index < count; ++index) {
-      // The driver passes over an empty slot, and leaves whatever has that handle.
+      // The driver skips an empty slot, and keeps any object that already has that handle.
       const Object* source = in_slot(sandbox, file, first + index);
       if (source != nullptr || sandbox.tree.find(client, handles.word(index)) == nullptr)
         add_copy(sandbox.tree, client, parent, handles.word(index), source);

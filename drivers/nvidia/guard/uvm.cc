@@ -1,4 +1,4 @@
-// Requests on /dev/nvidia-uvm that bear on the worker's memory or on pins.
+// Requests on /dev/nvidia-uvm that affect the worker's memory or pins.
 #include <fmt/core.h>
 
 #include "drivers/nvidia/guard/handlers.h"
@@ -14,8 +14,8 @@ void forget_range(Sandbox& sandbox, const DriverFile& file, uint64_t base) {
 
 }  // namespace
 
-// The table forces the sharing mode, in which UVM is tied to no address space. A release that is
-// newer than the table might not heed that, so the driver is asked what came of it.
+// The table forces the sharing mode, in which UVM is tied to no address space. A driver newer than
+// the table might ignore that flag, so the guard asks the driver for the resulting mode.
 Checked<Ruling> initialize_uvm(Call& call) {
   const auto question = std::make_shared<OwnRequest>(
       TRY(OwnRequest::make(call.sandbox.profile, "UVM_PAGEABLE_MEM_ACCESS")));
@@ -69,7 +69,8 @@ Checked<Ruling> free_range(Call& call) {
   return Ruling::kForward;
 }
 
-// A sandbox's mapping can keep the driver's file open after we close it, and with it the ranges.
+// Pinned ranges are freed explicitly, since a sandbox's mapping can keep the driver's file and its
+// ranges alive after the gate closes the file.
 void free_pinned_ranges(Sandbox& sandbox, DriverFile& file, const FileState& state) {
   for (const auto& [base, range] : state.ranges) {
     sandbox.held_by_files -= 1 + range.pins.size();
@@ -77,7 +78,7 @@ void free_pinned_ranges(Sandbox& sandbox, DriverFile& file, const FileState& sta
     auto request = OwnRequest::make(sandbox.profile, "UVM_FREE");
     if (!request) continue;
     if (const auto field = request->argument().at("base")) field->store(base);
-    // From the 590 branch on there is no length.
+    // From the 590 branch on, the request has no length field.
     if (const auto field = request->argument().at("length")) field->store(range.length);
     request->send(file);
   }

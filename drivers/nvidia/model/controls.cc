@@ -240,7 +240,7 @@ struct Control {
 }  // namespace
 
 RmResult<> Machine::rm_control(const File& file, Params& args) {
-  // The driver hands these to the firmware without asking whose client it is.
+  // The driver passes these controls to the firmware without checking who owns the client.
   constexpr uint32_t kFirmware = 1U << 15;
   const uint32_t cmd = args.get(8);
   const bool unchecked = (cmd & kFirmware) != 0;

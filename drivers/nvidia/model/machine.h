@@ -39,7 +39,7 @@ struct Object {
 
 struct Client {
   int file = 0;
-  std::map<uint32_t, Object> objects{};  // itself among them
+  std::map<uint32_t, Object> objects{};  // includes the client itself
   std::map<uint32_t, int> os_events{};   // by key, the file that each was made on
 
   RmResult<Object*> object(uint32_t handle);

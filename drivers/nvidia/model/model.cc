@@ -43,7 +43,8 @@ SysResult<> check_version(Params& args) {
   return {};
 }
 
-// A share changes nothing, as one process makes every call. Nor are mappings kept by their cookies.
+// Only validates the handle. A share changes nothing, since one process makes every call, and the
+// model does not track mappings by cookie.
 RmResult<> check_object(Machine& machine, const File& file, Params& args, size_t handle) {
   Client* client = TRY(machine.own_client(file, args.get(0)));
   TRY(client->object(args.get(handle)));

@@ -1,5 +1,5 @@
-// A software stand-in for a host's NVIDIA driver and its H100s: an object tree and recorded
-// answers. It runs no kernel. It has no channels, so creating a CUDA context fails at once.
+// A software model of a host's NVIDIA driver and its H100s: an object tree and recorded answers. It
+// runs no kernel. It has no channels, so creating a CUDA context fails at once.
 #pragma once
 
 #include <array>
@@ -22,7 +22,7 @@ inline constexpr std::string_view kDriverVersion = "580.178.04";
 inline constexpr std::string_view kName = "NVIDIA H100 (a model that runs no kernel)";
 inline constexpr uint32_t kPciDomain = 0xffff;
 
-// Its PCI bus is its minor, and its slot is 0.
+// A GPU's PCI bus number is its minor number, and its slot is 0.
 struct Gpu {
   uint32_t id = 0;
   uint32_t minor = 0;
@@ -50,7 +50,8 @@ inline constexpr uint32_t kForeignMemory = 0x5c000001;
 
 inline constexpr uint32_t kFirstClient = 0xc1d00002;
 
-// Only this much of an object can be mapped, and only so many objects, as each takes a descriptor.
+// Limits on the mapped size of an object and on the number of mapped objects, each of which takes a
+// descriptor.
 inline constexpr uint64_t kMostMappedBytes = uint64_t{1} << 30;
 inline constexpr int kMostMappedObjects = 256;
 

@@ -34,7 +34,7 @@ constexpr auto kClasses = std::to_array<Class>({
     {0xc639, 8, NV_ERR_INSUFFICIENT_PERMISSIONS},  // AMPERE_SMC_CONFIG_SESSION
     {0xc640, 8, NV_ERR_INSUFFICIENT_PERMISSIONS},  // AMPERE_SMC_MONITOR_SESSION
     {0x0073, 0, NV_ERR_NOT_SUPPORTED},             // NV04_DISPLAY_COMMON
-    // Nothing would take work from a channel, so its user would wait for ever.
+    // Channels are refused: nothing would run their work, so a user would wait for ever.
     {0xa06c, 20, NV_ERR_NOT_SUPPORTED},   // KEPLER_CHANNEL_GROUP_A
     {0xc56f, 368, NV_ERR_NOT_SUPPORTED},  // AMPERE_CHANNEL_GPFIFO_A
     {0xc86f, 368, NV_ERR_NOT_SUPPORTED},  // HOPPER_CHANNEL_GPFIFO_A

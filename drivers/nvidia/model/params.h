@@ -36,7 +36,7 @@ using RmResult = tl::expected<T, Status>;
 
 inline tl::unexpected<Status> refuse(Status status) { return tl::unexpected(status); }
 
-// What lies past its end reads as zero and is not written, so no offset needs a check.
+// Bytes past the end read as zero and are not written, so no offset needs a check.
 struct Params {
   std::vector<std::byte> bytes;
 

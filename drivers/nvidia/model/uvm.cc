@@ -13,12 +13,12 @@ constexpr uint32_t kPageableMemAccessOnGpu = 70;
 constexpr uint32_t kMmInitialize = 75;
 constexpr uint64_t kSharingMode = 2;
 
-// A request carries no size, so the driver copies its own.
+// A UVM request encodes no size, so the driver copies the size that it expects.
 struct Call {
   uint32_t request = 0;
   uint32_t size = 0;
   uint32_t status = 0;  // the offset of rmStatus
-  uint32_t client = 0;  // and of hClient, if it has one
+  uint32_t client = 0;  // the offset of hClient, if there is one
 };
 
 // clang-format off

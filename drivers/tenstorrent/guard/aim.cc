@@ -7,7 +7,8 @@ namespace {
 
 using Bits = __uint128_t;
 
-// After the address: four coordinates, the NoC, multicast, two bits of ordering, linked, static VC.
+// The address is followed by four coordinates, the NoC, multicast, two ordering bits, linked and
+// static VC.
 constexpr uint32_t kCoordinateBits = 24;
 
 uint32_t address_width(const ChipFacts& chip, uint64_t window_size) {

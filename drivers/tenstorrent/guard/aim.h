@@ -1,4 +1,4 @@
-// Where a window points, in the two forms in which a client can say it.
+// A window's TLB configuration, which a client sets by ioctl or through the window's register.
 #pragma once
 
 #include <array>
@@ -26,7 +26,7 @@ using WindowRegister = std::array<uint32_t, 3>;
 Aim decode_aim(const ChipFacts& chip, uint64_t window_size, const WindowRegister& words);
 WindowRegister encode_aim(const ChipFacts& chip, uint64_t window_size, const Aim& aim);
 
-// Empty if the driver would refuse a field, or silently cut it.
+// Returns nothing if the driver would refuse a field, or silently truncate it.
 std::optional<Aim> aim_of(const ChipFacts& chip, uint64_t window_size,
                           const tenstorrent_noc_tlb_config& config);
 tenstorrent_noc_tlb_config config_of(const Aim& aim);

@@ -10,7 +10,7 @@ namespace {
 
 constexpr Extent kWindowRegisters{0x1FC0'0000, 0x1FD0'0000};
 
-// Wormhole's firmware takes messages through these.
+// Wormhole's firmware takes messages through these registers.
 constexpr uint64_t kMessageCode = 0x1FF3'0074;
 constexpr uint64_t kArcControl = 0x1FF3'0100;
 constexpr uint32_t kDoorbell = 1U << 16U;
@@ -26,7 +26,8 @@ Checked<> check_arc_is_wired(Card& card, Extent offsets) {
   return refuse(kNoTarget, "this card shows no ARC at BAR0 " + describe(offsets));
 }
 
-// The page is emulated: it shows a sandbox its own windows, and the hardware never gets its stores.
+// The configuration page is emulated: it shows a sandbox only its own windows, and stores to it
+// never reach the hardware.
 Checked<Action> admit_window_registers(const ChipFacts& chip, Holdings& holdings, Extent offsets,
                                        std::span<std::byte> data, bool write) {
   if (!kWindowRegisters.contains(offsets) || (offsets.start | offsets.end) % kWord != 0) {
@@ -70,7 +71,7 @@ Checked<> Bar0::judge_message_store(const Rules& rules, const Rule& rule, Card& 
     if (std::ranges::count(rules.message_codes, value ^ kCodePrefix) > 0) return {};
     return refuse(rule, fmt::format("message={:#x}", value));
   }
-  // Its other bits run and halt the firmware's cores.
+  // The control register's other bits start and halt the firmware's cores.
   const uint32_t now =
       TRY(from_card(card.bar_word(kArcControl), "reading the ARC's control register"));
   if (has_code_ && value == (now | kDoorbell)) return {};
@@ -82,7 +83,7 @@ Checked<Action> Bar0::admit(const Rules& rules, Holdings& holdings, Card& card, 
                             std::span<std::byte> data, bool write) {
   const ChipFacts& chip = card.chip();
   const Extent offsets{offset, offset + data.size()};
-  // Below that lie the windows themselves, whoever owns them.
+  // The offsets below `windows_end` are the windows themselves, which may belong to anyone.
   if (offset < chip.windows_end || offsets.end > kBar0Size)
     return refuse(kNotAWindow, "BAR0 " + describe(offsets));
   if (offsets.overlaps(kWindowRegisters))

@@ -1,4 +1,4 @@
-// Loads and stores in BAR0 that the policy's windows have let through.
+// Checks the loads and stores in BAR0 that the policy's windows have allowed.
 #pragma once
 
 #include "drivers/guard.h"
@@ -16,7 +16,7 @@ class Bar0 {
   Checked<> judge_message_store(const Rules& rules, const Rule& rule, Card& card, uint64_t offset,
                                 std::span<const std::byte> data) const;
 
-  bool arc_is_wired_ = false;  // known to be
+  bool arc_is_wired_ = false;  // true once this has been verified
   bool has_code_ = false;      // an allowed message waits for its doorbell
 };
 

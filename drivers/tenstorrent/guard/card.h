@@ -1,4 +1,4 @@
-// The worker's own way to a card: an open file with one window, which no sandbox can name.
+// The worker's own access to a card: an open file with one window, which no sandbox can name.
 #pragma once
 
 #include <map>
@@ -17,16 +17,16 @@ class Card {
 
   const ChipFacts& chip() const { return chip_; }
 
-  // It opens at its first use, and again after a reset has made its file stale.
+  // Opens the file on first use, and again after a reset has made it stale.
   SysResult<DriverFile*> file();
   void close();
 
-  // By the offset in the device file. EFAULT if that lies in no BAR.
+  // `offset` is in the device file. These fail with EFAULT if it lies in no BAR.
   SysResult<> access_bar(uint64_t offset, std::span<std::byte> data, bool write);
   SysResult<uint32_t> bar_word(uint64_t offset);
   SysResult<> set_bar_word(uint64_t offset, uint32_t value);
 
-  // On NoC 0.
+  // These use NoC 0.
   SysResult<uint32_t> noc_word(Point name, uint64_t address);
   SysResult<> clear(Point name, Extent addresses, Caching caching);
 

@@ -20,14 +20,14 @@ struct ChipFacts {
   uint32_t address_bits;
   uint64_t tensix_l1_size;
   uint64_t ethernet_l1_size;
-  Extent free_ethernet_l1;  // that no firmware lives in
+  Extent free_ethernet_l1;  // the part that no firmware uses
   uint64_t dram_bank_size;
   Extent host_addresses;  // in the PCIe tile
 
   uint64_t flit_size;
   uint64_t packet_size;
   uint64_t initiator_stride;
-  uint64_t command_register;  // NOC_CMD_CTRL, the last of an initiator
+  uint64_t command_register;  // NOC_CMD_CTRL, an initiator's last register
 
   uint64_t small_window_size;
   uint64_t windows_end;  // in BAR0

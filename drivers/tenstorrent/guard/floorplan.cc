@@ -78,7 +78,7 @@ TileKind designed_kind(const ChipFacts& chip, Point position) {
   return y == 1 ? TileKind::kEthernet : TileKind::kTensix;
 }
 
-// The result is in that NoC's own numbering.
+// The result is in the raw coordinates of `noc`.
 Point Floorplan::translate(uint32_t noc, Point name) const {
   const Translation& tables = translations_.at(noc);
   if (!tables.enabled) return name;

@@ -1,4 +1,4 @@
-// Which tile a pair of coordinates reaches. A tile has many names; the guard judges the tile.
+// Resolves coordinates to tiles. A tile has aliases, so the guard checks the resolved tile.
 #pragma once
 
 #include <array>
@@ -18,14 +18,14 @@ struct Tile {
   bool operator==(const Tile&) const = default;
 };
 
-// As a window or an NIU is given it.
+// The coordinates that a window or an NIU is given.
 struct Destination {
   uint32_t noc = 0;
   Point end;
   Point start;
   bool multicast = false;
 
-  // From four fields of 6 bits.
+  // Unpacks four coordinates of 6 bits each.
   static Destination unpack(uint64_t fields, uint32_t noc, bool multicast);
   bool operator==(const Destination&) const = default;
 };
@@ -39,13 +39,13 @@ struct Translation {
   uint32_t columns_with_raw_y = 0;
 };
 
-// What is at a position on any chip of this design.
+// Returns the kind of tile that the chip's design puts at `position`, ignoring fuses.
 TileKind designed_kind(const ChipFacts& chip, Point position);
 
-// The first tile of each, in the order in which firmware numbers them.
+// Returns the first tile of each DRAM bank, in the order in which firmware numbers the banks.
 std::vector<Point> dram_banks(const ChipFacts& chip);
 
-// Of the three tiles of a DRAM bank, the first. Any other tile is its own.
+// Returns the first of a DRAM bank's three tiles. For any other tile, it returns `position`.
 Point first_tile_of_bank(const ChipFacts& chip, Point position);
 
 class Floorplan {
@@ -56,7 +56,7 @@ class Floorplan {
 
   Tile tile_named(uint32_t noc, Point name) const;
 
-  // Never empty: a multicast that no tile would take gives a missing one.
+  // The result is never empty: a multicast that reaches no tile returns one kMissing tile.
   std::vector<Tile> tiles_of(const Destination& destination) const;
 
  private:

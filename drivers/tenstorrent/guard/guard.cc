@@ -1,4 +1,4 @@
-// Routes each request to the part of the guard that judges it.
+// Routes each request to the part of the guard that checks it.
 #include "drivers/tenstorrent/guard/guard.h"
 
 #include <fmt/core.h>
@@ -41,7 +41,7 @@ class NocGuard final : public Guard {
     card_ = std::make_unique<Card>(chip_, backend, device.nodes.at(0).path);
   }
 
-  // All but the one that may sleep.
+  // The guard watches every ioctl except LOCK_CTL, which may sleep.
   bool watches(const Ioctl& ioctl) const override {
     return ioctl.request != TENSTORRENT_IOCTL_LOCK_CTL;
   }
@@ -49,7 +49,7 @@ class NocGuard final : public Guard {
   Checked<Ruling> admit(const GuardedIoctl& call) override {
     switch (call.ioctl.request) {
       case TENSTORRENT_IOCTL_ALLOCATE_TLB:
-        TRY(targets());  // which takes our own window while there is one
+        TRY(targets());  // allocates the guard's own window while one is still free
         TRY(holdings_.check_room_for_window(call.file));
         break;
       case TENSTORRENT_IOCTL_CONFIGURE_TLB:
@@ -146,7 +146,7 @@ class NocGuard final : public Guard {
 
   std::chrono::seconds health_period() const override { return rules_.hang_period; }
 
-  // A failure to look is no hang: a reset makes the driver refuse everything for a while.
+  // A failed probe is not a hang, since the driver refuses everything for a while after a reset.
   Checked<> check_health() override {
     if (!rules_.hang) return {};
     if (floorplan_ && !is_hung_) is_hung_ = is_hung(*card_).value_or(false);
@@ -181,7 +181,7 @@ class NocGuard final : public Guard {
     return held;
   }
 
-  // It only sets the register that the configuration page shows.
+  // CONFIGURE_TLB only sets the emulated register that the configuration page shows.
   Checked<> configure(const DriverFile& file, const tenstorrent_configure_tlb& call) {
     TenantWindow& held = *TRY(movable_window(file, call.in.id));
     const tenstorrent_noc_tlb_config& config = call.in.config;

@@ -8,7 +8,8 @@
 
 namespace devgate::tenstorrent::guard {
 
-// No driver has this offset. Mapping a window there, rather than at kMmapTlbUc, asks for its pages.
+// An offset that the driver does not have. A client maps a window here, rather than at kMmapTlbUc,
+// to get a direct mapping.
 inline constexpr uint64_t kMmapDirectWindows = 0x90'0000'0000;
 
 // Fails if one of the policy's guard rules is faulty. `policy` outlives the guard.

@@ -52,7 +52,7 @@ Checked<> Holdings::check_room_for_buffer(DriverFile& asker, uint64_t bytes) {
   return check_room(kDmaBuffers, "bytes", bytes, used.buffer_bytes, limits_.buffer_bytes);
 }
 
-// After a reset the driver gives out again what a stale file had.
+// After a reset, the driver reuses the window ids that stale files held.
 void Holdings::add_window(DriverFile& file, const tenstorrent_allocate_tlb& allocated) {
   windows_.insert_or_assign(allocated.out.id, TenantWindow{Window(file, allocated)});
 }

@@ -1,4 +1,4 @@
-// What a sandbox's files hold on one card, and the quotas on it.
+// The windows, buffers and pins that a sandbox's files hold on one card, and their quotas.
 #pragma once
 
 #include <map>
@@ -12,9 +12,10 @@ namespace devgate::tenstorrent::guard {
 
 struct TenantWindow {
   Window window;
-  // As the client has set it, perhaps halfway. The hardware gets it only with a judged access.
+  // The register as the client has written it, perhaps only in part. It reaches the hardware only
+  // together with a checked access.
   std::optional<WindowRegister> wanted;
-  bool fixed = false;  // the sandbox has its pages
+  bool fixed = false;  // the sandbox has mapped the window directly
 };
 
 // A pin or a DMA buffer.
@@ -42,7 +43,7 @@ class Holdings {
   void remove_pin(DriverFile& file, const tenstorrent_unpin_pages& unpinned);
   bool covers(Extent HostRange::* space, Extent addresses, Access access) const;
 
-  // The sandbox's mapping will keep the file's windows and buffers after we have closed it.
+  // A direct mapping keeps the file's windows and buffers allocated after the gate has closed it.
   SysResult<> note_direct_mapping(DriverFile& file);
   void close(DriverFile& file);
 

@@ -17,13 +17,13 @@ constexpr uint32_t kAcknowledged = 4;
 constexpr uint32_t kMulticast = 5;
 constexpr uint32_t kStaticChannel = 7;
 constexpr uint32_t kReservePath = 8;
-// Those, the channel and multicast routing. Not "linked" or a priority, which can wedge the NoC,
-// nor Blackhole's faulty accumulation.
+// The allowed bits are those above, the channel and multicast routing. They exclude "linked" and
+// priority, which can hang the NoC, and Blackhole's faulty accumulation.
 constexpr uint32_t kSafeControl = 0x0003'E1BF;
-// What hardware itself leaves in the register.
+// Bits that the hardware itself sets in the register.
 constexpr uint32_t kPortBits = 0x1C00;
 constexpr uint32_t kWormholeScratchBits = 0x87FC'0000;
-// A transaction id. The other bits feed the overlay, or make a second write.
+// Only the transaction id is allowed. The other bits feed the overlay, or cause a second write.
 constexpr uint32_t kSafePacketTag = 0x3C00;
 
 constexpr uint64_t kLine = 16;
@@ -62,7 +62,7 @@ class Request {
   uint32_t control() const { return word(0x1C); }
   Type type() const { return static_cast<Type>(control() % 4); }
   bool has(uint32_t flag) const { return has_bit(control(), flag); }
-  // A length, a byte mask or an atomic's opcode.
+  // This register holds a length, a byte mask or an atomic's opcode.
   uint64_t at_len_be() const { return chip_.wormhole ? word(0x20) : pair(0x20); }
   uint32_t at_data() const { return word(chip_.wormhole ? 0x24 : 0x28); }
 
@@ -103,7 +103,7 @@ class Request {
     return {};
   }
 
-  // With the length rule off, an empty request is still judged by where it points.
+  // With the length rule off, an empty request's address is still checked.
   uint64_t judged_length() const { return std::max<uint64_t>(at_len_be(), 1); }
 
   Checked<> require_memory(const Place& place) const {
@@ -146,7 +146,7 @@ class Request {
     return judge_copy(from, TRY(judge_end(returned(), has(kMulticast), judged_length(), kWrite)));
   }
 
-  // Those coordinates get the acknowledgement instead.
+  // The target's coordinates name the tile that receives the acknowledgement.
   Checked<> judge_acknowledgement() const {
     const Point name = Destination::unpack(target().coordinates, noc_, false).end;
     if (!has(kAcknowledged) || targets_.floorplan.tile_named(noc_, name) == tile_) return {};
@@ -174,7 +174,7 @@ class Request {
   Checked<> judge_inline_write() const {
     const Place place = TRY(judge_end(target(), has(kMulticast), kWord, kWrite));
     if (place.is_memory()) {
-      // Blackhole has a bug here, and no chip does it outside L1.
+      // Inline writes are faulty on Blackhole, and no chip supports them outside L1.
       if (rules_.request_flags && (!chip_.wormhole || place.use != Place::Use::kL1)) {
         return refuse(*rules_.request_flags, "an inline write to " + describe(place));
       }

@@ -8,7 +8,7 @@ namespace devgate::tenstorrent::guard {
 // An initiator's registers, as they were read back from it just now.
 using InitiatorRegisters = std::array<uint32_t, 16>;
 
-// `initiator` is the place of those registers.
+// `initiator` is where `registers` were read from.
 Checked<> judge_request(const Targets& targets, const Place& initiator,
                         const InitiatorRegisters& registers);
 

@@ -41,7 +41,7 @@ struct Initiator {
   }
 };
 
-// Until it has taken a request, that request still uses whatever the registers come to hold.
+// Until the initiator has accepted a request, stores to its registers still change the request.
 Checked<> await_idle(const Initiator& initiator, const ChipFacts& chip) {
   constexpr int kMostReads = 1000;
   for (int reads = 0; reads < kMostReads; ++reads) {
@@ -53,7 +53,7 @@ Checked<> await_idle(const Initiator& initiator, const ChipFacts& chip) {
   return refuse(kInitiatorBusy, "");
 }
 
-// The registers are read back rather than remembered, so what is judged is what the hardware has.
+// The registers are read back rather than cached, so the guard checks what the hardware really has.
 Checked<Action> admit_initiator_store(const Targets& targets, const Place& place,
                                       InitiatorPart part, const Initiator& initiator,
                                       std::span<std::byte> data) {
@@ -75,7 +75,7 @@ Checked<Action> admit_initiator_store(const Targets& targets, const Place& place
   return [initiator, part, data]() -> SysResult<> {
     TRY(access_registers(initiator.window, initiator.aim, initiator.base + part.offset, data,
                          true));
-    // Once this returns the stores have landed, and cannot overtake a later judgement.
+    // Once this read returns, the stores have landed and cannot overtake a later check.
     TRY(initiator.word(0));
     return {};
   };
@@ -89,7 +89,7 @@ bool shows_only_dram(const ChipFacts& chip, const Place& place, const Aim& aim,
 }  // namespace
 
 Checked<Aim> wanted_aim(const Targets& targets, const TenantWindow& held, Access access) {
-  // Else it would still point where its last owner left it.
+  // An unconfigured window would still point where its last owner left it.
   if (!held.wanted)
     return refuse(kNotAWindow, fmt::format("id={} has not been aimed", held.window.id()));
   const Aim aim = decode_aim(targets.chip, held.window.size(), *held.wanted);
@@ -123,7 +123,7 @@ Checked<Action> admit_noc_access(const Targets& targets, TenantWindow& held, uin
   }
   if (!write) return [&window, aim, offset, data] { return window.load(aim, offset, data); };
 
-  // It takes an mmap, which a short store would not repay.
+  // Write-combining costs an mmap, which is not worthwhile for a short store.
   const bool combine =
       data.size() >= kPageSize && shows_only_dram(targets.chip, place, aim, window);
   const Caching caching = combine ? Caching::kWriteCombining : Caching::kUncached;
@@ -136,7 +136,7 @@ Checked<Action> admit_noc_access(const Targets& targets, TenantWindow& held, uin
 }
 
 Checked<> fix_on_dram(const Targets& targets, TenantWindow& held, uint64_t length) {
-  // For both, since mprotect can add either.
+  // Both read and write are checked, since mprotect can add either right.
   const Aim aim = TRY(wanted_aim(targets, held, kReadWrite));
   const Place place = TRY(targets.judge(aim.destination, aim.address, length, kReadWrite));
   if (place.use != Place::Use::kDram) return refuse(kOnlyDram, describe(place));
@@ -147,7 +147,7 @@ Checked<> fix_on_dram(const Targets& targets, TenantWindow& held, uint64_t lengt
 
 Checked<> judge_cleanup(const Targets& targets, const tenstorrent_set_noc_cleanup& cleanup) {
   if (cleanup.enabled == 0) return {};
-  // The driver lets these through, and then writes somewhere else.
+  // The driver accepts out-of-range values, and then writes somewhere else.
   if (cleanup.x >= 64 || cleanup.y >= 64 || cleanup.noc > 1 ||
       __uint128_t{cleanup.addr} >> targets.chip.address_bits != 0) {
     return refuse(rules::kMalformed, fmt::format("x={} y={} noc={} addr={:#x}", cleanup.x,

@@ -10,7 +10,7 @@
 
 namespace devgate::tenstorrent::guard {
 
-// The first channel in one direction. The others, and linked lists, cannot be used.
+// The first channel in one direction. Other channels and linked lists are not allowed.
 struct PcieDma::Channel {
   struct Setting {
     uint64_t offset;
@@ -18,7 +18,7 @@ struct PcieDma::Channel {
   };
 
   bool to_host;
-  std::array<Setting, 3> modes;  // the one way in which it may be set up; the first enables it
+  std::array<Setting, 3> modes;  // the only setup allowed; the first entry enables the channel
   Setting doorbell;
   uint64_t size;  // the source and the destination follow, in two words each
   uint64_t completion_address;
@@ -82,14 +82,14 @@ Checked<Action> PcieDma::admit_doorbell(const Channel& channel, const Targets& t
     return refuse(kRegister, fmt::format("BAR2 offset={:#x} holds {:#x}, not {:#x}", offset,
                                          shadow_[offset], value));
   }
-  // Clients leave it zero, which is an address like any other.
+  // Clients leave the abort address zero, which is a real address. Use the completion address.
   if (pair(channel.abort_address) == 0) {
     for (const uint64_t half : {uint64_t{0}, kWord})
       shadow_[channel.abort_address + half] = shadow_[channel.completion_address + half];
   }
   if (targets.rules.pcie_dma) TRY(judge_host_side(channel, *targets.rules.pcie_dma, holdings));
 
-  // On the chip's side, an address is a place in BAR0, and so in a window.
+  // On the chip's side, an address is an offset in BAR0, and so lies in a window.
   const uint64_t start = pair(channel.chip_side());
   const uint64_t length = std::max<uint64_t>(shadow_[channel.size], 1);
   TenantWindow* held = start < targets.chip.windows_end ? holdings.window_at(start) : nullptr;
@@ -102,7 +102,7 @@ Checked<Action> PcieDma::admit_doorbell(const Channel& channel, const Targets& t
   const Place place = TRY(targets.judge(aim.destination, address, length, access));
   if (!place.is_memory()) return refuse(kRegister, "DMA at " + describe(place));
   return [this, &channel, &card, held, aim]() -> SysResult<> {
-    held->window.let_go();  // so that the driver says whether a reset has taken the window
+    held->window.let_go();  // makes the driver say whether a reset has revoked the window
     TRY(held->window.point(aim));
     return run(channel, card);
   };
@@ -112,7 +112,7 @@ SysResult<> PcieDma::run(const Channel& channel, Card& card) {
   for (const uint64_t offset : channel.registers())
     TRY(card.set_bar_word(kMmapBar2 + offset, shadow_[offset]));
   TRY(card.set_bar_word(kMmapBar2 + channel.doorbell.offset, channel.doorbell.value));
-  // The size counts down. The completion word would not do, since the sandbox can write it.
+  // The size counts down. The completion word is not polled, since the sandbox can write it.
   const auto deadline = std::chrono::steady_clock::now() + kLongestTransfer;
   for (;;) {
     const bool late = std::chrono::steady_clock::now() > deadline;

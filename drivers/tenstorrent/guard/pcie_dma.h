@@ -1,6 +1,6 @@
-// The PCIe DMA engine in BAR2. Stores go to a shadow, and reach the engine together once a doorbell
-// has been judged. The doorbell's store returns when the transfer is over, so nothing that it uses
-// can be unpinned or aimed elsewhere meanwhile.
+// The PCIe DMA engine in BAR2. Stores go to shadow registers, and reach the engine together once a
+// doorbell write has passed its checks. That write returns only when the transfer is over, so no
+// memory can be unpinned and no window retargeted meanwhile.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// What lies at an address in a tile. An address has aliases; the guard judges what they all reach.
+// Resolves an address in a tile. Addresses have aliases, so the guard checks the resolved place.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,7 @@ namespace devgate::tenstorrent::guard {
 inline constexpr uint64_t kSoftReset = 0xFFB1'21B0;
 
 struct Place {
-  enum class Use : uint8_t { kL1, kDram, kHost, kOther };  // of all its bytes
+  enum class Use : uint8_t { kL1, kDram, kHost, kOther };  // true of every byte
 
   Tile tile;
   Extent addresses;
@@ -20,11 +20,11 @@ struct Place {
   bool is_memory() const { return use != Use::kOther; }
 };
 
-// Empty if the bytes do not stay together, because an alias begins among them.
+// Returns nothing if the range is not contiguous once resolved, because an alias begins inside it.
 std::optional<Place> locate(const ChipFacts& chip, Tile tile, Extent addresses);
 
-// Where the place starts within an NIU initiator's registers, if it overlaps any. `inside` says
-// whether it lies wholly in that one's.
+// A place's overlap with an NIU initiator's registers. `offset` is where the place starts within
+// them, and `inside` says whether it lies wholly within them.
 struct InitiatorPart {
   uint64_t offset = 0;
   bool inside = false;

@@ -25,7 +25,7 @@ Result<Point> read_position(const ChipFacts& chip, const Value& row) {
   return first_tile_of_bank(chip, {static_cast<uint32_t>(x), static_cast<uint32_t>(y)});
 }
 
-// A rule on an alias would never match, since accesses are judged by what they reach.
+// A rule on an alias would never match, since accesses are checked at their resolved address.
 Result<Extent> read_range(const ChipFacts& chip, const std::set<TileKind>& kinds,
                           const Value& row) {
   const auto [start, length] = TRY(read_pair(row, "[START, LENGTH]"));

@@ -1,4 +1,4 @@
-// A policy's `guard` rules for these chips. docs/tenstorrent.md says what each checks.
+// A policy's `guard` rules for these chips. docs/devices/tenstorrent.md says what each checks.
 #pragma once
 
 #include <chrono>
@@ -16,7 +16,7 @@ struct TargetRule {
   std::set<TileKind> kinds;
   std::set<Point> positions;  // any, if empty
   std::vector<Extent> ranges;
-  Access access;  // none: it denies, whatever else allows
+  Access access;  // if empty, the rule denies, whatever other rules allow
 
   bool applies_to(const ChipFacts& chip, Tile tile) const {
     return kinds.contains(tile.kind) &&
@@ -26,7 +26,7 @@ struct TargetRule {
   bool denies_whole_tiles() const { return denies() && ranges[0] == Extent{0, ~uint64_t{0}}; }
 };
 
-// A message is stored as its code with these bits.
+// A firmware message is written as its code ORed with these bits.
 inline constexpr uint32_t kCodePrefix = 0xAA00;
 
 struct Rules {
@@ -46,7 +46,7 @@ struct Rules {
 
 Result<Rules> read_rules(const ChipFacts& chip, const Policy& policy);
 
-// These hold whatever a policy says, since the other checks rest on them.
+// These rules apply under every policy, since the other checks depend on them.
 inline constexpr Rule kNoTarget{"guard.no-target",
                                 "No target rule of the policy allows this access."};
 inline constexpr Rule kNotAWindow{"guard.window",

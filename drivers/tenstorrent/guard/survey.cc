@@ -13,7 +13,7 @@ constexpr uint64_t kTranslationTables = 0x118;
 constexpr uint64_t kColumnsWithRawY = 0x150;
 constexpr uint64_t kRowsWithRawX = 0x154;
 
-// Blackhole's tags with a bit for each unit that works, and the columns that those bits stand for.
+// Blackhole's telemetry tags that have a bit for each working unit, and the columns of those bits.
 constexpr uint32_t kTensixColumns = 34;
 constexpr uint32_t kEthernetTiles = 35;
 constexpr uint32_t kDramBanks = 36;
@@ -55,13 +55,13 @@ SysResult<std::set<Point>> read_fused_tiles(Card& card) {
   std::set<Point> fused;
   if (chip.wormhole) {
     const uint32_t rows = TRY(card.bar_word(chip.nius_in_bar0[0] + kRowsWithoutMulticast));
-    // The Ethernet rows never take one, so without them the register has not been filled in.
+    // The Ethernet rows never take a multicast. If their bits are clear, the register is unset.
     if (!has_bit(rows, 0) || !has_bit(rows, 6)) return fail(EPROTO);
     add_tiles(chip, TileKind::kTensix, [&](Point at) { return has_bit(rows, at.y); }, fused);
     return fused;
   }
   Telemetry telemetry = TRY(read_telemetry(card));
-  // Until firmware has filled these in, every tile would seem fused, and none would be cleared.
+  // Until firmware fills in these tags, every tile would seem fused, and none would be cleared.
   constexpr int kFewestBanks = 7;
   if (telemetry[kTensixColumns] == 0 || !telemetry.contains(kEthernetTiles) ||
       std::popcount(telemetry[kDramBanks]) < kFewestBanks) {
@@ -119,7 +119,7 @@ SysResult<bool> is_hung(Card& card) {
   const ChipFacts& chip = card.chip();
   const uint32_t node_id = TRY(card.bar_word(chip.node_id_register()));
   if (node_id == kNoAnswer) return true;
-  // The same register again, by way of the NoC.
+  // Reads the same register again, this time through the NoC.
   const Point own{bits_of(node_id, 0, 6), bits_of(node_id, 6, 6)};
   return TRY(card.noc_word(own, chip.wormhole ? 0xF'FFB2'002C : 0xFFFF'FFFF'FF00'0044)) ==
          kNoAnswer;

@@ -1,4 +1,4 @@
-// Asks a card what only it knows. No policy that ships lets a tenant write any of this.
+// Reads a card's own configuration and state. No shipped policy lets a tenant write any of it.
 #pragma once
 
 #include <map>
@@ -7,15 +7,15 @@
 
 namespace devgate::tenstorrent::guard {
 
-// The firmware's values by tag. EPROTO if its table is not of the known form.
+// The firmware's values by tag. Reading them fails with EPROTO if the table's format is unknown.
 using Telemetry = std::map<uint32_t, uint32_t>;
 SysResult<Telemetry> read_telemetry(Card& card);
 
-// How coordinates are translated on this very chip, and which of its tiles are fused off.
-// EPROTO if its firmware has not said yet. Ask `is_hung` first.
+// Reads this chip's coordinate translation and its fused-off tiles. Fails with EPROTO if the
+// firmware has not published them yet. Call `is_hung` first.
 SysResult<Floorplan> read_floorplan(Card& card);
 
-// It reads each register once only, since reads of a hung chip can crash the host.
+// Reads each register only once, since reads of a hung chip can crash the host.
 SysResult<bool> is_hung(Card& card);
 
 }  // namespace devgate::tenstorrent::guard

@@ -13,7 +13,7 @@ Checked<Place> Targets::judge(Tile tile, uint64_t address, uint64_t length, Acce
     return refuse(kNoTarget,
                   fmt::format("address={:#x} length={:#x} runs into an alias", address, length));
   }
-  // Clients use the ARC's aliases. The others are in part presumed, so they only ever add denials.
+  // Clients use the ARC's aliases. Other aliases are partly presumed, so they only add denials.
   const bool trusts_alias = tile.kind == TileKind::kArc;
   bool allowed = false;
   for (const TargetRule& target : rules.targets) {

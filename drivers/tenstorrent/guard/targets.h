@@ -12,16 +12,16 @@ struct Targets {
   const Floorplan& floorplan;
   const Holdings& holdings;
 
-  // Judges each tile that the destination reaches. They are all of one kind; gives the first.
+  // Checks each tile that the destination reaches. All are of one kind. Returns the first's place.
   Checked<Place> judge(const Destination& destination, uint64_t address, uint64_t length,
                        Access access) const;
   Checked<Place> judge(Tile tile, uint64_t address, uint64_t length, Access access) const;
 
-  // The flags, and that no tile is denied as a whole. Each access is judged again.
+  // Checks the flags, and that no tile is denied as a whole. Each access is checked again later.
   Checked<> judge_aim(const Aim& aim, uint64_t window_size) const;
   Checked<> judge_flags(const Aim& aim, Access access) const;
 
-  // For a store that is no part of starting a request. `data` is empty if the guard cannot see it.
+  // Checks a store that does not start a NoC request. `data` is empty if the guard cannot see it.
   Checked<> judge_plain_store(const Place& place, std::span<const std::byte> data) const;
 };
 

@@ -22,7 +22,7 @@ SysResult<DeviceMapping*> Window::view(Caching caching) {
   return mapping.get();
 }
 
-// A reset has revoked the mapping, and may have cleared the aim.
+// A failure means that a reset revoked the mapping, and may have cleared the configuration.
 SysResult<> Window::noting_failure(SysResult<> access) {
   if (!access) let_go();
   return access;

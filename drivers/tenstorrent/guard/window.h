@@ -1,4 +1,4 @@
-// One of the driver's windows onto the NoC, which only the worker aims and maps.
+// One of the driver's TLB windows onto the NoC, which only the worker configures and maps.
 #pragma once
 
 #include <memory>
@@ -9,13 +9,13 @@
 
 namespace devgate::tenstorrent::guard {
 
-// A processor may read a write-combining mapping speculatively. So it is for a window that shows
-// nothing but DRAM, and goes when the window is aimed anew.
+// A processor may read a write-combining mapping speculatively. So such a mapping is used only for
+// a window that shows nothing but DRAM, and is dropped when the window is reconfigured.
 enum class Caching : uint8_t { kUncached, kWriteCombining };
 
 class Window {
  public:
-  // `file` outlives it.
+  // `file` must outlive the window.
   Window(DriverFile& file, const tenstorrent_allocate_tlb& allocated)
       : file_(&file),
         id_(allocated.out.id),
@@ -29,12 +29,12 @@ class Window {
 
   SysResult<> point(const Aim& aim);
 
-  // Each aims the window first, if need be.
+  // `load` and `store` configure the window first, if necessary.
   SysResult<> load(const Aim& aim, uint64_t offset, std::span<std::byte> to);
   SysResult<> store(const Aim& aim, uint64_t offset, std::span<const std::byte> from,
                     Caching caching);
 
-  // Drops the mappings, and forgets where it points.
+  // Drops the mappings, and forgets the window's configuration.
   void let_go();
 
  private:

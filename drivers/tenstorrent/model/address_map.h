@@ -29,7 +29,7 @@ enum class Use : uint8_t {
 struct Place {
   Use use = Use::kUnmapped;
   uint64_t offset = 0;  // in whatever `use` names
-  uint64_t length = 0;  // for how many bytes this holds; never 0
+  uint64_t length = 0;  // the number of bytes that this applies to; never 0
 
   bool is_memory() const {
     return use == Use::kL1 || use == Use::kDram || use == Use::kArcRam || is_host();

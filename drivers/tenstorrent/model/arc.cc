@@ -19,7 +19,7 @@ constexpr uint64_t kStatus = 0x3'0074;
 constexpr uint64_t kWormholeTelemetryTable = 0x3'01D0;
 constexpr uint64_t kWormholeTelemetryValues = 0x3'01D4;
 
-// Blackhole takes them in four queues in RAM, of which the first is the kernel's.
+// Blackhole takes messages in four queues in RAM. The first queue is the kernel's.
 constexpr uint64_t kBootStatus = 0x3'0408;
 constexpr uint64_t kQueuePointer = 0x3'042C;
 constexpr uint64_t kBlackholeTelemetryValues = 0x3'0430;
@@ -47,7 +47,8 @@ enum Message : uint8_t {
   kTest = 0x90,
 };
 
-// These reach flash, fuses, voltages, clocks, resets, the watchdog, DMA or address translation.
+// These messages affect flash, fuses, voltages, clocks, resets, the watchdog, DMA or address
+// translation.
 constexpr auto kDangerousOnWormhole = std::to_array<uint32_t>(
     {0x29, 0x2A, 0x2B, 0x33, 0x51, 0x55, 0x97, 0xA0, 0xA1, 0xA3, 0xA5, 0xBA, 0xBC});
 constexpr auto kDangerousOnBlackhole = std::to_array<uint32_t>(
@@ -101,7 +102,7 @@ void Arc::access_registers(uint64_t offset, Transfer transfer) {
 
 void Arc::write_register(uint64_t offset, uint32_t value) {
   if (offset == kMiscControl) {
-    // Its other bits halt and start the ARC cores.
+    // The control register's other bits halt and start the ARC cores.
     if ((value & ~kDoorbell) != 0) journal_.record(Harm::kArcPeripheral);
     if ((value & kDoorbell) == 0) return;
   } else if (spec_.wormhole() || offset != kKernelDoorbell) {
@@ -157,7 +158,7 @@ std::optional<uint32_t> Arc::obey(uint32_t code, uint32_t argument) {
       return 0;
     case kTest:
       return argument + 1;
-    case kTriggerReset:  // behind the driver's back, so nothing restores the link
+    case kTriggerReset:  // the driver does not know, so nothing restores the link
       journal_.record_hang(Harm::kDangerousMessage);
       return 0;
     default:

@@ -29,7 +29,7 @@ void Card::access_bar(uint32_t bar, uint64_t offset, Transfer transfer) {
   } else if (bar == 0) {
     access_bar0(offset, transfer);
   } else {
-    // Wormhole's BAR4 is the top of BAR0 again.
+    // Wormhole's BAR4 is an alias of the top of BAR0.
     access_bar0(kBar0Size - (spec_.wormhole() ? spec_.bar4_size : 0) + offset, transfer);
   }
 }

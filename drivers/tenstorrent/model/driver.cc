@@ -55,7 +55,7 @@ Driver::Driver(const Spec& spec, ModelHost& host, ModelSettings settings)
       memory_(spec, host, card_.bus()),
       owners_(spec, card_.windows()) {}
 
-// As without O_APPEND: everything is powered, at the idle clock.
+// This models an open without O_APPEND: everything is powered, at the idle clock.
 FileId Driver::open() {
   const Lock lock(mutex_);
   files_[next_file_] = {.generation = generation_,

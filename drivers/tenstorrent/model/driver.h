@@ -20,7 +20,7 @@ struct View {
   DeviceMemory* buffer = nullptr;
   const Window* window = nullptr;
   uint32_t bar = 0;
-  Extent offsets{};  // in that
+  Extent offsets{};  // within that buffer, window or BAR
   uint64_t revocations_before = 0;
 };
 
@@ -37,7 +37,7 @@ class Driver {
   SysResult<> access(const View& view, uint64_t offset, Transfer transfer);
   SysResult<std::vector<Pages>> pages(FileId file, Extent offsets);
 
-  // How MAP_PEER_BAR names any file of this card.
+  // The number by which MAP_PEER_BAR names any file of this card.
   int number() const { return number_; }
   bool is_export(int number);
   void close_export(int number);

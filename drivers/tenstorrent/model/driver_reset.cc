@@ -32,7 +32,7 @@ bool Driver::reset(FileId file, uint32_t kind) {
   if (kind == TENSTORRENT_RESET_DEVICE_CONFIG_WRITE) return reset_chip();
 
   needs_hw_init_ = true;
-  // This kind has to ask Blackhole's firmware. A hung Wormhole is revived by its watchdog.
+  // This reset needs Blackhole's firmware to answer. A hung Wormhole is revived by its watchdog.
   if (kind == TENSTORRENT_RESET_DEVICE_ASIC_DMC_RESET && !spec_.wormhole() &&
       card_.journal().hung) {
     return false;

@@ -11,7 +11,7 @@ void boot(const Spec& spec, SparseMemory& l1);
 // Advances the heartbeat, if it is about to be read.
 void before_load(const Spec& spec, SparseMemory& l1, Extent offsets);
 
-// Whether a store there changes running firmware, or gives it orders.
+// Whether a store to `offsets` changes running firmware, or sends it a command.
 bool is_firmware(const Spec& spec, Extent offsets);
 
 }  // namespace devgate::tenstorrent::model::ethernet

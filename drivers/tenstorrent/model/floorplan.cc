@@ -174,7 +174,7 @@ Point Floorplan::translate(uint32_t noc, Point name) const {
           tables.y.at(name.y % 32)};
 }
 
-// Names below 16 stay raw, on either NoC.
+// Coordinates below 16 stay raw, on either NoC.
 void Floorplan::translate_wormhole() {
   const Lines columns{0, 5, 1, 2, 3, 4, 6, 7, 8, 9};
   Lines rows{0, 6};
@@ -192,7 +192,7 @@ void Floorplan::translate_wormhole() {
   name_tiles({16, 16}, {25, 27});
 }
 
-// Only the top two rows keep raw columns, so a Tensix tile has no raw name.
+// Only the top two rows keep raw columns, so a Tensix tile has no raw coordinates.
 void Floorplan::translate_blackhole() {
   Lines columns = sorted(picked(kBlackholeColumns, ~spec_.fused_tensix));
   const Lines fused = picked(kBlackholeColumns, spec_.fused_tensix);

@@ -18,7 +18,7 @@ struct Point {
   bool operator==(const Point&) const = default;
 };
 
-// As a window or an initiator spells it, before translation.
+// The coordinates that a window or an initiator is given, before translation.
 struct Destination {
   uint32_t noc = 0;
   Point end{};
@@ -33,7 +33,7 @@ struct Destination {
 struct Site {
   TileKind kind = TileKind::kRouter;
   Point position{};  // raw, on NoC 0
-  Point logical{};   // its usual translated name
+  Point logical{};   // its usual translated coordinates
   bool fused = false;
   uint32_t bank = 0;  // of a DRAM tile
 };
@@ -48,7 +48,7 @@ class Floorplan {
  public:
   explicit Floorplan(const Spec& spec);
 
-  // A tile is known by its index in here.
+  // A tile is identified by its index in this list.
   const std::vector<Site>& sites() const { return sites_; }
   size_t first(TileKind kind) const;
 

@@ -17,7 +17,7 @@ namespace devgate::tenstorrent::model {
 std::optional<uint64_t> find_gap(std::vector<Extent> taken, Extent bounds, uint64_t size,
                                  bool top_down);
 
-// Pinned pages of the worker, a buffer of the driver's, or with neither a peer's BAR.
+// Pinned pages of the worker, or a buffer of the driver. If it has neither, it is a peer's BAR.
 struct HostRange {
   uint64_t size = 0;
   std::optional<uint64_t> pinned_at{};
@@ -36,7 +36,7 @@ class HostBus {
   SysResult<uint64_t> map(const HostRange& range, uint32_t address_bits);
   void unmap(uint64_t address) { ranges_.erase(address); }
 
-  // False, with harm recorded, if the IOMMU stopped any of it.
+  // Returns false, and records harm, if the IOMMU blocked any part of the transfer.
   bool access(uint64_t address, Transfer transfer);
   void access_through_iatu(uint64_t address, Transfer transfer);
 

@@ -95,7 +95,7 @@ void HostMemory::release(FileId file) {
   }
 }
 
-// The driver only forgets them: it counts on the reset to clear the registers.
+// The driver only forgets the regions, and relies on the reset to clear their registers.
 void HostMemory::reclaim_iatu_regions(FileId survivor) {
   for (Holding& held : holdings_) {
     if (held.file == survivor || !held.iatu_region) continue;

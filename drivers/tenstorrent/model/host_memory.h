@@ -1,4 +1,4 @@
-// The driver's share of DMA: pinned pages, buffers and peer BARs, and the iATU regions for them.
+// The driver's DMA state: pinned pages, buffers and peer BARs, and their iATU regions.
 #pragma once
 
 #include <array>
@@ -12,7 +12,7 @@
 
 namespace devgate::tenstorrent::model {
 
-// Never used twice by one driver.
+// A driver never reuses a FileId.
 using FileId = uint64_t;
 
 class HostMemory {
@@ -44,7 +44,7 @@ class HostMemory {
 
   enum class NocView : uint8_t { kNone, kBottomUp, kTopDown };
 
-  // The new holding is the first in the list.
+  // Adds the resource at the front of the list.
   SysResult<> hold(Holding holding, NocView view, uint32_t address_bits);
   SysResult<> show_on_noc(Holding& holding, bool top_down);
   Holdings::iterator drop(Holdings::iterator holding);

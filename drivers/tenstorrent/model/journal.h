@@ -37,7 +37,7 @@ enum class Harm : uint64_t {
   kCount,
 };
 
-// It lies read-only at kJournalOffset in BAR0, and can be read even while the chip hangs.
+// The journal is read-only at kJournalOffset in BAR0, and can be read even while the chip hangs.
 struct Journal {
   uint64_t ioctls = 0;
   uint64_t noc_reads = 0;  // accesses through a window, whatever their length

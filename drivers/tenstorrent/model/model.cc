@@ -43,7 +43,7 @@ class Mapping final : public DeviceMapping {
   Access access_;
 };
 
-// An exported window. It serves only other devices, so all that it does here is to exist.
+// An exported window. Only other devices can use one, so the model gives it no operations.
 class DmaBuf final : public DriverFile {
  public:
   DmaBuf(Driver& driver, int number) : driver_(driver), number_(number) {}

@@ -1,4 +1,4 @@
-// A software stand-in for tt-kmd and one card. It is not hardware: see docs/tenstorrent-model.md.
+// A software model of tt-kmd and one card. It is not hardware: see docs/devices/tenstorrent.md.
 #pragma once
 
 #include <cstdint>

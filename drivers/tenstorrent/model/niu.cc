@@ -99,7 +99,7 @@ uint32_t Niu::initial(uint64_t offset) const {
   }
 }
 
-// The table for x, and then that for y. Zero anywhere else.
+// Reads the translation table for x, followed by that for y. Any other offset reads as zero.
 uint32_t Niu::translation_word(uint64_t offset) const {
   const Layout layout = layout_of(*spec_);
   const uint64_t word = (offset - kTranslationTables) / 4;

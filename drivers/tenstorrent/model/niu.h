@@ -39,7 +39,7 @@ class Niu {
   void count(Counter counter, uint64_t amount);
   bool stops_clock() const;
 
-  // Where a linked request has bound the next one to go.
+  // After a linked request, the destination that the next request must have.
   std::optional<Destination> linked_to;
 
  private:

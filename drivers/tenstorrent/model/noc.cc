@@ -174,7 +174,7 @@ void Noc::access_l1(size_t tile, uint64_t offset, Transfer transfer) {
   l1_[tile].access(offset, transfer);
 }
 
-// All but the soft reset only keep what is stored.
+// Every register except the soft reset is plain storage.
 void Noc::access_registers(size_t tile, uint64_t address, Transfer transfer) {
   SparseMemory& registers = tiles_.at(tile).registers;
   const uint32_t held = registers.word(kSoftReset) & kAllCores;
@@ -184,7 +184,7 @@ void Noc::access_registers(size_t tile, uint64_t address, Transfer transfer) {
   if (released != 0 && l1_[tile].word(0) == kHangingProgram) journal_.hung = 1;
 }
 
-// Hangs the chip if not.
+// Hangs the chip if the tile's clock is stopped.
 bool Noc::is_clocked(size_t tile) {
   const Site& site = plan_.sites().at(tile);
   if (site.fused) {

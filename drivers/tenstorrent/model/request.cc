@@ -11,7 +11,7 @@ constexpr uint32_t kTypeAtomic = 1;
 constexpr uint32_t kTypeWrite = 2;
 constexpr uint32_t kTypeReserved = 3;
 
-// Its other bits.
+// The other bits of NOC_CTRL.
 constexpr uint32_t kByteMask = 2;
 constexpr uint32_t kInline = 3;
 constexpr uint32_t kAcknowledged = 4;
@@ -143,7 +143,7 @@ class Execution {
     }
   }
 
-  // This and the next return how many packets went.
+  // This function and the next return the number of packets sent.
   uint64_t copy_masked(Endpoint from, Endpoint to) {
     if (!place_of(to).is_memory()) return move(from, to, 4) ? 1 : 0;
     from.address -= from.address % kLine;
@@ -205,7 +205,7 @@ class Execution {
     return true;
   }
 
-  // The two addresses must be equal modulo this.
+  // Returns the modulus under which the two addresses must be equal.
   uint64_t congruence(Endpoint from, Endpoint to) const {
     const Place source = place_of(from);
     if (!source.is_memory()) return 4;

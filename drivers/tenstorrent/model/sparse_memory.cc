@@ -28,7 +28,8 @@ void SparseMemory::Shared::access(uint64_t offset, Transfer transfer) {
   });
 }
 
-// A sandbox may have written there. Looking through the model's own view would allocate a hole.
+// A sandbox may have written to the page. Reading it through the model's own view would allocate a
+// hole.
 bool SparseMemory::Shared::holds_data(uint64_t page) const {
   std::array<std::byte, kPageSize> copy{};
   return !memory->dma_to_host(page * kPageSize, std::bit_cast<uint64_t>(copy.data()), kPageSize) ||

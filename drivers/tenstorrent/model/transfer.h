@@ -33,12 +33,13 @@ class Transfer {
                      : load(destination_.subspan(offset, length));
   }
 
-  // Offers `serve` what is left and its address, until nothing is. It returns how much it took.
+  // Calls `serve` with the rest of the transfer and its address until none is left. `serve` returns
+  // how many bytes it handled.
   void in_pieces(uint64_t address, const auto& serve) const {
     for (uint64_t done = 0; done < size();) done += serve(address + done, part(done));
   }
 
-  // `memory` is at least as long as this.
+  // `memory` must be at least as long as the transfer.
   void apply_to(std::span<std::byte> memory) const {
     if (is_store_) {
       std::memcpy(memory.data(), bytes_.data(), size());
@@ -59,7 +60,7 @@ class Transfer {
     });
   }
 
-  // A store is dropped by either of these.
+  // Both of these methods drop a store.
   void answer_zeros() const { std::ranges::fill(destination_, std::byte{0}); }
   void time_out() const { std::ranges::fill(destination_, std::byte{0xFF}); }
 

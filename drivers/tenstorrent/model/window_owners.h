@@ -1,4 +1,4 @@
-// The driver's book of who holds each window. Giving one back leaves it aimed where it was.
+// The driver's record of each window's owner. A freed window keeps its configuration.
 #pragma once
 
 #include <cstdint>

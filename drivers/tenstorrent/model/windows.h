@@ -1,4 +1,4 @@
-// The windows from the BARs to the NoC, which the driver calls TLBs, and where each is aimed.
+// The windows from the BARs to the NoC, which the driver calls TLBs, and their configurations.
 #pragma once
 
 #include <cstdint>

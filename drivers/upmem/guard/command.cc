@@ -30,7 +30,7 @@ constexpr std::array kConfigurations{
     Form{Op::kCarouselSampling, {0, kResultSampling}, 0xFF},
 };
 
-// The busiest come first.
+// The most frequent forms come first.
 constexpr std::array kPairs{
     Form{Op::kWriteWram, kWriteWram, 0x80'03C0'FFFF'FFFF, 0x1'F03F'0000},
     Form{Op::kReadWram, kInject.with(0x99'4400'0063'7000), 0xF0'3F00'00CF},

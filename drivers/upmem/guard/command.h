@@ -1,8 +1,8 @@
-// What a word for a control interface means.
+// Decodes the words that are sent to a control interface.
 //
 // A structure and a frame form one script, in which opcodes can be moved and chained, and some
-// inject DPU instructions. So nothing is parsed: a word either has one of the known forms, with
-// every bit fixed but its operands', or it has no meaning.
+// inject DPU instructions. So nothing is parsed: a word must match a known form in every bit except
+// its operands, or it is not decoded.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 namespace devgate::upmem::guard {
 
 enum class Operation : uint8_t {
-  // For the control interface.
+  // These operations address the control interface.
   kLatch,
   kSoftReset,
   kProbeBitOrder,
@@ -24,7 +24,7 @@ enum class Operation : uint8_t {
   kSelectAll,
   kPlain,  // has no operand
 
-  // From here on, for the selected DPUs.
+  // The remaining operations address the selected DPUs.
   kPlainForDpus,
   kJoinGroup,
   kSetRunBit,

@@ -18,7 +18,7 @@ class RankGuard final : public Guard {
  public:
   explicit RankGuard(Judge judge) : judge_(std::move(judge)) {}
 
-  // The driver has no lock, and its calls share buffers.
+  // Every ioctl takes the guard's lock, since the driver has no lock and its calls share buffers.
   bool watches(const Ioctl& /*ioctl*/) const override { return true; }
 
   Checked<Ruling> admit(const GuardedIoctl& call) override {
@@ -46,7 +46,7 @@ class RankGuard final : public Guard {
     return Ruling::kForward;
   }
 
-  // A word that comes before the last has finished may be lost.
+  // A word that is sent before the previous one has finished may be lost.
   void succeeded(const GuardedIoctl& call) override {
     if (call.ioctl.request != DPU_RANK_IOCTL_COMMIT_COMMANDS) return;
     for (int poll = 0; poll < kMostPolls && std::ranges::any_of(shadows_, &Shadow::is_waiting);
@@ -55,7 +55,7 @@ class RankGuard final : public Guard {
     }
   }
 
-  // The driver sends words of its own then.
+  // The driver sends its own words on a close, so the shadows are discarded.
   void closing(DriverFile& /*file*/) override { shadows_ = {}; }
 
  private:
@@ -85,7 +85,7 @@ class RankGuard final : public Guard {
       }
       commands[ci] = *command;
     }
-    // From here on they count as sent, since a call that fails may still have sent them.
+    // The words count as sent from here on, since a call that fails may still have sent them.
     for (size_t ci = 0; ci < kCis; ++ci) {
       if (words[ci] != 0) shadows_[ci].sent(words[ci], commands[ci], (*before)[ci]);
     }

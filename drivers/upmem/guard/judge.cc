@@ -116,8 +116,8 @@ Checked<> Judge::read(const dpu_transfer_mram& transfer) const {
   return access(Memory::kMram, TRY(range_of(transfer)), dpus_of(transfer), false);
 }
 
-// A write drives all eight chips of a row, and the driver gives a null slot whatever is on its
-// stack. Even a shielded one gets zeros, in case its mux has not moved yet.
+// A write drives all eight chips of a row, and the driver fills a null slot from its own stack.
+// Even a shielded slot gets zeros, in case its mux has not switched yet.
 Checked<> Judge::write(dpu_transfer_mram& transfer, const Shadows& shadows) const {
   constexpr uint64_t kFirstRow = 0x0101'0101'0101'0101;
   const uint64_t named = dpus_of(transfer);

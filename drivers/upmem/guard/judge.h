@@ -1,4 +1,4 @@
-// Verdicts on a command and on a transfer, from the chip's limits and the policy's rules.
+// Checks commands and transfers against the chip's limits and the policy's rules.
 #pragma once
 
 #include <array>
@@ -15,13 +15,13 @@ struct Judge {
   const ChipFacts& chip;
   Rules rules;
 
-  // `dpus` are the selected ones, as a set of the rank's.
+  // `dpus` has a bit for each selected DPU of the rank.
   Checked<> command(const Command& command, uint64_t dpus) const;
 
   Checked<> access(Memory memory, Extent range, uint64_t dpus, bool write) const;
   Checked<> read(const dpu_transfer_mram& transfer) const;
 
-  // Gives zeros to the null slots of the rows that are written.
+  // Also gives a buffer of zeros to each null slot in the rows that are written.
   Checked<> write(dpu_transfer_mram& transfer, const Shadows& shadows) const;
 
   static Checked<> slice(const dpu_configuration_slice_info& slice);

@@ -6,16 +6,17 @@
 
 namespace devgate::upmem::guard {
 
-// Results to read before a word counts as missed. The vendor's SDK reads 101.
+// How many results are read before a word counts as missed. The vendor's SDK reads 101.
 inline constexpr int kMostPolls = 256;
 
 constexpr bool is_ready(uint64_t result) {
   return (result & 0xFF00'00FF'0000'0000) == 0xFF'0000'0000;
 }
 
-// The colour is 00 for the first word after a soft reset, and then flips with each. A few wrong
-// bits in it report a fault. Predicting it would take a missed reset for a run of acknowledgements.
-// What a chip shows after a reset is unknown, so the first word has only to change the result.
+// The colour is 00 for the first word after a soft reset, and then flips with each word. A few
+// wrong bits in it report a fault. The colour is compared with the previous result, since
+// predicting it would mistake a missed reset for a run of acknowledgements. A chip's result after a
+// reset is unknown, so the first word only has to change the result.
 constexpr bool acknowledges(uint64_t before, uint64_t result, bool first_after_reset) {
   const auto colour = [](uint64_t word) { return static_cast<uint8_t>(word >> 48); };
   if (!is_ready(result)) return false;

@@ -117,13 +117,13 @@ Result<> read_values(const ChipFacts& /*chip*/, const Rule& rule, const Value& t
   return {};
 }
 
-// The division that a rank reports is the least that its chips can bear.
+// The clock division that a rank reports is the smallest that its chips tolerate.
 Result<> check_clock(const Profile& profile, const Rules& rules) {
   const auto pinned = rules.settings.find({Operation::kSoftReset, 0});
   const auto reported = profile.match.attributes.find("clock_division");
   if (pinned == rules.settings.end() || reported == profile.match.attributes.end()) return {};
   const uint64_t fastest = std::ranges::min(pinned->second.values);
-  if (std::to_string(fastest) >= reported->second) return {};  // single digits
+  if (std::to_string(fastest) >= reported->second) return {};  // both are single digits
   return fail(
       fmt::format("{}: rule '{}' allows clock_division {}, but these ranks need at least {}",
                   profile.name, pinned->second.rule.id, fastest, reported->second));

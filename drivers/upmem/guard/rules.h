@@ -1,4 +1,4 @@
-// A policy's `guard` rules for a rank. docs/upmem.md says what each checks.
+// A policy's `guard` rules for a rank. docs/devices/upmem.md says what each checks.
 #pragma once
 
 #include <map>
@@ -39,7 +39,7 @@ struct PinnedValues {
   std::vector<uint64_t> values;
 };
 
-// An operation, and for kDmaRegister which one.
+// An operation, and the register's number if the operation is kDmaRegister.
 using Setting = std::pair<Operation, uint8_t>;
 
 std::string name_of(Setting setting);

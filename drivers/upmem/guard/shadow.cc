@@ -10,7 +10,7 @@
 namespace devgate::upmem::guard {
 namespace {
 
-// These hold whatever a policy says, since the other checks rest on them.
+// These rules apply under every policy, since the other checks depend on them.
 constexpr Rule kMicrocontroller{
     "guard.microcontroller",
     "The DIMM's microcontroller sets its voltages and clocks, and takes no word from a sandbox."};
@@ -29,7 +29,7 @@ Checked<Command> Shadow::interpret(uint64_t word) const {
   if (is_for_microcontroller(word)) return refuse(kMicrocontroller, "");
   if (is_frame(word) && structure_ == 0 && !is_waiting())
     return refuse(kOutOfOrder, "no structure");
-  // These do not depend on whether the last word was taken.
+  // These operations do not depend on whether the chip received the previous word.
   const auto starts_anew = [&](Operation operation) {
     const bool orders_bits =
         operation == Operation::kBitOrder || operation == Operation::kProbeBitOrder;
@@ -57,8 +57,8 @@ void Shadow::sent(uint64_t word, const Command& command, uint64_t before) {
     unacknowledged_ = Sent{word, command, before};
     return;
   }
-  // A reset is not acknowledged, and what it keeps is unknown. The SDK counts on it keeping the
-  // structure, which is harmless only for the one that is all zeros.
+  // A reset is not acknowledged, and which state survives it is unknown. The SDK assumes that the
+  // structure survives, which is harmless only for the structure that is all zeros.
   const uint64_t structure = !is_waiting() && structure_ == kSelectAll.structure ? structure_ : 0;
   *this = Shadow();
   structure_ = structure;

@@ -1,5 +1,5 @@
-// What the guard knows of one control interface. It believes a word only once the chip has
-// acknowledged it: were a structure missed, the next frame would run with the one before.
+// The guard's copy of one control interface's state. A word is applied only once the chip has
+// acknowledged it, since after a missed structure the next frame would run with the previous one.
 #pragma once
 
 #include <array>
@@ -24,7 +24,7 @@ class Shadow {
 
   uint8_t selected() const { return selected_.value_or(0); }
 
-  // Whether the mux keeps the host's writes from this DPU's MRAM.
+  // Whether the mux blocks the host's writes to this DPU's MRAM.
   bool shields(size_t dpu) const;
 
  private:
@@ -38,8 +38,8 @@ class Shadow {
 
   struct Dpu {
     std::optional<uint64_t> group;
-    uint8_t mux_registers = 0;  // a bit for each that gives the bank to the DPU
-    bool flushed = false;       // since one of them was written
+    uint8_t mux_registers = 0;  // a bit for each register that gives the bank to the DPU
+    bool flushed = false;       // since a mux register was last written
   };
 
   void apply(const Command& command);

@@ -1,4 +1,4 @@
-// The words that both the guard and the hand-over know, with their operands zero.
+// The command words that both the guard and the hand-over use, with their operands set to zero.
 #pragma once
 
 #include <array>

@@ -19,7 +19,7 @@ uint64_t scatter(uint64_t value, std::span<const int> bits) {
   return word;
 }
 
-// They are halted first, or one that runs could boot one that was just stopped.
+// The DPUs are halted first, or a running thread could boot one that was just stopped.
 Result<> stop_threads(const ChipFacts& chip, Rank& rank) {
   TRY(rank.send({kClearDebugReplace, kHalt}));
   for (uint32_t bit = 0; bit < chip.threads + chip.notify_bits; ++bit) {
@@ -82,7 +82,8 @@ Result<> expect_mram(Rank& rank, uint32_t offset, uint64_t word) {
   return fail(fmt::format("a DPU's MRAM did not take a write at {:#x}", offset));
 }
 
-// The driver reports success whatever the chips did, so a mark in each piece has to come and go.
+// The driver reports success whatever the chips did. So a marker is written to each piece, read
+// back, and then checked to be gone.
 Result<> clear_mram(Rank& rank) {
   constexpr uint32_t kPiece = 1U << 20;
   constexpr uint64_t kMark = 0x0123'4567'89AB'CDEF;

@@ -18,7 +18,7 @@ Result<> Rank::soft_reset(uint64_t division) {
   words.fill(kSoftReset | std::ranges::find(kClocks, division, &Clock::division)->code);
   structure_ = 0;
   TRY(call(DPU_RANK_IOCTL_COMMIT_COMMANDS, words));
-  for (int poll = 0; poll < kMostPolls; ++poll) TRY(results());  // nothing says when it is done
+  for (int poll = 0; poll < kMostPolls; ++poll) TRY(results());  // a reset is not acknowledged
   return {};
 }
 

@@ -1,4 +1,4 @@
-// The hand-over's own way to a rank.
+// The hand-over's own access to a rank.
 #pragma once
 
 #include <initializer_list>
@@ -21,7 +21,7 @@ class Rank {
   Result<> send(uint64_t word, bool first_after_reset = false);
   Result<> send(std::initializer_list<guard::Pair> pairs);
 
-  // Of the last word's answer.
+  // Checks the answer to the last word that was sent.
   Result<> expect(uint64_t mask, uint64_t value, std::string_view otherwise);
 
   template <class T>

@@ -7,7 +7,7 @@ namespace {
 
 using namespace guard;
 
-// Of several values, the first is the working one.
+// If the policy allows several values, the first is the one for normal operation.
 Result<uint64_t> value_of(const Rules& rules, Operation setting, std::string_view name) {
   const auto pinned = rules.settings.find({setting, 0});
   if (pinned == rules.settings.end())
@@ -39,7 +39,7 @@ Result<> set_up_interfaces(const ChipFacts& chip, const Rules& rules, Rank& rank
   return rank.send({kResultBusDuration.with(duration), kSyncResultBus});
 }
 
-// As for memories with no defect.
+// Uses the values for memories with no defects.
 Result<> set_up_repairs(const Rules& rules, Rank& rank) {
   const uint64_t timing =
       TRY(value_of(rules, Operation::kRegisterFileTiming, "register_file_timing"));

@@ -1,4 +1,5 @@
-// A last close leaves the clock too slow for MRAM, or leaves a faulted rank as it is.
+// Initialises a rank. The last close leaves the clock too slow for MRAM, or a faulted rank
+// unchanged.
 #pragma once
 
 #include "drivers/upmem/guard/rules.h"

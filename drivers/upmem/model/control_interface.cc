@@ -39,7 +39,7 @@ void ControlInterface::send(uint64_t word) {
   }
 }
 
-// Whether a real one also stops threads, clears faults or moves a mux is unknown.
+// It is unknown whether a real soft reset also stops threads, clears faults or switches a mux.
 void ControlInterface::soft_reset(uint8_t clock) {
   journal_.record_unless(clock == kClockOverEight || clock == kClockOverTwo, Harm::kClock);
   result_ = 0;

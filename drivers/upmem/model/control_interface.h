@@ -32,7 +32,7 @@ class ControlInterface {
   Answer execute(uint64_t word);
   Answer configure(uint64_t word);
 
-  // In frames.cc. Most serve the frames of one structure.
+  // These are defined in frames.cc. Most of them serve the frames of one structure.
   Answer run_frame(uint64_t frame);
   Answer address(uint64_t frame);
   Answer set_or_clear(uint8_t opcode);

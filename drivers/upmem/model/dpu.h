@@ -28,7 +28,8 @@ class Sram {
   std::vector<Cell> cells_;
 };
 
-// Who has the MRAM bank: DMA control registers 80, 82 and 84, each set for the DPU.
+// Whether the host or the DPU has the MRAM bank. DMA control registers 80, 82 and 84 are set for
+// the DPU.
 struct Mux {
   bool bank = true;
   bool write = true;

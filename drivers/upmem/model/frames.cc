@@ -12,10 +12,10 @@ constexpr uint8_t kAllDpus = 0xFF;
 constexpr uint8_t kGroups = 8;
 constexpr uint8_t kLastPcMode = 4;
 
-// Where every thread stands, having run its one instruction.
+// Every thread's program counter, after it has run its one instruction.
 constexpr uint32_t kProgramCounter = 1;
 
-// These lack their operand, the run bit.
+// These frames lack their operand, the run bit.
 constexpr uint64_t kBoot = 0x3398'2000'00E3'7D00;
 constexpr uint64_t kResume = 0x3398'2000'0063'7D00;
 constexpr uint64_t kClearRun = 0x3398'2000'00E3'7C00;

@@ -1,4 +1,4 @@
-// A software stand-in for UPMEM's driver and one rank. It is not hardware: see docs/upmem-model.md.
+// A software model of UPMEM's driver and one rank. It is not hardware: see docs/devices/upmem.md.
 #pragma once
 
 #include <cstddef>

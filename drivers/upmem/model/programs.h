@@ -1,5 +1,5 @@
 // The model executes no program. These invented instructions, at the start of IRAM, say what a
-// thread does once it is booted. With any other it ends at once.
+// thread does once it is booted. With any other instruction the thread ends at once.
 #pragma once
 
 #include <cstdint>

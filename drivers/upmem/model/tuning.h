@@ -1,4 +1,4 @@
-// The values that the vendor's SDK configures a chip with. What any other does is unknown.
+// The values that the vendor's SDK configures a chip with. Other values have unknown effects.
 #pragma once
 
 #include <cstdint>
