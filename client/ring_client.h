@@ -10,13 +10,13 @@
 
 namespace devgate::ring {
 
-// All zeros is a valid one, with no ring.
+// A zero-initialised Client is valid, and has no ring.
 class Client {
  public:
   void attach(Ring* ring) { ring_.store(ring, std::memory_order_release); }
   Ring* ring() const { return ring_.load(std::memory_order_acquire); }
 
-  // The index of a slot that is now this caller's alone, or kSlots if all are in use.
+  // Claims a slot for the caller and returns its index, or returns kSlots if all are in use.
   size_t claim() {
     for (size_t index = 0; index < kSlots; ++index) {
       std::atomic<bool>& taken = claims_[index].taken;
@@ -30,15 +30,15 @@ class Client {
 
   void release(size_t index) { claims_[index].taken.store(false, std::memory_order_release); }
 
-  // Sends `header` with the slot's data, and gives the result. During a long wait it asks
-  // `worker_lives` now and then, and gives -EPIPE if that is false. It may change errno.
+  // Sends `header` with the slot's data, and returns the result. During a long wait it calls
+  // `worker_lives` periodically, and returns -EPIPE if that is false. It may change errno.
   template <class Check>
   int32_t call(Slot& slot, Header header, const Check& worker_lives) const {
     ask(slot, header);
     return await(slot, worker_lives);
   }
 
-  // The two halves of a call, for a caller with something to do in between.
+  // `ask` and `await` are the two halves of `call`, for a caller with work to do in between.
   void ask(Slot& slot, Header header) const {
     Ring& shared_ring = *ring();
     header.cpu = ::sched_getcpu();

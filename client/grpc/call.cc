@@ -22,7 +22,7 @@ std::string_view text_of(const grpc_slice& slice) {
 }  // namespace
 
 Status Channel::connect(const std::string& path) {
-  // A child would share gRPC's epoll set with its parent, and lack its threads.
+  // A forked child cannot use gRPC: it would share its parent's epoll set, and lack its threads.
   static std::atomic<pid_t> user = 0;
   if (pid_t first = 0; !user.compare_exchange_strong(first, ::getpid()) && first != ::getpid()) {
     return failure(EOWNERDEAD, "client.forked", "gRPC cannot be used once the parent has used it.");
@@ -32,7 +32,7 @@ Status Channel::connect(const std::string& path) {
   if (given < 0) return system_failure("dup");
 
   const SignalsBlocked blocked;
-  grpc_init();  // never undone: a shutdown would race with the host's own use, and with exit
+  grpc_init();  // never shut down, which would race with the host program's use and with exit
   grpc_channel_credentials* credentials = grpc_insecure_credentials_create();
   channel_ = grpc_channel_create_from_fd("devgate", given, credentials, nullptr);
   grpc_channel_credentials_release(credentials);
@@ -100,7 +100,7 @@ Status Call::finish() {
 
 void Call::cancel() { grpc_call_cancel(call_, nullptr); }
 
-// A batch that fails shows as a missing message or in the call's status.
+// The caller sees a failed batch as a missing message or in the call's status.
 bool Call::run(unsigned parts, std::string_view head, std::span<const std::byte> tail) {
   std::array<grpc_op, 6> ops{};
   size_t count = 0;
@@ -121,7 +121,7 @@ bool Call::run(unsigned parts, std::string_view head, std::span<const std::byte>
   }
   if (parts & kClose) add(GRPC_OP_SEND_CLOSE_FROM_CLIENT);
   if (parts & kReceive) {
-    // Not with the send: a stream's headers come only with its first message.
+    // Headers are not awaited with the send, since a stream's arrive only with its first message.
     if (!std::exchange(has_headers_, true)) {
       add(GRPC_OP_RECV_INITIAL_METADATA).recv_initial_metadata.recv_initial_metadata = &headers_;
     }

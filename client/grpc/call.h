@@ -11,7 +11,7 @@
 
 namespace devgate::library {
 
-// One socket, never reconnected or dropped for idleness, since the handles would go with it.
+// A channel uses one socket. It never reconnects or closes when idle, which would lose the handles.
 class Channel {
  public:
   Channel() = default;
@@ -27,8 +27,8 @@ class Channel {
   grpc_channel* channel_ = nullptr;
 };
 
-// One of: exchange(); send(), receive() until it is empty, and finish(); or send_part() for each
-// message, and conclude().
+// Use a Call in one of three ways: exchange(); or send(), receive() until it is empty, and
+// finish(); or send_part() for each message, and conclude().
 class Call {
  public:
   Call(const Channel& channel, const std::string& method);
@@ -42,13 +42,13 @@ class Call {
   std::optional<std::string> receive();
   Status finish();
 
-  // The message is `head` and then `tail`. False if the gate takes no more.
+  // Sends `head` followed by `tail` as one message. Returns false if the gate accepts no more.
   bool send_part(std::string_view head, std::span<const std::byte> tail);
   Status conclude(std::string& response);
 
-  // Once it has failed: the gate is of a release without this method.
+  // Whether the call failed because the gate's release lacks this method.
   bool is_unknown() const { return code_ == GRPC_STATUS_UNIMPLEMENTED; }
-  // From any thread.
+  // Any thread may call this.
   void cancel();
 
  private:

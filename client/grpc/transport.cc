@@ -94,7 +94,7 @@ Status copy_back(const Reader& response, const Ioctl& call) {
   return nullptr;
 }
 
-// Of a response that has an Error as field 1.
+// Returns the failure in a response whose field 1 is an Error.
 Status error_in(const Reader& response) {
   if (response.bytes(1).empty()) return nullptr;
   const Reader error(response.bytes(1));
@@ -168,7 +168,7 @@ class GrpcTransport final : public Transport {
     return nullptr;
   }
 
-  // A stream keeps both sides busy at once, but costs more to begin.
+  // Long spans use a stream, which keeps both sides busy at once but costs more to start.
   Status read_span(int32_t handle, uint64_t offset, Bytes to, size_t& moved) override {
     if (to.size() <= kMaxBytes || !has_streams_)
       return Transport::read_span(handle, offset, to, moved);
@@ -232,7 +232,7 @@ class GrpcTransport final : public Transport {
     return response.fields.valid() ? nullptr : bad_answer("a malformed message");
   }
 
-  // For a method whose response has an Error as field 1.
+  // Calls a method whose response has an Error as field 1.
   Status ask(const char* method, const Writer& request, Response& response) const {
     RETURN_IF_FAILED(exchange(method, request, response));
     return error_in(response.fields);
@@ -240,7 +240,7 @@ class GrpcTransport final : public Transport {
 
   Channel channel_;
   std::atomic<int> watches_ = 0;
-  std::atomic<bool> has_streams_ = true;  // a gate of release 0.3 has none
+  std::atomic<bool> has_streams_ = true;  // cleared if the gate lacks the streaming methods
 };
 
 Status connect(const std::string& gate_socket, std::unique_ptr<Transport>& made) {

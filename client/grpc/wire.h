@@ -1,5 +1,5 @@
-// As much of protobuf's wire format as gate.proto uses. With no protobuf library, the module cannot
-// clash with the host's, whatever its version and whatever it has registered.
+// The part of protobuf's wire format that gate.proto uses. The module links no protobuf library, so
+// it cannot clash with the host program's version or with the types that it has registered.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ inline constexpr uint64_t kFixed64 = 1;
 inline constexpr uint64_t kDelimited = 2;
 inline constexpr uint64_t kFixed32 = 5;
 
-// It writes zeros and empty strings too, as a oneof needs.
+// A Writer also writes zeros and empty strings, which a oneof needs.
 class Writer {
  public:
   template <class Number>
@@ -24,7 +24,7 @@ class Writer {
     return *this;
   }
 
-  // The field's bytes are to follow.
+  // Writes a field's tag and length. The caller supplies the field's bytes afterwards.
   Writer& head(uint64_t field, size_t size) {
     varint(field << 3 | kDelimited);
     varint(size);

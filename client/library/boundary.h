@@ -5,7 +5,7 @@
 
 namespace devgate::library {
 
-// The exception being handled, as a failure. It works when memory has run out.
+// Converts the current exception to a failure. It works even when memory has run out.
 Status current_exception_status() noexcept;
 
 template <class Work>
@@ -17,7 +17,7 @@ Status caught(const Work& work) {
   }
 }
 
-// Does `work` if all the objects can be used.
+// Runs `work`, unless an object is null or belongs to the parent process.
 template <class Work, class... Objects>
 devgate_status* enter(const Work& work, const Objects*... objects) {
   return caught([&]() -> Status {
@@ -30,7 +30,7 @@ devgate_status* enter(const Work& work, const Objects*... objects) {
       .release();
 }
 
-// Stores a new object on the connection of `parent`, once `fill` has made its state.
+// Creates an object on the connection of `parent`, and stores it in `out` if `fill` succeeds.
 template <class Made, class Parent, class Fill>
 devgate_status* create(const Parent* parent, Made** out, const Fill& fill) {
   if (out) *out = nullptr;
@@ -46,7 +46,7 @@ devgate_status* create(const Parent* parent, Made** out, const Fill& fill) {
       parent);
 }
 
-// A child leaves its parent's objects alone: destructors would lock, join and close.
+// A forked child must not destroy its parent's objects: the destructors would lock, join and close.
 template <class T>
 void destroy(T* object) {
   if (object && !object->connection->inherited()) delete object;

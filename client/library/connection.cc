@@ -17,11 +17,11 @@ Status Handle::own(int64_t number) {
 Handle::~Handle() {
   if (number_ == 0) return;
   {
-    // Before the gate can give the number out again.
+    // The number is forgotten first, since the gate can reuse it as soon as it is closed.
     const std::scoped_lock lock(connection_->mutex);
     connection_->owned.erase(number_);
   }
-  // There is nobody to tell of a failure, and the gate closes it with the connection anyway.
+  // A failure has nobody to go to, and the gate closes the handle with the connection anyway.
   caught([this] { return transport().close(number_); });
 }
 

@@ -28,7 +28,7 @@ class Handle {
   Handle& operator=(const Handle&) = delete;
   ~Handle();
 
-  // Only once.
+  // Takes ownership of the handle `number`. Call it only once.
   Status own(int64_t number);
 
   int32_t number() const { return number_; }
@@ -39,7 +39,7 @@ class Handle {
   int32_t number_ = 0;
 };
 
-// What the C interface hands out. Steps and other objects share `state`, and so keep it alive.
+// An object of the C interface. Steps and other objects share `state`, and so keep it alive.
 template <class State>
 struct Object {
   std::shared_ptr<Connection> connection;

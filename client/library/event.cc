@@ -23,7 +23,7 @@ Status Event::wait(int64_t timeout_ns, int cancel, uint64_t* count) const {
       return system_failure("ppoll");
     }
     if (watched[2].revents != 0) return cancelled();
-    // It fails if another thread took the count first.
+    // The read fails if another thread took the count first.
     if (eventfd_t taken = 0; ::eventfd_read(interrupts->counter(), &taken) == 0) {
       if (count) *count = taken;
       return nullptr;
@@ -42,7 +42,7 @@ devgate_status* devgate_event_create(devgate_device* device, devgate_event** eve
     int32_t number = 0;
     Status failed = made.connection->transport->create_event(device->state->number(), number,
                                                              made.state->interrupts);
-    // Even after a failure, so that an event that cannot be watched is closed.
+    // The handle is owned even after a failure, so that an event that cannot be watched is closed.
     if (number != 0) RETURN_IF_FAILED(made.state->handle.own(number));
     return failed;
   });

@@ -8,7 +8,7 @@ namespace devgate::library {
 struct Event {
   explicit Event(std::shared_ptr<Connection> connection) : handle(std::move(connection)) {}
 
-  // It gives up once the descriptor `cancel`, which may be -1, is readable.
+  // The wait ends early once the descriptor `cancel`, which may be -1, is readable.
   Status wait(int64_t timeout_ns, int cancel, uint64_t* count) const;
 
   Handle handle;

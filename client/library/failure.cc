@@ -1,4 +1,4 @@
-// Built into both the library and its gRPC module.
+// This file is built into both the library and its gRPC module.
 #include <system_error>
 
 #include "client/library/status.h"

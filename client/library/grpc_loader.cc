@@ -33,7 +33,7 @@ Status connect_grpc(const std::string& gate_socket, std::unique_ptr<Transport>& 
   std::string path = folder + "/libdevgate-grpc.so";
   if (::access(path.c_str(), F_OK) != 0) path = folder + "/devgate/libdevgate-grpc.so";
 
-  // Never closed: gRPC's threads outlive every connection.
+  // The module is never unloaded, since gRPC's threads outlive every connection.
   void* module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* symbol = module ? ::dlsym(module, "devgate_grpc_module") : nullptr;
   if (!symbol) return no_module(::dlerror());

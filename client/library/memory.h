@@ -8,7 +8,7 @@ namespace devgate::library {
 struct Memory {
   Status check(uint64_t offset, uint64_t length) const;
   Status check(uint64_t offset, const void* host, size_t length) const;
-  // These take spans that have been checked.
+  // The caller must have passed the range to `check`.
   Status read(uint64_t offset, Bytes to) const;
   Status write(uint64_t offset, ConstBytes from) const;
 

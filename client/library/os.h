@@ -1,4 +1,4 @@
-// Owners of what the kernel hands out, and the library's only casts.
+// Owners of kernel resources, and the library's only casts.
 #pragma once
 
 #include <sys/eventfd.h>
@@ -54,7 +54,7 @@ class Mapping {
     if (start_) ::munmap(start_, size_);
   }
 
-  // Only once.
+  // Call this only once.
   Status map(size_t size, int flags, int fd, int advice = MADV_NORMAL) {
     void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, fd, 0);
     if (start == MAP_FAILED) return system_failure("mmap");
@@ -79,7 +79,7 @@ class ForkMark {
   Status set() {
     RETURN_IF_FAILED(page_.map(sizeof(bool), MAP_PRIVATE | MAP_ANONYMOUS, -1));
     *page_.as<bool>() = true;
-    // gVisor cannot wipe a child's copy, so there each look costs a system call.
+    // gVisor lacks MADV_WIPEONFORK, so there each test costs a getpid call.
     if (::madvise(page_.as<void>(), sizeof(bool), MADV_WIPEONFORK) != 0) setter_ = ::getpid();
     return nullptr;
   }

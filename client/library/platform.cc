@@ -1,4 +1,4 @@
-// Connecting, and what the gate says of its devices.
+// Connects to the gate, and exposes its list of devices.
 #include <cstdlib>
 
 #include "client/library/boundary.h"

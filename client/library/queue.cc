@@ -34,12 +34,12 @@ void Queue::add(Step step) {
 }
 
 void Queue::add_wait_for(Queue& other) {
-  struct Mark {  // under this queue's mutex
+  struct Mark {  // protected by this queue's mutex
     bool reached = false;
     Status failed;
   };
   const auto mark = std::make_shared<Mark>();
-  // The mark goes in before the wait, so no set of waits can form a cycle.
+  // The mark is queued before the wait, so no set of waits can form a cycle.
   other.add([mark, self = shared_from_this()](const devgate_status* failed) -> Status {
     const std::scoped_lock lock(self->mutex_);
     mark->failed = caught([&] { return copy_of(failed); });
@@ -74,7 +74,7 @@ void Queue::run() {
     steps_.pop_front();
     lock.unlock();
     Status outcome = caught([&] { return step(failed_.get()); });
-    step = nullptr;  // what it kept alive is closed before anyone learns that it has ended
+    step = nullptr;  // releases the step's objects before its end is announced
     lock.lock();
     if (!failed_) failed_ = std::move(outcome);
     ++ended_;

@@ -12,18 +12,18 @@ namespace devgate::library {
 
 class Queue : public std::enable_shared_from_this<Queue> {
  public:
-  // It runs whatever came before, and is told of the queue's failure, if any.
+  // A step runs even if an earlier one failed. `failed` is the queue's failure, or null.
   using Step = std::function<Status(const devgate_status* failed)>;
 
   Status start();
-  // Cancels what it can, and waits for the rest unless a step is the caller.
+  // Cancels the steps that can be cancelled, and waits for the rest unless a step is the caller.
   void stop();
 
   void add(Step step);
   void add_wait_for(Queue& other);
   Status synchronize();
 
-  // Readable once stop() has been called.
+  // This descriptor becomes readable once stop() has been called.
   int cancel_fd() const { return cancel_.get(); }
 
  private:

@@ -14,7 +14,7 @@ using ring::Op;
 static_assert(kMaxBytes <= ring::kMaxTransfer);
 static_assert(kMaxBytes + kMaxNested * sizeof(ring::Nested) <= ring::kDataBytes);
 
-// Small enough to stay in cache on its way, and for neither side to fall asleep while it waits.
+// A piece is small enough to stay in cache, and for neither side to sleep while waiting for it.
 constexpr size_t kBulkPiece = size_t{128} << 10;
 
 template <class Span>
@@ -22,7 +22,7 @@ Span first_piece(Span rest) {
   return rest.first(std::min(rest.size(), kBulkPiece));
 }
 
-// Not ranges::copy, which in GCC 12 moves const bytes one at a time.
+// This avoids ranges::copy, which in GCC 12 moves const bytes one at a time.
 void fill(ring::Slot& slot, ConstBytes from) {
   std::copy_n(from.data(), from.size(), slot.data.data());
 }
@@ -34,17 +34,17 @@ struct Nothing {
   void operator()() const {}
 };
 
-// A slot, for the length of one call.
+// Holds a slot for the duration of one call.
 class Claim {
  public:
   explicit Claim(ring::Client& client) : client_(client), index_(client.claim()) {
-    // Sleeping here spares every release the cost of looking for a waiter.
+    // Polling here means that releasing a slot never has to look for a waiter.
     while (index_ == ring::kSlots) [[unlikely]] {
       std::this_thread::sleep_for(std::chrono::microseconds(50));
       index_ = client.claim();
     }
   }
-  // It may get none. One that waited for a second slot could wait for ever.
+  // This constructor may get no slot. A caller that waited for a second slot could deadlock.
   Claim(ring::Client& client, std::try_to_lock_t) : client_(client), index_(client.claim()) {}
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
@@ -152,9 +152,9 @@ class RingTransport final : public Transport {
     return move(claim.slot(), Op::kWrite, handle, offset, from.size(), moved);
   }
 
-  // These two copy through one slot while the gate serves another. Only one is asked at a time, so
-  // the pieces keep their order, and none follows one that failed. Without a spare slot, they move
-  // only the first piece.
+  // `read_bulk` and `write_bulk` copy through one slot while the gate serves another. Only one
+  // request is outstanding at a time, so the pieces keep their order and none follows a failure.
+  // Without a spare slot, only the first piece is transferred.
   Status read_bulk(int32_t handle, uint64_t offset, Bytes to, size_t& moved) override {
     if (to.size() <= kBulkPiece) return read(handle, offset, to, moved);
     const Claim claim(client_);
@@ -245,7 +245,7 @@ class RingTransport final : public Transport {
   }
 
   ring::Client client_{};
-  std::atomic<bool> ended_ = false;  // so that only the first call waits to find out
+  std::atomic<bool> ended_ = false;  // so that only the first call waits to learn of the end
   SideChannel channel_;
   Mapping ring_;
 };

@@ -6,7 +6,7 @@
 namespace devgate::library {
 namespace {
 
-// Removes the text up to the separator, and gives it.
+// Removes the text up to the separator, and returns it.
 std::string take(std::string_view& text, char separator) {
   const std::string_view field = text.substr(0, text.find(separator));
   text.remove_prefix(std::min(text.size(), field.size() + 1));
@@ -70,7 +70,7 @@ Status SideChannel::ask(const ring::Question& question, Reply& reply) {
   }
   const ssize_t size = TEMP_FAILURE_RETRY(::recvmsg(socket_.get(), &message, MSG_CMSG_CLOEXEC));
   if (size <= 0) {
-    ::shutdown(socket_.get(), SHUT_RDWR);  // a late answer must not reach the next question
+    ::shutdown(socket_.get(), SHUT_RDWR);  // a late reply must not reach the next request
     return disconnected();
   }
   if (const cmsghdr* passed = CMSG_FIRSTHDR(&message);

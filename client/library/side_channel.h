@@ -1,4 +1,4 @@
-// The ring's socket, which carries what is rare or needs a descriptor.
+// The ring's socket, which carries rare requests and those that pass a descriptor.
 #pragma once
 
 #include <mutex>
@@ -21,7 +21,7 @@ class SideChannel {
   explicit SideChannel(Fd socket) : socket_(std::move(socket)) {}
   SideChannel(const SideChannel&) = delete;
   SideChannel& operator=(const SideChannel&) = delete;
-  // Closing alone would leave the connection to any forked child.
+  // A forked child would keep the connection open if the socket were only closed.
   ~SideChannel() { ::shutdown(socket_.get(), SHUT_RDWR); }
 
   Status ask(const ring::Question& question, Reply& reply);
@@ -31,7 +31,7 @@ class SideChannel {
   pollfd hangup() const { return {socket_.get(), POLLRDHUP, 0}; }
 
  private:
-  std::mutex turn_;  // answers do not name their questions
+  std::mutex turn_;  // one request at a time, since replies carry no id
   Fd socket_;
 };
 

@@ -19,7 +19,7 @@ Status current_exception_status() noexcept {
       return system_failure(error.what(), error.code().value());
     }
   } catch (...) {
-    return Status(&out_of_memory);  // the rest are bad_alloc and length_error
+    return Status(&out_of_memory);  // other exceptions are bad_alloc or length_error
   }
 }
 

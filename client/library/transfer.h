@@ -12,7 +12,7 @@ class Transfer {
   using Copy = std::function<Status()>;
 
   void add(Copy copy);
-  // The copies so far, as one. Later additions do not change it.
+  // Returns one Copy that runs all the copies added so far. Later additions do not change it.
   Copy snapshot();
 
  private:

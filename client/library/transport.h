@@ -41,7 +41,7 @@ inline ConstBytes bytes_at(const void* data, size_t size) {
   return {static_cast<const std::byte*>(data), size};
 }
 
-// For one read or write, and for an ioctl's buffers together.
+// The size limit for one read or write, and for all of an ioctl's buffers together.
 inline constexpr size_t kMaxBytes = size_t{1} << 20;
 inline constexpr size_t kMaxNested = 255;
 
@@ -66,12 +66,12 @@ class Interrupts {
 
   // A non-blocking eventfd.
   virtual int counter() const = 0;
-  // Ready once no more can arrive; why_ended() may be asked only then.
+  // This becomes ready once no more interrupts can arrive. Call why_ended() only then.
   virtual pollfd end() const = 0;
   virtual Status why_ended() const = 0;
 };
 
-// Thread-safe. It outlives its Interrupts.
+// A Transport is thread-safe, and must outlive its Interrupts.
 class Transport {
  public:
   virtual ~Transport() = default;
@@ -80,17 +80,17 @@ class Transport {
   virtual Status open(const std::string& node, bool writable, int32_t& file) = 0;
   virtual Status close(int32_t handle) = 0;
   virtual Status ioctl(int32_t file, const Ioctl& call, int64_t& result) = 0;
-  // These two may move less than they are given.
+  // `read` and `write` may transfer fewer bytes than requested.
   virtual Status read(int32_t handle, uint64_t offset, Bytes to, size_t& moved) = 0;
   virtual Status write(int32_t handle, uint64_t offset, ConstBytes from, size_t& moved) = 0;
-  // As those two, but they may make several requests, in order, if that is faster.
+  // Like `read` and `write`, but these may make several requests, in order, if that is faster.
   virtual Status read_bulk(int32_t handle, uint64_t offset, Bytes to, size_t& moved) {
     return read(handle, offset, to, moved);
   }
   virtual Status write_bulk(int32_t handle, uint64_t offset, ConstBytes from, size_t& moved) {
     return write(handle, offset, from, moved);
   }
-  // As the first two, for a span of any length.
+  // Like `read` and `write`, but these accept a span of any length.
   virtual Status read_span(int32_t handle, uint64_t offset, Bytes to, size_t& moved) {
     return read(handle, offset, to.first(std::min(to.size(), kMaxBytes)), moved);
   }
@@ -100,7 +100,7 @@ class Transport {
   virtual Status allocate(int32_t file, uint64_t size, Allocation& made) = 0;
   virtual Status create_event(int32_t file, int32_t& event,
                               std::unique_ptr<Interrupts>& interrupts) = 0;
-  // Small ioctls in order, up to the first that fails. `done` counts those that succeeded.
+  // Runs small ioctls in order, and stops at the first failure. `done` counts the successes.
   virtual Status ioctl_batch(int32_t file, std::span<const Ioctl> calls, size_t& done) {
     for (done = 0; done < calls.size(); ++done) {
       int64_t result = 0;
@@ -113,7 +113,7 @@ class Transport {
 Status connect_ring(const std::string& gate_socket, std::unique_ptr<Transport>& made);
 Status connect_grpc(const std::string& gate_socket, std::unique_ptr<Transport>& made);
 
-// The gRPC module's one symbol. The types here are no stable interface, so it gives null to a
+// The gRPC module's only symbol. The types here are not a stable interface, so it returns null to a
 // library of any other release.
 using Connect = Status (*)(const std::string& gate_socket, std::unique_ptr<Transport>& made);
 extern "C" [[gnu::visibility("default")]] Connect devgate_grpc_module(const char* release);

@@ -34,10 +34,10 @@ Value read_at(const void* place) {
   return value;
 }
 
-// Empty if it cannot be read: code may be execute-only, or start just after a hole.
+// Returns nothing if the code is unreadable: it may be execute-only, or start just after a hole.
 Code code_before(uint64_t end) {
   constexpr size_t kLength = 32;
-  // Most programs are interrupted at one place again and again, and this spares them a system call.
+  // Most programs are interrupted at one place repeatedly, so this cache saves a system call.
   static std::atomic<uint64_t> last_readable;
   if (end != last_readable.load(std::memory_order_relaxed)) {
     if (!is_usable(end - kLength, kLength, false)) return {};
@@ -46,8 +46,8 @@ Code code_before(uint64_t end) {
   return {static_cast<const char*>(pointer_to(end - kLength)), kLength};
 }
 
-// The length of the first instruction if all it does is set a register other than rax, from
-// another or to a constant. Otherwise 0.
+// Returns the length of the first instruction if it only sets a register other than rax, from
+// another register or to a constant. Otherwise it returns 0.
 size_t length_of_argument_setup(Code code) {
   const auto byte = [&](size_t at) {
     return at < code.size() ? static_cast<uint8_t>(code[at]) : 0U;
@@ -72,8 +72,8 @@ bool only_sets_arguments(Code code) {
   return true;
 }
 
-// The operand of the instruction that starts with `opcode`, if that is the last in `code` to set
-// rax. Otherwise null.
+// Returns the operand of the instruction that starts with `opcode`, if that is the last one in
+// `code` to set rax. Otherwise it returns null.
 const char* operand_of_last_load(Code code, Code opcode, size_t operand_size) {
   for (size_t start = code.size() - opcode.size() - operand_size; start > 0; --start) {
     Code rest = code;
@@ -95,8 +95,9 @@ std::optional<long> number_on_stack(uint64_t base, const char* displacement) {
   return read_at<long>(pointer_to(place));
 }
 
-// From glibc 2.41, a threaded program makes every cancellable call at one place, which keeps no
-// number. Of those calls only `open`, and a wait for process group 100, start with AT_FDCWD.
+// From glibc 2.41, a threaded program makes every cancellable call at one site, which does not keep
+// the call's number. Of those calls, only `open` and a wait for process group 100 have AT_FDCWD as
+// their first argument.
 bool is_cancellable_open(const stub::Call& call) {
   const auto& [folder, path, flags, mode, fifth, sixth] = call.args;
   if (folder != static_cast<uint64_t>(AT_FDCWD) || path == 0 || (mode | fifth | sixth) != 0)

@@ -14,7 +14,7 @@
 namespace devgate::preload {
 namespace {
 
-// Handlers read these with no lock, and again if `changes` has moved meanwhile.
+// Signal handlers read entries without a lock, and retry if `changes` has changed meanwhile.
 struct Entry {
   std::atomic<uint64_t> start;
   std::atomic<uint64_t> end;    // zero if the entry is free
@@ -26,7 +26,7 @@ struct Entry {
 std::array<Entry, 1024> entries;
 std::atomic<size_t> used;
 pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-std::atomic<uint64_t> changes;  // odd during one
+std::atomic<uint64_t> changes;  // odd while a change is under way
 uint64_t holders_signal_mask;
 
 uint64_t swap_signal_mask(uint64_t mask) {
@@ -49,7 +49,7 @@ void unlock() {
 
 std::span<Entry> in_use() { return {entries.data(), used.load()}; }
 
-// The program may have closed our descriptor, and have something else at that number.
+// The program may have closed the entry's descriptor, and reused its number.
 bool has_descriptor(const Entry& entry) { return stand_in_inode(entry.descriptor) == entry.inode; }
 
 bool add(const CheckedMapping& mapping, int descriptor) {

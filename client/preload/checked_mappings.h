@@ -13,7 +13,7 @@ struct CheckedMapping {
   uint64_t inode = 0;
 };
 
-// A lock on the table, with signals blocked, under which it is changed.
+// Locks the table of mappings and blocks signals. Every change to the table requires one.
 class TableChange {
  public:
   TableChange();
@@ -25,10 +25,10 @@ class TableChange {
 // Keeps a copy of `descriptor`, since a mapping keeps its file open. False if there is no room.
 bool remember_mapping(const TableChange& change, const CheckedMapping& mapping, int descriptor);
 void forget_mappings(const TableChange& change, uint64_t start, uint64_t end);
-// For what mremap has moved. The old place is still to be forgotten.
+// Records a range that mremap has moved. The caller must still forget the old range.
 void copy_mapping(const TableChange& change, uint64_t from, uint64_t to, uint64_t length);
 
-// Signal-safe: the mapping that holds `address`, else the first one above it.
+// Returns the mapping that holds `address`, or else the first one above it. It is signal-safe.
 std::optional<CheckedMapping> mapping_at_or_after(uint64_t address);
 
 }  // namespace devgate::preload

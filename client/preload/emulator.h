@@ -8,14 +8,14 @@
 
 namespace devgate::preload {
 
-// The program's memory, checked or not. Each gives false if the access is refused.
+// Access to the program's memory, checked or not. Each function returns false on a refusal.
 struct Bus {
   bool (*read)(uint64_t address, void* to, size_t length);
   bool (*write)(uint64_t address, const void* from, size_t length);
 };
 
 enum class Emulated : uint8_t {
-  kDone,         // the context has moved on
+  kDone,         // the context points to the next instruction
   kRefused,      // the context is as a fault there would leave it
   kUndecodable,  // nothing was touched
 };

@@ -17,7 +17,7 @@ using Kind = Operand::Kind;
 constinit std::atomic<decltype(&ZydisDecoderInit)> zydis_init = nullptr;
 constinit std::atomic<decltype(&ZydisDecoderDecodeFull)> zydis_decode = nullptr;
 
-// From the order of the encoding to the order of gregs.
+// Maps a register's number in the encoding to its index in gregs.
 constexpr std::array<size_t, 16> kPlaces = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                                             REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                             REG_R12, REG_R13, REG_R14, REG_R15};
@@ -25,7 +25,7 @@ constexpr std::array<size_t, 16> kPlaces = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, 
 struct RegisterRun {
   ZydisRegister first;
   ZydisRegister last;
-  Operand operand;  // the first's, with a general register's index as it is encoded
+  Operand operand;  // the first register; a general one has its encoded index
 };
 
 constexpr std::array<RegisterRun, 9> kRegisterRuns = {{
@@ -70,14 +70,14 @@ Operand convert(const ZydisDecodedOperand& from, const mcontext_t& context, size
 }
 
 bool is_supported(const ZydisDecodedInstruction& raw) {
-  // A lock cannot be honoured, and no compiler reaches a mapping by way of FS or GS.
+  // LOCK cannot be emulated, and no compiler accesses a mapping through FS or GS.
   constexpr ZydisInstructionAttributes kUnsupported =
       ZYDIS_ATTRIB_HAS_LOCK | ZYDIS_ATTRIB_HAS_SEGMENT_FS | ZYDIS_ATTRIB_HAS_SEGMENT_GS;
   return (raw.attributes & kUnsupported) == 0 && raw.address_width == 64 &&
          raw.encoding != ZYDIS_INSTRUCTION_ENCODING_MVEX;
 }
 
-// The CPU repeats a move for either prefix.
+// The CPU repeats a move for either REP or REPNE.
 bool is_repeated(const ZydisDecodedInstruction& raw) {
   return std::ranges::any_of(
       std::span(raw.raw.prefixes).first(raw.raw.prefix_count),
@@ -107,7 +107,7 @@ bool add_operands(Instruction& instruction, std::span<const ZydisDecodedOperand>
 
 bool load_zydis() {
   if (zydis_decode.load()) return true;
-  // Bound now, since lazy binding would happen inside the signal handler.
+  // Symbols are bound now, since lazy binding would happen inside the signal handler.
   void* library = dlopen("libZydis.so.4.0", RTLD_NOW | RTLD_LOCAL);
   if (!library) return false;
   void* init = dlsym(library, "ZydisDecoderInit");

@@ -1,4 +1,4 @@
-// Turns the instruction at RIP into the little that the emulator needs to know of it.
+// Decodes the instruction at RIP into the few facts that the emulator needs.
 #pragma once
 
 #include <Zydis/Mnemonic.h>
@@ -41,7 +41,7 @@ struct Instruction {
 // Not signal-safe.
 bool load_zydis();
 
-// Nothing if the instruction has a prefix or an operand that cannot be emulated.
+// Returns nothing if the instruction has a prefix or an operand that cannot be emulated.
 std::optional<Instruction> decode(const mcontext_t& context);
 
 }  // namespace devgate::preload

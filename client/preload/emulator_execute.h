@@ -11,7 +11,7 @@ Emulated execute_integer(const Instruction& instruction, Registers& registers, c
 Emulated execute_vector(const Instruction& instruction, Registers& registers, const Bus& bus);
 Emulated execute_string(const Instruction& instruction, Registers& registers, const Bus& bus);
 
-// emulate(), for a frame that need not be this CPU's.
+// Like emulate(), but for a signal frame whose XSAVE layout need not be this CPU's.
 Emulated emulate_with_layout(ucontext_t& context, const Bus& bus, const XsaveLayout& layout);
 
 constexpr Emulated done_if(bool allowed) { return allowed ? Emulated::kDone : Emulated::kRefused; }

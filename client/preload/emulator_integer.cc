@@ -114,7 +114,7 @@ Emulated transfer(const Instruction& instruction, Registers& registers, const Bu
 
 Emulated arithmetic(const Instruction& instruction, Registers& registers, const Bus& bus) {
   const ZydisMnemonic mnemonic = instruction.mnemonic;
-  // A dry run, since reading a device's register may change it.
+  // A dry run rejects unknown instructions first, as reading a device's register may change it.
   if (!compute(mnemonic, 0, 0, 0, 1)) return Emulated::kUndecodable;
 
   const Operand& target = instruction.operands[0];

@@ -16,7 +16,7 @@ using Vector = std::array<uint8_t, 64>;
 // Where each state component starts in an XSAVE area, by its number; 0 if the CPU lacks it.
 using XsaveLayout = std::array<uint32_t, 8>;
 
-// Slow in a virtual machine, where CPUID traps.
+// This is slow in a virtual machine, where CPUID traps.
 XsaveLayout read_xsave_layout();
 
 constexpr uint64_t low_bytes(uint64_t value, size_t size) {
@@ -27,14 +27,14 @@ class Registers {
  public:
   Registers(mcontext_t& context, const XsaveLayout& layout) : context_(context), layout_(layout) {}
 
-  // By place in gregs.
+  // `place` is an index into gregs.
   uint64_t get(size_t place) const { return static_cast<uint64_t>(context_.gregs[place]); }
   void set(size_t place, uint64_t value) { context_.gregs[place] = static_cast<greg_t>(value); }
 
   uint64_t general(const Operand& operand) const;
   void set_general(const Operand& operand, uint64_t value);
 
-  // Whether the frame has room for these. What it lacks reads as zero and is not written.
+  // Whether the frame has room for these registers. A missing one reads as zero and is not written.
   bool has_vector(const Operand& operand) const;
   bool has_opmasks() const;
 

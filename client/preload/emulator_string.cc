@@ -1,4 +1,5 @@
-// MOVS, STOS and LODS. The registers follow each access, so a refusal leaves them as a fault would.
+// Emulates MOVS, STOS and LODS. The registers are updated after each access, so a refusal leaves
+// them as a fault would.
 #include <algorithm>
 #include <cstring>
 
@@ -54,7 +55,7 @@ class StringRun {
   }
 
  private:
-  // How many elements may go in one access. A chunk stays in one page, and so in one mapping.
+  // The number of elements in one access. A chunk stays in one page, and so in one mapping.
   size_t chunk_elements() const {
     if (backward_ || operation_ == Operation::kLoad) return 1;
     const uint64_t to = registers_.get(REG_RDI);

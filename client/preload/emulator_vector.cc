@@ -11,9 +11,9 @@ enum class Form : uint8_t {
   kUnknown,
   kWhole,
   kScalar,   // the first element; a load clears the others
-  kLowHalf,  // of 128 bits; here and in the next two, a load keeps the rest
+  kLowHalf,  // of 128 bits; a load of this or the next two forms keeps the rest
   kHighHalf,
-  kLane,       // the one that the immediate picks
+  kLane,       // the lane that the immediate selects
   kBroadcast,  // every lane
 };
 
@@ -163,9 +163,9 @@ bool store(const Instruction& instruction, Form form, const Registers& registers
   });
 }
 
-// What the destination holds wherever the load does not reach.
+// Returns the value that the destination holds in the bytes that the load does not write.
 Vector background(const Instruction& instruction, Form form, const Registers& registers) {
-  // The destination itself, unless VEX or EVEX names another source.
+  // That value comes from the destination itself, unless VEX or EVEX names another source.
   Vector value = registers.vector(instruction.operands[instruction.memory - 1].index);
   const size_t width = instruction.operands[0].size;
   if (form == Form::kScalar || instruction.zeroing) std::memset(value.data(), 0, width);

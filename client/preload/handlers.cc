@@ -1,6 +1,6 @@
-// Each row of the table has an entry point of its own, and never changes once it is written. So the
-// kernel alone records which action a signal has. That keeps `sigaction` atomic with no lock, and
-// right for SA_RESETHAND and for a vfork child, which shares the table but not the actions.
+// Each row of the table has its own entry point, and never changes once it is written. So only the
+// kernel records which action a signal has. That keeps `sigaction` atomic without a lock, and
+// correct for SA_RESETHAND and for a vfork child, which shares the table but not the actions.
 #include "client/preload/handlers.h"
 
 #include <algorithm>
@@ -17,7 +17,7 @@
 namespace devgate::preload {
 namespace {
 
-// On x86-64 the kernel passes every handler all three, with or without SA_SIGINFO.
+// On x86-64 the kernel passes every handler all three arguments, with or without SA_SIGINFO.
 using Handler = void(int, siginfo_t*, void*);
 
 struct Action {
@@ -36,7 +36,7 @@ struct Row {
 };
 
 constexpr size_t kRows = 256;
-// Other handlers work without a row, so the last are kept for SIGBUS.
+// Other handlers still work without a row, so the last rows are reserved for SIGBUS.
 constexpr size_t kUnfilteredRows = kRows - 32;
 
 constinit std::array<Row, kRows> rows{};
@@ -78,10 +78,10 @@ void deliver_bus_error(const Action& action, siginfo_t* info, void* context) {
     deliver_bus_error(action, info, context);
 }
 
-// It ends in a jump, so the handler finds the stack as the kernel left it.
+// This function ends in a tail call, so the handler finds the stack as the kernel left it.
 [[gnu::noinline]] void enter(int number, siginfo_t* info, void* context, size_t row) {
-  // A program that has read an entry point from the kernel may call it with no context. The
-  // kernel's lies just above the return address, which is the same for us as for the entry point.
+  // A program that has read an entry point from the kernel may call it with no context. A real
+  // context lies just above the return address, which this function shares with the entry point.
   if (context == __builtin_dwarf_cfa()) restart_if_stray(*static_cast<ucontext_t*>(context));
   const Action& action = rows[row].action;
   if (action.filtered) {
@@ -100,7 +100,7 @@ constexpr auto kEntryPoints = []<size_t... Index>(std::index_sequence<Index...>)
   return std::array<Handler*, kRows>{&entry_point<Index>...};
 }(std::make_index_sequence<kRows>());
 
-// Null if the table is full. Two threads may each add the same action, which does no harm.
+// Returns null if the table is full. Two threads may each add the same action, which is harmless.
 Handler* entry_point_for(const Action& action) {
   size_t end = used;
   for (size_t row = 0; row < end; ++row) {
@@ -135,7 +135,7 @@ bool wrap_filtered(struct sigaction& whole) {
   std::memcpy(&action.mask, &whole.sa_mask, sizeof(action.mask));
   whole = {};
   whole.sa_sigaction = entry_point_for(action);
-  // NODEFER, because another signal's handler may touch a checked mapping meanwhile.
+  // SA_NODEFER is needed because another signal's handler may touch a checked mapping meanwhile.
   whole.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK;
   if (!is_function(action.handler) || (action.flags & SA_RESTART) != 0)
     whole.sa_flags |= SA_RESTART;

@@ -1,5 +1,5 @@
-// The program's signal handlers. The kernel is given an entry point of this library's in place of
-// each, which restarts a call that got a stray EINTR and then runs the handler.
+// The program's signal handlers. The kernel gets one of this library's entry points in place of
+// each handler. The entry point restarts a call that got a stray EINTR, and then runs the handler.
 #pragma once
 
 #include <ucontext.h>

@@ -1,6 +1,6 @@
-// malloc and fork reach the kernel through functions that a preloaded library cannot stand in
-// front of. So the instruction that loads each call's number, in libc's own code, becomes a jump.
-// What follows such a jump stands in for a `syscall` instruction, so it may use no vector register.
+// malloc and fork reach the kernel through functions that a preloaded library cannot interpose on.
+// So in libc's own code, the instruction that loads each call's number is patched into a jump. The
+// code behind the jump replaces a `syscall` instruction, so it must use no vector register.
 #pragma GCC target("general-regs-only")
 
 #include "client/preload/hooks.h"
@@ -46,7 +46,7 @@ stub::Pages* pages;  // null unless every hook is in place
 const ptrdiff_t* rseq_offset;
 std::atomic<uint64_t> perhaps_ignored = ~uint64_t{0};
 
-// Not a call of the program's, so it need not pass the hooks.
+// Makes one of this library's own system calls, which need not pass the hooks.
 long own_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d = 0) {
   asm volatile("mov %4, %%r10; syscall"
                : "+a"(number)
@@ -148,7 +148,7 @@ long own_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d = 0) {
       [r14] "i"(offsetof(stub::Frame, r14)), [ioctl] "i"(SYS_ioctl), [interrupted] "i"(-EINTR));
 }
 
-// Marks a call of call_from_stub's. The kernel ignores this half of the number.
+// Marks a call that call_from_stub makes. The kernel ignores the upper half of the number.
 constexpr int64_t kFromStub = int64_t{1} << 32;
 
 // A bad address counts as CLONE_VM, which leaves it to the kernel to refuse.
@@ -160,7 +160,8 @@ uint64_t read_clone_flags(uint64_t address) {
   return *static_cast<const uint64_t*>(pointer_to(address));
 }
 
-// Asks the kernel about each signal that was ignored when last asked about, or has been set since.
+// Returns the ignored signals. It asks the kernel only about those that were ignored last time, or
+// have been set to SIG_IGN since.
 uint64_t ignored_signals() {
   uint64_t ignored = 0;
   const uint64_t asked = perhaps_ignored | stub::kIgnoredByDefault;
@@ -190,7 +191,7 @@ void prepare_for_stub(stub::Frame& frame) {
                    : address_of(__builtin_thread_pointer()) + static_cast<uint64_t>(*rseq_offset);
 }
 
-// The worker asks to see forks, and then waits for those that were counted before it asked.
+// The worker sets `wants_forks`, and then waits for the forks that were already under way.
 const std::byte* route_fork(stub::Frame& frame) {
   prepare_for_stub(frame);
   const std::atomic_ref under_way(pages->watch.forks_under_way);
@@ -228,7 +229,7 @@ constexpr std::array kHooked{
 constexpr size_t kSiteSize = 7;
 constexpr size_t kJumpSize = 5;
 
-// The number of the call whose site is at `address`, if it is one to hook.
+// Returns the number of the system call at `address`, if that call is to be hooked.
 std::optional<int> call_at(uint64_t address) {
   uint64_t bytes = 0;
   std::memcpy(&bytes, pointer_to(address), kSiteSize);
@@ -238,7 +239,7 @@ std::optional<int> call_at(uint64_t address) {
   return number;
 }
 
-// Gives how many sites there are in all, or 0 if a function lacks its own.
+// Returns the total number of sites, or 0 if a hooked function has none.
 size_t find_sites() {
   constexpr size_t kLongestFunction = 256;
   void* libc = ::dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
@@ -275,8 +276,8 @@ bool patch_libc() {
   const uint64_t length = highest.resume - kSiteSize + sizeof(uint64_t) - start;
   if (own_call(SYS_mprotect, start, length, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return false;
   for (size_t index = 0; index < count; ++index) {
-    // One store, since another library's constructor may have started threads. The bytes after
-    // the jump are written back as they are.
+    // The patch is one store, since another library's constructor may have started threads. The
+    // bytes after the jump are written back unchanged.
     auto* site = static_cast<volatile uint64_t*>(pointer_to(sites[index].resume - kSiteSize));
     const uint64_t jump = 0xe9 | (uint64_t{static_cast<uint32_t>(jump_distance(index))} << 8);
     *site = (*site & (~uint64_t{0} << (8 * kJumpSize))) | jump;
@@ -285,7 +286,7 @@ bool patch_libc() {
   return true;
 }
 
-// If this fails, the process is served as a static one is, by tracing.
+// If patching fails, the process is served by the tracer, as a static program is.
 [[gnu::constructor]] void install_hooks() {
   const int errno_before = errno;
   alignas(kPageSize) static constinit stub::Pages own{};
@@ -298,7 +299,7 @@ bool patch_libc() {
 
 }  // namespace
 
-// Gives the place at which to enter the stub, or null if the call can be made as it is.
+// Returns the place at which to enter the stub, or null if the call can be made unchanged.
 const std::byte* route(stub::Frame& frame) {
   const bool from_stub = (frame.call.number & ~int64_t{UINT32_MAX}) == kFromStub;
   frame.call.number = static_cast<int32_t>(frame.call.number);
@@ -322,7 +323,7 @@ long long_ioctl(int descriptor, unsigned long request, uint64_t argument) {
   return ::ioctl(descriptor, request, argument);
 }
 
-// A signal handler cannot tell which call `syscall` was making, and so has not restarted it.
+// A signal handler cannot tell which call libc's `syscall` was making, so it has not restarted it.
 long after_eintr(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e,
                  uint64_t f) {
   if (is_eintr_stray({number, {a, b, c, d, e, f}})) return ::syscall(number, a, b, c, d, e, f);

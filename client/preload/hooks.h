@@ -1,15 +1,15 @@
-// Shows the worker the calls that bear on adopted memory, those made inside glibc included.
+// Routes the calls that affect adopted memory to the worker, including calls made inside glibc.
 #pragma once
 
 #include "proto/stub.h"
 
 namespace devgate::preload {
 
-// Makes a device call that never sleeps, from the stub, so that the worker can have this thread
+// Makes a device call that never sleeps. It uses the stub, so that the worker can have this thread
 // make other calls first. It returns as libc's wrappers do.
 long call_from_stub(const stub::Call& call);
 
-// The program has set it to SIG_IGN, so the stub need no longer block it.
+// Records that the program set the signal to SIG_IGN, so that the stub need no longer block it.
 void note_ignored_signal(int number);
 
 }  // namespace devgate::preload

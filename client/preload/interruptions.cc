@@ -29,7 +29,7 @@ bool is_named_fifo(uint64_t folder, uint64_t path) {
 
 bool is_stray_for_open(uint64_t folder, uint64_t path, uint64_t flags) {
   if ((flags & (O_CREAT | O_DIRECTORY | O_PATH)) != 0) return false;  // these are never trapped
-  // Opening one end of a FIFO does wait, and a signal is how a program gives up on that.
+  // Opening one end of a FIFO does wait, and programs use a signal to end that wait.
   return (flags & (O_RDWR | O_NONBLOCK)) != 0 || !is_named_fifo(folder, path);
 }
 

@@ -12,7 +12,7 @@ namespace devgate::preload {
 // Whether an EINTR from this call can only have come from the trap.
 bool is_eintr_stray(const stub::Call& call);
 
-// Has a call that just got a stray EINTR run again once the handler returns, as SA_RESTART would.
+// Makes a call that just got a stray EINTR run again when the handler returns, as SA_RESTART would.
 void restart_if_stray(ucontext_t& context);
 
 }  // namespace devgate::preload

@@ -1,4 +1,4 @@
-// Sends ioctls through the ring, and leaves to the seccomp door those that pin memory or may sleep.
+// Sends ioctls through the ring. Those that pin memory or may sleep go through seccomp instead.
 #include <sys/ioctl.h>
 
 #include <cstring>
@@ -14,7 +14,7 @@
 namespace devgate::preload {
 namespace {
 
-// Empty if it is for the seccomp door. It tells whether the call may sleep, if it finds that out.
+// Returns nothing if the call must go through seccomp. Sets `may_sleep` if it learns the answer.
 std::optional<int32_t> through_ring(uint64_t inode, uint32_t request, uint64_t argument,
                                     std::optional<bool>& may_sleep) {
   const HeldSlot slot = HeldSlot::take();
@@ -24,7 +24,7 @@ std::optional<int32_t> through_ring(uint64_t inode, uint32_t request, uint64_t a
   if (layout.plain == 0 && layout.in_parts == 0) return std::nullopt;
   ring::Header header{.op = ring::Op::kIoctl, .request = request, .file = inode, .value = argument};
   if (layout.in_parts != 0) {
-    // The ring has one thread, and such a call can take long. Others go round it meanwhile.
+    // The ring has one thread, and a call in parts can be slow. Others meanwhile use seccomp.
     if (slot.long_call().exchange(true, std::memory_order_acquire)) return std::nullopt;
     const std::optional<int32_t> result = call_in_parts(slot, header, layout);
     slot.long_call().store(false, std::memory_order_release);
@@ -56,7 +56,7 @@ int own_ioctl(int descriptor, unsigned long wide_request, uint64_t argument) {
   errno = result && *result < 0 ? -*result : errno_before;
   if (result) return *result < 0 ? -1 : *result;
   if (inode == 0 || may_sleep == true) return next::ioctl.get()(descriptor, wide_request, argument);
-  // If it may sleep after all, the worker sends it back to be made with signals unblocked.
+  // If the call may sleep after all, the worker has it made again with signals unblocked.
   return static_cast<int>(
       call_from_stub({SYS_ioctl, {static_cast<uint64_t>(descriptor), wide_request, argument}}));
 }

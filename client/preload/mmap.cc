@@ -1,5 +1,6 @@
-// Keeps track of mappings with checked parts. An allocator may call these before we have started,
-// and looking up libc's would call that allocator, so until then they go to the kernel.
+// Tracks mappings that have checked parts. An allocator may call these functions before this
+// library has started, and looking up libc's would call that allocator. So until then they make raw
+// system calls.
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -29,7 +30,7 @@ void* remap(void* old, size_t old_length, size_t length, int flags, void* to) {
   return std::bit_cast<void*>(::syscall(SYS_mremap, old, old_length, length, long{flags}, to));
 }
 
-// The stand-in's inode if the mapping would have a checked part, else 0.
+// Returns the proxy descriptor's inode if the mapping would have a checked part, and otherwise 0.
 uint64_t checked_file(int flags, int descriptor, off_t offset, size_t length) {
   if ((flags & (MAP_SHARED | MAP_ANONYMOUS)) != MAP_SHARED) return 0;
   const uint64_t inode = stand_in_inode(descriptor);
@@ -55,7 +56,7 @@ void* map(void* at, size_t length, int protection, int flags, int descriptor, of
 
 int own_munmap(void* start, size_t length) DEVGATE_AS("munmap");
 int own_munmap(void* start, size_t length) {
-  // First, since another thread may be given these addresses at once.
+  // The range is forgotten first, since another thread may get these addresses at once.
   if (address_of(start) % kPageSize == 0) forget(start, length);
   if (auto* libc = next::munmap.if_known()) return libc(start, length);
   return static_cast<int>(::syscall(SYS_munmap, start, length));
@@ -90,7 +91,7 @@ void* own_mremap(void* old, size_t old_length, size_t length, int flags, void* t
     if (start != MAP_FAILED) forget(start, length);
     return start;
   }
-  // Across the call, since another thread may be given the old addresses at once.
+  // The lock is held across the call, since another thread may get the old addresses at once.
   const TableChange change;
   void* start = remap(old, old_length, length, flags, to);
   if (start == MAP_FAILED) return start;

@@ -1,4 +1,4 @@
-// The definitions that this library stands in front of.
+// The libc definitions that this library interposes on.
 #pragma once
 
 #include <dlfcn.h>
@@ -23,7 +23,7 @@ class Next {
  public:
   explicit constexpr Next(const char* name) : name_(name) {}
 
-  // Null until it has been looked up, which is not signal-safe and may allocate.
+  // Returns null until `get` has looked the symbol up, which is not signal-safe and may allocate.
   Function* if_known() const { return function_.load(std::memory_order_relaxed); }
 
   Function* get() {

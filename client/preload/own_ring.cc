@@ -9,7 +9,7 @@
 
 namespace devgate::preload {
 
-// In memory that a fork wipes, so a child starts afresh however it was made.
+// This state lies in memory that a fork wipes, so a child starts afresh however it was made.
 struct ProcessState {
   enum class Phase : uint8_t { kUntried, kOpening, kOpen, kUnavailable };
 
@@ -23,7 +23,7 @@ struct ProcessState {
   std::atomic<Phase> phase;
   std::atomic<bool> long_call;
   ring::Client client;
-  std::array<std::array<Known, 256>, ring::kSlots> known;  // each slot's holder has its own
+  std::array<std::array<Known, 256>, ring::kSlots> known;  // a separate cache for each slot
 };
 
 namespace {
@@ -62,7 +62,7 @@ ProcessState* find_state() {
 
 Phase open_ring(ProcessState& state) {
   const long memfd = ask_for_ring(ring::kVersion);
-  // A vfork child gets none, and must not take its parent's chance away.
+  // A vfork child gets no ring. It leaves the state untried, so that its parent can still get one.
   if (memfd < 0) return errno == EBUSY ? Phase::kUntried : Phase::kUnavailable;
   state.client.attach(
       static_cast<ring::Ring*>(map(sizeof(ring::Ring), MAP_SHARED, memfd, MADV_DONTFORK)));
@@ -70,7 +70,7 @@ Phase open_ring(ProcessState& state) {
   return state.client.ring() != nullptr ? Phase::kOpen : Phase::kUnavailable;
 }
 
-// With no worker, a trapped call gives ENOSYS. A live one refuses this version.
+// With no worker, a trapped call fails with ENOSYS. A live worker refuses version 0.
 bool worker_lives() { return ask_for_ring(0) == -1 && errno != ENOSYS; }
 
 }  // namespace

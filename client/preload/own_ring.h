@@ -8,17 +8,17 @@
 
 namespace devgate::preload {
 
-// What would be a stand-in's inode, or 0 if the descriptor is certainly none.
+// Returns the inode if `descriptor` may be a proxy descriptor, and 0 if it certainly is not.
 uint64_t stand_in_inode(int descriptor);
 
 struct ProcessState;
 
-// A slot of the ring, held for this object's life. There may be none to be had.
+// A slot of the ring, held for this object's life. It converts to false if no slot was available.
 class HeldSlot {
  public:
   // Opens the ring at first use, and again in a forked child.
   static HeldSlot take();
-  // For a caller that has no other door.
+  // Retries for a slot. This is for a request that no other transport can carry.
   static HeldSlot take_patiently();
 
   HeldSlot(const HeldSlot&) = delete;
@@ -27,12 +27,12 @@ class HeldSlot {
 
   explicit operator bool() const { return state_ != nullptr; }
   std::byte* data() const;
-  // Set while any thread of this process has a call in parts under way.
+  // This flag is set while any thread of this process has a call in parts under way.
   std::atomic<bool>& long_call() const;
 
-  // `header.file` is a stand-in's inode.
+  // `header.file` is a proxy descriptor's inode.
   int32_t call(ring::Header header) const;
-  // Its route is kTrap if the worker does not know the file or the request. It overwrites `data`.
+  // The route is kTrap if the worker does not know the file or the request. This overwrites `data`.
   ring::Layout layout(uint64_t inode, uint32_t request, uint32_t selected = 0) const;
 
  private:

@@ -16,7 +16,7 @@ T load(uint64_t address) {
   return value;
 }
 
-// A call is often much like the last, and bytes that are left alone stay in the worker's cache.
+// Writes only what has changed. Calls often repeat, and untouched bytes stay in the worker's cache.
 void copy_changes(uint64_t to, uint64_t from, size_t length) {
   constexpr size_t kStep = 256;
   for (size_t done = 0; done < length; done += kStep) {
@@ -34,7 +34,8 @@ class Parts {
   uint8_t count() const { return count_; }
   ring::Part asked_for() const { return load<ring::Part>(end_); }
 
-  // False if the process has no such memory or stand-in, which the seccomp door then reports.
+  // Returns false if the process has no such memory or proxy descriptor. The seccomp frontend then
+  // reports the error.
   bool add(ring::Part part) {
     if (part.is_descriptor != 0) {
       part.inode = stand_in_inode(static_cast<int>(part.address));
@@ -81,7 +82,7 @@ std::optional<int32_t> call_in_parts(const HeldSlot& slot, ring::Header header,
   }
   Parts parts(slot.data());
   if (!parts.add({.address = argument, .length = layout.size})) return std::nullopt;
-  // If one of these is of no use, the worker says so.
+  // These two parts are sent in advance. If the worker needs others, it asks for them.
   if (layout.pointer_at != ring::kNowhere) {
     const auto address = load<uint64_t>(argument + layout.pointer_at);
     if (address != 0) parts.add({.address = address, .length = layout.pointee_size});

@@ -7,7 +7,7 @@
 
 namespace devgate::preload {
 
-// `header.value` is the argument's address. Empty if it is for the seccomp door after all.
+// `header.value` is the argument's address. Returns nothing if the call must go through seccomp.
 std::optional<int32_t> call_in_parts(const HeldSlot& slot, ring::Header header,
                                      ring::Layout layout);
 

@@ -1,4 +1,5 @@
-// A driver's poll clears the event that it reports. A stand-in is a socket, so these do it instead.
+// A driver's poll clears the event that it reports. A proxy descriptor is a socket, which does not,
+// so these wrappers clear the event instead.
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
@@ -44,7 +45,7 @@ int after_poll(int ready, const pollfd* entries, nfds_t count) {
   return ready;
 }
 
-// Not FD_ISSET, since a program may have made its sets larger than FD_SETSIZE.
+// This avoids FD_ISSET, since a program may have made its sets larger than FD_SETSIZE.
 int after_select(int ready, int count, const fd_set* readable) {
   const auto* bits = std::bit_cast<const uint8_t*>(readable);
   for (int descriptor = 0; ready > 0 && bits != nullptr && descriptor < count; ++descriptor) {
@@ -53,8 +54,8 @@ int after_select(int ready, int count, const fd_set* readable) {
   return ready;
 }
 
-// epoll reports a descriptor by the program's own word, so those of stand-ins are remembered. An
-// entry is looked at again before it is used, so a close needs no notice.
+// epoll reports a descriptor by the program's own data word, so the words of proxy descriptors are
+// recorded here. An entry is verified before it is used, so closes need not be tracked.
 struct Watched {
   struct Key {
     int epoll = -1;

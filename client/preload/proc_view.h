@@ -1,5 +1,5 @@
-// A container's runtime mounts nothing inside /proc. So where the sandbox's view has a file in
-// place of one there, that is opened.
+// A container's runtime mounts nothing inside /proc. So if the sandbox's view has a replacement for
+// a file in /proc, the replacement is opened instead.
 #pragma once
 
 #include <unistd.h>

@@ -1,6 +1,6 @@
-// Opens go to the sandbox's view of /proc. The loops are for the stray EINTRs that a handler's
-// entry point cannot undo: from glibc 2.41, a threaded program makes these calls at a place that
-// does not show which call it was.
+// Redirects opens to the sandbox's view of /proc, and retries after the stray EINTRs that a
+// handler's entry point cannot undo. From glibc 2.41, a threaded program makes these calls at a
+// site that does not show which call it was.
 #include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,7 +18,7 @@ namespace {
 uint64_t as_word(const void* pointer) { return address_of(pointer); }
 uint64_t as_word(std::integral auto number) { return static_cast<uint64_t>(number); }
 
-// `function` is libc's for the system call `number`, and takes the same arguments.
+// `function` is libc's wrapper for the system call `number`, and takes the same arguments.
 template <class Function, class... Arguments>
 auto call_past_stray_eintr(long number, Next<Function>& function, Arguments... arguments) {
   const int errno_before = errno;

@@ -1,5 +1,5 @@
-// Stands in for libc's functions that set a signal's action or mask. Its own `signal` and the like
-// would reach the kernel without passing our `sigaction`.
+// Interposes on libc's functions that set a signal's action or mask. libc's own `signal` and the
+// like would reach the kernel without passing this library's `sigaction`.
 #include <array>
 #include <cerrno>
 
@@ -62,7 +62,7 @@ sighandler_t own_signal(int number, sighandler_t handler) {
   return exchange_handler(number, handler, restarts ? SA_RESTART : 0, true);
 }
 
-// What `signal` means in a strict ISO C program.
+// In a strict ISO C program, `signal` resolves to this symbol.
 sighandler_t own_sysv_signal(int number, sighandler_t handler) DEVGATE_AS("__sysv_signal");
 sighandler_t own_sysv_signal(int number, sighandler_t handler) {
   return exchange_handler(number, handler, SA_RESETHAND | SA_NODEFER | SA_INTERRUPT);

@@ -2,13 +2,13 @@
 
 namespace devgate::preload {
 
-// AddressSanitizer refuses to start behind a preloaded library, unless it is told this.
+// AddressSanitizer refuses to start behind a preloaded library unless it has this option.
 const char* asan_options() DEVGATE_AS("__asan_default_options");
 const char* asan_options() { return "verify_asan_link_order=0"; }
 
 namespace {
 
-// Now, so that a signal handler never has to.
+// Looks up every symbol at start-up, so that a signal handler never has to.
 [[gnu::constructor]] void look_up_everything() {
   [](auto&... all) {
     (all.get(), ...);

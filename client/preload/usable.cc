@@ -21,13 +21,14 @@ bool kernel_says_usable(uint64_t start, uint64_t end, bool write) {
 [[gnu::tls_model("initial-exec")]] constinit thread_local uint64_t stack_low = UINT64_MAX;
 [[gnu::tls_model("initial-exec")]] constinit thread_local uint64_t stack_top = 0;
 
-// Most arguments lie in a caller's frame, and this spares them a system call.
+// Most arguments lie in a caller's stack frame, and this test saves them a system call.
 bool is_in_callers_frames(uint64_t start, uint64_t end) {
   constexpr uint64_t kDeepest = uint64_t{1} << 20;
   const uint64_t frame = address_of(__builtin_frame_address(0));
   if (start < frame || end - frame > kDeepest) return false;
   if (frame >= stack_low) return end <= stack_top;
-  // glibc puts a thread's descriptor above its stack, and the kernel those bytes above the first.
+  // glibc puts a thread's descriptor above its stack. The kernel puts the AT_RANDOM bytes above the
+  // main thread's.
   for (const uint64_t top : {uint64_t{::pthread_self()}, uint64_t{::getauxval(AT_RANDOM)}}) {
     if (top < end || top - frame > kDeepest || !kernel_says_usable(frame, top, true)) continue;
     stack_top = top;

@@ -7,9 +7,9 @@ namespace devgate::library::tenstorrent {
 
 struct Card {
   const Chip* chip = nullptr;
-  const devgate_info* info = nullptr;  // the connection's
+  const devgate_info* info = nullptr;  // owned by the connection
   std::string node;
-  std::mutex mutex;  // for `window`
+  std::mutex mutex;  // protects `window`
   CheckedWindow window;
 };
 

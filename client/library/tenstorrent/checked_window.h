@@ -1,4 +1,4 @@
-// A window whose every access is a request to the gate, and which is aimed as each one needs.
+// A window whose every access is a request to the gate. It is reconfigured as each access requires.
 #pragma once
 
 #include <optional>
@@ -8,13 +8,13 @@
 
 namespace devgate::library::tenstorrent {
 
-// Not thread-safe. The driver frees it with its file.
+// This class is not thread-safe. The driver frees the window when its file is closed.
 class CheckedWindow {
  public:
-  // Only once.
+  // Call this only once.
   Status allocate(std::shared_ptr<Handle> file, uint64_t size);
 
-  // These take spans that have been checked.
+  // The caller must have passed the range to Chip::check.
   Status read(Place from, Bytes to);
   Status write(Place to, ConstBytes from);
 

@@ -45,7 +45,7 @@ bool Chip::is_tensix(Place place) const {
   if (!is_wormhole) {
     return (within(place.x, 1, 7) || within(place.x, 10, 16)) && within(place.y, 2, 11);
   }
-  // Each axis has translated names and raw ones, and NoC 1 counts the raw ones from the far side.
+  // Each axis has translated and raw coordinates. NoC 1 counts the raw ones from the far side.
   const uint32_t column = place.noc == 0 ? place.x : 9 - place.x;
   const uint32_t row = place.noc == 0 ? place.y : 11 - place.y;
   return (within(place.x, 18, 25) || within(column, 1, 4) || within(column, 6, 9)) &&

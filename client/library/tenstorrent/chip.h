@@ -1,4 +1,4 @@
-// What the library has to know of each chip to address it. What is allowed is the gate's business.
+// What the library must know of each chip to address it. The gate decides what is allowed.
 #pragma once
 
 #include <array>
@@ -13,12 +13,12 @@ namespace devgate::library::tenstorrent {
 using Place = devgate_tt_place;
 
 struct Chip {
-  // Null for any other device.
+  // Returns null unless the ID is that of a known Tenstorrent chip.
   static const Chip* with_pci_id(std::string_view pci_id);
 
-  // Fails for an empty span, and for one that the hardware's fields would cut short.
+  // Fails for an empty range, and for one that the hardware's fields would truncate.
   Status check(Place start, uint64_t size) const;
-  // By a Tensix tile's usual names. It does not know which tiles are fused off.
+  // Recognises a Tensix tile by its usual coordinates. It does not know which tiles are fused off.
   bool is_tensix(Place place) const;
 
   bool is_wormhole = false;

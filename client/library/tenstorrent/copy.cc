@@ -18,7 +18,7 @@ bool avoids_registers(Place start, uint64_t size) {
   return low < kRegisters && size <= kRegisters - low;
 }
 
-// None if no NIU can do it. One request names both ends on one NoC.
+// Returns nothing if no NIU can make the copy. One request must name both ends on one NoC.
 std::optional<Direction> choose_direction(const Chip& chip, const Copy& copy) {
   const auto& [to, from, size, max_request] = copy;
   if (to.noc != from.noc || !avoids_registers(to, size) || !avoids_registers(from, size)) return {};

@@ -5,7 +5,7 @@
 
 namespace devgate::library::tenstorrent {
 
-// Its spans have been checked.
+// Both ranges must have passed Chip::check.
 struct Copy {
   Place to{};
   Place from{};

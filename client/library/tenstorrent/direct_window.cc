@@ -1,5 +1,5 @@
-// DRAM, mapped. Only a descriptor can be mapped, so this goes by system calls, which the sandbox's
-// filter hands to the gate, and not by the platform's connection.
+// Maps a card's DRAM directly. Only a descriptor can be mapped, so this file uses system calls,
+// which the sandbox's filter passes to the gate, and not the platform's connection.
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -17,13 +17,13 @@ namespace {
 constexpr uint64_t kMmapTlbUc = 0x60'0000'0000;
 constexpr std::string_view kDirectRegion = "direct_windows";
 
-// A system call brings back no rule.
+// A failed system call does not say which rule refused it.
 Status refused(const char* call, int code = errno) {
   return failure(code, "client.direct-window",
                  "The gate or the driver refused a direct window. The audit log says why.", call);
 }
 
-// In a sandbox, a socket stands in for the device.
+// In a sandbox, opening the node returns a proxy descriptor, which is a socket.
 Status open_stand_in(const std::string& node, Fd& file) {
   const auto fd = static_cast<int>(TEMP_FAILURE_RETRY(::open(node.c_str(), O_RDWR | O_CLOEXEC)));
   if (fd < 0 && errno != ENOENT) return refused("open");
@@ -34,7 +34,7 @@ Status open_stand_in(const std::string& node, Fd& file) {
                  "Only a process inside the sandbox can map a direct window.", node);
 }
 
-// It has a file to itself, since the gate lets go of such a window only with its file.
+// Each direct window has its own file, since the gate frees such a window only with its file.
 class DirectWindow {
  public:
   DirectWindow() = default;
@@ -44,7 +44,7 @@ class DirectWindow {
     if (!mapped_.empty()) ::munmap(mapped_.data(), mapped_.size());
   }
 
-  // Only once.
+  // Call this only once.
   Status map(const Card& card, Place start, uint64_t size) {
     RETURN_IF_FAILED(card.chip->check(start, size));
     const auto sizes = card.chip->window_sizes;
@@ -90,7 +90,7 @@ class DirectWindow {
 
   Fd file_;
   Bytes mapped_;
-  size_t lead_ = 0;  // the bytes before those that were asked for
+  size_t lead_ = 0;  // the mapped bytes before the requested start
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ constexpr uint32_t kReadsAnswered = 0x208;
 constexpr uint32_t kCtrlWrite = 1 << 1;
 constexpr uint32_t kCtrlAcknowledged = 1 << 4;
 
-// A packet takes microseconds.
+// This is generous, since a packet takes microseconds.
 constexpr std::chrono::seconds kPatience{1};
 
 }  // namespace
@@ -34,7 +34,7 @@ Status Initiator::request(Place to, Place from, uint32_t length) {
   const uint32_t counter = writes ? kWritesAcknowledged : kReadsAnswered;
 
   RETURN_IF_FAILED(await(cmd_ctrl, 0));
-  // A write's acknowledgement goes to the tile of TARG, and a read is counted at that of RET.
+  // A write is acknowledged to the tile in TARG, and a read is counted at the tile in RET.
   RETURN_IF_FAILED(set_address(kTargAddr, from));
   RETURN_IF_FAILED(set_address(kRetAddr, to));
   RETURN_IF_FAILED(set(kPacketTag, 0));
@@ -56,7 +56,7 @@ Status Initiator::load(uint32_t offset, uint32_t& value) {
   return window_.read(register_at(offset), bytes_at(&value, sizeof value));
 }
 
-// One at a time, since a register takes no wider store.
+// Stores one word at a time, since a register accepts no wider store.
 Status Initiator::store(uint32_t offset, uint32_t value) {
   return window_.write(register_at(offset), bytes_at(&value, sizeof value));
 }
@@ -80,7 +80,7 @@ Status Initiator::set_address(uint32_t offset, Place place) {
 Status Initiator::await(uint32_t offset, uint32_t wanted) {
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
   for (std::chrono::microseconds pause{1};; pause *= 2) {
-    // Before the load, so that a thread that was kept off its CPU gets one more look.
+    // The clock is read before the load, so that a descheduled thread polls once more.
     const bool is_late = std::chrono::steady_clock::now() > deadline;
     uint32_t value = 0;
     RETURN_IF_FAILED(load(offset, value));

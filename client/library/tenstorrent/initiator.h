@@ -7,7 +7,7 @@
 
 namespace devgate::library::tenstorrent {
 
-// It lasts for one copy, since it takes the registers to keep what it stored.
+// Use an Initiator for one copy only, since it assumes that the registers keep what it stored.
 class Initiator {
  public:
   // A write takes bytes from the initiator's own L1, and a read brings them there.

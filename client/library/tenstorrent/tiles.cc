@@ -27,7 +27,7 @@ constexpr Sizes block_float(uint32_t value_bits) {
   return sizes;
 }
 
-// All zeros if it is unknown.
+// Returns all zeros for an unknown format.
 Sizes sizes_of(int format) {
   switch (format) {
     case DEVGATE_TT_FLOAT32:
@@ -116,7 +116,7 @@ class Tiling {
     return nullptr;
   }
 
-  // Gives each chunk's offset in the matrix, its offset in the tiles, and its size in the matrix.
+  // Visits each chunk with its offset in the matrix, offset in the tiles, and size in the matrix.
   template <class Visit>
   void each_chunk(const Visit& visit) const {
     for (uint64_t row = 0; row < rows_; ++row) {

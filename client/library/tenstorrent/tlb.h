@@ -1,4 +1,4 @@
-// The two ioctls of tt-kmd that give a window and aim it.
+// The two ioctls of tt-kmd that allocate a TLB window and configure it.
 #pragma once
 
 #include "client/library/tenstorrent/chip.h"
@@ -10,7 +10,7 @@ struct AllocateTlb {
 
   uint64_t size = 0;
   uint64_t reserved = 0;
-  // The driver's answer.
+  // The driver fills in the remaining fields.
   uint32_t id = 0;
   uint32_t reserved0 = 0;
   uint64_t mmap_offset_uc = 0;

@@ -26,7 +26,7 @@ constexpr Cis row_of(Slots slots, size_t member) {
   return static_cast<Cis>(slots >> (member * kCis));
 }
 
-// It assumes nothing about what the interfaces were sent before it.
+// A batch assumes nothing about what the interfaces were sent before it.
 class Batch {
  public:
   struct Step {
@@ -52,7 +52,7 @@ class Batch {
     commit(words);
   }
 
-  // Sends `operation_for(ci)` to each current interface. A structure goes only when it changes.
+  // Sends `operation_for(ci)` to each current interface. A structure is sent only when it changes.
   template <class OperationFor>
   void add_each(const OperationFor& operation_for) {
     Commands structures{};
@@ -74,7 +74,7 @@ class Batch {
     return update(current_);
   }
 
-  // Later operations go to the DPUs that these select.
+  // Later operations go to the DPUs that `select_all` or `select` has selected.
   void select_all() {
     current_ = kAllCis;
     add(word::kSelectAll);
@@ -93,7 +93,7 @@ class Batch {
       fill(member);
     }
   }
-  // For operations that are the same on every DPU: a whole rank needs them only once.
+  // Calls `fill` for operations that are the same on every DPU. A whole rank needs only one call.
   template <class Fill>
   void for_dpus(Slots slots, const Fill& fill) {
     if (slots == kAllSlots) {
@@ -106,12 +106,12 @@ class Batch {
 
   std::vector<Step>& steps() { return steps_; }
 
-  // These are for a batch that has run.
+  // The methods below read the results of a batch that has run.
   const Commands& shown(Answer answer) const { return steps_[answer.step].words; }
   uint32_t value(Answer answer, size_t ci) const {
     return static_cast<uint32_t>(shown(answer)[ci]);
   }
-  // Of an answer in which each interface has a bit for each of its DPUs.
+  // Decodes an answer in which each interface has a bit for each of its DPUs.
   Slots slots(Answer answer) const {
     Slots found = 0;
     for (size_t slot = 0; slot < kSlots; ++slot) {

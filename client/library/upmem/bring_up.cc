@@ -21,7 +21,7 @@ Status unsupported(const char* reason, uint32_t answer) {
   return failure(ENOTSUP, "client.unknown-chip", reason, "answer=" + std::to_string(answer));
 }
 
-// Nothing acknowledges a reset. Reading the interfaces gives it time.
+// A reset is not acknowledged. Reading the interfaces gives it time to finish.
 void add_reset(Batch& batch, uint64_t reset) {
   batch.send_to_all(reset);
   for (int reads = 0; reads < 20; ++reads) batch.update(0);
@@ -126,7 +126,7 @@ Status Rank::open(const std::string& node) {
   RETURN_IF_FAILED(stop(kAllSlots));
   RETURN_IF_FAILED(give_mram_to_host(kAllSlots));
 
-  // The driver's last close resets only the interfaces that this names.
+  // The driver's last close resets only the interfaces that SLICE_INFO names.
   devgate::upmem::SliceInfo slices{};
   for (auto& slice : slices) {
     slice.dpus_per_group[0] = slice.enabled_dpus = 0xFF;

@@ -6,7 +6,7 @@
 namespace devgate::library::upmem {
 namespace {
 
-// With the matrix, it must fit in one ioctl.
+// The staged bytes and the transfer matrix must fit in one ioctl together.
 constexpr size_t kStagingBytes = kMaxBytes - 4096;
 constexpr uint64_t kCacheLine = 64;
 
@@ -43,7 +43,7 @@ class MramTransfer {
   MramTransfer(Rank& rank, uint64_t offset, const Lanes<Span>& lanes, const Buffers& buffers)
       : rank_(rank), offset_(offset), lanes_(lanes), buffers_(buffers) {}
 
-  // One ioctl has one size, so the DPUs drop out as their lanes end.
+  // One ioctl has one size for all DPUs, so each DPU drops out when its lane ends.
   Status run() {
     std::array<uint64_t, kSlots> lengths{};
     std::ranges::transform(lanes_, lengths.begin(), length_of<Span>);
@@ -66,7 +66,7 @@ class MramTransfer {
  private:
   static constexpr bool kWrites = std::is_same_v<Span, ConstBytes>;
 
-  // Where a lane has got to.
+  // A position in a lane.
   struct Cursor {
     size_t block = 0;
     uint64_t block_start = 0;
@@ -80,13 +80,13 @@ class MramTransfer {
     return rows;
   }
 
-  // A write drives all of a row. Only a mux on the DPU's side shields a DPU that is left out, and
-  // the mux of a written DPU's partner cannot be there.
+  // A write drives a whole row. A DPU that is left out is shielded only if its mux is on the DPU's
+  // side, which is impossible for the mux partner of a DPU that is written.
   static bool needs_two_passes(Slots slots) {
     return (whole_rows(slots) & ~slots & partners_of(slots)) != 0;
   }
 
-  // 0 if the lane has to be copied.
+  // Returns 0 if the lane has to be copied.
   uint64_t dma_address_of(const std::vector<Span>& lane) const {
     const uint64_t address = address_of(lane.front().data());
     if (lane.size() != 1 || address % unit_of(DEVGATE_UPMEM_MRAM) != 0) return 0;
@@ -99,7 +99,7 @@ class MramTransfer {
     return 0;
   }
 
-  // Between `staged` and the lane's bytes from `at`, which never goes back.
+  // Copies between `staged` and the lane's bytes from `at` on. `at` must never decrease.
   void copy(size_t slot, uint64_t at, Bytes staged) {
     Cursor& cursor = cursors_[slot];
     while (!staged.empty()) {
@@ -123,7 +123,7 @@ class MramTransfer {
   // Where the driver finds each DPU's bytes.
   struct Layout {
     std::array<uint64_t, kSlots> in_place{};  // a DMA address, or 0
-    std::array<size_t, kSlots> part_of{};     // of the staging area
+    std::array<size_t, kSlots> part_of{};     // each DPU's part of the staging area
     std::vector<size_t> staged;               // a slot for each part; a broadcast has one
   };
 

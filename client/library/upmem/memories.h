@@ -5,8 +5,8 @@
 
 namespace devgate::library::upmem {
 
-// For each DPU, the host memory that lies end to end in its own. Spans of ConstBytes are written to
-// the DPU, and spans of Bytes are read from it. Only in MRAM may there be more than one.
+// For each DPU, the host buffers that map to consecutive bytes of its memory. Spans of ConstBytes
+// are written to the DPU, and spans of Bytes are read from it. Only MRAM allows more than one.
 template <class Span>
 using Lanes = std::array<std::vector<Span>, kSlots>;
 
@@ -22,7 +22,7 @@ uint64_t length_of(const std::vector<Span>& lane) {
   return length;
 }
 
-// These take spans that have been checked.
+// The caller must have checked the ranges.
 Status transfer(Rank& rank, int memory, uint64_t offset, const Lanes<ConstBytes>& from,
                 const Buffers& buffers);
 Status transfer(Rank& rank, int memory, uint64_t offset, const Lanes<Bytes>& to,

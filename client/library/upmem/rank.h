@@ -21,7 +21,7 @@ constexpr Slots partners_of(Slots slots) {
   return (slots & kEvenRows) << kCis | (slots & ~kEvenRows) >> kCis;
 }
 
-// Its user holds `mutex`.
+// The caller must hold `mutex`.
 class Rank {
  public:
   explicit Rank(const std::shared_ptr<Connection>& connection)
@@ -30,26 +30,26 @@ class Rank {
   Status open(const std::string& node);
   const Chip& chip() const { return *chip_; }
   bool can_map_buffers() const { return device_.connection->kind == DEVGATE_TRANSPORT_RING; }
-  // A DMA buffer. This needs no lock.
+  // Allocates a DMA buffer. This needs no lock.
   Status allocate(uint64_t size, std::shared_ptr<Memory>& buffer);
 
   Status ioctl(uint32_t request, Bytes argument, std::span<const devgate_nested> nested = {}) const;
   Status run(Batch& batch);
-  // For words that may have done anything to muxes and threads.
+  // Runs words that the application supplied, which may have changed any mux or thread.
   Status run_foreign(Batch& batch);
 
-  // Both also move the partners' banks.
+  // These two also switch the banks of the DPUs' mux partners.
   Status give_mram_to_host(Slots slots);
   Status give_mram_to_dpus(Slots slots);
 
   Status boot(Slots slots, uint32_t thread);
   Status poll(Slots slots);
-  // As of the last poll.
+  // Returns the state that the last poll found.
   devgate_upmem_state state(size_t slot) const { return states_[slot]; }
   Status stop(Slots slots);
 
   std::mutex mutex;
-  // What MRAM transfers copy through. The first that needs one makes it.
+  // The staging buffers of MRAM transfers. Each is allocated on first use.
   std::shared_ptr<Memory> shared_staging;
   std::vector<std::byte> private_staging;
 
@@ -65,7 +65,7 @@ class Rank {
   devgate_device device_;
   const Chip* chip_ = nullptr;
   std::array<uint8_t, kCis> colours_{};  // of the answer to each interface's last word
-  Slots on_host_side_ = 0;               // a mux that is in neither of these is unknown
+  Slots on_host_side_ = 0;               // a mux in neither set is in an unknown state
   Slots on_dpu_side_ = 0;
   Slots may_run_ = 0;
   std::array<devgate_upmem_state, kSlots> states_{};

@@ -1,4 +1,4 @@
-// The C interface: checks a call's arguments, and deals it out to the set's ranks.
+// The C interface: checks a call's arguments, and distributes the call to the set's ranks.
 #include <algorithm>
 
 #include "client/library/boundary.h"
@@ -9,7 +9,7 @@ using namespace devgate::library::upmem;
 
 namespace {
 
-// The DMA buffers of all the sets that stem from one open.
+// The DMA buffers of all the sets that derive from one open.
 class KnownBuffers {
  public:
   void add(const std::shared_ptr<Memory>& buffer) {
@@ -33,7 +33,7 @@ class KnownBuffers {
 };
 
 struct Set {
-  // Counted from the first rank's first slot.
+  // Slots are counted from the first rank's first slot.
   size_t slot_of_dpu(size_t dpu) const { return first_slot + dpu; }
   Slots slots() const { return dpus == 1 ? only(first_slot) : kAllSlots; }
   const devgate_upmem_chip& chip() const { return ranks.front()->chip().shape; }
@@ -51,7 +51,7 @@ struct Set {
   std::vector<std::shared_ptr<Rank>> ranks;
   std::shared_ptr<KnownBuffers> buffers;
   size_t dpus = 0;
-  size_t first_slot = 0;  // 0 unless it is one DPU
+  size_t first_slot = 0;  // nonzero only for a set of one DPU
 };
 
 }  // namespace
@@ -88,7 +88,7 @@ Status choose_nodes(const Connection& connection, std::span<const char* const> a
   return nodes.empty() ? bad_argument("No rank was granted.", ENODEV) : nullptr;
 }
 
-// Gathers host memory for the DPUs of a set. Nothing moves unless all of it passes.
+// Gathers host memory for the DPUs of a set. Nothing is transferred unless all of it is valid.
 template <class Span>
 class Plan {
  public:

@@ -45,7 +45,7 @@ constexpr Operation to_dma_engine(uint64_t frame) { return {0x1100'0000'02FF'003
 inline constexpr Operation kSelectAll = set(0x08);
 constexpr Operation select_member(uint64_t member) { return on_command_bus(0x0A, member); }
 
-// These answer with a bit for each selected DPU.
+// These operations answer with a bit for each selected DPU.
 inline constexpr Operation kRunning = get(0x84);
 inline constexpr Operation kInFault = get(0x80);
 inline constexpr Operation kAtBreakpoint = get(0xB0);
