@@ -30,7 +30,7 @@ struct SysfsEntry {
 // A device is one function, or several that cannot be kept apart.
 struct Function {
   std::string address;             // empty unless it is a PCI function
-  std::vector<std::string> nodes;  // as Profile::nodes
+  std::vector<std::string> nodes;  // indexed like Profile::nodes
 };
 
 struct Device {
@@ -48,8 +48,8 @@ struct Device {
   std::string driver_version;
   std::string iommu_group;
   std::string lease_name;            // empty for a model that was made for one sandbox
-  std::vector<std::string> anchors;  // sysfs entries that last while its driver is bound
-  std::string instance;  // their identities, which a reboot, a hot-plug or a rebinding changes
+  std::vector<std::string> anchors;  // sysfs entries that exist while the driver is bound
+  std::string instance;  // the anchors' identity, which a reboot, hot-plug or rebinding changes
   ModelFaults faults;
   uint32_t seat = 0;                           // which of the sandboxes that share it this one is
   std::map<std::string, uint64_t> properties;  // what its driver says of it, for its family's code

@@ -21,7 +21,7 @@ Status unsupported(const char* reason, uint32_t answer) {
   return failure(ENOTSUP, "client.unknown-chip", reason, "answer=" + std::to_string(answer));
 }
 
-// Nothing acknowledges a reset. Reading the interfaces gives it time.
+// A reset is not acknowledged. Reading the interfaces gives it time to finish.
 void add_reset(Batch& batch, uint64_t reset) {
   batch.send_to_all(reset);
   for (int reads = 0; reads < 20; ++reads) batch.update(0);

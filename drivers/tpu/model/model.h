@@ -1,4 +1,4 @@
-// Software stand-ins for TPUs and their drivers. They are not hardware. `host` must outlive them.
+// Software models of TPUs and their drivers. They are not hardware. `host` must outlive them.
 #pragma once
 
 #include <cstdint>

@@ -39,7 +39,7 @@ struct PinnedValues {
   std::vector<uint64_t> values;
 };
 
-// An operation, and for kDmaRegister which one.
+// An operation, and the register's number if the operation is kDmaRegister.
 using Setting = std::pair<Operation, uint8_t>;
 
 std::string name_of(Setting setting);
