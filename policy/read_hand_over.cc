@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "policy/readers.h"
+#include "policy/profile_readers.h"
 
 namespace devgate {
 namespace {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "policy/readers.h"
+#include "policy/profile_readers.h"
 #include "policy/struct_reader.h"
 
 namespace devgate {

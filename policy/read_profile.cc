@@ -7,9 +7,9 @@
 #include <set>
 
 #include "policy/number.h"
-#include "policy/readers.h"
+#include "policy/profile_readers.h"
 #include "policy/struct_reader.h"
-#include "proto/trapped.h"
+#include "policy/trapped_offset.h"
 
 namespace devgate {
 namespace {

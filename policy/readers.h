@@ -1,4 +1,4 @@
-// Compiles parsed TOML into tables. Each reader refuses what it does not understand.
+// Compiles parsed TOML into a policy. Each reader refuses what it does not understand.
 #pragma once
 
 #include <array>
@@ -7,25 +7,13 @@
 
 #include "policy/document.h"
 #include "policy/policy.h"
-#include "policy/profile.h"
+#include "policy/profile_readers.h"
 
 namespace devgate {
-
-class Structs;
 
 // The kinds of rule. They share one space of ids, and `remove` applies to all of them.
 inline constexpr std::array<std::string_view, 6> kRuleKinds{"allow", "deny",   "require",
                                                             "rate",  "window", "guard"};
-
-// `root` must already include the entries that it inherits.
-Result<Profile> read_profile(const Value& root, std::vector<std::string> lineage);
-Result<Ioctl> read_ioctl(const Value& table, Structs& structs);
-Result<Ioctl> read_case(const Value& table, const Ioctl& request, const Field& select,
-                        Structs& structs);
-Result<uint32_t> read_status(const Value& value);
-Result<HandOver> read_hand_over(const Value& table, const Profile& profile);
-Result<Access> read_access(const Value& value);
-Result<std::vector<std::string>> read_pci_ids(const Value& list);
 
 // Later layers replace rules of the same id. The policy points into `layers`.
 Result<Policy> read_policy(Profile profile, std::span<const Value> layers);

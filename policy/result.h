@@ -1,7 +1,10 @@
 // Errors as values. `Errno` is what a driver or the kernel says; `Error` is for a person to read.
 #pragma once
 
+#include <cerrno>
 #include <string>
+#include <string_view>
+#include <system_error>
 #include <tl/expected.hpp>
 #include <type_traits>
 #include <utility>
@@ -46,6 +49,22 @@ tl::expected<T, Other> succeed(tl::expected<T, E>& result) {
   }
 }
 }  // namespace detail
+
+// Wraps the result of a call that returns -1 and sets errno.
+template <class T>
+SysResult<T> sys(T returned) {
+  if (returned == -1) return fail(errno);
+  return returned;
+}
+
+inline std::string describe(Errno error) { return std::generic_category().message(error.value); }
+
+// Turns an errno into "`what`: cause".
+template <class T>
+Result<T> explain(SysResult<T> result, std::string_view what) {
+  if (!result) return fail(std::string(what) + ": " + describe(result.error()));
+  return detail::succeed<Error>(result);
+}
 
 }  // namespace devgate
 

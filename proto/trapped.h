@@ -8,9 +8,6 @@
 
 namespace devgate {
 
-// pread and pwrite are trapped from this offset up, so that ordinary files keep native speed.
-inline constexpr uint64_t kFirstTrappedOffset = uint64_t{1} << 40;
-
 // Private mappings are trapped from this offset up, if at all, so that loading a library is not.
 inline constexpr uint64_t kFirstTrappedPrivateOffset = uint64_t{1} << 32;
 

@@ -14,6 +14,7 @@
 #include "client/preload/call_site.h"
 #include "client/preload/own_ring.h"
 #include "proto/trapped.h"
+#include "policy/trapped_offset.h"
 
 namespace devgate::preload {
 namespace {

@@ -37,6 +37,8 @@ constexpr ModelEntry model_entry(std::string_view name, std::string_view pci_id)
 
 inline constexpr std::array kModels{model_entry<Chip::kMi210>("sim:mi210", "1002:740f"),
                                     model_entry<Chip::kMi300X>("sim:mi300x", "1002:74a1")};
+// A copy without the factories, since naming kModels at run time would link the models.
+inline constexpr std::array kModelInfos{kModels[0].info, kModels[1].info};
 
 std::vector<selftest::Suite> self_tests();
 
@@ -50,7 +52,7 @@ inline constexpr Family kFamily{
         },
     .make_review = [](const Profile& /*profile*/) { return make_review(); },
     .survey = [](const Profile& /*profile*/, const Sysfs* host,
-                 Device& gpu) { return survey(topology_with(host, std::array{&gpu}), gpu); },
+                 Device& gpu) { return survey(topology_with(kModelInfos, host, std::array{&gpu}), gpu); },
     .survey_finds_nodes = false,
     .check_fit =
         [](const Policy& policy, const Device& gpu) {
@@ -58,7 +60,7 @@ inline constexpr Family kFamily{
         },
     .show_shares =
         [](const Policy& policy, const Sysfs& host, std::span<Device* const> gpus) {
-          return show_shares(topology_with(&host, gpus), policy, gpus);
+          return show_shares(topology_with(kModelInfos, &host, gpus), policy, gpus);
         },
     .encode_share = &encode_share,
     .decode_share = &decode_share,

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "drivers/families.h"
-
 namespace devgate::amd {
 namespace {
 
@@ -22,9 +20,9 @@ Attributes files_of(const Model& model, std::span<Device* const> gpus) {
 
 }  // namespace
 
-Topology topology_with(const Sysfs* host, std::span<Device* const> gpus) {
-  const Model* model = find_model(gpus.front()->model);
-  if (model == nullptr) {
+Topology topology_with(std::span<const Model> models, const Sysfs* host, std::span<Device* const> gpus) {
+  const auto model = std::ranges::find(models, gpus.front()->model, &Model::name);
+  if (model == models.end()) {
     return Topology([host](const fs::path& file) { return host->text(kTopologyFolder / file); });
   }
   return Topology([files = files_of(*model, gpus)](const fs::path& file) {

@@ -5,11 +5,12 @@
 
 #include "drivers/amd/topology.h"
 #include "drivers/sysfs.h"
+#include "drivers/model_info.h"
 
 namespace devgate::amd {
 
 // Returns the topology of `host`, which must outlive the result. If `gpus` are models, it simulates
 // a host with at least two of them, so that a sandbox's view always has a GPU to hide.
-Topology topology_with(const Sysfs* host, std::span<Device* const> gpus);
+Topology topology_with(std::span<const Model> models, const Sysfs* host, std::span<Device* const> gpus);
 
 }  // namespace devgate::amd

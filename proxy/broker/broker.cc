@@ -16,13 +16,14 @@
 #include "proxy/broker/orders.h"
 #include "proxy/broker/source_files.h"
 #include "proxy/broker/start.h"
-#include "proxy/broker/stored_record.h"
+#include "proxy/broker/recover_record.h"
 #include "proxy/launch/for_caller.h"
 #include "proxy/lease/upkeep.h"
 #include "proxy/os/locks.h"
 #include "proxy/os/socket.h"
 #include "proxy/release.h"
 #include "proxy/seccomp/sandbox_filter.h"
+#include "proxy/broker/view.h"
 
 namespace devgate {
 namespace {

@@ -6,7 +6,7 @@
 #include "proxy/broker/broker.h"
 #include "proxy/broker/ending.h"
 #include "proxy/broker/source_files.h"
-#include "proxy/broker/stored_record.h"
+#include "proxy/broker/recover_record.h"
 
 namespace devgate {
 

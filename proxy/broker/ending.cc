@@ -1,6 +1,6 @@
 #include "proxy/broker/ending.h"
 
-#include "proxy/escort/protocol.h"
+#include "proxy/escort/supervisor_protocol.h"
 #include "proxy/os/locks.h"
 #include "proxy/os/socket.h"
 #include "proxy/os/waiting.h"

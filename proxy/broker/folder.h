@@ -3,9 +3,6 @@
 #pragma once
 
 #include <filesystem>
-#include <set>
-#include <span>
-#include <vector>
 
 #include "proto/ring.h"
 #include "proxy/gate/counters.h"
@@ -37,9 +34,7 @@ struct SandboxFolder {
 
   // What the sandbox is shown: its /dev, /sys and /run/devgate.
   std::filesystem::path view() const { return path / "view"; }
-  std::filesystem::path proc() const {
-    return view() / "run/proc";
-  }  // what replaces parts of /proc
+  std::filesystem::path proc() const { return view() / "run/proc"; }  // overlays parts of /proc
   std::filesystem::path gate_socket() const { return view() / "run/gate.sock"; }
   std::filesystem::path ring_socket() const { return view() / "run" / ring::kSocketName; }
   std::filesystem::path container_filter() const { return view() / "run/filter.bpf"; }
@@ -55,22 +50,8 @@ inline constexpr std::array kHarmlessNodes{"full", "null", "random", "tty", "ura
 inline constexpr std::array kHarmlessSysfs{"devices/system/cpu", "devices/system/node",
                                            "kernel/mm/transparent_hugepage"};
 
-// `open_to_peer` is for a peer who uses only the API, through the sockets in the view.
-Result<std::vector<StandInNode>> build_view(const SandboxFolder& folder,
-                                            const SandboxRecord& sandbox, bool open_to_caller);
-
-// Writes the report of the policies in force, one for each profile, for the sandbox to read.
-Result<> show_policies(const SandboxFolder& folder, std::string_view as_text,
-                       std::string_view as_json);
-
-// Lets a user pass through the state directory and the sandbox's, to the world-accessible files.
-Result<> let_in(const SandboxFolder& folder, uid_t caller);
-
 // Connects through the supervisor's socket that this process is allowed to use.
 Result<UniqueFd> connect_to_escort(const SandboxFolder& folder);
-
-// Shows the modules as loaded, even those that are built into the kernel or are only models.
-SysResult<> show_modules(const SandboxFolder& folder, const std::set<std::string>& modules);
 
 Result<SandboxRecord> read_record(const SandboxFolder& folder);
 Counters read_counters(int file);

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "proxy/escort/protocol.h"
+#include "proxy/escort/supervisor_protocol.h"
 
 namespace devgate {
 namespace {

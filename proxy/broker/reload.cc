@@ -6,6 +6,7 @@
 #include "proxy/broker/orders.h"
 #include "proxy/broker/stored_record.h"
 #include "proxy/os/files.h"
+#include "proxy/broker/view.h"
 
 namespace devgate {
 namespace {

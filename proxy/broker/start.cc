@@ -2,9 +2,10 @@
 
 #include <array>
 
-#include "proxy/escort/protocol.h"
+#include "proxy/escort/supervisor_protocol.h"
 #include "proxy/os/socket.h"
 #include "proxy/os/waiting.h"
+#include "proxy/broker/view.h"
 
 namespace devgate {
 namespace {

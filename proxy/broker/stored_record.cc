@@ -1,13 +1,11 @@
 #include "proxy/broker/stored_record.h"
 
-#include "proxy/broker/cgroups.h"
+#include "proxy/os/files.h"
 
 namespace devgate {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kUnknown = "(unknown)";  // no tenant can have this name
 
 fs::path spare_of(const SandboxFolder& folder) { return folder.record().concat(".spare"); }
 
@@ -45,18 +43,6 @@ Result<StoredRecord> load_record(const SandboxFolder& folder) {
   auto spare = load_copy(spare_of(folder));
   if (!spare) return fail(damage + ", and has no intact copy; `devgate revoke` ends the sandbox");
   return StoredRecord{std::move(*spare), damage + "; its copy is in use"};
-}
-
-StoredRecord recover_record(const SandboxFolder& folder, const Ledger& ledger) {
-  auto stored = load_record(folder);
-  if (stored) return std::move(*stored);
-  SandboxRecord record{.id = folder.path.filename(), .tenant = kUnknown, .release = kUnknown};
-  record.cgroups = plan_cgroups(record.id);
-  for (auto& [device, tenant] : ledger.held_by(record.id)) {
-    record.devices.push_back(std::move(device));
-    if (!tenant.empty() && tenant != kSeveralTenants) record.tenant = tenant;
-  }
-  return {std::move(record), stored.error().message};
 }
 
 }  // namespace devgate

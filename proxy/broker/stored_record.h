@@ -5,7 +5,6 @@
 #include <string>
 
 #include "proxy/broker/folder.h"
-#include "proxy/lease/ledger.h"
 
 namespace devgate {
 
@@ -19,9 +18,5 @@ struct StoredRecord {
 
 // Fails if both copies are damaged.
 Result<StoredRecord> load_record(const SandboxFolder& folder);
-
-// Like `load_record`, but it falls back on the directory's name and the ledger. Those tell enough
-// to list the sandbox and to end it.
-StoredRecord recover_record(const SandboxFolder& folder, const Ledger& ledger);
 
 }  // namespace devgate

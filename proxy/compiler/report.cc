@@ -7,7 +7,7 @@
 #include "drivers/hand_over.h"
 #include "policy/review/gains.h"
 #include "policy/review/portrait.h"
-#include "proxy/gate/revision.h"
+#include "policy/reload.h"
 
 namespace devgate {
 namespace {

@@ -1,7 +1,7 @@
 // The messages between the supervisor and devgate-tracer, which the supervisor starts.
 #pragma once
 
-#include "proxy/escort/protocol.h"
+#include "proxy/escort/supervisor_protocol.h"
 
 namespace devgate::escort {
 

@@ -10,6 +10,7 @@
 #include "proxy/escort/serve.h"
 #include "proxy/os/address_map.h"
 #include "proxy/os/listener.h"
+#include "proxy/escort/supervisor_protocol.h"
 
 namespace devgate::escort {
 namespace {

@@ -1,5 +1,4 @@
-// The requests that the worker sends to the tracer, and that a launcher or the broker sends to the
-// supervisor.
+// The requests that the worker sends to the tracer.
 //
 // The tracer sees the sandbox's task ids, and the worker sees the host's. To translate them, the
 // tracer starts by sending a ReplyMessage on each channel with a file that both then hold: the
@@ -100,49 +99,5 @@ inline SysResult<Reply> receive_answer(int channel) {
 // The ioctl with which a helper asks for its descriptor, and the number that it gets.
 inline constexpr uint32_t kBorrowRequest = 0x0000DE01;
 inline constexpr int kBorrowedNumber = 0;
-
-// A message from a launcher or the daemon on the control socket. The supervisor ends the sandbox
-// when a launcher hangs up, and hangs up itself once the sandbox is gone.
-struct Control {
-  enum class Kind : uint8_t { kAttach, kEnd, kAttachContainer, kWatchContainer };
-  Kind kind = Kind::kEnd;
-  std::array<uint8_t, 3> unused{};
-  pid_t init = 0;  // with all but kEnd; kAttach also carries the seccomp listener
-};
-
-// The broker's settings for a supervisor. They are followed by the paths of the files that join the
-// worker's cgroups, one a line.
-struct Terms {
-  uint32_t attach_seconds = 0;  // the wait for the container or command; 0 is for ever
-  uint32_t for_container = 0;
-  uint32_t has_caller = 0;
-  uid_t caller = 0;
-};
-
-// In a process's environment, this asks not to be told of denials.
-inline constexpr const char* kQuietVariable = "DEVGATE_QUIET";
-
-// The supervisor's last message to a launcher. It is also written to the sandbox's lock file, whose
-// modification time then says when the sandbox ended.
-enum class Ending : uint8_t { kExited, kAsked, kWorkerDied, kDeviceHung, kTracerDied };
-
-// The worker sends this on the listener channel, to end the sandbox and quarantine these devices.
-struct Hang {
-  uint64_t locks = 0;  // a bit for each device's lock
-};
-
-// The descriptors that the supervisor starts with.
-enum Inherited : uint8_t {
-  kReadyChannel = kFirstInherited,
-  kTermsFile,
-  kControlSocket,
-  kCallerSocket,  // takes one connection from a non-root lease owner, to watch or to end
-  kListenerChannel,
-  kLookupChannel,
-  kTracerChannel,
-  kWorkerPidfd,
-  kLifeline,   // hangs up once the worker and all its executors have gone
-  kFirstLock,  // the sandbox's and its devices'
-};
 
 }  // namespace devgate::escort

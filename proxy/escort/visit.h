@@ -3,7 +3,7 @@
 
 #include <future>
 
-#include "proxy/escort/protocol.h"
+#include "proxy/escort/supervisor_protocol.h"
 
 namespace devgate::escort {
 

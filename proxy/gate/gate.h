@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "policy/catalog.h"
-#include "proxy/executor/remote_executor.h"
 #include "proxy/gate/admitted.h"
 #include "proxy/gate/audit.h"
 #include "proxy/gate/executors.h"
@@ -19,9 +18,8 @@ namespace devgate {
 
 class Gate {
  public:
-  explicit Gate(AuditLog& audit, StartExecutor start_executor = nullptr, std::string digest = "")
-      : Gate(audit, remote_executors(std::move(start_executor)), std::move(digest), nullptr) {}
-  Gate(AuditLog& audit, MakeExecutor make_executor, std::string digest, Witness* witness)
+  explicit Gate(AuditLog& audit, MakeExecutor make_executor = nullptr, std::string digest = "",
+ Witness* witness = nullptr)
       : audit_(audit),
         make_executor_(std::move(make_executor)),
         witness_(witness),

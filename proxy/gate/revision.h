@@ -1,5 +1,5 @@
-// The parts of a sandbox's policies that a reload can change: which requests are allowed, their
-// field rules, rates and quotas. A request is checked against one revision from start to end.
+// The reloadable parts of a sandbox's policies. A request is checked against one revision from
+// start to end.
 #pragma once
 
 #include <memory>
@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/policy.h"
+#include "policy/reload.h"
 #include "proxy/gate/pace.h"
 
 namespace devgate {
@@ -18,13 +18,6 @@ struct Terms {
   std::shared_ptr<const Policy> policy;      // only the reloadable fields are set
   std::vector<std::shared_ptr<Pace>> paces;  // one for each of Policy::rates
 };
-
-Policy changeable_part(const Policy& policy);
-// Combines the reloadable parts of two policies for one profile, to allow only what both allow.
-Policy stricter_of(const Policy& one, const Policy& other);
-
-// The whole policy in force after a reload, for display. It points into `first` and `wanted`.
-Policy revised(const Policy& first, const Policy& wanted, bool within_first);
 
 class Revision {
  public:

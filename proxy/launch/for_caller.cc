@@ -4,7 +4,7 @@
 #include <climits>
 #include <cstdlib>
 
-#include "proxy/escort/protocol.h"
+#include "proxy/escort/supervisor_protocol.h"
 #include "proxy/launch/start.h"
 #include "proxy/launch/surroundings.h"
 #include "proxy/os/waiting.h"

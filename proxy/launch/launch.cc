@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "proxy/escort/protocol.h"
+#include "proxy/escort/supervisor_protocol.h"
 #include "proxy/launch/for_caller.h"
 #include "proxy/launch/init.h"
 #include "proxy/launch/start.h"

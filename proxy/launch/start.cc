@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "proxy/escort/protocol.h"
+#include "proxy/escort/supervisor_protocol.h"
 #include "proxy/launch/init.h"
 #include "proxy/os/privileges.h"
 #include "proxy/os/waiting.h"

@@ -1,12 +1,9 @@
-// Owned descriptors, and system call results as values.
+// Owned descriptors.
 #pragma once
 
 #include <unistd.h>
 
 #include <cerrno>
-#include <string>
-#include <string_view>
-#include <system_error>
 #include <utility>
 
 #include "policy/result.h"
@@ -36,25 +33,9 @@ class UniqueFd {
   int number_ = -1;
 };
 
-// Wraps the result of a call that returns -1 and sets errno.
-template <class T>
-SysResult<T> sys(T returned) {
-  if (returned == -1) return fail(errno);
-  return returned;
-}
-
 inline SysResult<UniqueFd> sys_fd(long returned) {
   if (returned < 0) return fail(errno);
   return UniqueFd(static_cast<int>(returned));
-}
-
-inline std::string describe(Errno error) { return std::generic_category().message(error.value); }
-
-// Turns an errno into "`what`: cause".
-template <class T>
-Result<T> explain(SysResult<T> result, std::string_view what) {
-  if (!result) return fail(std::string(what) + ": " + describe(result.error()));
-  return detail::succeed<Error>(result);
 }
 
 }  // namespace devgate

@@ -12,6 +12,7 @@
 #include "proto/trapped.h"
 #include "proxy/os/filter.h"
 #include "proxy/seccomp/denied_calls.h"
+#include "policy/trapped_offset.h"
 
 namespace devgate {
 namespace {

@@ -92,11 +92,13 @@ Result<RevisionSpec> decode_revision_spec(std::string_view bytes);
 
 std::vector<std::string> profiles_of(std::span<const Device> devices);
 
-namespace hand_over {
-enum Inherited : uint8_t { kSpecFile = kFirstInherited, kDeviceLock };
-}  // namespace hand_over
+}  // namespace devgate
 
-namespace worker {
+namespace devgate::hand_over {
+enum Inherited : uint8_t { kSpecFile = kFirstInherited, kDeviceLock };
+}  // namespace devgate::hand_over
+
+namespace devgate::worker {
 
 // The descriptors that a worker starts with.
 enum Inherited : uint8_t {
@@ -115,5 +117,4 @@ enum Inherited : uint8_t {
   kTraceSocket,  // where the caller can ask for a trace, once
 };
 
-}  // namespace worker
-}  // namespace devgate
+}  // namespace devgate::worker

@@ -1,6 +1,6 @@
 #include "proxy/worker/watchdog.h"
 
-#include "proxy/escort/protocol.h"
+#include "proxy/escort/supervisor_protocol.h"
 #include "proxy/os/socket.h"
 
 namespace devgate {

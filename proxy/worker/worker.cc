@@ -21,6 +21,7 @@
 #include "proxy/worker/jail.h"
 #include "proxy/worker/orders.h"
 #include "proxy/worker/watchdog.h"
+#include "proxy/executor/remote_executor.h"
 
 namespace devgate::worker {
 namespace {

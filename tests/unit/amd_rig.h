@@ -15,6 +15,7 @@
 #include "tests/unit/fakes.h"
 #include "tests/unit/family_rig.h"
 #include "tests/unit/policies.h"
+#include "proxy/executor/remote_executor.h"
 
 namespace devgate::amd::test {
 
@@ -123,7 +124,7 @@ struct Sandbox {
   std::list<std::jthread> executors;
   Counters counters;
   AuditLog audit{UniqueFd(::memfd_create("audit", MFD_CLOEXEC)), "box", counters};
-  Gate gate{audit, [this] { return start_executor(); }};
+  Gate gate{audit, remote_executors([this] { return start_executor(); })};
   pid_t last_pid = 100;
 };
 

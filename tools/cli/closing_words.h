@@ -5,7 +5,8 @@
 
 #include "proxy/gate/counters.h"
 #include "proxy/worker/spec.h"
-#include "tools/cli/run.h"
+#include "policy/result.h"
+#include "tools/cli/run_options.h"
 
 namespace devgate {
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "proxy/launch/launch.h"
-#include "tools/cli/run.h"
+#include "policy/result.h"
+#include "tools/cli/run_options.h"
 
 namespace devgate {
 

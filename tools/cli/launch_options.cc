@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "proxy/escort/protocol.h"
+#include "proxy/escort/supervisor_protocol.h"
 #include "proxy/launch/root.h"
 #include "proxy/os/print_error.h"
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "tools/cli/run.h"
+#include "policy/result.h"
+#include "tools/cli/run_options.h"
 
 namespace devgate {
 

@@ -1,30 +1,9 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "policy/result.h"
+#include "tools/cli/run_options.h"
 
 namespace devgate {
-
-// The options of `devgate run`, as they were typed.
-struct RunOptions {
-  std::vector<std::string> devices;
-  std::vector<std::string> policies;
-  std::string profiles;
-  std::string audit;
-  std::string user;
-  std::string tenant;
-  std::vector<std::string> readable;
-  std::vector<std::string> writable;
-  std::vector<std::string> variables;
-  std::string record;
-  bool quiet = false;
-  bool network = false;
-  bool no_preload = false;
-  bool no_daemon = false;
-  std::vector<std::string> command;
-};
 
 // Gives the command's exit code.
 Result<int> run(const RunOptions& options);

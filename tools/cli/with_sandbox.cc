@@ -1,7 +1,7 @@
 #include "tools/cli/with_sandbox.h"
 
 #include "proxy/broker/source_files.h"
-#include "proxy/escort/protocol.h"
+#include "proxy/escort/supervisor_protocol.h"
 #include "proxy/os/print_error.h"
 #include "proxy/os/socket.h"
 #include "tools/cli/progress.h"

@@ -4,7 +4,8 @@
 #include <functional>
 
 #include "tools/cli/admin.h"
-#include "tools/cli/run.h"
+#include "policy/result.h"
+#include "tools/cli/run_options.h"
 
 namespace devgate {
 

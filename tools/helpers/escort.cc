@@ -1,6 +1,6 @@
 // devgate-escort: started by a broker, never by hand.
 #include "proxy/broker/cgroups.h"
-#include "proxy/escort/protocol.h"
+#include "proxy/escort/supervisor_protocol.h"
 #include "proxy/escort/supervise.h"
 
 int main() {
