@@ -1,8 +1,10 @@
 install_man(
   'devgate.1',
+  'devgate-audit.5',
   'devgate-kubelet-plugin.8',
   'devgate-nvidia-table.1',
   'devgate-runtime.8',
+  'devgate-state.5',
   'devgated.8',
   'devgated.toml.5',
 )
