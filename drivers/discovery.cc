@@ -22,7 +22,7 @@ Result<Listing> by_address(const std::string& address, const Examiner& examiner)
   return examiner.examine_function(address);
 }
 
-// Those that are on no PCI bus, and that a profile knows by their attributes.
+// Lists the devices that are on no PCI bus, and that a profile recognises by their attributes.
 std::vector<Listing> list_others(const Examiner& examiner, const Catalog& catalog) {
   std::set<std::string> classes;
   for (const Policy& policy : catalog.policies()) {
@@ -50,7 +50,7 @@ Result<std::vector<Listing>> list_functions(const Examiner& examiner) {
   for (const std::string& address : TRY(examiner.sysfs().pci_addresses())) {
     Listing listing = examiner.examine_function(address);
     const bool foreign = listing.device.profile.empty() && !listing.device.pci_id.empty();
-    // A device of several functions is listed at its first.
+    // A device with several functions is listed once, at its first function.
     if (!foreign && listing.device.name == address) listings.push_back(std::move(listing));
   }
   return listings;
@@ -100,12 +100,13 @@ Result<std::vector<Listing>> by_kind(const Profile& profile, const Examiner& exa
   }
   for (Listing& listing : TRY(list_functions(examiner))) {
     const Device& device = listing.device;
-    // One whose ID cannot be read may be of this kind.
+    // A device whose ID cannot be read may still be of this kind.
     if (!device.pci_id.empty() && std::ranges::count(profile.match.pci_ids, device.pci_id) == 0) {
       continue;
     }
     if (listing.unusable.empty() && device.profile != profile.name) {
-      listing.unusable = fmt::format("its driver {} makes it a {}", device.driver, device.profile);
+      listing.unusable =
+          fmt::format("it is bound to driver {}, so its kind is {}", device.driver, device.profile);
     }
     listings.push_back(std::move(listing));
   }
@@ -147,23 +148,6 @@ Result<std::vector<Listing>> look_up(std::string_view spec, const Catalog& catal
   Listing listing =
       TRY(address ? by_address(*address, examiner) : by_node(std::string(spec), examiner, catalog));
   return std::vector{std::move(listing)};
-}
-
-Result<std::vector<Device>> find_devices(std::string_view spec, const Catalog& catalog,
-                                         const fs::path& sysfs) {
-  std::vector<Device> devices;
-  std::string causes =
-      catalog.find(spec) == nullptr ? "" : fmt::format("{}: none on this host", spec);
-  for (Listing& listing : TRY(look_up(spec, catalog, sysfs))) {
-    if (listing.unusable.empty()) {
-      devices.push_back(std::move(listing.device));
-    } else {
-      causes += fmt::format("{}{}: {}", causes.empty() ? "" : "; ", listing.device.name,
-                            listing.unusable);
-    }
-  }
-  if (devices.empty()) return fail(causes);
-  return devices;
 }
 
 bool has_gone(const Device& device, const fs::path& sysfs) {

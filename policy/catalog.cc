@@ -11,13 +11,13 @@ namespace {
 
 using ProfileFile = Catalog::ProfileFile;
 
-// "NAME" for a shipped file tables/NAME.profile.toml, and empty for any other.
+// A table is a shipped profile for one branch of a driver, in the file BASE-NUMBER.profile.toml.
+// This gives its name, or "" for any other file.
 std::string table_name(const Source& source) {
-  constexpr std::string_view kFolder = "/tables/";
-  const size_t folder = source.name.rfind(kFolder);
-  if (!source.shipped || folder == std::string::npos) return "";
-  const std::string file = source.name.substr(folder + kFolder.size());
-  return file.substr(0, file.find('.'));
+  const std::string file = source.name.substr(source.name.rfind('/') + 1);
+  const std::string name = file.substr(0, file.find('.'));
+  const size_t dash = name.find_last_not_of("0123456789");
+  return source.shipped && dash != std::string::npos && name[dash] == '-' ? name : "";
 }
 
 // A table is named after its base, as BASE-BRANCH.
@@ -35,8 +35,8 @@ bool has_rules_for(const Value& layer, std::string_view table) {
                              [&](const Value& section) { return bears_on(section.key(), table); });
 }
 
-// An operator may have used a name before a release did. The operator's profile then stands, and
-// the shipped one goes, with those that extend it. Gives their names.
+// An operator may have used a name before a release did. The operator's profile then wins, and the
+// shipped one is dropped with the profiles that extend it. Returns the dropped names.
 std::vector<std::string> drop_replaced(std::vector<ProfileFile>& files) {
   std::vector<std::string> dropped;
   const auto is_replaced = [&](const ProfileFile& file) {
@@ -168,7 +168,7 @@ const Policy* Catalog::find(std::string_view profile) const {
   const std::scoped_lock lock(mutex_);
   std::optional<Policy>& policy = table->second.policy;
   if (!policy) {
-    // Only shipped files take part, and those are tested together.
+    // A lazily compiled table involves only shipped files, which are tested together.
     auto compiled = parse_profile(table->second.source, {}).and_then([&](const ProfileFile& file) {
       return compile(file);
     });

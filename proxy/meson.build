@@ -79,7 +79,6 @@ proxy_library = static_library(
   'gate/argument_copy.cc',
   'gate/audit.cc',
   'gate/buffer_transfer.cc',
-  'gate/departures.cc',
   'gate/dma_space.cc',
   'gate/driver_buffer.cc',
   'gate/executors.cc',
@@ -89,6 +88,7 @@ proxy_library = static_library(
   'gate/ioctl.cc',
   'gate/open.cc',
   'gate/open_file.cc',
+  'gate/pending_closes.cc',
   'gate/pin_table.cc',
   'gate/regions.cc',
   'gate/revision.cc',
@@ -107,6 +107,7 @@ proxy_library = static_library(
   'launch/surroundings.cc',
   'launch/user.cc',
   'launch/write_access.cc',
+  'lease/device_state.cc',
   'lease/device_status.cc',
   'lease/inventory.cc',
   'lease/leases.cc',
@@ -156,9 +157,9 @@ proxy_library = static_library(
   'worker/orders.cc',
   'worker/spec.cc',
   'worker/watchdog.cc',
-  dependencies: [drivers, json, seccomp],
+  dependencies: [guards, review, json, seccomp],
 )
-proxy = declare_dependency(link_with: proxy_library, dependencies: [drivers, seccomp])
+proxy = declare_dependency(link_with: proxy_library, dependencies: [guards, review, seccomp, dependency('dl')])
 
 # Apart, so that the escort and the tracer do not load gRPC.
 grpc_door_library = static_library(

@@ -29,7 +29,7 @@ bool is_named_fifo(uint64_t folder, uint64_t path) {
 
 bool is_stray_for_open(uint64_t folder, uint64_t path, uint64_t flags) {
   if ((flags & (O_CREAT | O_DIRECTORY | O_PATH)) != 0) return false;  // these are never trapped
-  // Opening one end of a FIFO does wait, and a signal is how a program gives up on that.
+  // Opening one end of a FIFO does wait, and programs use a signal to end that wait.
   return (flags & (O_RDWR | O_NONBLOCK)) != 0 || !is_named_fifo(folder, path);
 }
 
@@ -41,7 +41,7 @@ bool is_stray(const stub::Call& call) {
     case SYS_openat:
       return is_stray_for_open(arguments[0], arguments[1], arguments[2]);
     case SYS_mmap:
-      return (arguments[3] & MAP_ANONYMOUS) == 0;
+      return could_map_device(arguments[3], arguments[5]);
     case SYS_pread64:
     case SYS_pwrite64:
       return arguments[3] >= kFirstTrappedOffset;

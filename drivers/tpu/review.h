@@ -1,9 +1,9 @@
-// What reviews of a policy need to know of the gasket driver.
+// Reviews a policy for the gasket driver.
 #pragma once
 
 #include <memory>
 
-#include "drivers/review.h"
+#include "drivers/guard_review.h"
 
 namespace devgate::tpu {
 

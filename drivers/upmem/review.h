@@ -1,9 +1,9 @@
-// What reviews of a policy need to know of its rules for a rank.
+// Reviews a policy's guard rules for UPMEM ranks.
 #pragma once
 
 #include <memory>
 
-#include "drivers/review.h"
+#include "drivers/guard_review.h"
 #include "drivers/upmem/guard/chip.h"
 
 namespace devgate::upmem {

@@ -16,11 +16,11 @@
 namespace devgate::compiler {
 namespace {
 
-// The broker compiles what it makes of the terms, so they are held to less.
+// The broker itself compiles a policy from the lease settings, so their limit is lower.
 constexpr size_t kMaxTermsBytes = 256 << 10;
 constexpr size_t kMaxReportBytes = 64 << 20;
 
-// One of a tenant's places. They are counted for the process, since a reload makes a new broker.
+// The right to run one compiler. The count is process-wide, since a reload makes a new broker.
 class Place {
  public:
   explicit Place(std::string tenant) : tenant_(std::move(tenant)) {}
@@ -97,8 +97,9 @@ Result<std::string> ask(const Writer& job, size_t limit, const Queue& queue) {
   Place place(queue.tenant);
   for (const Patience patience(queue.cancelled); !place.try_to_take();) {
     if (!patience.pause(kLongestWait)) {
-      return fail(fmt::format("gave up after {} s on the other policies of tenant {} to compile",
-                              kLongestWait.count(), queue.tenant));
+      return fail(fmt::format(
+          "gave up after {} s waiting for other policies of tenant {} to compile; try again",
+          kLongestWait.count(), queue.tenant));
     }
   }
   const std::string answer = TRY(run_compiler(job, limit, queue.cancelled));
@@ -123,6 +124,8 @@ bool is_printable(std::string_view text, bool has_lines) {
   });
 }
 
+}  // namespace
+
 // All but the outline goes to logs and to root's terminal.
 Result<PolicyReport> read_report(const std::string& answer) {
   Reader in(answer);
@@ -138,8 +141,6 @@ Result<PolicyReport> read_report(const std::string& answer) {
   }
   return report;
 }
-
-}  // namespace
 
 Result<Source> check(const std::string& tenant, const Sources& own, const Catalog& compiled,
                      const std::vector<Source>& requested, const Queue& queue) {

@@ -17,7 +17,7 @@
 namespace devgate::compiler {
 namespace {
 
-// These are first called before their handlers are set, as a handler cannot allocate.
+// These two are called once before the handlers are set, since a handler cannot allocate.
 const std::string& too_slow() {
   static const std::string answer =
       fmt::format("{}the policy takes more than {} s of processor time to compile; make it simpler",
@@ -37,16 +37,7 @@ const std::string& too_large() {
   std::_Exit(EXIT_FAILURE);
 }
 
-// A lower limit that the daemon was started with stays.
-Result<> lower_limit(int resource, rlim_t soft, rlim_t hard) {
-  rlimit limit{};
-  TRY(explain(sys(::getrlimit(resource, &limit)), "getrlimit"));
-  limit = {std::min(soft, limit.rlim_max), std::min(hard, limit.rlim_max)};
-  TRY(explain(sys(::setrlimit(resource, &limit)), "setrlimit"));
-  return {};
-}
-
-Result<> set_limits() {
+SysResult<> set_limits() {
   too_slow();
   too_large();
   std::ignore = std::signal(SIGXCPU, [](int /*number*/) { exit_with(too_slow()); });
@@ -58,7 +49,7 @@ Result<> set_limits() {
   return lower_limit(RLIMIT_CORE, 0, 0);
 }
 
-// With no thread and no memfd, either of which would get round a limit.
+// The filter allows no thread and no memfd, since either would get round a limit.
 Filter compiler_filter() {
   Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
   filter.allow({SYS_read, SYS_write, SYS_close, SYS_brk, SYS_mremap, SYS_munmap, SYS_futex,
@@ -74,10 +65,10 @@ Result<> confine() {
   const pid_t broker = ::getppid();
   // A daemon that is not root has no other uid to give, but may have been given capabilities.
   TRY(::geteuid() == 0 ? enter_jail({}, 0, {}) : explain(drop_capabilities(), "capset"));
-  // Only the broker keeps the deadline. A change of uid would have cleared this signal.
+  // Only the broker enforces the deadline. This comes after the change of uid, which clears it.
   if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != broker)
     return fail("its broker has gone");
-  TRY(set_limits());
+  TRY(explain(set_limits(), "setrlimit"));
   if (!kIsSanitized) ::close(STDERR_FILENO);  // the daemon's log
   return explain(compiler_filter().load(), "loading its seccomp filter");
 }

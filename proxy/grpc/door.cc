@@ -25,7 +25,8 @@ class GrpcDoor {
     UniqueFd socket = TRY(accept_from(listener, SOCK_NONBLOCK));
     if (clients_.size() >= kMaxConnections) return {};
     const pid_t process = TRY(peer_of(socket.get())).pid;
-    auto connection = std::make_shared<Connection>(process, gate_.departures().watch(socket.get()));
+    auto ticket = TRY(gate_.pending_closes().watch_client(socket.get()));
+    auto connection = std::make_shared<Connection>(process, std::move(ticket));
     UniqueFd copy = TRY(duplicate(socket.get()));
     TRY(epoll_.add(copy.get(), EPOLLRDHUP, ++last_key_));
     connections_.add(GrpcServer::peer_name(socket), connection);
@@ -44,7 +45,7 @@ class GrpcDoor {
 
  private:
   struct Client {
-    UniqueFd socket;  // gRPC does not say when a connection ends, so we watch a copy
+    UniqueFd socket;  // a copy to watch, since gRPC does not report a connection's end
     std::shared_ptr<Connection> connection;
   };
 
@@ -64,7 +65,7 @@ void serve_grpc_door(Gate& gate, int socket, const Epoll& epoll) {
   GrpcDoor door(gate, epoll);
   std::array<epoll_event, kMaxConnections + 1> room{};
   for (;;) {
-    // Ends come first, so that a client that reconnects finds room.
+    // Hang-ups are handled first, so that a client that reconnects finds room.
     bool knocking = false;
     for (const epoll_event& event : epoll.wait(room, kForever)) {
       const uint64_t key = event.data.u64;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "drivers/agent.h"
+#include "drivers/attribute_map.h"
 #include "policy/result.h"
 
 namespace devgate {
@@ -33,14 +33,14 @@ struct DeviceStatus {
   std::string detail;
   uint64_t seconds = 0;
   std::vector<std::string> caveats;
-  std::optional<Agent> agent;
+  std::optional<AttributeMap> agent;
   std::string out_of_service;
   uint32_t seats = 1;
   std::string link_group;
   bool advertised = false;
 };
 
-// `also` names devices to include that are neither PCI nor offered.
+// `also` names more devices to list, which are neither on PCI nor offered.
 Result<std::vector<DeviceStatus>> device_statuses(const Inventory& inventory,
                                                   std::span<const std::string> also);
 

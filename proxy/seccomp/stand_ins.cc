@@ -1,6 +1,5 @@
 #include "proxy/seccomp/stand_ins.h"
 
-#include <algorithm>
 #include <array>
 
 #include "proto/trapped.h"
@@ -18,21 +17,22 @@ SysResult<> StandIns::hand_over(FileRef file, const std::function<SysResult<>(in
   Epoll identity = TRY(Epoll::make());
   TRY(identity.add(pair.far.get(), 0, 0));
   const uint64_t inode = TRY(status_of(pair.far.get())).st_ino;
-  auto ticket = departures_.watch(pair.near.get());
-  const GrantedDevice* device = &file->device();
+  PendingCloses& closes = file->device().pending_closes();
+  auto ticket = TRY(closes.watch_file(pair.near.get(), file->device()));
+  const auto held_off = closes.hold_off_waiters();
   const std::scoped_lock lock(mutex_);
   const uint64_t key = next_key_++;
   if (file->traits().polled) TRY(watch_events(*file, key));
   TRY(hangups_.add(pair.near.get(), 0, key));
-  entries_.emplace(key, Entry{std::move(file), device, std::move(pair.near), std::move(identity),
+  entries_.emplace(key, Entry{std::move(file), std::move(pair.near), std::move(identity),
                               pair.far.get(), inode, std::move(ticket)});
   keys_by_inode_[inode] = key;
-  // Our copy goes before the lock does, or it could hide a close that the sandbox makes at once.
+  // Our copy goes before the locks do, or it could hide a close that the sandbox makes at once.
   const UniqueFd ours = std::move(pair.far);
   return deliver(ours.get());
 }
 
-// By edges, since a driver may stay readable until the program has acted.
+// The watch is edge-triggered, since a driver may stay readable until the program has acted.
 SysResult<> StandIns::watch_events(const OpenFile& file, uint64_t key) {
   const int descriptor = file.driver()->poll_descriptor();
   if (descriptor < 0) return {};
@@ -59,7 +59,7 @@ SysResult<FileRef> StandIns::file_if_it_is(uint64_t key, pid_t task, int number)
   if (found == entries_.end()) return nullptr;
   const Entry& entry = found->second;
   const auto same = is_file_in_epoll(task, number, entry.identity.get(), entry.added_as);
-  // ENOENT is a stand-in that has just been closed.
+  // ENOENT means that the proxy descriptor has just been closed.
   if (!same && same.error() != Errno{ENOENT}) return tl::unexpected(same.error());
   if (!same || !*same) return nullptr;
   if (last_found_.size() == kMostGuesses) last_found_.clear();
@@ -67,7 +67,7 @@ SysResult<FileRef> StandIns::file_if_it_is(uint64_t key, pid_t task, int number)
   return entry.file;
 }
 
-// Trying a few stand-ins is quicker than asking the escort which socket it is.
+// Trying a few proxy descriptors is quicker than asking the tracer which socket `number` is.
 SysResult<FileRef> StandIns::find(pid_t task, int number) {
   constexpr size_t kMostTries = 16;
   std::unique_lock lock(mutex_);
@@ -93,29 +93,17 @@ FileRef StandIns::find_by_inode(uint64_t inode) {
   return key == keys_by_inode_.end() ? nullptr : entries_.at(key->second).file;
 }
 
-void StandIns::settle(const GrantedDevice& device) {
-  std::unique_lock lock(mutex_);
-  std::array<epoll_event, 1> room{};
-  if (closing_ == 0 && hangups_.wait(room, std::chrono::milliseconds(0)).empty()) return;
-  const auto closing = [&](const auto& item) {
-    return item.second.device == &device && has_closed(item.second.hangup.get());
-  };
-  closed_.wait(lock, [&] { return std::ranges::none_of(entries_, closing); });
-}
-
 void StandIns::close(uint64_t key) {
   std::unique_lock lock(mutex_);
   FileRef file = std::move(entries_.at(key).file);
   lock.unlock();
-  // A mapping can keep the driver's file open, and so in the set.
+  // A mapping can keep the driver's file open, and so keep it in the epoll set.
   if (file->traits().polled) events_.remove(file->driver()->poll_descriptor());
   file.reset();
   lock.lock();
   const auto named = keys_by_inode_.find(entries_.at(key).inode);
   if (named != keys_by_inode_.end() && named->second == key) keys_by_inode_.erase(named);
   entries_.erase(key);
-  --closing_;
-  closed_.notify_all();
 }
 
 void StandIns::serve_closes() {
@@ -126,7 +114,6 @@ void StandIns::serve_closes() {
       {
         const std::scoped_lock lock(mutex_);
         hangups_.remove(entries_.at(key).hangup.get());
-        ++closing_;
       }
       // A driver's release may take seconds, or never return.
       if (!start_thread([this, key] { close(key); })) close(key);

@@ -30,7 +30,7 @@ Result<const Policy*> policy_for(const Device& device, const Catalog& catalog) {
   return fail("no profile " + device.profile);
 }
 
-// Gives the nursery, which is null if no profile asks for executors.
+// Returns the fork server, which is null if no profile asks for executors.
 Result<std::unique_ptr<executor::Nursery>> confine(const SandboxRecord& sandbox,
                                                    const Catalog& catalog) {
   std::set<const Policy*> of_hardware;
@@ -56,8 +56,8 @@ Result<std::unique_ptr<executor::Nursery>> confine(const SandboxRecord& sandbox,
   };
   std::unique_ptr<executor::Nursery> nursery;
   if (!of_executors.empty()) {
-    nursery =
-        TRY(explain(executor::Nursery::start(kLifeline, set_up_executor), "starting the nursery"));
+    nursery = TRY(
+        explain(executor::Nursery::start(kLifeline, set_up_executor), "starting the fork server"));
   }
   TRY(explain(worker_filter(policies).load(), "loading the worker's seccomp filter"));
   return nursery;
@@ -75,14 +75,15 @@ Result<> run() {
                          : Catalog::load(spec.sources, profiles));
   const Mapping counters = TRY(explain(
       Mapping::shared(UniqueFd(kCountersFile).get(), 0, sizeof(Counters), kReadWrite), "counters"));
-  // Without it, as without root, a process's threads are stopped while its memory is adopted.
+  // Without this device, as without root, adoption has to stop a process's threads.
   UniqueFd userfaultfd_device = open_userfaultfd_device().value_or(UniqueFd());
+  TRY(load_models(spec.sandbox.devices));
   const auto nursery = TRY(confine(spec.sandbox, *catalog));
-  // Only now, so that a tenant's policy has no say in the jail or the filters.
+  // A tenant's policy is loaded only now, so that it cannot affect the jail or the filters.
   if (has_tenants_policy) catalog = TRY(Catalog::load(spec.sources, profiles));
 
   AuditLog audit(UniqueFd(kAuditFile), spec.sandbox.id, *pointer_to<Counters>(counters.address()));
-  if (spec.has_audit_descriptors) audit.copy_denials_to(UniqueFd(kDenialsFile));
+  audit.copy_denials_to(UniqueFd(kDenialsFile));
   const auto model_host = make_model_host();
   trace::Recorder recorder(spec.sandbox);
   Gate gate(audit, recorder.watching(remote_executors([&] { return nursery->start_executor(); })),
@@ -101,8 +102,7 @@ Result<> run() {
   Epoll hangups = TRY(explain(Epoll::make(), "epoll"));
   Epoll events = TRY(explain(Epoll::make(), "epoll"));
   SandboxTasks tasks(UniqueFd(kLookupChannel), UniqueFd(kTracerChannel),
-                     std::move(userfaultfd_device), std::move(hangups), std::move(events),
-                     gate.departures());
+                     std::move(userfaultfd_device), std::move(hangups), std::move(events));
   gate.on_first_denial(std::bind_front(&give_notice, std::ref(tasks.escort)));
   RingDoor rings(gate, [&](uint64_t inode) { return tasks.stand_ins.find_by_inode(inode); });
   SeccompDoor door(gate, tasks, rings, std::move(nodes));
@@ -114,7 +114,7 @@ Result<> run() {
     rings.serve_side_channel(kRingSocket, std::bind_front(&SeccompDoor::serve_entrant, &door));
   }).detach();
   std::thread([&] { serve_orders(gate, audit, recorder, kOrderSocket); }).detach();
-  if (spec.has_audit_descriptors && spec.sandbox.caller)
+  if (spec.sandbox.caller)
     std::thread(&serve_callers_trace, std::ref(recorder), UniqueFd(kTraceSocket), driver_is_shared)
         .detach();
   report_ready(kReadyChannel);

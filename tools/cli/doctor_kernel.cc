@@ -1,4 +1,4 @@
-// The kernel's features, settings and limits.
+// Checks the kernel's features, settings and limits.
 #include <fmt/format.h>
 #include <linux/capability.h>
 
@@ -16,7 +16,7 @@ std::string set_sysctl(std::string_view setting) {
   return fmt::format("run `sysctl -w {}`, and put that setting in /etc/sysctl.d", setting);
 }
 
-// Whether root, if started from here, would have it.
+// Whether a root process that is started from this one would have the capability.
 bool root_may_have(const Machine& machine, int capability) {
   constexpr std::string_view kHeading = "CapBnd:\t";
   const std::string status = machine.text("proc/self/status").value_or("");
@@ -28,31 +28,34 @@ bool root_may_have(const Machine& machine, int capability) {
 }
 
 Finding check_features(const Machine& machine) {
-  if (machine.kernel_features) return ok("kernel", "it has every system call that devgate needs");
+  if (machine.kernel_features)
+    return ok("kernel", "the kernel has every system call that devgate needs");
   return failure("kernel", machine.kernel_features.error().message,
                  "boot Linux 5.19 or later with those options, and run devgate outside any "
                  "seccomp filter that forbids them");
 }
 
-// Root is exempt from the last two.
+// Root is exempt from unprivileged_userns_clone and from AppArmor's restriction.
 Finding check_user_namespaces(const Machine& machine) {
   const std::string check = "user-namespaces";
   const auto most = machine.number("proc/sys/user/max_user_namespaces");
-  if (!most) return failure(check, "the kernel has none", "boot a kernel with CONFIG_USER_NS");
+  if (!most)
+    return failure(check, "the kernel has no user namespaces", "boot a kernel with CONFIG_USER_NS");
   if (*most == 0) {
     return failure(check, "user.max_user_namespaces is 0",
                    set_sysctl("user.max_user_namespaces=16384"));
   }
   if (machine.number("proc/sys/kernel/unprivileged_userns_clone") == 0) {
-    return warning(check, "only root may make them, so a run without root needs the daemon",
+    return warning(check,
+                   "only root may make user namespaces, so a run without root needs the daemon",
                    set_sysctl("kernel.unprivileged_userns_clone=1"));
   }
   if (machine.number("proc/sys/kernel/apparmor_restrict_unprivileged_userns") == 1) {
     return warning(
-        check, "AppArmor restricts them to programs whose profile allows them",
+        check, "AppArmor restricts user namespaces to programs whose profile allows them",
         "for runs without root, give devgate an AppArmor profile with the rule `userns,`");
   }
-  return ok(check, "any user may make them");
+  return ok(check, "any user may make user namespaces");
 }
 
 // Below 3, Yama yields to CAP_SYS_PTRACE, which the tracer has over its sandbox.
@@ -81,7 +84,7 @@ Finding check_capabilities(const Machine& machine) {
   for (const auto& [capability, name] : kNeeded) {
     if (!root_may_have(machine, capability)) missing.push_back(name);
   }
-  if (missing.empty()) return ok("capabilities", "root has those that the broker needs");
+  if (missing.empty()) return ok("capabilities", "root has the capabilities that the broker needs");
   return {"capabilities", machine.user == 0 ? Level::kFailure : Level::kWarning,
           fmt::format("the bounding set lacks {}", fmt::join(missing, ", ")),
           "run devgate on the host, or give its container or service these capabilities"};
@@ -89,7 +92,7 @@ Finding check_capabilities(const Machine& machine) {
 
 Finding check_cgroups(const Machine& machine) {
   const std::filesystem::path top = machine.root / "sys/fs/cgroup";
-  // Root's answer, whoever asks: only a read-only mount or a missing file would stop root.
+  // This answers for root, whoever asks: only a read-only mount or a missing file would stop root.
   const auto writable = [&](const char* file) {
     return ::access((top / file).c_str(), F_OK) == 0 &&
            (::access((top / file).c_str(), W_OK) == 0 || errno != EROFS);
@@ -110,9 +113,10 @@ Finding check_memlock(const Machine& machine, const Catalog& catalog) {
   if (root_may_have(machine, CAP_SYS_RESOURCE)) return ok("memlock", "root can raise the limit");
   uint64_t quota = 0;
   for (const Policy& policy : catalog.policies()) {
-    // Such a driver's quota is large, and most hosts do not have it.
-    const Match& match = policy.profile.match;
-    if (match.by_branch && !machine.text("sys/module/" + match.module + "/version")) continue;
+    const std::string& module = policy.profile.match.module;
+    std::error_code ignored;
+    if (!module.empty() && !std::filesystem::exists(machine.root / "sys/module" / module, ignored))
+      continue;  // its driver is not loaded, so the host has no such device
     quota = std::max(quota, policy.quota.pinned_bytes);
   }
   if (machine.memlock_limit >= quota) return ok("memlock", "the limit covers every quota");

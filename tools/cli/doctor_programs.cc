@@ -1,4 +1,4 @@
-// The versions of the container runtimes.
+// Checks the versions of the container runtimes.
 #include <fmt/format.h>
 #include <spawn.h>
 
@@ -76,7 +76,7 @@ SysResult<std::string> ask_in(const fs::path& home, const fs::path& program,
   return read_file(AT_FDCWD, home / "output");
 }
 
-// In a throw-away home, since podman makes folders even for this.
+// The program gets a temporary home, since podman makes directories even for --version.
 SysResult<std::string> ask_version(const fs::path& program, std::chrono::milliseconds patience) {
   std::string home = "/tmp/devgate-doctor-XXXXXX";
   if (::mkdtemp(home.data()) == nullptr) return fail(errno);
@@ -119,7 +119,7 @@ Finding check_program(const Machine& machine, const Program& program, bool neede
   const auto said = ask_version(*path, machine.patience);
   if (!said) return unfit(fmt::format("{} --version: {}", path->native(), describe(said.error())));
   const auto version = find_version(*said);
-  if (!version) return unfit(path->native() + " does not tell its version");
+  if (!version) return unfit(path->native() + " does not report its version");
   const std::string found = fmt::format("{} is {}", path->native(), fmt::join(*version, "."));
   return *version < program.oldest ? unfit(found + ", which is too old")
                                    : ok(program.package, found);

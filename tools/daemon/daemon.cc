@@ -30,7 +30,10 @@ using Events = asio::posix::stream_descriptor;
 
 Result<UniqueFd> claim_socket(const std::filesystem::path& path) {
   TRY(explain(make_folders(path.parent_path(), 0711), path.parent_path().native()));
-  if (connect_to(path, SOCK_STREAM)) return fail(path.native() + ": another devgated is there");
+  if (connect_to(path, SOCK_STREAM))
+    return fail(
+        path.native() +
+        ": another devgated is listening on this socket; stop it, or name another with --socket");
   if (std::error_code error; std::filesystem::is_socket(path, error)) {
     std::filesystem::remove(path, error);
   }
@@ -73,7 +76,8 @@ class Daemon {
   }
 
  private:
-  // From the event loop, which waits for no lease, hand-over or reload, but does for their locks.
+  // This runs on the event loop. The loop waits for no lease, hand-over or reload, but it does wait
+  // for their locks, so the watchdog notices a stuck lock.
   void keep_reporting_alive(std::chrono::microseconds period) {
     service_manager::report_alive();
     watchdog_timer_.expires_after(period);
@@ -82,7 +86,7 @@ class Daemon {
     });
   }
 
-  // On the request's thread.
+  // This runs on the request's thread.
   void welcome(const SandboxState& sandbox) {
     if (metrics_ != nullptr) metrics_->totals().follow(sandbox);
     asio::post(io_, [this, record = sandbox.record] { caretaker_.welcome(record); });
@@ -96,7 +100,7 @@ class Daemon {
   void accept_next() {
     acceptor_.async_wait(Local::acceptor::wait_read, [this](boost::system::error_code error) {
       if (error) return;
-      // One at a time, so that a flood of connections holds up nothing else.
+      // Each turn accepts one connection, so that a flood of them holds up nothing else.
       if (auto socket = accept_from(acceptor_.native_handle(), SOCK_NONBLOCK)) {
         door_.admit(std::move(*socket));
       }

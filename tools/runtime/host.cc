@@ -31,7 +31,7 @@ void add_nodes(const fs::path& pattern, Host& host) {
   }
 }
 
-// Wherever they are mounted, as in a chroot.
+// Finds the kernel's file systems wherever they are mounted, as in a chroot.
 Result<> keep_kernel_mounts(Host& host) {
   const std::unique_ptr<FILE, int (*)(FILE*)> table(::setmntent("/proc/self/mounts", "re"),
                                                     &::endmntent);
@@ -57,8 +57,8 @@ Result<Host> Host::survey(const std::string& admin_socket) {
   host.keep("/sys", "the host's /sys");
   TRY(keep_kernel_mounts(host));
   host.keep(admin_socket, "devgate's admin socket");
-  host.keep("/run/devgate", "devgate's state folder");
-  host.keep("/var/lib/devgate", "devgate's state folder");
+  host.keep("/run/devgate", "devgate's state directory");
+  host.keep("/var/lib/devgate", "devgate's state directory");
   host.keep("/etc/devgate", "devgate's configuration");
 
   TRY(host.add_profiles(built_in_sources()));  // the daemon's own are known once it gives a lease

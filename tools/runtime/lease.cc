@@ -9,20 +9,20 @@
 namespace devgate::runtime {
 namespace {
 
-// The minder's answer is one of these, then the folder or the error.
+// The watcher's reply is one of these, then the sandbox's directory or the error.
 constexpr char kGranted = '+';
 constexpr char kRefused = '-';
 
-// Only now is gRPC loaded.
+// gRPC is loaded only here, so a container without devices does not pay for it.
 Result<std::unique_ptr<Admin>> reach_daemon(const std::string& socket) {
-  // Without the errno, from which podman would conclude that the command is missing.
+  // The message leaves out the errno, from which podman would conclude that the command is missing.
   if (!connect_to(socket, SOCK_STREAM | SOCK_NONBLOCK)) {
     return fail("it asks for a device, but devgated is not running: nothing answers at " + socket);
   }
   return connect_to_daemon(socket);
 }
 
-// `devgate policy record --wait` is to miss no request.
+// The container waits for `devgate policy record --wait`, so that the trace misses no request.
 void let_recorder_attach(const std::string& path, const SandboxFolder& folder) {
   constexpr std::chrono::seconds kLongestWait{10};
   const auto recorder = connect_to(path, SOCK_STREAM | SOCK_NONBLOCK);
@@ -46,14 +46,8 @@ void let_go_of_all_but(int first, int second) {
 Result<SandboxFolder> take_lease(const std::string& socket, const SandboxRequest& request) {
   const std::unique_ptr<Admin> daemon = TRY(reach_daemon(socket));
   SandboxFolder folder = TRY(daemon->create(request)).folder;
-  // An older daemon would have let the container's policy widen its tenant's.
-  const Result<SandboxRecord> record = read_record(folder);
-  if (record && record->container == request.container && record->pod == request.pod) {
-    let_recorder_attach(awaiting_socket(socket, request.container), folder);
-    return folder;
-  }
-  end_lease(folder);
-  return fail(record ? "devgated is of an older release; restart it" : record.error().message);
+  let_recorder_attach(awaiting_socket(socket, request.container), folder);
+  return folder;
 }
 
 Result<SandboxFolder> take_minded_lease(
@@ -66,7 +60,7 @@ Result<SandboxFolder> take_minded_lease(
   UniqueFd said(ends[1]);
   const pid_t child = TRY(explain(sys(::fork()), "fork"));
   if (child == 0) {
-    // A grandchild, since `crun run` waits for all its children.
+    // The watcher is a grandchild, since `crun run` waits for all its children.
     if (::setsid() < 0 || ::fork() != 0) std::_Exit(EXIT_SUCCESS);
     std::ignore = std::signal(SIGPIPE, SIG_IGN);
     let_go_of_all_but(runtime.get(), said.get());
@@ -97,7 +91,7 @@ Result<Host> with_lease(Host host, const SandboxFolder& folder) {
   const std::string stored =
       TRY(explain(read_file(AT_FDCWD, folder.policy_history()), folder.policy_history().native()));
   TRY(host.add_profiles(TRY(decode_policy_history(stored)).first));
-  host.keep(folder.path.parent_path().parent_path(), "devgate's state folder");
+  host.keep(folder.path.parent_path().parent_path(), "devgate's state directory");
   host.keep(std::filesystem::path(record.audit_log).parent_path(), "devgate's audit logs");
   return host;
 }

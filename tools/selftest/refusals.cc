@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "tools/policy/call.h"
-#include "tools/selftest/tpu_model.h"
 
 namespace devgate::selftest {
 namespace {
@@ -16,7 +15,7 @@ client::Status send_ioctl(const client::Device& file, const Ioctl& ioctl,
   return file.ioctl(ioctl.request, argument).status();
 }
 
-// The very attempt that was judged, so the two cannot differ.
+// This sends the same attempt that was checked against the policy, so the two cannot differ.
 client::Status send_attempt(Bench& bench, const review::Attempt& attempt) {
   const Profile& profile = bench.policy().profile;
   const client::Device& file = bench.file(profile.descriptors[attempt.descriptor].name);
@@ -38,17 +37,19 @@ Finding try_call(const RefusedCall& refused, const Lease& lease, Bench& bench) {
   const std::string_view rule = verdict.error().rule.id;
   const client::Status status = send_attempt(bench, call->attempt);
   if (status.rule() == rule) return fmt::format("refused by {}", rule);
-  return failed(fmt::format("{} was to refuse it, but it gave: {}", rule, cause_of(status)));
+  return failed(
+      fmt::format("{} should have refused the request, but it gave: {}", rule, cause_of(status)));
 }
 
 }  // namespace
 
-void try_refused_calls(const Family& family, const Lease& lease, Bench& bench, Report& report) {
-  const std::optional<uint64_t> before = ioctls_seen_by_tpu_model(bench);
-  for (const RefusedCall& each : family.refused_calls)
+void try_refused_calls(const Suite& suite, const Lease& lease, Bench& bench, Report& report) {
+  const std::optional<uint64_t> before =
+      suite.ioctls_seen == nullptr ? std::nullopt : suite.ioctls_seen(bench);
+  for (const RefusedCall& each : suite.refused_calls)
     report.add("refuse-" + each.name, try_call(each, lease, bench));
   if (!before) return;
-  report.add("driver-untouched", ioctls_seen_by_tpu_model(bench) == before
+  report.add("driver-untouched", suite.ioctls_seen(bench) == before
                                      ? Finding("the model counted no ioctl meanwhile")
                                      : failed("the model's count of ioctls has changed"));
 }

@@ -1,11 +1,11 @@
-// What an operator reads, and can send in. It names no host, tenant or sandbox.
+// The self-test's report. It names no host, tenant or sandbox, so an operator can share it.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "drivers/device.h"
-#include "tools/selftest/outcome.h"
+#include "drivers/selftest/outcome.h"
 
 namespace devgate::selftest {
 

@@ -3,13 +3,13 @@
 
 #include <optional>
 
+#include "drivers/selftest/memory.h"
 #include "tools/cli/admin.h"
-#include "tools/selftest/memory.h"
 #include "tools/selftest/report.h"
 
 namespace devgate::selftest {
 
-// `place` is the operator's, for the marker. An error means that the test could not be run.
+// `place` is where the operator wants the marker. An error means that the test could not be run.
 Result<Report> test_device(Admin& admin, SandboxRequest request, const std::optional<Place>& place);
 
 }  // namespace devgate::selftest

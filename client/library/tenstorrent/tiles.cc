@@ -27,7 +27,7 @@ constexpr Sizes block_float(uint32_t value_bits) {
   return sizes;
 }
 
-// All zeros if it is unknown.
+// Returns all zeros for an unknown format.
 Sizes sizes_of(int format) {
   switch (format) {
     case DEVGATE_TT_FLOAT32:
@@ -66,11 +66,12 @@ Status look_up(int format, Sizes& sizes) {
 Status look_up_plain(int format, Sizes& sizes) {
   RETURN_IF_FAILED(look_up(format, sizes));
   if (sizes.exponents == 0) return nullptr;
-  return failure(EINVAL, "client.block-float", "A block-float chunk does not lie in one place.",
+  return failure(EINVAL, "client.block-float",
+                 "This call takes no block-float format, whose chunks are not contiguous.",
                  "format=" + std::to_string(format));
 }
 
-Status nowhere() { return bad_argument("There is nowhere to store the answer."); }
+Status nowhere() { return bad_argument("The output pointer is null."); }
 Status overflow() { return bad_argument("The size overflows.", EOVERFLOW); }
 
 uint32_t offset_in_tile(const Sizes& sizes, uint32_t row, uint32_t half) {
@@ -116,7 +117,7 @@ class Tiling {
     return nullptr;
   }
 
-  // Gives each chunk's offset in the matrix, its offset in the tiles, and its size in the matrix.
+  // Visits each chunk with its offset in the matrix, offset in the tiles, and size in the matrix.
   template <class Visit>
   void each_chunk(const Visit& visit) const {
     for (uint64_t row = 0; row < rows_; ++row) {

@@ -21,7 +21,7 @@ Status unsupported(const char* reason, uint32_t answer) {
   return failure(ENOTSUP, "client.unknown-chip", reason, "answer=" + std::to_string(answer));
 }
 
-// Nothing acknowledges a reset. Reading the interfaces gives it time.
+// A reset is not acknowledged. Reading the interfaces gives it time to finish.
 void add_reset(Batch& batch, uint64_t reset) {
   batch.send_to_all(reset);
   for (int reads = 0; reads < 20; ++reads) batch.update(0);
@@ -88,7 +88,8 @@ Status Rank::reset() {
   RETURN_IF_FAILED(run(probe));
   for (size_t ci = 0; ci < kCis; ++ci) {
     if (probe.value(wiring, ci) == kStraightWiring) continue;
-    return unsupported("The rank's wiring is not straight.", probe.value(wiring, ci));
+    return unsupported("The rank's bits are wired in an order that this library does not support.",
+                       probe.value(wiring, ci));
   }
 
   Batch batch;
@@ -101,7 +102,8 @@ Status Rank::reset() {
   for (const Chip& chip : kChips) {
     if (chip.shape.id == batch.value(identity, 0)) chip_ = &chip;
   }
-  return chip_ ? nullptr : unsupported("The chip is no v1A or v1B.", batch.value(identity, 0));
+  return chip_ ? nullptr
+               : unsupported("The chip is neither a v1A nor a v1B.", batch.value(identity, 0));
 }
 
 Status Rank::configure() {
@@ -127,13 +129,12 @@ Status Rank::open(const std::string& node) {
   RETURN_IF_FAILED(give_mram_to_host(kAllSlots));
 
   // The driver's last close resets only the interfaces that this names.
-  devgate::upmem::SliceInfo slices{};
+  SliceInfo slices{};
   for (auto& slice : slices) {
     slice.dpus_per_group[0] = slice.enabled_dpus = 0xFF;
     slice.all_dpus_are_enabled = 1;
   }
-  return ioctl(devgate::upmem::DPU_RANK_IOCTL_SLICE_INFO,
-               std::as_writable_bytes(std::span(slices)));
+  return ioctl(DPU_RANK_IOCTL_SLICE_INFO, std::as_writable_bytes(std::span(slices)));
 }
 
 }  // namespace devgate::library::upmem

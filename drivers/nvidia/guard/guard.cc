@@ -5,18 +5,18 @@
 #include "drivers/nvidia/guard/handlers.h"
 #include "drivers/nvidia/guard/rules.h"
 #include "drivers/nvidia/nodes.h"
-#include "policy/document.h"
 
 namespace devgate::nvidia::guard {
 namespace {
 
-// The first caller sets this for the whole host, so only the host's own value gets through.
+// The first caller sets the block size for the whole host, so only the host's own value is allowed.
 Checked<Ruling> set_memblock_size(Call& call) {
   const uint64_t size = TRY(call.argument.at("memblock_size")).load();
   return size != 0 && size == call.sandbox.memblock_size ? Ruling::kForward : Ruling::kAnswered;
 }
 
-// This would limit the whole GPU's clocks, but CUDA does not start if it fails.
+// The guard answers this control itself. It would limit the whole GPU's clocks, but CUDA does not
+// start if it fails.
 Checked<Ruling> limit_clocks(Call& /*call*/) { return Ruling::kAnswered; }
 
 Handler handler_named(std::string_view name) {
@@ -56,14 +56,14 @@ Handler handler_named(std::string_view name) {
   return found == handlers.end() ? nullptr : found->second;
 }
 
-// A case without a handler of its own has that of its request.
+// A case with no handler of its own uses its request's handler.
 Handler handler_of(const Ioctl& ioctl) {
   const Handler own = handler_named(ioctl.name);
   return own == nullptr && ioctl.selected ? handler_named(ioctl.selected->of) : own;
 }
 
 Checked<> check_role(const Member& member, const Fields& fields, Sandbox& sandbox) {
-  constexpr uint32_t kAllGpus = 0xffff;  // for which attaching and detaching do nothing
+  constexpr uint32_t kAllGpus = 0xffff;  // attaching and detaching ignore this id
   const Array entries(member, fields.bytes());
   const std::string_view role = member.role;
   if (role == "gpu-uuid" && !sandbox.gpus.has_uuid(entries))
@@ -81,17 +81,6 @@ Checked<> check_role(const Member& member, const Fields& fields, Sandbox& sandbo
       continue;
     return refuse(is_client ? kOtherClient : kOtherGpu,
                   fmt::format("{}={:#x}", member.first.name, value));
-  }
-  return {};
-}
-
-Result<> check_roles_are_known(const Struct& type) {
-  for (const Member& member : type.members) {
-    constexpr std::array<std::string_view, 6> kRoles{"",         "client",   "gpu",
-                                                     "gpu-list", "gpu-uuid", "object"};
-    if (std::ranges::count(kRoles, member.role) == 0)
-      return fail(fmt::format("{}.{}: the guard knows no role '{}'", type.name, member.first.name,
-                              member.role));
   }
   return {};
 }
@@ -176,18 +165,12 @@ class NvidiaGuard final : public Guard {
   }
 
   Sandbox sandbox_;
-  std::vector<Handler> handlers_;  // as Profile::ioctls
+  std::vector<Handler> handlers_;  // indexed like Profile::ioctls
 };
 
 }  // namespace
 
 Result<std::unique_ptr<Guard>> make_guard(const Policy& policy) {
-  if (!policy.guard_rules.empty())
-    return policy.guard_rules[0].table->fault("NVIDIA's guard reads no rules");
-  for (const Ioctl& ioctl : policy.profile.ioctls) {
-    TRY(check_roles_are_known(ioctl));
-    if (const Pointer* pointer = parameters_of(ioctl)) TRY(check_roles_are_known(*pointer->to));
-  }
   return std::make_unique<NvidiaGuard>(policy.profile);
 }
 
