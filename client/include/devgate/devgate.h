@@ -31,7 +31,7 @@ typedef struct devgate_transfer devgate_transfer;
 typedef struct devgate_timer devgate_timer;
 typedef struct devgate_stream devgate_stream;
 
-/* The library's release, such as "0.1.0". */
+/* The library's release, such as "0.4.0". */
 const char* devgate_version(void);
 
 /* Status: why a call failed. These accessors also take null, and then give 0 or "". */

@@ -44,7 +44,17 @@ devgate_status* devgate_upmem_set_allocate(devgate_upmem_set* set, uint64_t size
 
 /* Transfers move all their bytes, or fail; by then they may have moved some. Host memory needs no
  * alignment. Offsets and sizes are multiples of 8, or in WRAM of 4. An instruction is the low 48
- * bits of a uint64_t. */
+ * bits of a uint64_t. WRAM and IRAM are reached by commands, a word at a time, and so are far
+ * slower than MRAM.
+ *
+ * MRAM bytes that are not in a buffer from devgate_upmem_set_allocate are copied. Over the ring
+ * they pass through a DMA buffer of about 1 MiB, which each rank takes from the quota at its first
+ * such transfer. Over gRPC, or if that buffer is refused, they travel with the ioctls, about 1 MiB
+ * at a time.
+ *
+ * An MRAM bank belongs either to the host or to its DPU, and the banks of DPUs n and n ^ 8 change
+ * sides together. The library moves them as needed, and shields the DPUs that a write leaves out.
+ * It refuses a transfer that would take a running DPU's bank. */
 
 enum { DEVGATE_UPMEM_MRAM = 0, DEVGATE_UPMEM_WRAM = 1, DEVGATE_UPMEM_IRAM = 2 };
 
@@ -89,7 +99,8 @@ typedef struct devgate_upmem_state {
 
 /* Starts that thread of every DPU at the first instruction. They must all be idle. */
 devgate_status* devgate_upmem_set_boot(devgate_upmem_set* set, uint32_t thread);
-/* Stores a state for each DPU, and does not wait. A fault is reported until the DPU is stopped. */
+/* Stores a state for each DPU, and does not wait. A fault is reported until the DPU is stopped, and
+ * its MRAM can be read meanwhile. */
 devgate_status* devgate_upmem_set_poll(devgate_upmem_set* set, devgate_upmem_state* states);
 /* Ends all threads, and clears faults and notify bits. */
 devgate_status* devgate_upmem_set_stop(devgate_upmem_set* set);
@@ -103,7 +114,10 @@ typedef struct devgate_upmem_command {
 
 /* Sends them in order, with no other call between them, and stops at the first that is refused.
  * Unless `results` is null, it gets what the interfaces show after each. A batch cannot count on
- * the structure or the selection that an earlier call left. */
+ * the structure or the selection that an earlier call left.
+ *
+ * The gate waits for each word to be acknowledged, so a command costs one ioctl, and its result
+ * another if it is wanted. Over gRPC, up to 1024 ioctls share a round trip. */
 devgate_status* devgate_upmem_set_send(devgate_upmem_set* rank,
                                        const devgate_upmem_command* commands, size_t count,
                                        devgate_upmem_command* results);
