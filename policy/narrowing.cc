@@ -14,7 +14,7 @@ tl::unexpected<Error> widens(const Policy& policy, std::string_view kind, std::s
   return fail(fmt::format("{}.{}.{}: {}", policy.profile.name, kind, id, why));
 }
 
-// A request must pass every rule of these kinds, so each has to stay just as it is.
+// A request must pass every rule of these kinds, so each such rule has to stay unchanged.
 Result<> check_refusals_stay(const Policy& policy, const Outline& wide, const Outline& narrow) {
   for (const std::string_view kind : {"deny", "require", "rate", "guard"}) {
     const std::string prefix = fmt::format("{}.{}.", policy.profile.name, kind);
@@ -61,7 +61,7 @@ Result<> check_windows(const Policy& wide, const Policy& narrow) {
         return widens(narrow, "window", window.rule.id,
                       fmt::format("it {} {}", what, describe(window.offsets)));
       };
-      if (!bounds.decide_access(window.offsets, {})) return fault("opens more, within");
+      if (!bounds.decide_access(window.offsets, {})) return fault("opens more offsets, within");
       if (!bounds.decide_access(window.offsets, window.access)) return fault("adds writing to");
       if (!is_direct(window)) continue;
       const auto parts = bounds.decide_mapping(window.offsets, window.access);
@@ -83,12 +83,12 @@ Result<> check_quotas(const Policy& wide, const Policy& narrow) {
   return {};
 }
 
-// No file can take a variable away.
+// No file can remove a variable, so only added and changed ones are checked.
 Result<> check_environments(const Policy& wide, const Policy& narrow) {
   auto given = wide.environments;
   for (const auto& [count, environment] : narrow.environments) {
     for (const auto& [name, value] : environment) {
-      if (given[count][name] == value) continue;  // which is never empty
+      if (given[count][name] == value) continue;  // a value is never empty
       const std::string table = count == kAnyCount ? "any" : std::to_string(count);
       return widens(narrow, "environment." + table, name, "it sets a variable");
     }
@@ -96,7 +96,7 @@ Result<> check_environments(const Policy& wide, const Policy& narrow) {
   return {};
 }
 
-// The key of the first that `next` does not keep. Empty if it keeps them all.
+// Returns the key of the first host setting that `next` does not keep, or nothing if it keeps all.
 std::string_view broken_host_term(const LeaseTerms& base, const LeaseTerms& next) {
   if (next.pci_ids != base.pci_ids) return "pci_ids";
   if (next.linked_groups != base.linked_groups) return "linked_groups";
@@ -117,18 +117,13 @@ Result<> check_lease(const Policy& wide, const Policy& narrow) {
   if (narrow.lease.whole_groups != wide.lease.whole_groups) key = "whole_groups";
   if (narrow.lease.wait_time > wide.lease.wait_time) key = "wait_seconds";
   if (key.empty()) return {};
-  return widens(narrow, "lease", key, "this term is the operator's to set");
+  return widens(narrow, "lease", key, "only an operator can change this setting");
 }
 
 }  // namespace
 
-Result<> check_narrowing(const Sources& wide, const Sources& narrow, OnlyRestricts only_restricts) {
-  const auto narrow_catalog = TRY(Catalog::load_lazily(narrow));
-  return check_narrowing(*TRY(Catalog::load_lazily(wide)), *narrow_catalog, only_restricts);
-}
-
 Result<> check_narrowing(const Catalog& wide, const Catalog& narrow, OnlyRestricts only_restricts) {
-  // A table that neither has compiled is as it was shipped in both.
+  // A table that neither catalog has compiled is the shipped one in both.
   std::vector<std::string> names;
   for (const Catalog* catalog : {&narrow, &wide}) {
     for (const Policy& policy : catalog->policies()) {
@@ -162,7 +157,8 @@ Result<> check_keeps_host_terms(const Catalog& host, const Catalog& tenant) {
     const Policy* base = host.find(own.profile.name);
     const std::string_view key = base == nullptr ? "" : broken_host_term(base->lease, own.lease);
     if (key.empty()) continue;
-    return widens(own, "lease", key, "it bears on other tenants; set it in the daemon's policy");
+    return widens(own, "lease", key,
+                  "this setting affects other tenants; set it in the daemon's policy");
   }
   return {};
 }

@@ -79,7 +79,8 @@ Result<Match> read_match(const Value& table) {
 Result<DescriptorKind> read_descriptor(const Value& table) {
   TRY(table.only_keys({"unknown_ioctl", "single_owner", "dma_space", "request_mask", "poll",
                        "guard_pages", "statuses"}));
-  if (table.key() == "eventfd" || table.key() == "file") return table.fault("a reserved name");
+  if (table.key() == "eventfd" || table.key() == "file")
+    return table.fault("this name is reserved");
   DescriptorKind kind;
   kind.name = table.key();
   kind.single_owner = TRY(table.flag("single_owner"));
@@ -131,8 +132,8 @@ Result<Region> read_region(const Value& table, const Profile& profile) {
                                             {"pread", Region::Io::kPread},
                                             {"guard", Region::Io::kGuard},
                                             {"lent", Region::Io::kLent}}));
-  // So that offset + size is a valid off_t. Lent offsets reach no system call, and must just not
-  // wrap.
+  // The limit keeps offset + size a valid off_t. The offsets of a "lent" region reach no system
+  // call, so they only must not wrap.
   const bool lent = region.io == Region::Io::kLent;
   const uint64_t limit = lent ? page_floor(~uint64_t{0}) : uint64_t{1} << 61;
   const uint64_t offset = TRY(TRY(table.at("offset"))->number_up_to(limit));
@@ -140,7 +141,8 @@ Result<Region> read_region(const Value& table, const Profile& profile) {
       offset, offset + TRY(TRY(table.at("size"))->number_up_to(lent ? limit - offset : limit))};
   const Value* shown_at = table.find("shown_at");
   if (lent && shown_at != nullptr)
-    return shown_at->fault("a guard chooses the offsets of what it lends");
+    return shown_at->fault(
+        "a region with io = \"lent\" takes no 'shown_at', since its guard chooses the offsets");
   region.shown_at = shown_at != nullptr ? TRY(shown_at->number_up_to(limit)) : offset;
   region.access = TRY(read_access(*TRY(table.at("access"))));
   if (region.offsets.empty()) return table.fault("the size is zero");
@@ -227,7 +229,7 @@ Result<> add_cases(const Value& table, const Field& select, Structs& structs, Io
         request.cases.emplace(ioctl.selected.value_or(Case()).value, ioctl.index);
     if (!added)
       return entry.fault(fmt::format("same value as {}", profile.ioctls[known->second].name));
-    // A door acts on this before the case is known.
+    // A frontend acts on the effect before it knows the case.
     if (ioctl.effect != Effect::kNone) request.effect = ioctl.effect;
     profile.ioctls.push_back(std::move(ioctl));
   }

@@ -1,9 +1,9 @@
-// What reviews of a policy need to know of its rules for a GPU.
+// Reviews a policy's guard rules for AMD GPUs.
 #pragma once
 
 #include <memory>
 
-#include "drivers/review.h"
+#include "drivers/guard_review.h"
 
 namespace devgate::amd {
 

@@ -19,7 +19,7 @@ Result<uint64_t> vram_of(const Topology& topology, const TopologyNode& node) {
   uint64_t total = 0;
   for (const PropertyFile& bank : TRY(topology.parts_of(node, "mem_banks"))) {
     const auto sum = checked_add(total, is_vram(bank) ? bank.get("size_in_bytes") : 0);
-    if (!sum) return fail("its banks hold more bytes than there can be");
+    if (!sum) return fail("the sizes of its memory banks overflow");
     total = *sum;
   }
   return total;
@@ -38,7 +38,7 @@ Result<> survey(const Topology& topology, Device& gpu) {
     return node.properties.get("drm_render_minor");
   });
   if (own == gpus.end()) {
-    return fail(fmt::format("the compute driver has not taken it: no node in /sys/{} has {}",
+    return fail(fmt::format("the compute driver (KFD) does not list it: no node in /sys/{} has {}",
                             kTopologyFolder, render->path));
   }
 
@@ -53,7 +53,7 @@ Result<> survey(const Topology& topology, Device& gpu) {
   if (own->properties.get("cpu_cores_count") > 0 || vram_bytes == 0) {
     return fail("it is an APU, and only GPUs with memory of their own are served");
   }
-  // Its scheduler pins each queue's write index, which the driver refuses for imitated GTT.
+  // The gfx11 scheduler pins each queue's write index, which fails for imitated GTT.
   constexpr uint64_t kGfx11 = 110000;
   if (own->properties.get("gfx_target_version") >= kGfx11 && !exports_buffers(own->properties)) {
     return fail("a GPU from gfx11 on needs Linux 6.5 or later");
@@ -68,7 +68,7 @@ Result<> survey(const Topology& topology, Device& gpu) {
                             agent.error().message));
   }
   agent->index = static_cast<uint32_t>(own - gpus.begin());
-  gpu.agent = std::move(*agent);
+  gpu.agent = attributes_of(*agent);
   return {};
 }
 

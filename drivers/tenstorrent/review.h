@@ -1,9 +1,9 @@
-// What reviews of a policy need to know of its rules for a card.
+// Reviews a policy's guard rules for Tenstorrent cards.
 #pragma once
 
 #include <memory>
 
-#include "drivers/review.h"
+#include "drivers/guard_review.h"
 #include "drivers/tenstorrent/guard/chip.h"
 
 namespace devgate::tenstorrent {

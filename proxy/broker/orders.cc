@@ -9,32 +9,26 @@ namespace {
 
 constexpr std::chrono::seconds kAnswerTime{10};
 
-Result<> check_release(const SandboxFolder& folder) {
-  if (status_at(AT_FDCWD, folder.trace_socket())) return {};
-  return fail("the sandbox has ended, is another user's, or is of release 0.3 or before");
-}
-
 Result<> expect_success(int error) {
   if (error == EACCES) return fail("only root can record a device that sandboxes can share");
-  if (error != 0) return fail("its worker refuses: " + describe(Errno{error}));
+  if (error != 0) return fail("the sandbox's worker refused: " + describe(Errno{error}));
   return {};
 }
 
 }  // namespace
 
 Result<int> give_order(const std::filesystem::path& socket, Order order, int descriptor) {
-  const UniqueFd worker =
-      TRY(explain(connect_to(socket, SOCK_SEQPACKET | SOCK_NONBLOCK), "reaching its worker"));
-  TRY(explain(send_message(worker.get(), order, descriptor), "reaching its worker"));
+  const UniqueFd worker = TRY(explain(connect_to(socket, SOCK_SEQPACKET | SOCK_NONBLOCK),
+                                      "connecting to the sandbox's worker"));
+  TRY(explain(send_message(worker.get(), order, descriptor), "connecting to the sandbox's worker"));
   OrderAnswer answer;
   if (!wait_readable(worker.get(), kAnswerTime) || !receive_message(worker.get(), answer)) {
-    return fail("its worker does not answer; try again");
+    return fail("the sandbox's worker does not answer; try again");
   }
   return answer.error;
 }
 
 Result<UniqueFd> ask_for_trace(const SandboxFolder& folder) {
-  TRY(check_release(folder));
   SocketPair stream = TRY(explain(make_stream(), "socketpair"));
   const bool is_brokers = ::access(folder.order_socket().c_str(), W_OK) == 0;
   TRY(give_order(is_brokers ? folder.order_socket() : folder.trace_socket(), Order::kTrace,
@@ -57,7 +51,6 @@ Result<UniqueFd> open_audit_log(const SandboxRecord& sandbox) {
 }
 
 Result<> reopen_audit_log(const SandboxFolder& folder) {
-  TRY(check_release(folder));
   const UniqueFd log = TRY(open_audit_log(TRY(read_record(folder))));
   return give_order(folder.order_socket(), Order::kMoveLog, log.get()).and_then(&expect_success);
 }

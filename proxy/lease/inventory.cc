@@ -27,7 +27,7 @@ const std::string& lease_name_of(const Listing& listing) { return listing.device
 
 Result<std::shared_ptr<const Catalog>> Inventory::compile(const Sources& sources) {
   std::shared_ptr<const Catalog> catalog = TRY(Catalog::load_lazily(sources));
-  for (const Policy& policy : catalog->policies()) TRY(make_guard(policy));
+  for (const Policy& policy : catalog->policies()) TRY(check_rules(policy));
   return catalog;
 }
 
@@ -48,7 +48,8 @@ Result<> Inventory::check() const {
   }
   for (const std::string& spec : offer_.kubelet_devices) {
     for (const auto& [device, unusable] : TRY(look_up(spec))) {
-      if (device.lease_name.empty()) return fail(spec + ": list it under `devices` too");
+      if (device.lease_name.empty())
+        return fail(spec + ": a model in `kubelet_devices` must be listed in `devices` too");
     }
   }
   for (const auto& [name, faults] : offer_.faults) {
@@ -101,7 +102,10 @@ Result<std::vector<Listing>> Inventory::look_up_on_host(const std::string& spec)
   const Model* model = model_named_by(spec);
   if (model == nullptr) {
     std::vector<Listing> hardware = TRY(devgate::look_up(spec, *catalog_));
-    if (::geteuid() != 0) return fail(spec + ": only root can grant hardware; models need no root");
+    if (::geteuid() != 0)
+      return fail(spec +
+                  ": only root can grant hardware; use sudo or devgated, or name a model, which "
+                  "needs no root");
     mark_not_offered(hardware);
     return hardware;
   }
@@ -134,7 +138,7 @@ void Inventory::keep_in_scope(std::vector<Listing>& listings) const {
 
 Result<std::vector<Listing>> Inventory::look_up(const std::string& spec) const {
   if (!scope_ || std::ranges::count(scope_->devices, spec) > 0) return look_up_on_host(spec);
-  // The same words whether or not the host has such a device.
+  // The message does not reveal whether the host has such a device.
   std::vector<Listing> listings = look_up_on_host(spec).value_or(std::vector<Listing>());
   keep_in_scope(listings);
   if (!listings.empty()) return listings;
@@ -168,7 +172,7 @@ Result<std::vector<Listing>> Inventory::linked_with(const Device& device) const 
   const LeaseTerms& terms = policy_of(device).lease;
   std::erase_if(linked, [&](const Listing& listing) {
     const Device& other = listing.device;
-    // By ID too, so that a chip still counts if it has another driver now, or cannot be read.
+    // The PCI ID is compared too, so a chip counts even if it has another driver or is unreadable.
     const bool alike =
         other.profile == device.profile ||
         (!other.pci_address.empty() && (other.pci_id == device.pci_id || other.pci_id.empty()));
@@ -193,32 +197,25 @@ bool Inventory::is_advertised(const Listing& listing, const std::set<std::string
   const Policy* policy = catalog_->find(device.profile);
   if (policy == nullptr || listing.unusable == kNotOffered) return false;
   if (!offer_.kubelet_devices.empty()) return kept.contains(device.lease_name);
-  // Any other, such as a network card on a generic driver, is granted only to whoever names it.
+  // Any other device, such as a network card on a generic driver, is granted only by its name.
   return !device.model.empty() || policy->profile.match.is_kind();
 }
 
-Result<Standing> Inventory::inspect(const Device& device) const {
-  Standing standing = TRY(ledger_.inspect(device));
+Result<DeviceSnapshot> Inventory::reconcile(const Device& device) const {
   const Policy* policy = catalog_->find(device.profile);
-  const bool owes_nothing = standing.record.profile.empty() ||
-                            standing.record.condition == DeviceRecord::Condition::kClean;
-  if (standing.state == DeviceState::kDirty && owes_nothing && policy != nullptr &&
-      !has_hand_over(policy->profile)) {
-    standing.state = DeviceState::kFree;
-  }
-  return standing;
+  return ledger_.reconcile(device, policy == nullptr || has_hand_over(policy->profile));
 }
 
-Standing Inventory::as_shown(const Standing& standing) const {
-  Standing shown{standing.state, standing.record,  standing.holder,
-                 standing.step,  standing.elapsed, {},
-                 standing.seats, standing.drained};
+DeviceSnapshot Inventory::as_shown(const DeviceSnapshot& snapshot) const {
+  DeviceSnapshot shown{snapshot.state, snapshot.record,  snapshot.holder,
+                       snapshot.step,  snapshot.elapsed, {},
+                       snapshot.seats, snapshot.drained};
   if (!scope_ || !scope_->discreet) return shown;
   const auto shown_id = [&](const std::string& sandbox) {
     return scope_->sandboxes.contains(sandbox) ? sandbox : std::string(kWithheld);
   };
   std::vector<std::string> holders;
-  for (const auto& id : std::views::split(standing.holder, ',')) {
+  for (const auto& id : std::views::split(snapshot.holder, ',')) {
     holders.push_back(shown_id({id.begin(), id.end()}));
   }
   shown.holder = fmt::to_string(fmt::join(holders, ","));

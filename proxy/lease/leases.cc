@@ -12,7 +12,7 @@
 namespace devgate {
 namespace {
 
-// What one of the specs could mean, and what was made of it.
+// One spec of a request, with the devices that it could mean and the one that was chosen.
 struct Wish {
   std::string spec;
   std::vector<Listing> candidates;
@@ -25,7 +25,7 @@ enum class Round : uint8_t {
   kLast,  // the hand-over that was preferred to a seat has taken too long
 };
 
-std::string drained() { return "drained for maintenance; `devgate resume` undoes that"; }
+std::string drained() { return "drained for maintenance, until an operator runs `devgate resume`"; }
 
 // The gate has one policy and one backend for each node.
 Result<> check_shared_nodes(std::span<const Device> devices) {
@@ -44,7 +44,7 @@ Result<> check_shared_nodes(std::span<const Device> devices) {
   return {};
 }
 
-// Hardware has its paths already; models take those that are left.
+// Assigns the nodes' paths. Hardware has its paths already, and models take those that are left.
 std::vector<Device> place(std::span<const Wish> wishes, const Inventory& inventory) {
   std::vector<Device> devices;
   for (const Wish& wish : wishes) {
@@ -61,7 +61,7 @@ std::vector<Device> place(std::span<const Wish> wishes, const Inventory& invento
   return devices;
 }
 
-// Not if another sandbox has joined meanwhile, whether or not it is still there.
+// A record is not restored if another sandbox has joined meanwhile, even if that has left again.
 void restore_records(const Leases& leases, const Ledger& ledger) {
   for (const auto& [device, record] : leases.earlier_records) {
     // If this fails the device stays dirty, which is safe.
@@ -69,7 +69,7 @@ void restore_records(const Leases& leases, const Ledger& ledger) {
   }
 }
 
-// One look at the ledger, which is frozen from its first use until the attempt ends.
+// One look at the ledger, which is locked from its first use until the attempt ends.
 class Attempt {
  public:
   Attempt(const Lessee& lessee, const Inventory& inventory, Round round)
@@ -79,14 +79,14 @@ class Attempt {
 
   bool passed_over_a_seat() const { return passed_over_a_seat_; }
 
-  // Gives what is in the way; if that will pass, the hand-overs that it takes have been started.
+  // Gives what blocks the lease. If the blocker will pass, the needed hand-overs have been started.
   Result<std::optional<Obstacle>> choose(std::span<const std::string> specs) {
     if (inventory_.ledger().marks().is_host_drained()) return Obstacle{"this host is " + drained()};
     for (const std::string& spec : specs) {
       std::vector<Listing> candidates = TRY(inventory_.look_up(spec));
       wishes_.push_back({spec, std::move(candidates)});
     }
-    // Named devices first, or a kind could take one of them.
+    // Named devices are chosen first, or a request for a kind could take one of them.
     std::vector<Wish*> order;
     order.reserve(wishes_.size());
     for (Wish& wish : wishes_) order.push_back(&wish);
@@ -117,16 +117,16 @@ class Attempt {
  private:
   struct Entry {
     Device device;
-    Standing standing;
+    DeviceSnapshot snapshot;
   };
 
-  Result<Standing*> standing_of(const Device& device) {
-    if (!frozen_) frozen_ = TRY(inventory_.ledger().freeze());
+  Result<DeviceSnapshot*> snapshot_of(const Device& device) {
+    if (!ledger_lock_) ledger_lock_ = TRY(inventory_.ledger().lock_all());
     if (!entries_.contains(device.lease_name)) {
-      Standing standing = TRY(inventory_.inspect(device));
-      entries_.emplace(device.lease_name, Entry{device, std::move(standing)});
+      DeviceSnapshot snapshot = TRY(inventory_.reconcile(device));
+      entries_.emplace(device.lease_name, Entry{device, std::move(snapshot)});
     }
-    return &entries_.at(device.lease_name).standing;
+    return &entries_.at(device.lease_name).snapshot;
   }
 
   Result<const std::vector<Listing>*> linked_with(const Device& device) {
@@ -137,7 +137,7 @@ class Attempt {
     return &links_.at(key);
   }
 
-  // The obstacle that is least likely to pass.
+  // Gives the blocker that is least likely to pass.
   Result<std::optional<Obstacle>> obstacle_to(const Listing& listing) {
     const Device& device = listing.device;
     if (!listing.unusable.empty()) return Obstacle{listing.unusable};
@@ -145,28 +145,28 @@ class Attempt {
     if (device.lease_name.empty()) return std::nullopt;
     if (is_chosen(device)) return Obstacle{"in use by this sandbox already"};
     if (kept_for_pods_.contains(device.lease_name)) return Obstacle{"kept for Kubernetes' pods"};
-    if (TRY(standing_of(device))->drained) return Obstacle{drained()};
+    if (TRY(snapshot_of(device))->drained) return Obstacle{drained()};
     for (const Device& part : later_functions(device)) {
-      if (TRY(standing_of(part))->lock) continue;
+      if (TRY(snapshot_of(part))->lock) continue;
       // The first function's lock tells the rest, unless that is free.
-      if (TRY(standing_of(device))->lock)
+      if (TRY(snapshot_of(device))->lock)
         return Obstacle{"its function " + part.lease_name + " is in use", kNoticingTime};
     }
-    const Standing standing = inventory_.as_shown(*TRY(standing_of(device)));
-    auto worst = would_join(standing, policy)
-                     ? obstacle_to_joining(device, standing, policy, lessee_.tenant)
-                     : own_obstacle(standing, policy, lessee_.tenant);
+    const DeviceSnapshot snapshot = inventory_.as_shown(*TRY(snapshot_of(device)));
+    auto worst = would_join(snapshot, policy)
+                     ? obstacle_to_joining(device, snapshot, policy, lessee_.tenant)
+                     : own_obstacle(snapshot, policy, lessee_.tenant);
     if (!policy.profile.hand_over.linked) return worst;
     for (const auto& [other, unusable] : *TRY(linked_with(device))) {
       if (other.lease_name == device.lease_name) continue;
-      const Standing theirs = inventory_.as_shown(*TRY(standing_of(other)));
+      const DeviceSnapshot theirs = inventory_.as_shown(*TRY(snapshot_of(other)));
       auto obstacle = linked_obstacle(other.lease_name, theirs, policy, lessee_.tenant);
       if (!obstacle) continue;
       const std::string unable = theirs.drained ? drained() : unusable;
       if (unable.empty()) {
         awaited_.push_back(other.lease_name);
-      } else if (entries_.at(other.lease_name).standing.state == DeviceState::kDirty) {
-        obstacle = Obstacle{obstacle->cause + ", and cannot: " + unable};
+      } else if (entries_.at(other.lease_name).snapshot.state == DeviceState::kDirty) {
+        obstacle = Obstacle{obstacle->cause + ", and that hand-over cannot run: " + unable};
       }
       if (!worst || obstacle->patience < worst->patience) worst = std::move(obstacle);
     }
@@ -179,13 +179,14 @@ class Attempt {
     });
   }
 
-  // A request first sets an idle device going, so that many requests do not queue for one chip.
+  // The first round prefers a dirty device and starts its hand-over, so that many requests do not
+  // queue for one chip.
   bool is_better_to_await(const Device& device) const {
     return (seen(device).state == DeviceState::kDirty) == (round_ == Round::kFirst);
   }
 
-  const Standing& seen(const Device& device) const {
-    return entries_.at(device.lease_name).standing;
+  const DeviceSnapshot& seen(const Device& device) const {
+    return entries_.at(device.lease_name).snapshot;
   }
 
   size_t sharers_of(const Device& device) const {
@@ -208,8 +209,8 @@ class Attempt {
     return {};
   }
 
-  // Chooses a free device, or else one that needs only its hand-over, or else a seat beside the
-  // fewest others, or else what a sandbox is about to leave. Failing that, says why for each.
+  // Chooses, in this order: a free device, one that needs only its hand-over, a seat beside the
+  // fewest other sandboxes, or a device that is being released. Otherwise it says what blocks each.
   Result<std::optional<Obstacle>> choose_for(Wish& wish) {
     Device* emptiest = nullptr;
     std::optional<std::pair<Device*, Obstacle>> soon;
@@ -251,11 +252,11 @@ class Attempt {
 
   Result<> start_hand_overs() {
     for (const std::string& name : awaited_) {
-      auto& [device, standing] = entries_.at(name);
+      auto& [device, snapshot] = entries_.at(name);
       const Policy* policy = inventory_.catalog().find(device.profile);
-      const bool empty = policy != nullptr && needs_emptying(standing, *policy, lessee_.tenant);
-      if (standing.state != DeviceState::kDirty && !empty) continue;
-      TRY(start_hand_over(device, standing, inventory_, empty));
+      const bool empty = policy != nullptr && needs_emptying(snapshot, *policy, lessee_.tenant);
+      if (snapshot.state != DeviceState::kDirty && !empty) continue;
+      TRY(start_hand_over(device, snapshot, inventory_, empty));
     }
     return {};
   }
@@ -277,13 +278,13 @@ class Attempt {
   }
 
   Result<UniqueFd> lock_of(const Device& device, const Policy& policy) {
-    UniqueFd lock = std::move(entries_.at(device.lease_name).standing.lock);
+    UniqueFd lock = std::move(entries_.at(device.lease_name).snapshot.lock);
     if (policy.lease.seats == 1) return lock;
     return inventory_.ledger().share(device, std::move(lock));
   }
 
   Result<> take(const Device& device, Leases& leases) {
-    const Standing& standing = seen(device);
+    const DeviceSnapshot& snapshot = seen(device);
     const Policy& policy = inventory_.policy_of(device);
     const Profile& profile = policy.profile;
     leases.locks.push_back(TRY(lock_of(device, policy)));
@@ -291,18 +292,18 @@ class Attempt {
     if (has_hand_over(profile) || profile.hand_over.linked ||
         profile.hand_over.memory != HandOver::Memory::kNone) {
       using enum DeviceRecord::Condition;
-      leases.earlier_records.emplace_back(device, standing.record);
+      leases.earlier_records.emplace_back(device, snapshot.record);
       DeviceRecord record{.condition = has_hand_over(profile) ? kDirty : kClean,
                           .instance = device.instance,
                           .tenant = lessee_.tenant,
                           .profile = profile.name,
                           .reaches_links = policy.lease.whole_groups,
-                          .uncleared = standing.record.uncleared ||
+                          .uncleared = snapshot.record.uncleared ||
                                        memory_under(policy) == HandOver::Memory::kUnproven};
       if (has_backing_file(profile)) record.attachment = kAnyAttachment;
-      if (would_join(standing, policy)) {
-        if (standing.record.tenant != record.tenant) record.tenant = kSeveralTenants;
-        record.reaches_links |= standing.record.reaches_links;
+      if (would_join(snapshot, policy)) {
+        if (snapshot.record.tenant != record.tenant) record.tenant = kSeveralTenants;
+        record.reaches_links |= snapshot.record.reaches_links;
       }
       TRY(inventory_.ledger().write(device, record));
     }
@@ -314,7 +315,7 @@ class Attempt {
   Round round_;
   std::set<std::string> kept_for_pods_;
   bool passed_over_a_seat_ = false;
-  UniqueFd frozen_;  // before the entries, so that their locks go first
+  UniqueFd ledger_lock_;  // before the entries, so that their locks go first
   std::map<std::string, Entry> entries_;
   std::map<std::string, std::vector<Listing>> links_;
   std::vector<Wish> wishes_;
@@ -326,7 +327,7 @@ class Attempt {
 
 void Leases::undo(const Ledger& ledger) const {
   if (earlier_records.empty()) return;
-  if (const auto frozen = ledger.freeze()) restore_records(*this, ledger);
+  if (const auto ledger_lock = ledger.lock_all()) restore_records(*this, ledger);
 }
 
 Result<Leases> lease(std::span<const std::string> specs, const Lessee& lessee,
@@ -347,8 +348,9 @@ Result<Leases> lease(std::span<const std::string> specs, const Lessee& lessee,
     round = patience.pause(obstacle->patience) ? Round::kLater : Round::kLast;
     if (round == Round::kLater || (could_share && !(cancelled && cancelled()))) continue;
     const auto waited = std::chrono::floor<std::chrono::seconds>(obstacle->patience).count();
-    return fail(waited == 0 ? obstacle->cause
-                            : fmt::format("gave up after {} s on {}", waited, obstacle->cause));
+    return fail(waited == 0
+                    ? obstacle->cause
+                    : fmt::format("gave up after {} s waiting for {}", waited, obstacle->cause));
   }
 }
 

@@ -1,4 +1,4 @@
-// Whether a lease would accept a version of a driver. The answer is discovery's own.
+// Checks whether a lease would accept a version of a driver, with the same code as discovery.
 #include <fmt/format.h>
 
 #include <set>
@@ -28,11 +28,10 @@ Finding judge(const Policy& policy, const std::string& version) {
   const std::string doubt = fmt::format("{} is not among the versions that the profile knows, {}",
                                         version, fmt::join(known, ", "));
   if (!check_version(policy, version)) {
-    return failure(
-        kind, doubt + ", so its devices would be unusable",
-        fmt::format("keep to those, or compare the driver's ioctls with the profile's and "
-                    "set {}.lease.accept_driver_versions = [\"{}\"]",
-                    kind, version));
+    return failure(kind, doubt + ", so its devices would be unusable",
+                   fmt::format("use one of those versions, or compare the driver's ioctls with the "
+                               "profile's and set {}.lease.accept_driver_versions = [\"{}\"]",
+                               kind, version));
   }
   if (is_known_version(policy.profile, version)) return ok(kind, version + " is supported");
   return warning(kind, doubt + ", but accept_driver_versions lists it",
@@ -57,7 +56,7 @@ Result<Findings> check_driver(const std::string& asked, const Catalog& catalog) 
   std::set<std::string> known;
   for (const Policy& policy : catalog.policies()) {
     std::set<std::string> names = names_of(policy.profile);
-    // A base speaks for its branches.
+    // A branch matches only by its own name, since its base profile answers for the driver.
     const bool is_branch =
         policy.profile.match.by_branch && !policy.profile.match.is_base_of_branches();
     if (is_branch) names = {policy.profile.name};

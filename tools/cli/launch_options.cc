@@ -50,19 +50,18 @@ Result<GivenPath> given(const std::string& path, bool writable) {
   return GivenPath{real, named, writable};
 }
 
-// Each holds files that only the sandbox has, so a command there is the sandbox's to find.
+// These directories hold files that only the sandbox has, so no command is looked up there.
 bool is_inside_only(const std::string& path) {
   return path.starts_with("/proc/") || path.starts_with("/run/devgate");
 }
 
 bool will_see(const GivenPath& file, const LaunchOptions& options) {
   LaunchOptions all{.paths = options.paths};
-  if (options.working_folder != "/" && options.working_folder != "/tmp")
-    all.paths.push_back({options.working_folder});
+  if (adds_working_folder(options)) all.paths.push_back({options.working_folder});
   return is_shown(file.real, all) && is_shown(file.named, all);
 }
 
-// A command that is named by its path is among what the sandbox is given.
+// A command that is named by its path is added to the paths that the sandbox is given.
 void see_to_command(LaunchOptions& options) {
   const std::string& command = options.command.front();
   std::error_code ignored;
@@ -81,7 +80,7 @@ void see_to_command(LaunchOptions& options) {
     if (!file || ::access(file->real.c_str(), X_OK) != 0) continue;
     if (will_see(*file, options)) return;
     print_error("devgate: the sandbox does not see " + file->named +
-                "; --readable shows it a folder");
+                "; add its directory with --readable");
     return;
   }
 }

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <set>
 
+#include "drivers/families.h"
 #include "policy/json.h"
 #include "policy/text.h"
 #include "tools/cli/as_json.h"
@@ -15,29 +17,25 @@ namespace {
 
 std::string joined(const Lines& words) { return fmt::to_string(fmt::join(words, ",")); }
 
-// Empty if none of the devices is an agent.
+// One table for each family that describes its devices as agents.
 std::string agent_table(const std::vector<DeviceStatus>& devices) {
-  using std::to_string;
-  std::vector<Row> rows{{"DEVICE", "INDEX", "TYPE", "NAME", "GFXIP", "VRAM", "CUS", "SIMDS/CU",
-                         "SES", "ARRAYS/SE", "CUS/ARRAY", "WAVE", "WAVES/CU", "WAVES/SIMD", "QUEUE",
-                         "LOCATION"}};
+  std::map<Row, std::vector<Row>> by_headings;
   for (const DeviceStatus& device : devices) {
     if (!device.agent) continue;
-    const Agent& agent = *device.agent;
-    const uint32_t place = agent.pci_location_id;
-    rows.push_back({device.name, to_string(agent.index), agent.type, agent.name, agent.gfxip,
-                    in_units(agent.vram_bytes), to_string(agent.cu_num),
-                    to_string(agent.simds_per_cu), to_string(agent.se_num),
-                    to_string(agent.shader_arrays_per_se), to_string(agent.compute_units_per_sh),
-                    to_string(agent.max_wave_size), to_string(agent.waves_per_cu),
-                    to_string(agent.wave_slots_per_simd), to_string(agent.max_queue_size),
-                    fmt::format("{:04x}:{:02x}:{:02x}.{}", agent.pci_domain, place >> 8U,
-                                (place >> 3U) & 0x1fU, place & 7U)});
+    Row headings{"DEVICE"};
+    Row row{device.name};
+    for (const auto& [heading, cell] : agent_columns(*device.agent)) {
+      headings.push_back(heading);
+      row.push_back(cell);
+    }
+    by_headings.try_emplace(headings, 1, headings).first->second.push_back(row);
   }
-  return rows.size() == 1 ? "" : "\n" + format_table(rows);
+  std::string text;
+  for (const auto& [headings, rows] : by_headings) text += "\n" + format_table(rows);
+  return text;
 }
 
-// What is too long for the table.
+// The details that are too long for the table.
 std::string footnotes(const std::vector<DeviceStatus>& devices) {
   std::string text;
   std::set<std::string> caveats;
@@ -60,7 +58,9 @@ std::string footnotes(const std::vector<DeviceStatus>& devices) {
 Result<std::string> show_devices(Admin& admin, bool json) {
   const std::vector<DeviceStatus> devices = TRY(admin.devices());
   if (json) return json_document("devices", as_json(devices));
-  if (devices.empty()) return "No device that a profile describes is present.\n";
+  if (devices.empty())
+    return "No device that a profile describes is present. Software models, such as sim:tpu-v4, "
+           "need no hardware.\n";
   std::vector<Row> rows{{"DEVICE", "KIND", "PCI ID", "DRIVER", "VERSION", "GROUP", "NUMA", "STATE",
                          "HOLDER", "TENANT"}};
   for (const DeviceStatus& device : devices) {
@@ -83,8 +83,7 @@ Result<std::string> show_status(Admin& admin, bool json) {
     const Counters& counters = sandbox.counters;
     rows.push_back({sandbox.record.id, sandbox.record.tenant, in_units(counters.pinned_bytes),
                     std::to_string(counters.calls), std::to_string(counters.denials),
-                    sandbox.record.policy_digest,
-                    sandbox.record.release.empty() ? "<0.4" : sandbox.record.release,
+                    sandbox.record.policy_digest, sandbox.record.release,
                     joined(inventory_names(sandbox))});
     if (!sandbox.record.pod.empty())
       notes += format_line("{}: in pod {}", sandbox.record.id, sandbox.record.pod);
@@ -125,11 +124,16 @@ Result<std::string> reload_daemon(Admin& admin, bool dry_run, bool json) {
   std::string text = format_line("{} {}.", dry_run ? "The policy would be" : "The policy is now",
                                  report.policy_digest);
   for (const SandboxChange& change : report.sandboxes) {
-    text += format_line("sandbox {} of {}", change.id, change.tenant);
+    text += format_line("sandbox {} of tenant {}", change.id, change.tenant);
     for (const std::string& part : change.applied)
-      text += format_line("  {} {}", dry_run ? "would take " : "took       ", part);
+      text += format_line("  {} {}", dry_run ? "would apply" : "applied    ", part);
     for (const std::string& part : change.unreachable)
-      text += format_line("  cannot take {}", part);
+      text += format_line("  not applied {}", part);
+    if (!change.unreachable.empty()) {
+      text += format_line(
+          "  What is not applied holds for new sandboxes only; `devgate revoke {}` ends this one.",
+          change.id);
+    }
     if (!change.problem.empty()) text += format_line("  {}", change.problem);
   }
   return text;

@@ -38,7 +38,7 @@ CheckFinding finding_of(const Error& error, const Sources& sources, const std::s
 
 std::vector<Finding> dangers_in(const Policy& base, const Policy& policy) {
   std::vector<Finding> findings;
-  // A profile's first policy has nothing to be measured by.
+  // A profile's first policy has no base to be compared with.
   if (base.origins.rules.empty()) return findings;
   for (const Gain& gain : gains_between(base, policy)) {
     if (!gain.is_dangerous) continue;
@@ -51,7 +51,7 @@ std::vector<Finding> dangers_in(const Policy& base, const Policy& policy) {
   return findings;
 }
 
-// What `base` has too is left out.
+// Findings that `base` has too are left out.
 std::vector<Finding> review_policy(const Policy& policy, const Policy* base) {
   std::vector<Finding> findings = findings_in(policy);
   if (base == nullptr) return findings;
@@ -61,7 +61,7 @@ std::vector<Finding> review_policy(const Policy& policy, const Policy* base) {
       return !is_first_policy && each.message == old.message;
     });
   }
-  // To close an ioctl is no fault, though the rules beneath that check it then lie idle.
+  // Denying an ioctl is no fault, though the base's rules that check it then never match.
   std::erase_if(findings, [&](const Finding& each) {
     if (each.kind != &kNeverMatches || !each.message.starts_with("rule ")) return false;
     const Value* beneath = origin_of(*base, each.origin->key());
@@ -71,7 +71,7 @@ std::vector<Finding> review_policy(const Policy& policy, const Policy* base) {
   return findings;
 }
 
-// A rule of a base profile is idle only if it is so for each profile that inherits it.
+// A base profile's rule is unused only if it is unused in each profile that inherits it.
 bool is_of_use_elsewhere(const Finding& finding,
                          const std::map<const Policy*, std::vector<Finding>>& all) {
   if (finding.kind != &kNeverMatches || !finding.message.starts_with("rule ")) return false;
@@ -124,7 +124,7 @@ Findings check_policy(Sources sources, const Catalog& base, Source file) {
   return check_sources(sources, &base, name);
 }
 
-// Those that can be chosen by name are meant to allow more, so that is only noted.
+// The named policies are meant to allow more, so their dangerous permissions are only notes.
 Findings check_shipped(const Sources& sources) {
   Findings findings = check_sources(sources, nullptr, "(the default policies)");
   const auto base = compile(sources);
@@ -164,7 +164,7 @@ Result<Severity> read_threshold(const Arguments& arguments) {
 Result<int> check(const Arguments& arguments) {
   TRY(at_most_one_of(arguments, {"--json", "--sarif"}));
   if (arguments.has("--policy") && !arguments.has("FILE"))
-    return fail("--policy names what lies beneath; name the file to check without it");
+    return fail("--policy names a policy to apply first; name the file to check as an argument");
   const Severity threshold = TRY(read_threshold(arguments));
   const Sources sources = TRY(chosen_sources(arguments));
   Findings findings = arguments.has("FILE") ? TRY(check_files(sources, arguments.all("FILE")))
@@ -184,18 +184,18 @@ Result<int> check(const Arguments& arguments) {
 }  // namespace
 
 Command check_command() {
-  return {
-      "check",
-      "Find faults, idle rules and dangerous permissions",
-      {{"FILE", "FILE", "Policies, each checked alone, and profiles (default: the shipped ones)",
-        true},
-       {"--policy", "FILE", "A policy that lies beneath each; repeat it for more", true},
-       profiles_option(),
-       {"--fail-on", "LEVEL", "The least that exits with 1: note, warning (the default) or error"},
-       {"--sarif", "", "Print SARIF 2.1.0"},
-       json_option()},
-      &check,
-      "Example:\n  devgate policy check lab.policy.toml"};
+  return {"check",
+          "Find errors, rules that never match, and dangerous permissions",
+          {{"FILE", "FILE",
+            "Policies, each checked alone, and profiles (default: the shipped ones)", true},
+           {"--policy", "FILE", "A policy to apply before each file (repeatable)", true},
+           profiles_option(),
+           {"--fail-on", "LEVEL",
+            "The lowest severity that exits with 1: note, warning (the default) or error"},
+           {"--sarif", "", "Print SARIF 2.1.0"},
+           json_option()},
+          &check,
+          "Example:\n  devgate policy check lab.policy.toml"};
 }
 
 }  // namespace devgate

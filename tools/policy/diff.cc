@@ -24,7 +24,7 @@ Result<std::unique_ptr<const Catalog>> compile_side(Sources sources, const std::
   return compile(TRY(with_policies(std::move(sources), {&name, 1})));
 }
 
-// A variable tells a program something, and gives it nothing.
+// A variable grants a program nothing, so a change to the environment is never a widening.
 void compare_environments(const Policy& before, const Policy& after, std::vector<Change>& changes) {
   if (before.environments != after.environments)
     changes.push_back({"changed", &after, {"the environment"}});
@@ -65,7 +65,7 @@ Result<int> diff(const Arguments& arguments) {
     const Policy& before = *old->find(after.profile.name);
     for (review::Gain& gain : review::gains_between(before, after))
       changes.push_back({kOpened, &after, std::move(gain)});
-    // What was closed is what going back gains.
+    // What the new policy closes is what a change back to the old one would widen.
     // NOLINTNEXTLINE(readability-suspicious-call-argument)
     for (review::Gain& gain : review::gains_between(after, before))
       changes.push_back({"closed", &after, std::move(gain)});
@@ -84,10 +84,10 @@ Command diff_command() {
   return {"diff",
           "Compare what two policies allow",
           {{"OLD", "OLD", "A policy file, a shipped policy's name, or `default`", false, true},
-           {"NEW", "NEW", "The same", false, true},
+           {"NEW", "NEW", "The policy to compare with OLD, named in the same way", false, true},
            {"--fail-on-widen", "", "Exit with 1 only if NEW allows something that OLD refuses"},
            {"--device", "DEVICE", "Only this profile's policy"},
-           {"--policy", "FILE", "A policy that lies beneath both; repeat it for more", true},
+           {"--policy", "FILE", "A policy to apply before both (repeatable)", true},
            profiles_option(),
            json_option()},
           &diff,

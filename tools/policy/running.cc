@@ -10,7 +10,7 @@
 namespace devgate {
 namespace {
 
-// The runtime names the folder, and holds the container back until the connection is closed.
+// The runtime sends the sandbox's directory, and holds the container back until we hang up.
 Result<UniqueFd> await_container(const std::string& container) {
   const std::string path = awaiting_socket(locate_daemon().socket, container);
   if (path.empty()) return fail(container + ": not a container's id");
@@ -37,7 +37,7 @@ Result<SandboxFolder> find_sandbox(const std::string& name, bool no_daemon) {
   if (found.size() == 1) return found[0];
   return fail(name + (found.empty()
                           ? ": no running sandbox or container has this id; see `devgate status`"
-                          : ": several ids start so"));
+                          : ": several ids start with this; give more of the id"));
 }
 
 Option sandbox_operand() {

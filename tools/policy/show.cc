@@ -10,7 +10,7 @@
 namespace devgate {
 namespace {
 
-// What the broker wrote for the sandbox, since reloads may have changed it in part.
+// Shows the broker's report for the sandbox, since a reload may have applied only in part.
 Result<int> show_in_force(const Arguments& arguments) {
   TRY(at_most_one_of(arguments, {"--sandbox", "--policy"}));
   const bool json = arguments.has("--json");
@@ -55,10 +55,10 @@ Command show_command() {
           "Show all that a device's policy allows, and why",
           {{"DEVICE", "DEVICE",
             "A profile, a model, a node or a PCI address (default: this sandbox's)", true},
-           {"--sandbox", "ID", "What is in force in this running sandbox or container"},
+           {"--sandbox", "ID", "Show the policy in force in this running sandbox or container"},
            policy_option(),
            profiles_option(),
-           {"--html", "FILE", "Write one page, with a map of each BAR"},
+           {"--html", "FILE", "Write an HTML page, with a map of each BAR"},
            no_daemon_option(),
            json_option()},
           &show,

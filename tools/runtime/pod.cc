@@ -19,7 +19,7 @@ std::optional<std::string> allocation_in(const Json& device) {
 
 }  // namespace
 
-// The second is CRI-O's word.
+// The second annotation is CRI-O's.
 bool is_in_pod(const Json& spec) {
   return !cri_says(spec, "container-type").empty() ||
          !text_of(spec, "annotations", "io.kubernetes.pod.uid").empty();
@@ -29,7 +29,9 @@ Result<Pod> pod_of(const Json& spec) {
   const std::string name_space = cri_says(spec, "sandbox-namespace");
   // CRI-O and podman always set this, and would copy containerd's keys from a pod or an image.
   if (name_space.empty() || member(spec, "annotations").contains("io.container.manager")) {
-    return fail("kubelet allocated it a device, but only containerd's CRI tells its namespace");
+    return fail(
+        "kubelet allocated it a device, but the pod's namespace is unknown; devgate needs "
+        "containerd's CRI for that");
   }
   return Pod{name_space, name_space + "/" + cri_says(spec, "sandbox-name") + "/" +
                              cri_says(spec, "container-name")};

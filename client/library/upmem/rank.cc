@@ -36,7 +36,7 @@ Status Rank::run(Batch& batch) {
   size_t done = 0;
   Status failed = device_.state->transport().ioctl_batch(device_.state->number(), calls, done);
   for (const Batch::Step& step : std::span(batch.steps()).first(done)) {
-    if (step.request == devgate::upmem::DPU_RANK_IOCTL_UPDATE_COMMANDS) {
+    if (step.request == DPU_RANK_IOCTL_UPDATE_COMMANDS) {
       if (!failed) failed = check_answer(step);
       continue;
     }
@@ -86,7 +86,8 @@ Status Rank::switch_muxes(Slots slots, Side side) {
   Slots pending = slots;
   for (int polls = 0; pending != 0; ++polls) {
     if (polls == kMuxPolls) {
-      return failure(ETIMEDOUT, "client.timeout", "An MRAM bank did not change sides.",
+      return failure(ETIMEDOUT, "client.timeout",
+                     "An MRAM bank did not switch between the host and its DPU.",
                      "dpu=" + std::to_string(std::countr_zero(pending)));
     }
     Batch reading;

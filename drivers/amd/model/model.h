@@ -39,7 +39,7 @@ class Driver final : public Backend {
 
   SysResult<std::unique_ptr<DriverFile>> open(const std::string& node, Access access) override;
 
-  // As an exit or an exec, which alone end a context.
+  // Simulates an exit or an exec, which are the only ways to end a context.
   void exit_process(uint64_t process);
 
   Journal journal() const;
