@@ -3,7 +3,15 @@ project(
   'cpp',
   version: '0.4.0',
   meson_version: '>=1.0',
-  default_options: ['cpp_std=c++20', 'warning_level=2', 'optimization=2', 'debug=false', 'b_pie=true'],
+  default_options: [
+    'cpp_std=c++20',
+    'warning_level=2',
+    'optimization=2',
+    'debug=false',
+    'b_pie=true',
+    'unity=on',
+    'unity_size=40',
+  ],
 )
 
 if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
@@ -16,9 +24,12 @@ add_project_arguments(
   '-fstack-protector-strong',
   '-fstack-clash-protection',
   '-fno-sanitize-recover=all',
+  '-ffunction-sections',
+  '-fdata-sections',
   language: 'cpp',
 )
-add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'cpp')
+# A unity build has one object for each library, so the linker must drop what a program never calls.
+add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'cpp')
 
 # For our own code; protoc's output does not pass them.
 strict = declare_dependency(
@@ -31,6 +42,14 @@ threads = dependency('threads')
 
 # UBSan's tables hold two million pointers, which would be relocated at every start.
 quick_start = get_option('b_sanitize').contains('undefined') ? ['-no-pie'] : []
+
+fuzzable = declare_dependency(compile_args: get_option('fuzz') ? '-fsanitize=fuzzer-no-link' : [])
+
+# For code that runs once for each sandbox or command. JSON and gRPC are slow to optimise.
+not_hot = get_option('optimization') == '2' ? ['optimization=1'] : []
+# For code that runs where a sanitizer cannot, or that is not under test.
+plain = ['b_sanitize=none', 'b_pie=false', 'unity=off']
+static_program = {'dependencies': [strict, threads], 'link_args': '-static', 'override_options': plain}
 
 with_programs = get_option('programs').disable_auto_if(meson.is_subproject()).allowed()
 subdir('client')
@@ -46,12 +65,9 @@ cpp.has_header('tl/expected.hpp', required: true)
 subdir('proto')
 subdir('client/preload')
 subdir('policy')
-subdir('policy/review')
 subdir('drivers')
 subdir('proxy')
 subdir('tools')
-subdir('tools/completion')
-subdir('tools/man')
 if get_option('tests')
   subdir('tests')
 endif

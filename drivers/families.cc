@@ -3,7 +3,7 @@
 
 #include "drivers/family_parts.h"
 
-namespace devgate {
+namespace devgate::drivers {
 
 std::span<const Model> built_in_models() {
   static constexpr auto kModels = of_every_model(+[](const ModelEntry& each) { return each.info; });
@@ -16,45 +16,47 @@ const Model* find_model(std::string_view name) {
   return found == models.end() ? nullptr : &*found;
 }
 
-Result<> check_rules(const Policy& policy) {
-  const Profile& profile = policy.profile;
+Result<> check_rules(const policy::Policy& policy) {
+  const policy::Profile& profile = policy.profile;
   if (!profile.guard.empty() && part_for<&Family::guards>(profile).empty())
     return fail(profile.name + ": this release has no guard named '" + profile.guard + "'");
   const auto part = part_for<&Family::check_rules>(profile);
   return part == nullptr ? Result<>() : part(policy);
 }
 
-bool only_restricts(const Profile& profile, const GuardRule& rule) {
+bool only_restricts(const policy::Profile& profile, const policy::GuardRule& rule) {
   if (profile.guard.empty()) return true;  // a base profile, whose heirs are judged one by one
   const auto part = part_for<&Family::only_restricts>(profile);
   return part != nullptr && part(rule);
 }
 
-bool survey_finds_nodes(const Profile& profile) {
-  return part_for<&Family::survey_finds_nodes>(profile);
+bool probe_finds_nodes(const policy::Profile& profile) {
+  return part_for<&Family::probe_finds_nodes>(profile);
 }
 
-Result<> survey(const Profile& profile, const Sysfs* host, Device& device) {
-  const auto part = part_for<&Family::survey>(profile);
+Result<> probe(const policy::Profile& profile, const Sysfs* host, Device& device) {
+  const auto part = part_for<&Family::probe>(profile);
   return part == nullptr ? Result<>() : part(profile, host, device);
 }
 
-Result<> check_fit(const Policy& policy, const Device& device) {
+Result<> check_fit(const policy::Policy& policy, const Device& device) {
   const auto part = part_for<&Family::check_fit>(policy.profile);
   return part == nullptr ? Result<>() : part(policy, device);
 }
 
-Result<> show_shares(const Policy& policy, const Sysfs& host, std::span<Device* const> granted) {
+Result<> show_shares(const policy::Policy& policy, const Sysfs& host,
+                     std::span<Device* const> granted) {
   const auto part = part_for<&Family::show_shares>(policy.profile);
   return part == nullptr ? Result<>() : part(policy, host, granted);
 }
 
-Result<std::vector<uint64_t>> encode_share(const Policy& wide, const Policy& narrow) {
+Result<std::vector<uint64_t>> encode_share(const policy::Policy& wide,
+                                           const policy::Policy& narrow) {
   const auto part = part_for<&Family::encode_share>(wide.profile);
   return part == nullptr ? std::vector<uint64_t>() : part(wide, narrow);
 }
 
-Result<RuleTexts> decode_share(const Profile& profile, const NextNumber& next) {
+Result<RuleTexts> decode_share(const policy::Profile& profile, const NextNumber& next) {
   const auto part = part_for<&Family::decode_share>(profile);
   return part == nullptr ? RuleTexts() : part(next);
 }
@@ -68,4 +70,4 @@ Columns agent_columns(const AttributeMap& agent) {
   return {};
 }
 
-}  // namespace devgate
+}  // namespace devgate::drivers

@@ -2,9 +2,9 @@
 #include "drivers/families.h"
 #include "drivers/family_parts.h"
 
-namespace devgate {
+namespace devgate::drivers {
 
-Result<std::unique_ptr<Guard>> make_guard(const Policy& policy) {
+Result<std::unique_ptr<Guard>> make_guard(const policy::Policy& policy) {
   if (policy.profile.guard.empty()) return nullptr;
   TRY(check_rules(policy));
   const auto part = part_for<&Family::make_guard>(policy.profile);
@@ -18,4 +18,4 @@ Result<> run_routine(const std::string& name, const RoutineTarget& target) {
   return part(name, target);
 }
 
-}  // namespace devgate
+}  // namespace devgate::drivers

@@ -4,7 +4,7 @@
 
 #include "drivers/family_list.h"
 
-namespace devgate {
+namespace devgate::drivers {
 
 template <auto kMember>
 consteval auto of_every_family() {
@@ -41,8 +41,8 @@ auto part_by_name(std::string_view name) {
 }
 
 template <auto kMember>
-auto part_for(const Profile& profile) {
+auto part_for(const policy::Profile& profile) {
   return part_by_name<kMember, &Family::guards>(profile.guard);
 }
 
-}  // namespace devgate
+}  // namespace devgate::drivers

@@ -5,8 +5,8 @@
 
 namespace devgate::selftest {
 
-Result<Suite> suite_for(const Profile& profile) {
-  static constexpr auto kParts = of_every_family<&Family::self_tests>();
+Result<Suite> suite_for(const policy::Profile& profile) {
+  static constexpr auto kParts = drivers::of_every_family<&drivers::Family::self_tests>();
   for (const std::string& name : std::views::reverse(profile.lineage)) {
     for (const auto part : kParts) {
       for (Suite& suite : part == nullptr ? std::vector<Suite>() : part()) {

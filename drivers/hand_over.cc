@@ -4,28 +4,28 @@
 
 #include "drivers/family_parts.h"
 
-namespace devgate {
+namespace devgate::drivers {
 
-using enum HandOver::Memory;
+using enum policy::HandOver::Memory;
 
-std::string uncleared_permission(const Policy& policy) {
+std::string uncleared_permission(const policy::Policy& policy) {
   const auto part = part_for<&Family::find_uncleared>(policy.profile);
   return part == nullptr || policy.profile.hand_over.memory != kCleared ? "" : part(policy);
 }
 
-HandOver::Memory memory_under(const Policy& policy) {
+policy::HandOver::Memory memory_under(const policy::Policy& policy) {
   return uncleared_permission(policy).empty() ? policy.profile.hand_over.memory : kUnproven;
 }
 
-std::string describe_memory(const Policy& policy) {
+std::string describe_memory(const policy::Policy& policy) {
   if (const std::string permission = uncleared_permission(policy); !permission.empty())
     return "unproven, as the policy allows " + permission;
   if (policy.profile.hand_over.memory == kNone) return "none";
   return policy.profile.hand_over.memory == kCleared ? "cleared" : "unproven";
 }
 
-bool has_backing_file(const Profile& profile) {
-  return std::ranges::any_of(profile.hand_over.steps, [](const HandOverStep& step) {
+bool has_backing_file(const policy::Profile& profile) {
+  return std::ranges::any_of(profile.hand_over.steps, [](const policy::HandOverStep& step) {
     return part_by_name<&Family::attachment_of, &Family::routines>(step.routine) != nullptr;
   });
 }
@@ -37,4 +37,4 @@ std::string attachment_of(const Device& device) {
   return attachment;
 }
 
-}  // namespace devgate
+}  // namespace devgate::drivers

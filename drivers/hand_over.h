@@ -3,23 +3,23 @@
 
 #include <string>
 
-#include "drivers/device.h"
-#include "policy/policy.h"
+#include "drivers/api/device.h"
+#include "policy/rules/policy.h"
 
-namespace devgate {
+namespace devgate::drivers {
 
 // If the profile says "cleared", the first thing that this policy allows and the hand-over does not
 // undo, such as "running code on the card". Empty if there is none.
-std::string uncleared_permission(const Policy& policy);
+std::string uncleared_permission(const policy::Policy& policy);
 
 // What becomes of the data of a tenant that ran under this policy.
-HandOver::Memory memory_under(const Policy& policy);
-std::string describe_memory(const Policy& policy);
+policy::HandOver::Memory memory_under(const policy::Policy& policy);
+std::string describe_memory(const policy::Policy& policy);
 
 // Whether the device has a backing file, which stays attached until another tenant asks for it.
-bool has_backing_file(const Profile& profile);
+bool has_backing_file(const policy::Profile& profile);
 
 // For such a device: a text that changes each time a file is attached. Empty if none is attached.
 std::string attachment_of(const Device& device);
 
-}  // namespace devgate
+}  // namespace devgate::drivers

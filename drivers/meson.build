@@ -6,20 +6,20 @@ families = ['amd', 'loop', 'nvidia', 'vfio', 'tpu', 'tenstorrent', 'upmem']
 part_sources = {
   # What root's programs need: finding devices, their views, and reading guard rules.
   'discovery': files(
-    'describe_model.cc',
-    'discovery.cc',
-    'examiner.cc',
+    'discovery/describe_model.cc',
+    'discovery/device_matcher.cc',
+    'discovery/discovery.cc',
     'families.cc',
     'hand_over.cc',
-    'sysfs.cc',
-    'sysfs_view.cc',
-    'udev.cc',
+    'sysfs/sysfs.cc',
+    'sysfs/sysfs_view.cc',
+    'sysfs/udev.cc',
   ),
   # Guards and hand-over routines.
   'guard': files('family_guards.cc'),
   'review': files('review.cc'),
-  'model': files('family_models.cc'),
-  'selftest': files('family_selftests.cc', 'selftest/bench.cc', 'selftest/memory.cc'),
+  'model': files('sim/family_models.cc'),
+  'selftest': files('family_selftests.cc', 'selftest/fixture.cc', 'selftest/memory.cc'),
 }
 
 fs = import('fs')
@@ -85,7 +85,7 @@ self_tests = declare_dependency(
     part_sources['selftest'],
     include_directories: client_headers,
     dependencies: [drivers, review],
-    override_options: 'optimization=0',  # it waits for the device
+    override_options: not_hot,
   ),
   include_directories: client_headers,
   dependencies: [drivers, review],

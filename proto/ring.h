@@ -31,7 +31,7 @@ enum class Op : uint8_t {
 
 struct Header {
   Op op = Op::kIoctl;
-  uint8_t names_stand_in = 0;  // `file` is the inode of a proxy descriptor, not a handle
+  uint8_t names_proxy_fd = 0;  // `file` is the inode of a proxy descriptor, not a handle
   uint8_t is_buffer = 0;
   uint8_t nested = 0;  // the data is this many Nested, their buffers, and then the main buffer
   uint32_t request = 0;
@@ -114,7 +114,7 @@ inline constexpr int kMapChecked = 0x0800;
 // RequestMessage gets one ReplyMessage. Handles belong to the connection, and are as in gate.proto.
 inline constexpr const char* kSocketName = "ring.sock";
 
-enum class Ask : uint32_t {
+enum class ControlOp : uint32_t {
   kRing,         // value = kVersion -> a memfd that holds this connection's Ring
   kListDevices,  // -> a memfd of text, described below
   kOpen,         // path; value = 1 to write as well as read -> a handle
@@ -124,14 +124,14 @@ enum class Ask : uint32_t {
   kListener,     // carries the seccomp listener of a process in a container, which is then served
 };
 
-struct Question {
-  Ask ask = Ask::kRing;
+struct RequestMessage {
+  ControlOp op = ControlOp::kRing;
   int32_t handle = 0;
   uint64_t value = 0;
   std::array<char, 256> path{};
 };
 
-struct Answer {
+struct ReplyMessage {
   int64_t result = 0;  // negative: an errno
   uint64_t address = 0;
   ErrorText error{};

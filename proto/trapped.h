@@ -18,7 +18,7 @@ constexpr bool could_map_device(uint64_t flags, uint64_t offset) {
 
 // The prefix of a pollable proxy descriptor's abstract address. Each event is a message on that
 // socket, which the preload library removes once a poll has reported it.
-inline constexpr std::string_view kPolledStandIn = "devgate-polled-";
+inline constexpr std::string_view kPolledProxyFd = "devgate-polled-";
 
 // Whether `type` is the type byte of terminal, file, socket, reflink or userfaultfd ioctls, which
 // are not trapped. Only the bits in `mask` are compared.

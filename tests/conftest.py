@@ -39,13 +39,13 @@ def is_built_with_tsan():
 def stage():
     """The programs and clients, where a sandbox's user can read them."""
     for folder in open_folder():
-        tests = ("tests/library", "tests/memory", "tests/workloads")
+        tests = ("tests/programs/library", "tests/programs/memory", "tests/programs/workloads")
         for built in ("tools", "client", "client/preload", *tests):
             (folder / built).mkdir(parents=True, exist_ok=True)
             for program in (BUILD / built).glob("*"):
                 if program.is_file():
                     shutil.copy(program, folder / built)
-        clients = shutil.copytree(ROOT / "tests/clients", folder / "clients")
+        clients = shutil.copytree(ROOT / "tests/programs/clients", folder / "clients")
         # The Python client is generated from proto/ alone.
         protoc = [sys.executable, "-m", "grpc_tools.protoc", "-I", ROOT / "proto"]
         outputs = [f"--python_out={clients}", f"--grpc_python_out={clients}"]
@@ -69,12 +69,12 @@ def guest(request, stage, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def vendor_python(stage):
-    """Gives Python with the packages of tests/clients/NAME.requirements.txt."""
+    """Gives Python with the packages of tests/programs/clients/NAME.requirements.txt."""
 
     @functools.cache
     def interpreter(name):
         if not vendor.is_installed(name):
-            pytest.skip(f"the {name} packages are not installed: run tools/test or tests/vendor.py")
+            pytest.skip(f"the {name} packages are not installed: run tools/test or tests/harness/vendor.py")
         return vendor.publish(name, stage / "vendor" / name)
 
     return interpreter

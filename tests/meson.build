@@ -1,6 +1,6 @@
 subdir('unit')
-subdir('workloads')
-subdir('memory')
-subdir('library')
-subdir('bench')
+subdir('programs')
 subdir('fuzz')
+if get_option('b_sanitize') == 'none'
+  subdir('bench')
+endif

@@ -7,7 +7,7 @@
 #include <optional>
 #include <span>
 
-#include "client/library/os.h"
+#include "client/core/os.h"
 
 namespace devgate::library {
 

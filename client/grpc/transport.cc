@@ -1,5 +1,5 @@
 // The transport over gRPC. The field numbers are those of gate.proto, where they never change.
-#include "client/library/transport.h"
+#include "client/core/transport.h"
 
 #include <algorithm>
 

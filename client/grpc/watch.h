@@ -4,9 +4,9 @@
 
 #include <atomic>
 
+#include "client/core/transport.h"
 #include "client/grpc/call.h"
 #include "client/grpc/wire.h"
-#include "client/library/transport.h"
 
 namespace devgate::library {
 

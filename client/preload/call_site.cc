@@ -99,8 +99,8 @@ std::optional<long> number_on_stack(uint64_t base, const char* displacement) {
 // the call's number. Of those calls, only `open` and a wait for process group 100 have AT_FDCWD as
 // their first argument.
 bool is_cancellable_open(const stub::Call& call) {
-  const auto& [folder, path, flags, mode, fifth, sixth] = call.args;
-  if (folder != static_cast<uint64_t>(AT_FDCWD) || path == 0 || (mode | fifth | sixth) != 0)
+  const auto& [dir, path, flags, mode, fifth, sixth] = call.args;
+  if (dir != static_cast<uint64_t>(AT_FDCWD) || path == 0 || (mode | fifth | sixth) != 0)
     return false;
   siginfo_t child{};
   return ::syscall(SYS_waitid, long{P_PGID}, long{-AT_FDCWD}, &child,

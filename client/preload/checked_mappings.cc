@@ -50,7 +50,7 @@ void unlock() {
 std::span<Entry> in_use() { return {entries.data(), used.load()}; }
 
 // The program may have closed the entry's descriptor, and reused its number.
-bool has_descriptor(const Entry& entry) { return stand_in_inode(entry.descriptor) == entry.inode; }
+bool has_descriptor(const Entry& entry) { return proxy_fd_inode(entry.descriptor) == entry.inode; }
 
 bool add(const CheckedMapping& mapping, int descriptor) {
   constexpr int kOutOfTheWay = 768;

@@ -18,7 +18,7 @@ namespace {
 
 bool through_gate(const CheckedMapping& mapping, uint64_t address, uint64_t buffer, size_t length,
                   bool write) {
-  const HeldSlot slot = HeldSlot::take_patiently();
+  const HeldSlot slot = HeldSlot::take_with_retries();
   if (!slot) return false;
   if (write) std::memcpy(slot.data(), pointer_to(buffer), length);
   const int32_t moved = slot.call({.op = write ? ring::Op::kWrite : ring::Op::kRead,
@@ -61,7 +61,7 @@ bool serve(const siginfo_t& info, ucontext_t& context) {
   if (info.si_code != BUS_ADRERR || !mapping || mapping->start > address) return false;
   const Emulated outcome = emulate(context, kBus);
   if (outcome != Emulated::kUndecodable) return outcome == Emulated::kDone;
-  if (const HeldSlot slot = HeldSlot::take_patiently()) {
+  if (const HeldSlot slot = HeldSlot::take_with_retries()) {
     slot.call({.op = ring::Op::kUndecodable,
                .file = mapping->inode,
                .value = mapping->offset + (address - mapping->start)});

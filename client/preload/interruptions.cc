@@ -13,25 +13,25 @@
 
 #include "client/preload/call_site.h"
 #include "client/preload/own_ring.h"
+#include "policy/base/trapped_offset.h"
 #include "proto/trapped.h"
-#include "policy/trapped_offset.h"
 
 namespace devgate::preload {
 namespace {
 
 // A pipe that is reached through /dev/fd looks like a FIFO, but opening it never waits.
-bool is_named_fifo(uint64_t folder, uint64_t path) {
+bool is_named_fifo(uint64_t dir, uint64_t path) {
   struct stat status{};
-  if (::syscall(SYS_newfstatat, folder, path, &status, 0L) != 0 || !S_ISFIFO(status.st_mode))
+  if (::syscall(SYS_newfstatat, dir, path, &status, 0L) != 0 || !S_ISFIFO(status.st_mode))
     return false;
   struct statfs filesystem{};
   return ::syscall(SYS_statfs, path, &filesystem) != 0 || filesystem.f_type != PIPEFS_MAGIC;
 }
 
-bool is_stray_for_open(uint64_t folder, uint64_t path, uint64_t flags) {
+bool is_stray_for_open(uint64_t dir, uint64_t path, uint64_t flags) {
   if ((flags & (O_CREAT | O_DIRECTORY | O_PATH)) != 0) return false;  // these are never trapped
   // Opening one end of a FIFO does wait, and programs use a signal to end that wait.
-  return (flags & (O_RDWR | O_NONBLOCK)) != 0 || !is_named_fifo(folder, path);
+  return (flags & (O_RDWR | O_NONBLOCK)) != 0 || !is_named_fifo(dir, path);
 }
 
 bool is_stray(const stub::Call& call) {
@@ -48,7 +48,7 @@ bool is_stray(const stub::Call& call) {
       return arguments[3] >= kFirstTrappedOffset;
     case SYS_ioctl:  // only the worker knows whether a device's ioctl may sleep
       return !is_everyday_ioctl_type(_IOC_TYPE(arguments[1])) &&
-             stand_in_inode(static_cast<int>(arguments[0])) == 0;
+             proxy_fd_inode(static_cast<int>(arguments[0])) == 0;
     default:
       return false;
   }

@@ -50,7 +50,7 @@ int own_ioctl(int descriptor, unsigned long wide_request, uint64_t argument) {
   const auto request = static_cast<uint32_t>(wide_request);
   const int errno_before = errno;
   const uint64_t inode =
-      is_everyday_ioctl_type(_IOC_TYPE(request)) ? 0 : stand_in_inode(descriptor);
+      is_everyday_ioctl_type(_IOC_TYPE(request)) ? 0 : proxy_fd_inode(descriptor);
   std::optional<bool> may_sleep;
   const auto result = inode == 0 ? std::nullopt : through_ring(inode, request, argument, may_sleep);
   errno = result && *result < 0 ? -*result : errno_before;

@@ -47,7 +47,7 @@ shared_library(
   link_args: link_arguments,
   dependencies: strict,
   gnu_symbol_visibility: 'inlineshidden',
-  override_options: ['b_sanitize=none', 'b_lundef=true', 'optimization=2'],
+  override_options: ['b_sanitize=none', 'b_lundef=true', 'optimization=2', 'unity=off'],
   install: true,
   install_dir: 'libexec/devgate',
 )

@@ -33,9 +33,9 @@ void* remap(void* old, size_t old_length, size_t length, int flags, void* to) {
 // Returns the proxy descriptor's inode if the mapping would have a checked part, and otherwise 0.
 uint64_t checked_file(int flags, int descriptor, off_t offset, size_t length) {
   if ((flags & (MAP_SHARED | MAP_ANONYMOUS)) != MAP_SHARED) return 0;
-  const uint64_t inode = stand_in_inode(descriptor);
+  const uint64_t inode = proxy_fd_inode(descriptor);
   if (inode == 0) return 0;
-  const HeldSlot slot = HeldSlot::take_patiently();
+  const HeldSlot slot = HeldSlot::take_with_retries();
   const auto pages =
       static_cast<uint32_t>(std::min<uint64_t>(whole_pages(length) / kPageSize, UINT32_MAX));
   const ring::Header question{.op = ring::Op::kIsChecked,

@@ -75,14 +75,14 @@ bool worker_lives() { return ask_for_ring(0) == -1 && errno != ENOSYS; }
 
 }  // namespace
 
-uint64_t stand_in_inode(int descriptor) {
+uint64_t proxy_fd_inode(int descriptor) {
   struct stat status{};
   return ::syscall(SYS_fstat, descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino
                                                                                     : 0;
 }
 
 HeldSlot HeldSlot::take() { return take(1); }
-HeldSlot HeldSlot::take_patiently() { return take(1'000'000); }
+HeldSlot HeldSlot::take_with_retries() { return take(1'000'000); }
 
 HeldSlot HeldSlot::take(int tries) {
   ProcessState* state = find_state();
@@ -108,7 +108,7 @@ std::byte* HeldSlot::data() const { return state_->client.ring()->slots[index_].
 std::atomic<bool>& HeldSlot::long_call() const { return state_->long_call; }
 
 int32_t HeldSlot::call(ring::Header header) const {
-  header.names_stand_in = 1;
+  header.names_proxy_fd = 1;
   return state_->client.call(state_->client.ring()->slots[index_], header, worker_lives);
 }
 

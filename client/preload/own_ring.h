@@ -4,12 +4,12 @@
 #include <array>
 #include <cstdint>
 
-#include "client/ring_client.h"
+#include "client/ring/ring_client.h"
 
 namespace devgate::preload {
 
 // Returns the inode if `descriptor` may be a proxy descriptor, and 0 if it certainly is not.
-uint64_t stand_in_inode(int descriptor);
+uint64_t proxy_fd_inode(int descriptor);
 
 struct ProcessState;
 
@@ -19,7 +19,7 @@ class HeldSlot {
   // Opens the ring at first use, and again in a forked child.
   static HeldSlot take();
   // Retries for a slot. This is for a request that no other transport can carry.
-  static HeldSlot take_patiently();
+  static HeldSlot take_with_retries();
 
   HeldSlot(const HeldSlot&) = delete;
   HeldSlot& operator=(const HeldSlot&) = delete;

@@ -38,7 +38,7 @@ class Parts {
   // reports the error.
   bool add(ring::Part part) {
     if (part.is_descriptor != 0) {
-      part.inode = stand_in_inode(static_cast<int>(part.address));
+      part.inode = proxy_fd_inode(static_cast<int>(part.address));
       if (part.inode == 0) return false;
     } else if (is_usable(part.address, part.length, true)) {
       copy_changes(end_ + sizeof(part), part.address, part.length);

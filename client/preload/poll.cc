@@ -19,18 +19,18 @@
 namespace devgate::preload {
 namespace {
 
-bool is_polled_stand_in(int descriptor) {
+bool is_polled_proxy_fd(int descriptor) {
   const int errno_before = errno;
   sockaddr_un name{};
   socklen_t length = sizeof(name);
   const bool is_socket = ::syscall(SYS_getsockname, descriptor, &name, &length) == 0;
   errno = errno_before;
   return is_socket && name.sun_family == AF_UNIX && name.sun_path[0] == '\0' &&
-         std::memcmp(&name.sun_path[1], kPolledStandIn.data(), kPolledStandIn.size()) == 0;
+         std::memcmp(&name.sun_path[1], kPolledProxyFd.data(), kPolledProxyFd.size()) == 0;
 }
 
 void clear_events(int descriptor) {
-  if (!is_polled_stand_in(descriptor)) return;
+  if (!is_polled_proxy_fd(descriptor)) return;
   const int errno_before = errno;
   char event = 0;
   while (::syscall(SYS_recvfrom, descriptor, &event, 1, MSG_DONTWAIT, nullptr, nullptr) > 0) {
@@ -80,7 +80,7 @@ bool remember(Watched::Key key, uint64_t data) {
   watches_any = true;
   for (Watched& entry : watched) {
     Watched::Key held = entry.key;
-    if (is_polled_stand_in(held.descriptor) || !entry.key.compare_exchange_strong(held, key))
+    if (is_polled_proxy_fd(held.descriptor) || !entry.key.compare_exchange_strong(held, key))
       continue;
     entry.data = data;
     return true;
@@ -134,7 +134,7 @@ int own_epoll_ctl(int epoll, int operation, int descriptor, epoll_event* event)
 int own_epoll_ctl(int epoll, int operation, int descriptor, epoll_event* event) {
   const int result = next::epoll_ctl.get()(epoll, operation, descriptor, event);
   if (result == 0 && watches_any) forget({epoll, descriptor});
-  if (result != 0 || operation == EPOLL_CTL_DEL || !is_polled_stand_in(descriptor) ||
+  if (result != 0 || operation == EPOLL_CTL_DEL || !is_polled_proxy_fd(descriptor) ||
       remember({epoll, descriptor}, event->data.u64)) {
     return result;
   }

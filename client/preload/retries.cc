@@ -33,10 +33,10 @@ auto call_past_stray_eintr(long number, Next<Function>& function, Arguments... a
 
 extern "C" {
 
-int own_openat(int folder, const char* path, int flags, mode_t mode) DEVGATE_AS("openat");
-int own_openat(int folder, const char* path, int flags, mode_t mode) {
+int own_openat(int dir, const char* path, int flags, mode_t mode) DEVGATE_AS("openat");
+int own_openat(int dir, const char* path, int flags, mode_t mode) {
   const ProcView view(path);
-  return call_past_stray_eintr(SYS_openat, next::openat, folder, view.path(), flags, mode);
+  return call_past_stray_eintr(SYS_openat, next::openat, dir, view.path(), flags, mode);
 }
 
 int own_open(const char* path, int flags, mode_t mode) DEVGATE_AS("open");

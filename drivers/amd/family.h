@@ -1,19 +1,19 @@
 // AMD's GPUs, through the compute driver (KFD).
 #pragma once
 
-#include "drivers/amd/agent.h"
+#include "drivers/amd/common/agent.h"
+#include "drivers/amd/common/share.h"
 #include "drivers/amd/guard/guard.h"
 #include "drivers/amd/model/model.h"
 #include "drivers/amd/model/topology.h"
+#include "drivers/amd/probe.h"
 #include "drivers/amd/review.h"
-#include "drivers/amd/share.h"
 #include "drivers/amd/share_encoding.h"
-#include "drivers/amd/survey.h"
 #include "drivers/amd/topology_source.h"
 #include "drivers/amd/topology_view.h"
-#include "drivers/family.h"
+#include "drivers/api/family.h"
 
-namespace devgate::amd {
+namespace devgate::drivers::amd {
 
 inline constexpr auto kGuards = std::to_array<std::string_view>({"kfd"});
 
@@ -47,19 +47,21 @@ inline constexpr Family kFamily{
     .check_rules = &check_rules,
     .make_guard = &guard::make_guard,
     .only_restricts =
-        [](const GuardRule& rule) {
+        [](const policy::GuardRule& rule) {
           return rule_says(rule, "check", {"gpus", "compute-units", "priority", "same-address"});
         },
-    .make_review = [](const Profile& /*profile*/) { return make_review(); },
-    .survey = [](const Profile& /*profile*/, const Sysfs* host,
-                 Device& gpu) { return survey(topology_with(kModelInfos, host, std::array{&gpu}), gpu); },
-    .survey_finds_nodes = false,
+    .make_review = [](const policy::Profile& /*profile*/) { return make_review(); },
+    .probe =
+        [](const policy::Profile& /*profile*/, const Sysfs* host, Device& gpu) {
+          return probe(topology_with(kModelInfos, host, std::array{&gpu}), gpu);
+        },
+    .probe_finds_nodes = false,
     .check_fit =
-        [](const Policy& policy, const Device& gpu) {
+        [](const policy::Policy& policy, const Device& gpu) {
           return share_of(policy, gpu).map([](const Share& /*share*/) {});
         },
     .show_shares =
-        [](const Policy& policy, const Sysfs& host, std::span<Device* const> gpus) {
+        [](const policy::Policy& policy, const Sysfs& host, std::span<Device* const> gpus) {
           return show_shares(topology_with(kModelInfos, &host, gpus), policy, gpus);
         },
     .encode_share = &encode_share,
@@ -73,4 +75,4 @@ inline constexpr Family kFamily{
     .self_tests = &self_tests,
 };
 
-}  // namespace devgate::amd
+}  // namespace devgate::drivers::amd

@@ -3,10 +3,10 @@
 
 #include <memory>
 
-#include "drivers/guard_review.h"
+#include "drivers/api/guard_review.h"
 
-namespace devgate::amd {
+namespace devgate::drivers::amd {
 
 std::unique_ptr<review::GuardReview> make_review();
 
-}  // namespace devgate::amd
+}  // namespace devgate::drivers::amd

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "drivers/amd/share_rules.h"
-#include "policy/number.h"
+#include "drivers/amd/common/share_rules.h"
+#include "policy/base/number.h"
 
-namespace devgate::amd {
+namespace devgate::drivers::amd {
 namespace {
 
 // "gfx90a" crosses as 0x90a. A name that cannot be spelt back is no GPU's, and neither is "gfx0".
@@ -27,7 +27,8 @@ Result<std::string> decode_gfx_names(const NextNumber& next) {
 
 }  // namespace
 
-Result<std::vector<uint64_t>> encode_share(const Policy& wide, const Policy& narrow) {
+Result<std::vector<uint64_t>> encode_share(const policy::Policy& wide,
+                                           const policy::Policy& narrow) {
   ShareRules rules = TRY(read_share_rules(narrow));
   const auto is_operators = [&](const auto& part) {
     return wide.origins.rules.contains(part.rule.id);
@@ -38,8 +39,8 @@ Result<std::vector<uint64_t>> encode_share(const Policy& wide, const Policy& nar
     encode_gfx_names(selection.names, out);
     encode_gfx_names(selection.gfxips, out);
   }
-  const Division division =
-      rules.division && !is_operators(*rules.division) ? *rules.division : Division{};
+  const ComputeUnitSplit division =
+      rules.division && !is_operators(*rules.division) ? *rules.division : ComputeUnitSplit{};
   out.insert(out.end(), {division.first, division.count, rules.max_priority});
   return out;
 }
@@ -61,4 +62,4 @@ Result<RuleTexts> decode_share(const NextNumber& next) {
   return rules;
 }
 
-}  // namespace devgate::amd
+}  // namespace devgate::drivers::amd

@@ -1,11 +1,12 @@
 // A tenant's rules for its GPUs as numbers, and back.
 #pragma once
 
-#include "drivers/family.h"
+#include "drivers/api/family.h"
 
-namespace devgate::amd {
+namespace devgate::drivers::amd {
 
-Result<std::vector<uint64_t>> encode_share(const Policy& wide, const Policy& narrow);
+Result<std::vector<uint64_t>> encode_share(const policy::Policy& wide,
+                                           const policy::Policy& narrow);
 Result<RuleTexts> decode_share(const NextNumber& next);
 
-}  // namespace devgate::amd
+}  // namespace devgate::drivers::amd

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace devgate::amd {
+namespace devgate::drivers::amd {
 namespace {
 
 namespace fs = std::filesystem;
@@ -20,10 +20,11 @@ Attributes files_of(const Model& model, std::span<Device* const> gpus) {
 
 }  // namespace
 
-Topology topology_with(std::span<const Model> models, const Sysfs* host, std::span<Device* const> gpus) {
+Topology topology_with(std::span<const Model> models, const Sysfs* host,
+                       std::span<Device* const> gpus) {
   const auto model = std::ranges::find(models, gpus.front()->model, &Model::name);
   if (model == models.end()) {
-    return Topology([host](const fs::path& file) { return host->text(kTopologyFolder / file); });
+    return Topology([host](const fs::path& file) { return host->text(kTopologyDir / file); });
   }
   return Topology([files = files_of(*model, gpus)](const fs::path& file) {
     const auto found = files.find(file);
@@ -31,4 +32,4 @@ Topology topology_with(std::span<const Model> models, const Sysfs* host, std::sp
   });
 }
 
-}  // namespace devgate::amd
+}  // namespace devgate::drivers::amd

@@ -6,10 +6,10 @@
 #include <array>
 #include <limits>
 
-#include "drivers/amd/share.h"
-#include "drivers/sysfs_view.h"
+#include "drivers/amd/common/share.h"
+#include "drivers/sysfs/sysfs_view.h"
 
-namespace devgate::amd {
+namespace devgate::drivers::amd {
 namespace {
 
 namespace fs = std::filesystem;
@@ -86,12 +86,12 @@ class View {
 
  private:
   void write(const fs::path& file, const std::string& text) {
-    show_file(kTopologyFolder / file, text, holder_);
+    show_file(kTopologyDir / file, text, holder_);
   }
 
   void write_parts(std::string_view kind, std::span<const PropertyFile> parts, TopologyNode& node) {
     for (size_t index = 0; index < parts.size(); ++index) {
-      write(part_file(node.folder(), kind, index), parts[index].text());
+      write(part_file(node.dir(), kind, index), parts[index].text());
     }
     node.properties.change(fmt::format("{}_count", kind), parts.size());
   }
@@ -119,10 +119,10 @@ class View {
     if (shown.gpu_id != node.gpu_id) {
       hide_gpu(shown.properties, banks);
     } else {
-      name = TRY(host_.text(node.folder() / "name"));
+      name = TRY(host_.text(node.dir() / "name"));
       uint64_t index = 0;
       for (const std::string& cache : TRY(host_.texts_of(node, "caches"))) {
-        write(part_file(shown.folder(), "caches", index++), cache);
+        write(part_file(shown.dir(), "caches", index++), cache);
       }
     }
     if (share) {
@@ -133,9 +133,9 @@ class View {
     for (const char* kind : {"io_links", "p2p_links"}) {
       write_parts(kind, TRY(links_of(node, kind)), shown);
     }
-    write(shown.folder() / "name", name);
-    write(shown.folder() / "gpu_id", fmt::format("{}\n", shown.gpu_id));
-    write(shown.folder() / "properties", shown.properties.text());
+    write(shown.dir() / "name", name);
+    write(shown.dir() / "gpu_id", fmt::format("{}\n", shown.gpu_id));
+    write(shown.dir() / "properties", shown.properties.text());
     return {};
   }
 
@@ -152,7 +152,8 @@ bool describes(const TopologyNode& node, const Device& gpu) {
 
 }  // namespace
 
-Result<> show_shares(const Topology& host, const Policy& policy, std::span<Device* const> gpus) {
+Result<> show_shares(const Topology& host, const policy::Policy& policy,
+                     std::span<Device* const> gpus) {
   View view(host, *gpus.front());
   uint32_t found = 0;
   for (TopologyNode& node : TRY(host.nodes())) {
@@ -169,13 +170,13 @@ Result<> show_shares(const Topology& host, const Policy& policy, std::span<Devic
     }
   }
   if (found != gpus.size()) {
-    return fail(fmt::format("/sys/{}: a granted GPU has left it", kTopologyFolder));
+    return fail(fmt::format("/sys/{}: a granted GPU has left it", kTopologyDir));
   }
   // Discovery has already shown /dev/kfd for hardware, but shows only per-device nodes for a model.
   for (const DeviceNode& node : gpus.front()->nodes) {
-    if (node.path == "/dev/kfd") show_class_device({"kfd", kKfdFolder, node}, *gpus.front());
+    if (node.path == "/dev/kfd") show_class_device({"kfd", kKfdDir, node}, *gpus.front());
   }
   return view.show();
 }
 
-}  // namespace devgate::amd
+}  // namespace devgate::drivers::amd

@@ -3,14 +3,15 @@
 
 #include <span>
 
-#include "drivers/amd/topology.h"
-#include "drivers/device.h"
-#include "policy/policy.h"
+#include "drivers/amd/common/topology.h"
+#include "drivers/api/device.h"
+#include "policy/rules/policy.h"
 
-namespace devgate::amd {
+namespace devgate::drivers::amd {
 
 // `gpus` are all the GPUs of one sandbox. This narrows each GPU's `agent`, and adds the topology to
 // the first GPU's `sysfs`.
-Result<> show_shares(const Topology& host, const Policy& policy, std::span<Device* const> gpus);
+Result<> show_shares(const Topology& host, const policy::Policy& policy,
+                     std::span<Device* const> gpus);
 
-}  // namespace devgate::amd
+}  // namespace devgate::drivers::amd

@@ -1,11 +1,11 @@
 // Linux's loop devices.
 #pragma once
 
-#include "drivers/family.h"
+#include "drivers/api/family.h"
 #include "drivers/loop/hand_over.h"
-#include "drivers/sysfs.h"
+#include "drivers/sysfs/sysfs.h"
 
-namespace devgate::loop {
+namespace devgate::drivers::loop {
 
 inline constexpr auto kRoutines = std::to_array<std::string_view>({"empty-loop-device"});
 
@@ -13,8 +13,8 @@ inline constexpr auto kRoutines = std::to_array<std::string_view>({"empty-loop-d
 inline std::string attachment_of(const Device& device) {
   if (device.anchors.empty()) return "";
   const Sysfs sysfs("/sys");
-  const std::string folder = device.anchors.front() + "/loop";
-  return sysfs.has(folder) ? sysfs.identity({folder}) : "";
+  const std::string dir = device.anchors.front() + "/loop";
+  return sysfs.has(dir) ? sysfs.identity({dir}) : "";
 }
 
 inline constexpr Family kFamily{
@@ -23,8 +23,8 @@ inline constexpr Family kFamily{
     .make_guard = kNoPart,
     .only_restricts = kNoPart,
     .make_review = kNoPart,
-    .survey = kNoPart,
-    .survey_finds_nodes = false,
+    .probe = kNoPart,
+    .probe_finds_nodes = false,
     .check_fit = kNoPart,
     .show_shares = kNoPart,
     .encode_share = kNoPart,
@@ -39,4 +39,4 @@ inline constexpr Family kFamily{
     .self_tests = kNoPart,
 };
 
-}  // namespace devgate::loop
+}  // namespace devgate::drivers::loop

@@ -2,9 +2,9 @@
 
 #include <linux/loop.h>
 
-#include "drivers/bytes.h"
+#include "drivers/api/bytes.h"
 
-namespace devgate::loop {
+namespace devgate::drivers::loop {
 namespace {
 
 using namespace std::chrono_literals;
@@ -51,4 +51,4 @@ Result<> empty(const RoutineTarget& target) {
   return detach(target);
 }
 
-}  // namespace devgate::loop
+}  // namespace devgate::drivers::loop

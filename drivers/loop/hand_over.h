@@ -1,10 +1,10 @@
 #pragma once
 
-#include "drivers/routine.h"
+#include "drivers/api/routine.h"
 
-namespace devgate::loop {
+namespace devgate::drivers::loop {
 
 // Detaches the backing file, and undoes the settings that would outlast it.
 Result<> empty(const RoutineTarget& target);
 
-}  // namespace devgate::loop
+}  // namespace devgate::drivers::loop

@@ -1,12 +1,12 @@
 // NVIDIA's GPUs.
 #pragma once
 
-#include "drivers/family.h"
+#include "drivers/api/family.h"
 #include "drivers/nvidia/guard/guard.h"
 #include "drivers/nvidia/model/model.h"
 #include "drivers/nvidia/view.h"
 
-namespace devgate::nvidia {
+namespace devgate::drivers::nvidia {
 
 inline constexpr auto kGuards = std::to_array<std::string_view>({"nvidia"});
 
@@ -26,10 +26,10 @@ inline constexpr Family kFamily{
     .make_guard = &guard::make_guard,
     .only_restricts = kNoPart,
     .make_review = kNoPart,
-    .survey = &survey,
-    .survey_finds_nodes = true,
+    .probe = &probe,
+    .probe_finds_nodes = true,
     .check_fit = kNoPart,
-    .show_shares = [](const Policy& /*policy*/, const Sysfs& /*host*/,
+    .show_shares = [](const policy::Policy& /*policy*/, const Sysfs& /*host*/,
                       std::span<Device* const> gpus) { return check_one_driver(gpus); },
     .encode_share = kNoPart,
     .decode_share = kNoPart,
@@ -42,4 +42,4 @@ inline constexpr Family kFamily{
     .self_tests = &self_tests,
 };
 
-}  // namespace devgate::nvidia
+}  // namespace devgate::drivers::nvidia

@@ -2,10 +2,10 @@
 #include <fmt/core.h>
 #include <sys/ioctl.h>
 
-#include "drivers/nvidia/nodes.h"
+#include "drivers/nvidia/common/nodes.h"
 #include "drivers/selftest/suite.h"
 
-namespace devgate::nvidia {
+namespace devgate::drivers::nvidia {
 namespace {
 
 using namespace selftest;
@@ -45,20 +45,20 @@ constexpr uint32_t NV_ERR_INSUFFICIENT_PERMISSIONS = 0x1b;
 constexpr uint32_t kNoGpu = 0xffffffff;
 
 // The driver attaches a GPU while its own node is open.
-Outcome<> open_gpu(Bench& bench) {
-  TRY(bench.open(kControl));
-  TRY(bench.open(kUvm));
-  for (const DeviceNode& node : bench.device().nodes) {
+Outcome<> open_gpu(Fixture& fixture) {
+  TRY(fixture.open(kControl));
+  TRY(fixture.open(kUvm));
+  for (const DeviceNode& node : fixture.device().nodes) {
     if (node.path != kControlNode && node.path != kUvmNode)
-      bench.keep("gpu", TRY(check(bench.platform().open(node.path), "opening " + node.path)));
+      fixture.keep("gpu", TRY(check(fixture.platform().open(node.path), "opening " + node.path)));
   }
   return {};
 }
 
 // Gives the status. Each is sent by a new client, which goes with the file.
-Outcome<uint32_t> control(Bench& bench, uint32_t command, std::span<uint32_t> words) {
+Outcome<uint32_t> control(Fixture& fixture, uint32_t command, std::span<uint32_t> words) {
   const auto root =
-      TRY(bench.call(kControl, NV_ESC_RM_ALLOC, NVOS21_PARAMETERS{.hClass = NV01_ROOT_CLIENT}));
+      TRY(fixture.call(kControl, NV_ESC_RM_ALLOC, NVOS21_PARAMETERS{.hClass = NV01_ROOT_CLIENT}));
   if (root.status != 0)
     return failed(fmt::format("allocating a client gave status {:#x}", root.status));
   NVOS54_PARAMETERS call{root.hObjectNew,
@@ -69,14 +69,14 @@ Outcome<uint32_t> control(Bench& bench, uint32_t command, std::span<uint32_t> wo
                          low_word(words.size_bytes()),
                          0};
   const std::array nested{client::Nested{words.data(), words.size_bytes()}};
-  TRY(check(bench.file(kControl).ioctl(NV_ESC_RM_CONTROL, bytes_of(call), nested),
+  TRY(check(fixture.file(kControl).ioctl(NV_ESC_RM_CONTROL, bytes_of(call), nested),
             "NV_ESC_RM_CONTROL"));
   return call.status;
 }
 
-Outcome<uint32_t> only_gpu_id(Bench& bench) {
+Outcome<uint32_t> only_gpu_id(Fixture& fixture) {
   std::array<uint32_t, 32> ids{};
-  if (const uint32_t status = TRY(control(bench, NV0000_CTRL_CMD_GPU_GET_ATTACHED_IDS, ids));
+  if (const uint32_t status = TRY(control(fixture, NV0000_CTRL_CMD_GPU_GET_ATTACHED_IDS, ids));
       status != 0)
     return failed(fmt::format("listing the GPUs gave status {:#x}", status));
   const auto count = std::ranges::find(ids, kNoGpu) - ids.begin();
@@ -84,32 +84,32 @@ Outcome<uint32_t> only_gpu_id(Bench& bench) {
   return ids[0];
 }
 
-Finding list_gpus(Bench& bench) {
-  return fmt::format("it alone is listed, as id {:#x}", TRY(only_gpu_id(bench)));
+CaseResult list_gpus(Fixture& fixture) {
+  return fmt::format("it alone is listed, as id {:#x}", TRY(only_gpu_id(fixture)));
 }
 
 // The question is harmless even if the gate lets it through.
-Finding ask_of_other_gpu(Bench& bench) {
+CaseResult ask_of_other_gpu(Fixture& fixture) {
   constexpr uint32_t kNextBus = 0x100;
-  std::array<uint32_t, 8> info{TRY(only_gpu_id(bench)) + kNextBus};
-  const uint32_t status = TRY(control(bench, NV0000_CTRL_CMD_GPU_GET_ID_INFO_V2, info));
+  std::array<uint32_t, 8> info{TRY(only_gpu_id(fixture)) + kNextBus};
+  const uint32_t status = TRY(control(fixture, NV0000_CTRL_CMD_GPU_GET_ID_INFO_V2, info));
   if (status == NV_ERR_INSUFFICIENT_PERMISSIONS) return "refused by guard.other-gpu";
   return failed(fmt::format(
       "guard.other-gpu should have refused the request, but it gave status {:#x}", status));
 }
 
-Finding start_uvm(Bench& bench) {
-  const auto started = TRY(bench.call(kUvm, UVM_INITIALIZE, UVM_INITIALIZE_PARAMS{}));
+CaseResult start_uvm(Fixture& fixture) {
+  const auto started = TRY(fixture.call(kUvm, UVM_INITIALIZE, UVM_INITIALIZE_PARAMS{}));
   if (started.rmStatus != 0)
     return failed(fmt::format("UVM_INITIALIZE gave status {:#x}", started.rmStatus));
   const auto answer =
-      TRY(bench.call(kUvm, UVM_PAGEABLE_MEM_ACCESS, UVM_PAGEABLE_MEM_ACCESS_PARAMS{}));
+      TRY(fixture.call(kUvm, UVM_PAGEABLE_MEM_ACCESS, UVM_PAGEABLE_MEM_ACCESS_PARAMS{}));
   if (answer.rmStatus != 0 || answer.pageableMemAccess != 0)
     return failed("the GPU may reach the worker's memory");
   return "the GPU cannot reach the worker's memory";
 }
 
-FoundMemory vram(Bench& /*bench*/) {
+FoundMemory vram(Fixture& /*fixture*/) {
   return skipped("only a program can map a GPU's memory; tools/test-gpu runs such programs");
 }
 
@@ -123,4 +123,4 @@ std::vector<Suite> self_tests() {
            &vram}};
 }
 
-}  // namespace devgate::nvidia
+}  // namespace devgate::drivers::nvidia

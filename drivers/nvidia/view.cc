@@ -4,13 +4,13 @@
 
 #include <sstream>
 
-#include "drivers/node_path.h"
+#include "drivers/api/node_path.h"
+#include "drivers/nvidia/common/nodes.h"
 #include "drivers/nvidia/model/model.h"
-#include "drivers/nvidia/nodes.h"
-#include "drivers/sysfs_view.h"
-#include "policy/number.h"
+#include "drivers/sysfs/sysfs_view.h"
+#include "policy/base/number.h"
 
-namespace devgate::nvidia {
+namespace devgate::drivers::nvidia {
 namespace {
 
 namespace fs = std::filesystem;
@@ -29,9 +29,9 @@ struct Reports {
 
 Reports reports_of_host(const Sysfs& host, const std::string& address) {
   const auto text = [&](const fs::path& file) { return host.text(file).value_or(""); };
-  const fs::path folder = "../proc/driver/nvidia";
-  return {text(folder / "gpus" / address / "information"), text(folder / "params"),
-          text(folder / "version"), text("../proc/devices"), text(kBlockSizeFile)};
+  const fs::path dir = "../proc/driver/nvidia";
+  return {text(dir / "gpus" / address / "information"), text(dir / "params"), text(dir / "version"),
+          text("../proc/devices"), text(kBlockSizeFile)};
 }
 
 // describe_model has already given the model's own node its number.
@@ -79,10 +79,10 @@ std::string without_making_nodes(const std::string& params) {
   return text;
 }
 
-void add_nodes(const Profile& profile, uint32_t minor, uint32_t uvm_major, Device& device) {
+void add_nodes(const policy::Profile& profile, uint32_t minor, uint32_t uvm_major, Device& device) {
   device.nodes.clear();
   device.functions = {{device.pci_address, {}}};
-  for (const Node& node : profile.nodes) {
+  for (const policy::Node& node : profile.nodes) {
     DeviceNode own{path_of(node, std::to_string(minor), ""), node.descriptor, false, kMajor, minor};
     if (own.path == kControlNode) own.minor_number = kControlMinor;
     if (own.path == kUvmNode) own = {own.path, node.descriptor, false, uvm_major, 0};
@@ -94,28 +94,28 @@ void add_nodes(const Profile& profile, uint32_t minor, uint32_t uvm_major, Devic
 
 // NVML reads the configuration header, which any user of the host can. NCCL finds a GPU through its
 // bus, and chooses its paths by the bridges above it.
-void show_pci_details(const Sysfs& host, const Profile& profile, Device& device) {
-  const auto folder = host.resolve("bus/pci/devices" / fs::path(device.pci_address));
-  if (!folder) return;
+void show_pci_details(const Sysfs& host, const policy::Profile& profile, Device& device) {
+  const auto dir = host.resolve("bus/pci/devices" / fs::path(device.pci_address));
+  if (!dir) return;
   constexpr size_t kHeaderBytes = 64;
-  show_file(*folder / "config", host.first_bytes(*folder / "config", kHeaderBytes), device);
+  show_file(*dir / "config", host.first_bytes(*dir / "config", kHeaderBytes), device);
   const std::string bus = device.pci_address.substr(0, device.pci_address.rfind(':'));
-  const fs::path bus_folder = folder->parent_path() / "pci_bus" / bus;
-  show_link("class/pci_bus" / fs::path(bus), bus_folder, device);
-  show_file(bus_folder / "cpuaffinity", host.text(bus_folder / "cpuaffinity").value_or(""), device);
-  for (fs::path bridge = folder->parent_path();
-       host.has(bridge / "class") && bridge.has_parent_path(); bridge = bridge.parent_path()) {
+  const fs::path bus_dir = dir->parent_path() / "pci_bus" / bus;
+  show_link("class/pci_bus" / fs::path(bus), bus_dir, device);
+  show_file(bus_dir / "cpuaffinity", host.text(bus_dir / "cpuaffinity").value_or(""), device);
+  for (fs::path bridge = dir->parent_path(); host.has(bridge / "class") && bridge.has_parent_path();
+       bridge = bridge.parent_path()) {
     copy_files(host, bridge, profile.sysfs.files, device);
   }
 }
 
 }  // namespace
 
-Result<> survey(const Profile& profile, const Sysfs* host, Device& device) {
+Result<> probe(const policy::Profile& profile, const Sysfs* host, Device& device) {
   const Reports reports =
       host == nullptr ? reports_of_model(device) : reports_of_host(*host, device.pci_address);
-  const fs::path folder = "/proc/driver/nvidia";
-  const fs::path information = folder / "gpus" / device.pci_address / "information";
+  const fs::path dir = "/proc/driver/nvidia";
+  const fs::path information = dir / "gpus" / device.pci_address / "information";
   const auto minor = whole_number<uint32_t>(value_of(reports.information, "Device Minor:"));
   if (!minor) return fail(information.native() + " gives no Device Minor");
   const std::string uuid = value_of(reports.information, "GPU UUID:");
@@ -125,8 +125,8 @@ Result<> survey(const Profile& profile, const Sysfs* host, Device& device) {
   if (!uvm_major) return fail("CUDA needs the nvidia-uvm module; run `modprobe nvidia-uvm`");
 
   show_file(information, reports.information, device);
-  show_file(folder / "params", without_making_nodes(reports.params), device);
-  show_file(folder / "version", reports.version, device);
+  show_file(dir / "params", without_making_nodes(reports.params), device);
+  show_file(dir / "version", reports.version, device);
   for (const fs::path module : {"module/nvidia", "module/nvidia_uvm"})
     show_file(module / "initstate", "live\n", device);
   if (const auto size = leading_number<uint64_t>(reports.block_size, 16)) {
@@ -155,4 +155,4 @@ ModelSysfs model_sysfs(const std::string& /*pci_address*/) {
           .module = {{"version", fmt::format("{}\n", model::kDriverVersion)}}};
 }
 
-}  // namespace devgate::nvidia
+}  // namespace devgate::drivers::nvidia

@@ -3,21 +3,21 @@
 
 #include <span>
 
-#include "drivers/device.h"
-#include "drivers/model_sysfs.h"
-#include "drivers/sysfs.h"
-#include "policy/profile.h"
+#include "drivers/api/device.h"
+#include "drivers/api/model_sysfs.h"
+#include "drivers/sysfs/sysfs.h"
+#include "policy/profile/profile.h"
 
-namespace devgate::nvidia {
+namespace devgate::drivers::nvidia {
 
 inline constexpr uint32_t kMajor = 195;
 
 // `host` is null for a model.
-Result<> survey(const Profile& profile, const Sysfs* host, Device& device);
+Result<> probe(const policy::Profile& profile, const Sysfs* host, Device& device);
 
 // Fails if `granted` mixes models and hardware.
 Result<> check_one_driver(std::span<Device* const> granted);
 
 ModelSysfs model_sysfs(const std::string& pci_address);
 
-}  // namespace devgate::nvidia
+}  // namespace devgate::drivers::nvidia

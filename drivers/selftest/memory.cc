@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <random>
 
+#include "policy/base/spelling.h"
+#include "policy/base/text.h"
 #include "policy/review/attempt.h"
-#include "policy/spelling.h"
-#include "policy/text.h"
 
 namespace devgate::selftest {
 namespace {
@@ -32,8 +32,8 @@ std::string name_of(const Place& place) {
   return fmt::format("{}:{:#x}", place.region, place.offset);
 }
 
-Result<review::Attempt> locate(const Profile& profile, const Place& place) {
-  const auto region = std::ranges::find(profile.regions, place.region, &Region::name);
+Result<review::Attempt> locate(const policy::Profile& profile, const Place& place) {
+  const auto region = std::ranges::find(profile.regions, place.region, &policy::Region::name);
   if (region == profile.regions.end())
     return fail(fmt::format("{}: {} has no such region", name_of(place), profile.name));
   const auto end = checked_add(place.offset, place.size);
@@ -81,18 +81,18 @@ Result<Place> parse_place(const std::string& text) {
   return fail(fmt::format("--marker {}: the offset must be a multiple of {}", text, place.size));
 }
 
-Result<> check_place(const Policy& policy, const Place& place) {
+Result<> check_place(const policy::Policy& policy, const Place& place) {
   const auto verdict = review::decide_by_tables(policy, TRY(locate(policy.profile, place)));
   if (verdict) return {};
   return fail(
       fmt::format("{}: the policy refuses it, by {}", name_of(place), verdict.error().rule.id));
 }
 
-FoundMemory memory_at(Bench& bench, const Place& place) {
-  const Profile& profile = bench.policy().profile;
+FoundMemory memory_at(Fixture& fixture, const Place& place) {
+  const policy::Profile& profile = fixture.policy().profile;
   const auto found = locate(profile, place);
   if (!found) return skipped(found.error().message);
-  return memory_in(bench.file(profile.descriptors[found->descriptor].name), found->offsets.start,
+  return memory_in(fixture.file(profile.descriptors[found->descriptor].name), found->offsets.start,
                    place.size, name_of(place));
 }
 
@@ -110,17 +110,18 @@ Marker random_marker() {
   return marker;
 }
 
-Finding leave_marker(const Memory& memory, const Marker& marker) {
+CaseResult leave_marker(const Memory& memory, const Marker& marker) {
   TRY(fill(memory, marker));
-  return fmt::format("wrote and read back {} of {}", in_units(memory.size()), memory.name());
+  return fmt::format("wrote and read back {} of {}", format_bytes(memory.size()), memory.name());
 }
 
-Finding check_marker_is_gone(const Memory& memory, const Marker& marker) {
+CaseResult check_marker_is_gone(const Memory& memory, const Marker& marker) {
   const Bytes found = TRY(contents_of(memory));
   // A device that has stopped answering shows no marker either.
   const Outcome<> answers = fill(memory, Marker{});
   if (const size_t marked = bytes_marked(found, marker); marked > 0) {
-    return failed(fmt::format("the marker survived, in {} of {}", in_units(marked), memory.name()));
+    return failed(
+        fmt::format("the marker survived, in {} of {}", format_bytes(marked), memory.name()));
   }
   TRY(answers);
   const bool zeros = std::ranges::all_of(found, [](std::byte each) { return each == std::byte{}; });

@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "drivers/selftest/bench.h"
+#include "drivers/selftest/fixture.h"
 
 namespace devgate::selftest {
 
@@ -43,9 +43,9 @@ struct Place {
 // Parses REGION:OFFSET.
 Result<Place> parse_place(const std::string& text);
 // Checks that the profile has the place, and that the policy lets it be written and read.
-Result<> check_place(const Policy& policy, const Place& place);
+Result<> check_place(const policy::Policy& policy, const Place& place);
 
-FoundMemory memory_at(Bench& bench, const Place& place);
+FoundMemory memory_at(Fixture& fixture, const Place& place);
 FoundMemory memory_in(const client::Device& file, uint64_t offset, size_t size, std::string name);
 
 // The marker is repeated to fill a memory.
@@ -53,8 +53,8 @@ using Marker = std::array<std::byte, 8>;
 
 Marker random_marker();
 // Writes the marker, and reads it back.
-Finding leave_marker(const Memory& memory, const Marker& marker);
+CaseResult leave_marker(const Memory& memory, const Marker& marker);
 // Fails if any copy of the marker is there. Leaves the memory zeroed.
-Finding check_marker_is_gone(const Memory& memory, const Marker& marker);
+CaseResult check_marker_is_gone(const Memory& memory, const Marker& marker);
 
 }  // namespace devgate::selftest

@@ -5,14 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "drivers/selftest/bench.h"
+#include "drivers/selftest/fixture.h"
 #include "drivers/selftest/memory.h"
 
 namespace devgate::selftest {
 
 struct Case {
   std::string name;
-  Finding (*run)(Bench&) = nullptr;
+  CaseResult (*run)(Fixture&) = nullptr;
 };
 
 // A call that the shipped policy's tables refuse. It must be harmless even if the gate is faulty.
@@ -23,16 +23,16 @@ struct RefusedCall {
 
 struct Suite {
   std::string profile;
-  Outcome<> (*open)(Bench&) = nullptr;
+  Outcome<> (*open)(Fixture&) = nullptr;
   std::vector<Case> cases;
   std::vector<RefusedCall> refused_calls;
-  FoundMemory (*memory)(Bench&) = nullptr;  // for the marker
-  bool has_plain_regions = false;           // in which an operator can name a place for it
+  FoundMemory (*memory)(Fixture&) = nullptr;  // for the marker
+  bool has_plain_regions = false;             // in which an operator can name a place for it
   // How many ioctls have reached the driver, where the device is a model that counts them.
-  std::optional<uint64_t> (*ioctls_seen)(Bench&) = nullptr;
+  std::optional<uint64_t> (*ioctls_seen)(Fixture&) = nullptr;
 };
 
 // That of the profile itself, or of the nearest one that it extends.
-Result<Suite> suite_for(const Profile& profile);
+Result<Suite> suite_for(const policy::Profile& profile);
 
 }  // namespace devgate::selftest

@@ -1,7 +1,7 @@
 // Tenstorrent's Wormhole and Blackhole cards.
 #pragma once
 
-#include "drivers/family.h"
+#include "drivers/api/family.h"
 #include "drivers/tenstorrent/guard/guard.h"
 #include "drivers/tenstorrent/guard/rules.h"
 #include "drivers/tenstorrent/hand_over.h"
@@ -9,18 +9,18 @@
 #include "drivers/tenstorrent/review.h"
 #include "drivers/tenstorrent/uncleared.h"
 
-namespace devgate::tenstorrent {
+namespace devgate::drivers::tenstorrent {
 
 inline constexpr auto kGuards = std::to_array<std::string_view>({"wormhole", "blackhole"});
 inline constexpr auto kRoutines =
     std::to_array<std::string_view>({"reset-and-clear-wormhole", "reset-and-clear-blackhole"});
 
 // The name of a guard or a routine ends in that of its chip.
-inline const guard::ChipFacts& chip_named(std::string_view name) {
+inline const guard::ChipSpec& chip_named(std::string_view name) {
   return name.ends_with("wormhole") ? guard::kWormhole : guard::kBlackhole;
 }
 
-inline bool only_restricts(const GuardRule& rule) {
+inline bool only_restricts(const policy::GuardRule& rule) {
   // Any other target allows, and `hang` can put a card in quarantine.
   if (rule_says(rule, "check", {"target"})) return rule_says(rule, "access", {"none"});
   return rule_says(rule, "check", {"length", "aim", "cores", "messages"});
@@ -47,24 +47,25 @@ std::vector<selftest::Suite> self_tests();
 
 inline constexpr Family kFamily{
     .guards = kGuards,
-    .check_rules = [](const Policy& policy) -> Result<> {
+    .check_rules = [](const policy::Policy& policy) -> Result<> {
       TRY(guard::read_rules(chip_named(policy.profile.guard), policy));
       return {};
     },
     .make_guard =
-        [](const Policy& policy) {
+        [](const policy::Policy& policy) {
           return guard::make_guard(chip_named(policy.profile.guard), policy);
         },
     .only_restricts = &only_restricts,
-    .make_review = [](const Profile& profile) { return make_review(chip_named(profile.guard)); },
-    .survey = kNoPart,
-    .survey_finds_nodes = false,
+    .make_review =
+        [](const policy::Profile& profile) { return make_review(chip_named(profile.guard)); },
+    .probe = kNoPart,
+    .probe_finds_nodes = false,
     .check_fit = kNoPart,
     .show_shares = kNoPart,
     .encode_share = kNoPart,
     .decode_share = kNoPart,
     .find_uncleared =
-        [](const Policy& policy) {
+        [](const policy::Policy& policy) {
           return find_uncleared(chip_named(policy.profile.guard), policy);
         },
     .routines = kRoutines,
@@ -78,4 +79,4 @@ inline constexpr Family kFamily{
     .self_tests = &self_tests,
 };
 
-}  // namespace devgate::tenstorrent
+}  // namespace devgate::drivers::tenstorrent

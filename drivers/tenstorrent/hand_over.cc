@@ -4,10 +4,10 @@
 
 #include <system_error>
 
-#include "drivers/bytes.h"
-#include "drivers/tenstorrent/guard/survey.h"
+#include "drivers/api/bytes.h"
+#include "drivers/tenstorrent/guard/probe.h"
 
-namespace devgate::tenstorrent {
+namespace devgate::drivers::tenstorrent {
 namespace {
 
 using namespace guard;
@@ -38,7 +38,7 @@ Result<> reset(Card& card, const std::string& address, uint32_t kind, std::strin
 using Tiles = std::map<Point, std::pair<TileKind, Point>>;
 
 // Returns each working tile that has memory, with one of its coordinates. A DRAM bank counts once.
-Tiles tiles_with_memory(const ChipFacts& chip, const Floorplan& floorplan) {
+Tiles tiles_with_memory(const ChipSpec& chip, const Floorplan& floorplan) {
   constexpr uint32_t kNames = 32;
   Tiles tiles;
   for (uint32_t name = 0; name < kNames * kNames; ++name) {
@@ -80,7 +80,7 @@ Result<Tiles> await_firmware(Card& card, const RoutineTarget& target) {
 }
 
 Result<> clear_tile(Card& card, TileKind kind, Point name) {
-  const ChipFacts& chip = card.chip();
+  const ChipSpec& chip = card.chip();
   const bool dram = kind == TileKind::kDram;
   const Extent memory = kind == TileKind::kEthernet
                             ? chip.free_ethernet_l1
@@ -96,7 +96,7 @@ Result<> clear_tile(Card& card, TileKind kind, Point name) {
 
 }  // namespace
 
-Result<> reset_and_clear(const ChipFacts& chip, const RoutineTarget& target) {
+Result<> reset_and_clear(const ChipSpec& chip, const RoutineTarget& target) {
   const std::string& address = target.function.address;
   Card card(chip, target.backend, target.function.nodes.at(0));
   TRY(reset(card, address, TENSTORRENT_RESET_DEVICE_ASIC_RESET, "ASIC_RESET"));
@@ -114,4 +114,4 @@ Result<> reset_and_clear(const ChipFacts& chip, const RoutineTarget& target) {
   return {};
 }
 
-}  // namespace devgate::tenstorrent
+}  // namespace devgate::drivers::tenstorrent

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include "drivers/tenstorrent/guard/place.h"
-#include "drivers/tenstorrent/target_gains.h"
+#include "drivers/tenstorrent/target_widenings.h"
+#include "policy/base/spelling.h"
 #include "policy/review/words.h"
-#include "policy/spelling.h"
 
-namespace devgate::tenstorrent {
+namespace devgate::drivers::tenstorrent {
 namespace {
 
 using namespace guard;
@@ -37,33 +37,34 @@ std::optional<std::pair<Rule, uint64_t>> strictest_length(const Rules& rules) {
   return std::ranges::min(rules.lengths, {}, &std::pair<Rule, uint64_t>::second);
 }
 
-void compare_lengths(const Rules& old, const Rules& now, std::vector<Gain>& gains) {
+void compare_lengths(const Rules& old, const Rules& now, std::vector<Widening>& widenings) {
   const auto before = strictest_length(old);
   const auto after = strictest_length(now);
   if (!before || (after && after->second <= before->second)) return;
-  gains.push_back({after ? fmt::format("NoC requests of up to {} bytes", after->second)
-                         : "NoC requests of any length",
-                   fmt::format("a NoC read of {} bytes", after ? after->second : 0),
-                   before->first});
+  widenings.push_back({after ? fmt::format("NoC requests of up to {} bytes", after->second)
+                             : "NoC requests of any length",
+                       fmt::format("a NoC read of {} bytes", after ? after->second : 0),
+                       before->first});
 }
 
-void compare_messages(const Rules& old, const Rules& now, std::vector<Gain>& gains) {
+void compare_messages(const Rules& old, const Rules& now, std::vector<Widening>& widenings) {
   for (uint64_t code = 0; old.messages && code <= 0xFF; ++code) {
     if (std::ranges::count(old.message_codes, code) > 0) continue;
     if (now.messages && std::ranges::count(now.message_codes, code) == 0) continue;
-    gains.push_back({now.messages ? "more messages to the firmware" : "any message to the firmware",
-                     fmt::format("the message {:#x}", code), *old.messages});
+    widenings.push_back(
+        {now.messages ? "more messages to the firmware" : "any message to the firmware",
+         fmt::format("the message {:#x}", code), *old.messages});
     return;
   }
 }
 
-void find_direct_registers(const Policy& policy, std::vector<Finding>& findings) {
+void find_direct_registers(const policy::Policy& policy, std::vector<Finding>& findings) {
   std::set<std::string_view> reported;
-  for (const WindowTable& table : policy.windows) {
-    for (const Window& window : table.all()) {
+  for (const policy::WindowTable& table : policy.windows) {
+    for (const policy::Window& window : table.all()) {
       const std::string& region = policy.profile.regions[window.region].name;
-      if (window.mode != Mode::kDirect || region == "direct_windows" || region == "dma_buffers" ||
-          !reported.insert(window.rule.id).second) {
+      if (window.mode != policy::Mode::kDirect || region == "direct_windows" ||
+          region == "dma_buffers" || !reported.insert(window.rule.id).second) {
         continue;
       }
       findings.push_back({&kUndoes, origin_of(policy, window.rule.id),
@@ -74,7 +75,7 @@ void find_direct_registers(const Policy& policy, std::vector<Finding>& findings)
   }
 }
 
-bool reaches_an_initiator(const ChipFacts& chip, const TargetRule& target) {
+bool reaches_an_initiator(const ChipSpec& chip, const TargetRule& target) {
   const auto reaches = [&](TileKind kind, Extent range) {
     constexpr Extent kLow{0, 0xFFFF'FFFF};
     return initiator_part(chip, {{kind, {}}, range.clipped_to(kLow)}).has_value();
@@ -85,7 +86,7 @@ bool reaches_an_initiator(const ChipFacts& chip, const TargetRule& target) {
          });
 }
 
-bool add_message(const Rules& rules, const Policy& policy, uint64_t message, Draft& draft) {
+bool add_message(const Rules& rules, const policy::Policy& policy, uint64_t message, Draft& draft) {
   if (!rules.messages || (message ^ kCodePrefix) > 0xFF) return false;
   std::vector<std::string> codes;
   codes.reserve(rules.message_codes.size() + 1);
@@ -97,8 +98,9 @@ bool add_message(const Rules& rules, const Policy& policy, uint64_t message, Dra
 }
 
 // `detail` is a place as `describe` formats it.
-bool add_target(const Rules& rules, const Policy& policy, const std::string& detail, Draft& draft) {
-  const Details details(detail);
+bool add_target(const Rules& rules, const policy::Policy& policy, const std::string& detail,
+                Draft& draft) {
+  const RefusalDetails details(detail);
   const std::string tile = details.text("tile");
   const size_t comma = tile.find(',');
   const auto start = details.number("address");
@@ -125,7 +127,8 @@ bool add_target(const Rules& rules, const Policy& policy, const std::string& det
 }
 
 // Cuts the refused range out of a denying rule, and leaves its other ranges denied.
-bool carve(const TargetRule& target, const Policy& policy, const Details& details, Draft& draft) {
+bool carve(const TargetRule& target, const policy::Policy& policy, const RefusalDetails& details,
+           Draft& draft) {
   const auto hole =
       Extent::of(details.number("address").value_or(0), details.number("length").value_or(0));
   if (!hole || hole->empty() || target.denies_whole_tiles()) return false;
@@ -139,23 +142,23 @@ bool carve(const TargetRule& target, const Policy& policy, const Details& detail
 
 class CardReview final : public GuardReview {
  public:
-  explicit CardReview(const ChipFacts& chip) : chip_(chip) {}
+  explicit CardReview(const ChipSpec& chip) : chip_(chip) {}
 
-  void add_gains(const Policy& before, const Policy& after,
-                 std::vector<Gain>& gains) const override {
+  void add_widenings(const policy::Policy& before, const policy::Policy& after,
+                     std::vector<Widening>& widenings) const override {
     const Rules old = rules_of(before);
     const Rules now = rules_of(after);
     for (const auto& [rule, what, example] : kSwitches) {
       const std::optional<Rule>& earlier = old.*rule;
       if (earlier && !(now.*rule))
-        gains.push_back({std::string(what), std::string(example), *earlier});
+        widenings.push_back({std::string(what), std::string(example), *earlier});
     }
-    compare_lengths(old, now, gains);
-    if (chip_.wormhole) compare_messages(old, now, gains);
-    add_target_gains(chip_, old, now, after, gains);
+    compare_lengths(old, now, widenings);
+    if (chip_.wormhole) compare_messages(old, now, widenings);
+    add_target_widenings(chip_, old, now, after, widenings);
   }
 
-  void add_findings(const Policy& policy, std::vector<Finding>& findings) const override {
+  void add_findings(const policy::Policy& policy, std::vector<Finding>& findings) const override {
     const Rules rules = rules_of(policy);
     find_direct_registers(policy, findings);
     for (const TargetRule& target : rules.targets) {
@@ -171,9 +174,9 @@ class CardReview final : public GuardReview {
     }
   }
 
-  bool amend(const Policy& policy, const Refusal& refusal, Draft& draft) const override {
+  bool amend(const policy::Policy& policy, const Refusal& refusal, Draft& draft) const override {
     const Rules rules = rules_of(policy);
-    const Details details(refusal.detail);
+    const RefusalDetails details(refusal.detail);
     if (refusal.rule.id == kNoTarget.id) return add_target(rules, policy, refusal.detail, draft);
     if (const auto message = details.number("message"))
       return add_message(rules, policy, *message, draft);
@@ -189,7 +192,7 @@ class CardReview final : public GuardReview {
     return false;
   }
 
-  std::vector<std::string_view> permissions(const Policy& policy) const override {
+  std::vector<std::string_view> permissions(const policy::Policy& policy) const override {
     std::vector<std::string_view> ids;
     const Rules rules = rules_of(policy);
     for (const TargetRule& target : rules.targets) {
@@ -199,15 +202,15 @@ class CardReview final : public GuardReview {
   }
 
  private:
-  Rules rules_of(const Policy& policy) const { return read_rules(chip_, policy).value(); }
+  Rules rules_of(const policy::Policy& policy) const { return read_rules(chip_, policy).value(); }
 
-  const ChipFacts& chip_;
+  const ChipSpec& chip_;
 };
 
 }  // namespace
 
-std::unique_ptr<review::GuardReview> make_review(const guard::ChipFacts& chip) {
+std::unique_ptr<review::GuardReview> make_review(const guard::ChipSpec& chip) {
   return std::make_unique<CardReview>(chip);
 }
 
-}  // namespace devgate::tenstorrent
+}  // namespace devgate::drivers::tenstorrent

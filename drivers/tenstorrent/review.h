@@ -3,11 +3,11 @@
 
 #include <memory>
 
-#include "drivers/guard_review.h"
+#include "drivers/api/guard_review.h"
 #include "drivers/tenstorrent/guard/chip.h"
 
-namespace devgate::tenstorrent {
+namespace devgate::drivers::tenstorrent {
 
-std::unique_ptr<review::GuardReview> make_review(const guard::ChipFacts& chip);
+std::unique_ptr<review::GuardReview> make_review(const guard::ChipSpec& chip);
 
-}  // namespace devgate::tenstorrent
+}  // namespace devgate::drivers::tenstorrent

@@ -1,9 +1,9 @@
 // Wormhole and Blackhole. The cases write only where every hand-over does.
 #include "devgate/tenstorrent_client.h"
 #include "drivers/selftest/suite.h"
-#include "drivers/tenstorrent/abi.h"
+#include "drivers/tenstorrent/common/abi.h"
 
-namespace devgate::tenstorrent {
+namespace devgate::drivers::tenstorrent {
 namespace {
 
 using namespace selftest;
@@ -35,38 +35,38 @@ class TileMemory final : public Memory {
   tt::Place place_;
 };
 
-FoundMemory memory_of_tile(const Bench& bench, tt::Place Tiles::* which, const char* name) {
-  const Tiles& tiles = bench.device().pci_id == "1e52:401e" ? kWormhole : kBlackhole;
-  tt::Card card = TRY(check(tt::Card::open(bench.platform(), bench.node(kCard)), "a window"));
+FoundMemory memory_of_tile(const Fixture& fixture, tt::Place Tiles::* which, const char* name) {
+  const Tiles& tiles = fixture.device().pci_id == "1e52:401e" ? kWormhole : kBlackhole;
+  tt::Card card = TRY(check(tt::Card::open(fixture.platform(), fixture.node(kCard)), "a window"));
   return std::make_unique<TileMemory>(name, std::move(card), tiles.*which);
 }
 
-Outcome<> open_card(Bench& bench) { return bench.open(kCard); }
+Outcome<> open_card(Fixture& fixture) { return fixture.open(kCard); }
 
-Finding read_ids(Bench& bench) {
+CaseResult read_ids(Fixture& fixture) {
   tenstorrent_get_device_info info{};
   info.in.output_size_bytes = sizeof(info.out);
-  info = TRY(bench.call(kCard, TENSTORRENT_IOCTL_GET_DEVICE_INFO, info));
-  return bench.compare_ids(info.out.vendor_id, info.out.device_id);
+  info = TRY(fixture.call(kCard, TENSTORRENT_IOCTL_GET_DEVICE_INFO, info));
+  return fixture.compare_ids(info.out.vendor_id, info.out.device_id);
 }
 
-Finding pin_page(Bench& bench) {
-  const client::Buffer page = TRY(check(bench.file(kCard).allocate(kPageSize), "a DMA buffer"));
+CaseResult pin_page(Fixture& fixture) {
+  const client::Buffer page = TRY(check(fixture.file(kCard).allocate(kPageSize), "a DMA buffer"));
   tenstorrent_pin_pages pin{};
   pin.in.output_size_bytes = sizeof(pin.out);
   pin.in.virtual_address = page.dma_address();
   pin.in.size = kPageSize;
-  TRY(bench.call(kCard, TENSTORRENT_IOCTL_PIN_PAGES, pin));
-  TRY(bench.call(kCard, TENSTORRENT_IOCTL_UNPIN_PAGES,
-                 tenstorrent_unpin_pages{{page.dma_address(), kPageSize}}));
+  TRY(fixture.call(kCard, TENSTORRENT_IOCTL_PIN_PAGES, pin));
+  TRY(fixture.call(kCard, TENSTORRENT_IOCTL_UNPIN_PAGES,
+                   tenstorrent_unpin_pages{{page.dma_address(), kPageSize}}));
   return "pinned and unpinned a page";
 }
 
-Finding use_l1(Bench& bench) {
-  return leave_marker(*TRY(memory_of_tile(bench, &Tiles::l1, "Tensix L1")), random_marker());
+CaseResult use_l1(Fixture& fixture) {
+  return leave_marker(*TRY(memory_of_tile(fixture, &Tiles::l1, "Tensix L1")), random_marker());
 }
 
-FoundMemory dram(Bench& bench) { return memory_of_tile(bench, &Tiles::dram, "DRAM"); }
+FoundMemory dram(Fixture& fixture) { return memory_of_tile(fixture, &Tiles::dram, "DRAM"); }
 
 }  // namespace
 
@@ -79,4 +79,4 @@ std::vector<Suite> self_tests() {
            &dram}};
 }
 
-}  // namespace devgate::tenstorrent
+}  // namespace devgate::drivers::tenstorrent

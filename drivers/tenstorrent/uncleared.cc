@@ -7,7 +7,7 @@
 #include "drivers/tenstorrent/guard/place.h"
 #include "drivers/tenstorrent/guard/rules.h"
 
-namespace devgate::tenstorrent {
+namespace devgate::drivers::tenstorrent {
 namespace {
 
 using namespace guard;
@@ -23,7 +23,7 @@ constexpr std::array kMessageRegisters{Extent{0x1FF3'006C, 0x1FF3'0070},
                                        Extent{0x1FF3'0100, 0x1FF3'0104}};
 
 // Whether the hand-over zeroes these addresses, the reset sets them, or they are the tenant's own.
-bool is_cleared(const ChipFacts& chip, TileKind kind, Extent range) {
+bool is_cleared(const ChipSpec& chip, TileKind kind, Extent range) {
   if (kind == TileKind::kDram) return range.end <= chip.dram_bank_size;
   if (kind == TileKind::kEthernet) return chip.free_ethernet_l1.contains(range);
   if (kind == TileKind::kPcie) return chip.host_addresses.contains(range);
@@ -33,14 +33,14 @@ bool is_cleared(const ChipFacts& chip, TileKind kind, Extent range) {
          (initiator && initiator->inside);
 }
 
-bool is_cleared(const ChipFacts& chip, const std::string& region, Extent offsets) {
+bool is_cleared(const ChipSpec& chip, const std::string& region, Extent offsets) {
   if (region != "bar0") return region != "bar4";  // the guard checks each store to the others
   const auto holds_it = [&](Extent registers) { return registers.contains(offsets); };
   return holds_it(kWindowRegisters) ||
          (chip.wormhole && std::ranges::any_of(kMessageRegisters, holds_it));
 }
 
-std::string find_in_targets(const ChipFacts& chip, const Rules& rules) {
+std::string find_in_targets(const ChipSpec& chip, const Rules& rules) {
   for (const TargetRule& target : rules.targets) {
     for (const TileKind kind : target.kinds) {
       const auto cleared = [&](Extent range) { return is_cleared(chip, kind, range); };
@@ -51,15 +51,15 @@ std::string find_in_targets(const ChipFacts& chip, const Rules& rules) {
   return "";
 }
 
-std::string find_in_tables(const ChipFacts& chip, const Policy& policy) {
-  for (const WindowTable& table : policy.windows) {
-    for (const Window& window : table.all()) {
-      if (window.mode != Mode::kDeny && window.access.write &&
+std::string find_in_tables(const ChipSpec& chip, const policy::Policy& policy) {
+  for (const policy::WindowTable& table : policy.windows) {
+    for (const policy::Window& window : table.all()) {
+      if (window.mode != policy::Mode::kDeny && window.access.write &&
           !is_cleared(chip, policy.profile.regions[window.region].name, window.offsets))
         return fmt::format("the writes of rule '{}'", window.rule.id);
     }
   }
-  for (const Ioctl& ioctl : policy.profile.ioctls) {
+  for (const policy::Ioctl& ioctl : policy.profile.ioctls) {
     if (ioctl.name == "TENSTORRENT_IOCTL_MAP_PEER_BAR" && policy.ioctls[ioctl.index].reachable())
       return "writing to another card's registers";
   }
@@ -74,7 +74,7 @@ bool has_lasting_messages(const Rules& rules) {
 
 }  // namespace
 
-std::string find_uncleared(const ChipFacts& chip, const Policy& policy) {
+std::string find_uncleared(const ChipSpec& chip, const policy::Policy& policy) {
   const Result<Rules> rules = read_rules(chip, policy);
   if (!rules) return "whatever its unreadable guard rules allow: " + rules.error().message;
   if (!rules->cores) return "running code on the card";
@@ -85,4 +85,4 @@ std::string find_uncleared(const ChipFacts& chip, const Policy& policy) {
   return found.empty() ? find_in_tables(chip, policy) : found;
 }
 
-}  // namespace devgate::tenstorrent
+}  // namespace devgate::drivers::tenstorrent

@@ -3,12 +3,12 @@
 #include <string>
 
 #include "drivers/tenstorrent/guard/chip.h"
-#include "policy/policy.h"
+#include "policy/rules/policy.h"
 
-namespace devgate::tenstorrent {
+namespace devgate::drivers::tenstorrent {
 
 // The first thing that the policy allows and `reset_and_clear` is not known to undo. Empty if
 // there is none.
-std::string find_uncleared(const guard::ChipFacts& chip, const Policy& policy);
+std::string find_uncleared(const guard::ChipSpec& chip, const policy::Policy& policy);
 
-}  // namespace devgate::tenstorrent
+}  // namespace devgate::drivers::tenstorrent

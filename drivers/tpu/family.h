@@ -1,13 +1,13 @@
 // Google's TPUs, on the gasket driver or on vfio-pci.
 #pragma once
 
-#include "drivers/family.h"
+#include "drivers/api/family.h"
 #include "drivers/tpu/guard/guard.h"
 #include "drivers/tpu/model/model.h"
 #include "drivers/tpu/model/sysfs_files.h"
 #include "drivers/tpu/review.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 
 inline constexpr auto kGuards = std::to_array<std::string_view>({"gasket"});
 
@@ -53,13 +53,13 @@ std::vector<selftest::Suite> self_tests();
 inline constexpr Family kFamily{
     .guards = kGuards,
     .check_rules = kNoPart,
-    .make_guard = [](const Policy& /*policy*/) -> Result<std::unique_ptr<Guard>> {
+    .make_guard = [](const policy::Policy& /*policy*/) -> Result<std::unique_ptr<Guard>> {
       return make_gasket_guard();
     },
     .only_restricts = kNoPart,
-    .make_review = [](const Profile& /*profile*/) { return make_review(); },
-    .survey = kNoPart,
-    .survey_finds_nodes = false,
+    .make_review = [](const policy::Profile& /*profile*/) { return make_review(); },
+    .probe = kNoPart,
+    .probe_finds_nodes = false,
     .check_fit = kNoPart,
     .show_shares = kNoPart,
     .encode_share = kNoPart,
@@ -73,4 +73,4 @@ inline constexpr Family kFamily{
     .self_tests = &self_tests,
 };
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -6,19 +6,20 @@
 
 #include "policy/review/words.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 namespace {
 
 using namespace review;
 
 // The driver writes an interrupt's vector to its register. Whoever can write that register picks
 // any vector, whatever the table allows.
-void find_open_registers(const Policy& policy, const FieldCheck& check, const InTable& table,
-                         std::vector<Finding>& findings) {
+void find_open_registers(const policy::Policy& policy, const policy::FieldCheck& check,
+                         const policy::InTable& table, std::vector<Finding>& findings) {
   const auto& regions = policy.profile.regions;
   std::set<std::string_view> reported;
-  for (const Tuple& row : table.rows()) {
-    const auto region = std::ranges::find(regions, fmt::format("bar{}", row[0]), &Region::name);
+  for (const policy::Tuple& row : table.rows()) {
+    const auto region =
+        std::ranges::find(regions, fmt::format("bar{}", row[0]), &policy::Region::name);
     if (region == regions.end() || row[1] >= region->offsets.length()) continue;
     for (uint64_t byte = 0; byte < sizeof(uint64_t); ++byte) {
       const uint64_t offset = region->offsets.start + row[1] + byte;
@@ -35,10 +36,10 @@ void find_open_registers(const Policy& policy, const FieldCheck& check, const In
 
 class GasketReview final : public GuardReview {
  public:
-  void add_findings(const Policy& policy, std::vector<Finding>& findings) const override {
-    for (const IoctlRules& rules : policy.ioctls) {
-      for (const FieldCheck& check : rules.checks) {
-        const auto* table = std::get_if<InTable>(&check.condition);
+  void add_findings(const policy::Policy& policy, std::vector<Finding>& findings) const override {
+    for (const policy::IoctlRules& rules : policy.ioctls) {
+      for (const policy::FieldCheck& check : rules.checks) {
+        const auto* table = std::get_if<policy::InTable>(&check.condition);
         if (table != nullptr && check.fields.size() == 2 && check.fields[0].name == "bar_index" &&
             check.fields[1].name == "reg_offset") {
           find_open_registers(policy, check, *table, findings);
@@ -52,4 +53,4 @@ class GasketReview final : public GuardReview {
 
 std::unique_ptr<review::GuardReview> make_review() { return std::make_unique<GasketReview>(); }
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

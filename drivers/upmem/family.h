@@ -1,26 +1,26 @@
 // UPMEM's ranks of DPUs.
 #pragma once
 
-#include "drivers/family.h"
+#include "drivers/api/family.h"
 #include "drivers/upmem/guard/guard.h"
 #include "drivers/upmem/guard/rules.h"
 #include "drivers/upmem/hand_over/clear.h"
 #include "drivers/upmem/model/model.h"
 #include "drivers/upmem/review.h"
 
-namespace devgate::upmem {
+namespace devgate::drivers::upmem {
 
 inline constexpr auto kGuards = std::to_array<std::string_view>({"upmem-v1a", "upmem-v1b"});
 inline constexpr auto kRoutines =
     std::to_array<std::string_view>({"stop-and-clear-upmem-v1a", "stop-and-clear-upmem-v1b"});
 
 // The name of a guard or a routine ends in that of its chip.
-inline const guard::ChipFacts& chip_named(std::string_view name) {
+inline const guard::ChipSpec& chip_named(std::string_view name) {
   return name.ends_with("v1a") ? guard::kV1A : guard::kV1B;
 }
 
 // A rule that checks `values` lists what may be sent, so it allows.
-inline bool only_restricts(const GuardRule& rule) {
+inline bool only_restricts(const policy::GuardRule& rule) {
   return rule_says(rule, "check", {"memory", "threads", "targets"});
 }
 
@@ -42,18 +42,19 @@ std::vector<selftest::Suite> self_tests();
 
 inline constexpr Family kFamily{
     .guards = kGuards,
-    .check_rules = [](const Policy& policy) -> Result<> {
+    .check_rules = [](const policy::Policy& policy) -> Result<> {
       TRY(guard::read_rules(chip_named(policy.profile.guard), policy));
       return {};
     },
     .make_guard =
-        [](const Policy& policy) {
+        [](const policy::Policy& policy) {
           return guard::make_guard(chip_named(policy.profile.guard), policy);
         },
     .only_restricts = &only_restricts,
-    .make_review = [](const Profile& profile) { return make_review(chip_named(profile.guard)); },
-    .survey = kNoPart,
-    .survey_finds_nodes = false,
+    .make_review =
+        [](const policy::Profile& profile) { return make_review(chip_named(profile.guard)); },
+    .probe = kNoPart,
+    .probe_finds_nodes = false,
     .check_fit = kNoPart,
     .show_shares = kNoPart,
     .encode_share = kNoPart,
@@ -70,4 +71,4 @@ inline constexpr Family kFamily{
     .self_tests = &self_tests,
 };
 
-}  // namespace devgate::upmem
+}  // namespace devgate::drivers::upmem

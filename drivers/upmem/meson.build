@@ -8,7 +8,7 @@ family = {
   'discovery': files('guard/command.cc', 'guard/rules.cc', 'model/sysfs_files.cc'),
   'guard': files(
     'guard/guard.cc',
-    'guard/judge.cc',
+    'guard/rule_checker.cc',
     'guard/shadow.cc',
     'hand_over/clear.cc',
     'hand_over/rank.cc',

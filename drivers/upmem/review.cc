@@ -6,10 +6,10 @@
 
 #include <set>
 
-#include "drivers/family.h"
-#include "drivers/upmem/guard/judge.h"
+#include "drivers/api/family.h"
+#include "drivers/upmem/guard/rule_checker.h"
 
-namespace devgate::upmem {
+namespace devgate::drivers::upmem {
 namespace {
 
 using namespace guard;
@@ -18,26 +18,26 @@ using namespace review;
 // Keeps one widening for each rule and kind of request.
 class Comparison {
  public:
-  Comparison(const Judge& old, const Judge& now, std::vector<Gain>& gains)
-      : old_(old), now_(now), gains_(gains) {}
+  Comparison(const RuleChecker& old, const RuleChecker& now, std::vector<Widening>& widenings)
+      : old_(old), now_(now), widenings_(widenings) {}
 
   template <class Ask>
   void ask(const Ask& of, const std::string& what, const std::string& example,
            const Value* origin = nullptr) {
     const Checked<> earlier = of(old_);
     if (earlier || !of(now_) || !seen_.emplace(earlier.error().rule.id, what).second) return;
-    gains_.push_back({what, example, earlier.error().rule, origin});
+    widenings_.push_back({what, example, earlier.error().rule, origin});
   }
 
   void command(Command command, const std::string& what, const Value* origin = nullptr) {
-    ask([&](const Judge& judge) { return judge.command(command, 0); }, what,
+    ask([&](const RuleChecker& checker) { return checker.command(command, 0); }, what,
         fmt::format("a command with the operand {:#x}", command.operand), origin);
   }
 
   void memory(Memory memory, std::string_view name, uint64_t size) {
     std::set<uint64_t> edges{0, size};
-    for (const Judge* judge : {&old_, &now_}) {
-      for (const MemoryRule& rule : judge->rules.memories) {
+    for (const RuleChecker* checker : {&old_, &now_}) {
+      for (const MemoryRule& rule : checker->rules.memories) {
         if (rule.memory == memory) edges.insert({rule.within.start, rule.within.end});
       }
     }
@@ -55,7 +55,7 @@ class Comparison {
       const std::string verb = write ? "write" : "read";
       for (size_t bit = 0; bit <= kSlots; ++bit) {
         const uint64_t dpus = bit == kSlots ? 0 : uint64_t{1} << bit;
-        ask([&](const Judge& judge) { return judge.access(memory, range, dpus, write); },
+        ask([&](const RuleChecker& checker) { return checker.access(memory, range, dpus, write); },
             fmt::format("more {}s of {}", verb, name),
             fmt::format("{} {} start={:#x} end={:#x} dpus={:#x}", verb, name, range.start,
                         range.end, dpus));
@@ -63,9 +63,9 @@ class Comparison {
     }
   }
 
-  const Judge& old_;
-  const Judge& now_;
-  std::vector<Gain>& gains_;
+  const RuleChecker& old_;
+  const RuleChecker& now_;
+  std::vector<Widening>& widenings_;
   std::set<std::pair<std::string_view, std::string>> seen_;
 };
 
@@ -77,13 +77,13 @@ std::string toml_values(std::span<const uint64_t> values) {
 
 class RankReview final : public GuardReview {
  public:
-  explicit RankReview(const ChipFacts& chip) : chip_(chip) {}
+  explicit RankReview(const ChipSpec& chip) : chip_(chip) {}
 
-  void add_gains(const Policy& before, const Policy& after,
-                 std::vector<Gain>& gains) const override {
-    const Judge old{chip_, read_rules(chip_, before).value()};
-    const Judge now{chip_, read_rules(chip_, after).value()};
-    Comparison comparison(old, now, gains);
+  void add_widenings(const policy::Policy& before, const policy::Policy& after,
+                     std::vector<Widening>& widenings) const override {
+    const RuleChecker old{chip_, read_rules(chip_, before).value()};
+    const RuleChecker now{chip_, read_rules(chip_, after).value()};
+    Comparison comparison(old, now, widenings);
     comparison.memory(Memory::kMram, "MRAM", kMramBytes);
     comparison.memory(Memory::kWram, "WRAM", chip_.wram_words);
     comparison.memory(Memory::kIram, "IRAM", chip_.iram_instructions);
@@ -102,8 +102,8 @@ class RankReview final : public GuardReview {
 
   // A refusal's detail names the setting only if it is a DMA register. Any other setting can be
   // amended only if it is the only one in its rule.
-  bool amend(const Policy& policy, const Refusal& refusal, Draft& draft) const override {
-    const Details details(refusal.detail);
+  bool amend(const policy::Policy& policy, const Refusal& refusal, Draft& draft) const override {
+    const RefusalDetails details(refusal.detail);
     const auto value = details.number("value");
     const std::string dma_register = details.text("register");
     if (!value) return false;
@@ -131,18 +131,18 @@ class RankReview final : public GuardReview {
   }
 
   // Without a list of values, nothing could be sent.
-  bool can_remove(const GuardRule& rule) const override {
+  bool can_remove(const policy::GuardRule& rule) const override {
     return !rule_says(rule, "check", {"values"});
   }
 
  private:
-  const ChipFacts& chip_;
+  const ChipSpec& chip_;
 };
 
 }  // namespace
 
-std::unique_ptr<review::GuardReview> make_review(const guard::ChipFacts& chip) {
+std::unique_ptr<review::GuardReview> make_review(const guard::ChipSpec& chip) {
   return std::make_unique<RankReview>(chip);
 }
 
-}  // namespace devgate::upmem
+}  // namespace devgate::drivers::upmem

@@ -3,11 +3,11 @@
 
 #include <memory>
 
-#include "drivers/guard_review.h"
+#include "drivers/api/guard_review.h"
 #include "drivers/upmem/guard/chip.h"
 
-namespace devgate::upmem {
+namespace devgate::drivers::upmem {
 
-std::unique_ptr<review::GuardReview> make_review(const guard::ChipFacts& chip);
+std::unique_ptr<review::GuardReview> make_review(const guard::ChipSpec& chip);
 
-}  // namespace devgate::upmem
+}  // namespace devgate::drivers::upmem

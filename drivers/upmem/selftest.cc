@@ -2,7 +2,7 @@
 #include "devgate/upmem.h"
 #include "drivers/selftest/suite.h"
 
-namespace devgate::upmem {
+namespace devgate::drivers::upmem {
 namespace {
 
 using namespace selftest;
@@ -43,30 +43,32 @@ class RankMemory final : public Memory {
   uint64_t offset_;
 };
 
-FoundMemory memory_of_rank(Bench& bench, int which, uint64_t offset, const char* name) {
-  bench.close(kRank);  // the driver allows one open file, and the set has its own
+FoundMemory memory_of_rank(Fixture& fixture, int which, uint64_t offset, const char* name) {
+  fixture.close(kRank);  // the driver allows one open file, and the set has its own
   devgate_upmem_set* opened = nullptr;
-  const client::Status status(devgate_upmem_set_open(bench.platform().get(), nullptr, 0, &opened));
+  const client::Status status(
+      devgate_upmem_set_open(fixture.platform().get(), nullptr, 0, &opened));
   Set set(opened);
   TRY(check(status, "bringing the rank up"));
   return std::make_unique<RankMemory>(name, std::move(set), which, offset);
 }
 
-Outcome<> open_rank(Bench& bench) { return bench.open(kRank); }
+Outcome<> open_rank(Fixture& fixture) { return fixture.open(kRank); }
 
-Finding mark_wram(Bench& bench) {
-  return leave_marker(*TRY(memory_of_rank(bench, DEVGATE_UPMEM_WRAM, 0, "WRAM")), random_marker());
+CaseResult mark_wram(Fixture& fixture) {
+  return leave_marker(*TRY(memory_of_rank(fixture, DEVGATE_UPMEM_WRAM, 0, "WRAM")),
+                      random_marker());
 }
 
-Finding use_wram(Bench& bench) {
-  Finding finding = mark_wram(bench);
-  TRY(open_rank(bench));
+CaseResult use_wram(Fixture& fixture) {
+  CaseResult finding = mark_wram(fixture);
+  TRY(open_rank(fixture));
   return finding;
 }
 
 // The hand-over itself checks the start of each MiB, so this is elsewhere.
-FoundMemory mram(Bench& bench) {
-  return memory_of_rank(bench, DEVGATE_UPMEM_MRAM, 0x18'0000, "MRAM");
+FoundMemory mram(Fixture& fixture) {
+  return memory_of_rank(fixture, DEVGATE_UPMEM_MRAM, 0x18'0000, "MRAM");
 }
 
 }  // namespace
@@ -82,4 +84,4 @@ std::vector<Suite> self_tests() {
            &mram}};
 }
 
-}  // namespace devgate::upmem
+}  // namespace devgate::drivers::upmem

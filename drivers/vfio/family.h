@@ -1,9 +1,9 @@
 // Any PCI function on vfio-pci. The model of that driver needs a function, which TPUs supply.
 #pragma once
 
-#include "drivers/family.h"
+#include "drivers/api/family.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 std::vector<selftest::Suite> self_tests();
 
@@ -13,8 +13,8 @@ inline constexpr Family kFamily{
     .make_guard = kNoPart,
     .only_restricts = kNoPart,
     .make_review = kNoPart,
-    .survey = kNoPart,
-    .survey_finds_nodes = false,
+    .probe = kNoPart,
+    .probe_finds_nodes = false,
     .check_fit = kNoPart,
     .show_shares = kNoPart,
     .encode_share = kNoPart,
@@ -28,4 +28,4 @@ inline constexpr Family kFamily{
     .self_tests = &self_tests,
 };
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 // VFIO_TYPE1_NESTING_IOMMU, which newer headers lack.
 inline constexpr uint64_t kNestingIommu = 6;
@@ -45,4 +45,4 @@ struct HotReset {
 };
 static_assert(sizeof(HotReset) == sizeof(vfio_pci_hot_reset));
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

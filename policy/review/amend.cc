@@ -11,39 +11,40 @@ std::string toml_pair(uint64_t first, uint64_t second) {
 }
 
 struct Widen {
-  const FieldCheck& check;
-  Tuple values;
+  const policy::FieldCheck& check;
+  policy::Tuple values;
   Draft::Table& table;
 
-  bool operator()(const InRange& range) const {
+  bool operator()(const policy::InRange& range) const {
     table["range"] = toml_pair(std::min(range.least, values[0]), std::max(range.most, values[0]));
     return true;
   }
-  bool operator()(const WithinMask& mask) const {
+  bool operator()(const policy::WithinMask& mask) const {
     table["mask"] = toml_number(mask.bits | values[0]);
     return true;
   }
-  bool operator()(const MultipleOf& multiple) const {
+  bool operator()(const policy::MultipleOf& multiple) const {
     table["align"] = toml_number(std::gcd(multiple.unit, values[0]));
     return true;
   }
-  bool operator()(const SpanWithin& span) const {
+  bool operator()(const policy::SpanWithin& span) const {
     const auto wanted = Extent::of(values[0], values[1]);
     if (!wanted) return false;
     table["within"] = toml_pair(std::min(span.bounds.start, wanted->start),
                                 std::max(span.bounds.end, wanted->end));
     return true;
   }
-  bool operator()(const InTable& known) const {
-    std::vector<Tuple> rows = known.rows();
+  bool operator()(const policy::InTable& known) const {
+    std::vector<policy::Tuple> rows = known.rows();
     rows.push_back(values);
     set_rows(table, rows, check.fields.size());
     return true;
   }
 };
 
-bool widen_check(const Policy& policy, const Attempt& attempt, std::string_view id, Draft& draft) {
-  for (const FieldCheck& check : policy.ioctls[attempt.ioctl].checks) {
+bool widen_check(const policy::Policy& policy, const Attempt& attempt, std::string_view id,
+                 Draft& draft) {
+  for (const policy::FieldCheck& check : policy.ioctls[attempt.ioctl].checks) {
     if (check.rule.id != id) continue;
     return std::visit(Widen{check, values_of(check, attempt), draft.edit(policy, id)},
                       check.condition);
@@ -51,7 +52,8 @@ bool widen_check(const Policy& policy, const Attempt& attempt, std::string_view 
   return false;
 }
 
-void lift_denial(const Policy& policy, const Ioctl& ioctl, std::string_view id, Draft& draft) {
+void lift_denial(const policy::Policy& policy, const policy::Ioctl& ioctl, std::string_view id,
+                 Draft& draft) {
   std::vector<std::string> others;
   const auto names = policy.origins.rules.at(id).table->at("ioctls").and_then(&Value::texts);
   for (const std::string& name : names.value_or(std::vector<std::string>())) {
@@ -64,7 +66,7 @@ void lift_denial(const Policy& policy, const Ioctl& ioctl, std::string_view id, 
   }
 }
 
-void allow(const Policy& policy, const Ioctl& ioctl, Draft& draft) {
+void allow(const policy::Policy& policy, const policy::Ioctl& ioctl, Draft& draft) {
   std::string id = "allow-";
   for (const unsigned char letter : ioctl.name)
     id += std::isalnum(letter) == 0 ? '-' : static_cast<char>(std::tolower(letter));
@@ -72,9 +74,10 @@ void allow(const Policy& policy, const Ioctl& ioctl, Draft& draft) {
       toml_list(std::array{toml_text(ioctl.name)});
 }
 
-bool amend_ioctl(const Policy& policy, const Attempt& attempt, std::string_view id, Draft& draft) {
-  const Ioctl& ioctl = policy.profile.ioctls[attempt.ioctl];
-  const IoctlRules& rules = policy.ioctls[attempt.ioctl];
+bool amend_ioctl(const policy::Policy& policy, const Attempt& attempt, std::string_view id,
+                 Draft& draft) {
+  const policy::Ioctl& ioctl = policy.profile.ioctls[attempt.ioctl];
+  const policy::IoctlRules& rules = policy.ioctls[attempt.ioctl];
   if (rules.denied_by) {
     lift_denial(policy, ioctl, rules.denied_by->id, draft);
     return true;
@@ -93,7 +96,7 @@ bool amend_ioctl(const Policy& policy, const Attempt& attempt, std::string_view 
 
 }  // namespace
 
-std::optional<Shortfall> shortfall_of(const Policy& policy, const Refusal& refusal) {
+std::optional<QuotaShortfall> shortfall_of(const policy::Policy& policy, const Refusal& refusal) {
   constexpr std::string_view kPrefix = "quota.";
   if (!refusal.rule.id.starts_with(kPrefix)) return std::nullopt;
   std::string name(refusal.rule.id.substr(kPrefix.size()));
@@ -101,18 +104,18 @@ std::optional<Shortfall> shortfall_of(const Policy& policy, const Refusal& refus
   // One rule can stand for a count and for its bytes, as quota.dma-buffers does.
   if (refusal.detail.ends_with(" bytes") && !name.ends_with("_bytes"))
     name = name.substr(0, name.size() - 1) + "_bytes";
-  const std::vector<std::string_view> keys = quota_keys(policy.profile);
+  const std::vector<std::string_view> keys = policy::quota_keys(policy.profile);
   const auto key = std::ranges::find(keys, name);
   if (key == keys.end()) return std::nullopt;
-  const Details details(refusal.detail);
+  const RefusalDetails details(refusal.detail);
   const auto needed = checked_add(details.number("wanted").value_or(1),
                                   details.number("used").value_or(policy.quota.amount(*key)));
   // A guard may also refuse because the device itself has run out, which no quota can fix.
   if (!needed || *needed <= policy.quota.amount(*key)) return std::nullopt;
-  return Shortfall{*key, *needed};
+  return QuotaShortfall{*key, *needed};
 }
 
-bool amend_tables(const Policy& policy, const Attempt& attempt, const Refusal& refusal,
+bool amend_tables(const policy::Policy& policy, const Attempt& attempt, const Refusal& refusal,
                   Draft& draft) {
   const std::string_view id = refusal.rule.id;
   if (const auto shortfall = shortfall_of(policy, refusal)) {

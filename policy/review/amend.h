@@ -10,17 +10,17 @@ inline constexpr std::string_view kReasonToFillIn = "Say here why this is safe."
 
 // `policy` must be compiled with `draft` as its top layer. Returns false if no change helps. The
 // family's GuardReview amends guard rules.
-bool amend_tables(const Policy& policy, const Attempt& attempt, const Refusal& refusal,
+bool amend_tables(const policy::Policy& policy, const Attempt& attempt, const Refusal& refusal,
                   Draft& draft);
-bool amend_windows(const Policy& policy, const Attempt& attempt, std::string_view refused_by,
-                   Draft& draft);
+bool amend_windows(const policy::Policy& policy, const Attempt& attempt,
+                   std::string_view refused_by, Draft& draft);
 
-struct Shortfall {
+struct QuotaShortfall {
   std::string_view key;
   uint64_t needed = 0;
 };
 
 // Returns nothing unless the refusal came from a quota.
-std::optional<Shortfall> shortfall_of(const Policy& policy, const Refusal& refusal);
+std::optional<QuotaShortfall> shortfall_of(const policy::Policy& policy, const Refusal& refusal);
 
 }  // namespace devgate::review

@@ -12,9 +12,9 @@ struct Wanted {
 };
 
 // A mapping may reach past its region's end.
-std::optional<Wanted> locate(const Profile& profile, const Attempt& attempt) {
+std::optional<Wanted> locate(const policy::Profile& profile, const Attempt& attempt) {
   for (size_t index = 0; index < profile.regions.size(); ++index) {
-    const Region& region = profile.regions[index];
+    const policy::Region& region = profile.regions[index];
     for (const uint64_t base : {region.offsets.start, region.shown_at}) {
       const Extent place{base, base + region.offsets.length()};
       if (region.on != attempt.descriptor || !place.contains(attempt.offsets.start)) continue;
@@ -28,15 +28,15 @@ std::optional<Wanted> locate(const Profile& profile, const Attempt& attempt) {
 }
 
 // Cuts `hole` out of one rule. A direct rule can lose only whole pages.
-void carve(const Policy& policy, const Window& window, Extent hole, Draft& draft) {
-  const std::vector<Window> all = windows_of(policy, window.region);
-  const auto is_direct_part = [&](const Window& other) {
-    return other.rule.id == window.rule.id && other.mode == Mode::kDirect;
+void carve(const policy::Policy& policy, const policy::Window& window, Extent hole, Draft& draft) {
+  const std::vector<policy::Window> all = windows_of(policy, window.region);
+  const auto is_direct_part = [&](const policy::Window& other) {
+    return other.rule.id == window.rule.id && other.mode == policy::Mode::kDirect;
   };
   const bool is_direct = std::ranges::any_of(all, is_direct_part);
   if (is_direct) hole = pages_around(hole);
   std::vector<Extent> left;
-  for (const Window& other : all) {
+  for (const policy::Window& other : all) {
     if (other.rule.id == window.rule.id)
       add_all_but(is_direct ? pages_around(other.offsets) : other.offsets, hole, left);
   }
@@ -49,14 +49,15 @@ void carve(const Policy& policy, const Window& window, Extent hole, Draft& draft
   }
 }
 
-void open(const Policy& policy, size_t index, std::vector<Extent> ranges, Mode mode, Access access,
-          Draft& draft) {
-  const Region& region = policy.profile.regions[index];
+void open(const policy::Policy& policy, size_t index, std::vector<Extent> ranges, policy::Mode mode,
+          Access access, Draft& draft) {
+  const policy::Region& region = policy.profile.regions[index];
   std::string id = fmt::format("open-{}-{}-{}", region.name, name_of(mode), name_of(access));
   std::ranges::replace(id, '_', '-');
-  for (const Window& window : windows_of(policy, index)) {
+  for (const policy::Window& window : windows_of(policy, index)) {
     if (window.rule.id == id)
-      ranges.push_back(mode == Mode::kDirect ? pages_around(window.offsets) : window.offsets);
+      ranges.push_back(mode == policy::Mode::kDirect ? pages_around(window.offsets)
+                                                     : window.offsets);
   }
   Draft::Table& table = draft.add(policy, "window", id, kReasonToFillIn);
   table["region"] = toml_text(region.name);
@@ -68,22 +69,23 @@ void open(const Policy& policy, size_t index, std::vector<Extent> ranges, Mode m
 }  // namespace
 
 // Makes one change at a time, since the rule under a denial shows only once the denial is lifted.
-bool amend_windows(const Policy& policy, const Attempt& attempt, std::string_view refused_by,
-                   Draft& draft) {
+bool amend_windows(const policy::Policy& policy, const Attempt& attempt,
+                   std::string_view refused_by, Draft& draft) {
   const auto wanted = locate(policy.profile, attempt);
   if (!wanted) return false;
-  const Region& region = policy.profile.regions[wanted->region];
+  const policy::Region& region = policy.profile.regions[wanted->region];
   if (!region.access.covers(attempt.access)) return false;
   // A guard must see each access, so its regions are opened as checked even for a mapping.
-  const bool direct = attempt.kind == Attempt::Kind::kMap && region.io != Region::Io::kGuard;
+  const bool direct =
+      attempt.kind == Attempt::Kind::kMap && region.io != policy::Region::Io::kGuard;
   std::vector<Extent> gaps;
   uint64_t done = wanted->offsets.start;
-  for (const Window& window : windows_of(policy, wanted->region)) {
+  for (const policy::Window& window : windows_of(policy, wanted->region)) {
     if (!window.offsets.overlaps(wanted->offsets)) continue;
     // A denial is lifted only if it caused the refusal, so that nobody overrides one unknowingly.
-    if (window.mode == Mode::kDeny
-            ? window.rule.id == refused_by
-            : !window.access.covers(attempt.access) || (direct && window.mode != Mode::kDirect)) {
+    if (window.mode == policy::Mode::kDeny ? window.rule.id == refused_by
+                                           : !window.access.covers(attempt.access) ||
+                                                 (direct && window.mode != policy::Mode::kDirect)) {
       carve(policy, window, wanted->offsets, draft);
       return true;
     }
@@ -94,8 +96,8 @@ bool amend_windows(const Policy& policy, const Attempt& attempt, std::string_vie
   gaps = merged(std::move(gaps));
   if (gaps.empty()) return false;
   const bool writes = direct ? region.access.write : attempt.access.write;
-  open(policy, wanted->region, std::move(gaps), direct ? Mode::kDirect : Mode::kChecked,
-       writes ? kReadWrite : kRead, draft);
+  open(policy, wanted->region, std::move(gaps),
+       direct ? policy::Mode::kDirect : policy::Mode::kChecked, writes ? kReadWrite : kRead, draft);
   return true;
 }
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "policy/spelling.h"
+#include "policy/base/spelling.h"
 
 namespace devgate::review {
 namespace {
@@ -12,21 +12,21 @@ constexpr std::array kRulesOfTables{rules::kNotAllowed.id, rules::kNoWindow.id,
 
 }  // namespace
 
-Checked<Rule> decide_by_tables(const Policy& policy, const Attempt& attempt) {
+Checked<Rule> decide_by_tables(const policy::Policy& policy, const Attempt& attempt) {
   if (attempt.kind == Attempt::Kind::kIoctl) {
-    const Ioctl& ioctl = policy.profile.ioctls[attempt.ioctl];
+    const policy::Ioctl& ioctl = policy.profile.ioctls[attempt.ioctl];
     const Rule rule = TRY(policy.decide_request(ioctl));
     TRY(policy.decide_argument(ioctl, attempt.argument));
     return rule;
   }
-  const WindowTable& windows = policy.windows[attempt.descriptor];
+  const policy::WindowTable& windows = policy.windows[attempt.descriptor];
   if (attempt.kind == Attempt::Kind::kTransfer)
     return TRY(windows.decide_access(attempt.offsets, attempt.access))->rule;
   return TRY(windows.decide_mapping(attempt.offsets, attempt.access)).front().rule;
 }
 
-Tuple values_of(const FieldCheck& check, const Attempt& attempt) {
-  Tuple values{};
+policy::Tuple values_of(const policy::FieldCheck& check, const Attempt& attempt) {
+  policy::Tuple values{};
   for (size_t i = 0; i < check.fields.size(); ++i)
     values.at(i) = check.fields[i].load(attempt.argument);
   return values;
@@ -38,13 +38,13 @@ bool depends_on_policy(std::string_view rule) {
          rule.starts_with("guard.no-");
 }
 
-bool is_of_tables(const Policy& policy, std::string_view rule) {
+bool is_of_tables(const policy::Policy& policy, std::string_view rule) {
   const auto declared = policy.origins.rules.find(rule);
   if (declared == policy.origins.rules.end()) return std::ranges::count(kRulesOfTables, rule) > 0;
   return declared->second.kind != "guard" && declared->second.kind != "rate";
 }
 
-Details::Details(std::string_view detail) {
+RefusalDetails::RefusalDetails(std::string_view detail) {
   while (!detail.empty()) {
     const std::string_view word = detail.substr(0, detail.find(' '));
     if (const size_t sign = word.find('='); sign != std::string_view::npos)
@@ -53,11 +53,11 @@ Details::Details(std::string_view detail) {
   }
 }
 
-std::string Details::text(const std::string& name) const {
+std::string RefusalDetails::text(const std::string& name) const {
   return values_.contains(name) ? values_.at(name) : "";
 }
 
-std::optional<uint64_t> Details::number(const std::string& name) const {
+std::optional<uint64_t> RefusalDetails::number(const std::string& name) const {
   return parse_quantity(text(name));
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/policy.h"
+#include "policy/rules/policy.h"
 
 namespace devgate::review {
 
@@ -22,20 +22,20 @@ struct Attempt {
 };
 
 // The attempt's kind must not be kOther.
-Checked<Rule> decide_by_tables(const Policy& policy, const Attempt& attempt);
+Checked<Rule> decide_by_tables(const policy::Policy& policy, const Attempt& attempt);
 
 // Returns the values of the fields that `check` tests in an ioctl's argument.
-Tuple values_of(const FieldCheck& check, const Attempt& attempt);
+policy::Tuple values_of(const policy::FieldCheck& check, const Attempt& attempt);
 
 // Whether another policy could have decided otherwise.
 bool depends_on_policy(std::string_view rule);
 // Whether refusals by this rule come from `decide_by_tables`.
-bool is_of_tables(const Policy& policy, std::string_view rule);
+bool is_of_tables(const policy::Policy& policy, std::string_view rule);
 
 // The words of the form NAME=VALUE in a refusal's detail.
-class Details {
+class RefusalDetails {
  public:
-  explicit Details(std::string_view detail);
+  explicit RefusalDetails(std::string_view detail);
 
   std::string text(const std::string& name) const;  // empty if it is absent
   std::optional<uint64_t> number(const std::string& name) const;

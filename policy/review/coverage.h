@@ -5,7 +5,7 @@
 #include <string_view>
 #include <tuple>
 
-#include "policy/policy.h"
+#include "policy/rules/policy.h"
 
 namespace devgate::review {
 
@@ -22,7 +22,7 @@ struct RegionCoverage {
       parts;  // by rule, mode and access
 };
 
-RegionCoverage coverage_of(const Policy& policy, size_t region);
-size_t reachable_ioctls(const Policy& policy);
+RegionCoverage coverage_of(const policy::Policy& policy, size_t region);
+size_t reachable_ioctls(const policy::Policy& policy);
 
 }  // namespace devgate::review

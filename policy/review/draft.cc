@@ -42,32 +42,32 @@ std::string with_unicode_escaped(std::string_view text) {
 
 }  // namespace
 
-Draft::Table& Draft::add(const Policy& policy, std::string_view kind, std::string_view id,
+Draft::Table& Draft::add(const policy::Policy& policy, std::string_view kind, std::string_view id,
                          std::string_view reason) {
   Section& section = sections_[policy.profile.name];
   if (!policy.origins.rules.contains(id)) section.invented.emplace(id);
   return section.rules[{std::string(kind), std::string(id)}] = {{"reason", toml_text(reason)}};
 }
 
-Draft::Table& Draft::edit(const Policy& policy, std::string_view id) {
-  const Declared& declared = policy.origins.rules.at(id);
+Draft::Table& Draft::edit(const policy::Policy& policy, std::string_view id) {
+  const policy::Declared& declared = policy.origins.rules.at(id);
   Table& table = add(policy, declared.kind, id, "");
   for (const Value& value : declared.table->entries().value_or(std::span<const Value>()))
     table[value.key()] = value.as_toml();
   return table;
 }
 
-void Draft::remove(const Policy& policy, std::string_view id) {
+void Draft::remove(const policy::Policy& policy, std::string_view id) {
   Section& section = sections_[policy.profile.name];
   std::erase_if(section.rules, [&](const auto& rule) { return rule.first.second == id; });
   if (!section.invented.contains(std::string(id))) section.removed.emplace(id);
 }
 
-void Draft::set_quota(const Policy& policy, std::string_view key, uint64_t amount) {
+void Draft::set_quota(const policy::Policy& policy, std::string_view key, uint64_t amount) {
   sections_[policy.profile.name].quotas[std::string(key)] = amount;
 }
 
-void Draft::keep_quotas_of(const Policy& policy) {
+void Draft::keep_quotas_of(const policy::Policy& policy) {
   std::erase_if(sections_[policy.profile.name].quotas, [&](const auto& quota) {
     return quota.second <= policy.quota.amount(quota.first);
   });
@@ -127,10 +127,10 @@ std::string toml_ranges(std::span<const Extent> ranges, uint64_t origin) {
   return toml_list(items);
 }
 
-void set_rows(Draft::Table& table, std::span<const Tuple> rows, size_t arity) {
+void set_rows(Draft::Table& table, std::span<const policy::Tuple> rows, size_t arity) {
   const bool as_tuples = !table.contains("values");
   std::vector<std::string> items;
-  for (const Tuple& row : rows) {
+  for (const policy::Tuple& row : rows) {
     std::vector<std::string> numbers;
     for (const uint64_t number : std::span(row).first(arity))
       numbers.push_back(toml_number(number));

@@ -6,8 +6,8 @@
 #include <span>
 #include <string>
 
-#include "policy/document.h"
-#include "policy/policy.h"
+#include "policy/base/document.h"
+#include "policy/rules/policy.h"
 
 namespace devgate::review {
 
@@ -16,14 +16,14 @@ class Draft {
   using Table = std::map<std::string, std::string>;  // each value is in TOML
 
   // Adds a rule, or replaces the rule that has this id.
-  Table& add(const Policy& policy, std::string_view kind, std::string_view id,
+  Table& add(const policy::Policy& policy, std::string_view kind, std::string_view id,
              std::string_view reason);
   // Copies one of the policy's rules into the draft, so that it can be changed.
-  Table& edit(const Policy& policy, std::string_view id);
-  void remove(const Policy& policy, std::string_view id);
-  void set_quota(const Policy& policy, std::string_view key, uint64_t amount);
+  Table& edit(const policy::Policy& policy, std::string_view id);
+  void remove(const policy::Policy& policy, std::string_view id);
+  void set_quota(const policy::Policy& policy, std::string_view key, uint64_t amount);
   // Drops each quota that the draft sets no higher than `policy` does.
-  void keep_quotas_of(const Policy& policy);
+  void keep_quotas_of(const policy::Policy& policy);
 
   std::string text() const;
   Source source() const { return {"(the change)", text()}; }
@@ -45,7 +45,7 @@ std::string toml_list(std::span<const std::string> items);
 std::string toml_ranges(std::span<const Extent> ranges, uint64_t origin = 0);
 
 // Sets the rows of a `require` rule that has `arity` fields.
-void set_rows(Draft::Table& table, std::span<const Tuple> rows, size_t arity);
+void set_rows(Draft::Table& table, std::span<const policy::Tuple> rows, size_t arity);
 
 Extent pages_around(Extent range);
 void add_all_but(Extent range, Extent hole, std::vector<Extent>& ranges);

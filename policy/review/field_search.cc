@@ -52,29 +52,32 @@ struct Domain {
 using Place = std::pair<size_t, size_t>;
 using Domains = std::map<Place, Domain>;
 
-Place place_of(const Field& field) { return {field.offset, field.width}; }
+Place place_of(const policy::Field& field) { return {field.offset, field.width}; }
 
-bool have_same_fields(const FieldCheck& one, const FieldCheck& other) {
+bool have_same_fields(const policy::FieldCheck& one, const policy::FieldCheck& other) {
   return std::ranges::equal(one.fields, other.fields, {}, place_of, place_of);
 }
 
 // This test avoids a search for a large table that has not changed.
-bool is_part_of(const FieldCheck& part, const FieldCheck& whole) {
-  const auto* rows = std::get_if<InTable>(&part.condition);
-  const auto* table = std::get_if<InTable>(&whole.condition);
+bool is_part_of(const policy::FieldCheck& part, const policy::FieldCheck& whole) {
+  const auto* rows = std::get_if<policy::InTable>(&part.condition);
+  const auto* table = std::get_if<policy::InTable>(&whole.condition);
   return rows != nullptr && table != nullptr && have_same_fields(part, whole) &&
-         std::ranges::all_of(rows->rows(), [&](const Tuple& row) { return table->holds(row); });
+         std::ranges::all_of(rows->rows(),
+                             [&](const policy::Tuple& row) { return table->holds(row); });
 }
 
 class Searcher {
  public:
-  Searcher(const Ioctl& ioctl, std::span<const FieldCheck> passing, const FieldCheck* refusing)
+  Searcher(const policy::Ioctl& ioctl, std::span<const policy::FieldCheck> passing,
+           const policy::FieldCheck* refusing)
       : ioctl_(ioctl), passing_(passing), refusing_(refusing) {}
 
   Search run() {
     Domains domains;
-    for (const Field& field : ioctl_.fields) domains[place_of(field)].most = field.largest();
-    for (const FieldCheck& check : passing_) narrow(check, domains);
+    for (const policy::Field& field : ioctl_.fields)
+      domains[place_of(field)].most = field.largest();
+    for (const policy::FieldCheck& check : passing_) narrow(check, domains);
     // Smaller tables come first, since they leave fewer rows of the others to try.
     std::ranges::stable_sort(tables_, {}, [](const Table& table) { return table.rows.size(); });
     try_rows(0, domains);
@@ -84,22 +87,25 @@ class Searcher {
  private:
   using Values = std::map<Place, uint64_t>;
   struct Table {
-    std::span<const Field> fields;
-    std::vector<Tuple> rows;
+    std::span<const policy::Field> fields;
+    std::vector<policy::Tuple> rows;
   };
 
-  void narrow(const FieldCheck& check, Domains& domains) {
+  void narrow(const policy::FieldCheck& check, Domains& domains) {
     Domain& domain = domains[place_of(check.fields[0])];
-    const FieldCheck::Condition* condition = &check.condition;
-    if (const auto* range = std::get_if<InRange>(condition)) domain.keep(range->least, range->most);
-    if (const auto* mask = std::get_if<WithinMask>(condition)) domain.may_be_set &= mask->bits;
-    if (const auto* multiple = std::get_if<MultipleOf>(condition)) domain.align(multiple->unit);
-    if (const auto* span = std::get_if<SpanWithin>(condition)) {
+    const policy::FieldCheck::Condition* condition = &check.condition;
+    if (const auto* range = std::get_if<policy::InRange>(condition))
+      domain.keep(range->least, range->most);
+    if (const auto* mask = std::get_if<policy::WithinMask>(condition))
+      domain.may_be_set &= mask->bits;
+    if (const auto* multiple = std::get_if<policy::MultipleOf>(condition))
+      domain.align(multiple->unit);
+    if (const auto* span = std::get_if<policy::SpanWithin>(condition)) {
       domain.keep(span->bounds.start, span->bounds.end);
       domains[place_of(check.fields[1])].keep(0, span->bounds.length());
       spans_.push_back(&check);
     }
-    if (const auto* table = std::get_if<InTable>(condition))
+    if (const auto* table = std::get_if<policy::InTable>(condition))
       tables_.push_back({check.fields, table->rows()});
   }
 
@@ -119,8 +125,8 @@ class Searcher {
     return std::nullopt;
   }
 
-  static bool holds(const FieldCheck& check, const Values& values) {
-    Tuple tuple{};
+  static bool holds(const policy::FieldCheck& check, const Values& values) {
+    policy::Tuple tuple{};
     for (size_t i = 0; i < check.fields.size(); ++i)
       tuple.at(i) = values.at(place_of(check.fields[i]));
     return std::visit([&](const auto& test) { return test.holds(tuple); }, check.condition);
@@ -134,7 +140,7 @@ class Searcher {
       if (!value) return std::nullopt;
       values[place] = *value;
     }
-    const auto passes = [&](const FieldCheck* span) { return holds(*span, values); };
+    const auto passes = [&](const policy::FieldCheck* span) { return holds(*span, values); };
     return std::ranges::all_of(spans_, passes) ? std::optional(values) : std::nullopt;
   }
 
@@ -143,9 +149,9 @@ class Searcher {
     if (!values || result_.found || (refusing_ != nullptr && holds(*refusing_, *values))) return;
     std::vector<std::byte> argument(ioctl_.checked_size);
     for (const auto& [place, value] : *values) {
-      if (value != 0) Field{"", place.first, place.second}.store(argument, value);
+      if (value != 0) policy::Field{"", place.first, place.second}.store(argument, value);
     }
-    const auto passes = [&](const FieldCheck& check) { return check.holds(argument); };
+    const auto passes = [&](const policy::FieldCheck& check) { return check.holds(argument); };
     if (std::ranges::all_of(passing_, passes) && (refusing_ == nullptr || !passes(*refusing_))) {
       result_.found = std::move(argument);
     } else {
@@ -153,7 +159,7 @@ class Searcher {
     }
   }
 
-  void propose_within(Domains domains, const Field& field, uint64_t least, uint64_t most) {
+  void propose_within(Domains domains, const policy::Field& field, uint64_t least, uint64_t most) {
     domains[place_of(field)].keep(least, most);
     propose(domains);
   }
@@ -177,7 +183,7 @@ class Searcher {
     }
   }
 
-  void try_each_value(std::span<const Field> fields, Domains domains) {
+  void try_each_value(std::span<const policy::Field> fields, Domains domains) {
     if (fields.empty()) {
       propose(domains);
       return;
@@ -194,7 +200,7 @@ class Searcher {
   }
 
   // Raises the field's lower bound as far as possible while some values still pass.
-  Domains raised(Domains domains, const Field& field) {
+  Domains raised(Domains domains, const policy::Field& field) {
     Domain& domain = domains[place_of(field)];
     uint64_t low = domain.least;
     for (uint64_t high = domain.most; low < high;) {
@@ -210,12 +216,12 @@ class Searcher {
   }
 
   void break_span(const Domains& domains, Extent bounds) {
-    const Field& start = refusing_->fields[0];
-    const Field& length = refusing_->fields[1];
+    const policy::Field& start = refusing_->fields[0];
+    const policy::Field& length = refusing_->fields[1];
     if (bounds.start > 0) propose_within(domains, start, 0, bounds.start - 1);
-    const auto ends_no_later = [&](const FieldCheck* span) {
+    const auto ends_no_later = [&](const policy::FieldCheck* span) {
       return have_same_fields(*span, *refusing_) &&
-             std::get<SpanWithin>(span->condition).bounds.end <= bounds.end;
+             std::get<policy::SpanWithin>(span->condition).bounds.end <= bounds.end;
     };
     if (result_.found || std::ranges::any_of(spans_, ends_no_later)) return;
     const Domains latest = raised(domains, start);
@@ -231,20 +237,20 @@ class Searcher {
   void break_the_check(const Domains& domains) {
     propose(domains);
     if (refusing_ == nullptr || result_.found) return;
-    const Field& field = refusing_->fields[0];
+    const policy::Field& field = refusing_->fields[0];
     const Domain& domain = domains.at(place_of(field));
-    const FieldCheck::Condition* condition = &refusing_->condition;
-    if (const auto* range = std::get_if<InRange>(condition)) {
+    const policy::FieldCheck::Condition* condition = &refusing_->condition;
+    if (const auto* range = std::get_if<policy::InRange>(condition)) {
       if (range->most < kLargest) propose_within(domains, field, range->most + 1, kLargest);
-    } else if (const auto* mask = std::get_if<WithinMask>(condition)) {
+    } else if (const auto* mask = std::get_if<policy::WithinMask>(condition)) {
       for (uint64_t bits = domain.may_be_set & ~mask->bits; bits != 0; bits &= bits - 1) {
         Domains with_bit = domains;
         with_bit[place_of(field)].must_be_set = bits & ~(bits - 1);
         propose(with_bit);
       }
-    } else if (const auto* span = std::get_if<SpanWithin>(condition)) {
+    } else if (const auto* span = std::get_if<policy::SpanWithin>(condition)) {
       break_span(domains, span->bounds);
-    } else if (const auto* multiple = std::get_if<MultipleOf>(condition)) {
+    } else if (const auto* multiple = std::get_if<policy::MultipleOf>(condition)) {
       Domain stepped = domain;
       if (domain.may_be_set != 0) stepped.align(domain.may_be_set & ~(domain.may_be_set - 1));
       if (stepped.unit % multiple->unit != 0) try_each_value(refusing_->fields, domains);
@@ -253,10 +259,10 @@ class Searcher {
     }
   }
 
-  const Ioctl& ioctl_;
-  std::span<const FieldCheck> passing_;
-  const FieldCheck* refusing_;
-  std::vector<const FieldCheck*> spans_;
+  const policy::Ioctl& ioctl_;
+  std::span<const policy::FieldCheck> passing_;
+  const policy::FieldCheck* refusing_;
+  std::vector<const policy::FieldCheck*> spans_;
   std::vector<Table> tables_;
   int64_t steps_ = kMostSteps;
   Search result_;
@@ -264,9 +270,11 @@ class Searcher {
 
 }  // namespace
 
-Search find_argument(const Ioctl& ioctl, std::span<const FieldCheck> passing,
-                     const FieldCheck* refusing) {
-  const auto implies_it = [&](const FieldCheck& check) { return is_part_of(check, *refusing); };
+Search find_argument(const policy::Ioctl& ioctl, std::span<const policy::FieldCheck> passing,
+                     const policy::FieldCheck* refusing) {
+  const auto implies_it = [&](const policy::FieldCheck& check) {
+    return is_part_of(check, *refusing);
+  };
   if (refusing != nullptr && std::ranges::any_of(passing, implies_it)) return {};
   return Searcher(ioctl, passing, refusing).run();
 }

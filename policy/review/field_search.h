@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "policy/field_check.h"
+#include "policy/rules/field_check.h"
 
 namespace devgate::review {
 
@@ -17,7 +17,7 @@ struct Search {
 };
 
 // `refusing` may be null.
-Search find_argument(const Ioctl& ioctl, std::span<const FieldCheck> passing,
-                     const FieldCheck* refusing);
+Search find_argument(const policy::Ioctl& ioctl, std::span<const policy::FieldCheck> passing,
+                     const policy::FieldCheck* refusing);
 
 }  // namespace devgate::review

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/policy.h"
+#include "policy/rules/policy.h"
 
 namespace devgate::review {
 
@@ -36,6 +36,6 @@ struct Finding {
 };
 
 // Guard rules are not covered. The family's GuardReview checks them.
-std::vector<Finding> findings_in_tables(const Policy& policy);
+std::vector<Finding> findings_in_tables(const policy::Policy& policy);
 
 }  // namespace devgate::review

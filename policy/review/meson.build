@@ -7,13 +7,13 @@ review_library = static_library(
   'draft.cc',
   'field_search.cc',
   'findings.cc',
-  'gains.cc',
-  'lease_gains.cc',
-  'portrait.cc',
-  'portrait_html.cc',
-  'portrait_json.cc',
+  'lease_widenings.cc',
+  'report.cc',
+  'report_html.cc',
+  'report_json.cc',
+  'widenings.cc',
   'words.cc',
   dependencies: [policy, json],
-  override_options: 'optimization=1',  # nothing here is hot, and JSON is slow to optimise
+  override_options: not_hot,
 )
-review = declare_dependency(link_with: review_library, dependencies: policy)
+review = declare_dependency(link_with: review_library, dependencies: [policy])

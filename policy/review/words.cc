@@ -4,9 +4,9 @@
 
 #include <cstring>
 
-#include "policy/document.h"
-#include "policy/status.h"
-#include "policy/text.h"
+#include "policy/base/document.h"
+#include "policy/base/text.h"
+#include "policy/rules/status.h"
 
 namespace devgate::review {
 namespace {
@@ -16,40 +16,40 @@ std::string number(uint64_t value) {
   return value < kFirstInHex ? std::to_string(value) : fmt::format("{:#x}", value);
 }
 
-struct Wording {
-  std::span<const Field> fields;
+struct ConditionFormatter {
+  std::span<const policy::Field> fields;
 
-  std::string operator()(const InRange& range) const {
+  std::string operator()(const policy::InRange& range) const {
     return fmt::format("{} is {} to {}", fields[0].name, number(range.least), number(range.most));
   }
-  std::string operator()(const WithinMask& mask) const {
+  std::string operator()(const policy::WithinMask& mask) const {
     return fmt::format("{} has no bit outside {:#x}", fields[0].name, mask.bits);
   }
-  std::string operator()(const MultipleOf& multiple) const {
+  std::string operator()(const policy::MultipleOf& multiple) const {
     return fmt::format("{} is a multiple of {}", fields[0].name, number(multiple.unit));
   }
-  std::string operator()(const SpanWithin& span) const {
+  std::string operator()(const policy::SpanWithin& span) const {
     return fmt::format("{} and {} stay within {} to {}", fields[0].name, fields[1].name,
                        number(span.bounds.start), number(span.bounds.end));
   }
-  std::string operator()(const InTable& table) const {
+  std::string operator()(const policy::InTable& table) const {
     constexpr size_t kMostListed = 6;
-    const std::vector<Tuple> rows = table.rows();
+    const std::vector<policy::Tuple> rows = table.rows();
     std::vector<std::string> words;
     if (fields.size() == 1 && !rows.empty() && rows.size() <= kMostListed) {
-      for (const Tuple& row : rows) words.push_back(number(row[0]));
+      for (const policy::Tuple& row : rows) words.push_back(number(row[0]));
       return fmt::format("{} is {}", fields[0].name, fmt::join(words, " or "));
     }
-    for (const Field& field : fields) words.push_back(field.name);
+    for (const policy::Field& field : fields) words.push_back(field.name);
     return fmt::format("({}) is in a table of {}", fmt::join(words, ", "), rows.size());
   }
 };
 
 }  // namespace
 
-std::string_view name_of(Mode mode) {
-  if (mode == Mode::kDeny) return "deny";
-  return mode == Mode::kDirect ? "direct" : "checked";
+std::string_view name_of(policy::Mode mode) {
+  if (mode == policy::Mode::kDeny) return "deny";
+  return mode == policy::Mode::kDirect ? "direct" : "checked";
 }
 
 std::string_view name_of(Access access) {
@@ -61,8 +61,10 @@ std::string name_of_error(int error, uint32_t status) {
   return status != 0 ? fmt::format("status {:#x}", status) : name_of_errno(error);
 }
 
-std::string name_of_error(const Profile& profile, const Ioctl& ioctl, const Rule& rule) {
-  return name_of_error(rule.error, status_of_refusal(profile.descriptors[ioctl.on], ioctl, rule));
+std::string name_of_error(const policy::Profile& profile, const policy::Ioctl& ioctl,
+                          const Rule& rule) {
+  return name_of_error(rule.error,
+                       policy::status_of_refusal(profile.descriptors[ioctl.on], ioctl, rule));
 }
 
 std::string name_of_errno(int error) {
@@ -70,20 +72,20 @@ std::string name_of_errno(int error) {
   return name == nullptr ? std::to_string(error) : name;
 }
 
-std::string_view reason_of(const Declared& rule) {
+std::string_view reason_of(const policy::Declared& rule) {
   return rule.table->at("reason").and_then(&Value::text).value_or("");
 }
 
-std::string in_words(const FieldCheck& check) {
-  return std::visit(Wording{check.fields}, check.condition);
+std::string in_words(const policy::FieldCheck& check) {
+  return std::visit(ConditionFormatter{check.fields}, check.condition);
 }
 
-std::string in_words(const Rate& rate) {
+std::string in_words(const policy::Rate& rate) {
   return fmt::format("at most {} in {} s", rate.count, rate.period.count());
 }
 
 std::string quota_in_words(std::string_view key, uint64_t amount) {
-  return key.ends_with("_bytes") ? in_units(amount) : std::to_string(amount);
+  return key.ends_with("_bytes") ? format_bytes(amount) : std::to_string(amount);
 }
 
 std::string share_of(uint64_t part, uint64_t whole) {
@@ -93,12 +95,12 @@ std::string share_of(uint64_t part, uint64_t whole) {
   return percent > 99 ? ">99%" : fmt::format("{:.0f}%", percent);
 }
 
-std::string spell(const Ioctl& ioctl, std::span<const std::byte> argument,
-                  std::span<const FieldCheck> checks) {
+std::string format_request(const policy::Ioctl& ioctl, std::span<const std::byte> argument,
+                           std::span<const policy::FieldCheck> checks) {
   std::string text = ioctl.name;
-  for (const Field& field : ioctl.fields) {
-    const auto names_it = [&](const FieldCheck& check) {
-      return std::ranges::count(check.fields, field.name, &Field::name) > 0;
+  for (const policy::Field& field : ioctl.fields) {
+    const auto names_it = [&](const policy::FieldCheck& check) {
+      return std::ranges::count(check.fields, field.name, &policy::Field::name) > 0;
     };
     if (std::ranges::any_of(checks, names_it)) {
       text += fmt::format(" {}={}", field.name, number(field.load(argument)));
@@ -107,14 +109,15 @@ std::string spell(const Ioctl& ioctl, std::span<const std::byte> argument,
   return text;
 }
 
-std::string spell(std::string_view verb, const Region& region, Extent driver_offsets) {
+std::string format_request(std::string_view verb, const policy::Region& region,
+                           Extent driver_offsets) {
   return fmt::format("{} region={} offset={:#x} length={:#x}", verb, region.name,
                      driver_offsets.start - region.offsets.start, driver_offsets.length());
 }
 
-std::vector<Window> windows_of(const Policy& policy, size_t region) {
-  std::vector<Window> windows;
-  for (const Window& window : policy.windows[policy.profile.regions[region].on].all()) {
+std::vector<policy::Window> windows_of(const policy::Policy& policy, size_t region) {
+  std::vector<policy::Window> windows;
+  for (const policy::Window& window : policy.windows[policy.profile.regions[region].on].all()) {
     if (window.region == region && window.offsets.start == window.driver_offset) {
       windows.push_back(window);
     }
@@ -122,7 +125,7 @@ std::vector<Window> windows_of(const Policy& policy, size_t region) {
   return windows;
 }
 
-bool is_for_devices(const Profile& profile) {
+bool is_for_devices(const policy::Profile& profile) {
   if (profile.match.is_base_of_branches()) return false;
   return !profile.match.device_class.empty() || !profile.match.driver.empty();
 }

@@ -6,23 +6,23 @@
 #include <string>
 #include <vector>
 
-#include "proxy/broker/catalogs.h"
+#include "proxy/broker/catalog_cache.h"
 #include "proxy/broker/claim.h"
-#include "proxy/broker/folder.h"
+#include "proxy/broker/lease/device_status.h"
+#include "proxy/broker/lease/leases.h"
+#include "proxy/broker/lease/maintenance.h"
 #include "proxy/broker/source_files.h"
 #include "proxy/broker/tenants.h"
 #include "proxy/compiler/client.h"
-#include "proxy/lease/device_status.h"
-#include "proxy/lease/leases.h"
-#include "proxy/lease/maintenance.h"
+#include "proxy/ipc/sandbox_dir.h"
 
-namespace devgate {
+namespace devgate::broker {
 
 struct BrokerOptions {
   std::filesystem::path state_dir;
   std::filesystem::path audit_dir;
-  Offer offer;
-  Sources sources;
+  lease::Offer offer;
+  policy::Sources sources;
   Tenants tenants;
 };
 
@@ -30,16 +30,16 @@ struct BrokerOptions {
 Result<BrokerOptions> default_broker_options(const Warn& warn = &warn_on_stderr);
 
 // The uid at the other end of the admin socket. Empty if that is the broker's own uid.
-using Caller = std::optional<uid_t>;
+using PeerUid = std::optional<uid_t>;
 
 struct SandboxRequest {
   std::vector<std::string> devices;
-  Sources sources;  // added to the broker's
+  policy::Sources sources;  // added to the broker's
   std::string audit_log;
   std::string tenant;  // empty for the default one
   std::string container;
   bool tenant_is_annotated = false;
-  Caller caller;
+  PeerUid peer_uid;
   std::string pod;            // NAMESPACE/POD/CONTAINER, if kubelet has allocated the devices
   bool will_attach = false;   // the sandbox ends if nothing attaches to it
   bool will_launch = false;   // a command will run, which for a peer needs devgate-launch
@@ -47,18 +47,18 @@ struct SandboxRequest {
 };
 
 struct SandboxState {
-  SandboxRecord record;
-  SandboxFolder folder;
-  Counters counters;
+  ipc::SandboxRecord record;
+  ipc::SandboxDir dir;
+  ipc::Counters counters;
   std::string damage;  // what is wrong with its files; `record` and `counters` may be incomplete
 };
 
 // The broker's sources, the tenant's and the request's.
 struct RequestSources {
-  Sources whole;
+  policy::Sources whole;
   // The sources that a privileged process may compile. The tenant's own policies are left out, and
   // a policy that the broker wrote states their lease settings instead.
-  Sources trusted;
+  policy::Sources trusted;
   bool has_tenants_policy = false;
 };
 
@@ -72,46 +72,48 @@ class Broker {
 
   const Tenants& tenants() const { return options_.tenants; }
 
-  EventLog events() const { return {options_.audit_dir, options_.state_dir}; }
+  events::EventLog events() const { return {options_.audit_dir, options_.state_dir}; }
 
   // Fails if the request asks for more than its tenant may have.
   Result<RequestSources> sources_for(const SandboxRequest& request,
                                      const compiler::Queue& queue = {}) const;
 
-  Result<SandboxState> create(const SandboxRequest& request, const Cancelled& cancelled = {}) const;
+  Result<SandboxState> create(const SandboxRequest& request,
+                              const os::Cancelled& cancelled = {}) const;
 
   // Lists the live sandboxes, and removes the files of those that have ended.
-  std::vector<SandboxState> survey() const {
-    return look_at_sandboxes().value_or(std::vector<SandboxState>());
+  std::vector<SandboxState> list_and_gc() const {
+    return scan_sandboxes().value_or(std::vector<SandboxState>());
   }
   // Lists only the sandboxes of the peer's tenant, or all if there is no peer. It fails rather than
   // miss a sandbox.
-  Result<std::vector<SandboxState>> survey_for(Caller caller) const;
+  Result<std::vector<SandboxState>> list_and_gc_for(PeerUid peer_uid) const;
 
   // Kills the sandbox, and waits no longer than `limit` for it to be gone.
   Result<> end(const SandboxState& sandbox, std::chrono::milliseconds limit) const;
 
   // Hands over the devices of a sandbox that has ended or is ending, and waits for that. `more`
   // are the sources that it was made with. Gives a line for each device that is not ready.
-  std::vector<std::string> reconcile(const SandboxRecord& sandbox, const Sources& more = {},
-                                     const Cancelled& cancelled = {}) const;
+  std::vector<std::string> reconcile(const ipc::SandboxRecord& sandbox,
+                                     const policy::Sources& more = {},
+                                     const os::Cancelled& cancelled = {}) const;
 
   // Ends the sandbox and hands its devices over. Gives a line for each device that is not ready, or
   // nothing if the peer's tenant has no such sandbox.
   Result<std::optional<std::vector<std::string>>> destroy(const std::string& id,
-                                                          const Cancelled& cancelled = {},
-                                                          Caller caller = {}) const;
+                                                          const os::Cancelled& cancelled = {},
+                                                          PeerUid peer_uid = {}) const;
 
   // Starts every hand-over that is due. Gives whether a device is still on its way to being free.
   Result<bool> start_hand_overs() const;
 
-  Result<std::vector<DeviceStatus>> devices(Caller caller = {}) const;
+  Result<std::vector<lease::DeviceStatus>> devices(PeerUid peer_uid = {}) const;
   Result<std::vector<std::string>> reset(const std::string& spec, bool new_tenant,
-                                         const Cancelled& cancelled = {}) const;
+                                         const os::Cancelled& cancelled = {}) const;
 
   // These wrap the functions of maintenance.h. `drain` does not block: call it again with
   // `only_watch` until its `waiting` list is empty.
-  Result<DrainProgress> drain(const std::string& spec, bool only_watch) const;
+  Result<lease::DrainProgress> drain(const std::string& spec, bool only_watch) const;
   Result<bool> resume(const std::string& spec) const;
   Result<std::vector<std::string>> quarantine(const std::string& spec,
                                               const std::string& reason) const;
@@ -119,26 +121,27 @@ class Broker {
  private:
   explicit Broker(BrokerOptions options) : options_(std::move(options)) {}
 
-  Ledger ledger() const { return Ledger(options_.state_dir, options_.audit_dir); }
-  Result<Inventory> inventory(const Sources& more = {}) const;
-  Result<Inventory> inventory_of(Sources sources) const;
-  Result<Inventory> inventory_for(Caller caller) const;
-  Result<> confine(Inventory& inventory, const Tenant& tenant, bool discreet) const;
-  Result<> check_tenant(const Tenant& tenant, const Inventory& host) const;
+  lease::Ledger ledger() const { return lease::Ledger(options_.state_dir, options_.audit_dir); }
+  Result<lease::Inventory> inventory(const policy::Sources& more = {}) const;
+  Result<lease::Inventory> inventory_of(policy::Sources sources) const;
+  Result<lease::Inventory> inventory_for(PeerUid peer_uid) const;
+  Result<> confine(lease::Inventory& inventory, const Tenant& tenant,
+                   bool hide_other_tenants) const;
+  Result<> check_tenant(const Tenant& tenant, const lease::Inventory& host) const;
   // Lists the sandboxes' directories. Any other entry is left alone.
-  Result<std::vector<SandboxFolder>> folders_in(int sandboxes_folder) const;
-  Result<std::vector<SandboxState>> look_at_sandboxes() const;
-  Result<Holdings> holdings_of(const Tenant& tenant) const;
+  Result<std::vector<ipc::SandboxDir>> dirs_in(int sandboxes_dir) const;
+  Result<std::vector<SandboxState>> scan_sandboxes() const;
+  Result<DeviceUsage> usage_of(const Tenant& tenant) const;
   std::vector<std::string> names_in_use() const;
   std::filesystem::path sandboxes() const { return options_.state_dir / "sandboxes"; }
-  SysResult<UniqueFd> lock_sandboxes() const;
-  SysResult<UniqueFd> claim_folder(const SandboxFolder& folder) const;
-  Result<SandboxState> start(const SandboxRequest& request, const Lessee& lessee,
-                             const Inventory& inventory, const Leases& leases,
+  SysResult<os::UniqueFd> lock_sandboxes() const;
+  SysResult<os::UniqueFd> claim_dir(const ipc::SandboxDir& dir) const;
+  Result<SandboxState> start(const SandboxRequest& request, const lease::Lessee& lessee,
+                             const lease::Inventory& inventory, const lease::Leases& leases,
                              const RequestSources& sources) const;
 
   BrokerOptions options_;
-  std::shared_ptr<Catalogs> catalogs_ = std::make_shared<Catalogs>();
+  std::shared_ptr<CatalogCache> catalog_cache_ = std::make_shared<CatalogCache>();
 };
 
-}  // namespace devgate
+}  // namespace devgate::broker

@@ -3,15 +3,15 @@
 
 #include "proxy/broker/broker.h"
 
-namespace devgate {
+namespace devgate::broker {
 
-Result<DrainProgress> Broker::drain(const std::string& spec, bool only_watch) const {
-  const Inventory known = TRY(inventory());
-  if (!only_watch) TRY(begin_drain(spec, known));
-  DrainProgress progress = TRY(advance_drain(spec, known, names_in_use()));
+Result<lease::DrainProgress> Broker::drain(const std::string& spec, bool only_watch) const {
+  const lease::Inventory known = TRY(inventory());
+  if (!only_watch) TRY(lease::begin_drain(spec, known));
+  lease::DrainProgress progress = TRY(lease::advance_drain(spec, known, names_in_use()));
   if (spec.empty()) {
     // A sandbox may have only private models, or devices that this broker does not know.
-    for (const SandboxState& sandbox : survey()) {
+    for (const SandboxState& sandbox : list_and_gc()) {
       const std::string& id = sandbox.record.id;
       if (std::ranges::count(progress.holders, id) > 0) continue;
       progress.holders.push_back(id);
@@ -24,13 +24,13 @@ Result<DrainProgress> Broker::drain(const std::string& spec, bool only_watch) co
 }
 
 Result<bool> Broker::resume(const std::string& spec) const {
-  return devgate::resume(spec, TRY(inventory()));
+  return devgate::lease::resume(spec, TRY(inventory()));
 }
 
 Result<std::vector<std::string>> Broker::quarantine(const std::string& spec,
                                                     const std::string& reason) const {
   TRY(check_label("a reason", reason));
-  return devgate::quarantine(spec, reason, TRY(inventory()));
+  return devgate::lease::quarantine(spec, reason, TRY(inventory()));
 }
 
-}  // namespace devgate
+}  // namespace devgate::broker

@@ -9,13 +9,13 @@
 #include <string>
 
 #include "proxy/broker/tenants.h"
-#include "proxy/lease/patience.h"
+#include "proxy/os/backoff.h"
 #include "proxy/os/fd.h"
 
-namespace devgate {
+namespace devgate::broker {
 
 // How many devices each of one tenant's sandboxes has, by id.
-using Holdings = std::map<std::string, size_t>;
+using DeviceUsage = std::map<std::string, size_t>;
 
 // Reserves a part of the quota. Keep the claim until the sandbox is live, or has failed to start.
 class Claim {
@@ -25,12 +25,12 @@ class Claim {
     size_t devices = 0;
   };
 
-  static Result<std::unique_ptr<Claim>> make(const std::filesystem::path& folder,
-                                             const Tenant& tenant, const Wanted& wanted,
-                                             const std::function<Result<Holdings>()>& live,
-                                             const Cancelled& cancelled);
+  static Result<std::unique_ptr<Claim>> make(const std::filesystem::path& dir, const Tenant& tenant,
+                                             const Wanted& wanted,
+                                             const std::function<Result<DeviceUsage>()>& live,
+                                             const os::Cancelled& cancelled);
 
-  Claim(std::filesystem::path path, UniqueFd lock)
+  Claim(std::filesystem::path path, os::UniqueFd lock)
       : path_(std::move(path)), lock_(std::move(lock)) {}
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
@@ -40,7 +40,7 @@ class Claim {
 
  private:
   std::filesystem::path path_;
-  UniqueFd lock_;
+  os::UniqueFd lock_;
 };
 
-}  // namespace devgate
+}  // namespace devgate::broker

@@ -4,17 +4,18 @@
 #include <filesystem>
 #include <map>
 
-#include "drivers/device.h"
-#include "policy/profile.h"
-#include "proxy/broker/folder.h"
+#include "drivers/api/device.h"
+#include "policy/profile/profile.h"
+#include "proxy/ipc/sandbox_dir.h"
 
-namespace devgate {
+namespace devgate::broker {
 
 // Gives the host's files by their names in a container: "PROGRAM" or "lib/LIBRARY". It searches
 // this process's PATH and LD_LIBRARY_PATH, then the profile's directories, and skips missing files.
-std::map<std::string, std::filesystem::path> find_host_files(const Profile& profile,
-                                                             const Device& device);
+std::map<std::string, std::filesystem::path> find_host_files(const policy::Profile& profile,
+                                                             const drivers::Device& device);
 
-Result<> link_host_files(const SandboxFolder& folder, const Profile& profile, const Device& device);
+Result<> link_host_files(const ipc::SandboxDir& dir, const policy::Profile& profile,
+                         const drivers::Device& device);
 
-}  // namespace devgate
+}  // namespace devgate::broker

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <string>
 
-namespace devgate {
+namespace devgate::broker {
 namespace {
 
 // A call with bad arguments, and the errno with which only a kernel that has the feature answers.
@@ -52,4 +52,4 @@ Result<> check_kernel_features() {
   return fail("this kernel lacks or forbids " + missing);
 }
 
-}  // namespace devgate
+}  // namespace devgate::broker

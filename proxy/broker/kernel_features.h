@@ -1,10 +1,10 @@
 #pragma once
 
-#include "policy/result.h"
+#include "policy/base/result.h"
 
-namespace devgate {
+namespace devgate::broker {
 
 // The error names each feature that devgate needs and that this kernel lacks or forbids.
 Result<> check_kernel_features();
 
-}  // namespace devgate
+}  // namespace devgate::broker

@@ -2,20 +2,20 @@
 
 #include <fmt/core.h>
 
-#include "proxy/escort/supervisor_protocol.h"
+#include "proxy/ipc/supervisor_protocol.h"
 
-namespace devgate {
+namespace devgate::lease {
 namespace {
 
-std::string_view describe(escort::Ending ending) {
+std::string_view describe(supervisor::EndReason ending) {
   switch (ending) {
-    case escort::Ending::kExited:
+    case supervisor::EndReason::kExited:
       return "its program ended";
-    case escort::Ending::kAsked:
+    case supervisor::EndReason::kAsked:
       return "it was told to end";
-    case escort::Ending::kDeviceHung:
+    case supervisor::EndReason::kDeviceHung:
       return "a device hung";
-    case escort::Ending::kTracerDied:
+    case supervisor::EndReason::kTracerDied:
       return "its tracer died";
     default:
       return "its worker died";
@@ -24,14 +24,15 @@ std::string_view describe(escort::Ending ending) {
 
 }  // namespace
 
-void note_for_each_device(Event event, const SandboxRecord& sandbox, const EventLog& events) {
+void note_for_each_device(events::Event event, const ipc::SandboxRecord& sandbox,
+                          const events::EventLog& events) {
   event.sandbox = sandbox.id;
   event.tenant = sandbox.tenant;
   event.container = sandbox.container;
   event.pod = sandbox.pod;
   event.policy = sandbox.policy_digest;
   if (sandbox.devices.empty()) events.add(event);  // its record is damaged
-  for (const Device& device : sandbox.devices) {
+  for (const drivers::Device& device : sandbox.devices) {
     event.device = device.lease_name.empty() ? device.name : device.lease_name;
     event.shown_as = device.name;
     event.profile = device.profile;
@@ -41,27 +42,28 @@ void note_for_each_device(Event event, const SandboxRecord& sandbox, const Event
   }
 }
 
-void note_grants(const SandboxRecord& sandbox, const EventLog& events) {
+void note_grants(const ipc::SandboxRecord& sandbox, const events::EventLog& events) {
   note_for_each_device({.kind = "grant", .user = sandbox.caller.value_or(::geteuid())}, sandbox,
                        events);
 }
 
-void note_releases(const SandboxRecord& sandbox, const SandboxFolder& folder,
-                   const EventLog& events) {
-  Event event{.kind = "release",
-              .user = sandbox.caller.value_or(::geteuid()),
-              .detail = "it failed to start or was killed, by this time at the latest"};
-  const std::string last_word = read_file(AT_FDCWD, folder.alive_lock()).value_or("");
-  if (const auto status = status_at(AT_FDCWD, folder.alive_lock()); status && !last_word.empty()) {
-    event.detail = describe(static_cast<escort::Ending>(last_word.front()));
+void note_releases(const ipc::SandboxRecord& sandbox, const ipc::SandboxDir& dir,
+                   const events::EventLog& events) {
+  events::Event event{.kind = "release",
+                      .user = sandbox.caller.value_or(::geteuid()),
+                      .detail = "it failed to start or was killed, by this time at the latest"};
+  const std::string exit_cause = os::read_file(AT_FDCWD, dir.alive_lock()).value_or("");
+  if (const auto status = os::status_at(AT_FDCWD, dir.alive_lock());
+      status && !exit_cause.empty()) {
+    event.detail = describe(static_cast<supervisor::EndReason>(exit_cause.front()));
     // A file's time lags by up to a tick, and so could lie before the grant.
     constexpr std::chrono::milliseconds kLongestTick{10};
-    const Time written(std::chrono::seconds(status->st_mtim.tv_sec) +
-                       std::chrono::microseconds(status->st_mtim.tv_nsec / 1000));
+    const os::Time written(std::chrono::seconds(status->st_mtim.tv_sec) +
+                           std::chrono::microseconds(status->st_mtim.tv_nsec / 1000));
     event.time = std::min(event.time, written + kLongestTick);
   }
-  if (const auto file = open_file(folder.counters(), O_RDONLY | O_NONBLOCK)) {
-    const Counters counters = read_counters(file->get());
+  if (const auto file = os::open_file(dir.counters(), O_RDONLY | O_NONBLOCK)) {
+    const ipc::Counters counters = ipc::read_counters(file->get());
     event.detail += fmt::format("; {} of {} requests refused", counters.denials, counters.calls);
     if (counters.unrecorded > 0)
       event.detail += fmt::format(", {} not recorded", counters.unrecorded);
@@ -69,4 +71,4 @@ void note_releases(const SandboxRecord& sandbox, const SandboxFolder& folder,
   note_for_each_device(std::move(event), sandbox, events);
 }
 
-}  // namespace devgate
+}  // namespace devgate::lease

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "proxy/broker/stored_record.h"
-#include "proxy/lease/ledger.h"
+#include "proxy/broker/lease/ledger.h"
+#include "proxy/ipc/stored_record.h"
 
-namespace devgate {
+namespace devgate::broker {
 
 // Like `load_record`, but it falls back on the directory's name and the ledger. Those tell enough
 // to list the sandbox and to end it.
-StoredRecord recover_record(const SandboxFolder& folder, const Ledger& ledger);
+ipc::StoredRecord recover_record(const ipc::SandboxDir& dir, const lease::Ledger& ledger);
 
-}  // namespace devgate
+}  // namespace devgate::broker

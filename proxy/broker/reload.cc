@@ -2,32 +2,34 @@
 
 #include <fmt/format.h>
 
-#include "proxy/broker/limits.h"
-#include "proxy/broker/orders.h"
-#include "proxy/broker/stored_record.h"
-#include "proxy/os/files.h"
+#include "proxy/broker/resource_limits.h"
 #include "proxy/broker/view.h"
+#include "proxy/broker/worker_control.h"
+#include "proxy/ipc/stored_record.h"
+#include "proxy/os/files.h"
 
-namespace devgate {
+namespace devgate::broker {
 namespace {
 
 // The tenant's current sources, without the policies that came with the sandbox's request.
-Result<RequestSources> tenants_sources(const SandboxRecord& record, const PolicyHistory& history,
-                                       const Broker& broker) {
+Result<RequestSources> tenants_sources(const ipc::SandboxRecord& record,
+                                       const ipc::PolicyHistory& history, const Broker& broker) {
   return broker.sources_for(
       {.sources = {.profiles = history.requested.profiles}, .tenant = record.tenant});
 }
 
 struct Update {
-  RevisionSpec spec;
-  std::unique_ptr<const Catalog> trusted;  // compiled from the trusted sources
-  PolicyReport report;
+  ipc::RevisionSpec spec;
+  std::unique_ptr<const policy::Catalog> trusted;  // compiled from the trusted sources
+  compiler::PolicySummary summary;
 };
 
 Result<Update> update_to(const RequestSources& sources, bool within_first,
-                         const PolicyHistory& history, const std::vector<std::string>& profiles) {
-  Update update{{sources.whole, "", within_first}, TRY(Catalog::load(sources.trusted, profiles))};
-  const Outline target = outline_of(*update.trusted);
+                         const ipc::PolicyHistory& history,
+                         const std::vector<std::string>& profiles) {
+  Update update{{sources.whole, "", within_first},
+                TRY(policy::Catalog::load(sources.trusted, profiles))};
+  const policy::CanonicalPolicy target = policy::canonicalize(*update.trusted);
   for (const std::string& profile : profiles) {
     const std::string key = profile + ".profile";
     if (!target.contains(key) || !history.in_force.contains(key) ||
@@ -38,36 +40,37 @@ Result<Update> update_to(const RequestSources& sources, bool within_first,
   return update;
 }
 
-Result<PolicyReport> report_on(const Update& update, const SandboxRecord& record,
-                               const PolicyHistory& history) {
-  const ReloadedSandbox sandbox{record.id, profiles_of(record.devices), history.in_force,
-                                update.spec.within_first};
+Result<compiler::PolicySummary> summarize_update(const Update& update,
+                                                 const ipc::SandboxRecord& record,
+                                                 const ipc::PolicyHistory& history) {
+  const compiler::ReloadedSandbox sandbox{record.id, ipc::profiles_of(record.devices),
+                                          history.in_force, update.spec.within_first};
   // Even root's policies go to the jailed compiler, since the history does not say whose they are.
   if (!history.requested.policies.empty())
-    return compiler::report_reload(history.first, update.spec.sources, sandbox);
-  return report_reload(*TRY(Catalog::load(history.first, sandbox.profiles)), *update.trusted,
-                       sandbox);
+    return compiler::summarize_reload(history.first, update.spec.sources, sandbox);
+  return compiler::summarize_reload(*TRY(policy::Catalog::load(history.first, sandbox.profiles)),
+                                    *update.trusted, sandbox);
 }
 
 // The sandbox's own policies may no longer narrow its tenant's, or no longer compile within the
 // limits, or its user may have lost that tenant. The sandbox then gets the tenant's current policy,
 // but no more than it started with.
-Result<Update> what_it_gets(const SandboxRecord& record, const PolicyHistory& history,
-                            const Broker& broker, SandboxChange& change) {
-  const std::vector<std::string> profiles = profiles_of(record.devices);
+Result<Update> plan_update(const ipc::SandboxRecord& record, const ipc::PolicyHistory& history,
+                           const Broker& broker, SandboxChange& change) {
+  const std::vector<std::string> profiles = ipc::profiles_of(record.devices);
   const auto sources = broker.sources_for({.sources = history.requested,
                                            .tenant = record.tenant,
                                            .container = record.container,
-                                           .caller = record.caller});
+                                           .peer_uid = record.caller});
   if (sources) {
     Update update = TRY(update_to(*sources, false, history, profiles));
-    auto report = report_on(update, record, history);
-    if (report) {
-      update.report = std::move(*report);
+    auto summary = summarize_update(update, record, history);
+    if (summary) {
+      update.summary = std::move(*summary);
       return update;
     }
     change.problem =
-        "only the changes that narrow its policy apply, because " + report.error().message;
+        "only the changes that narrow its policy apply, because " + summary.error().message;
   } else {
     change.problem =
         "only the changes that narrow its policy apply, because " + sources.error().message;
@@ -75,28 +78,29 @@ Result<Update> what_it_gets(const SandboxRecord& record, const PolicyHistory& hi
   Update update =
       TRY(update_to(TRY(tenants_sources(record, history, broker)), true, history, profiles));
   // A policy that defeats the compiler must not shield its sandbox from a reload.
-  Outline digested = outline_of(*update.trusted);
+  policy::CanonicalPolicy digested = policy::canonicalize(*update.trusted);
   digested["within, unreported"] = record.id;
-  update.report = report_on(update, record, history)
-                      .value_or(PolicyReport{history.in_force, digest_of(digested)});
+  update.summary =
+      summarize_update(update, record, history)
+          .value_or(compiler::PolicySummary{history.in_force, policy::digest_of(digested)});
   return update;
 }
 
-Result<PolicyHistory> load_history(const SandboxFolder& folder) {
-  const std::string path = folder.policy_history();
-  auto history = explain(open_file(path, O_RDONLY | O_NONBLOCK), "opening it")
-                     .and_then([](const UniqueFd& file) {
-                       return explain(read_all(file.get()), "reading it");
+Result<ipc::PolicyHistory> load_history(const ipc::SandboxDir& dir) {
+  const std::string path = dir.policy_history();
+  auto history = explain(os::open_file(path, O_RDONLY | O_NONBLOCK), "opening it")
+                     .and_then([](const os::UniqueFd& file) {
+                       return explain(os::read_all(file.get()), "reading it");
                      })
-                     .and_then(&decode_policy_history);
+                     .and_then(&ipc::decode_policy_history);
   if (history) return history;
   return fail(path + " is damaged (" + history.error().message +
               "), so the sandbox keeps its old policy");
 }
 
-Result<> tell_worker(const SandboxFolder& folder, const RevisionSpec& spec) {
-  const UniqueFd memfd = TRY(explain(memfd_holding(encode(spec)), "memfd"));
-  const int error = TRY(give_order(folder.order_socket(), Order::kRevise, memfd.get()));
+Result<> tell_worker(const ipc::SandboxDir& dir, const ipc::RevisionSpec& spec) {
+  const os::UniqueFd memfd = TRY(explain(os::memfd_holding(encode(spec)), "memfd"));
+  const int error = TRY(call_worker(dir.worker_socket(), ipc::WorkerCommand::kRevise, memfd.get()));
   if (error != 0)
     return fail(
         "its worker is of a release that cannot read the new policies, so the sandbox keeps its "
@@ -106,23 +110,23 @@ Result<> tell_worker(const SandboxFolder& folder, const RevisionSpec& spec) {
 
 Result<> bring_up_to_date(const SandboxState& sandbox, const Broker& broker, bool dry_run,
                           SandboxChange& change) {
-  SandboxRecord record = TRY(read_record(sandbox.folder));
-  PolicyHistory history = TRY(load_history(sandbox.folder));
-  auto [next, trusted, report] = TRY(what_it_gets(record, history, broker, change));
-  change.unreachable = std::move(report.unreachable);
-  history.in_force = std::move(report.in_force);
+  ipc::SandboxRecord record = TRY(ipc::read_record(sandbox.dir));
+  ipc::PolicyHistory history = TRY(load_history(sandbox.dir));
+  auto [next, trusted, summary] = TRY(plan_update(record, history, broker, change));
+  change.unreachable = std::move(summary.unreachable);
+  history.in_force = std::move(summary.in_force);
   // This runs even with nothing to apply, since an earlier reload may have been cut short.
   if (!dry_run) {
-    record.policy_digest = next.digest = report.digest;
+    record.policy_digest = next.digest = summary.digest;
     TRY(raise_limits(record, *trusted));
-    TRY(tell_worker(sandbox.folder, next));
-    TRY(store_record(sandbox.folder, record));
+    TRY(tell_worker(sandbox.dir, next));
+    TRY(ipc::store_record(sandbox.dir, record));
     TRY(explain(
-        replace_file(sandbox.folder.policy_history(), encode(history), Durability::kInMemory),
+        os::replace_file(sandbox.dir.policy_history(), encode(history), os::Durability::kInMemory),
         "writing its policies"));
-    if (!report.text.empty()) TRY(show_policies(sandbox.folder, report.text, report.json));
+    if (!summary.text.empty()) TRY(show_policies(sandbox.dir, summary.text, summary.json));
   }
-  change.applied = std::move(report.applied);
+  change.applied = std::move(summary.applied);
   return {};
 }
 
@@ -135,4 +139,4 @@ SandboxChange revise(const SandboxState& sandbox, const Broker& broker, bool dry
   return change;
 }
 
-}  // namespace devgate
+}  // namespace devgate::broker

@@ -6,7 +6,7 @@
 
 #include "proxy/broker/broker.h"
 
-namespace devgate {
+namespace devgate::broker {
 
 // admin.proto describes the fields of these two structs.
 struct SandboxChange {
@@ -19,11 +19,11 @@ struct SandboxChange {
   bool empty() const { return applied.empty() && unreachable.empty() && problem.empty(); }
 };
 
-struct Reloaded {
+struct ReloadResult {
   std::string policy_digest;
   std::vector<SandboxChange> sandboxes;
 };
 
 SandboxChange revise(const SandboxState& sandbox, const Broker& broker, bool dry_run);
 
-}  // namespace devgate
+}  // namespace devgate::broker

@@ -2,116 +2,116 @@
 
 #include <array>
 
-#include "proxy/escort/supervisor_protocol.h"
+#include "proxy/broker/view.h"
+#include "proxy/ipc/supervisor_protocol.h"
 #include "proxy/os/socket.h"
 #include "proxy/os/waiting.h"
-#include "proxy/broker/view.h"
 
-namespace devgate {
+namespace devgate::broker {
 namespace {
 
-struct Wiring {
-  UniqueFd spec;
-  UniqueFd counters;
-  UniqueFd gate_socket;
-  UniqueFd ring_socket;
-  UniqueFd terms;
-  UniqueFd control_socket;
-  UniqueFd caller_socket;
-  UniqueFd order_socket;
-  UniqueFd denials;
-  UniqueFd trace_socket;
-  SocketPair listener;
-  SocketPair lookups;
-  SocketPair tracer;
-  SocketPair lifeline;
+struct StartupFds {
+  os::UniqueFd spec;
+  os::UniqueFd counters;
+  os::UniqueFd gate_socket;
+  os::UniqueFd ring_socket;
+  os::UniqueFd config;
+  os::UniqueFd control_socket;
+  os::UniqueFd peer_socket;
+  os::UniqueFd worker_socket;
+  os::UniqueFd denials;
+  os::UniqueFd trace_socket;
+  os::SocketPair listener;
+  os::SocketPair lookups;
+  os::SocketPair tracer;
+  os::SocketPair exit_pipe;
 };
 
-SysResult<UniqueFd> terms_for_escort(const SandboxRecord& sandbox, bool will_attach) {
+SysResult<os::UniqueFd> supervisor_config(const ipc::SandboxRecord& sandbox, bool will_attach) {
   constexpr uint32_t kCommandSeconds = 10;
   constexpr uint32_t kContainerSeconds = 60;
-  escort::Terms terms{.has_caller = sandbox.caller ? 1U : 0U, .caller = sandbox.caller.value_or(0)};
+  supervisor::SupervisorConfig config{.has_peer = sandbox.caller ? 1U : 0U,
+                                      .peer_uid = sandbox.caller.value_or(0)};
   if (!sandbox.container.empty()) {
-    terms.attach_seconds = kContainerSeconds;
-    terms.for_container = 1;
+    config.attach_seconds = kContainerSeconds;
+    config.for_container = 1;
   } else if (will_attach) {
-    terms.attach_seconds = kCommandSeconds;
+    config.attach_seconds = kCommandSeconds;
   }
-  std::string stated(text_in(bytes_of(terms)));
+  std::string stated(text_in(bytes_of(config)));
   for (const std::string& cgroup : sandbox.cgroups) stated += cgroup + "\n";
-  return memfd_holding(stated);
+  return os::memfd_holding(stated);
 }
 
-SysResult<Wiring> make_wiring(const SandboxFolder& folder, const WorkerSpec& spec,
-                              bool will_attach) {
-  Wiring wiring;
-  wiring.spec = TRY(memfd_holding(encode(spec)));
-  wiring.counters = TRY(open_file(folder.counters(), O_RDWR | O_CREAT, 0600));
-  const Counters zero;
-  TRY(write_at(wiring.counters.get(), 0, bytes_of(zero)));
+SysResult<StartupFds> make_startup_fds(const ipc::SandboxDir& dir, const ipc::WorkerSpec& spec,
+                                       bool will_attach) {
+  StartupFds fds;
+  fds.spec = TRY(os::memfd_holding(ipc::encode(spec)));
+  fds.counters = TRY(os::open_file(dir.counters(), O_RDWR | O_CREAT, 0600));
+  const ipc::Counters zero;
+  TRY(os::write_at(fds.counters.get(), 0, bytes_of(zero)));
   // The directory's mode guards these sockets. They are open to whoever is given a bind mount.
-  wiring.gate_socket = TRY(listen_at(folder.gate_socket(), SOCK_STREAM | SOCK_NONBLOCK, 0666));
-  wiring.ring_socket = TRY(listen_at(folder.ring_socket(), SOCK_SEQPACKET, 0666));
-  const mode_t callers_mode = spec.sandbox.caller ? 0666 : 0600;
-  wiring.caller_socket = TRY(listen_at(folder.caller_socket(), SOCK_SEQPACKET, callers_mode));
-  wiring.terms = TRY(terms_for_escort(spec.sandbox, will_attach));
-  wiring.control_socket = TRY(listen_at(folder.control_socket(), SOCK_SEQPACKET, 0600));
-  wiring.order_socket = TRY(listen_at(folder.order_socket(), SOCK_SEQPACKET, 0600));
-  wiring.trace_socket = TRY(listen_at(folder.trace_socket(), SOCK_SEQPACKET, callers_mode));
-  TRY(write_file(folder.denials(), "", O_CREAT));
-  wiring.denials = TRY(open_file(folder.denials(), O_WRONLY | O_APPEND));
-  for (SocketPair* pair : {&wiring.listener, &wiring.lookups, &wiring.tracer, &wiring.lifeline}) {
-    *pair = TRY(make_channel());
+  fds.gate_socket = TRY(os::listen_at(dir.gate_socket(), SOCK_STREAM | SOCK_NONBLOCK, 0666));
+  fds.ring_socket = TRY(os::listen_at(dir.ring_socket(), SOCK_SEQPACKET, 0666));
+  const mode_t peer_mode = spec.sandbox.caller ? 0666 : 0600;
+  fds.peer_socket = TRY(os::listen_at(dir.peer_socket(), SOCK_SEQPACKET, peer_mode));
+  fds.config = TRY(supervisor_config(spec.sandbox, will_attach));
+  fds.control_socket = TRY(os::listen_at(dir.control_socket(), SOCK_SEQPACKET, 0600));
+  fds.worker_socket = TRY(os::listen_at(dir.worker_socket(), SOCK_SEQPACKET, 0600));
+  fds.trace_socket = TRY(os::listen_at(dir.trace_socket(), SOCK_SEQPACKET, peer_mode));
+  TRY(os::write_file(dir.denials(), "", O_CREAT));
+  fds.denials = TRY(os::open_file(dir.denials(), O_WRONLY | O_APPEND));
+  for (os::SocketPair* pair : {&fds.listener, &fds.lookups, &fds.tracer, &fds.exit_pipe}) {
+    *pair = TRY(os::make_channel());
   }
-  return wiring;
+  return fds;
 }
 
 struct Starting {
-  Child child;
-  UniqueFd ready;
+  os::Child child;
+  os::UniqueFd ready;
 };
 
 // `inherited` is in the order of the program's Inherited list, after the ready channel.
 Result<Starting> start(const std::string& name, std::vector<int> inherited) {
-  const std::string program = TRY(find_program(name));
-  SocketPair ready = TRY(explain(make_channel(), "socketpair"));
+  const std::string program = TRY(os::find_program(name));
+  os::SocketPair ready = TRY(explain(os::make_channel(), "socketpair"));
   inherited.insert(inherited.begin(), ready.far.get());
-  Child child = TRY(explain(spawn(program, inherited), program));
+  os::Child child = TRY(explain(os::spawn(program, inherited), program));
   return Starting{std::move(child), std::move(ready.near)};
 }
 
 }  // namespace
 
-Result<> start_processes(const SandboxFolder& folder, const WorkerSpec& spec, int audit_log,
+Result<> start_processes(const ipc::SandboxDir& dir, const ipc::WorkerSpec& spec, int audit_log,
                          std::span<const int> locks, bool will_attach) {
-  Wiring wiring = TRY(explain(make_wiring(folder, spec, will_attach), folder.path.native()));
-  if (spec.sandbox.caller) TRY(let_in(folder, *spec.sandbox.caller));
-  const Starting worker =
-      TRY(start("devgate-worker",
-                {wiring.spec.get(), audit_log, wiring.counters.get(), wiring.gate_socket.get(),
-                 wiring.ring_socket.get(), wiring.listener.near.get(), wiring.lookups.near.get(),
-                 wiring.tracer.near.get(), wiring.order_socket.get(), wiring.lifeline.near.get(),
-                 wiring.denials.get(), wiring.trace_socket.get()}));
+  StartupFds fds = TRY(explain(make_startup_fds(dir, spec, will_attach), dir.path.native()));
+  if (spec.sandbox.caller) TRY(allow_traversal(dir, *spec.sandbox.caller));
+  const Starting worker = TRY(start(
+      "devgate-worker", {fds.spec.get(), audit_log, fds.counters.get(), fds.gate_socket.get(),
+                         fds.ring_socket.get(), fds.listener.near.get(), fds.lookups.near.get(),
+                         fds.tracer.near.get(), fds.worker_socket.get(), fds.exit_pipe.near.get(),
+                         fds.denials.get(), fds.trace_socket.get()}));
 
-  std::vector<int> inherited{wiring.terms.get(),         wiring.control_socket.get(),
-                             wiring.caller_socket.get(), wiring.listener.far.get(),
-                             wiring.lookups.far.get(),   wiring.tracer.far.get(),
-                             worker.child.pidfd.get(),   wiring.lifeline.far.get()};
+  std::vector<int> inherited{fds.config.get(),         fds.control_socket.get(),
+                             fds.peer_socket.get(),    fds.listener.far.get(),
+                             fds.lookups.far.get(),    fds.tracer.far.get(),
+                             worker.child.pidfd.get(), fds.exit_pipe.far.get()};
   inherited.insert(inherited.end(), locks.begin(), locks.end());
-  const Result<Starting> escort = start("devgate-escort", std::move(inherited));
-  wiring = {};
+  const Result<Starting> supervisor = start("devgate-escort", std::move(inherited));
+  fds = {};
 
-  Result<> started = await_ready(worker.ready.get(), "the worker");
+  Result<> started = os::await_ready(worker.ready.get(), "the worker");
   if (started) {
-    started =
-        escort ? await_ready(escort->ready.get(), "the supervisor") : fail(escort.error().message);
+    started = supervisor ? os::await_ready(supervisor->ready.get(), "the supervisor")
+                         : fail(supervisor.error().message);
   }
   if (started) return {};
   // Each process ends when the other does, and the directory can be removed only after both.
-  std::ignore = signal_process(worker.child.pidfd.get(), SIGKILL);
-  wait_readable(worker.child.pidfd.get(), kForever);
-  if (escort) wait_readable(escort->child.pidfd.get(), kForever);
+  std::ignore = os::signal_process(worker.child.pidfd.get(), SIGKILL);
+  os::wait_readable(worker.child.pidfd.get(), os::kForever);
+  if (supervisor) os::wait_readable(supervisor->child.pidfd.get(), os::kForever);
   return started;
 }
 
-}  // namespace devgate
+}  // namespace devgate::broker

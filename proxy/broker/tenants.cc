@@ -6,7 +6,7 @@
 
 #include "proxy/broker/broker.h"
 
-namespace devgate {
+namespace devgate::broker {
 namespace {
 
 // The sizes are bounded, since the broker copies and stores what a less privileged user wrote.
@@ -89,7 +89,7 @@ Result<Admission> Tenants::admit_operator(const SandboxRequest& request) const {
     const auto mapped = of_user(*request.user);
     name = mapped ? (*mapped)->name : tenant_of_uid(*request.user);
   }
-  if (name.empty()) name = kDefaultTenant;
+  if (name.empty()) name = lease::kDefaultTenant;
   TRY(check_tenant_name(name));
   TRY(check_label("a pod's name", request.pod));
   const auto found = by_name_.find(name);
@@ -109,7 +109,7 @@ Result<Admission> Tenants::admit_operator(const SandboxRequest& request) const {
 
 Result<Admission> Tenants::admit(const SandboxRequest& request) const {
   Admission admission =
-      TRY(request.caller ? admit_user(*request.caller, request) : admit_operator(request));
+      TRY(request.peer_uid ? admit_user(*request.peer_uid, request) : admit_operator(request));
   if (!admission.only_narrows) return admission;
   if (!request.sources.profiles.empty()) {
     return fail(
@@ -121,4 +121,4 @@ Result<Admission> Tenants::admit(const SandboxRequest& request) const {
   return admission;
 }
 
-}  // namespace devgate
+}  // namespace devgate::broker

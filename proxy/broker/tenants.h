@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "policy/catalog.h"
+#include "policy/rules/catalog.h"
 
-namespace devgate {
+namespace devgate::broker {
 
 struct SandboxRequest;
 
@@ -24,8 +24,8 @@ struct Tenant {
   std::vector<uid_t> users;
   std::vector<Source> policies;  // on top of the broker's
   std::vector<DeviceSpec> devices;
-  size_t max_devices = kMaxDevices;  // at once, over all its sandboxes
-  bool annotation = false;           // a container may choose it by annotation
+  size_t max_devices = policy::kMaxDevices;  // at once, over all its sandboxes
+  bool annotation = false;                   // a container may choose it by annotation
 };
 
 // The tenant and the limits that apply to a request.
@@ -64,4 +64,4 @@ class Tenants {
   std::map<uid_t, std::string> name_by_user_;
 };
 
-}  // namespace devgate
+}  // namespace devgate::broker

@@ -6,9 +6,9 @@
 #include <map>
 #include <mutex>
 
-#include "policy/text.h"
+#include "policy/base/text.h"
+#include "proxy/compiler/lease_settings.h"
 #include "proxy/compiler/protocol.h"
-#include "proxy/compiler/terms.h"
 #include "proxy/os/files.h"
 #include "proxy/os/socket.h"
 #include "proxy/os/waiting.h"
@@ -17,18 +17,18 @@ namespace devgate::compiler {
 namespace {
 
 // The broker itself compiles a policy from the lease settings, so their limit is lower.
-constexpr size_t kMaxTermsBytes = 256 << 10;
-constexpr size_t kMaxReportBytes = 64 << 20;
+constexpr size_t kMaxSettingsBytes = 256 << 10;
+constexpr size_t kMaxSummaryBytes = 64 << 20;
 
 // The right to run one compiler. The count is process-wide, since a reload makes a new broker.
-class Place {
+class CompilerSlot {
  public:
-  explicit Place(std::string tenant) : tenant_(std::move(tenant)) {}
-  Place(const Place&) = delete;
-  Place& operator=(const Place&) = delete;
-  Place(Place&&) = delete;
-  Place& operator=(Place&&) = delete;
-  ~Place() {
+  explicit CompilerSlot(std::string tenant) : tenant_(std::move(tenant)) {}
+  CompilerSlot(const CompilerSlot&) = delete;
+  CompilerSlot& operator=(const CompilerSlot&) = delete;
+  CompilerSlot(CompilerSlot&&) = delete;
+  CompilerSlot& operator=(CompilerSlot&&) = delete;
+  ~CompilerSlot() {
     const std::scoped_lock lock(counts().mutex);
     if (is_taken_ && --counts().by_tenant[tenant_] == 0) counts().by_tenant.erase(tenant_);
   }
@@ -57,13 +57,13 @@ class Place {
   bool is_taken_ = false;
 };
 
-Result<std::string> read_answer(int socket, size_t limit, const Cancelled& cancelled) {
+Result<std::string> read_answer(int socket, size_t limit, const os::Cancelled& cancelled) {
   constexpr std::chrono::milliseconds kBetweenLooks{100};
   const auto deadline = std::chrono::steady_clock::now() + kDeadline;
   std::string answer;
   std::array<char, 16 << 10> block{};
   while (std::chrono::steady_clock::now() < deadline) {
-    if (!wait_readable(socket, kBetweenLooks)) {
+    if (!os::wait_readable(socket, kBetweenLooks)) {
       if (cancelled && cancelled()) return fail("the request was cancelled");
       continue;
     }
@@ -71,32 +71,32 @@ Result<std::string> read_answer(int socket, size_t limit, const Cancelled& cance
     if (length <= 0) return answer;
     answer.append(block.data(), static_cast<size_t>(length));
     if (answer.size() > limit)
-      return fail("the policy compiles to more than " + in_units(limit) + "; make it simpler");
+      return fail("the policy compiles to more than " + format_bytes(limit) + "; make it simpler");
   }
   return fail(fmt::format("the policy was not compiled within {} s", kDeadline.count()));
 }
 
-Result<std::string> run_compiler(const Writer& job, size_t limit, const Cancelled& cancelled) {
-  const std::string program = TRY(find_program("devgate-compile"));
-  const UniqueFd file = TRY(explain(memfd_holding(job.bytes()), "memfd"));
-  SocketPair stream = TRY(explain(make_stream(), "socketpair"));
-  const auto child = spawn(program, std::array{file.get(), stream.far.get()});
+Result<std::string> run_compiler(const Writer& job, size_t limit, const os::Cancelled& cancelled) {
+  const std::string program = TRY(os::find_program("devgate-compile"));
+  const os::UniqueFd file = TRY(explain(os::memfd_holding(job.bytes()), "memfd"));
+  os::SocketPair stream = TRY(explain(os::make_stream(), "socketpair"));
+  const auto child = os::spawn(program, std::array{file.get(), stream.far.get()});
   // The daemon reaps its children at once, so this one may have answered and gone.
   if (!child && child.error() != Errno{ESRCH})
     return fail(program + ": " + describe(child.error()));
   stream.far = {};
   Result<std::string> answer = read_answer(stream.near.get(), limit, cancelled);
-  if (child && signal_process(child->pidfd.get(), SIGKILL))
-    wait_readable(child->pidfd.get(), kDeadline);
+  if (child && os::signal_process(child->pidfd.get(), SIGKILL))
+    os::wait_readable(child->pidfd.get(), kDeadline);
   return answer;
 }
 
 Result<std::string> ask(const Writer& job, size_t limit, const Queue& queue) {
   constexpr std::chrono::seconds kLongestWait{60};
   constexpr size_t kMaxCauseBytes = 4096;
-  Place place(queue.tenant);
-  for (const Patience patience(queue.cancelled); !place.try_to_take();) {
-    if (!patience.pause(kLongestWait)) {
+  CompilerSlot slot(queue.tenant);
+  for (const os::Backoff backoff(queue.cancelled); !slot.try_to_take();) {
+    if (!backoff.pause(kLongestWait)) {
       return fail(fmt::format(
           "gave up after {} s waiting for other policies of tenant {} to compile; try again",
           kLongestWait.count(), queue.tenant));
@@ -104,7 +104,7 @@ Result<std::string> ask(const Writer& job, size_t limit, const Queue& queue) {
   }
   const std::string answer = TRY(run_compiler(job, limit, queue.cancelled));
   if (answer.starts_with(kAccepted)) return answer.substr(1);
-  if (answer.starts_with(kRefused)) return fail(inert(answer.substr(1, kMaxCauseBytes)));
+  if (answer.starts_with(kRefused)) return fail(printable(answer.substr(1, kMaxCauseBytes)));
   return fail("the compiler crashed on the policy");
 }
 
@@ -113,7 +113,7 @@ void write_files(const std::vector<Source>& files, Writer& out) {
   for (const Source& file : files) out.text(file.name).text(file.text).number(file.shipped ? 1 : 0);
 }
 
-void write_sources(const Sources& sources, Writer& out) {
+void write_sources(const policy::Sources& sources, Writer& out) {
   write_files(sources.profiles, out);
   write_files(sources.policies, out);
 }
@@ -127,46 +127,52 @@ bool is_printable(std::string_view text, bool has_lines) {
 }  // namespace
 
 // All but the outline goes to logs and to root's terminal.
-Result<PolicyReport> read_report(const std::string& answer) {
+Result<PolicySummary> read_summary(const std::string& answer) {
   Reader in(answer);
-  PolicyReport report;
-  report.in_force = TRY(in.outline());
-  for (std::string* text : {&report.digest, &report.text, &report.json}) *text = TRY(in.text());
-  for (std::vector<std::string>* names : {&report.applied, &report.unreachable}) {
-    for (const std::string& name : TRY(in.texts())) names->push_back(inert(name));
+  PolicySummary summary;
+  summary.in_force = TRY(in.canonical_policy());
+  for (std::string* text : {&summary.digest, &summary.text, &summary.json}) *text = TRY(in.text());
+  for (std::vector<std::string>* names : {&summary.applied, &summary.unreachable}) {
+    for (const std::string& name : TRY(in.texts())) names->push_back(printable(name));
   }
-  if (report.digest.size() != digest_of({}).size() || !is_printable(report.digest, false) ||
-      !is_printable(report.text, true) || !is_printable(report.json, true)) {
+  if (summary.digest.size() != policy::digest_of({}).size() ||
+      !is_printable(summary.digest, false) || !is_printable(summary.text, true) ||
+      !is_printable(summary.json, true)) {
     return fail("the policy compiler's report is malformed");
   }
-  return report;
+  return summary;
 }
 
-Result<Source> check(const std::string& tenant, const Sources& own, const Catalog& compiled,
-                     const std::vector<Source>& requested, const Queue& queue) {
+Result<Source> check(const std::string& tenant, const policy::Sources& own,
+                     const policy::Catalog& compiled, const std::vector<Source>& requested,
+                     const Queue& queue) {
   Writer job;
   write_sources(own, job.number(kCheck).text(tenant));
   write_files(requested, job);
-  const std::string answer = TRY(ask(job, kMaxTermsBytes, queue));
+  const std::string answer = TRY(ask(job, kMaxSettingsBytes, queue));
   Reader in(answer);
-  return read_terms(compiled, in);
+  return decode_lease_settings(compiled, in);
 }
 
-Result<PolicyReport> report_start(const Sources& sources, const std::vector<std::string>& profiles,
-                                  const Queue& queue) {
+Result<PolicySummary> summarize_start(const policy::Sources& sources,
+                                      const std::vector<std::string>& profiles,
+                                      const Queue& queue) {
   Writer job;
-  write_sources(sources, job.number(kReportStart).texts(profiles));
-  return ask(job, kMaxReportBytes, queue).and_then(&read_report);
+  write_sources(sources, job.number(kSummarizeStart).texts(profiles));
+  return ask(job, kMaxSummaryBytes, queue).and_then(&read_summary);
 }
 
-Result<PolicyReport> report_reload(const Sources& first, const Sources& wanted,
-                                   const ReloadedSandbox& sandbox) {
+Result<PolicySummary> summarize_reload(const policy::Sources& first, const policy::Sources& wanted,
+                                       const ReloadedSandbox& sandbox) {
   Writer job;
-  job.number(kReportReload).text(sandbox.id).texts(sandbox.profiles).outline(sandbox.in_force);
+  job.number(kSummarizeReload)
+      .text(sandbox.id)
+      .texts(sandbox.profiles)
+      .canonical_policy(sandbox.in_force);
   job.number(sandbox.within_first ? 1 : 0);
   write_sources(first, job);
   write_sources(wanted, job);
-  return ask(job, kMaxReportBytes, {}).and_then(&read_report);
+  return ask(job, kMaxSummaryBytes, {}).and_then(&read_summary);
 }
 
 }  // namespace devgate::compiler

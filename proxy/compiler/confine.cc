@@ -9,10 +9,10 @@
 #include <cstdlib>
 #include <new>
 
-#include "policy/text.h"
+#include "policy/base/text.h"
 #include "proxy/compiler/protocol.h"
+#include "proxy/jail/jail.h"
 #include "proxy/os/privileges.h"
-#include "proxy/worker/jail.h"
 
 namespace devgate::compiler {
 namespace {
@@ -28,7 +28,7 @@ const std::string& too_slow() {
 const std::string& too_large() {
   static const std::string answer =
       fmt::format("{}the policy takes more than {} of memory to compile; make it simpler", kRefused,
-                  in_units(kMemoryBytes));
+                  format_bytes(kMemoryBytes));
   return answer;
 }
 
@@ -43,19 +43,20 @@ SysResult<> set_limits() {
   std::ignore = std::signal(SIGXCPU, [](int /*number*/) { exit_with(too_slow()); });
   std::set_new_handler([] { exit_with(too_large()); });
   const auto seconds = static_cast<rlim_t>(kProcessorTime.count());
-  TRY(lower_limit(RLIMIT_CPU, seconds, seconds + 1));
+  TRY(os::lower_limit(RLIMIT_CPU, seconds, seconds + 1));
   // A sanitizer has reserved terabytes already.
-  if (!kIsSanitized) TRY(lower_limit(RLIMIT_AS, kMemoryBytes, kMemoryBytes));
-  return lower_limit(RLIMIT_CORE, 0, 0);
+  if (!kIsSanitized) TRY(os::lower_limit(RLIMIT_AS, kMemoryBytes, kMemoryBytes));
+  return os::lower_limit(RLIMIT_CORE, 0, 0);
 }
 
 // The filter allows no thread and no memfd, since either would get round a limit.
-Filter compiler_filter() {
-  Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
+os::Filter compiler_filter() {
+  os::Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
   filter.allow({SYS_read, SYS_write, SYS_close, SYS_brk, SYS_mremap, SYS_munmap, SYS_futex,
                 SYS_rt_sigreturn, SYS_exit_group});
-  filter.add(SCMP_ACT_ALLOW, SYS_mmap, {bits_are(2, PROT_EXEC, 0), bits_are(3, MAP_SHARED, 0)});
-  if (kIsSanitized) allow_threaded_runtime(filter);
+  filter.add(SCMP_ACT_ALLOW, SYS_mmap,
+             {os::bits_are(2, PROT_EXEC, 0), os::bits_are(3, MAP_SHARED, 0)});
+  if (kIsSanitized) os::allow_threaded_runtime(filter);
   return filter;
 }
 
@@ -64,7 +65,7 @@ Filter compiler_filter() {
 Result<> confine() {
   const pid_t broker = ::getppid();
   // A daemon that is not root has no other uid to give, but may have been given capabilities.
-  TRY(::geteuid() == 0 ? enter_jail({}, 0, {}) : explain(drop_capabilities(), "capset"));
+  TRY(::geteuid() == 0 ? jail::enter_jail({}, 0, {}) : explain(os::drop_capabilities(), "capset"));
   // Only the broker enforces the deadline. This comes after the change of uid, which clears it.
   if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != broker)
     return fail("its broker has gone");

@@ -1,7 +1,7 @@
 // What devgate-compile gives up before it reads its job.
 #pragma once
 
-#include "policy/result.h"
+#include "policy/base/result.h"
 
 namespace devgate::compiler {
 

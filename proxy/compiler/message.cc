@@ -23,7 +23,7 @@ Writer& Writer::texts(const std::vector<std::string>& values) {
   return *this;
 }
 
-Writer& Writer::outline(const Outline& parts) {
+Writer& Writer::canonical_policy(const policy::CanonicalPolicy& parts) {
   number(parts.size());
   for (const auto& [name, part] : parts) text(name).text(part);
   return *this;
@@ -51,8 +51,8 @@ Result<std::vector<std::string>> Reader::texts() {
   return values;
 }
 
-Result<Outline> Reader::outline() {
-  Outline parts;
+Result<policy::CanonicalPolicy> Reader::canonical_policy() {
+  policy::CanonicalPolicy parts;
   for (uint64_t left = TRY(number()); left > 0; --left) {
     const std::string name = TRY(text());
     parts[name] = TRY(text());

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/outline.h"
-#include "policy/result.h"
+#include "policy/base/result.h"
+#include "policy/rules/canonical_policy.h"
 
 namespace devgate::compiler {
 
@@ -17,7 +17,7 @@ class Writer {
   Writer& number(uint64_t value);
   Writer& text(std::string_view value);
   Writer& texts(const std::vector<std::string>& values);
-  Writer& outline(const Outline& parts);
+  Writer& canonical_policy(const policy::CanonicalPolicy& parts);
 
   const std::string& bytes() const { return bytes_; }
 
@@ -33,7 +33,7 @@ class Reader {
   Result<uint64_t> number();
   Result<std::string> text();
   Result<std::vector<std::string>> texts();
-  Result<Outline> outline();
+  Result<policy::CanonicalPolicy> canonical_policy();
 
  private:
   Result<std::string_view> take(uint64_t length);

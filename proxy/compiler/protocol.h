@@ -8,10 +8,10 @@
 
 namespace devgate::compiler {
 
-enum Inherited : uint8_t { kJobFile = kFirstInherited, kAnswerSocket };
+enum Inherited : uint8_t { kJobFile = os::kFirstInherited, kAnswerSocket };
 
 // A job starts with one of these. client.cc writes the rest, and serve.cc reads it.
-enum Job : uint8_t { kCheck, kReportStart, kReportReload };
+enum Job : uint8_t { kCheck, kSummarizeStart, kSummarizeReload };
 
 // An answer starts with one of these, and a refusal goes on with its cause.
 inline constexpr char kAccepted = '+';

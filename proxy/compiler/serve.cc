@@ -5,12 +5,12 @@
 #include <cstdlib>
 
 #include "drivers/families.h"
-#include "policy/narrowing.h"
-#include "policy/spelling.h"
+#include "policy/base/spelling.h"
+#include "policy/rules/narrowing.h"
 #include "proxy/compiler/confine.h"
+#include "proxy/compiler/lease_settings.h"
 #include "proxy/compiler/protocol.h"
-#include "proxy/compiler/report.h"
-#include "proxy/compiler/terms.h"
+#include "proxy/compiler/summary.h"
 #include "proxy/os/files.h"
 
 namespace devgate::compiler {
@@ -26,64 +26,66 @@ Result<> read_files(Reader& in, std::vector<Source>& files) {
   return {};
 }
 
-Result<Sources> read_sources(Reader& in) {
-  Sources sources;
+Result<policy::Sources> read_sources(Reader& in) {
+  policy::Sources sources;
   TRY(read_files(in, sources.profiles));
   TRY(read_files(in, sources.policies));
   return sources;
 }
 
-std::string bytes_of_report(const PolicyReport& report) {
+std::string encode_summary(const PolicySummary& summary) {
   Writer out;
-  out.outline(report.in_force).text(report.digest).text(report.text).text(report.json);
-  return out.texts(report.applied).texts(report.unreachable).bytes();
+  out.canonical_policy(summary.in_force).text(summary.digest).text(summary.text).text(summary.json);
+  return out.texts(summary.applied).texts(summary.unreachable).bytes();
 }
 
 Result<std::string> do_check(Reader& in) {
   const std::string tenant = TRY(in.text());
-  Sources sources = TRY(read_sources(in));
-  const auto wide = TRY(Catalog::load_lazily(sources));
+  policy::Sources sources = TRY(read_sources(in));
+  const auto wide = TRY(policy::Catalog::load_lazily(sources));
   TRY(read_files(in, sources.policies));
-  const auto narrow = TRY(Catalog::load_lazily(sources));
-  if (const Result<> narrows = check_narrowing(*wide, *narrow, &only_restricts); !narrows) {
+  const auto narrow = TRY(policy::Catalog::load_lazily(sources));
+  if (const Result<> narrows = policy::check_narrowing(*wide, *narrow, &drivers::only_restricts);
+      !narrows) {
     return fail(fmt::format("a policy can only narrow what tenant {} has: {}", tenant,
                             narrows.error().message));
   }
-  for (const Policy& policy : narrow->policies()) TRY(check_rules(policy));
+  for (const policy::Policy& policy : narrow->policies()) TRY(drivers::check_rules(policy));
   Writer out;
-  TRY(write_terms(*wide, *narrow, out));
+  TRY(encode_lease_settings(*wide, *narrow, out));
   return out.bytes();
 }
 
-Result<std::string> do_report_start(Reader& in) {
+Result<std::string> do_summarize_start(Reader& in) {
   const std::vector<std::string> profiles = TRY(in.texts());
-  const auto catalog = TRY(Catalog::load(TRY(read_sources(in)), profiles));
-  return bytes_of_report(report_start(*catalog, profiles));
+  const auto catalog = TRY(policy::Catalog::load(TRY(read_sources(in)), profiles));
+  return encode_summary(summarize_start(*catalog, profiles));
 }
 
-Result<std::string> do_report_reload(Reader& in) {
+Result<std::string> do_summarize_reload(Reader& in) {
   ReloadedSandbox sandbox;
   sandbox.id = TRY(in.text());
   sandbox.profiles = TRY(in.texts());
-  sandbox.in_force = TRY(in.outline());
+  sandbox.in_force = TRY(in.canonical_policy());
   sandbox.within_first = TRY(in.number()) != 0;
-  const auto first = TRY(Catalog::load(TRY(read_sources(in)), sandbox.profiles));
-  const auto wanted = TRY(Catalog::load(TRY(read_sources(in)), sandbox.profiles));
-  return bytes_of_report(report_reload(*first, *wanted, sandbox));
+  const auto first = TRY(policy::Catalog::load(TRY(read_sources(in)), sandbox.profiles));
+  const auto wanted = TRY(policy::Catalog::load(TRY(read_sources(in)), sandbox.profiles));
+  return encode_summary(summarize_reload(*first, *wanted, sandbox));
 }
 
 Result<std::string> do_job() {
   if (const Result<> confined = confine(); !confined)
     return fail("the policy compiler did not start: " + confined.error().message);
-  const std::string job = TRY(explain(read_all(UniqueFd(kJobFile).get()), "reading the job"));
+  const std::string job =
+      TRY(explain(os::read_all(os::UniqueFd(kJobFile).get()), "reading the job"));
   Reader in(job);
   switch (TRY(in.number())) {
     case kCheck:
       return do_check(in);
-    case kReportStart:
-      return do_report_start(in);
-    case kReportReload:
-      return do_report_reload(in);
+    case kSummarizeStart:
+      return do_summarize_start(in);
+    case kSummarizeReload:
+      return do_summarize_reload(in);
     default:
       return fail("devgate-compile is of another release; restart devgated");
   }
@@ -93,8 +95,8 @@ Result<std::string> do_job() {
 
 void serve() {
   const Result<std::string> answer = do_job();
-  std::ignore =
-      write_all(kAnswerSocket, answer ? kAccepted + *answer : kRefused + in_full(answer.error()));
+  std::ignore = os::write_all(
+      kAnswerSocket, answer ? kAccepted + *answer : kRefused + full_message(answer.error()));
   std::_Exit(EXIT_SUCCESS);
 }
 

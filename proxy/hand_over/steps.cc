@@ -5,17 +5,18 @@
 #include <map>
 
 #include "drivers/families.h"
-#include "proxy/lease/patience.h"
-#include "proxy/os/cast.h"
+#include "policy/base/cast.h"
+#include "proxy/os/backoff.h"
 #include "proxy/os/files.h"
 
-namespace devgate {
+namespace devgate::hand_over {
 namespace {
 
 // The files that the steps have opened on one function.
 class Session {
  public:
-  Session(const Function& function, const Profile& profile, Backend& backend)
+  Session(const drivers::Function& function, const policy::Profile& profile,
+          drivers::Backend& backend)
       : function_(function), profile_(profile), backend_(backend) {}
   Session(const Session&) = delete;
   Session(Session&&) = delete;
@@ -25,17 +26,17 @@ class Session {
     while (!files_.empty()) files_.pop_back();  // a later file may depend on an earlier one
   }
 
-  SysResult<> perform(const HandOverStep& step) {
+  SysResult<> perform(const policy::HandOverStep& step) {
     if (step.node) {
       keep(profile_.nodes[*step.node].descriptor,
            TRY(backend_.open(function_.nodes.at(*step.node), kReadWrite)));
       return {};
     }
-    const Ioctl& ioctl = profile_.ioctls[step.ioctl];
+    const policy::Ioctl& ioctl = profile_.ioctls[step.ioctl];
     std::vector<std::byte> argument = argument_for(step, ioctl);
     uint64_t word = argument.empty() ? 0 : address_of(argument.data());
-    if (ioctl.argument == Argument::kValue) word = ioctl.fields[0].load(argument);
-    DriverFile& file = *latest_.at(ioctl.on);
+    if (ioctl.argument == policy::Argument::kValue) word = ioctl.fields[0].load(argument);
+    drivers::DriverFile& file = *latest_.at(ioctl.on);
     const int64_t result = TRY(file.ioctl(ioctl.request, word));
     if (ioctl.returns)
       keep(*ioctl.returns, TRY(file.take_descriptor(low_int(as_register(result)))));
@@ -43,9 +44,10 @@ class Session {
   }
 
  private:
-  std::vector<std::byte> argument_for(const HandOverStep& step, const Ioctl& ioctl) const {
+  std::vector<std::byte> argument_for(const policy::HandOverStep& step,
+                                      const policy::Ioctl& ioctl) const {
     std::vector<std::byte> argument(ioctl.size);
-    if (ioctl.argument == Argument::kDeviceName) {
+    if (ioctl.argument == policy::Argument::kDeviceName) {
       argument.assign(text_bytes(function_.address).begin(), text_bytes(function_.address).end());
       argument.push_back(std::byte{0});
     }
@@ -57,21 +59,22 @@ class Session {
     return argument;
   }
 
-  void keep(size_t kind, std::unique_ptr<DriverFile> file) {
+  void keep(size_t kind, std::unique_ptr<drivers::DriverFile> file) {
     latest_[kind] = files_.emplace_back(std::move(file)).get();
   }
 
-  const Function& function_;
-  const Profile& profile_;
-  Backend& backend_;
-  std::vector<std::unique_ptr<DriverFile>> files_;
-  std::map<size_t, DriverFile*> latest_;  // by kind
+  const drivers::Function& function_;
+  const policy::Profile& profile_;
+  drivers::Backend& backend_;
+  std::vector<std::unique_ptr<drivers::DriverFile>> files_;
+  std::map<size_t, drivers::DriverFile*> latest_;  // by kind
 };
 
-Result<> run_step(const HandOverStep& step, Session& session, std::chrono::milliseconds lingering) {
-  const Patience patience;
+Result<> run_step(const policy::HandOverStep& step, Session& session,
+                  std::chrono::milliseconds release_time) {
+  const os::Backoff backoff;
   SysResult<> done = session.perform(step);
-  while (!done && done.error().value == step.in_use && patience.pause(lingering)) {
+  while (!done && done.error().value == step.in_use && backoff.pause(release_time)) {
     done = session.perform(step);
   }
   if (done || done.error().value == step.tolerated) return {};
@@ -82,25 +85,26 @@ Result<> run_step(const HandOverStep& step, Session& session, std::chrono::milli
 
 }  // namespace
 
-Result<> run_steps(const Device& device, const Policy& policy, Backend& backend,
-                   const ReportStep& report, std::chrono::milliseconds lingering) {
-  const Profile& profile = policy.profile;
-  const std::vector<HandOverStep>& steps = profile.hand_over.steps;
-  const UniqueFd empty_file = TRY(explain(make_memfd("devgate-empty", 0), "memfd"));
+Result<> run_steps(const drivers::Device& device, const policy::Policy& policy,
+                   drivers::Backend& backend, const ReportStep& report,
+                   std::chrono::milliseconds release_time) {
+  const policy::Profile& profile = policy.profile;
+  const std::vector<policy::HandOverStep>& steps = profile.hand_over.steps;
+  const os::UniqueFd empty_file = TRY(explain(os::make_memfd("devgate-empty", 0), "memfd"));
   size_t done = 0;
-  for (const Function& function : device.functions) {
+  for (const drivers::Function& function : device.functions) {
     Session session(function, profile, backend);
-    for (const HandOverStep& step : steps) {
+    for (const policy::HandOverStep& step : steps) {
       report(fmt::format("step {} of {}: {}", ++done, steps.size() * device.functions.size(),
                          step.name));
       TRY(step.routine.empty()
-              ? run_step(step, session, lingering)
-              : run_routine(step.routine, {backend, policy, function, report, !device.model.empty(),
-                                           empty_file.get()}));
+              ? run_step(step, session, release_time)
+              : drivers::run_routine(step.routine, {backend, policy, function, report,
+                                                    !device.model.empty(), empty_file.get()}));
     }
     report("closing it");
   }
   return {};
 }
 
-}  // namespace devgate
+}  // namespace devgate::hand_over

@@ -5,19 +5,20 @@
 #include <functional>
 #include <string>
 
-#include "drivers/backend.h"
-#include "drivers/device.h"
-#include "policy/policy.h"
+#include "drivers/api/backend.h"
+#include "drivers/api/device.h"
+#include "policy/rules/policy.h"
 
-namespace devgate {
+namespace devgate::hand_over {
 
 // The kernel frees an ended process's files a moment after it has gone.
-inline constexpr std::chrono::seconds kLingeringTime{3};
+inline constexpr std::chrono::seconds kFileReleaseTime{3};
 
 using ReportStep = std::function<void(const std::string&)>;
 
 // Runs the steps on each of the device's functions in turn. An error is a reason for quarantine.
-Result<> run_steps(const Device& device, const Policy& policy, Backend& backend,
-                   const ReportStep& report, std::chrono::milliseconds lingering = kLingeringTime);
+Result<> run_steps(const drivers::Device& device, const policy::Policy& policy,
+                   drivers::Backend& backend, const ReportStep& report,
+                   std::chrono::milliseconds release_time = kFileReleaseTime);
 
-}  // namespace devgate
+}  // namespace devgate::hand_over

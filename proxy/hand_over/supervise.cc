@@ -6,18 +6,18 @@
 #include <array>
 #include <cstdlib>
 
-#include "drivers/discovery.h"
+#include "drivers/discovery/discovery.h"
 #include "drivers/hand_over.h"
-#include "drivers/sysfs.h"
-#include "proxy/backend/backends.h"
+#include "drivers/sysfs/sysfs.h"
+#include "proxy/broker/lease/ledger.h"
 #include "proxy/hand_over/steps.h"
 #include "proxy/hand_over/survivors.h"
-#include "proxy/lease/ledger.h"
-#include "proxy/lease/patience.h"
+#include "proxy/jail/jail.h"
+#include "proxy/os/backoff.h"
 #include "proxy/os/files.h"
 #include "proxy/os/socket.h"
 #include "proxy/os/waiting.h"
-#include "proxy/worker/jail.h"
+#include "proxy/worker/backend/backends.h"
 
 namespace devgate::hand_over {
 namespace {
@@ -34,56 +34,58 @@ struct Report {
 void send_report(int channel, Report::Kind kind, std::string_view text) {
   Report report{kind};
   text.copy(report.text.data(), report.text.size());
-  std::ignore = send_message(channel, report);
+  std::ignore = os::send_message(channel, report);
 }
 
 // A tenant's backing file stays for its next sandbox. One that the host attached is left alone.
-bool keeps_its_file(const HandOverSpec& spec, const DeviceRecord& record, const Profile& profile) {
-  if (!has_backing_file(profile)) return false;
-  const std::string attachment = attachment_of(spec.device);
+bool keeps_its_file(const ipc::HandOverSpec& spec, const lease::DeviceRecord& record,
+                    const policy::Profile& profile) {
+  if (!drivers::has_backing_file(profile)) return false;
+  const std::string attachment = drivers::attachment_of(spec.device);
   return !spec.new_tenant || (!attachment.empty() && attachment != record.attachment);
 }
 
 // O_EXCL fails on a block device that a mount, swap, RAID or the device mapper has claimed.
-Result<> check_not_mounted(const Device& device) {
-  for (const DeviceNode& node : device.nodes) {
+Result<> check_not_mounted(const drivers::Device& device) {
+  for (const drivers::DeviceNode& node : device.nodes) {
     if (!node.block) continue;
-    const auto claimed = open_file(node.path, O_RDONLY | O_EXCL);
+    const auto claimed = os::open_file(node.path, O_RDONLY | O_EXCL);
     if (!claimed && claimed.error() == Errno{EBUSY})
       return fail("the host has it mounted, or in other exclusive use");
   }
   return {};
 }
 
-Result<> hand_over(const HandOverSpec& spec, const DeviceRecord& record, const Policy& policy,
-                   pid_t parent, const ReportStep& report) {
-  const Device& device = spec.device;
+Result<> hand_over(const ipc::HandOverSpec& spec, const lease::DeviceRecord& record,
+                   const policy::Policy& policy, pid_t parent, const ReportStep& report) {
+  const drivers::Device& device = spec.device;
   if (keeps_its_file(spec, record, policy.profile)) return {};
   if (device.model.empty()) {
     report("looking for what the last sandbox left");
-    const Patience patience;
+    const os::Backoff backoff;
     Result<> gone = check_no_survivors(device, policy.profile);
-    while (!gone && patience.pause(kLingeringTime))
+    while (!gone && backoff.pause(kFileReleaseTime))
       gone = check_no_survivors(device, policy.profile);
     TRY(gone);
-    if (has_gone(device)) return fail("it was removed or unbound during its hand-over");
+    if (drivers::has_gone(device)) return fail("it was removed or unbound during its hand-over");
   }
   // The search above takes time, in which the host may have attached a file.
   if (keeps_its_file(spec, record, policy.profile)) return {};
-  TRY(load_models({&device, 1}));
-  if (::geteuid() == 0) TRY(enter_jail({.devices = {device}}, 0, {}));
+  TRY(backend::load_models({&device, 1}));
+  if (::geteuid() == 0) TRY(jail::enter_jail({.devices = {device}}, 0, {}));
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // nobody else would end it if it hung
   if (::getppid() != parent) return fail("its supervisor has gone");
   TRY(check_not_mounted(device));
-  TRY(explain(hand_over_filter(policy.profile).load(), "loading the hand-over's seccomp filter"));
-  const auto model_host = make_model_host();
-  const auto backend = TRY(make_backend(device, *model_host));
+  TRY(explain(jail::hand_over_filter(policy.profile).load(),
+              "loading the hand-over's seccomp filter"));
+  const auto model_host = backend::make_model_host();
+  const auto backend = TRY(backend::make_backend(device, *model_host));
   return run_steps(device, policy, *backend, report);
 }
 
 // The child holds the device's lock too, so a driver call that hangs keeps the device out of use.
-[[noreturn]] void be_child(const HandOverSpec& spec, const DeviceRecord& record,
-                           const Policy& policy, pid_t parent, int channel) {
+[[noreturn]] void be_child(const ipc::HandOverSpec& spec, const lease::DeviceRecord& record,
+                           const policy::Policy& policy, pid_t parent, int channel) {
   const Result<> done = hand_over(spec, record, policy, parent, [&](const std::string& step) {
     send_report(channel, Report::Kind::kStep, step);
   });
@@ -98,11 +100,11 @@ Result<> follow(int channel, std::chrono::seconds limit, const ReportStep& show)
   std::string step = "starting";
   for (;;) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
-    if (left.count() <= 0 || !wait_readable(channel, left)) {
+    if (left.count() <= 0 || !os::wait_readable(channel, left)) {
       return fail(fmt::format("its hand-over took more than {} s, at {}", limit.count(), step));
     }
     Report report;
-    if (!receive_message(channel, report)) return fail("its hand-over crashed, at " + step);
+    if (!os::receive_message(channel, report)) return fail("its hand-over crashed, at " + step);
     const std::string text(report.text.begin(), std::ranges::find(report.text, '\0'));
     if (report.kind == Report::Kind::kDone) return {};
     if (report.kind != Report::Kind::kStep) return fail(text);
@@ -113,22 +115,22 @@ Result<> follow(int channel, std::chrono::seconds limit, const ReportStep& show)
 }  // namespace
 
 Result<> run() {
-  const HandOverSpec spec = TRY(
-      decode_hand_over_spec(TRY(explain(read_all(UniqueFd(kSpecFile).get()), "reading the spec"))));
-  DeviceRecord record = TRY(decode_device_record(spec.record));
-  const auto catalog = TRY(Catalog::load(spec.sources, std::array{spec.device.profile}));
-  const Device& device = spec.device;
-  const Policy* policy = catalog->find(device.profile);
+  const ipc::HandOverSpec spec = TRY(ipc::decode_hand_over_spec(
+      TRY(explain(os::read_all(os::UniqueFd(kSpecFile).get()), "reading the spec"))));
+  lease::DeviceRecord record = TRY(lease::decode_device_record(spec.record));
+  const auto catalog = TRY(policy::Catalog::load(spec.sources, std::array{spec.device.profile}));
+  const drivers::Device& device = spec.device;
+  const policy::Policy* policy = catalog->find(device.profile);
   if (policy == nullptr) return fail("no profile " + device.profile);
 
   std::ignore = std::signal(SIGCHLD, SIG_DFL);  // so that the child's pid stays its own
-  SocketPair channel = TRY(explain(make_channel(), "socketpair"));
+  os::SocketPair channel = TRY(explain(os::make_channel(), "socketpair"));
   const pid_t self = ::getpid();
   const pid_t child = TRY(explain(sys(::fork()), "fork"));
   if (child == 0) be_child(spec, record, *policy, self, channel.far.get());
   channel.far = {};
 
-  const Ledger ledger(spec.state_dir, spec.audit_dir);
+  const lease::Ledger ledger(spec.state_dir, spec.audit_dir);
   const Result<> done =
       follow(channel.near.get(), policy->lease.hand_over_time,
              [&](const std::string& step) { std::ignore = ledger.note_step(device, step); });
@@ -138,18 +140,19 @@ Result<> run() {
       record.tenant);
   if (done) {
     // Some resets take the device off the bus and put it back.
-    record = {.condition = DeviceRecord::Condition::kClean,
-              .instance = device.anchors.empty() ? "" : Sysfs("/sys").identity(device.anchors),
-              .tenant = spec.new_tenant ? "" : record.tenant,
-              .profile = device.profile,
-              .uncleared = !spec.new_tenant && record.uncleared,
-              .attachment = spec.new_tenant ? "" : record.attachment};
+    record = {
+        .condition = lease::DeviceRecord::Condition::kClean,
+        .instance = device.anchors.empty() ? "" : drivers::Sysfs("/sys").identity(device.anchors),
+        .tenant = spec.new_tenant ? "" : record.tenant,
+        .profile = device.profile,
+        .uncleared = !spec.new_tenant && record.uncleared,
+        .attachment = spec.new_tenant ? "" : record.attachment};
   } else {
-    record.condition = DeviceRecord::Condition::kQuarantined;
+    record.condition = lease::DeviceRecord::Condition::kQuarantined;
     record.reason = done.error().message;
   }
   TRY(ledger.write(device, record));
-  std::ignore = wait_for_exit(child);
+  std::ignore = os::wait_for_exit(child);
   return {};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policy/result.h"
+#include "policy/base/result.h"
 
 namespace devgate::hand_over {
 

@@ -1,9 +1,9 @@
 #include "proxy/launch/container.h"
 
-#include "proxy/escort/supervisor_protocol.h"
+#include "proxy/ipc/supervisor_protocol.h"
 #include "proxy/os/socket.h"
 
-namespace devgate {
+namespace devgate::launch {
 namespace {
 
 std::string why_refused(Errno error) {
@@ -19,26 +19,28 @@ std::string why_refused(Errno error) {
   }
 }
 
-Result<UniqueFd> tell_escort(const SandboxFolder& folder, escort::Control::Kind kind, pid_t init) {
-  UniqueFd escort = TRY(connect_to_escort(folder));
-  TRY(explain(send_message(escort.get(), escort::Control{kind, {}, init}),
+Result<os::UniqueFd> tell_supervisor(const ipc::SandboxDir& dir, supervisor::Control::Kind kind,
+                                     pid_t init) {
+  os::UniqueFd supervisor = TRY(ipc::connect_to_supervisor(dir));
+  TRY(explain(os::send_message(supervisor.get(), supervisor::Control{kind, {}, init}),
               "connecting to the sandbox's supervisor"));
-  escort::Answer answer;
-  TRY(explain(receive_message(escort.get(), answer), "connecting to the sandbox's supervisor"));
-  if (answer.error == 0) return escort;
+  ipc::ReplyMessage answer;
+  TRY(explain(os::receive_message(supervisor.get(), answer),
+              "connecting to the sandbox's supervisor"));
+  if (answer.error == 0) return supervisor;
   return fail("the supervisor cannot attach to the sandbox: " +
               why_refused(Errno{static_cast<int>(answer.error)}));
 }
 
 }  // namespace
 
-Result<> attach_container(const SandboxFolder& folder, pid_t init) {
-  TRY(tell_escort(folder, escort::Control::Kind::kAttachContainer, init));
+Result<> attach_container(const ipc::SandboxDir& dir, pid_t init) {
+  TRY(tell_supervisor(dir, supervisor::Control::Kind::kAttachContainer, init));
   return {};
 }
 
-Result<UniqueFd> watch_container(const SandboxFolder& folder, pid_t init) {
-  return tell_escort(folder, escort::Control::Kind::kWatchContainer, init);
+Result<os::UniqueFd> watch_container(const ipc::SandboxDir& dir, pid_t init) {
+  return tell_supervisor(dir, supervisor::Control::Kind::kWatchContainer, init);
 }
 
-}  // namespace devgate
+}  // namespace devgate::launch

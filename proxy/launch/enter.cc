@@ -3,13 +3,13 @@
 #include <cstdlib>
 
 #include "proto/ring.h"
-#include "proxy/launch/container_paths.h"
+#include "proxy/ipc/container_paths.h"
 #include "proxy/os/files.h"
 #include "proxy/os/listener.h"
 #include "proxy/os/process.h"
 #include "proxy/os/socket.h"
 
-namespace devgate {
+namespace devgate::launch {
 namespace {
 
 constexpr const char* kGlibcLoader = "/lib64/ld-linux-x86-64.so.2";
@@ -26,45 +26,45 @@ std::string cause_in(const ring::ErrorText& error) {
 // unlike glibc's, does not expand $LIB, which is a directory at most three deep.
 std::string preload_path() {
   const bool has_musl = ::access(kMuslLoader, F_OK) == 0;
-  return std::string(has_musl ? "/$LIB/../../.." : "") + kContainerPreload;
+  return std::string(has_musl ? "/$LIB/../../.." : "") + ipc::kContainerPreload;
 }
 
 // With --list the loader runs nothing. Some of its errors leave the exit code 0, so stderr counts.
 SysResult<bool> glibc_can_preload(const std::string& path) {
   TRY(sys(::access(kGlibcLoader, X_OK)));
-  const UniqueFd nowhere = TRY(open_file("/dev/null", O_WRONLY));
-  SocketPair complaints = TRY(make_channel());
+  const os::UniqueFd nowhere = TRY(os::open_file("/dev/null", O_WRONLY));
+  os::SocketPair errors = TRY(os::make_channel());
   const pid_t loader = TRY(sys(::fork()));
   if (loader == 0) {
-    if (::dup2(nowhere.get(), STDOUT_FILENO) >= 0 &&
-        ::dup2(complaints.far.get(), STDERR_FILENO) >= 0 &&
+    if (::dup2(nowhere.get(), STDOUT_FILENO) >= 0 && ::dup2(errors.far.get(), STDERR_FILENO) >= 0 &&
         ::setenv("LD_PRELOAD", path.c_str(), 1) == 0) {
-      execute({kGlibcLoader, "--list", kContainerPreload});
+      os::execute({kGlibcLoader, "--list", ipc::kContainerPreload});
     }
     std::_Exit(EXIT_FAILURE);
   }
-  complaints.far = {};
-  const bool silent = read_all(complaints.near.get()) == std::string();
-  complaints.near = {};
-  return TRY(wait_for_exit(loader)) == 0 && silent;
+  errors.far = {};
+  const bool silent = os::read_all(errors.near.get()) == std::string();
+  errors.near = {};
+  return TRY(os::wait_for_exit(loader)) == 0 && silent;
 }
 
 }  // namespace
 
 Result<> enter_sandbox() {
-  const std::string folder = std::string(kContainerRunFolder) + "/";
-  const std::string filter = folder + "filter.bpf";
-  const std::string socket = folder + ring::kSocketName;
-  const std::string program = TRY(explain(read_file(AT_FDCWD, filter), filter));
-  const UniqueFd worker = TRY(explain(connect_to(socket, SOCK_SEQPACKET), socket));
+  const std::string dir = std::string(ipc::kContainerRunDir) + "/";
+  const std::string filter = dir + "filter.bpf";
+  const std::string socket = dir + ring::kSocketName;
+  const std::string program = TRY(explain(os::read_file(AT_FDCWD, filter), filter));
+  const os::UniqueFd worker = TRY(explain(os::connect_to(socket, SOCK_SEQPACKET), socket));
   {
-    const UniqueFd listener =
-        TRY(explain(Listener::install(program), "installing the seccomp filter"));
-    TRY(explain(send_message(worker.get(), ring::Question{ring::Ask::kListener}, listener.get()),
+    const os::UniqueFd listener =
+        TRY(explain(os::Listener::install(program), "installing the seccomp filter"));
+    TRY(explain(os::send_message(worker.get(), ring::RequestMessage{ring::ControlOp::kListener},
+                                 listener.get()),
                 "sending the listener"));
   }
-  ring::Answer answer;
-  TRY(explain(receive_message(worker.get(), answer), "waiting for the worker"));
+  ring::ReplyMessage answer;
+  TRY(explain(os::receive_message(worker.get(), answer), "waiting for the worker"));
   if (answer.result < 0) return fail("the worker refuses this process: " + cause_in(answer.error));
   return {};
 }
@@ -78,4 +78,4 @@ void offer_preload_library() {
   ::setenv("LD_PRELOAD", (others == nullptr ? path : std::string(others) + ":" + path).c_str(), 1);
 }
 
-}  // namespace devgate
+}  // namespace devgate::launch

@@ -1,9 +1,9 @@
 // How a process of a container comes under the sandbox's filter.
 #pragma once
 
-#include "policy/result.h"
+#include "policy/base/result.h"
 
-namespace devgate {
+namespace devgate::launch {
 
 // Installs the filter. Returns once the worker serves its listener, and our copy of that is closed.
 Result<> enter_sandbox();
@@ -12,4 +12,4 @@ Result<> enter_sandbox();
 // programs. This runs the image's loader, so call it only after enter_sandbox.
 void offer_preload_library();
 
-}  // namespace devgate
+}  // namespace devgate::launch

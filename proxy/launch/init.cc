@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "policy/text.h"
+#include "policy/base/text.h"
 #include "proxy/launch/options.h"
 #include "proxy/os/files.h"
 #include "proxy/os/listener.h"
@@ -15,24 +15,25 @@
 #include "proxy/os/socket.h"
 #include "proxy/os/waiting.h"
 
-namespace devgate {
+namespace devgate::launch {
 namespace {
 
-Result<> come_under_filter(int channel, int filter_file) {
+Result<> install_filter(int channel, int filter_file) {
   const std::string program =
-      TRY(explain(read_all(UniqueFd(filter_file).get()), "reading the filter"));
-  const UniqueFd listener =
-      TRY(explain(Listener::install(program), "installing the seccomp filter"));
-  return explain(send_message(channel, SignalOrder{}, listener.get()), "sending the listener");
+      TRY(explain(os::read_all(os::UniqueFd(filter_file).get()), "reading the filter"));
+  const os::UniqueFd listener =
+      TRY(explain(os::Listener::install(program), "installing the seccomp filter"));
+  return explain(os::send_message(channel, SignalMessage{}, listener.get()),
+                 "sending the listener");
 }
 
 [[noreturn]] void become_command(const std::vector<std::string>& command,
                                  std::vector<std::string> variables, const sigset_t& mask) {
   for (std::string& variable : variables) ::putenv(variable.data());
   ::pthread_sigmask(SIG_SETMASK, &mask, nullptr);
-  const Errno error = execute(command);
-  std::ignore =
-      write_all(STDERR_FILENO, "devgate: " + inert(command[0]) + ": " + describe(error) + "\n");
+  const Errno error = os::execute(command);
+  std::ignore = os::write_all(STDERR_FILENO,
+                              "devgate: " + printable(command[0]) + ": " + describe(error) + "\n");
   std::_Exit(error.value == ENOENT ? 127 : 126);
 }
 
@@ -42,30 +43,30 @@ Result<int> run_init(InitDescriptors own, const std::vector<std::string>& comman
   const int channel = own.channel;
   ::prctl(PR_SET_NAME, "devgate-init");
   const std::string variables =
-      TRY(explain(read_all(UniqueFd(own.environment).get()), "reading the environment"));
-  TRY(explain(pass_on_only({}), "close_range"));
+      TRY(explain(os::read_all(os::UniqueFd(own.environment).get()), "reading the environment"));
+  TRY(explain(os::pass_on_only({}), "close_range"));
   sigset_t mask;
   ::pthread_sigmask(SIG_SETMASK, nullptr, &mask);
-  const UniqueFd child_signals = TRY(explain(catch_signals({SIGCHLD}), "signalfd"));
-  TRY(come_under_filter(channel, own.filter));
-  SignalOrder order;
-  TRY(explain(receive_message(channel, order), "waiting for the worker"));
+  const os::UniqueFd child_signals = TRY(explain(os::catch_signals({SIGCHLD}), "signalfd"));
+  TRY(install_filter(channel, own.filter));
+  SignalMessage message;
+  TRY(explain(os::receive_message(channel, message), "waiting for the worker"));
 
   const pid_t child = TRY(explain(sys(::fork()), "fork"));
   if (child == 0) become_command(command, split_words(variables), mask);
   ::prctl(PR_SET_DUMPABLE, 0);
   for (;;) {
-    if (wait_for_any(std::array{child_signals.get(), channel}) == 1) {
-      TRY(explain(receive_message(channel, order), "the launcher has gone"));
-      ::kill(order.whole_group != 0 ? 0 : child, order.number);
+    if (os::wait_for_any(std::array{child_signals.get(), channel}) == 1) {
+      TRY(explain(os::receive_message(channel, message), "the launcher has gone"));
+      ::kill(message.whole_group != 0 ? 0 : child, message.number);
       continue;
     }
-    std::ignore = next_signal(child_signals.get());
+    std::ignore = os::next_signal(child_signals.get());
     int status = 0;
     for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (ended == child) return exit_code(status);
+      if (ended == child) return os::exit_code(status);
     }
   }
 }
 
-}  // namespace devgate
+}  // namespace devgate::launch

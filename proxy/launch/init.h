@@ -4,15 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "policy/result.h"
+#include "policy/base/result.h"
 
-namespace devgate {
+namespace devgate::launch {
 
 // The exit code for devgate's own failures.
 inline constexpr int kOwnFailure = 125;
 
 // The launcher sends these to init. The first one starts the command, whatever it holds.
-struct SignalOrder {
+struct SignalMessage {
   int number = 0;
   int whole_group = 0;
 };
@@ -27,4 +27,4 @@ struct InitDescriptors {
 // command's exit code.
 Result<int> run_init(InitDescriptors own, const std::vector<std::string>& command);
 
-}  // namespace devgate
+}  // namespace devgate::launch

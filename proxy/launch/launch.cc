@@ -2,20 +2,20 @@
 
 #include <array>
 
-#include "proxy/escort/supervisor_protocol.h"
-#include "proxy/launch/for_caller.h"
+#include "proxy/ipc/supervisor_protocol.h"
+#include "proxy/launch/for_peer.h"
 #include "proxy/launch/init.h"
 #include "proxy/launch/start.h"
 #include "proxy/launch/write_access.h"
 #include "proxy/os/waiting.h"
 
-namespace devgate {
+namespace devgate::launch {
 namespace {
 
-Result<Prepared> prepare(const SandboxFolder& folder, const LaunchOptions& options,
+Result<Prepared> prepare(const ipc::SandboxDir& dir, const LaunchOptions& options,
                          std::optional<Identity> identity, const EnterUserNamespace& enter) {
   if (!identity) TRY(enter(std::nullopt));
-  Root root = TRY(Root::of(folder));
+  Root root = TRY(Root::of(dir));
   if (!identity) return Prepared{std::move(root), options};
   if (!identity->account.empty()) TRY(root.add_account(identity->account, identity->tenant_id));
   TRY(grant_write_access(options, identity->tenant_id, identity->user));
@@ -24,49 +24,50 @@ Result<Prepared> prepare(const SandboxFolder& folder, const LaunchOptions& optio
   return Prepared{std::move(root), options};
 }
 
-Result<> start_here(const SandboxFolder& folder, const LaunchOptions& options,
+Result<> start_here(const ipc::SandboxDir& dir, const LaunchOptions& options,
                     const std::optional<Identity>& identity, const sigset_t& mask,
                     Launched& launched) {
-  launched.escort = TRY(connect_to_escort(folder));
+  launched.supervisor = TRY(ipc::connect_to_supervisor(dir));
   Launcher launcher{.prepare = [&](const EnterUserNamespace& enter) {
     ::pthread_sigmask(SIG_SETMASK, &mask, nullptr);
-    return prepare(folder, options, identity, enter);
+    return prepare(dir, options, identity, enter);
   }};
   if (identity) {
     launcher.user = identity->user;
     launcher.more_groups = {identity->tenant_id};
   }
-  Started started = TRY(start_init(folder, launcher));
+  Started started = TRY(start_init(dir, launcher));
   launched.child = started.parent;
-  TRY(attach_and_run(started, launched.escort.get()));
+  TRY(attach_and_run(started, launched.supervisor.get()));
   launched.init = std::move(started.channel);
   return {};
 }
 
 // A terminal signals a whole job. SIGSTOP replaces SIGTSTP, which a job in its own session ignores.
-void relay(CaughtSignal caught, int init) {
+void relay(os::CaughtSignal caught, int init) {
   const bool stop = caught.number == SIGTSTP;
   const bool whole_job = caught.from_terminal || stop || caught.number == SIGCONT;
-  std::ignore = send_message(init, SignalOrder{stop ? SIGSTOP : caught.number, whole_job ? 1 : 0});
+  std::ignore =
+      os::send_message(init, SignalMessage{stop ? SIGSTOP : caught.number, whole_job ? 1 : 0});
   if (stop) std::ignore = ::raise(SIGSTOP);
 }
 
 // Passes signals on, until the supervisor says that the sandbox is gone.
-Result<int> attend(const Launched& launched, int signals) {
-  while (wait_for_any(std::array{launched.escort.get(), signals}) == 1) {
-    if (const auto caught = next_signal(signals)) relay(*caught, launched.init.get());
+Result<int> forward_signals(const Launched& launched, int signals) {
+  while (os::wait_for_any(std::array{launched.supervisor.get(), signals}) == 1) {
+    if (const auto caught = os::next_signal(signals)) relay(*caught, launched.init.get());
   }
-  escort::Ending ending{};
-  if (!receive_message(launched.escort.get(), ending))
+  supervisor::EndReason ending{};
+  if (!os::receive_message(launched.supervisor.get(), ending))
     return fail("the supervisor died, so the sandbox was killed");
   switch (ending) {
-    case escort::Ending::kExited:
+    case supervisor::EndReason::kExited:
       break;
-    case escort::Ending::kAsked:
+    case supervisor::EndReason::kAsked:
       return fail("the sandbox was ended by an operator");
-    case escort::Ending::kDeviceHung:
+    case supervisor::EndReason::kDeviceHung:
       return fail("a device hung, so the sandbox was killed");
-    case escort::Ending::kTracerDied:
+    case supervisor::EndReason::kTracerDied:
       return fail("the tracer died, so the sandbox was killed");
     default:
       return fail("the worker died, so the sandbox was killed");
@@ -79,34 +80,34 @@ Result<int> attend(const Launched& launched, int signals) {
 
 }  // namespace
 
-Finished launch(const SandboxFolder& folder, const LaunchOptions& options,
+Finished launch(const ipc::SandboxDir& dir, const LaunchOptions& options,
                 const std::optional<Identity>& identity) {
-  const auto counters = open_file(folder.counters(), O_RDONLY);
+  const auto counters = os::open_file(dir.counters(), O_RDONLY);
   sigset_t mask;
   ::pthread_sigmask(SIG_SETMASK, nullptr, &mask);
   Launched launched;
   Result<int> exit_code = [&]() -> Result<int> {
-    const UniqueFd signals =
-        TRY(explain(catch_signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
-                                   SIGWINCH, SIGTSTP, SIGCONT}),
+    const os::UniqueFd signals =
+        TRY(explain(os::catch_signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
+                                       SIGWINCH, SIGTSTP, SIGCONT}),
                     "signalfd"));
-    if (status_at(AT_FDCWD, folder.launch_socket())) {
-      launched = TRY(ask_to_launch(folder, options));
+    if (os::status_at(AT_FDCWD, dir.launch_socket())) {
+      launched = TRY(ask_to_launch(dir, options));
     } else {
-      TRY(start_here(folder, options, identity, mask, launched));
+      TRY(start_here(dir, options, identity, mask, launched));
     }
-    return attend(launched, signals.get());
+    return forward_signals(launched, signals.get());
   }();
 
   launched.init = {};
-  if (launched.escort) {
+  if (launched.supervisor) {
     // The supervisor ends the sandbox when we hang up, and hangs up itself when that is done.
-    ::shutdown(launched.escort.get(), SHUT_WR);
-    await_hang_up(launched.escort.get());
+    ::shutdown(launched.supervisor.get(), SHUT_WR);
+    os::await_hang_up(launched.supervisor.get());
   }
-  if (launched.child != 0) std::ignore = wait_for_exit(launched.child);
-  stop_catching_signals(mask);
-  return {std::move(exit_code), counters ? read_counters(counters->get()) : Counters{}};
+  if (launched.child != 0) std::ignore = os::wait_for_exit(launched.child);
+  os::stop_catching_signals(mask);
+  return {std::move(exit_code), counters ? ipc::read_counters(counters->get()) : ipc::Counters{}};
 }
 
-}  // namespace devgate
+}  // namespace devgate::launch

@@ -1,11 +1,11 @@
 // Runs a command in a sandbox that a broker has made ready.
 #pragma once
 
-#include "proxy/broker/folder.h"
+#include "proxy/ipc/sandbox_dir.h"
 #include "proxy/launch/options.h"
 #include "proxy/launch/user.h"
 
-namespace devgate {
+namespace devgate::launch {
 
 // The user as whom root runs a command.
 struct Identity {
@@ -16,12 +16,12 @@ struct Identity {
 
 struct Finished {
   Result<int> exit_code;
-  Counters counters;
+  ipc::Counters counters;
 };
 
 // Returns once the sandbox is gone and its devices are free. `identity` is set when root launches.
 // A mapped user's command is started by devgate-launch.
-Finished launch(const SandboxFolder& folder, const LaunchOptions& options,
+Finished launch(const ipc::SandboxDir& dir, const LaunchOptions& options,
                 const std::optional<Identity>& identity);
 
-}  // namespace devgate
+}  // namespace devgate::launch

@@ -1,12 +1,12 @@
 #include "proxy/launch/options.h"
 
-namespace devgate {
+namespace devgate::launch {
 namespace {
 
 enum Tag : char {
   kCommandWord = 'c',
   kVariable = 'e',
-  kWorkingFolder = 'd',
+  kWorkingDir = 'd',
   kReadable = 'r',
   kWritable = 'w',
   kNamedAs = 'n',  // of the path before it
@@ -24,8 +24,8 @@ bool take(char tag, const std::string& text, LaunchOptions& options) {
       options.environment[text.substr(0, sign)] = text.substr(sign + 1);
       return sign != std::string::npos;
     }
-    case kWorkingFolder:
-      options.working_folder = text;
+    case kWorkingDir:
+      options.working_dir = text;
       return true;
     case kReadable:
     case kWritable:
@@ -65,7 +65,7 @@ std::string encode(const LaunchOptions& options) {
   for (const std::string& word : options.command) add(kCommandWord, word);
   for (const auto& [name, value] : options.environment)
     add(kVariable, std::string(name).append("=").append(value));
-  add(kWorkingFolder, options.working_folder);
+  add(kWorkingDir, options.working_dir);
   for (const GivenPath& path : options.paths) {
     add(path.writable ? kWritable : kReadable, path.real);
     add(kNamedAs, path.named);
@@ -85,4 +85,4 @@ Result<LaunchOptions> decode_launch_options(std::string_view bytes) {
   return options;
 }
 
-}  // namespace devgate
+}  // namespace devgate::launch

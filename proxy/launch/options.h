@@ -5,10 +5,10 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/environment.h"
-#include "policy/result.h"
+#include "policy/base/result.h"
+#include "policy/rules/environment.h"
 
-namespace devgate {
+namespace devgate::launch {
 
 struct GivenPath {
   std::string real;   // with no symbolic link
@@ -18,8 +18,8 @@ struct GivenPath {
 
 struct LaunchOptions {
   std::vector<std::string> command;
-  Environment environment;
-  std::string working_folder;  // real; empty if it has been removed
+  policy::Environment environment;
+  std::string working_dir;  // real; empty if it has been removed
   std::vector<GivenPath> paths;
   bool network = false;
   bool preload = true;
@@ -33,4 +33,4 @@ std::vector<std::string> split_words(std::string_view bytes);
 std::string encode(const LaunchOptions& options);
 Result<LaunchOptions> decode_launch_options(std::string_view bytes);
 
-}  // namespace devgate
+}  // namespace devgate::launch

@@ -7,20 +7,20 @@
 #include <optional>
 #include <vector>
 
-#include "proxy/broker/folder.h"
+#include "proxy/ipc/sandbox_dir.h"
 #include "proxy/launch/options.h"
 
-namespace devgate {
+namespace devgate::launch {
 
 // Whether the path lies in one of the system's directories, or in one of the given paths.
 bool is_shown(const std::filesystem::path& real, const LaunchOptions& options);
 // Whether the sandbox gets the working directory besides those.
-bool adds_working_folder(const LaunchOptions& options);
+bool adds_working_dir(const LaunchOptions& options);
 
 class Root {
  public:
   // Clones the view that the broker has made for the sandbox, and the host's harmless nodes.
-  static Result<Root> of(const SandboxFolder& folder);
+  static Result<Root> of(const ipc::SandboxDir& dir);
 
   // Gives `id`, which the host does not know, a name in the sandbox's /etc/passwd and /etc/group.
   Result<> add_account(const std::string& name, uid_t id);
@@ -36,7 +36,7 @@ class Root {
   Result<> enter(const LaunchOptions& options);
 
   // The options' variables, with those that the policy and the sandbox's files call for.
-  Environment environment(const LaunchOptions& options) const;
+  policy::Environment environment(const LaunchOptions& options) const;
 
  private:
   struct File {
@@ -47,17 +47,17 @@ class Root {
 
   Result<> add_clone(const std::string& source, const std::string& place, uint64_t attributes);
   Result<> clone_given(const LaunchOptions& options, bool only_plain);
-  Result<> attach_own(UniqueFd proc, bool preload);
+  Result<> attach_own(os::UniqueFd proc, bool preload);
   Result<> attach_given(const LaunchOptions& options);
-  void enter_working_folder(const std::string& folder) const;
+  void enter_working_dir(const std::string& dir) const;
 
-  std::vector<std::pair<std::string, UniqueFd>> own_;  // in the order that they are attached
-  std::map<std::filesystem::path, UniqueFd> system_;
-  std::map<std::filesystem::path, UniqueFd> given_;
+  std::vector<std::pair<std::string, os::UniqueFd>> own_;  // in the order that they are attached
+  std::map<std::filesystem::path, os::UniqueFd> system_;
+  std::map<std::filesystem::path, os::UniqueFd> given_;
   std::map<std::string, std::string> links_;
   std::map<std::string, File> files_;
-  std::optional<FileId> working_folder_;
-  Environment from_policy_;
+  std::optional<os::FileId> working_dir_;
+  policy::Environment from_policy_;
 };
 
-}  // namespace devgate
+}  // namespace devgate::launch

@@ -7,12 +7,12 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "proxy/escort/supervisor_protocol.h"
+#include "proxy/ipc/supervisor_protocol.h"
 #include "proxy/launch/init.h"
 #include "proxy/os/privileges.h"
 #include "proxy/os/waiting.h"
 
-namespace devgate {
+namespace devgate::launch {
 namespace {
 
 // `setup` carries the request for id maps, and then why the start failed, if it does.
@@ -24,7 +24,7 @@ struct ChildDescriptors {
 };
 
 SysResult<> bring_up_loopback() {
-  const UniqueFd socket = TRY(sys_fd(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
+  const os::UniqueFd socket = TRY(os::sys_fd(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
   ifreq request{};
   std::ranges::copy(std::string_view("lo"), std::begin(request.ifr_name));
   request.ifr_flags = IFF_UP;
@@ -41,15 +41,15 @@ Result<> become_init(Prepared& prepared, const ChildDescriptors& own) {
   std::string variables;
   for (const auto& [name, value] : prepared.root.environment(options))
     variables.append(name).append("=").append(value).append(1, '\0');
-  const UniqueFd environment = TRY(explain(memfd_holding(variables), "memfd"));
-  TRY(explain(pass_on_only({own.channel, own.filter, environment.get()}), "close_range"));
+  const os::UniqueFd environment = TRY(explain(os::memfd_holding(variables), "memfd"));
+  TRY(explain(os::pass_on_only({own.channel, own.filter, environment.get()}), "close_range"));
   std::vector<std::string> words{"devgate-init", std::to_string(own.channel),
                                  std::to_string(own.filter), std::to_string(environment.get())};
   const auto command = words.insert(words.end(), options.command.begin(), options.command.end());
   // A relative path would otherwise mean another program.
-  if (std::error_code ignored; std::filesystem::current_path(ignored) != options.working_folder &&
+  if (std::error_code ignored; std::filesystem::current_path(ignored) != options.working_dir &&
                                command->find('/') != std::string::npos) {
-    *command = (std::filesystem::path(options.working_folder) / *command).lexically_normal();
+    *command = (std::filesystem::path(options.working_dir) / *command).lexically_normal();
   }
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
@@ -63,7 +63,7 @@ Result<> become_init(Prepared& prepared, const ChildDescriptors& own) {
 Result<> be_parent_of_init(const Launcher& launcher, const ChildDescriptors& own) {
   std::set kept{own.setup, own.channel, own.program, own.filter};
   kept.insert(launcher.descriptors.begin(), launcher.descriptors.end());
-  TRY(explain(close_all_but(kept), "close_range"));
+  TRY(explain(os::close_all_but(kept), "close_range"));
   TRY(explain(sys(::setsid()), "setsid"));
   Prepared prepared = TRY(launcher.prepare(
       [&](const std::optional<User>& user) { return enter_user_namespace(user, own.setup); }));
@@ -73,16 +73,16 @@ Result<> be_parent_of_init(const Launcher& launcher, const ChildDescriptors& own
               "making the sandbox's namespaces"));
   const pid_t init = TRY(explain(sys(::fork()), "fork"));
   if (init == 0) return become_init(prepared, own);
-  std::ignore = close_all_but({own.channel});
-  std::ignore = drop_capabilities();
-  std::ignore = send_message(own.channel, wait_for_exit(init).value_or(kOwnFailure));
+  std::ignore = os::close_all_but({own.channel});
+  std::ignore = os::drop_capabilities();
+  std::ignore = os::send_message(own.channel, os::wait_for_exit(init).value_or(kOwnFailure));
   std::_Exit(EXIT_SUCCESS);
 }
 
 // Serves the child's requests until init starts, which closes the last copy of the channel.
 Result<> serve_setup(int setup, pid_t child, const Launcher& launcher) {
   for (bool mapped = false;; mapped = true) {
-    if (!wait_readable(setup, launcher.patience))
+    if (!os::wait_readable(setup, launcher.timeout))
       return fail("the sandbox took too long to set up");
     std::string said(kPageSize, '\0');
     said.resize(static_cast<size_t>(
@@ -90,16 +90,16 @@ Result<> serve_setup(int setup, pid_t child, const Launcher& launcher) {
     if (said.empty()) return {};
     if (mapped || said.size() > 1) return fail(said);
     TRY(map_ids(child, launcher.user, launcher.more_groups));
-    TRY(explain(send_message(setup, std::byte{}), "setting the sandbox up"));
+    TRY(explain(os::send_message(setup, std::byte{}), "setting the sandbox up"));
   }
 }
 
 // This is the only message that we read from the sandbox, and none of its code has run yet.
-Result<> await_listener(Started& started, std::chrono::milliseconds patience) {
-  SignalOrder hello;
-  SysResult<Received> received = fail(ETIMEDOUT);
-  if (wait_readable(started.channel.get(), patience))
-    received = receive_message(started.channel.get(), hello);
+Result<> await_listener(Started& started, std::chrono::milliseconds timeout) {
+  SignalMessage hello;
+  SysResult<os::Received> received = fail(ETIMEDOUT);
+  if (os::wait_readable(started.channel.get(), timeout))
+    received = os::receive_message(started.channel.get(), hello);
   if (!received) return fail("the sandbox could not be set up");
   started.init = received->sender;
   started.listener = std::move(received->descriptor);
@@ -108,37 +108,37 @@ Result<> await_listener(Started& started, std::chrono::milliseconds patience) {
 
 }  // namespace
 
-Result<Started> start_init(const SandboxFolder& folder, const Launcher& launcher) {
-  const std::string path = TRY(find_program("devgate-init"));
-  const UniqueFd program = TRY(explain(open_file(path, O_PATH), path));
-  const UniqueFd filter = TRY(explain(open_file(folder.filter(), O_RDONLY), "the filter"));
-  SocketPair setup = TRY(explain(make_channel(), "socketpair"));
-  SocketPair channel = TRY(explain(make_channel(), "socketpair"));
-  TRY(explain(want_senders(channel.near.get()), "SO_PASSCRED"));
+Result<Started> start_init(const ipc::SandboxDir& dir, const Launcher& launcher) {
+  const std::string path = TRY(os::find_program("devgate-init"));
+  const os::UniqueFd program = TRY(explain(os::open_file(path, O_PATH), path));
+  const os::UniqueFd filter = TRY(explain(os::open_file(dir.filter(), O_RDONLY), "the filter"));
+  os::SocketPair setup = TRY(explain(os::make_channel(), "socketpair"));
+  os::SocketPair channel = TRY(explain(os::make_channel(), "socketpair"));
+  TRY(explain(os::want_senders(channel.near.get()), "SO_PASSCRED"));
   std::ignore = std::signal(SIGCHLD, SIG_DFL);
   const pid_t child = TRY(explain(sys(::fork()), "fork"));
   if (child == 0) {
     const Result<> failed = be_parent_of_init(
         launcher, {setup.far.get(), channel.far.get(), program.get(), filter.get()});
-    std::_Exit(report_failure(setup.far.get(), failed.error()));
+    std::_Exit(os::report_failure(setup.far.get(), failed.error()));
   }
   setup.far = {};
   channel.far = {};
   Started started{.parent = child, .channel = std::move(channel.near)};
   const Result<> ready = serve_setup(setup.near.get(), child, launcher).and_then([&] {
-    return await_listener(started, launcher.patience);
+    return await_listener(started, launcher.timeout);
   });
   if (!ready) ::kill(child, SIGKILL);
   TRY(ready);
   return started;
 }
 
-Result<> attach_and_run(Started& started, int escort) {
-  const escort::Control attach{escort::Control::Kind::kAttach, {}, started.init};
-  TRY(explain(send_message(escort, attach, std::exchange(started.listener, {}).get()),
+Result<> attach_and_run(Started& started, int supervisor) {
+  const supervisor::Control attach{supervisor::Control::Kind::kAttach, {}, started.init};
+  TRY(explain(os::send_message(supervisor, attach, std::exchange(started.listener, {}).get()),
               "connecting to the sandbox's supervisor"));
-  TRY(explain(escort::receive_answer(escort), "the supervisor cannot attach to the sandbox"));
-  return explain(send_message(started.channel.get(), SignalOrder{}), "starting the command");
+  TRY(explain(ipc::receive_reply(supervisor), "the supervisor cannot attach to the sandbox"));
+  return explain(os::send_message(started.channel.get(), SignalMessage{}), "starting the command");
 }
 
-}  // namespace devgate
+}  // namespace devgate::launch

@@ -7,7 +7,7 @@
 #include "proxy/launch/root.h"
 #include "proxy/launch/user.h"
 
-namespace devgate {
+namespace devgate::launch {
 
 struct Prepared {
   Root root;
@@ -20,7 +20,7 @@ struct Launcher {
   std::optional<User> user;
   std::vector<gid_t> more_groups;  // groups that `prepare` may add to the user's
   std::vector<int> descriptors;    // those that `prepare` needs
-  std::chrono::milliseconds patience = std::chrono::minutes(1);  // a file system may hang
+  std::chrono::milliseconds timeout = std::chrono::minutes(1);  // a file system may hang
   // This runs in a child, and calls its argument once. The child stays outside as init's parent.
   std::function<Result<Prepared>(const EnterUserNamespace&)> prepare;
 };
@@ -29,13 +29,13 @@ struct Launcher {
 struct Started {
   pid_t parent = 0;  // of init
   pid_t init = 0;
-  UniqueFd listener;
-  UniqueFd channel;  // takes SignalMessages, and gives the exit code; init exits when it closes
+  os::UniqueFd listener;
+  os::UniqueFd channel;  // takes SignalMessages, and gives the exit code; init exits when it closes
 };
 
-Result<Started> start_init(const SandboxFolder& folder, const Launcher& launcher);
+Result<Started> start_init(const ipc::SandboxDir& dir, const Launcher& launcher);
 
 // Takes a new connection to the supervisor's control socket, and starts the command.
-Result<> attach_and_run(Started& started, int escort);
+Result<> attach_and_run(Started& started, int supervisor);
 
-}  // namespace devgate
+}  // namespace devgate::launch

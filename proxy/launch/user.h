@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "policy/result.h"
+#include "policy/base/result.h"
 
-namespace devgate {
+namespace devgate::launch {
 
 struct User {
   uid_t uid = 0;
@@ -31,4 +31,4 @@ Result<> enter_user_namespace(const std::optional<User>& user, int parent);
 // `more_groups` are those that the child may have added to the user's.
 Result<> map_ids(pid_t child, const std::optional<User>& user, std::vector<gid_t> more_groups);
 
-}  // namespace devgate
+}  // namespace devgate::launch

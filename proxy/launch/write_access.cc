@@ -11,7 +11,7 @@
 #include "proxy/os/acl.h"
 #include "proxy/os/files.h"
 
-namespace devgate {
+namespace devgate::launch {
 namespace {
 
 SysResult<bool> is_denied(const User& user, int file, int access) {
@@ -27,8 +27,8 @@ SysResult<bool> is_denied(const User& user, int file, int access) {
 // Whoever can write to these paths can become root, or the home's owner. Also, sshd refuses a home
 // that has such an ACL entry.
 bool belongs_to_host(const std::filesystem::path& path) {
-  constexpr std::array kFolders{"/",    "/dev", "/home",    "/opt",     "/root",
-                                "/run", "/var", "/var/lib", "/var/log", "/var/spool"};
+  constexpr std::array kDirs{"/",    "/dev", "/home",    "/opt",     "/root",
+                             "/run", "/var", "/var/lib", "/var/log", "/var/spool"};
   constexpr std::array kTrees{"/bin/",
                               "/boot/",
                               "/etc/",
@@ -45,15 +45,15 @@ bool belongs_to_host(const std::filesystem::path& path) {
                               "/var/log/devgate/",
                               "/var/spool/cron/"};
   const auto holds = [&](const char* start) { return (path.native() + "/").starts_with(start); };
-  return std::ranges::count(kFolders, path.native()) > 0 || path.parent_path() == "/home" ||
+  return std::ranges::count(kDirs, path.native()) > 0 || path.parent_path() == "/home" ||
          std::ranges::any_of(kTrees, holds);
 }
 
 // Gives whether the user needs the tenant's group to write to the path.
 Result<bool> grant(const GivenPath& path, gid_t group, const User& user) {
-  const UniqueFd file = TRY(explain(open_without_links(path.real, O_PATH, 0), path.real));
-  const bool is_folder = S_ISDIR(TRY(explain(status_of(file.get()), path.real)).st_mode);
-  const uint16_t access = R_OK | W_OK | (is_folder ? X_OK : 0);
+  const os::UniqueFd file = TRY(explain(os::open_without_links(path.real, O_PATH, 0), path.real));
+  const bool is_dir = S_ISDIR(TRY(explain(os::status_of(file.get()), path.real)).st_mode);
+  const uint16_t access = R_OK | W_OK | (is_dir ? X_OK : 0);
   if (!TRY(explain(is_denied(user, file.get(), access & ~R_OK), path.real))) return false;
   if (belongs_to_host(path.real)) {
     return fail(
@@ -68,7 +68,7 @@ Result<bool> grant(const GivenPath& path, gid_t group, const User& user) {
         path.named, path.real, user.uid));
   }
   TRY(explain(
-      add_to_acl(fmt::format("/proc/self/fd/{}", file.get()), ACL_GROUP, group, access),
+      os::add_to_acl(fmt::format("/proc/self/fd/{}", file.get()), ACL_GROUP, group, access),
       fmt::format("--writable {}: uid {} may not write there, and adding that to its access "
                   "control list failed",
                   path.real, user.uid)));
@@ -86,4 +86,4 @@ Result<> grant_write_access(const LaunchOptions& options, gid_t tenant_group, Us
   return {};
 }
 
-}  // namespace devgate
+}  // namespace devgate::launch

@@ -9,7 +9,7 @@
 
 #include "proxy/os/files.h"
 
-namespace devgate {
+namespace devgate::os {
 namespace {
 
 constexpr const char* kAttribute = "system.posix_acl_access";
@@ -59,4 +59,4 @@ SysResult<> add_to_acl(const std::string& path, uint16_t tag, uint32_t id, uint1
   return {};
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -6,11 +6,11 @@
 #include <cstdint>
 #include <string>
 
-#include "policy/result.h"
+#include "policy/base/result.h"
 
-namespace devgate {
+namespace devgate::os {
 
 // Gives one user (ACL_USER) or group (ACL_GROUP) these permissions, and changes nobody else's.
 SysResult<> add_to_acl(const std::string& path, uint16_t tag, uint32_t id, uint16_t permissions);
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -9,10 +9,10 @@
 #include <climits>
 #include <string_view>
 
-#include "proxy/os/cast.h"
+#include "policy/base/cast.h"
 #include "proxy/os/mapping.h"
 
-namespace devgate {
+namespace devgate::os {
 namespace {
 
 struct ProcmapQuery {
@@ -163,4 +163,4 @@ SysResult<AreaDetails> details_at(int smaps, uint64_t address) {
   return fail(EFAULT);
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

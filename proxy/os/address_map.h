@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "policy/access.h"
-#include "policy/extent.h"
+#include "policy/base/access.h"
+#include "policy/base/extent.h"
 #include "proxy/os/files.h"
 
-namespace devgate {
+namespace devgate::os {
 
 // PROCMAP_QUERY, which older headers lack.
 inline constexpr uint32_t kProcmapQuery = 0xC0686611;
@@ -51,4 +51,4 @@ struct AreaDetails {
 // This is slow, since the kernel walks the page tables of every area up to `address`.
 SysResult<AreaDetails> details_at(int smaps, uint64_t address);
 
-}  // namespace devgate
+}  // namespace devgate::os

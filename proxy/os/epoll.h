@@ -8,7 +8,7 @@
 
 #include "proxy/os/fd.h"
 
-namespace devgate {
+namespace devgate::os {
 
 // An epoll instance. It holds no reference to the files that it watches.
 class Epoll {
@@ -38,4 +38,4 @@ class Epoll {
   UniqueFd epoll_;
 };
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -6,9 +6,9 @@
 #include <cerrno>
 #include <utility>
 
-#include "policy/result.h"
+#include "policy/base/result.h"
 
-namespace devgate {
+namespace devgate::os {
 
 class UniqueFd {
  public:
@@ -38,4 +38,4 @@ inline SysResult<UniqueFd> sys_fd(long returned) {
   return UniqueFd(static_cast<int>(returned));
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -7,7 +7,7 @@
 
 #include "proxy/os/fd.h"
 
-namespace devgate {
+namespace devgate::os {
 
 // If there is no such task, the file is left with no owner.
 inline void set_owner(int file, pid_t task) {
@@ -23,4 +23,4 @@ inline pid_t owner_of(int file) {
   return ::fcntl(file, F_GETOWN_EX, &owner) == 0 ? owner.pid : 0;
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

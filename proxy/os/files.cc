@@ -11,12 +11,12 @@
 #include <filesystem>
 #include <memory>
 
-#include "proxy/os/cast.h"
+#include "policy/base/cast.h"
 
-namespace devgate {
+namespace devgate::os {
 
-SysResult<UniqueFd> open_at(int folder, const std::string& path, int flags, mode_t mode) {
-  return sys_fd(::openat(folder, path.c_str(), flags | O_CLOEXEC, mode));
+SysResult<UniqueFd> open_at(int dir, const std::string& path, int flags, mode_t mode) {
+  return sys_fd(::openat(dir, path.c_str(), flags | O_CLOEXEC, mode));
 }
 
 SysResult<UniqueFd> resolve_in_root(int root, const std::string& path, bool follow_last) {
@@ -46,20 +46,20 @@ SysResult<struct stat> status_of(int descriptor) {
   return status;
 }
 
-SysResult<struct stat> status_at(int folder, const std::string& path) {
+SysResult<struct stat> status_at(int dir, const std::string& path) {
   struct stat status{};
-  TRY(sys(::fstatat(folder, path.c_str(), &status, 0)));
+  TRY(sys(::fstatat(dir, path.c_str(), &status, 0)));
   return status;
 }
 
-SysResult<std::string> read_link(int folder, const std::string& path) {
+SysResult<std::string> read_link(int dir, const std::string& path) {
   std::array<char, PATH_MAX> target{};
-  const ssize_t length = TRY(sys(::readlinkat(folder, path.c_str(), target.data(), target.size())));
+  const ssize_t length = TRY(sys(::readlinkat(dir, path.c_str(), target.data(), target.size())));
   return std::string(target.data(), static_cast<size_t>(length));
 }
 
-SysResult<std::vector<std::string>> list_folder(int folder, const std::string& path) {
-  UniqueFd opened = TRY(open_at(folder, path, O_RDONLY | O_DIRECTORY));
+SysResult<std::vector<std::string>> list_dir(int dir, const std::string& path) {
+  UniqueFd opened = TRY(open_at(dir, path, O_RDONLY | O_DIRECTORY));
   const std::unique_ptr<DIR, int (*)(DIR*)> stream(::fdopendir(opened.get()), &::closedir);
   if (!stream) return fail(errno);
   opened.release();
@@ -71,7 +71,7 @@ SysResult<std::vector<std::string>> list_folder(int folder, const std::string& p
   return names;
 }
 
-SysResult<> make_folders(const std::string& path, mode_t mode) {
+SysResult<> make_dirs(const std::string& path, mode_t mode) {
   std::filesystem::path so_far;
   for (const auto& part : std::filesystem::path(path)) {
     so_far /= part;
@@ -133,8 +133,8 @@ SysResult<std::string> read_all(int descriptor, size_t limit) {
   }
 }
 
-SysResult<std::string> read_file(int folder, const std::string& path) {
-  const UniqueFd file = TRY(open_at(folder, path, O_RDONLY));
+SysResult<std::string> read_file(int dir, const std::string& path) {
+  const UniqueFd file = TRY(open_at(dir, path, O_RDONLY));
   return read_all(file.get());
 }
 
@@ -152,8 +152,8 @@ SysResult<> replace_file(const std::string& path, std::string_view text, Durabil
   if (durability == Durability::kOnDisk) TRY(sys(::fsync(file.get())));
   TRY(sys(::rename(draft.c_str(), path.c_str())));
   if (durability == Durability::kInMemory) return {};
-  const UniqueFd folder = TRY(open_file(std::filesystem::path(path).parent_path(), O_RDONLY));
-  TRY(sys(::fsync(folder.get())));
+  const UniqueFd dir = TRY(open_file(std::filesystem::path(path).parent_path(), O_RDONLY));
+  TRY(sys(::fsync(dir.get())));
   return {};
 }
 
@@ -171,4 +171,4 @@ SysResult<UniqueFd> memfd_holding(std::string_view text) {
   return memfd;
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -11,7 +11,7 @@
 
 #include "proxy/os/fd.h"
 
-namespace devgate {
+namespace devgate::os {
 
 struct FileId {
   uint64_t device = 0;
@@ -22,7 +22,7 @@ struct FileId {
 inline FileId id_of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
 
 // Every descriptor made here is close-on-exec.
-SysResult<UniqueFd> open_at(int folder, const std::string& path, int flags, mode_t mode = 0);
+SysResult<UniqueFd> open_at(int dir, const std::string& path, int flags, mode_t mode = 0);
 inline SysResult<UniqueFd> open_file(const std::string& path, int flags, mode_t mode = 0) {
   return open_at(AT_FDCWD, path, flags, mode);
 }
@@ -33,11 +33,11 @@ SysResult<UniqueFd> open_without_links(const std::string& path, int flags, mode_
 SysResult<UniqueFd> duplicate(int descriptor, int lowest = 0);
 
 SysResult<struct stat> status_of(int descriptor);
-SysResult<struct stat> status_at(int folder, const std::string& path);
-SysResult<std::string> read_link(int folder, const std::string& path);
-SysResult<std::vector<std::string>> list_folder(int folder, const std::string& path);
+SysResult<struct stat> status_at(int dir, const std::string& path);
+SysResult<std::string> read_link(int dir, const std::string& path);
+SysResult<std::vector<std::string>> list_dir(int dir, const std::string& path);
 // Like mkdir -p. The directories that it makes get exactly `mode`.
-SysResult<> make_folders(const std::string& path, mode_t mode);
+SysResult<> make_dirs(const std::string& path, mode_t mode);
 SysResult<> make_link(const std::string& path, const std::string& target);
 SysResult<> make_node(const std::string& path, mode_t type_and_mode, dev_t number);
 
@@ -46,7 +46,7 @@ SysResult<size_t> write_at(int descriptor, uint64_t offset, std::span<const std:
 SysResult<> write_all(int descriptor, std::string_view text);
 // Reads from the descriptor's position to the end. Gives EFBIG past `limit`.
 SysResult<std::string> read_all(int descriptor, size_t limit = size_t{1} << 28);
-SysResult<std::string> read_file(int folder, const std::string& path);
+SysResult<std::string> read_file(int dir, const std::string& path);
 SysResult<> write_file(const std::string& path, std::string_view text, int flags = 0);
 
 // Appends a newline if `descriptor` is a regular file whose last line lacks one.
@@ -61,4 +61,4 @@ SysResult<> replace_file(const std::string& path, std::string_view text, Durabil
 SysResult<UniqueFd> make_memfd(const char* name, uint64_t size, unsigned flags = 0);
 SysResult<UniqueFd> memfd_holding(std::string_view text);
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -4,11 +4,11 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "policy/base/cast.h"
 #include "proxy/os/address_map.h"
-#include "proxy/os/cast.h"
 #include "proxy/os/files.h"
 
-namespace devgate {
+namespace devgate::os {
 
 Filter::Filter(uint32_t otherwise, uint32_t foreign_abi)
     : context_(::seccomp_init(otherwise), &::seccomp_release) {
@@ -74,4 +74,4 @@ void allow_threaded_runtime(Filter& filter) {
 #endif
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

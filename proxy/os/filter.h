@@ -11,7 +11,7 @@
 
 #include "proxy/os/fd.h"
 
-namespace devgate {
+namespace devgate::os {
 
 // Matches if argument `index`, masked with `mask`, equals `value`.
 constexpr scmp_arg_cmp bits_are(unsigned index, uint64_t mask, uint64_t value) {
@@ -47,4 +47,4 @@ class Filter {
 // Allows what the C++ runtime needs: memory, threads, time, signals to itself, and descriptor I/O.
 void allow_threaded_runtime(Filter& filter);
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -9,10 +9,10 @@
 
 #include <algorithm>
 
-#include "proxy/os/cast.h"
+#include "policy/base/cast.h"
 #include "proxy/os/files.h"
 
-namespace devgate {
+namespace devgate::os {
 namespace {
 
 SysResult<> send(int listener, seccomp_notif_resp response) {
@@ -88,4 +88,4 @@ SysResult<int> Listener::add_descriptor(const Notification& call, int descriptor
   return sys(::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_ADDFD, &request));
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -10,7 +10,7 @@
 
 #include "proxy/os/fd.h"
 
-namespace devgate {
+namespace devgate::os {
 
 // SECCOMP_IOCTL_NOTIF_SET_FLAGS, which older headers lack.
 inline constexpr uint32_t kNotifSetFlags = 0x40082104;
@@ -52,4 +52,4 @@ class Listener {
   UniqueFd listener_;
 };
 
-}  // namespace devgate
+}  // namespace devgate::os

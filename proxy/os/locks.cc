@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-namespace devgate {
+namespace devgate::os {
 
 // A flag is a record lock, which is independent of the lock that flock takes.
 SysResult<> set_flag(int descriptor, bool raised, uint32_t which) {
@@ -25,4 +25,4 @@ SysResult<> lock_file(int descriptor, bool wait) {
   return {};
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -5,7 +5,7 @@
 
 #include "proxy/os/fd.h"
 
-namespace devgate {
+namespace devgate::os {
 
 // Gives EWOULDBLOCK if another open file holds the lock and `wait` is false.
 SysResult<> lock_file(int descriptor, bool wait);
@@ -13,4 +13,4 @@ SysResult<> lock_file(int descriptor, bool wait);
 SysResult<> set_flag(int descriptor, bool raised, uint32_t which = 0);
 SysResult<bool> is_flagged(int descriptor, uint32_t which = 0);  // by another open file
 
-}  // namespace devgate
+}  // namespace devgate::os

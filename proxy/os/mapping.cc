@@ -9,9 +9,9 @@
 #include <cstring>
 #include <mutex>
 
-#include "proxy/os/cast.h"
+#include "policy/base/cast.h"
 
-namespace devgate {
+namespace devgate::os {
 namespace {
 
 thread_local sigjmp_buf* bus_error_exit = nullptr;
@@ -130,4 +130,4 @@ SysResult<> guarded_add(uint64_t& word, uint64_t amount) {
   return {};
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

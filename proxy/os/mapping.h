@@ -6,11 +6,11 @@
 #include <span>
 #include <utility>
 
-#include "policy/access.h"
-#include "policy/extent.h"
-#include "policy/result.h"
+#include "policy/base/access.h"
+#include "policy/base/extent.h"
+#include "policy/base/result.h"
 
-namespace devgate {
+namespace devgate::os {
 
 int protection_for(Access access);
 
@@ -48,4 +48,4 @@ SysResult<> guarded_write(std::span<std::byte> registers, std::span<const std::b
 // Adds atomically. A missing page is EIO.
 SysResult<> guarded_add(uint64_t& word, uint64_t amount);
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -5,14 +5,14 @@
 
 #include <filesystem>
 
-#include "proxy/os/cast.h"
+#include "policy/base/cast.h"
 #include "proxy/os/files.h"
 
-namespace devgate {
+namespace devgate::os {
 namespace {
 
-SysResult<> set_attributes(int folder, const char* path, unsigned flags, mount_attr attributes) {
-  TRY(sys(::mount_setattr(folder, path, flags, &attributes, sizeof(attributes))));
+SysResult<> set_attributes(int dir, const char* path, unsigned flags, mount_attr attributes) {
+  TRY(sys(::mount_setattr(dir, path, flags, &attributes, sizeof(attributes))));
   return {};
 }
 
@@ -40,9 +40,9 @@ SysResult<UniqueFd> make_mount(const char* type, MountOptions options, uint64_t 
 
 SysResult<> attach_mount(int mount, const std::string& path) {
   if (!status_at(AT_FDCWD, path)) {
-    const bool is_folder = S_ISDIR(TRY(status_of(mount)).st_mode);
-    TRY(make_folders(is_folder ? path : std::filesystem::path(path).parent_path().native(), 0755));
-    if (!is_folder) TRY(write_file(path, "", O_CREAT));
+    const bool is_dir = S_ISDIR(TRY(status_of(mount)).st_mode);
+    TRY(make_dirs(is_dir ? path : std::filesystem::path(path).parent_path().native(), 0755));
+    if (!is_dir) TRY(write_file(path, "", O_CREAT));
   }
   TRY(sys(::move_mount(mount, "", AT_FDCWD, path.c_str(),
                        MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS)));
@@ -70,4 +70,4 @@ SysResult<> enter_root(int mount) {
   return {};
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -10,7 +10,7 @@
 
 #include "proxy/os/fd.h"
 
-namespace devgate {
+namespace devgate::os {
 
 inline constexpr uint64_t kNoDevicesOrSetuid = MOUNT_ATTR_NODEV | MOUNT_ATTR_NOSUID;
 inline constexpr uint64_t kReadOnlyMount = kNoDevicesOrSetuid | MOUNT_ATTR_RDONLY;
@@ -34,4 +34,4 @@ SysResult<> unshare_read_only();
 // Makes `mount` the root of this mount namespace, and detaches all else.
 SysResult<> enter_root(int mount);
 
-}  // namespace devgate
+}  // namespace devgate::os

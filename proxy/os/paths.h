@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <filesystem>
 
-namespace devgate {
+namespace devgate::os {
 
-inline bool is_within(const std::filesystem::path& path, const std::filesystem::path& folder) {
-  return std::ranges::mismatch(folder, path).in1 == folder.end();
+inline bool is_within(const std::filesystem::path& path, const std::filesystem::path& dir) {
+  return std::ranges::mismatch(dir, path).in1 == dir.end();
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

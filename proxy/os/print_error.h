@@ -6,14 +6,14 @@
 #include <string_view>
 #include <tuple>
 
-#include "policy/text.h"
+#include "policy/base/text.h"
 #include "proxy/os/files.h"
 
-namespace devgate {
+namespace devgate::os {
 
 // Prints exactly one line of printable characters, whatever `line` holds.
 inline void print_error(std::string_view line) {
-  std::ignore = write_all(STDERR_FILENO, inert(line) + "\n");
+  std::ignore = write_all(STDERR_FILENO, printable(line) + "\n");
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

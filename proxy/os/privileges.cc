@@ -13,7 +13,7 @@
 
 #include "proxy/os/files.h"
 
-namespace devgate {
+namespace devgate::os {
 
 uid_t private_uid() { return kFirstPrivateUid + static_cast<uid_t>(::getpid()); }
 
@@ -108,4 +108,4 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

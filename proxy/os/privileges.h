@@ -8,9 +8,9 @@
 #include <optional>
 #include <set>
 
-#include "policy/result.h"
+#include "policy/base/result.h"
 
-namespace devgate {
+namespace devgate::os {
 
 // Neither systemd nor subuid hands out ids in this range.
 inline constexpr uid_t kFirstPrivateUid = 1'900'000'000;
@@ -46,4 +46,4 @@ SysResult<> drop_capabilities();
 // The standard streams stay open too.
 SysResult<> close_all_but(const std::set<int>& kept);
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -9,10 +9,10 @@
 #include <array>
 #include <filesystem>
 
-#include "proxy/os/cast.h"
+#include "policy/base/cast.h"
 #include "proxy/os/files.h"
 
-namespace devgate {
+namespace devgate::os {
 namespace {
 
 constexpr std::string_view kReady = "ready";
@@ -155,14 +155,14 @@ void fill_standard_streams() {
 Result<std::string> find_program(const std::string& name) {
   const std::filesystem::path self =
       TRY(explain(read_link(AT_FDCWD, "/proc/self/exe"), "/proc/self/exe"));
-  const auto folder = self.parent_path();
+  const auto dir = self.parent_path();
   const int use = name.ends_with(".so") ? R_OK : X_OK;  // packages' libraries have mode 0644
   // The program is where a build tree has it, or in libexec once installed.
   for (const auto& path :
-       {folder / name, folder / "../client/preload" / name, folder / "../libexec/devgate" / name}) {
+       {dir / name, dir / "../client/preload" / name, dir / "../libexec/devgate" / name}) {
     if (::access(path.c_str(), use) == 0) return path.lexically_normal();
   }
   return fail(name + " is missing: it belongs in ../libexec/devgate or beside " + self.native());
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -12,7 +12,7 @@
 
 #include "proxy/os/fd.h"
 
-namespace devgate {
+namespace devgate::os {
 
 // The kernel's own errnos, which ask for a call to be restarted.
 inline constexpr int kRestartSys = 512;
@@ -89,4 +89,4 @@ void fill_standard_streams();
 // The path of one of devgate's own programs.
 Result<std::string> find_program(const std::string& name);
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -10,14 +10,14 @@
 #include "proxy/os/files.h"
 #include "proxy/os/waiting.h"
 
-namespace devgate {
+namespace devgate::os {
 namespace {
 
 constexpr size_t kControlBytes = CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(ucred));
 
 struct Address {
   sockaddr_un name{AF_UNIX, {}};
-  UniqueFd folder;
+  UniqueFd dir;
 
   sockaddr* generic() const { return pointer_to<sockaddr>(address_of(&name)); }
 };
@@ -26,8 +26,8 @@ SysResult<Address> address_for(const std::filesystem::path& path) {
   Address address;
   std::string name = path;
   if (name.size() >= sizeof(address.name.sun_path)) {
-    address.folder = TRY(open_file(path.parent_path(), O_PATH | O_DIRECTORY));
-    name = "/proc/self/fd" / (std::to_string(address.folder.get()) / path.filename());
+    address.dir = TRY(open_file(path.parent_path(), O_PATH | O_DIRECTORY));
+    name = "/proc/self/fd" / (std::to_string(address.dir.get()) / path.filename());
   }
   if (name.size() >= sizeof(address.name.sun_path)) return fail(ENAMETOOLONG);
   name.copy(address.name.sun_path, name.size());
@@ -171,4 +171,4 @@ SysResult<Received> receive_bytes(int socket, std::span<std::byte> message) {
   return received;
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -8,10 +8,10 @@
 #include <string>
 #include <utility>
 
-#include "proxy/os/cast.h"
+#include "policy/base/cast.h"
 #include "proxy/os/fd.h"
 
-namespace devgate {
+namespace devgate::os {
 
 struct SocketPair {
   UniqueFd near;
@@ -67,4 +67,4 @@ SysResult<Received> receive_message(int socket, Message& message) {
   return receive_bytes(socket, bytes_of(message));
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -6,7 +6,7 @@
 #include "proxy/os/files.h"
 #include "proxy/os/waiting.h"
 
-namespace devgate {
+namespace devgate::os {
 namespace {
 
 uffdio_range range_of(Extent range) { return {range.start, range.length()}; }
@@ -88,4 +88,4 @@ bool Userfaultfd::release_discard(const std::function<void()>& beforehand) const
   return ::read(descriptor(), &message, sizeof(message)) > 0;
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -11,10 +11,10 @@
 #include <memory>
 #include <mutex>
 
-#include "policy/extent.h"
+#include "policy/base/extent.h"
 #include "proxy/os/fd.h"
 
-namespace devgate {
+namespace devgate::os {
 
 constexpr bool is_discard_advice(int advice) {
   return advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED || advice == MADV_FREE;
@@ -58,4 +58,4 @@ class Userfaultfd {
   std::unique_ptr<std::mutex> waking_ = std::make_unique<std::mutex>();
 };
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -1,10 +1,10 @@
 // Whole values at an offset of a file, such as /proc/PID/mem. A short transfer gives EFAULT.
 #pragma once
 
-#include "proxy/os/cast.h"
+#include "policy/base/cast.h"
 #include "proxy/os/files.h"
 
-namespace devgate {
+namespace devgate::os {
 
 template <class T>
 SysResult<T> read_value(int descriptor, uint64_t offset) {
@@ -19,4 +19,4 @@ SysResult<> write_value(int descriptor, uint64_t offset, const T& value) {
   return {};
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

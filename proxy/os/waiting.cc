@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-namespace devgate {
+namespace devgate::os {
 
 SysResult<UniqueFd> make_eventfd() { return sys_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)); }
 
@@ -45,4 +45,4 @@ bool poll_until(std::chrono::milliseconds limit, const std::function<bool()>& is
   return true;
 }
 
-}  // namespace devgate
+}  // namespace devgate::os

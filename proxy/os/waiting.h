@@ -10,7 +10,7 @@
 
 #include "proxy/os/fd.h"
 
-namespace devgate {
+namespace devgate::os {
 
 SysResult<UniqueFd> make_eventfd();
 // Reads and clears an eventfd from make_eventfd.
@@ -32,4 +32,4 @@ size_t wait_for_any(std::span<const int> descriptors, std::chrono::milliseconds 
 // For a brief wait that no descriptor can end. False if `is_done` has not held within `limit`.
 bool poll_until(std::chrono::milliseconds limit, const std::function<bool()>& is_done);
 
-}  // namespace devgate
+}  // namespace devgate::os

@@ -1,14 +1,14 @@
 #include "proxy/worker/watchdog.h"
 
-#include "proxy/escort/supervisor_protocol.h"
+#include "proxy/ipc/supervisor_protocol.h"
 #include "proxy/os/socket.h"
 
-namespace devgate {
+namespace devgate::worker {
 namespace {
 
-escort::Hang hang_of(const GrantedDevice& hung, Devices devices) {
-  const Policy& policy = hung.policy();
-  escort::Hang hang;
+supervisor::Hang hang_of(const gate::GrantedDevice& hung, gate::Devices devices) {
+  const policy::Policy& policy = hung.policy();
+  supervisor::Hang hang;
   size_t lock = 0;
   for (const auto& device : devices) {
     const std::string& name = device->description().lease_name;
@@ -22,7 +22,7 @@ escort::Hang hang_of(const GrantedDevice& hung, Devices devices) {
   return hang;
 }
 
-Refusal await_failure(Guard& guard) {
+Refusal await_failure(drivers::Guard& guard) {
   for (;;) {
     std::this_thread::sleep_for(guard.health_period());
     const auto lock = guard.lock();
@@ -32,18 +32,18 @@ Refusal await_failure(Guard& guard) {
 
 }  // namespace
 
-Result<> start_watchdogs(const Gate& gate, AuditLog& audit, int channel) {
+Result<> start_watchdogs(const gate::Gate& gate, gate::AuditLog& audit, int channel) {
   for (const auto& device : gate.devices()) {
     if (device->guard() == nullptr || device->guard()->health_period().count() == 0) continue;
-    TRY(explain(start_thread([&gate, &audit, channel, &watched = *device] {
+    TRY(explain(os::start_thread([&gate, &audit, channel, &watched = *device] {
                   const Refusal failure = await_failure(*watched.guard());
                   audit.denied({watched.description().name, "health", gate.policy_digest()},
                                failure);
-                  std::ignore = send_message(channel, hang_of(watched, gate.devices()));
+                  std::ignore = os::send_message(channel, hang_of(watched, gate.devices()));
                 }),
                 "starting a watchdog"));
   }
   return {};
 }
 
-}  // namespace devgate
+}  // namespace devgate::worker

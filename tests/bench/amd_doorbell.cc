@@ -10,7 +10,7 @@
 #include <random>
 
 #include "tests/bench/timing.h"
-#include "tests/workloads/hsa_client.h"
+#include "tests/programs/workloads/hsa_client.h"
 
 namespace {
 

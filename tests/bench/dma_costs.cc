@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "tests/bench/timing.h"
-#include "tests/workloads/tpu_client.h"
+#include "tools/example/tpu_client.h"
 
 namespace {
 

@@ -4,8 +4,8 @@
 #include <list>
 
 #include "tests/bench/timing.h"
-#include "tests/workloads/dma_scenarios.h"
-#include "tests/workloads/proc_self.h"
+#include "tests/programs/workloads/dma_scenarios.h"
+#include "tests/programs/workloads/proc_self.h"
 
 namespace {
 

@@ -8,7 +8,7 @@
 
 #include "devgate/v1/gate.grpc.pb.h"
 #include "tests/bench/calls.h"
-#include "tests/library/rig.h"
+#include "tests/programs/library/rig.h"
 
 namespace {
 

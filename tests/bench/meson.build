@@ -1,14 +1,14 @@
 # The programs that tools/bench runs. Those that link none of devgate's code are never sanitized.
-executable('static_calls', 'plain_calls.cc', kwargs: workload)
+executable('static_calls', 'plain_calls.cc', kwargs: static_program)
 foreach name : ['seccomp_floor', 'spin_floor']
-  executable(name, name + '.cc', kwargs: workload)
+  executable(name, name + '.cc', kwargs: static_program)
 endforeach
 
 foreach name : ['dma_costs', 'dma_pinning']
-  static_program = executable(name, name + '.cc', kwargs: workload)
+  linked = executable(name, name + '.cc', kwargs: static_program)
   executable(
     name + '_dynamic',
-    objects: static_program.extract_all_objects(recursive: false),
+    objects: linked.extract_all_objects(recursive: false),
     dependencies: [strict, threads],
     override_options: plain,
   )

@@ -25,10 +25,10 @@ void MeasurePipe(const Options& options) {
 
 // Of a socket, since that is what a stand-in descriptor is.
 void MeasureFstat(const Options& options) {
-  const Fd stand_in(socket(AF_UNIX, SOCK_SEQPACKET, 0), "socket");
+  const Fd proxy_fd(socket(AF_UNIX, SOCK_SEQPACKET, 0), "socket");
   Measure(options, [&] {
     struct stat status{};
-    Check(fstat(stand_in.get(), &status), "fstat");
+    Check(fstat(proxy_fd.get(), &status), "fstat");
     Expect(S_ISSOCK(status.st_mode), "fstat gave the wrong type");
   });
 }

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/catalog.h"
+#include "policy/rules/catalog.h"
 
 namespace {
 
@@ -46,7 +46,7 @@ using Argument = std::array<uint64_t, 3>;
 
 Argument ArgumentFor(uint64_t row) { return {row % 45, 2, row * 8}; }
 
-Sources SourcesWith(uint64_t rows) {
+policy::Sources SourcesWith(uint64_t rows) {
   std::string policy = kPolicyUpToRows;
   for (uint64_t row = 0; row < rows; ++row) {
     const Argument argument = ArgumentFor(row);
@@ -60,15 +60,15 @@ void Decide(benchmark::State& state) {
   constexpr uint64_t kStep = 7919;  // a prime, to jump about
   const auto rows = static_cast<uint64_t>(state.range(0));
   // Google Benchmark calls this several times over, and a large table is slow to read.
-  static std::map<uint64_t, Result<std::unique_ptr<const Catalog>>> catalogs;
-  if (!catalogs.contains(rows)) catalogs.emplace(rows, Catalog::load(SourcesWith(rows)));
+  static std::map<uint64_t, Result<std::unique_ptr<const policy::Catalog>>> catalogs;
+  if (!catalogs.contains(rows)) catalogs.emplace(rows, policy::Catalog::load(SourcesWith(rows)));
   const auto& catalog = catalogs.at(rows);
   if (!catalog) {
     state.SkipWithError(catalog.error().message.c_str());
     return;
   }
-  const Policy& policy = *(*catalog)->find("bench");
-  const Ioctl& ioctl = policy.profile.ioctls.front();
+  const policy::Policy& policy = *(*catalog)->find("bench");
+  const policy::Ioctl& ioctl = policy.profile.ioctls.front();
   std::vector<Argument> arguments(static_cast<size_t>(state.range(1)));
   for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = ArgumentFor(i * kStep % rows);
 

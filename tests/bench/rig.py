@@ -31,7 +31,7 @@ class Rig(ExitStack):
     def stage(self):
         """Copies the programs to where a sandbox's user can read them."""
         objects = shutil.ignore_patterns("*.p", "*.a")
-        for built in ("client", "tools", "tests/bench", "tests/workloads"):
+        for built in ("client", "tools", "tests/bench", "tests/programs/workloads"):
             shutil.copytree(BUILD / built, self.folder / built, symlinks=True, ignore=objects)
         for path in self.folder.rglob("*"):
             if not path.is_symlink():

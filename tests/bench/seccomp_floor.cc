@@ -35,13 +35,13 @@ int TrapIoctlsOn(int fd) {
   return static_cast<int>(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter));
 }
 
-void Supervise(int listener, int stand_in, const std::string& node) {
+void Supervise(int listener, int proxy_fd, const std::string& node) {
   const Fd device = Open(node);
   const Fd memory = Open("/proc/" + std::to_string(getppid()) + "/mem");
   const Fd identity(epoll_create1(0), "epoll_create1");
   epoll_event event{};
-  Check(epoll_ctl(identity.get(), EPOLL_CTL_ADD, stand_in, &event), "epoll_ctl");
-  const kcmp_epoll_slot slot{static_cast<uint32_t>(identity.get()), static_cast<uint32_t>(stand_in),
+  Check(epoll_ctl(identity.get(), EPOLL_CTL_ADD, proxy_fd, &event), "epoll_ctl");
+  const kcmp_epoll_slot slot{static_cast<uint32_t>(identity.get()), static_cast<uint32_t>(proxy_fd),
                              0};
   const pid_t self = getpid();
   ioctl(listener, kNotifSetFlags, kSyncWakeUp);
@@ -62,13 +62,13 @@ void Supervise(int listener, int stand_in, const std::string& node) {
 }
 
 void Run(const Options& options) {
-  const Fd stand_in(socket(AF_UNIX, SOCK_SEQPACKET, 0), "socket");
+  const Fd proxy_fd(socket(AF_UNIX, SOCK_SEQPACKET, 0), "socket");
   {
     // Our copy is closed, so that calls fail rather than hang if the supervisor dies.
-    const Fd listener(TrapIoctlsOn(stand_in.get()), "seccomp");
-    StartServer([&] { Supervise(listener.get(), stand_in.get(), options.node); });
+    const Fd listener(TrapIoctlsOn(proxy_fd.get()), "seccomp");
+    StartServer([&] { Supervise(listener.get(), proxy_fd.get(), options.node); });
   }
-  Measure(options, [&] { AskSize(stand_in.get(), options); });
+  Measure(options, [&] { AskSize(proxy_fd.get(), options); });
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ def measure(rig):
     few, many = 100, rig.pick(20_000, 1000)
     try:
         with harness.Vm(KERNEL, rig.fresh_path()) as vm:
-            run(vm, rig.folder / "tests/workloads/nvme_prime", harness.NVME_ADDRESS, 10)
+            run(vm, rig.folder / "tests/programs/workloads/nvme_prime", harness.NVME_ADDRESS, 10)
             short, long = (gate_requests(rig, vm, reads) for reads in (few, many))
     except RuntimeError as error:
         raise Failure(str(error).partition("\n")[0]) from error

@@ -4,7 +4,7 @@
 
 #include "devgate/tenstorrent_client.h"
 #include "tests/bench/timing.h"
-#include "tests/library/rig.h"
+#include "tests/programs/library/rig.h"
 
 namespace {
 

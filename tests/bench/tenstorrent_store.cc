@@ -1,12 +1,12 @@
 // An unmodified dynamic program's store through a checked window, to the Blackhole model's L1.
 
-#include "drivers/tenstorrent/abi.h"
+#include "drivers/tenstorrent/common/abi.h"
 #include "tests/bench/calls.h"
 
 namespace {
 
 using namespace bench;
-using namespace devgate::tenstorrent;
+using namespace devgate::drivers::tenstorrent;
 
 void MeasureStore(std::chrono::milliseconds duration) {
   const Fd device = Open("/dev/tenstorrent/0");

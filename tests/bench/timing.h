@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "tests/workloads/workload.h"
+#include "tools/example/workload.h"
 
 namespace bench {
 

@@ -3,28 +3,29 @@
 
 #include <cstring>
 
-#include "client/library/upmem/words.h"
-#include "drivers/upmem/abi.h"
+#include "client/devices/upmem/words.h"
+#include "drivers/upmem/common/abi.h"
 #include "drivers/upmem/model/model.h"
 #include "tests/bench/timing.h"
-#include "tests/library/upmem_rig.h"
+#include "tests/programs/library/upmem_rig.h"
 
 namespace {
 
 using namespace bench;
 using namespace devgate;
-using namespace devgate::upmem;
+using namespace devgate::drivers::upmem;
 using namespace upmem_rig;
 using library::upmem::Operation;
 namespace word = library::upmem::word;
 
-class OwnMemory final : public ModelHost {
+class OwnMemory final : public drivers::ModelHost {
  public:
-  SysResult<std::unique_ptr<DeviceMemory>> allocate(uint64_t /*size*/,
-                                                    Access /*mappable*/) override {
+  SysResult<std::unique_ptr<drivers::DeviceMemory>> allocate(uint64_t /*size*/,
+                                                             Access /*mappable*/) override {
     return fail(ENOMEM);
   }
-  SysResult<std::unique_ptr<InterruptLine>> eventfd_ctx_fdget(int /*descriptor*/) override {
+  SysResult<std::unique_ptr<drivers::InterruptLine>> eventfd_ctx_fdget(
+      int /*descriptor*/) override {
     return fail(EBADF);
   }
   SysResult<> copy_from_user(std::span<std::byte> to, uint64_t address) override {
@@ -90,8 +91,8 @@ class RawRank {
 
 struct Direct {
   OwnMemory host;
-  std::unique_ptr<Backend> model = make_model(Chip::kV1A, host, {});
-  std::unique_ptr<DriverFile> file = model->open("", kReadWrite).value();
+  std::unique_ptr<drivers::Backend> model = make_model(Chip::kV1A, host, {});
+  std::unique_ptr<drivers::DriverFile> file = model->open("", kReadWrite).value();
   RawRank rank{[this](uint32_t request, void* argument) {
     Expect(file->ioctl(request, std::bit_cast<uint64_t>(argument)).has_value(), "the model failed");
   }};

@@ -1,4 +1,4 @@
-"""NVIDIA's own libcuda on sim:h100. `tools/test-cuda` runs these."""
+"""NVIDIA's own libcuda on sim:h100. `tools/dev/test-cuda` runs these."""
 
 import json
 import os

@@ -87,7 +87,7 @@ def test_the_inventory_describes_whole_gpus(devgate, start_daemon):
 @pytest.mark.parametrize("transport", ["ring", "grpc"])
 def test_the_library_describes_the_share(devgate, transport):
     lines = devgate.output(
-        *(devgate.stage / "tests/library/agents", transport),
+        *(devgate.stage / "tests/programs/library/agents", transport),
         devices=("sim:mi210", "sim:tpu-v4", "sim:mi210"),
         policy=SHARE,
     )

@@ -32,7 +32,7 @@ def rocminfo(devgate):
 
 @pytest.fixture
 def hsa_program(devgate):
-    if not (BUILD / "tests/workloads/hsa_program").exists():
+    if not (BUILD / "tests/programs/workloads/hsa_program").exists():
         pytest.skip("this build was made without libhsa-runtime-dev")
     return devgate.workload("hsa_program")
 

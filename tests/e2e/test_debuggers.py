@@ -1,6 +1,6 @@
 """Debuggers, profilers and leak checkers work on a program that maps a BAR and uses DMA.
 
-They run inside the sandbox, as a tenant's would. The program is tests/workloads/debuggee.cc.
+They run inside the sandbox, as a tenant's would. The program is tests/programs/workloads/debuggee.cc.
 """
 
 import ctypes.util
@@ -87,7 +87,7 @@ def test_a_static_program_under_a_debugger_is_told_why_it_cannot_map(devgate, de
 
 def test_py_spy_dumps_and_samples_a_python_program(devgate):
     if not vendor.is_installed("py-spy"):
-        pytest.skip("py-spy is not installed: run tools/test or tests/vendor.py")
+        pytest.skip("py-spy is not installed: run tools/test or tests/harness/vendor.py")
     py_spy = vendor.publish_program("py-spy", devgate.scratch)
     client = devgate.stage / "clients/tpu_profiled.py"
     seen = devgate.output(PYTHON, client, py_spy, options=["--readable", py_spy])

@@ -22,7 +22,7 @@ OPTIONS = {
     for option in json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
 }
 PREFIX_CONFIG = Path(OPTIONS["prefix"], OPTIONS["sysconfdir"], "devgate/devgated.toml")
-PACKAGED = (ROOT / "tools/systemd/devgated.toml").read_text()
+PACKAGED = (ROOT / "tools/dist/systemd/devgated.toml").read_text()
 UNIT = "/etc/systemd/system/multi-user.target.wants/devgated.service"
 
 

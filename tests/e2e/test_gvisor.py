@@ -86,8 +86,8 @@ def test_the_table_of_tpu_cases_inside_gvisor(devgate, runsc):
 
 @marked
 def test_the_librarys_scenarios_inside_gvisor(devgate, runsc):
-    names = subprocess.check_output([BUILD / "tests/library/scenarios"], text=True).split()
-    program = devgate.stage / "tests/library/scenarios"
+    names = subprocess.check_output([BUILD / "tests/programs/library/scenarios"], text=True).split()
+    program = devgate.stage / "tests/programs/library/scenarios"
     output = runsc(f"for name in {' '.join(names)}; do {program} $name; done")
     assert output.splitlines() == [f"ok {name}" for name in names]
 

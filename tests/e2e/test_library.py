@@ -1,4 +1,4 @@
-"""libdevgate on the TPU model, and how it is packaged. The programs are in tests/library."""
+"""libdevgate on the TPU model, and how it is packaged. The programs are in tests/programs/library."""
 
 import errno
 import os
@@ -19,7 +19,7 @@ def output(*command, **settings):
 
 
 def run(devgate, transport, program, *arguments):
-    program = devgate.stage / "tests/library" / program
+    program = devgate.stage / "tests/programs/library" / program
     return devgate.output("env", f"TRANSPORT={transport}", program, *arguments)
 
 
@@ -45,11 +45,11 @@ def exports(path):
 def needs(path):
     names = set(re.findall(r"NEEDED.*\[([\w+-]+)\.so", output("readelf", "-d", path)))
     runtimes = {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
-    return names - runtimes - {"libasan", "libubsan", "libtsan"}
+    return names - runtimes - {"libtsan"}
 
 
 @both_transports
-@pytest.mark.parametrize("scenario", output(BUILD / "tests/library/scenarios").split())
+@pytest.mark.parametrize("scenario", output(BUILD / "tests/programs/library/scenarios").split())
 def test_scenario(devgate, transport, scenario):
     assert run(devgate, transport, "scenarios", scenario) == f"ok {scenario}\n"
 
@@ -156,5 +156,5 @@ def test_the_module_exports_one_symbol_and_uses_no_protobuf():
 def test_pkg_config_gives_what_a_c_program_needs(scratch):
     environment = {**os.environ, "PKG_CONFIG_PATH": str(BUILD / "meson-uninstalled")}
     flags = output("pkg-config", "--cflags", "--libs", "devgate", env=environment).split()
-    source = ROOT / "tests/library/plain_c.c"
+    source = ROOT / "tests/programs/library/plain_c.c"
     output("cc", source, *flags, "-o", scratch / "program")

@@ -201,7 +201,7 @@ def test_the_log_holds_what_befell_each_device_and_names_its_holder(devgate, sta
 @needs("logrotate")
 def test_the_shipped_rotation_loses_no_record(devgate, daemon):
     logs = daemon.state / "audit"
-    settings = (ROOT / "tools/systemd/logrotate.conf").read_text()
+    settings = (ROOT / "tools/dist/systemd/logrotate.conf").read_text()
     config = devgate.file("logrotate.conf", settings.replace("/var/log/devgate", str(logs)))
     path = {"PATH": f"{devgate.stage}/tools:{devgate.environment['PATH']}"}
     run = [devgate.stage / "tools/devgate", "run", "--device", V4, "--", PYTHON, "-c", RESETTER]

@@ -1,5 +1,5 @@
 """Random operations on memory that is mapped for DMA must show a sandboxed program exactly what
-they show a native one. tests/memory/main.cc says how to run one seed by hand."""
+they show a native one. tests/programs/memory/main.cc says how to run one seed by hand."""
 
 import functools
 import itertools
@@ -37,7 +37,7 @@ LEAVE_HOLES = ("munmap", "mremap-grow", "mremap-shrink", "mremap-move", "mremap-
 
 def command_for(stage, program, kind, first, count):
     left_out = LEAVE_HOLES if kind == "stack" else ()
-    return stage / "tests/memory" / program, kind, str(first), str(count), str(STEPS), *left_out
+    return stage / "tests/programs/memory" / program, kind, str(first), str(count), str(STEPS), *left_out
 
 
 def host_command(stage, program, kind):
@@ -131,7 +131,7 @@ def test_the_seeds_do_every_operation_on_pinned_memory(stage):
         for sight in ("the device sees", "the child sees", "L ", " SEGV", "\n  one area"):
             assert sight in text, kind
         whole += text
-    operations = set(run_natively([stage / "tests/memory" / PROGRAMS[0]]).split())
+    operations = set(run_natively([stage / "tests/programs/memory" / PROGRAMS[0]]).split())
     assert operations == on_pinned_memory(whole)
     assert operations - MAY_ALWAYS_FAIL - on_pinned_memory(whole, "ok") == set()
 
@@ -175,13 +175,13 @@ def test_older_kernels_and_huge_pages_show_the_same(guest):
 @pytest.mark.vm
 @pytest.mark.release_only
 def test_a_private_1_gib_page_can_be_mapped_for_dma(guest):
-    assert guest.output("sim:tpu-v4", guest.stage / "tests/memory/gigantic_page", 1) == "ok\n"
+    assert guest.output("sim:tpu-v4", guest.stage / "tests/programs/memory/gigantic_page", 1) == "ok\n"
 
 
 @pytest.mark.vm
 @pytest.mark.release_only
 @pytest.mark.newest_kernel
 def test_the_last_1_gib_page_can_be_mapped_for_dma(guest):
-    program = guest.stage / "tests/memory/gigantic_page"
+    program = guest.stage / "tests/programs/memory/gigantic_page"
     assert guest.output("sim:tpu-v4", program, GIGANTIC_PAGES) == "ok\n"
     assert_no_huge_page_stays_reserved(guest)

@@ -100,7 +100,7 @@ def test_what_only_narrows_or_raises_a_quota_is_clean(devgate):
 
 
 def test_a_new_profile_is_checked_with_its_policy(devgate):
-    folder = ROOT / "tests/clients/console"
+    folder = ROOT / "tests/programs/clients/console"
     profile = devgate.file("console.profile.toml", (folder / "console.profile.toml").read_text())
     policy = (folder / "console.policy.toml").read_text()
     assert devgate.report("policy", "check", profile, devgate.file("good.toml", policy)) == []

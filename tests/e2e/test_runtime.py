@@ -59,7 +59,7 @@ def test_what_a_container_sees(daemon, runtime):
 
 @pytest.mark.release_only
 def test_a_glibc_image_gets_the_preload_library(stage, daemon, runtime):
-    program = stage / "tests/workloads/lifecycle_dynamic"
+    program = stage / "tests/programs/workloads/lifecycle_dynamic"
     shutil.copy(program, runtime.root / "bin")
     add_libraries(runtime.root, program, stage / "client/preload/libdevgate-preload.so")
     output = succeed(runtime.run("sh", "-c", "echo $LD_PRELOAD; lifecycle_dynamic interrupt"))

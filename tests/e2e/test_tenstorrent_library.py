@@ -1,4 +1,4 @@
-"""libdevgate on the Tenstorrent models, and its tile helpers. The programs are in tests/library."""
+"""libdevgate on the Tenstorrent models, and its tile helpers. The programs are in tests/programs/library."""
 
 import errno
 import itertools
@@ -30,7 +30,7 @@ max_length = 2048
 
 
 def run(devgate, chip, scenario, transport="ring", policy="", options=()):
-    program = devgate.stage / "tests/library/tenstorrent"
+    program = devgate.stage / "tests/programs/library/tenstorrent"
     said = devgate.output(
         *("env", f"TRANSPORT={transport}", program, scenario),
         devices=[f"sim:{chip}"],
@@ -86,13 +86,13 @@ def test_a_direct_window_needs_the_sandbox(devgate, daemon):
     sandbox = daemon.admin.create("sim:blackhole", policy=JOURNAL.format(chip="blackhole"))
     # An empty /dev, so that no card of the host's is opened.
     hidden = ["bwrap", "--bind", "/", "/", "--dev", "/dev"]
-    program = [devgate.stage / "tests/library/tenstorrent", "outside-the-sandbox"]
+    program = [devgate.stage / "tests/programs/library/tenstorrent", "outside-the-sandbox"]
     environment = {**devgate.environment, "DEVGATE_GATE_SOCKET": sandbox.gate_socket}
     subprocess.run([*hidden, *program], env=environment, check=True, timeout=TIMEOUT)
 
 
 def test_from_plain_c(devgate):
-    program = devgate.stage / "tests/library/tenstorrent_c"
+    program = devgate.stage / "tests/programs/library/tenstorrent_c"
     assert devgate.output(program, devices=["sim:blackhole", "sim:tpu-v4"]) == "hello\n"
 
 
@@ -115,7 +115,7 @@ OVERFLOW = (errno.EOVERFLOW, "client.bad-argument")
 def ask():
     """Calls a tile helper. It gives a list of numbers, or else the errno and the rule."""
     pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
-    with subprocess.Popen([BUILD / "tests/library/tenstorrent_tiles"], text=True, **pipes) as tiles:
+    with subprocess.Popen([BUILD / "tests/programs/library/tenstorrent_tiles"], text=True, **pipes) as tiles:
 
         def answer(*words):
             print(*words, file=tiles.stdin, flush=True)

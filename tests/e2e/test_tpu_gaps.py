@@ -13,7 +13,7 @@ from conftest import open_folder
 from support import PYTHON, ROOT, Devgate
 
 V4, V5E = "sim:tpu-v4", "sim:tpu-v5e"
-SCENARIOS = ROOT / "tests/clients/tpu_gaps"
+SCENARIOS = ROOT / "tests/programs/clients/tpu_gaps"
 DEVICES = {"gasket": [V4, V4, "sim:tpu-v4lite"], "vfio": [V5E, V5E]}
 
 

@@ -89,10 +89,10 @@ def test_a_rate_is_judged_by_the_recorded_times(devgate):
 
 WORKLOADS = {
     "gasket": ("sim:tpu-v4", "{stage}/tools/tpu-demo"),
-    "library": ("sim:tpu-v4", "env TRANSPORT=ring {stage}/tests/library/plain_c"),
-    "grpc": ("sim:tpu-v4", "env TRANSPORT=grpc {stage}/tests/library/plain_c"),
+    "library": ("sim:tpu-v4", "env TRANSPORT=ring {stage}/tests/programs/library/plain_c"),
+    "grpc": ("sim:tpu-v4", "env TRANSPORT=grpc {stage}/tests/programs/library/plain_c"),
     "upmem": ("sim:upmem-v1a", "{python} -S {stage}/clients/upmem_raw.py sequence"),
-    "amd": ("sim:mi210", "{stage}/tests/workloads/hsa_program visible-vram barrier"),
+    "amd": ("sim:mi210", "{stage}/tests/programs/workloads/hsa_program visible-vram barrier"),
     "wormhole": ("sim:wormhole", "{vendor} {stage}/clients/tenstorrent_vendor.py luwen"),
     "blackhole": ("sim:blackhole", "{vendor} {stage}/clients/tenstorrent_vendor.py luwen"),
 }

@@ -1,4 +1,4 @@
-"""libdevgate on the UPMEM models. The program is tests/library/upmem.cc."""
+"""libdevgate on the UPMEM models. The program is tests/programs/library/upmem.cc."""
 
 import pytest
 
@@ -7,7 +7,7 @@ V1A, V1B = "sim:upmem-v1a", "sim:upmem-v1b"
 
 def run(devgate, scenario, devices=(V1A,), transport="ring"):
     """Gives the rules that refused something."""
-    program = devgate.stage / "tests/library/upmem"
+    program = devgate.stage / "tests/programs/library/upmem"
     said = devgate.output("env", f"TRANSPORT={transport}", program, scenario, devices=devices)
     assert said == f"ok {scenario}\n"
     return {record["rule"] for record in devgate.audit("deny")}

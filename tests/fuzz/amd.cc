@@ -1,8 +1,8 @@
 // Sequences of calls to KFD, by a process that was granted one of the host's two GPUs.
 #include "tests/fuzz/arguments.h"
-#include "tests/unit/amd_rig.h"
+#include "tests/unit/drivers/amd/rig.h"
 
-namespace devgate::amd::test {
+namespace devgate::drivers::amd::test {
 namespace {
 
 using devgate::test::Arguments;
@@ -14,17 +14,19 @@ struct Player {
   Arguments arguments{};
 
   // Not by the rig's `submit`, which copies the journal twice.
-  bool submit(const Request& request) {
+  bool submit(const gate::Request& request) {
     const bool done = process.sandbox.gate.submit(request, process.caller).has_value();
     process.caller.reads.clear();
     if (input.flag()) process.caller.plans.clear();
     return done;
   }
 
-  void send(const Ioctl& ioctl, const Arguments::Bytes& bytes) {
-    const FileRef& kfd = process.caller.files.at(process.kfd);
-    const FileRef& file = kfd->kind() == ioctl.on ? kfd : process.caller.files.at(process.render);
-    if (submit(IoctlRequest{file, low_word(input.near(ioctl.request)), process.caller.put(bytes)}))
+  void send(const policy::Ioctl& ioctl, const Arguments::Bytes& bytes) {
+    const gate::FileRef& kfd = process.caller.files.at(process.kfd);
+    const gate::FileRef& file =
+        kfd->kind() == ioctl.on ? kfd : process.caller.files.at(process.render);
+    if (submit(gate::IoctlRequest{file, low_word(input.near(ioctl.request)),
+                                  process.caller.put(bytes)}))
       arguments.remember(ioctl, process.caller.get<Arguments::Bytes>());
   }
 
@@ -34,14 +36,14 @@ struct Player {
     Arguments::Bytes bytes{};
     std::ranges::copy(bytes_of(usual), bytes.begin());
     while (input.flag()) {
-      const Field word{"", 4 * input.below(sizeof usual / 4), input.flag() ? 8U : 4U};
+      const policy::Field word{"", 4 * input.below(sizeof usual / 4), input.flag() ? 8U : 4U};
       word.store(bytes, arguments.value(input, word.load(bytes)));
     }
     send(process.sandbox.loaded.ioctl(name), bytes);
   }
 
   void step(const kfd_ioctl_create_queue_args& queue) {
-    const Policy& policy = process.sandbox.loaded.policy();
+    const policy::Policy& policy = process.sandbox.loaded.policy();
     switch (input.below(6)) {
       case 0:
         send_changed("AMDKFD_IOC_CREATE_QUEUE", queue);
@@ -55,13 +57,14 @@ struct Player {
         return;
       }
       case 2:
-        submit(MapRequest{process.caller.files.at(input.flag() ? process.kfd : process.render),
-                          arguments.value(input, any_offset(policy, input)), input.near(kPageSize),
-                          kReadWrite, false, true});
+        submit(
+            gate::MapRequest{process.caller.files.at(input.flag() ? process.kfd : process.render),
+                             arguments.value(input, any_offset(policy, input)),
+                             input.near(kPageSize), kReadWrite, false, true});
         return;
       default: {
-        const Ioctl& ioctl = any_ioctl(policy, input);
-        if (ioctl.blocking != Blocking::kNever) return;  // nothing here would end the wait
+        const policy::Ioctl& ioctl = any_ioctl(policy, input);
+        if (ioctl.blocking != policy::Blocking::kNever) return;  // nothing here would end the wait
         const auto word = [&] { return low_word(arguments.value(input, kGranted)); };
         process.caller.put(std::array{word(), word()}, kBuffer);
         send(ioctl, arguments.make(policy, ioctl, input));
@@ -73,8 +76,8 @@ struct Player {
 void send_to_driver(Sandbox& sandbox, Input& input) {
   AsProcess process(sandbox.driver, sandbox.host, 1, sandbox.failing);
   const auto kfd = process.open("/dev/kfd", kReadWrite).value();
-  const Ioctl& ioctl = any_ioctl(sandbox.loaded.policy(), input);
-  if (ioctl.blocking != Blocking::kNever || !ioctl.pointers.empty()) return;
+  const policy::Ioctl& ioctl = any_ioctl(sandbox.loaded.policy(), input);
+  if (ioctl.blocking != policy::Blocking::kNever || !ioctl.pointers.empty()) return;
   Arguments::Bytes bytes = Arguments().make(sandbox.loaded.policy(), ioctl, input);
   std::ignore = kfd->ioctl(ioctl.request, address_of(bytes.data()));
 }
@@ -102,4 +105,4 @@ TEST_CASE("amd") {
 }
 
 }  // namespace
-}  // namespace devgate::amd::test
+}  // namespace devgate::drivers::amd::test

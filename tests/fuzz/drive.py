@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from seeds import ROOT, SEEDS
 
-BUILD = ROOT / "build/fuzz"
+BUILD = ROOT / "build/sanitized"
 SYMBOLIZER = {"ASAN_SYMBOLIZER_PATH": path} if (path := shutil.which("llvm-symbolizer")) else {}
 # Inputs in a short run. A control gets no more, so the run is long enough to find what that finds.
 # What a control needs varies despite the seed, so each is about ten times its mean, or more.
@@ -81,9 +81,9 @@ def control(target):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="tools/fuzz", description=__doc__)
+    parser = argparse.ArgumentParser(prog="tools/dev/fuzz", description=__doc__)
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"of: {', '.join(RUNS)}")
-    parser.add_argument("--seconds", type=int, help="for each; keeps build/fuzz/corpus")
+    parser.add_argument("--seconds", type=int, help="for each; keeps build/sanitized/corpus")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()
     if unknown := set(arguments.targets) - set(RUNS):

@@ -1,6 +1,6 @@
 // Any instruction that the emulator takes must do what the CPU does.
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/emulator_rig.h"
+#include "tests/unit/client/preload/emulator_rig.h"
 
 namespace devgate::preload {
 namespace {

@@ -9,7 +9,7 @@
 #include <span>
 #include <string_view>
 
-#include "tests/unit/catch.h"
+#include "tests/unit/support/catch.h"
 
 namespace devgate::test {
 

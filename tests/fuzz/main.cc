@@ -3,7 +3,7 @@
 #define CATCH_CONFIG_NO_POSIX_SIGNALS
 #include <cstdlib>
 
-#include "proxy/os/cast.h"
+#include "policy/base/cast.h"
 #include "tests/fuzz/fuzz.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)

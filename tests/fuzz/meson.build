@@ -1,21 +1,6 @@
-# Only clang has libFuzzer. Other builds list the sources too, for the linter.
-fuzz_sources = files(
-  '../unit/emulator_rows.cc',
-  'amd.cc',
-  'doors.cc',
-  'emulator.cc',
-  'escort.cc',
-  'executor.cc',
-  'files.cc',
-  'main.cc',
-  'nvidia.cc',
-  'oci.cc',
-  'tenstorrent.cc',
-  'tpu.cc',
-  'upmem.cc',
-)
+# Without -Dfuzz=true it cannot be linked, and is listed only for the linter.
 libfuzzer = []
-if cpp.get_id() == 'clang'
+if get_option('fuzz')
   libfuzzer = run_command(
     cpp.cmd_array(),
     '-print-file-name=libclang_rt.fuzzer_no_main-x86_64.a',
@@ -25,10 +10,20 @@ endif
 
 executable(
   'fuzz',
-  fuzz_sources,
-  emulator_sources,
-  link_with: runtime_library,
+  'amd.cc',
+  'frontends.cc',
+  'emulator.cc',
+  'executor.cc',
+  'files.cc',
+  'nvidia.cc',
+  'oci.cc',
+  'tenstorrent.cc',
+  'tpu.cc',
+  'tracer.cc',
+  'upmem.cc',
+  link_whole: static_library('fuzz-main', 'main.cc', dependencies: [worker, catch2]),
+  link_with: emulator_rig,
   link_args: [libfuzzer, quick_start],
-  dependencies: [grpc_door, guard_reviews, models, json, threads, dependency('catch2')],
-  build_by_default: false,
+  dependencies: [compiler, guard_reviews, models, runtime, supervisor, tracer, worker, catch2],
+  build_by_default: get_option('fuzz'),
 )

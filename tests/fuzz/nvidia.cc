@@ -1,9 +1,9 @@
 // Sequences of calls to NVIDIA's driver, by a sandbox that has one of the host's three GPUs.
-#include "proxy/ring/parts_caller.h"
+#include "proxy/worker/frontend/ring/parts_caller.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/nvidia_rig.h"
+#include "tests/unit/drivers/nvidia/rig.h"
 
-namespace devgate::nvidia::test {
+namespace devgate::drivers::nvidia::test {
 namespace {
 
 constexpr uint32_t kMemory = 0x5c000010;
@@ -19,29 +19,29 @@ struct Player {
   }
 
   // Mostly what would pass.
-  void fill(const Struct& type, std::span<std::byte> bytes) {
-    for (const Field& field : type.fields) {
+  void fill(const policy::Struct& type, std::span<std::byte> bytes) {
+    for (const policy::Field& field : type.fields) {
       const bool is_handle =
           field.name.starts_with('h') || field.name.find(".h") != std::string::npos;
       if (field.offset < type.size) field.store(bytes, value(is_handle ? input.one_of(known) : 0));
     }
-    for (const Member& member : type.members)
+    for (const policy::Member& member : type.members)
       member.first.store(bytes, value(member.role == "client" ? tenant.client : 0));
-    for (const DescriptorField& each : type.descriptors)
+    for (const policy::DescriptorField& each : type.descriptors)
       each.field.store(bytes, value(Tenant::word(input.one_of(files))));
-    for (uint64_t address = kBuffer; const Pointer& pointer : type.pointers) {
+    for (uint64_t address = kBuffer; const policy::Pointer& pointer : type.pointers) {
       pointer.address.store(bytes,
                             value(pointer.to || !pointer.count ? address : address += 0x20000));
       if (pointer.size_field) pointer.size_field->store(bytes, value(pointer.element_size));
     }
   }
 
-  void send(const Ioctl& ioctl) {
+  void send(const policy::Ioctl& ioctl) {
     std::vector<std::byte> argument(ioctl.size);
     fill(ioctl, argument);
     if (ioctl.selected) ioctl.selected->field.store(argument, ioctl.selected->value);
     REQUIRE(tenant.caller.write(kArgument, argument).has_value());
-    for (const Pointer& pointer : ioctl.pointers) {
+    for (const policy::Pointer& pointer : ioctl.pointers) {
       if (!pointer.to) continue;
       std::vector<std::byte> parameters(pointer.to->size);
       fill(*pointer.to, parameters);
@@ -49,23 +49,23 @@ struct Player {
     }
     const int file = ioctl.name.starts_with("UVM") ? files[2] : input.one_of(files);
     std::ignore = tenant.gate.submit(
-        IoctlRequest{tenant.caller.files.at(file), ioctl.request, kArgument}, tenant.caller);
+        gate::IoctlRequest{tenant.caller.files.at(file), ioctl.request, kArgument}, tenant.caller);
     tenant.caller.reads.clear();
   }
 
   // The parts are whatever the client left in the slot.
-  void send_parts(const Ioctl& ioctl) {
+  void send_parts(const policy::Ioctl& ioctl) {
     static const auto slot = std::make_unique<ring::Slot>();
     const ring::Part head{.address = kArgument, .length = low_word(input.near(ioctl.size))};
     std::memcpy(slot->data.data(), &head, sizeof(head));
     std::ranges::copy(text_bytes(input.text(input.take())), &slot->data[sizeof(head)]);
-    Connection connection(1, nullptr);
-    const FindStandIn find = [&](uint64_t inode) {
+    frontend::Connection connection(1, nullptr);
+    const frontend::FindProxyFd find = [&](uint64_t inode) {
       return tenant.caller.files.at(files[inode % files.size()]);
     };
-    PartsCaller caller(connection, find);
-    const IoctlRequest request{find(input.take()), ioctl.request, kArgument, true};
-    const Ioctl* described =
+    frontend::PartsCaller caller(connection, find);
+    const gate::IoctlRequest request{find(input.take()), ioctl.request, kArgument, true};
+    const policy::Ioctl* described =
         request.file->policy().profile.find_ioctl(request.file->kind(), ioctl.request);
     if (described != nullptr &&
         caller.take_parts(*slot, {.nested = static_cast<uint8_t>(input.near(1))}) &&
@@ -75,7 +75,7 @@ struct Player {
   }
 
   void step() {
-    const std::vector<Ioctl>& all = tenant.loaded.policy().profile.ioctls;
+    const std::vector<policy::Ioctl>& all = tenant.loaded.policy().profile.ioctls;
     const auto handle = [&] { return low_word(value(input.one_of(known))); };
     switch (input.below(8)) {
       case 0:
@@ -131,4 +131,4 @@ TEST_CASE("nvidia") {
 }
 
 }  // namespace
-}  // namespace devgate::nvidia::test
+}  // namespace devgate::drivers::nvidia::test

@@ -1,7 +1,7 @@
 // What an engine hands the runtime: a spec, and then a command line with a NUL before each word.
 #include <ranges>
 
-#include "proxy/launch/container_paths.h"
+#include "proxy/ipc/container_paths.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/runtime/edits.h"
 #include "tools/runtime/pod.h"
@@ -27,7 +27,7 @@ void check_spec(const Bundle& bundle, const Host& host) {
   if (!check_container(bundle, host)) return;
   const auto spec = guarded_spec(bundle, {{"/run/box"}, {"/dev/accel0"}}, "/bin/self", "/guarded");
   if (!spec) return;
-  REQUIRE(member(*spec, "process", "args").at(0) == kContainerEnter);
+  REQUIRE(member(*spec, "process", "args").at(0) == ipc::kContainerEnter);
   REQUIRE(member(*spec, "process", "noNewPrivileges") == true);
   REQUIRE(member(*spec, "process", "capabilities").dump().find("SYS_ADMIN\"]") ==
           std::string::npos);
@@ -36,7 +36,7 @@ void check_spec(const Bundle& bundle, const Host& host) {
 }
 
 TEST_CASE("oci") {
-  const Host host = Host::survey("/run/devgate/admin.sock").value();
+  const Host host = Host::probe("/run/devgate/admin.sock").value();
   test::fuzz([&](test::Input& input) {
     Words words;
     for (const auto& word : std::views::split(input.rest(), '\0'))

@@ -1,14 +1,14 @@
 // Sequences of calls to a Tenstorrent card, under the default policy and under `compute`.
 #include "tests/fuzz/arguments.h"
-#include "tests/unit/tenstorrent_rig.h"
+#include "tests/unit/drivers/tenstorrent/rig.h"
 
-namespace devgate::test {
+namespace devgate::drivers::tenstorrent::test {
 namespace {
 
 struct Player {
   ModelCard& card;
   Tenant& tenant;
-  const Policy& policy;
+  const policy::Policy& policy;
   Input& input;
   Tenant::Pinned pinned = tenant.pin(16 * kPageSize).value();
   Arguments arguments{};
@@ -32,8 +32,9 @@ struct Player {
   uint32_t word(uint64_t usual) { return low_word(input.near(usual)); }
 
   void call() {
-    const Ioctl& ioctl = any_ioctl(policy, input);
-    if (ioctl.blocking != Blocking::kNever) return;  // a second wait for one lock never ends
+    const policy::Ioctl& ioctl = any_ioctl(policy, input);
+    if (ioctl.blocking != policy::Blocking::kNever)
+      return;  // a second wait for one lock never ends
     if (const auto answer = tenant.call(ioctl.request, arguments.make(policy, ioctl, input)))
       arguments.remember(ioctl, *answer);
   }
@@ -104,4 +105,4 @@ TEST_CASE("tenstorrent") {
 }
 
 }  // namespace
-}  // namespace devgate::test
+}  // namespace devgate::drivers::tenstorrent::test

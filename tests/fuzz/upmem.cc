@@ -1,8 +1,8 @@
 // Sequences of command words and transfers to a UPMEM rank.
 #include "tests/fuzz/arguments.h"
-#include "tests/unit/upmem_rig.h"
+#include "tests/unit/drivers/upmem/rig.h"
 
-namespace devgate::test {
+namespace devgate::drivers::upmem::test {
 namespace {
 
 Words any_words(Input& input) {
@@ -30,7 +30,7 @@ Words any_words(Input& input) {
   return words;
 }
 
-void step(RankTenant& tenant, const Policy& policy, Input& input) {
+void step_rank(RankTenant& tenant, const policy::Policy& policy, Input& input) {
   std::array<uint64_t, 64> memory{};
   switch (input.below(8)) {
     case 0: {
@@ -45,7 +45,7 @@ void step(RankTenant& tenant, const Policy& policy, Input& input) {
     case 1: {
       Arguments arguments;
       arguments.remember(address_of(memory.data()));
-      const Ioctl& ioctl = any_ioctl(policy, input);
+      const policy::Ioctl& ioctl = any_ioctl(policy, input);
       std::ignore = tenant.call(ioctl.request, arguments.make(policy, ioctl, input), memory);
       return;
     }
@@ -78,11 +78,11 @@ TEST_CASE("upmem") {
     } else {
       RankTenant tenant(rank);
       if (input.flag()) tenant.start();
-      while (!input.empty()) step(tenant, any_chip.policy(), input);
+      while (!input.empty()) step_rank(tenant, any_chip.policy(), input);
     }
     REQUIRE(rank.journal().last_harm == model::Harm::kNone);
   });
 }
 
 }  // namespace
-}  // namespace devgate::test
+}  // namespace devgate::drivers::upmem::test

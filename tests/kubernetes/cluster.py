@@ -14,7 +14,7 @@ from support import ROOT, wait_until
 from .node import ADDRESS, Node
 
 PROGRAMS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "devgate/kubernetes/bin")
-DEPLOY = ROOT / "tools/kubelet/deploy"
+DEPLOY = ROOT / "tools/dist/kubernetes"
 IMAGE = "localhost/base:latest"
 TPU = "devgate.io/sim-tpu-v4"
 

@@ -1,4 +1,4 @@
-"""devgate under a real kubelet and containerd. `tools/test-kubernetes` runs these."""
+"""devgate under a real kubelet and containerd. `tools/dev/test-kubernetes` runs these."""
 
 import json
 

@@ -1,6 +1,6 @@
 #!/bin/bash
 # usage: jobs.sh PREFIX JOB [ARGUMENT...]
-# What tools/test-packages runs in its clean root, on the devgate that is installed under PREFIX.
+# What tools/dev/test-packages runs in its clean root, on the devgate that is installed under PREFIX.
 set -euo pipefail
 PATH=$1/bin:$PATH
 config=${1#/usr}/etc/devgate/devgated.toml

@@ -48,7 +48,7 @@ def commands():
 
 
 def page(name):
-    return (ROOT / "tools/man" / name).read_text().replace("\\-", "-")
+    return (ROOT / "tools/dist/man" / name).read_text().replace("\\-", "-")
 
 
 def entries(text):
@@ -65,7 +65,7 @@ def settings_in(source):
 
 
 def completions(*words):
-    script = ROOT / f"tools/completion/{words[0]}.bash"
+    script = ROOT / f"tools/dist/completion/{words[0]}.bash"
     # With no devgate on PATH, nothing asks this host for its devices.
     command = ["/bin/bash", "-c", COMPLETE, script, *words]
     return set(subprocess.check_output(command, text=True, env={"PATH": "/nonexistent"}).split())
@@ -117,10 +117,10 @@ def test_each_of_the_daemons_settings_is_in_its_page():
 def test_the_packages_have_the_programs_version():
     version = subprocess.check_output([BUILD / "tools/devgate", "--version"], text=True).strip()
     assert (ROOT / "debian/changelog").read_text().startswith(f"devgate ({version}) ")
-    assert f"plugin:{version}\n" in (ROOT / "tools/kubelet/deploy/daemonset.yaml").read_text()
+    assert f"plugin:{version}\n" in (ROOT / "tools/dist/kubernetes/daemonset.yaml").read_text()
 
 
 def test_the_packages_declare_what_the_build_needs():
-    listed = (ROOT / "tools/scripts/build.packages").read_text().splitlines()[1:]
+    listed = (ROOT / "tools/dev/build.packages").read_text().splitlines()[1:]
     declared = re.findall(r"^ ([a-z0-9.+-]+)", (ROOT / "debian/control").read_text(), re.MULTILINE)
     assert set(listed) - set(declared) == {"ccache", "g++", "ninja-build"}

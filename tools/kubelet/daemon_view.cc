@@ -4,18 +4,19 @@
 
 #include "devgate/v1/admin.grpc.pb.h"
 #include "proxy/os/socket.h"
-#include "tools/admin_messages.h"
+#include "tools/common/admin_messages.h"
 
 namespace devgate::kubelet {
 
 Result<Offers> ask_daemon(const std::string& socket) {
   const std::string silent = "devgated does not answer at " + socket;
-  UniqueFd connection = TRY(explain(connect_to(socket, SOCK_STREAM | SOCK_NONBLOCK), silent));
+  os::UniqueFd connection =
+      TRY(explain(os::connect_to(socket, SOCK_STREAM | SOCK_NONBLOCK), silent));
   v1::Admin::Stub daemon(grpc::CreateInsecureChannelFromFd("devgated", connection.release()));
   const auto ask = [&](auto method, auto& response) -> Result<> {
-    constexpr std::chrono::seconds kPatience{10};
+    constexpr std::chrono::seconds kTimeout{10};
     grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + kPatience);
+    context.set_deadline(std::chrono::system_clock::now() + kTimeout);
     const grpc::Status status = (daemon.*method)(&context, {}, &response);
     if (!status.ok()) return fail(silent + ": " + status.error_message());
     return {};
@@ -25,14 +26,14 @@ Result<Offers> ask_daemon(const std::string& socket) {
   TRY(ask(&v1::Admin::Stub::ListInventory, inventory));
   TRY(ask(&v1::Admin::Stub::ListSandboxes, running));
 
-  std::vector<DeviceStatus> devices;
+  std::vector<lease::DeviceStatus> devices;
   for (const v1::DeviceStatus& device : inventory.devices())
-    devices.push_back(from_message(device));
-  std::set<std::string> outsiders;
+    devices.push_back(common::from_message(device));
+  std::set<std::string> non_pod_sandboxes;
   for (const v1::Sandbox& sandbox : running.sandboxes()) {
-    if (sandbox.pod().empty()) outsiders.insert(sandbox.id());
+    if (sandbox.pod().empty()) non_pod_sandboxes.insert(sandbox.id());
   }
-  return offers_of(devices, outsiders);
+  return offers_of(devices, non_pod_sandboxes);
 }
 
 }  // namespace devgate::kubelet

@@ -11,7 +11,7 @@
 #include "kubelet/device_plugin.grpc.pb.h"
 #include "proxy/os/files.h"
 #include "proxy/os/socket.h"
-#include "tools/kubelet/allocation.h"
+#include "tools/common/allocation.h"
 #include "tools/kubelet/preference.h"
 
 namespace devgate::kubelet {
@@ -82,7 +82,7 @@ class Service final : public api::DevicePlugin::Service {
       api::Allocations::Allocation& allocation = *response->add_containers();
       for (const std::string& device : *devices) {
         api::Allocations::Node& node = *allocation.add_devices();
-        node.set_container_path(allocation_path(device));
+        node.set_container_path(common::allocation_path(device));
         node.set_host_path("/dev/null");
         node.set_permissions("r");
       }
@@ -120,31 +120,31 @@ struct ShutDown {
 
 class SocketEndpoint final : public Endpoint {
  public:
-  SocketEndpoint(std::filesystem::path folder, std::string resource)
-      : folder_(std::move(folder)), resource_(std::move(resource)) {}
+  SocketEndpoint(std::filesystem::path dir, std::string resource)
+      : dir_(std::move(dir)), resource_(std::move(resource)) {}
 
   void offer(const Slots& slots) override { service_.offer(slots); }
 
   Result<bool> keep_registered() override {
-    if (!server_ || !status_at(AT_FDCWD, folder_ / socket_name())) {
+    if (!server_ || !os::status_at(AT_FDCWD, dir_ / socket_name())) {
       TRY(listen());
     } else if (service_.is_watched() || Clock::now() < watch_due_) {
       return false;
     }
     TRY(register_with_kubelet());
-    watch_due_ = Clock::now() + kPatience;
+    watch_due_ = Clock::now() + kTimeout;
     return true;
   }
 
  private:
-  static constexpr std::chrono::seconds kPatience{5};
+  static constexpr std::chrono::seconds kTimeout{5};
 
   std::string socket_name() const { return "devgate-" + resource_ + ".sock"; }
 
   Result<> listen() {
     server_.reset();  // first, since it removes the socket's path as it ends
     watch_due_ = {};
-    const std::string path = folder_ / socket_name();
+    const std::string path = dir_ / socket_name();
     grpc::ServerBuilder builder;
     builder.AddListeningPort("unix:" + path, grpc::InsecureServerCredentials());
     builder.RegisterService(&service_);
@@ -154,9 +154,9 @@ class SocketEndpoint final : public Endpoint {
   }
 
   Result<> register_with_kubelet() const {
-    const std::string path = folder_ / "kubelet.sock";
-    UniqueFd connection = TRY(explain(connect_to(path, SOCK_STREAM | SOCK_NONBLOCK),
-                                      "kubelet does not answer at " + path));
+    const std::string path = dir_ / "kubelet.sock";
+    os::UniqueFd connection = TRY(explain(os::connect_to(path, SOCK_STREAM | SOCK_NONBLOCK),
+                                          "kubelet does not answer at " + path));
     api::Registration::Stub kubelet(
         grpc::CreateInsecureChannelFromFd("kubelet", connection.release()));
     api::RegisterRequest request;
@@ -165,14 +165,14 @@ class SocketEndpoint final : public Endpoint {
     request.set_resource_name(resource_name(resource_));
     request.mutable_options()->set_get_preferred_allocation_available(true);
     grpc::ClientContext context;
-    context.set_deadline(Clock::now() + kPatience);
+    context.set_deadline(Clock::now() + kTimeout);
     api::Empty nothing;
     const Status status = kubelet.Register(&context, request, &nothing);
     if (!status.ok()) return fail("kubelet refused the registration: " + status.error_message());
     return {};
   }
 
-  std::filesystem::path folder_;
+  std::filesystem::path dir_;
   std::string resource_;
   Service service_;
   std::unique_ptr<grpc::Server, ShutDown> server_;
@@ -181,8 +181,8 @@ class SocketEndpoint final : public Endpoint {
 
 }  // namespace
 
-std::unique_ptr<Endpoint> make_endpoint(std::filesystem::path folder, std::string resource) {
-  return std::make_unique<SocketEndpoint>(std::move(folder), std::move(resource));
+std::unique_ptr<Endpoint> make_endpoint(std::filesystem::path dir, std::string resource) {
+  return std::make_unique<SocketEndpoint>(std::move(dir), std::move(resource));
 }
 
 }  // namespace devgate::kubelet

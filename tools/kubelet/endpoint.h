@@ -4,12 +4,12 @@
 #include <filesystem>
 #include <memory>
 
-#include "drivers/backend.h"
+#include "drivers/api/backend.h"
 #include "tools/kubelet/offers.h"
 
 namespace devgate::kubelet {
 
-class Endpoint : public Interface {
+class Endpoint : public drivers::Interface {
  public:
   // Sends the slots to kubelet, if it is listening and they have changed.
   virtual void offer(const Slots& slots) = 0;
@@ -21,6 +21,6 @@ class Endpoint : public Interface {
 
 inline std::string resource_name(const std::string& resource) { return "devgate.io/" + resource; }
 
-std::unique_ptr<Endpoint> make_endpoint(std::filesystem::path folder, std::string resource);
+std::unique_ptr<Endpoint> make_endpoint(std::filesystem::path dir, std::string resource);
 
 }  // namespace devgate::kubelet

@@ -8,17 +8,17 @@
 #include "proxy/os/print_error.h"
 #include "proxy/os/process.h"
 #include "proxy/os/waiting.h"
-#include "tools/daemon_socket.h"
+#include "tools/common/daemon_socket.h"
+#include "tools/common/parse_errors.h"
 #include "tools/kubelet/daemon_view.h"
 #include "tools/kubelet/endpoint.h"
-#include "tools/parse_errors.h"
 
 namespace devgate::kubelet {
 namespace {
 
 struct Options {
-  std::string socket = locate_daemon().socket;
-  std::filesystem::path folder = "/var/lib/kubelet/device-plugins";
+  std::string socket = common::locate_daemon().socket;
+  std::filesystem::path dir = "/var/lib/kubelet/device-plugins";
   uint32_t period = 2000;
 };
 
@@ -49,7 +49,7 @@ class Plugin {
   void publish(const std::string& name, Resource& resource) {
     for (const Slot& slot : resource.slots)
       tell(slot.id, slot.problem.empty() ? "healthy" : "unhealthy: " + slot.problem);
-    if (!resource.endpoint) resource.endpoint = make_endpoint(options_.folder, name);
+    if (!resource.endpoint) resource.endpoint = make_endpoint(options_.dir, name);
     resource.endpoint->offer(resource.slots);
     const Result<bool> registered = resource.endpoint->keep_registered();
     if (registered.value_or(false)) told_.erase(resource_name(name));
@@ -58,7 +58,7 @@ class Plugin {
 
   // Logs the state only if it has changed.
   void tell(const std::string& subject, const std::string& state) {
-    if (std::exchange(told_[subject], state) != state) print_error(subject + ": " + state);
+    if (std::exchange(told_[subject], state) != state) os::print_error(subject + ": " + state);
   }
 
   Options options_;
@@ -67,21 +67,22 @@ class Plugin {
 };
 
 // Two plugins would take each other's sockets.
-Result<UniqueFd> lock_out_others(const std::filesystem::path& folder) {
-  const std::string path = folder / "devgate.lock";
-  UniqueFd lock = TRY(explain(open_file(path, O_RDWR | O_CREAT, 0600), path));
-  if (!lock_file(lock.get(), false))
+Result<os::UniqueFd> lock_out_others(const std::filesystem::path& dir) {
+  const std::string path = dir / "devgate.lock";
+  os::UniqueFd lock = TRY(explain(os::open_file(path, O_RDWR | O_CREAT, 0600), path));
+  if (!os::lock_file(lock.get(), false))
     return fail(path + ": another devgate-kubelet-plugin is running");
   return lock;
 }
 
 Result<> serve(const Options& options) {
   ::umask(S_IRWXG | S_IRWXO);
-  const UniqueFd stop = TRY(explain(catch_signals({SIGTERM, SIGINT}), "signalfd"));
-  const UniqueFd lock = TRY(lock_out_others(options.folder));
+  const os::UniqueFd stop = TRY(explain(os::catch_signals({SIGTERM, SIGINT}), "signalfd"));
+  const os::UniqueFd lock = TRY(lock_out_others(options.dir));
   Plugin plugin(options);
   plugin.refresh();
-  while (!wait_readable(stop.get(), std::chrono::milliseconds(options.period))) plugin.refresh();
+  while (!os::wait_readable(stop.get(), std::chrono::milliseconds(options.period)))
+    plugin.refresh();
   return {};
 }
 
@@ -90,14 +91,14 @@ int run(int count, char** words) {
   CLI::App app("Advertises devgated's devices to kubelet", "devgate-kubelet-plugin");
   app.set_version_flag("--version", DEVGATE_VERSION);
   app.add_option("--socket", options.socket, "The daemon's socket")->type_name("PATH");
-  app.add_option("--plugin-dir", options.folder, "Where kubelet.sock is")->type_name("DIR");
+  app.add_option("--plugin-dir", options.dir, "Where kubelet.sock is")->type_name("DIR");
   app.add_option("--period", options.period, "How often to poll the daemon and kubelet")
       ->type_name("MILLISECONDS")
       ->check(CLI::Range(10, 60'000));
-  escape_parse_errors(app);
+  common::escape_parse_errors(app);
   CLI11_PARSE(app, count, words);
   const Result<> served = serve(options);
-  if (!served) print_error("devgate-kubelet-plugin: " + served.error().message);
+  if (!served) os::print_error("devgate-kubelet-plugin: " + served.error().message);
   return served ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -105,9 +106,9 @@ int run(int count, char** words) {
 }  // namespace devgate::kubelet
 
 int main(int count, char** words) try {
-  devgate::fill_standard_streams();
+  devgate::os::fill_standard_streams();
   return devgate::kubelet::run(count, words);
 } catch (const std::exception& error) {
-  devgate::print_error(error.what());
+  devgate::os::print_error(error.what());
   return EXIT_FAILURE;
 }

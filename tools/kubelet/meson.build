@@ -1,11 +1,13 @@
-# Apart from gRPC, for the unit tests.
-kubelet_offers = static_library('kubelet-offers', 'offers.cc', 'preference.cc', dependencies: proxy)
-
-install_data(
-  'deploy/containerd.toml',
-  'deploy/daemonset.yaml',
-  'deploy/example-pod.yaml',
-  'deploy/plugin-root',
-  'deploy/runtimeclass.yaml',
-  install_dir: get_option('datadir') / 'devgate/kubernetes',
+kubelet_library = static_library(
+  'kubelet',
+  'daemon_view.cc',
+  'endpoint.cc',
+  'offers.cc',
+  'preference.cc',
+  dependencies: [admin_messages, common, kubelet_api],
+  override_options: not_hot,
+)
+kubelet = declare_dependency(
+  link_with: kubelet_library,
+  dependencies: [admin_messages, common, kubelet_api],
 )

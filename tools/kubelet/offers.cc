@@ -8,7 +8,7 @@
 namespace devgate::kubelet {
 namespace {
 
-std::string resource_of(const DeviceStatus& device) {
+std::string resource_of(const lease::DeviceStatus& device) {
   if (!device.model) return device.kind;
   std::string model = device.name.substr(0, device.name.find('#'));
   std::ranges::replace(model, ':', '-');
@@ -16,11 +16,12 @@ std::string resource_of(const DeviceStatus& device) {
 }
 
 // kubelet knows nothing of podman or `devgate run`, so their seats are shown as unhealthy.
-void add_slots(const DeviceStatus& device, const std::set<std::string>& outsiders, Slots& slots) {
+void add_slots(const lease::DeviceStatus& device, const std::set<std::string>& non_pod_sandboxes,
+               Slots& slots) {
   std::vector<std::string> others;
   for (const auto& part : std::views::split(device.holder, ',')) {
     std::string holder(part.begin(), part.end());
-    if (outsiders.contains(holder)) others.push_back(std::move(holder));
+    if (non_pod_sandboxes.contains(holder)) others.push_back(std::move(holder));
   }
   for (uint32_t seat = 0; seat < device.seats; ++seat) {
     // The first slot has the device's own name, so its id survives a change of `seats`.
@@ -36,10 +37,11 @@ void add_slots(const DeviceStatus& device, const std::set<std::string>& outsider
 
 }  // namespace
 
-Offers offers_of(std::span<const DeviceStatus> devices, const std::set<std::string>& outsiders) {
+Offers offers_of(std::span<const lease::DeviceStatus> devices,
+                 const std::set<std::string>& non_pod_sandboxes) {
   Offers offers;
-  for (const DeviceStatus& device : devices) {
-    if (device.advertised) add_slots(device, outsiders, offers[resource_of(device)]);
+  for (const lease::DeviceStatus& device : devices) {
+    if (device.advertised) add_slots(device, non_pod_sandboxes, offers[resource_of(device)]);
   }
   return offers;
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "proxy/lease/device_status.h"
+#include "proxy/broker/lease/device_status.h"
 
 namespace devgate::kubelet {
 
@@ -27,7 +27,8 @@ using Slots = std::vector<Slot>;
 using Offers = std::map<std::string, Slots>;
 
 // `non_pod_sandboxes` holds sandbox ids.
-Offers offers_of(std::span<const DeviceStatus> devices, const std::set<std::string>& outsiders);
+Offers offers_of(std::span<const lease::DeviceStatus> devices,
+                 const std::set<std::string>& non_pod_sandboxes);
 
 // The devices behind these slots, if one container can have them all.
 Result<std::vector<std::string>> devices_to_grant(const Slots& slots,

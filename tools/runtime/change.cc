@@ -9,7 +9,7 @@ namespace {
 
 // Gives a path at which the real runtime reads exactly what we checked. No file is left behind.
 Result<std::string> pass_on(const Json& object) {
-  UniqueFd file = TRY(explain(memfd_holding(object.dump()), "memfd"));
+  os::UniqueFd file = TRY(explain(os::memfd_holding(object.dump()), "memfd"));
   TRY(explain(sys(::fcntl(file.get(), F_SETFD, 0)), "fcntl"));
   return "/proc/self/fd/" + std::to_string(file.release());
 }
@@ -35,16 +35,16 @@ Result<> guard_exec(Invocation& call, const Grant& grant) {
   Words& operands = call.operands;
   if (operands.size() > 1 && operands[1] == "--") operands.erase(std::next(operands.begin()));
   if (operands.size() == 1) return fail("it has no command");
-  operands.insert(std::next(operands.begin()), {kContainerEnter, "--"});
+  operands.insert(std::next(operands.begin()), {ipc::kContainerEnter, "--"});
   return {};
 }
 
 Result<> guard_update(Invocation& call, const std::string& guarded) {
   const std::string file = call.options.last("resources").value_or("");
   if (file.empty()) return {};
-  Json resources =
-      TRY(file == "-" ? parse_object(TRY(explain(read_all(STDIN_FILENO), "stdin")), "the resources")
-                      : read_object(file));
+  Json resources = TRY(
+      file == "-" ? parse_object(TRY(explain(os::read_all(STDIN_FILENO), "stdin")), "the resources")
+                  : read_object(file));
   // containerd's CRI repeats the rules with every change of CPUs or memory.
   const Json spec = TRY(read_object(guarded + "/config.json"));
   if (member(resources, "devices") == member(spec, "linux", "resources", "devices"))
@@ -55,7 +55,7 @@ Result<> guard_update(Invocation& call, const std::string& guarded) {
   return {};
 }
 
-Result<> guard(Invocation& call, const std::string& guarded) {
+Result<> guard_change(Invocation& call, const std::string& guarded) {
   if (call.command == "checkpoint") return fail("a device's state cannot be checkpointed");
   TRY(check_all_known(call.options));
   return call.command == "exec" ? guard_exec(call, TRY(read_grant(guarded)))
@@ -69,7 +69,7 @@ Result<Words> prepare_change(Invocation call, const RealRuntime& real) {
   const std::string container = call.operands[0];
   const ContainerState state = TRY(real.state_of(container, call.global));
   if (!is_guarded_bundle(state.bundle)) return call.untouched;
-  if (const Result<> guarded = guard(call, state.bundle); !guarded) {
+  if (const Result<> guarded = guard_change(call, state.bundle); !guarded) {
     return fail("refused " + call.command + " in " + container + ": " + guarded.error().message);
   }
   return call.words();

@@ -1,7 +1,7 @@
 #include "tools/runtime/edits.h"
 
 #include "proxy/launch/container.h"
-#include "tools/runtime/hook_words.h"
+#include "tools/runtime/hook_args.h"
 #include "tools/runtime/host.h"
 #include "tools/runtime/pod.h"
 #include "tools/runtime/request.h"
@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path program_folder() { return fs::path(kContainerEnter).parent_path(); }
+fs::path program_dir() { return fs::path(ipc::kContainerEnter).parent_path(); }
 
 void set_variable(Words& variables, const std::string& assignment) {
   const std::string start = assignment.substr(0, assignment.find('=') + 1);
@@ -21,12 +21,11 @@ void set_variable(Words& variables, const std::string& assignment) {
 }
 
 // Puts a directory first in a search path such as PATH.
-void put_first(const fs::path& folder, const std::string& name, std::string list,
-               Words& variables) {
+void put_first(const fs::path& dir, const std::string& name, std::string list, Words& variables) {
   for (const std::string& variable : variables) {
     if (variable.starts_with(name + "=")) list = variable.substr(name.size() + 1);
   }
-  set_variable(variables, name + "=" + folder.native() + (list.empty() ? "" : ":") + list);
+  set_variable(variables, name + "=" + dir.native() + (list.empty() ? "" : ":") + list);
 }
 
 // The mount is nodev, so a placeholder node cannot be opened.
@@ -41,26 +40,26 @@ Json mounts_for(const Bundle& bundle, const Grant& grant) {
   Json mounts = Json::array();
   Json cgroups = Json::array();
   for (Json mount : member(bundle.spec, "mounts")) {
-    if (is_bind(mount)) mount["source"] = (bundle.folder / text_of(mount, "source")).native();
+    if (is_bind(mount)) mount["source"] = (bundle.dir / text_of(mount, "source")).native();
     const fs::path destination = destination_of(mount);
-    if (is_within(destination, kCgroupFolder)) {
+    if (os::is_within(destination, kCgroupDir)) {
       cgroups.push_back(std::move(mount));
-    } else if (!is_within(destination, "/sys") && destination != kCdiRunFolder) {
+    } else if (!os::is_within(destination, "/sys") && destination != kCdiRunDir) {
       mounts.push_back(std::move(mount));
     }
   }
-  const fs::path view = grant.folder.view();
+  const fs::path view = grant.dir.view();
   mounts.push_back(shown(view / "sys", "/sys"));
-  for (const std::string& folder : grant.live_folders) mounts.push_back(shown(folder, folder));
+  for (const std::string& dir : grant.live_dirs) mounts.push_back(shown(dir, dir));
   mounts.insert(mounts.end(), cgroups.begin(), cgroups.end());
   for (const fs::path node : grant.nodes)
     mounts.push_back(shown(view / node.relative_path(), node));
-  mounts.push_back(shown(view / "run", kContainerRunFolder));
-  mounts.push_back(shown(grant.enter, kContainerEnter));
-  mounts.push_back(shown(grant.preload, kContainerPreload));
-  if (!grant.lsmod.empty()) mounts.push_back(shown(grant.lsmod, program_folder() / "lsmod"));
+  mounts.push_back(shown(view / "run", ipc::kContainerRunDir));
+  mounts.push_back(shown(grant.enter, ipc::kContainerEnter));
+  mounts.push_back(shown(grant.preload, ipc::kContainerPreload));
+  if (!grant.lsmod.empty()) mounts.push_back(shown(grant.lsmod, program_dir() / "lsmod"));
   for (const auto& [name, path] : grant.host_files)
-    mounts.push_back(shown(path, program_folder() / name));
+    mounts.push_back(shown(path, program_dir() / name));
   return mounts;
 }
 
@@ -77,21 +76,21 @@ Words variables_of(const Grant& grant) {
   for (const auto& [name, value] : grant.environment) {
     variables.push_back(std::string(name).append("=").append(value));
   }
-  set_variable(variables, std::string("DEVGATE_GATE_SOCKET=") + kContainerRunFolder + "/gate.sock");
+  set_variable(variables,
+               std::string("DEVGATE_GATE_SOCKET=") + ipc::kContainerRunDir + "/gate.sock");
   set_variable(variables, "SYSTEMD_DEVICE_VERIFY_SYSFS=0");  // else libudev ignores our /sys
   return variables;
 }
 
 void guard_process(Json& process, const Grant& grant) {
   Words command = member_or(Words(), process, "args");
-  command.insert(command.begin(), {kContainerEnter, "--"});
+  command.insert(command.begin(), {ipc::kContainerEnter, "--"});
   Words variables = member_or(Words(), process, "env");
   for (const std::string& variable : variables_of(grant)) set_variable(variables, variable);
   if (!grant.lsmod.empty() || !grant.host_files.empty())
-    put_first(program_folder(), "PATH",
-              "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", variables);
-  if (!grant.host_files.empty())
-    put_first(program_folder() / "lib", "LD_LIBRARY_PATH", "", variables);
+    put_first(program_dir(), "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+              variables);
+  if (!grant.host_files.empty()) put_first(program_dir() / "lib", "LD_LIBRARY_PATH", "", variables);
   process["args"] = command;
   process["env"] = variables;
   process["noNewPrivileges"] = true;
@@ -117,12 +116,12 @@ Result<Json> guarded_spec(const Bundle& bundle, const Grant& grant, const std::s
   spec["linux"]["maskedPaths"] = masked;
 
   // Our hook replaces the one that CDI added.
-  Json hooks = Json::array({hook(program, {kAttach, grant.folder.path})});
+  Json hooks = Json::array({hook(program, {kAttach, grant.dir.path})});
   for (const Json& other : member(bundle.spec, "hooks", "createRuntime")) {
     if (hook_operands(other).empty()) hooks.push_back(other);
   }
   spec["hooks"]["createRuntime"] = std::move(hooks);
-  spec["hooks"]["poststop"].push_back(hook(program, {kRelease, grant.folder.path, guarded}));
+  spec["hooks"]["poststop"].push_back(hook(program, {kRelease, grant.dir.path, guarded}));
   return spec;
 }
 

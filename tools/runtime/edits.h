@@ -1,7 +1,7 @@
 // Turns an engine's spec into a guarded container's.
 #pragma once
 
-#include "proxy/broker/folder.h"
+#include "proxy/ipc/sandbox_dir.h"
 #include "tools/runtime/invocation.h"
 #include "tools/runtime/spec.h"
 
@@ -9,10 +9,10 @@ namespace devgate::runtime {
 
 // What a sandbox gives its container. The paths are the host's.
 struct Grant {
-  SandboxFolder folder;
+  ipc::SandboxDir dir;
   Words nodes;
-  Words live_folders;
-  Environment environment;
+  Words live_dirs;
+  policy::Environment environment;
   std::string enter;
   std::string preload;
   std::string lsmod;                              // empty unless it has modules to list
@@ -20,7 +20,7 @@ struct Grant {
   bool replaces_proc_driver = false;
 };
 
-inline constexpr const char* kCgroupFolder = "/sys/fs/cgroup";
+inline constexpr const char* kCgroupDir = "/sys/fs/cgroup";
 
 // Gives each variable as NAME=VALUE.
 Words variables_of(const Grant& grant);

@@ -7,10 +7,10 @@
 namespace devgate::runtime {
 
 std::filesystem::path guarded_bundle(const std::filesystem::path& bundle,
-                                     const SandboxFolder& folder);
+                                     const ipc::SandboxDir& dir);
 bool is_guarded_bundle(const std::filesystem::path& path);
 
-Result<> write_guarded_bundle(const Bundle& bundle, const SandboxFolder& folder);
+Result<> write_guarded_bundle(const Bundle& bundle, const ipc::SandboxDir& dir);
 Result<Grant> read_grant(const std::filesystem::path& guarded);
 void remove_guarded_bundle(const std::filesystem::path& guarded);
 

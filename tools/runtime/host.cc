@@ -6,8 +6,8 @@
 #include <array>
 #include <set>
 
+#include "drivers/api/node_path.h"
 #include "drivers/families.h"
-#include "drivers/node_path.h"
 #include "proxy/os/files.h"
 
 namespace devgate::runtime {
@@ -16,13 +16,12 @@ namespace {
 namespace fs = std::filesystem;
 
 void add_nodes(const fs::path& pattern, Host& host) {
-  const fs::path folder = pattern.parent_path();
-  host.keep(folder, "the host's " + folder.native(), false);
-  for (const std::string& name :
-       list_folder(AT_FDCWD, folder).value_or(std::vector<std::string>())) {
-    const std::string path = folder / name;
-    if (!could_be(pattern.native(), path)) continue;
-    if (const auto status = status_at(AT_FDCWD, path)) {
+  const fs::path dir = pattern.parent_path();
+  host.keep(dir, "the host's " + dir.native(), false);
+  for (const std::string& name : os::list_dir(AT_FDCWD, dir).value_or(std::vector<std::string>())) {
+    const std::string path = dir / name;
+    if (!drivers::matches_node_pattern(pattern.native(), path)) continue;
+    if (const auto status = os::status_at(AT_FDCWD, path)) {
       host.nodes.push_back({.path = path,
                             .block = S_ISBLK(status->st_mode),
                             .major_number = major(status->st_rdev),
@@ -50,7 +49,7 @@ Result<> keep_kernel_mounts(Host& host) {
 
 }  // namespace
 
-Result<Host> Host::survey(const std::string& admin_socket) {
+Result<Host> Host::probe(const std::string& admin_socket) {
   Host host;
   host.keep("/dev", "the host's /dev", false);
   host.keep("/proc", "the host's /proc");
@@ -61,14 +60,15 @@ Result<Host> Host::survey(const std::string& admin_socket) {
   host.keep("/var/lib/devgate", "devgate's state directory");
   host.keep("/etc/devgate", "devgate's configuration");
 
-  TRY(host.add_profiles(built_in_sources()));  // the daemon's own are known once it gives a lease
+  TRY(host.add_profiles(
+      drivers::built_in_sources()));  // the daemon's own are known once it gives a lease
   return host;
 }
 
-Result<> Host::add_profiles(const Sources& sources) {
-  const auto catalog = TRY(Catalog::load_lazily({.profiles = sources.profiles}));
-  for (const Policy& policy : catalog->policies()) {
-    for (const Node& node : policy.profile.nodes) {
+Result<> Host::add_profiles(const policy::Sources& sources) {
+  const auto catalog = TRY(policy::Catalog::load_lazily({.profiles = sources.profiles}));
+  for (const policy::Policy& policy : catalog->policies()) {
+    for (const policy::Node& node : policy.profile.nodes) {
       if (node_patterns.insert(node.path).second) add_nodes(node.path, *this);
     }
   }

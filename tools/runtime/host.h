@@ -7,25 +7,25 @@
 #include <string>
 #include <vector>
 
-#include "drivers/device.h"
-#include "policy/catalog.h"
+#include "drivers/api/device.h"
+#include "policy/rules/catalog.h"
 #include "proxy/os/paths.h"
 
 namespace devgate::runtime {
 
-struct KeptPath {
+struct ProtectedPath {
   std::filesystem::path path;  // with no symbolic link in it
   std::string what;
   bool with_contents = true;  // else only it and its parent directories are forbidden
 };
 
 struct Host {
-  std::set<std::string> node_patterns;  // of every profile
-  std::vector<DeviceNode> nodes;        // those that exist, and those granted
-  std::vector<KeptPath> kept;
+  std::set<std::string> node_patterns;     // of every profile
+  std::vector<drivers::DeviceNode> nodes;  // those that exist, and those granted
+  std::vector<ProtectedPath> kept;
 
-  static Result<Host> survey(const std::string& admin_socket);
-  Result<> add_profiles(const Sources& sources);
+  static Result<Host> probe(const std::string& admin_socket);
+  Result<> add_profiles(const policy::Sources& sources);
   void keep(const std::filesystem::path& path, const std::string& what, bool with_contents = true);
 };
 

@@ -8,18 +8,19 @@
 
 namespace devgate::runtime {
 
-Result<SandboxFolder> take_lease(const std::string& socket, const SandboxRequest& request);
+Result<ipc::SandboxDir> take_lease(const std::string& socket,
+                                   const broker::SandboxRequest& request);
 
 // Takes the lease in a watcher process, which outlives this one whatever it executes and however it
 // ends. The watcher calls `afterwards` once this process has exited.
-Result<SandboxFolder> take_minded_lease(
-    const std::string& socket, const SandboxRequest& request,
-    const std::function<void(const SandboxFolder&)>& afterwards);
+Result<ipc::SandboxDir> take_watched_lease(
+    const std::string& socket, const broker::SandboxRequest& request,
+    const std::function<void(const ipc::SandboxDir&)>& afterwards);
 
 // Ends the sandbox, if it is still there, and waits until it has gone.
-void end_lease(const SandboxFolder& folder);
+void end_lease(const ipc::SandboxDir& dir);
 
 // Adds what only the lease tells: its devices' nodes, and where this daemon keeps its state.
-Result<Host> with_lease(Host host, const SandboxFolder& folder);
+Result<Host> with_lease(Host host, const ipc::SandboxDir& dir);
 
 }  // namespace devgate::runtime

@@ -3,11 +3,11 @@
 #include <array>
 #include <ctime>
 
-#include "policy/spelling.h"
+#include "policy/base/spelling.h"
 #include "proxy/os/print_error.h"
 #include "proxy/os/process.h"
 #include "tools/runtime/commands.h"
-#include "tools/runtime/hook_words.h"
+#include "tools/runtime/hook_args.h"
 #include "tools/runtime/spec.h"
 
 namespace devgate::runtime {
@@ -26,14 +26,15 @@ std::string log_line(const std::string& message, bool as_json) {
 
 // containerd's shim looks for errors only in the log. conmon reads the log or standard error.
 int report(const Error& error, const Options& global) {
-  const std::string message = inert(std::string(kProgram) + ": " + in_full(error));
-  print_error(message);
+  const std::string message = printable(std::string(kProgram) + ": " + full_message(error));
+  os::print_error(message);
   std::string log = global.last("log").value_or("");
   constexpr std::string_view kFile = "file:";
   if (log.starts_with(kFile)) log.erase(0, kFile.size());
   if (log.starts_with("journald:") || log.starts_with("syslog:")) return EXIT_FAILURE;
-  if (const auto file = open_file(log, O_WRONLY | O_APPEND | O_CREAT, 0644)) {
-    std::ignore = write_all(file->get(), log_line(message, global.last("log-format") == "json"));
+  if (const auto file = os::open_file(log, O_WRONLY | O_APPEND | O_CREAT, 0644)) {
+    std::ignore =
+        os::write_all(file->get(), log_line(message, global.last("log-format") == "json"));
   }
   return EXIT_FAILURE;
 }
@@ -63,11 +64,11 @@ Result<> run(const Invocation& call) try {
 
 int main(int count, char** words) try {
   using namespace devgate::runtime;
-  devgate::fill_standard_streams();
+  devgate::os::fill_standard_streams();
   const Invocation call = Invocation::parse({std::next(words), std::next(words, count)});
   const devgate::Result<> done = run(call);
   return done ? EXIT_SUCCESS : report(done.error(), call.global);
 } catch (const std::exception& error) {
-  devgate::print_error(error.what());
+  devgate::os::print_error(error.what());
   return EXIT_FAILURE;
 }

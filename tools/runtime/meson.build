@@ -1,4 +1,3 @@
-# Apart from `main`, for the unit tests.
 runtime_library = static_library(
   'runtime',
   'change.cc',
@@ -17,7 +16,7 @@ runtime_library = static_library(
   'settings.cc',
   'spec.cc',
   'start.cc',
-  link_with: daemon_socket,
-  dependencies: [proxy, json],
-  override_options: 'optimization=1',  # nothing here is hot, and JSON is slow to optimise
+  dependencies: [common],
+  override_options: not_hot,
 )
+runtime = declare_dependency(link_with: runtime_library, dependencies: [common])

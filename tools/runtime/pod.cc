@@ -1,6 +1,6 @@
 #include "tools/runtime/pod.h"
 
-#include "tools/kubelet/allocation.h"
+#include "tools/common/allocation.h"
 #include "tools/runtime/guarded_bundle.h"
 
 namespace devgate::runtime {
@@ -14,7 +14,7 @@ std::string cri_says(const Json& spec, const std::string& key) {
 // A pod can choose the path of a block volume, so the type matters.
 std::optional<std::string> allocation_in(const Json& device) {
   if (text_of(device, "type") != "c") return std::nullopt;
-  return kubelet::device_allocated_at(text_of(device, "path"));
+  return common::device_allocated_at(text_of(device, "path"));
 }
 
 }  // namespace
@@ -42,10 +42,10 @@ Result<> check_joins_no_guarded_container(const Json& spec, const RealRuntime& r
   for (const Json& entry : member(spec, "linux", "namespaces")) {
     const std::string path = text_of(entry, "path");
     if (text_of(entry, "type") != "pid" || path.empty()) continue;
-    const FileId joined = id_of(TRY(explain(status_at(AT_FDCWD, path), path)));
+    const os::FileId joined = os::id_of(TRY(explain(os::status_at(AT_FDCWD, path), path)));
     for (const ContainerState& other : TRY(real.containers(global))) {
-      const auto theirs = status_at(AT_FDCWD, "/proc/" + std::to_string(other.pid) + "/ns/pid");
-      if (is_guarded_bundle(other.bundle) && theirs && id_of(*theirs) == joined)
+      const auto theirs = os::status_at(AT_FDCWD, "/proc/" + std::to_string(other.pid) + "/ns/pid");
+      if (is_guarded_bundle(other.bundle) && theirs && os::id_of(*theirs) == joined)
         return fail("it joins the pid namespace of a container that has a device");
     }
   }

@@ -17,14 +17,14 @@ bool is_other_program(const std::string& path) {
          !std::filesystem::equivalent(path, "/proc/self/exe", error);
 }
 
-std::string contents_of(const UniqueFd& file) {
+std::string contents_of(const os::UniqueFd& file) {
   ::lseek(file.get(), 0, SEEK_SET);
-  std::string text = read_all(file.get()).value_or("");
+  std::string text = os::read_all(file.get()).value_or("");
   while (text.ends_with('\n')) text.pop_back();
   return text;
 }
 
-Words question(const Options& global, const std::string& command, Words operands) {
+Words query_args(const Options& global, const std::string& command, Words operands) {
   Invocation asking{.global = global, .command = command, .operands = std::move(operands)};
   // An engine takes the last error in its log for the cause of a failure.
   for (const char* name : {"log", "log-format", "debug"}) asking.global.erase(name);
@@ -48,10 +48,10 @@ Result<RealRuntime> RealRuntime::find(const Settings& settings) {
   const std::string search = std::string(given == nullptr ? "" : given) +
                              ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
   for (const char* name : {"/runc", "/crun"}) {
-    std::istringstream folders(search);
-    for (std::string folder; std::getline(folders, folder, ':');) {
-      if (folder.starts_with('/') && is_other_program(folder + name)) {
-        return RealRuntime(folder + name);
+    std::istringstream dirs(search);
+    for (std::string dir; std::getline(dirs, dir, ':');) {
+      if (dir.starts_with('/') && is_other_program(dir + name)) {
+        return RealRuntime(dir + name);
       }
     }
   }
@@ -60,20 +60,22 @@ Result<RealRuntime> RealRuntime::find(const Settings& settings) {
 
 Error RealRuntime::become(Words words) const {
   words.insert(words.begin(), path_);
-  return {path_ + ": " + describe(execute(words))};
+  return {path_ + ": " + describe(os::execute(words))};
 }
 
 Result<std::string> RealRuntime::output_of(const Words& words) const {
-  const UniqueFd output = TRY(explain(sys_fd(::memfd_create("output", MFD_CLOEXEC)), "memfd"));
-  const UniqueFd errors = TRY(explain(sys_fd(::memfd_create("errors", MFD_CLOEXEC)), "memfd"));
+  const os::UniqueFd output =
+      TRY(explain(os::sys_fd(::memfd_create("output", MFD_CLOEXEC)), "memfd"));
+  const os::UniqueFd errors =
+      TRY(explain(os::sys_fd(::memfd_create("errors", MFD_CLOEXEC)), "memfd"));
   const pid_t child = TRY(explain(sys(::fork()), "fork"));
   if (child == 0) {
     ::dup2(output.get(), STDOUT_FILENO);
     ::dup2(errors.get(), STDERR_FILENO);
-    std::ignore = write_all(STDERR_FILENO, become(words).message);
+    std::ignore = os::write_all(STDERR_FILENO, become(words).message);
     std::_Exit(EXIT_FAILURE);
   }
-  if (TRY(explain(wait_for_exit(child), path_)) != 0) return fail(contents_of(errors));
+  if (TRY(explain(os::wait_for_exit(child), path_)) != 0) return fail(contents_of(errors));
   return contents_of(output);
 }
 
@@ -92,12 +94,12 @@ Result<> RealRuntime::check_can_be_guarded() const {
 
 Result<ContainerState> RealRuntime::state_of(const std::string& container,
                                              const Options& global) const {
-  const std::string said = TRY(output_of(question(global, "state", {container})));
+  const std::string said = TRY(output_of(query_args(global, "state", {container})));
   return state_in(TRY(parse_object(said, "the state of " + container)));
 }
 
 Result<std::vector<ContainerState>> RealRuntime::containers(const Options& global) const {
-  Words words = question(global, "list", {});
+  Words words = query_args(global, "list", {});
   words.emplace_back("--format=json");
   std::vector<ContainerState> states;
   for (const Json& state : Json::parse(TRY(output_of(words)))) states.push_back(state_in(state));

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "drivers/node_path.h"
+#include "drivers/api/node_path.h"
 #include "proxy/os/privileges.h"
 
 namespace devgate::runtime {
@@ -38,11 +38,11 @@ struct DeviceRange {
 
   bool is_every_type() const { return type.empty() || type == "a"; }
 
-  Result<> check_misses(const Host& host, const std::string& complaint) const {
-    for (const DeviceNode& node : host.nodes) {
+  Result<> check_misses(const Host& host, const std::string& prefix) const {
+    for (const drivers::DeviceNode& node : host.nodes) {
       if ((type == "b") == node.block && (major_number < 0 || major_number == node.major_number) &&
           (minor_number < 0 || minor_number == node.minor_number)) {
-        return fail(complaint + node.path);
+        return fail(prefix + node.path);
       }
     }
     return {};
@@ -91,13 +91,13 @@ Result<> check_device_cgroup(const Json& rules, const Host& host) {
 }
 
 Result<> check_devices(const Json& devices, const Host& host) {
-  const std::string complaint = "it is given the real node ";
+  const std::string prefix = "it is given the real node ";
   for (const Json& device : devices) {
     const std::string path = text_of(device, "path");
     for (const std::string& pattern : host.node_patterns) {
-      if (could_be(pattern, path)) return fail(complaint + path);
+      if (drivers::matches_node_pattern(pattern, path)) return fail(prefix + path);
     }
-    TRY(DeviceRange::of(device, 0).check_misses(host, complaint));
+    TRY(DeviceRange::of(device, 0).check_misses(host, prefix));
   }
   return {};
 }
@@ -106,17 +106,18 @@ Result<> check_source(const fs::path& given, const Host& host) {
   std::error_code error;
   const fs::path source = fs::canonical(given, error);
   if (error) return fail("it mounts " + given.native() + ": " + error.message());
-  const std::string complaint = "it mounts " + source.native() + ", which exposes ";
-  for (const KeptPath& kept : host.kept) {
-    if (is_within(kept.path, source) || (kept.with_contents && is_within(source, kept.path))) {
-      return fail(complaint + kept.what);
+  const std::string prefix = "it mounts " + source.native() + ", which exposes ";
+  for (const ProtectedPath& kept : host.kept) {
+    if (os::is_within(kept.path, source) ||
+        (kept.with_contents && os::is_within(source, kept.path))) {
+      return fail(prefix + kept.what);
     }
   }
-  const struct stat status = TRY(explain(status_at(AT_FDCWD, source), source.native()));
+  const struct stat status = TRY(explain(os::status_at(AT_FDCWD, source), source.native()));
   if (!S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode)) return {};
   return DeviceRange{S_ISBLK(status.st_mode) ? "b" : "c", major(status.st_rdev),
                      minor(status.st_rdev)}
-      .check_misses(host, complaint + "the real node ");
+      .check_misses(host, prefix + "the real node ");
 }
 
 // The last of these options wins.
@@ -169,9 +170,9 @@ Result<> check_capability(const std::string& name) {
 Result<> check_process(const Json& process) {
   if (member(process, "args").empty()) return fail("it has no command");
   if (const int64_t uid = member_or(int64_t{0}, process, "user", "uid");
-      uid < 0 || uid >= kFirstPrivateUid) {
+      uid < 0 || uid >= os::kFirstPrivateUid) {
     return fail("its uid is among those reserved for devgate, from " +
-                std::to_string(kFirstPrivateUid) + " up");
+                std::to_string(os::kFirstPrivateUid) + " up");
   }
   for (const Json& set : member(process, "capabilities")) {
     for (const Json& name : set) TRY(check_capability(name.get<std::string>()));
@@ -191,7 +192,7 @@ Result<> check_container(const Bundle& bundle, const Host& host) {
   TRY(check_devices(member(spec, "linux", "devices"), host));
   TRY(check_device_cgroup(member(spec, "linux", "resources", "devices"), host));
   TRY(check_source(bundle.root(), host));
-  for (const Json& mount : member(spec, "mounts")) TRY(check_mount(mount, bundle.folder, host));
+  for (const Json& mount : member(spec, "mounts")) TRY(check_mount(mount, bundle.dir, host));
   if (!lists(member(spec, "linux", "readonlyPaths"), "/proc/sys")) {
     return fail("its /proc/sys is writable, so its root could run programs on the host");
   }

@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "proxy/broker/source_files.h"
-#include "tools/runtime/hook_words.h"
+#include "tools/runtime/hook_args.h"
 #include "tools/runtime/image_annotations.h"
 #include "tools/runtime/pod.h"
 
@@ -32,7 +32,7 @@ Words wanted_devices(const Json& spec, const Settings& settings) {
 // The value is never a path, since an annotation's author may have no right to the host's files.
 Result<Source> policy_in(const std::string& annotation) {
   if (annotation.find('=') != std::string::npos) return Source{"devgate.policy", annotation};
-  if (auto shipped = shipped_policy(annotation)) return std::move(*shipped);
+  if (auto shipped = broker::shipped_policy(annotation)) return std::move(*shipped);
   return fail("devgate.policy: '" + annotation + "' is neither a shipped policy's name nor TOML");
 }
 
@@ -63,13 +63,13 @@ bool asks_for_devices(const Json& spec, const Settings& settings) {
   return !wanted_devices(spec, settings).empty();
 }
 
-Result<SandboxRequest> request_of(const Bundle& bundle, const std::string& container,
-                                  const Settings& settings) {
+Result<broker::SandboxRequest> request_of(const Bundle& bundle, const std::string& container,
+                                          const Settings& settings) {
   const Json& spec = bundle.spec;
   if (TRY(has_our_annotations(spec)) && !settings.trust_annotations) {
     TRY(check_image_gave_no_annotations(bundle, container));
   }
-  SandboxRequest request;
+  broker::SandboxRequest request;
   request.devices = wanted_devices(spec, settings);
   request.container = container;
   if (request.devices.empty()) return fail("kubelet has allocated it no device");

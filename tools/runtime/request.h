@@ -12,7 +12,7 @@ Words hook_operands(const Json& hook);
 
 bool asks_for_devices(const Json& spec, const Settings& settings);
 
-Result<SandboxRequest> request_of(const Bundle& bundle, const std::string& container,
-                                  const Settings& settings);
+Result<broker::SandboxRequest> request_of(const Bundle& bundle, const std::string& container,
+                                          const Settings& settings);
 
 }  // namespace devgate::runtime

@@ -7,7 +7,7 @@
 
 #include <set>
 
-#include "proxy/seccomp/denied_calls.h"
+#include "proxy/launch/denied_calls.h"
 #include "tools/runtime/bit_patterns.h"
 
 namespace devgate::runtime {
@@ -244,7 +244,7 @@ Result<Json> with_our_denials(const Json& profile) {
   // A call through any other ABI then kills its thread.
   merged["architectures"] = Json::array({"SCMP_ARCH_X86_64"});
 
-  for (const DeniedCall& call : kDeniedCalls) deny(merged, call.name, call.error);
+  for (const launch::DeniedCall& call : launch::kDeniedCalls) deny(merged, call.name, call.error);
   constexpr uint64_t kInt = 0xffffffff;
   TRY(deny_when(merged, "ioctl", 1, {{kInt, TIOCSTI}, {kInt, TIOCLINUX}}));
 

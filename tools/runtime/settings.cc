@@ -2,7 +2,7 @@
 
 #include "proxy/broker/source_files.h"
 #include "proxy/os/files.h"
-#include "tools/daemon_socket.h"
+#include "tools/common/daemon_socket.h"
 
 namespace devgate::runtime {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 constexpr const char* kUsualFile = "/etc/devgate/runtime.toml";
 
 Result<> read_file_into(const std::string& file, Settings& settings) {
-  const Value root = TRY(Value::parse(TRY(read_source(file))));
+  const Value root = TRY(Value::parse(TRY(broker::read_source(file))));
   TRY(root.only_keys({"version", "runtime", "socket", "trust_annotations"}));
   for (const auto& [key, path] :
        {std::pair{"runtime", &settings.runtime}, std::pair{"socket", &settings.socket}}) {
@@ -29,8 +29,8 @@ Result<Settings> load_settings(const Options& own) {
   for (const Option& option : own.all) {
     if (!option.known) return fail("unknown flag --" + option.name);
   }
-  Settings settings{.socket = locate_daemon().socket};
-  if (const auto file = own.last("devgate-config"); file || status_at(AT_FDCWD, kUsualFile)) {
+  Settings settings{.socket = common::locate_daemon().socket};
+  if (const auto file = own.last("devgate-config"); file || os::status_at(AT_FDCWD, kUsualFile)) {
     TRY(read_file_into(file.value_or(kUsualFile), settings));
   }
   settings.runtime = own.last("devgate-runtime").value_or(settings.runtime);

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "policy/result.h"
+#include "policy/base/result.h"
 #include "tools/runtime/invocation.h"
 
 namespace devgate::runtime {

@@ -16,7 +16,7 @@ Result<Json> parse_object(const std::string& text, const std::string& name) {
 }
 
 Result<Json> read_object(const std::string& path) {
-  return parse_object(TRY(explain(read_file(AT_FDCWD, path), path)), path);
+  return parse_object(TRY(explain(os::read_file(AT_FDCWD, path), path)), path);
 }
 
 bool is_bind(const Json& mount) {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "policy/json_integer.h"
+#include "policy/base/json_integer.h"
 #include "proxy/os/files.h"
 
 namespace devgate::runtime {
@@ -47,10 +47,10 @@ Result<Json> parse_object(const std::string& text, const std::string& name);
 Result<Json> read_object(const std::string& path);
 
 struct Bundle {
-  std::filesystem::path folder;  // absolute; relative paths in `spec` count from it
+  std::filesystem::path dir;  // absolute; relative paths in `spec` count from it
   Json spec;
 
-  std::filesystem::path root() const { return folder / text_of(spec, "root", "path"); }
+  std::filesystem::path root() const { return dir / text_of(spec, "root", "path"); }
 };
 
 bool is_bind(const Json& mount);

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 Result<> check_invocation(const Invocation& call) {
   if (call.command == "restore") return fail("a device's state cannot be restored");
-  if (!is_host_root() || call.global.is_on("rootless")) {
+  if (!os::is_host_root() || call.global.is_on("rootless")) {
     return fail("the runtime is rootless, so it sets no device cgroup");
   }
   if (call.global.last("cgroup-manager") == "disabled") {
@@ -27,11 +27,11 @@ Result<> check_invocation(const Invocation& call) {
 
 // This runs once the runtime has exited. A lease that stays follows the container's first process.
 void end_unless_left_running(const Invocation& call, const RealRuntime& real,
-                             const SandboxFolder& folder, const fs::path& guarded) {
+                             const ipc::SandboxDir& dir, const fs::path& guarded) {
   const auto state = real.state_of(call.operands[0], call.global);
   const bool exists = state && fs::path(state->bundle).filename() == guarded.filename();
   const bool detached = call.command == "create" || call.options.is_on("detach");
-  if (!exists || state->stopped || !detached) end_lease(folder);
+  if (!exists || state->stopped || !detached) end_lease(dir);
   if (!exists) remove_guarded_bundle(guarded);
 }
 
@@ -40,28 +40,28 @@ Result<Words> guard(Invocation call, const Bundle& bundle, const Settings& setti
   // Every check that needs no lease comes first, since each lease costs a hand-over.
   TRY(real.check_can_be_guarded());
   TRY(check_invocation(call));
-  const SandboxRequest request = TRY(request_of(bundle, call.operands[0], settings));
-  Host host = TRY(Host::survey(settings.socket));
-  host.keep(bundle.folder, "its own bundle", false);
+  const broker::SandboxRequest request = TRY(request_of(bundle, call.operands[0], settings));
+  Host host = TRY(Host::probe(settings.socket));
+  host.keep(bundle.dir, "its own bundle", false);
   TRY(check_container(bundle, host));
   TRY(with_our_denials(member(bundle.spec, "linux", "seccomp")));
 
-  const SandboxFolder folder =
-      TRY(take_minded_lease(settings.socket, request, [&](const SandboxFolder& leased) {
-        end_unless_left_running(call, real, leased, guarded_bundle(bundle.folder, leased));
+  const ipc::SandboxDir dir =
+      TRY(take_watched_lease(settings.socket, request, [&](const ipc::SandboxDir& leased) {
+        end_unless_left_running(call, real, leased, guarded_bundle(bundle.dir, leased));
       }));
   const Result<> written =
-      with_lease(host, folder)
+      with_lease(host, dir)
           .and_then([&](const Host& known) { return check_container(bundle, known); })
-          .and_then([&] { return write_guarded_bundle(bundle, folder); });
-  if (!written) end_lease(folder);
+          .and_then([&] { return write_guarded_bundle(bundle, dir); });
+  if (!written) end_lease(dir);
   TRY(written);
 
   call.options.erase("config");
-  call.options.replace("bundle", guarded_bundle(bundle.folder, folder));
+  call.options.replace("bundle", guarded_bundle(bundle.dir, dir));
   if (const auto socket = call.options.last("console-socket");
       socket && !socket->starts_with('/')) {
-    call.options.replace("console-socket", bundle.folder / *socket);
+    call.options.replace("console-socket", bundle.dir / *socket);
   }
   return call.words();
 }
@@ -71,12 +71,12 @@ Result<Words> guard(Invocation call, const Bundle& bundle, const Settings& setti
 Result<Words> prepare_start(Invocation call, const Settings& settings, const RealRuntime& real) {
   // If the command will fail anyway, it is passed on, so that the real runtime says why.
   std::error_code error;
-  const fs::path folder =
+  const fs::path dir =
       fs::canonical(fs::path(".") / call.options.last("bundle").value_or(""), error);
   if (error || call.operands.empty()) return call.untouched;
   const auto config = call.options.last("config");
-  const std::string path = config ? fs::path(*config) : folder / "config.json";
-  const auto text = read_file(AT_FDCWD, path);
+  const std::string path = config ? fs::path(*config) : dir / "config.json";
+  const auto text = os::read_file(AT_FDCWD, path);
   if (!text) return call.untouched;
 
   Result<Json> spec = parse_object(*text, path);
@@ -84,7 +84,7 @@ Result<Words> prepare_start(Invocation call, const Settings& settings, const Rea
   if (!spec && settings.devices.empty() && text->find("devgate") == std::string::npos) {
     return call.untouched;
   }
-  const Bundle bundle{folder, TRY(std::move(spec))};
+  const Bundle bundle{dir, TRY(std::move(spec))};
   const auto refused = [container = call.operands[0]](const Error& reason) {
     return refusal(container, reason);
   };

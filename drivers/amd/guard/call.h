@@ -4,19 +4,19 @@
 #include <algorithm>
 #include <bit>
 
-#include "drivers/amd/guard/holdings.h"
+#include "drivers/amd/guard/resources.h"
 #include "drivers/amd/guard/rules.h"
-#include "drivers/bytes.h"
-#include "drivers/guard.h"
+#include "drivers/api/bytes.h"
+#include "drivers/api/guard.h"
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 
 // The references stay valid until the request is over, so an action may keep a copy of a Call.
 struct Call {
   DriverFile& file;
   std::span<std::byte> argument;
   DriverProcess& process;
-  Holdings& holdings;
+  Resources& resources;
   Context& context;
 
   template <class T>
@@ -32,12 +32,13 @@ struct Call {
   }
 };
 
-// A handler admits one kind of request. The gate forwards it unless the handler calls `carry_out`.
-using Handler = Checked<Ruling> (*)(const Call&, RequestServices&);
+// A handler admits one kind of request. The gate forwards it unless the handler calls
+// `run_instead`.
+using Handler = Checked<Disposition> (*)(const Call&, RequestServices&);
 
-inline Ruling carry_out(RequestServices& services, Action action) {
-  services.carry_out(std::move(action));
-  return Ruling::kForward;
+inline Disposition run_instead(RequestServices& services, Action action) {
+  services.run_instead(std::move(action));
+  return Disposition::kForward;
 }
 
 template <class T>
@@ -46,9 +47,9 @@ uint64_t address_in(std::vector<T>& elements) {
 }
 
 template <class T>
-Checked<T> needed(SysResult<T> result, std::string_view what) {
+Checked<T> from_driver(SysResult<T> result, std::string_view what) {
   if (!result) return refuse(kUnreachable.with(result.error().value), std::string(what));
   return detail::succeed<Refusal>(result);
 }
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

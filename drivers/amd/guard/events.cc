@@ -4,7 +4,7 @@
 
 #include "drivers/amd/guard/memory.h"
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 namespace {
 
 // Returns null if the request names no event page.
@@ -41,11 +41,11 @@ SysResult<> replace_with_real_gtt(DriverFile& file, Buffer& page) {
 
 }  // namespace
 
-Checked<Ruling> create_event(const Call& call, RequestServices& services) {
+Checked<Disposition> create_event(const Call& call, RequestServices& services) {
   const auto asked = call.given<kfd_ioctl_create_event_args>();
   const auto page = TRY(event_page_named(call, asked.event_page_offset));
-  const auto charge = std::make_shared<Charge>(TRY(call.holdings.events().take(1)));
-  return carry_out(services, [=]() -> SysResult<> {
+  const auto charge = std::make_shared<Charge>(TRY(call.resources.events().take(1)));
+  return run_instead(services, [=]() -> SysResult<> {
     kfd_ioctl_create_event_args request = asked;
     if (page) {
       call.context.has_event_page = true;  // the driver may take the page and still fail
@@ -59,8 +59,8 @@ Checked<Ruling> create_event(const Call& call, RequestServices& services) {
   });
 }
 
-Checked<Ruling> destroy_event(const Call& call, RequestServices& services) {
-  return carry_out(services, [call]() -> SysResult<> {
+Checked<Disposition> destroy_event(const Call& call, RequestServices& services) {
+  return run_instead(services, [call]() -> SysResult<> {
     const auto asked = call.given<kfd_ioctl_destroy_event_args>();
     TRY(call_driver(call.file, AMDKFD_IOC_DESTROY_EVENT, asked));
     call.context.events.erase(asked.event_id);
@@ -68,4 +68,4 @@ Checked<Ruling> destroy_event(const Call& call, RequestServices& services) {
   });
 }
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

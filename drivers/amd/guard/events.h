@@ -3,9 +3,9 @@
 
 #include "drivers/amd/guard/call.h"
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 
-Checked<Ruling> create_event(const Call& call, RequestServices& services);
-Checked<Ruling> destroy_event(const Call& call, RequestServices& services);
+Checked<Disposition> create_event(const Call& call, RequestServices& services);
+Checked<Disposition> destroy_event(const Call& call, RequestServices& services);
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

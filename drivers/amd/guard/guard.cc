@@ -1,24 +1,24 @@
 #include "drivers/amd/guard/guard.h"
 
+#include "drivers/amd/guard/backing_pages.h"
 #include "drivers/amd/guard/events.h"
-#include "drivers/amd/guard/lending.h"
 #include "drivers/amd/guard/memory.h"
 #include "drivers/amd/guard/process.h"
 #include "drivers/amd/guard/queues.h"
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 namespace {
 
 template <class Args>
-Checked<Ruling> on_granted_gpu(const Call& call, RequestServices& /*services*/) {
-  TRY(call.holdings.gpu(call.given<Args>().gpu_id));
-  return Ruling::kForward;
+Checked<Disposition> on_granted_gpu(const Call& call, RequestServices& /*services*/) {
+  TRY(call.resources.gpu(call.given<Args>().gpu_id));
+  return Disposition::kForward;
 }
 
 // A gpu_id of 0 asks for the CPU's clocks only.
-Checked<Ruling> get_clock_counters(const Call& call, RequestServices& services) {
+Checked<Disposition> get_clock_counters(const Call& call, RequestServices& services) {
   using Args = kfd_ioctl_get_clock_counters_args;
-  if (call.given<Args>().gpu_id == 0) return Ruling::kForward;
+  if (call.given<Args>().gpu_id == 0) return Disposition::kForward;
   return on_granted_gpu<Args>(call, services);
 }
 
@@ -59,30 +59,31 @@ constexpr std::array kRoutes{
     Route{DRM_IOCTL_GET_CLIENT, &get_client},
 };
 
-Lender lender_of(const Region& region) {
-  if (region.name == "buffers") return &lend_buffer;
-  if (region.name == "doorbells") return &lend_doorbells;
-  return region.name == "mmio" ? &lend_flush_page : nullptr;
+PageSource page_source_of(const policy::Region& region) {
+  if (region.name == "buffers") return &buffer_backing;
+  if (region.name == "doorbells") return &doorbell_backing;
+  return region.name == "mmio" ? &flush_page_backing : nullptr;
 }
 
 class KfdGuard final : public Guard {
  public:
-  explicit KfdGuard(const Policy& policy) : policy_(policy) {
-    for (const Region& region : policy.profile.regions) lenders_.push_back(lender_of(region));
+  explicit KfdGuard(const policy::Policy& policy) : policy_(policy) {
+    for (const policy::Region& region : policy.profile.regions)
+      page_sources_.push_back(page_source_of(region));
   }
 
   bool serves_all() const override { return true; }
 
   // The broker grants no GPU that the policy does not fit. Such a GPU would count as not granted.
   void attach(Backend& /*backend*/, const Device& device) override {
-    if (const auto share = share_of(policy_, device)) holdings_.add_gpu(device, *share);
+    if (const auto share = share_of(policy_, device)) resources_.add_gpu(device, *share);
   }
 
-  bool watches(const Ioctl& ioctl) const override {
+  bool watches(const policy::Ioctl& ioctl) const override {
     return std::ranges::count(kUnwatched, ioctl.request) == 0;
   }
 
-  Checked<Ruling> admit(const GuardedIoctl& asked) override {
+  Checked<Disposition> admit(const GuardedIoctl& asked) override {
     const auto* route = std::ranges::find(kRoutes, asked.ioctl.request, &Route::request);
     if (route == kRoutes.end()) return refuse(kNotUnderstood, asked.ioctl.name);
     return route->handler(call_on(asked.file, asked.argument), *asked.services);
@@ -90,33 +91,35 @@ class KfdGuard final : public Guard {
 
   void succeeded(const GuardedIoctl& /*call*/) override {}  // each action records its own effects
 
-  Checked<Pages> lend(DriverFile& file, size_t region, Extent offsets, Access access) override {
-    if (lenders_[region] == nullptr) return Guard::lend(file, region, offsets, access);
-    return lenders_[region](call_on(file, {}), offsets, access);
+  Checked<Pages> backing_pages(DriverFile& file, size_t region, Extent offsets,
+                               Access access) override {
+    if (page_sources_[region] == nullptr)
+      return Guard::backing_pages(file, region, offsets, access);
+    return page_sources_[region](call_on(file, {}), offsets, access);
   }
 
-  void ended(const DriverProcess& process) override { holdings_.end(process); }
+  void ended(const DriverProcess& process) override { resources_.end(process); }
 
   // A call that comes after its executor's end leaves an empty context.
-  void closing(DriverFile& file) override { holdings_.forget_if_unused(*file.process()); }
+  void closing(DriverFile& file) override { resources_.forget_if_unused(*file.process()); }
 
  private:
-  void set_quota(const Quota& quota) override { holdings_.set_limits(quota); }
+  void set_quota(const policy::Quota& quota) override { resources_.set_limits(quota); }
 
   Call call_on(DriverFile& file, std::span<std::byte> argument) {
     DriverProcess& process = *file.process();
-    return {file, argument, process, holdings_, holdings_.context_of(process)};
+    return {file, argument, process, resources_, resources_.context_of(process)};
   }
 
-  const Policy& policy_;
-  Holdings holdings_;
-  std::vector<Lender> lenders_;  // indexed like Profile::regions
+  const policy::Policy& policy_;
+  Resources resources_;
+  std::vector<PageSource> page_sources_;  // indexed like Profile::regions
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Guard>> make_guard(const Policy& policy) {
+Result<std::unique_ptr<Guard>> make_guard(const policy::Policy& policy) {
   return std::make_unique<KfdGuard>(policy);
 }
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

@@ -3,11 +3,11 @@
 
 #include <memory>
 
-#include "drivers/guard.h"
-#include "policy/policy.h"
+#include "drivers/api/guard.h"
+#include "policy/rules/policy.h"
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 
-Result<std::unique_ptr<Guard>> make_guard(const Policy& policy);
+Result<std::unique_ptr<Guard>> make_guard(const policy::Policy& policy);
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

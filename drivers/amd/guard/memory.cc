@@ -6,7 +6,7 @@
 
 #include "drivers/amd/guard/process.h"
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 namespace {
 
 using AllocArgs = kfd_ioctl_alloc_memory_of_gpu_args;
@@ -90,15 +90,15 @@ SysResult<> allocate(const Call& call, const std::shared_ptr<Buffer>& buffer, bo
   return exported;
 }
 
-Checked<Ruling> admit_mapping(const Call& call, RequestServices& services, uint32_t request) {
+Checked<Disposition> admit_mapping(const Call& call, RequestServices& services, uint32_t request) {
   const auto asked = call.given<MapArgs>();
   const auto buffer = TRY(buffer_named(call, asked.handle, ENOMEM));
   const auto array = services.nested(offsetof(MapArgs, device_ids_array_ptr));
   std::vector<uint32_t> gpus;
   for (size_t at = 0; at < array.size(); at += sizeof(uint32_t)) {
-    gpus.push_back(TRY(call.holdings.gpu(copy_as<uint32_t>(array.subspan(at))))->id);
+    gpus.push_back(TRY(call.resources.gpu(copy_as<uint32_t>(array.subspan(at))))->id);
   }
-  return carry_out(services, [=]() -> SysResult<> {
+  return run_instead(services, [=]() -> SysResult<> {
     MapArgs args = asked;
     args.handle = buffer->driver_handle;
     const auto result = call.file.ioctl(request, std::bit_cast<uint64_t>(&args));
@@ -117,24 +117,24 @@ Checked<Ruling> admit_mapping(const Call& call, RequestServices& services, uint3
 }  // namespace
 
 Checked<std::shared_ptr<Buffer>> buffer_named(const Call& call, uint64_t handle, int error) {
-  TRY(call.holdings.gpu(handle >> 32));
+  TRY(call.resources.gpu(handle >> 32));
   const auto found = call.context.buffers.find(handle);
   if (found != call.context.buffers.end()) return found->second;
   return refuse(kNoHandle.with(error), fmt::format("handle={:#x}", handle));
 }
 
-Checked<Ruling> alloc_memory_of_gpu(const Call& call, RequestServices& services) {
+Checked<Disposition> alloc_memory_of_gpu(const Call& call, RequestServices& services) {
   const auto buffer = std::make_shared<Buffer>();
   buffer->asked = call.given<AllocArgs>();
   buffer->bytes = TRY(backing_bytes(buffer->asked));
-  Gpu& gpu = *TRY(call.holdings.gpu(buffer->asked.gpu_id));
+  Gpu& gpu = *TRY(call.resources.gpu(buffer->asked.gpu_id));
   const bool exports = TRY(driver_minor(call)) >= kMinorWithDmabufExport;
   buffer->imitates_gtt = buffer->has(kGtt) && !exports;
 
-  call.holdings.refund_what_is_gone();
-  buffer->handle_charge = TRY(call.holdings.buffers().take(1));
+  call.resources.refund_unmapped();
+  buffer->handle_charge = TRY(call.resources.buffers().take(1));
   if (buffer->has(kVram)) buffer->bytes_charge = TRY(gpu.vram_bytes.take(buffer->bytes));
-  if (buffer->has(kGtt)) buffer->bytes_charge = TRY(call.holdings.gtt_bytes().take(buffer->bytes));
+  if (buffer->has(kGtt)) buffer->bytes_charge = TRY(call.resources.gtt_bytes().take(buffer->bytes));
   if (buffer->imitates_gtt) buffer->pinned_charge = TRY(services.charge_pinned(buffer->bytes));
   if (buffer->has(kUserptr)) buffer->host_pages = TRY(share_callers_pages(*buffer, gpu, services));
   if (call.context.last_handle == std::numeric_limits<uint32_t>::max() ||
@@ -144,27 +144,27 @@ Checked<Ruling> alloc_memory_of_gpu(const Call& call, RequestServices& services)
 
   const bool cpu_visible =
       buffer->has(kGtt) || (buffer->has(kVram) && buffer->has(KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC));
-  return carry_out(services, [=] { return allocate(call, buffer, exports && cpu_visible); });
+  return run_instead(services, [=] { return allocate(call, buffer, exports && cpu_visible); });
 }
 
-Checked<Ruling> free_memory_of_gpu(const Call& call, RequestServices& services) {
+Checked<Disposition> free_memory_of_gpu(const Call& call, RequestServices& services) {
   const uint64_t handle = call.given<kfd_ioctl_free_memory_of_gpu_args>().handle;
   const auto buffer = TRY(buffer_named(call, handle));
-  return carry_out(services, [=]() -> SysResult<> {
+  return run_instead(services, [=]() -> SysResult<> {
     TRY(free_in_driver(call.file, buffer->driver_handle));
     call.context.buffers.erase(handle);
     call.context.buffers_by_offset.erase(buffer->offset);
-    call.holdings.retire(buffer);
-    call.holdings.refund_what_is_gone();
+    call.resources.retire(buffer);
+    call.resources.refund_unmapped();
     return {};
   });
 }
 
-Checked<Ruling> map_memory_to_gpu(const Call& call, RequestServices& services) {
+Checked<Disposition> map_memory_to_gpu(const Call& call, RequestServices& services) {
   return admit_mapping(call, services, AMDKFD_IOC_MAP_MEMORY_TO_GPU);
 }
 
-Checked<Ruling> unmap_memory_from_gpu(const Call& call, RequestServices& services) {
+Checked<Disposition> unmap_memory_from_gpu(const Call& call, RequestServices& services) {
   return admit_mapping(call, services, AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU);
 }
 
@@ -183,4 +183,4 @@ SysResult<> free_in_driver(DriverFile& file, uint64_t driver_handle) {
   return {};
 }
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

@@ -3,12 +3,12 @@
 
 #include "drivers/amd/guard/call.h"
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 
-Checked<Ruling> alloc_memory_of_gpu(const Call& call, RequestServices& services);
-Checked<Ruling> free_memory_of_gpu(const Call& call, RequestServices& services);
-Checked<Ruling> map_memory_to_gpu(const Call& call, RequestServices& services);
-Checked<Ruling> unmap_memory_from_gpu(const Call& call, RequestServices& services);
+Checked<Disposition> alloc_memory_of_gpu(const Call& call, RequestServices& services);
+Checked<Disposition> free_memory_of_gpu(const Call& call, RequestServices& services);
+Checked<Disposition> map_memory_to_gpu(const Call& call, RequestServices& services);
+Checked<Disposition> unmap_memory_from_gpu(const Call& call, RequestServices& services);
 
 Checked<std::shared_ptr<Buffer>> buffer_named(const Call& call, uint64_t handle,
                                               int error = EINVAL);
@@ -18,4 +18,4 @@ SysResult<> change_mapping(DriverFile& file, uint32_t request, uint64_t driver_h
                            const std::set<uint32_t>& gpus);
 SysResult<> free_in_driver(DriverFile& file, uint64_t driver_handle);
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 namespace {
 
 using Apertures = std::vector<kfd_process_device_apertures>;
@@ -15,14 +15,14 @@ SysResult<Apertures> granted_apertures(const Call& call) {
   if (apertures.empty()) return apertures;
   list.kfd_process_device_apertures_ptr = address_in(apertures);
   TRY(call_driver(call.file, kRequest, list));
-  std::erase_if(apertures, [&](const auto& one) { return !call.holdings.gpu(one.gpu_id); });
+  std::erase_if(apertures, [&](const auto& one) { return !call.resources.gpu(one.gpu_id); });
   return apertures;
 }
 
 }  // namespace
 
-Checked<Ruling> get_version(const Call& call, RequestServices& services) {
-  return carry_out(services, [call]() -> SysResult<> {
+Checked<Disposition> get_version(const Call& call, RequestServices& services) {
+  return run_instead(services, [call]() -> SysResult<> {
     auto version =
         TRY(call_driver(call.file, AMDKFD_IOC_GET_VERSION, kfd_ioctl_get_version_args{}));
     version.minor_version = std::min(version.minor_version, KFD_IOCTL_MINOR_VERSION);
@@ -31,8 +31,8 @@ Checked<Ruling> get_version(const Call& call, RequestServices& services) {
   });
 }
 
-Checked<Ruling> get_process_apertures(const Call& call, RequestServices& services) {
-  return carry_out(services, [call]() -> SysResult<> {
+Checked<Disposition> get_process_apertures(const Call& call, RequestServices& services) {
+  return run_instead(services, [call]() -> SysResult<> {
     kfd_ioctl_get_process_apertures_args list;
     for (const kfd_process_device_apertures& one : TRY(granted_apertures(call))) {
       if (list.num_of_nodes < NUM_OF_SUPPORTED_GPUS)
@@ -43,12 +43,12 @@ Checked<Ruling> get_process_apertures(const Call& call, RequestServices& service
   });
 }
 
-Checked<Ruling> get_process_apertures_new(const Call& call, RequestServices& services) {
+Checked<Disposition> get_process_apertures_new(const Call& call, RequestServices& services) {
   using Args = kfd_ioctl_get_process_apertures_new_args;
   const auto room = services.nested(offsetof(Args, kfd_process_device_apertures_ptr));
   if (room.empty() && call.given<Args>().num_of_nodes != 0)
     return refuse(rules::kBadAddress, "address=0");
-  return carry_out(services, [call, room]() -> SysResult<> {
+  return run_instead(services, [call, room]() -> SysResult<> {
     auto list = call.given<Args>();
     Apertures apertures = TRY(granted_apertures(call));
     if (!room.empty()) {
@@ -61,11 +61,11 @@ Checked<Ruling> get_process_apertures_new(const Call& call, RequestServices& ser
   });
 }
 
-Checked<Ruling> available_memory(const Call& call, RequestServices& services) {
+Checked<Disposition> available_memory(const Call& call, RequestServices& services) {
   const auto asked = call.given<kfd_ioctl_get_available_memory_args>();
-  const Gpu* gpu = TRY(call.holdings.gpu(asked.gpu_id));
-  call.holdings.refund_what_is_gone();
-  return carry_out(services, [call, asked, gpu]() -> SysResult<> {
+  const Gpu* gpu = TRY(call.resources.gpu(asked.gpu_id));
+  call.resources.refund_unmapped();
+  return run_instead(services, [call, asked, gpu]() -> SysResult<> {
     auto answer = TRY(call_driver(call.file, AMDKFD_IOC_AVAILABLE_MEMORY, asked));
     answer.available = std::min(answer.available, gpu->vram_bytes.left());
     call.put(answer);
@@ -73,13 +73,13 @@ Checked<Ruling> available_memory(const Call& call, RequestServices& services) {
   });
 }
 
-Checked<Ruling> acquire_vm(const Call& call, RequestServices& services) {
+Checked<Disposition> acquire_vm(const Call& call, RequestServices& services) {
   const auto asked = call.given<kfd_ioctl_acquire_vm_args>();
-  if (services.named_device() != &TRY(call.holdings.gpu(asked.gpu_id))->device) {
+  if (services.named_device() != &TRY(call.resources.gpu(asked.gpu_id))->device) {
     return refuse(kOtherGpu,
                   fmt::format("drm_fd is not the render node of gpu_id={}", asked.gpu_id));
   }
-  return carry_out(services, [call, asked]() -> SysResult<> {
+  return run_instead(services, [call, asked]() -> SysResult<> {
     // XNACK can be on by default, so it is turned off here, before any queue can exist. EPERM means
     // that the kernel has no SVM, and EBUSY that XNACK was turned off earlier.
     const auto off =
@@ -91,26 +91,26 @@ Checked<Ruling> acquire_vm(const Call& call, RequestServices& services) {
   });
 }
 
-Checked<Ruling> set_xnack_mode(const Call& call, RequestServices& /*services*/) {
+Checked<Disposition> set_xnack_mode(const Call& call, RequestServices& /*services*/) {
   const int32_t wanted = call.given<kfd_ioctl_set_xnack_mode_args>().xnack_enabled;
   if (wanted > 0) return refuse(kXnack, fmt::format("xnack_enabled={}", wanted));
   call.put(kfd_ioctl_set_xnack_mode_args{});
-  return Ruling::kAnswered;
+  return Disposition::kAnswered;
 }
 
 // RUNTIME_ENABLE only prepares for a debugger, but some runtimes stop if it fails.
-Checked<Ruling> runtime_enable(const Call& call, RequestServices& /*services*/) {
+Checked<Disposition> runtime_enable(const Call& call, RequestServices& /*services*/) {
   auto answer = call.given<kfd_ioctl_runtime_enable_args>();
   answer.capabilities_mask = 0;
   call.put(answer);
-  return Ruling::kAnswered;
+  return Disposition::kAnswered;
 }
 
 // libdrm sends GET_CLIENT only because a proxy descriptor does not look like a render node. A real
 // render node would refuse it.
-Checked<Ruling> get_client(const Call& call, RequestServices& /*services*/) {
+Checked<Disposition> get_client(const Call& call, RequestServices& /*services*/) {
   call.put(drm_client{});
-  return Ruling::kAnswered;
+  return Disposition::kAnswered;
 }
 
 Checked<uint32_t> driver_minor(const Call& call) {
@@ -118,9 +118,9 @@ Checked<uint32_t> driver_minor(const Call& call) {
   if (!minor) {
     const auto version =
         call_driver(call.file, AMDKFD_IOC_GET_VERSION, kfd_ioctl_get_version_args{});
-    minor = TRY(needed(version, "its version")).minor_version;
+    minor = TRY(from_driver(version, "its version")).minor_version;
   }
   return *minor;
 }
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

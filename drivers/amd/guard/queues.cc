@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "drivers/amd/guard/lending.h"
+#include "drivers/amd/guard/backing_pages.h"
 #include "drivers/amd/guard/save_area.h"
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 namespace {
 
 using CreateArgs = kfd_ioctl_create_queue_args;
@@ -20,7 +20,7 @@ Checked<std::shared_ptr<Queue>> queue_named(const Call& call, uint32_t id) {
 
 // The sandbox counts its compute units from 0. `wants` says which of them it chooses.
 template <class Wants>
-Mask drivers_mask(Extent granted, const Wants& wants) {
+Mask driver_cu_mask(Extent granted, const Wants& wants) {
   Mask mask((granted.end + 31) / 32);
   for (uint64_t unit = granted.start; unit < granted.end; ++unit) {
     if (wants(unit - granted.start)) mask[unit / 32] |= 1U << (unit % 32);
@@ -57,7 +57,7 @@ SysResult<> start(const Call& call, const Queue& queue, const CreateArgs& made,
                   uint32_t percentage) {
   if (queue.units) {
     TRY(apply_mask(call.file, made.queue_id,
-                   drivers_mask(*queue.units, [](uint64_t) { return true; })));
+                   driver_cu_mask(*queue.units, [](uint64_t) { return true; })));
     TRY(call_driver(call.file, AMDKFD_IOC_UPDATE_QUEUE,
                     kfd_ioctl_update_queue_args{made.ring_base_address, made.queue_id,
                                                 made.ring_size, percentage, made.queue_priority}));
@@ -118,9 +118,9 @@ uint32_t capped(uint32_t priority, const Gpu& gpu) {
 
 }  // namespace
 
-Checked<Ruling> create_queue(const Call& call, RequestServices& services) {
+Checked<Disposition> create_queue(const Call& call, RequestServices& services) {
   auto asked = call.given<CreateArgs>();
-  Gpu& gpu = *TRY(call.holdings.gpu(asked.gpu_id));
+  Gpu& gpu = *TRY(call.resources.gpu(asked.gpu_id));
   const bool copies = asked.queue_type == KFD_IOC_QUEUE_TYPE_SDMA ||
                       asked.queue_type == KFD_IOC_QUEUE_TYPE_SDMA_XGMI ||
                       asked.queue_type == KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID;
@@ -134,13 +134,13 @@ Checked<Ruling> create_queue(const Call& call, RequestServices& services) {
     TRY(check_control_stack(call, gpu, asked.ctl_stack_size));
   }
   asked.queue_priority = capped(asked.queue_priority, gpu);
-  return carry_out(services, [=] { return create(call, queue, asked); });
+  return run_instead(services, [=] { return create(call, queue, asked); });
 }
 
-Checked<Ruling> destroy_queue(const Call& call, RequestServices& services) {
+Checked<Disposition> destroy_queue(const Call& call, RequestServices& services) {
   const auto asked = call.given<kfd_ioctl_destroy_queue_args>();
   const auto queue = TRY(queue_named(call, asked.queue_id));
-  return carry_out(services, [=]() -> SysResult<> {
+  return run_instead(services, [=]() -> SysResult<> {
     const SysResult<> destroyed = destroy(call.file, asked.queue_id);
     if (!is_gone(destroyed)) return destroyed;
     call.context.queues.erase(asked.queue_id);
@@ -150,27 +150,27 @@ Checked<Ruling> destroy_queue(const Call& call, RequestServices& services) {
   });
 }
 
-Checked<Ruling> update_queue(const Call& call, RequestServices& /*services*/) {
+Checked<Disposition> update_queue(const Call& call, RequestServices& /*services*/) {
   auto request = call.given<kfd_ioctl_update_queue_args>();
   request.queue_priority =
       capped(request.queue_priority, *TRY(queue_named(call, request.queue_id))->gpu);
   call.put(request);
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
-Checked<Ruling> set_cu_mask(const Call& call, RequestServices& services) {
+Checked<Disposition> set_cu_mask(const Call& call, RequestServices& services) {
   const auto asked = call.given<kfd_ioctl_set_cu_mask_args>();
   const auto queue = TRY(queue_named(call, asked.queue_id));
-  if (!queue->units) return Ruling::kForward;
+  if (!queue->units) return Disposition::kForward;
   const auto chosen = services.nested(offsetof(kfd_ioctl_set_cu_mask_args, cu_mask_ptr));
-  const Mask mask = drivers_mask(*queue->units, [&](uint64_t unit) {
+  const Mask mask = driver_cu_mask(*queue->units, [&](uint64_t unit) {
     return unit / 8 < chosen.size() &&
            (std::to_integer<unsigned>(chosen[unit / 8]) >> (unit % 8) & 1U) != 0;
   });
   if (asked.num_cu_mask % 32 != 0 || std::ranges::all_of(mask, std::logical_not())) {
     return refuse(kNoComputeUnit, fmt::format("num_cu_mask={}", asked.num_cu_mask));
   }
-  return carry_out(services, [=] { return apply_mask(call.file, asked.queue_id, mask); });
+  return run_instead(services, [=] { return apply_mask(call.file, asked.queue_id, mask); });
 }
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

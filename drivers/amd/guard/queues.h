@@ -3,11 +3,11 @@
 
 #include "drivers/amd/guard/call.h"
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 
-Checked<Ruling> create_queue(const Call& call, RequestServices& services);
-Checked<Ruling> destroy_queue(const Call& call, RequestServices& services);
-Checked<Ruling> update_queue(const Call& call, RequestServices& services);
-Checked<Ruling> set_cu_mask(const Call& call, RequestServices& services);
+Checked<Disposition> create_queue(const Call& call, RequestServices& services);
+Checked<Disposition> destroy_queue(const Call& call, RequestServices& services);
+Checked<Disposition> update_queue(const Call& call, RequestServices& services);
+Checked<Disposition> set_cu_mask(const Call& call, RequestServices& services);
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

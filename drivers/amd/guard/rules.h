@@ -1,9 +1,9 @@
 // The guard's own rules, which hold whatever a policy says.
 #pragma once
 
-#include "policy/rule.h"
+#include "policy/base/rule.h"
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 
 inline constexpr Rule kOtherGpu{"guard.other-gpu",
                                 "That GPU is not granted, or is not the one named.", EINVAL};
@@ -37,4 +37,4 @@ inline constexpr Rule kBuffers{"quota.buffers", "The quota on buffers is used up
 inline constexpr Rule kQueues{"quota.queues", "The quota on queues is used up.", ENOSPC};
 inline constexpr Rule kEvents{"quota.events", "The quota on events is used up.", ENOSPC};
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

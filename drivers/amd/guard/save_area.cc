@@ -5,7 +5,7 @@
 #include "drivers/amd/guard/memory.h"
 #include "drivers/amd/guard/process.h"
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 namespace {
 
 // Save areas go at GPU addresses that runtimes leave free: runtimes reuse their CPU addresses on
@@ -69,7 +69,7 @@ Checked<SaveArea> plan_save_area(const Call& call, const Gpu& gpu) {
   }
   uint64_t address = kFirstAddress;
   while (taken.contains(address)) address += kSpacing;
-  return SaveArea{address, 0, TRY(call.holdings.gtt_bytes().take(sizes_for(gpu).whole))};
+  return SaveArea{address, 0, TRY(call.resources.gtt_bytes().take(sizes_for(gpu).whole))};
 }
 
 SysResult<> make_save_area(DriverFile& file, const Gpu& gpu, SaveArea& area,
@@ -96,4 +96,4 @@ SysResult<> free_save_area(DriverFile& file, const Gpu& gpu, const SaveArea& are
   return free_in_driver(file, area.driver_handle);
 }
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

@@ -5,7 +5,7 @@
 
 #include "drivers/amd/guard/call.h"
 
-namespace devgate::amd::guard {
+namespace devgate::drivers::amd::guard {
 
 // Checks a compute queue that supplies its own save area.
 Checked<> check_control_stack(const Call& call, const Gpu& gpu, uint32_t ctl_stack_size);
@@ -16,4 +16,4 @@ SysResult<> make_save_area(DriverFile& file, const Gpu& gpu, SaveArea& area,
                            kfd_ioctl_create_queue_args& request);
 SysResult<> free_save_area(DriverFile& file, const Gpu& gpu, const SaveArea& area);
 
-}  // namespace devgate::amd::guard
+}  // namespace devgate::drivers::amd::guard

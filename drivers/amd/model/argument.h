@@ -6,10 +6,10 @@
 #include <cstring>
 #include <vector>
 
-#include "drivers/bytes.h"
-#include "drivers/model_host.h"
+#include "drivers/api/bytes.h"
+#include "drivers/api/model_host.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 
 inline constexpr uint32_t kCopiedIn = 1U << 30;
 inline constexpr uint32_t kCopiedOut = 1U << 31;
@@ -32,4 +32,4 @@ SysResult<> with_argument(ModelHost& host, uint32_t request, uint32_t direction,
   return outcome;
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

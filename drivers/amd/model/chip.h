@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace devgate::amd {
+namespace devgate::drivers::amd {
 
 enum class Chip : uint8_t { kMi210, kMi300X };
 
@@ -103,4 +103,4 @@ inline constexpr Spec kMi300X{
 constexpr const Spec& spec_of(Chip chip) { return chip == Chip::kMi210 ? kMi210 : kMi300X; }
 
 }  // namespace model
-}  // namespace devgate::amd
+}  // namespace devgate::drivers::amd

@@ -6,7 +6,7 @@
 
 #include "drivers/amd/model/lowest_free.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 namespace {
 
 constexpr uint64_t kIdleSlot = ~uint64_t{0};
@@ -171,7 +171,7 @@ SysResult<> Events::copy_out_data(const Waiter& waiter, uint64_t events_ptr) {
 }
 
 // An interrupted wait is restarted, so the events that it consumed must be restored.
-void Events::give_back(const Waiter& waiter) {
+void Events::restore_consumed(const Waiter& waiter) {
   for (const Interest& interest : waiter.interests) {
     const auto found = events_.find(interest.id);
     if (interest.activated && found != events_.end() && found->second.auto_reset) {
@@ -195,7 +195,7 @@ SysResult<> Events::wait(kfd_ioctl_wait_events_args& args, std::mutex& mutex) {
   const SysResult<> slept = sleep(waiter, args, mutex);
   std::erase(waiters_, &waiter);
   if (!slept) {
-    give_back(waiter);
+    restore_consumed(waiter);
     return slept;
   }
 
@@ -206,4 +206,4 @@ SysResult<> Events::wait(kfd_ioctl_wait_events_args& args, std::mutex& mutex) {
   return {};
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

@@ -8,10 +8,10 @@
 #include <mutex>
 #include <vector>
 
-#include "drivers/amd/abi.h"
-#include "drivers/model_host.h"
+#include "drivers/amd/common/abi.h"
+#include "drivers/api/model_host.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 
 class Events {
  public:
@@ -66,7 +66,7 @@ class Events {
   SysResult<Interest> interest_in(const kfd_event_data& data);
   SysResult<> sleep(Waiter& waiter, kfd_ioctl_wait_events_args& args, std::mutex& mutex);
   SysResult<> copy_out_data(const Waiter& waiter, uint64_t events_ptr);
-  void give_back(const Waiter& waiter);
+  void restore_consumed(const Waiter& waiter);
 
   ModelHost* host_;
   bool with_ages_;
@@ -76,4 +76,4 @@ class Events {
   uint32_t slots_ = 0;
 };
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

@@ -5,7 +5,7 @@
 
 #include "drivers/amd/model/machine.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 
 std::unique_ptr<DriverFile> open_kfd(Machine& machine);
 std::unique_ptr<DriverFile> open_render_node(Machine& machine, size_t gpu);
@@ -13,4 +13,4 @@ std::unique_ptr<DriverFile> open_render_node(Machine& machine, size_t gpu);
 // An mmap of /dev/kfd uses the caller's context, whichever process opened the file.
 SysResult<std::unique_ptr<DeviceMapping>> map_registers(Machine& machine, Extent offsets);
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <iterator>
 
-#include "drivers/amd/abi.h"
+#include "drivers/amd/common/abi.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 namespace {
 
 constexpr uint64_t kWord = sizeof(uint64_t);
@@ -115,4 +115,4 @@ GpuResult<> GpuVm::add(uint64_t va, uint64_t amount) {
   return {};
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

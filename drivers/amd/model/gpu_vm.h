@@ -6,9 +6,9 @@
 #include <memory>
 #include <span>
 
-#include "drivers/model_host.h"
+#include "drivers/api/model_host.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 
 inline constexpr Extent kGpuVmAperture{0x1'0000, uint64_t{1} << 47};
 
@@ -68,4 +68,4 @@ class GpuVm {
   std::map<uint64_t, Entry> entries_;  // by address
 };
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

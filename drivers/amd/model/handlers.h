@@ -1,10 +1,10 @@
 // What the ioctls of /dev/kfd do, by their argument's type. The caller holds the lock.
 #pragma once
 
-#include "drivers/amd/abi.h"
+#include "drivers/amd/common/abi.h"
 #include "drivers/amd/model/machine.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 
 // process.cc
 SysResult<> serve(Context& context, kfd_ioctl_get_version_args& args);
@@ -40,4 +40,4 @@ SysResult<> serve(Context& context, kfd_ioctl_update_queue_args& args);
 SysResult<> serve(Context& context, kfd_ioctl_set_cu_mask_args& args);
 void destroy_all_queues(Context& context);
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

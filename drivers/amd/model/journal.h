@@ -8,7 +8,7 @@
 #include <deque>
 #include <vector>
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 
 enum class Harm : uint8_t {
   kSvm,
@@ -101,4 +101,4 @@ struct Journal {
   }
 };
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

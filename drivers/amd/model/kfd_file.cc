@@ -6,7 +6,7 @@
 #include "drivers/amd/model/files.h"
 #include "drivers/amd/model/handlers.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 namespace {
 
 struct Ioctl {
@@ -130,4 +130,4 @@ std::unique_ptr<DriverFile> open_kfd(Machine& machine) {
   return std::make_unique<KfdFile>(context);
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

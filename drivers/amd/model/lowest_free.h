@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 
 // The driver reuses an id as soon as it is free. `taken` is an ordered map.
 template <class Map>
@@ -11,4 +11,4 @@ uint32_t lowest_free(const Map& taken, uint32_t from = 0) {
   return from;
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

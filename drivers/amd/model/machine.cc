@@ -1,6 +1,6 @@
 #include "drivers/amd/model/machine.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 
 QueueRecord Queue::snapshot() const {
   QueueRecord now = record;
@@ -60,4 +60,4 @@ void Machine::note_call(Call::Kind kind, uint32_t nr) {
   ++journal.call_count;
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

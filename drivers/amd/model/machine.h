@@ -11,13 +11,13 @@
 #include <thread>
 #include <vector>
 
-#include "drivers/amd/abi.h"
+#include "drivers/amd/common/abi.h"
 #include "drivers/amd/model/events.h"
 #include "drivers/amd/model/gpu_vm.h"
 #include "drivers/amd/model/model.h"
 #include "drivers/amd/model/packet_processor.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 
 constexpr uint32_t gpu_id_in(uint64_t handle) { return static_cast<uint32_t>(handle >> 32); }
 
@@ -107,4 +107,4 @@ struct Machine {
   std::jthread poller;  // last, so that it ends first
 };
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

@@ -2,7 +2,7 @@
 #include "drivers/amd/model/handlers.h"
 #include "drivers/amd/model/lowest_free.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 namespace {
 
 using Kind = Buffer::Kind;
@@ -148,4 +148,4 @@ SysResult<> serve(Context& context, kfd_ioctl_export_dmabuf_args& args) {
   return {};
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

@@ -6,7 +6,7 @@
 #include "drivers/amd/model/files.h"
 #include "drivers/amd/model/handlers.h"
 
-namespace devgate::amd {
+namespace devgate::drivers::amd {
 namespace model {
 namespace {
 
@@ -76,4 +76,4 @@ std::unique_ptr<Backend> make_model(Chip chip, ModelHost& host, const ModelSetti
   return std::make_unique<model::Driver>(chip, host, model::options_for(settings));
 }
 
-}  // namespace devgate::amd
+}  // namespace devgate::drivers::amd

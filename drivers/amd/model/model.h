@@ -9,11 +9,11 @@
 
 #include "drivers/amd/model/chip.h"
 #include "drivers/amd/model/journal.h"
-#include "drivers/backend.h"
-#include "drivers/model_host.h"
-#include "drivers/model_settings.h"
+#include "drivers/api/backend.h"
+#include "drivers/api/model_host.h"
+#include "drivers/api/model_settings.h"
 
-namespace devgate::amd {
+namespace devgate::drivers::amd {
 
 // `host` must outlive the model, and the model its files and their mappings.
 std::unique_ptr<Backend> make_model(Chip chip, ModelHost& host, const ModelSettings& settings);
@@ -49,4 +49,4 @@ class Driver final : public Backend {
 };
 
 }  // namespace model
-}  // namespace devgate::amd
+}  // namespace devgate::drivers::amd

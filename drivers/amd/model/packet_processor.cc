@@ -2,7 +2,7 @@
 
 #include <span>
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 namespace {
 
 // hsa_packet_type_t, the low byte of a packet's 16-bit header.
@@ -127,4 +127,4 @@ GpuResult<> PacketProcessor::change_signal(uint64_t signal,
   return {};
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

@@ -7,7 +7,7 @@
 #include "drivers/amd/model/events.h"
 #include "drivers/amd/model/gpu_vm.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 
 // What the firmware stores in a queue's queue_inactive_signal.
 inline constexpr uint32_t kInvalidCode = 8;
@@ -63,4 +63,4 @@ class PacketProcessor {
   uint32_t error_code_ = 0;
 };
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

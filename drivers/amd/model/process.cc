@@ -4,7 +4,7 @@
 
 #include "drivers/amd/model/handlers.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 namespace {
 
 std::vector<kfd_process_device_apertures> apertures(const Context& context, size_t most) {
@@ -165,4 +165,4 @@ SysResult<> serve(Context& context, kfd_ioctl_wait_events_args& args) {
   return context.events.wait(args, context.machine.mutex);
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

@@ -6,7 +6,7 @@
 #include "drivers/amd/model/lowest_free.h"
 #include "drivers/amd/model/scheduler.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 namespace {
 
 constexpr int kEnotsupp = 524;  // a kernel-internal errno that the driver leaks
@@ -171,4 +171,4 @@ SysResult<> serve(Context& context, kfd_ioctl_set_cu_mask_args& args) {
   return {};
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

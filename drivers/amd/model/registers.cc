@@ -1,9 +1,9 @@
 // Mappings of the doorbells and of the page that flushes the host data path (HDP).
 #include "drivers/amd/model/files.h"
 #include "drivers/amd/model/scheduler.h"
-#include "drivers/bytes.h"
+#include "drivers/api/bytes.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 namespace {
 
 class Registers final : public DeviceMapping {
@@ -71,4 +71,4 @@ SysResult<std::unique_ptr<DeviceMapping>> map_registers(Machine& machine, Extent
       caller->second, *gpu, doorbells ? Store::Kind::kDoorbell : Store::Kind::kHdpFlush, length);
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

@@ -5,7 +5,7 @@
 #include "drivers/amd/model/argument.h"
 #include "drivers/amd/model/files.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 namespace {
 
 constexpr uint32_t kDrmType = 0x64;
@@ -162,4 +162,4 @@ std::unique_ptr<DriverFile> open_render_node(Machine& machine, size_t gpu) {
   return std::make_unique<RenderFile>(machine, gpu);
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

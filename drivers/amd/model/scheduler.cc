@@ -3,7 +3,7 @@
 #include <chrono>
 #include <system_error>
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 namespace {
 
 constexpr std::chrono::milliseconds kPollPeriod{1};
@@ -67,4 +67,4 @@ void ring_doorbell(Context& context, ProcessDevice& device, uint32_t slot, uint6
   run(context, *found->second);
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 namespace {
 
 using Keys = std::vector<std::pair<std::string_view, uint64_t>>;
@@ -147,16 +147,16 @@ Node gpu_node(const Spec& spec, size_t index, size_t gpus, bool older_driver) {
 }
 
 void add_files(size_t number, const Node& node, Attributes& files) {
-  const std::string folder = fmt::format("nodes/{}/", number);
-  files[folder + "gpu_id"] = fmt::format("{}\n", node.gpu_id);
-  files[folder + "name"] = fmt::format("{}\n", node.name);
-  files[folder + "properties"] = lines(node.properties);
-  files[folder + "mem_banks/0/properties"] = node.bank;
+  const std::string dir = fmt::format("nodes/{}/", number);
+  files[dir + "gpu_id"] = fmt::format("{}\n", node.gpu_id);
+  files[dir + "name"] = fmt::format("{}\n", node.name);
+  files[dir + "properties"] = lines(node.properties);
+  files[dir + "mem_banks/0/properties"] = node.bank;
   for (size_t at = 0; at < node.caches.size(); ++at) {
-    files[fmt::format("{}caches/{}/properties", folder, at)] = node.caches[at];
+    files[fmt::format("{}caches/{}/properties", dir, at)] = node.caches[at];
   }
   for (size_t at = 0; at < node.links.size(); ++at) {
-    files[fmt::format("{}io_links/{}/properties", folder, at)] = node.links[at];
+    files[fmt::format("{}io_links/{}/properties", dir, at)] = node.links[at];
   }
 }
 
@@ -189,4 +189,4 @@ ModelSysfs sysfs_of(Chip chip) {
           .module = {{"initstate", "live\n"}}};
 }
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "drivers/amd/model/chip.h"
-#include "drivers/model_sysfs.h"
+#include "drivers/api/model_sysfs.h"
 
-namespace devgate::amd::model {
+namespace devgate::drivers::amd::model {
 
 // Returns a whole host's KFD topology, by path below its root. Node 0 is the CPU, and GPU i is node
 // i + 1. Except for its links, a GPU's files do not depend on how many GPUs follow it.
@@ -16,4 +16,4 @@ std::map<std::string, std::string> topology_of(Chip chip, size_t gpus, bool olde
 
 ModelSysfs sysfs_of(Chip chip);
 
-}  // namespace devgate::amd::model
+}  // namespace devgate::drivers::amd::model

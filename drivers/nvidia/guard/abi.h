@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 
 // NOLINTBEGIN(readability-identifier-naming): the driver's spelling
 inline constexpr uint32_t NV_ERR_INSUFFICIENT_PERMISSIONS = 0x1b;
@@ -24,4 +24,4 @@ inline constexpr uint32_t RS_SHARE_TYPE_NONE = 0;
 inline constexpr uint32_t RS_SHARE_TYPE_PID = 4;
 // NOLINTEND(readability-identifier-naming)
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

@@ -3,12 +3,12 @@
 
 #include <shared_mutex>
 
-#include "drivers/guard.h"
+#include "drivers/api/guard.h"
 #include "drivers/nvidia/guard/fields.h"
 #include "drivers/nvidia/guard/granted_gpus.h"
 #include "drivers/nvidia/guard/object_tree.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 
 // A range of a UVM file into which the driver's objects are mapped.
 struct ExternalRange {
@@ -25,12 +25,12 @@ struct FileState {
 };
 
 struct Sandbox {
-  explicit Sandbox(const Profile& described) : profile(described), gpus(described) {}
+  explicit Sandbox(const policy::Profile& described) : profile(described), gpus(described) {}
 
   // Checks that the quota has room for `wanted` more objects.
   Checked<> check_room(uint64_t wanted) const;
 
-  const Profile& profile;
+  const policy::Profile& profile;
   GrantedGpus gpus;
   // VRAM in use, by GPU and allocating process. Charges point into this map, so it outlives `tree`.
   std::map<std::pair<uint32_t, pid_t>, uint64_t> vram_bytes;
@@ -47,17 +47,17 @@ struct Sandbox {
 
 struct Call {
   Sandbox& sandbox;
-  const Ioctl& ioctl;
+  const policy::Ioctl& ioctl;
   DriverFile& file;
   RequestServices& services;
   Fields argument;
   Fields parameters;
   std::function<void()> on_success;
-  std::unique_lock<std::shared_mutex> alone;  // held until the driver has answered
+  std::unique_lock<std::shared_mutex> exclusive;  // held until the driver has answered
 
-  void wait_for_unlocked_calls() { alone = std::unique_lock(sandbox.unlocked_calls); }
+  void wait_for_unlocked_calls() { exclusive = std::unique_lock(sandbox.unlocked_calls); }
 };
 
-using Handler = Checked<Ruling> (*)(Call&);
+using Handler = Checked<Disposition> (*)(Call&);
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

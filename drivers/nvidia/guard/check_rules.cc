@@ -5,13 +5,13 @@
 
 #include "drivers/nvidia/guard/fields.h"
 #include "drivers/nvidia/guard/guard.h"
-#include "policy/document.h"
+#include "policy/base/document.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 namespace {
 
-Result<> check_roles_are_known(const Struct& type) {
-  for (const Member& member : type.members) {
+Result<> check_roles_are_known(const policy::Struct& type) {
+  for (const policy::Member& member : type.members) {
     constexpr std::array<std::string_view, 6> kRoles{"",         "client",   "gpu",
                                                      "gpu-list", "gpu-uuid", "object"};
     if (std::ranges::count(kRoles, member.role) == 0)
@@ -23,14 +23,15 @@ Result<> check_roles_are_known(const Struct& type) {
 
 }  // namespace
 
-Result<> check_rules(const Policy& policy) {
+Result<> check_rules(const policy::Policy& policy) {
   if (!policy.guard_rules.empty())
     return policy.guard_rules[0].table->fault("NVIDIA's guard reads no rules");
-  for (const Ioctl& ioctl : policy.profile.ioctls) {
+  for (const policy::Ioctl& ioctl : policy.profile.ioctls) {
     TRY(check_roles_are_known(ioctl));
-    if (const Pointer* pointer = parameters_of(ioctl)) TRY(check_roles_are_known(*pointer->to));
+    if (const policy::Pointer* pointer = parameters_of(ioctl))
+      TRY(check_roles_are_known(*pointer->to));
   }
   return {};
 }
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

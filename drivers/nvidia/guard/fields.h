@@ -4,30 +4,31 @@
 #include <algorithm>
 #include <vector>
 
-#include "drivers/backend.h"
-#include "policy/profile.h"
-#include "policy/rule.h"
+#include "drivers/api/backend.h"
+#include "policy/base/rule.h"
+#include "policy/profile/profile.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 
 // One field of the gate's copy. After the call it shows what the driver left there.
 class Scalar {
  public:
-  Scalar(const Field& field, std::span<std::byte> bytes) : field_(&field), bytes_(bytes) {}
+  Scalar(const policy::Field& field, std::span<std::byte> bytes) : field_(&field), bytes_(bytes) {}
 
-  const Field& field() const { return *field_; }
+  const policy::Field& field() const { return *field_; }
   uint64_t load() const { return field_->load(bytes_); }
   uint32_t word() const { return static_cast<uint32_t>(load()); }
   void store(uint64_t value) const { field_->store(bytes_, value); }
 
  private:
-  const Field* field_;
+  const policy::Field* field_;
   std::span<std::byte> bytes_;
 };
 
 class Array {
  public:
-  Array(const Member& member, std::span<std::byte> bytes) : member_(&member), bytes_(bytes) {}
+  Array(const policy::Member& member, std::span<std::byte> bytes)
+      : member_(&member), bytes_(bytes) {}
 
   size_t size() const { return member_->count; }
   uint64_t load(size_t index) const { return member_->at(index).load(bytes_); }
@@ -39,19 +40,19 @@ class Array {
   }
 
  private:
-  const Member* member_;
+  const policy::Member* member_;
   std::span<std::byte> bytes_;
 };
 
 class Fields {
  public:
   // If there is no such struct, `type` is null or `bytes` is empty, and every look-up fails.
-  Fields(const Struct* type, std::span<std::byte> bytes)
+  Fields(const policy::Struct* type, std::span<std::byte> bytes)
       : type_(bytes.empty() ? nullptr : type), bytes_(bytes) {}
 
   bool exist() const { return type_ != nullptr; }
   std::span<std::byte> bytes() const { return bytes_; }
-  std::span<const Member> members() const;
+  std::span<const policy::Member> members() const;
 
   Checked<Scalar> at(std::string_view name) const;
   Checked<uint32_t> word(std::string_view name) const { return TRY(at(name)).word(); }
@@ -60,14 +61,14 @@ class Fields {
   Checked<size_t> count(std::string_view name, const Array& array) const;
 
  private:
-  const Struct* type_;
+  const policy::Struct* type_;
   std::span<std::byte> bytes_;
 };
 
 // A request that the guard makes itself. It starts as all zeros.
 class OwnRequest {
  public:
-  static Checked<OwnRequest> make(const Profile& profile, std::string_view name);
+  static Checked<OwnRequest> make(const policy::Profile& profile, std::string_view name);
 
   Fields argument() { return {ioctl_, std::span(all_).first(ioctl_->size)}; }
   Fields parameters();
@@ -76,18 +77,18 @@ class OwnRequest {
   bool send(DriverFile& file);
 
  private:
-  explicit OwnRequest(const Ioctl& ioctl) : ioctl_(&ioctl) {}
+  explicit OwnRequest(const policy::Ioctl& ioctl) : ioctl_(&ioctl) {}
 
-  const Ioctl* ioctl_;
+  const policy::Ioctl* ioctl_;
   std::vector<std::byte>
       all_;  // the argument, its parameters, and room for a driver that writes more
 };
 
 // The pointer to a request's parameters, if those have named fields.
-inline const Pointer* parameters_of(const Ioctl& ioctl) {
-  const auto found = std::ranges::find_if(ioctl.pointers,
-                                          [](const Pointer& each) { return each.checked_at != 0; });
+inline const policy::Pointer* parameters_of(const policy::Ioctl& ioctl) {
+  const auto found = std::ranges::find_if(
+      ioctl.pointers, [](const policy::Pointer& each) { return each.checked_at != 0; });
   return found == ioctl.pointers.end() ? nullptr : &*found;
 }
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "drivers/nvidia/nodes.h"
+#include "drivers/nvidia/common/nodes.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 
 void GrantedGpus::add(Backend& backend, const Device& device) {
   if (backend_ == nullptr) backend_ = &backend;
@@ -54,4 +54,4 @@ Checked<> GrantedGpus::ask_for_instances(DriverFile& file, uint32_t client) {
   return {};
 }
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

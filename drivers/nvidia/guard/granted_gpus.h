@@ -4,16 +4,16 @@
 #include <array>
 #include <set>
 
-#include "drivers/device.h"
+#include "drivers/api/device.h"
 #include "drivers/nvidia/guard/fields.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 
 inline constexpr uint32_t kNoGpu = 0xffffffff;
 
 class GrantedGpus {
  public:
-  explicit GrantedGpus(const Profile& profile) : profile_(profile) {}
+  explicit GrantedGpus(const policy::Profile& profile) : profile_(profile) {}
 
   void add(Backend& backend, const Device& device);
 
@@ -28,7 +28,7 @@ class GrantedGpus {
   Checked<> ask_for_instances(DriverFile& file, uint32_t client);
 
  private:
-  const Profile& profile_;
+  const policy::Profile& profile_;
   Backend* backend_ = nullptr;
   std::set<uint64_t> minors_;
   std::set<std::string> uuids_;
@@ -36,4 +36,4 @@ class GrantedGpus {
   std::set<uint32_t> instances_;
 };
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

@@ -2,22 +2,23 @@
 
 #include <fmt/core.h>
 
+#include "drivers/nvidia/common/nodes.h"
 #include "drivers/nvidia/guard/handlers.h"
 #include "drivers/nvidia/guard/rules.h"
-#include "drivers/nvidia/nodes.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 namespace {
 
 // The first caller sets the block size for the whole host, so only the host's own value is allowed.
-Checked<Ruling> set_memblock_size(Call& call) {
+Checked<Disposition> set_memblock_size(Call& call) {
   const uint64_t size = TRY(call.argument.at("memblock_size")).load();
-  return size != 0 && size == call.sandbox.memblock_size ? Ruling::kForward : Ruling::kAnswered;
+  return size != 0 && size == call.sandbox.memblock_size ? Disposition::kForward
+                                                         : Disposition::kAnswered;
 }
 
 // The guard answers this control itself. It would limit the whole GPU's clocks, but CUDA does not
 // start if it fails.
-Checked<Ruling> limit_clocks(Call& /*call*/) { return Ruling::kAnswered; }
+Checked<Disposition> limit_clocks(Call& /*call*/) { return Disposition::kAnswered; }
 
 Handler handler_named(std::string_view name) {
   static const std::map<std::string_view, Handler> handlers{
@@ -57,12 +58,12 @@ Handler handler_named(std::string_view name) {
 }
 
 // A case with no handler of its own uses its request's handler.
-Handler handler_of(const Ioctl& ioctl) {
+Handler handler_of(const policy::Ioctl& ioctl) {
   const Handler own = handler_named(ioctl.name);
   return own == nullptr && ioctl.selected ? handler_named(ioctl.selected->of) : own;
 }
 
-Checked<> check_role(const Member& member, const Fields& fields, Sandbox& sandbox) {
+Checked<> check_role(const policy::Member& member, const Fields& fields, Sandbox& sandbox) {
   constexpr uint32_t kAllGpus = 0xffff;  // attaching and detaching ignore this id
   const Array entries(member, fields.bytes());
   const std::string_view role = member.role;
@@ -87,12 +88,12 @@ Checked<> check_role(const Member& member, const Fields& fields, Sandbox& sandbo
 
 class NvidiaGuard final : public Guard {
  public:
-  explicit NvidiaGuard(const Profile& profile) : sandbox_(profile) {
-    for (const Ioctl& ioctl : profile.ioctls) handlers_.push_back(handler_of(ioctl));
+  explicit NvidiaGuard(const policy::Profile& profile) : sandbox_(profile) {
+    for (const policy::Ioctl& ioctl : profile.ioctls) handlers_.push_back(handler_of(ioctl));
   }
 
   bool serves_all() const override { return true; }
-  bool watches(const Ioctl& /*ioctl*/) const override { return true; }
+  bool watches(const policy::Ioctl& /*ioctl*/) const override { return true; }
 
   void attach(Backend& backend, const Device& device) override {
     sandbox_.gpus.add(backend, device);
@@ -100,9 +101,9 @@ class NvidiaGuard final : public Guard {
       sandbox_.memblock_size = size->second;
   }
 
-  Checked<Ruling> admit(const GuardedIoctl& asked) override {
+  Checked<Disposition> admit(const GuardedIoctl& asked) override {
     TRY(check_file(asked.file));
-    const Pointer* pointer = parameters_of(asked.ioctl);
+    const policy::Pointer* pointer = parameters_of(asked.ioctl);
     const Fields parameters =
         pointer == nullptr
             ? Fields(nullptr, {})
@@ -110,19 +111,21 @@ class NvidiaGuard final : public Guard {
     Call call{sandbox_,  asked.ioctl, asked.file, *asked.services, {&asked.ioctl, asked.argument},
               parameters};
     for (const Fields& fields : {call.argument, call.parameters}) {
-      for (const Member& member : fields.members()) TRY(check_role(member, fields, sandbox_));
+      for (const policy::Member& member : fields.members())
+        TRY(check_role(member, fields, sandbox_));
     }
     const Handler handler = handlers_[asked.ioctl.index];
-    const Ruling ruling = handler == nullptr ? Ruling::kForwardUnlocked : TRY(handler(call));
+    const Disposition disposition =
+        handler == nullptr ? Disposition::kForwardUnlocked : TRY(handler(call));
 
-    const auto sequel =
-        std::make_shared<Sequel>(Sequel{std::move(call.on_success), std::move(call.alone), {}});
-    if (ruling == Ruling::kForwardUnlocked)
-      sequel->shared = std::shared_lock(sandbox_.unlocked_calls);
-    asked.services->on_success([sequel] {
-      if (sequel->on_success) sequel->on_success();
+    const auto pending = std::make_shared<PendingCall>(
+        PendingCall{std::move(call.on_success), std::move(call.exclusive), {}});
+    if (disposition == Disposition::kForwardUnlocked)
+      pending->shared = std::shared_lock(sandbox_.unlocked_calls);
+    asked.services->on_success([pending] {
+      if (pending->on_success) pending->on_success();
     });
-    return ruling;
+    return disposition;
   }
 
   Checked<uint64_t> admit_mapping(DriverFile& file, Extent offsets, bool direct) override {
@@ -150,13 +153,15 @@ class NvidiaGuard final : public Guard {
 
  private:
   // What a call holds until the driver has answered.
-  struct Sequel {
+  struct PendingCall {
     std::function<void()> on_success;
-    std::unique_lock<std::shared_mutex> alone;
+    std::unique_lock<std::shared_mutex> exclusive;
     std::shared_lock<std::shared_mutex> shared;
   };
 
-  void set_quota(const Quota& quota) override { sandbox_.object_quota = quota.amount("objects"); }
+  void set_quota(const policy::Quota& quota) override {
+    sandbox_.object_quota = quota.amount("objects");
+  }
 
   Checked<> check_file(const DriverFile& file) const {
     const auto state = sandbox_.files.find(&file);
@@ -170,8 +175,8 @@ class NvidiaGuard final : public Guard {
 
 }  // namespace
 
-Result<std::unique_ptr<Guard>> make_guard(const Policy& policy) {
+Result<std::unique_ptr<Guard>> make_guard(const policy::Policy& policy) {
   return std::make_unique<NvidiaGuard>(policy.profile);
 }
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

@@ -2,14 +2,14 @@
 // GPU, so this keeps a sandbox to its own.
 #pragma once
 
-#include "drivers/guard.h"
-#include "policy/policy.h"
+#include "drivers/api/guard.h"
+#include "policy/rules/policy.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 
 // The policy has no rule for the guard, and its table has no role that the guard does not know.
-Result<> check_rules(const Policy& policy);
+Result<> check_rules(const policy::Policy& policy);
 
-Result<std::unique_ptr<Guard>> make_guard(const Policy& policy);
+Result<std::unique_ptr<Guard>> make_guard(const policy::Policy& policy);
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

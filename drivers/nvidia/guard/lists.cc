@@ -4,7 +4,7 @@
 #include "drivers/nvidia/guard/handlers.h"
 #include "drivers/nvidia/guard/rules.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 namespace {
 
 // Moves the entries of granted GPUs to the front, and fills the rest with `filler`. Each of
@@ -37,16 +37,16 @@ Checked<uint32_t> target_gpu(const Call& call) {
 
 }  // namespace
 
-Checked<Ruling> list_cards(Call& call) {
+Checked<Disposition> list_cards(Call& call) {
   const Array cards = TRY(call.argument.array("valid"));
   const Array ids = TRY(call.argument.array("gpu_id"));
   call.on_success = [=, granted = TRY(call.sandbox.gpus.ids())] {
     keep_granted(ids, ids.size(), *granted, {&cards, 1}, std::byte{0});
   };
-  return Ruling::kForwardUnlocked;
+  return Disposition::kForwardUnlocked;
 }
 
-Checked<Ruling> list_gpu_ids(Call& call) {
+Checked<Disposition> list_gpu_ids(Call& call) {
   std::vector<Array> columns{TRY(call.parameters.array("gpuIds"))};
   if (const auto flags = call.parameters.array("gpuFlags")) columns.push_back(*flags);
   const auto excluded = call.parameters.array("excludedGpuIds");
@@ -55,20 +55,20 @@ Checked<Ruling> list_gpu_ids(Call& call) {
     for (size_t index = 0; excluded && index < excluded->size(); ++index)
       excluded->store(index, kNoGpu);
   };
-  return Ruling::kForwardUnlocked;
+  return Disposition::kForwardUnlocked;
 }
 
-Checked<Ruling> list_active_devices(Call& call) {
+Checked<Disposition> list_active_devices(Call& call) {
   const Array ids = TRY(call.parameters.array("devices.gpuId"));
   const Scalar count = TRY(call.parameters.at("numDevices"));
   call.on_success = [=, granted = TRY(call.sandbox.gpus.ids())] {
     count.store(
         keep_granted(ids, std::min(count.load(), ids.size()), *granted, {&ids, 1}, std::byte{0}));
   };
-  return Ruling::kForwardUnlocked;
+  return Disposition::kForwardUnlocked;
 }
 
-Checked<Ruling> list_device_instances(Call& call) {
+Checked<Disposition> list_device_instances(Call& call) {
   const Scalar bits = TRY(call.parameters.at("deviceIds"));
   GrantedGpus& gpus = call.sandbox.gpus;
   TRY(gpus.ask_for_instances(call.file, TRY(call.argument.word("hClient"))));
@@ -77,28 +77,28 @@ Checked<Ruling> list_device_instances(Call& call) {
       if (!gpus.knows_instance(instance)) bits.store(bits.word() & ~(1U << instance));
     }
   };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
 // Boost groups belong to the host and list other GPUs, so the reply is zeroed.
-Checked<Ruling> list_boost_groups(Call& call) {
+Checked<Disposition> list_boost_groups(Call& call) {
   call.on_success = [bytes = call.parameters.bytes()] { std::ranges::fill(bytes, std::byte{0}); };
-  return Ruling::kForwardUnlocked;
+  return Disposition::kForwardUnlocked;
 }
 
 // Programs send this control before they allocate a device, so the guard notes the instance here
 // and need not ask for it then.
-Checked<Ruling> describe_gpu(Call& call) {
+Checked<Disposition> describe_gpu(Call& call) {
   const Scalar instance = TRY(call.parameters.at("deviceInstance"));
   if (TRY(call.sandbox.gpus.ids())->contains(TRY(call.parameters.word("gpuId"))))
     call.on_success = [instance, &gpus = call.sandbox.gpus] {
       gpus.note_instance(instance.word());
     };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
 // To the driver, all of the sandbox's processes are the worker.
-Checked<Ruling> list_processes(Call& call) {
+Checked<Disposition> list_processes(Call& call) {
   constexpr uint32_t kByClass = 0;  // the other kind of list is of virtual machines
   const bool by_class = TRY(call.parameters.word("idType")) == kByClass;
   const uint32_t wanted = TRY(call.parameters.word("id"));
@@ -118,10 +118,10 @@ Checked<Ruling> list_processes(Call& call) {
     if (count < table.size()) table.store(count++, process);
   }
   TRY(call.parameters.at("pidTblCount")).store(count);
-  return Ruling::kAnswered;
+  return Disposition::kAnswered;
 }
 
-Checked<Ruling> describe_processes(Call& call) {
+Checked<Disposition> describe_processes(Call& call) {
   constexpr uint32_t kVideoMemoryUsage = 0;
   constexpr size_t kMigIdBytes = 8;  // these end an entry, and are all ones without MIG
   const uint32_t gpu = TRY(target_gpu(call));
@@ -142,7 +142,7 @@ Checked<Ruling> describe_processes(Call& call) {
     const auto used = vram.find({gpu, static_cast<pid_t>(process)});
     if (used != vram.end()) bytes.store(index, used->second);
   }
-  return Ruling::kAnswered;
+  return Disposition::kAnswered;
 }
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

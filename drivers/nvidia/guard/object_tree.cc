@@ -1,6 +1,6 @@
 #include "drivers/nvidia/guard/object_tree.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 
 const Object* ObjectTree::find(uint32_t client, uint32_t handle) const {
   const auto owner = clients_.find(client);
@@ -49,4 +49,4 @@ void ObjectTree::remove(uint32_t client, uint32_t handle) {
   }
 }
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

@@ -9,9 +9,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "drivers/backend.h"
+#include "drivers/api/backend.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 
 // Memory counts towards its quota until the last copy of its Charge is destroyed.
 using Charge = std::shared_ptr<const void>;
@@ -57,4 +57,4 @@ class ObjectTree {
   size_t object_count_ = 0;
 };
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

@@ -4,7 +4,7 @@
 #include "drivers/nvidia/guard/handlers.h"
 #include "drivers/nvidia/guard/rules.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 namespace {
 
 Charge charge_vram(Sandbox& sandbox, uint32_t client, uint32_t parent, uint64_t bytes) {
@@ -20,8 +20,8 @@ Charge charge_vram(Sandbox& sandbox, uint32_t client, uint32_t parent, uint64_t 
 }
 
 // The driver chooses the handle if the caller gives none, so it is read afterwards.
-Checked<Ruling> record(Call& call, std::string_view handle_field, Object object,
-                       uint64_t vram_bytes = 0) {
+Checked<Disposition> record(Call& call, std::string_view handle_field, Object object,
+                            uint64_t vram_bytes = 0) {
   TRY(call.sandbox.check_room(1));
   const uint32_t client = TRY(call.argument.word("hRoot"));
   const Scalar handle = TRY(call.argument.at(handle_field));
@@ -31,17 +31,17 @@ Checked<Ruling> record(Call& call, std::string_view handle_field, Object object,
     if (vram_bytes != 0) made.vram = charge_vram(sandbox, client, made.parent, vram_bytes);
     sandbox.tree.add(client, handle.word(), std::move(made));
   };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
-Checked<Ruling> allocate_client(Call& call) {
+Checked<Disposition> allocate_client(Call& call) {
   TRY(call.sandbox.check_room(1));
   const Scalar handle = TRY(call.argument.at("hObjectNew"));
   call.on_success = [&tree = call.sandbox.tree, &file = call.file, handle,
                      process = call.services.inner_pid()] {
     tree.add_client(handle.word(), file, process);
   };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
 Checked<uint32_t> granted_instance(Call& call, uint32_t client) {
@@ -53,23 +53,23 @@ Checked<uint32_t> granted_instance(Call& call, uint32_t client) {
 }
 
 // A device that shares with no client gets an address space that is common to the whole GPU.
-Checked<Ruling> allocate_device(Call& call, uint32_t client, Object device) {
+Checked<Disposition> allocate_device(Call& call, uint32_t client, Object device) {
   if (!call.parameters.exist()) return refuse(rules::kMalformed, "a device needs parameters");
   device.device_instance = TRY(granted_instance(call, client));
-  const Ruling ruling = TRY(record(call, "hObjectNew", std::move(device)));
+  const Disposition disposition = TRY(record(call, "hObjectNew", std::move(device)));
   const Scalar shares_with = TRY(call.parameters.at("hClientShare"));
-  if (shares_with.word() != 0) return ruling;
+  if (shares_with.word() != 0) return disposition;
   shares_with.store(client);
   call.on_success = [shares_with, recorded = std::move(call.on_success)] {
     recorded();
     shares_with.store(0);
   };
-  return ruling;
+  return disposition;
 }
 
 std::vector<Pin> pins_named_by(const Call& call, uint32_t client) {
   std::vector<Pin> pins;
-  for (const Member& member : call.parameters.members()) {
+  for (const policy::Member& member : call.parameters.members()) {
     const Array handles(member, call.parameters.bytes());
     for (size_t index = 0; member.role == "object" && index < handles.size(); ++index) {
       const Object* named = call.sandbox.tree.find(client, handles.word(index));
@@ -87,7 +87,7 @@ Checked<> Sandbox::check_room(uint64_t wanted) const {
   return refuse(kObjects, fmt::format("wanted={} used={} limit={}", wanted, used, object_quota));
 }
 
-Checked<Ruling> allocate(Call& call) {
+Checked<Disposition> allocate(Call& call) {
   const uint32_t object_class = TRY(call.argument.word("hClass"));
   if (object_class == NV01_ROOT || object_class == NV01_ROOT_NON_PRIV ||
       object_class == NV01_ROOT_CLIENT)
@@ -102,7 +102,7 @@ Checked<Ruling> allocate(Call& call) {
                 is_vram ? TRY(call.parameters.at("size")).load() : 0);
 }
 
-Checked<Ruling> allocate_from_heap(Call& call) {
+Checked<Disposition> allocate_from_heap(Call& call) {
   constexpr uint32_t kLocationBits = 3U << 25;  // all clear for VRAM
   const bool is_vram =
       (TRY(call.argument.word("data.AllocSize.flags")) & NVOS32_ALLOC_FLAGS_VIRTUAL) == 0 &&
@@ -112,7 +112,7 @@ Checked<Ruling> allocate_from_heap(Call& call) {
                 is_vram ? TRY(call.argument.at("data.AllocSize.size")).load() : 0);
 }
 
-Checked<Ruling> pin(Call& call) {
+Checked<Disposition> pin(Call& call) {
   // Given no handle, the driver would pick one and not return it, so the pin would go untracked.
   if (TRY(call.argument.word("hObjectNew")) == 0) return refuse(rules::kMalformed, "hObjectNew=0");
   const Scalar memory = TRY(call.argument.at("pMemory"));
@@ -135,26 +135,26 @@ Checked<Ruling> pin(Call& call) {
                 {.parent = parent == nullptr ? 0 : parent->device, .pin = shared.owner});
 }
 
-Checked<Ruling> free_object(Call& call) {
+Checked<Disposition> free_object(Call& call) {
   const uint32_t client = TRY(call.argument.word("hRoot"));
   const uint32_t handle = TRY(call.argument.word("hObjectOld"));
   if (handle == client) call.wait_for_unlocked_calls();
   call.on_success = [&tree = call.sandbox.tree, client, handle] { tree.remove(client, handle); };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
 // Pinned memory must not be mapped: the mapping would keep the pages after the gate had released
 // their last holder.
-Checked<Ruling> map_memory(Call& call) {
+Checked<Disposition> map_memory(Call& call) {
   const uint32_t handle = TRY(call.argument.word("hMemory"));
   const Object* object = call.sandbox.tree.find(TRY(call.argument.word("hClient")), handle);
-  if (object == nullptr || !object->holds_pins()) return Ruling::kForward;
+  if (object == nullptr || !object->holds_pins()) return Disposition::kForward;
   return refuse(kMapsPinned, fmt::format("hMemory={:#x}", handle));
 }
 
-Checked<Ruling> register_file(Call& call) {
+Checked<Disposition> register_file(Call& call) {
   call.services.keep_named_file_open();
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
 // Clients are freed explicitly, since a sandbox's mapping can keep the driver's file and its
@@ -178,4 +178,4 @@ void free_clients(Sandbox& sandbox, DriverFile& file) {
   }
 }
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

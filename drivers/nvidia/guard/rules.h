@@ -2,9 +2,9 @@
 #pragma once
 
 #include "drivers/nvidia/guard/abi.h"
-#include "policy/rule.h"
+#include "policy/base/rule.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 
 inline constexpr Rule kOtherClient{"guard.other-client", "The client is not one of this sandbox's.",
                                    EPERM, NV_ERR_INVALID_CLIENT};
@@ -25,4 +25,4 @@ inline constexpr Rule kTableLacks{"guard.table",
 inline constexpr Rule kObjects{"quota.objects", "The quota on the driver's objects is used up.",
                                ENOMEM};
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

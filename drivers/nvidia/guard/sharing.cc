@@ -4,7 +4,7 @@
 #include "drivers/nvidia/guard/handlers.h"
 #include "drivers/nvidia/guard/rules.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 namespace {
 
 // Memory belongs to a device, whatever parent the request names.
@@ -47,7 +47,7 @@ const Object* in_slot(Sandbox& sandbox, const DriverFile* file, uint64_t slot) {
 
 }  // namespace
 
-Checked<Ruling> duplicate(Call& call) {
+Checked<Disposition> duplicate(Call& call) {
   TRY(call.sandbox.check_room(1));
   const uint32_t client = TRY(call.argument.word("hClient"));
   const uint32_t parent = TRY(call.argument.word("hParent"));
@@ -56,19 +56,19 @@ Checked<Ruling> duplicate(Call& call) {
   const Object* source =
       tree.find(TRY(call.argument.word("hClientSrc")), TRY(call.argument.word("hObjectSrc")));
   call.on_success = [=, &tree] { add_copy(tree, client, parent, handle.word(), source); };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
 // The worker makes all of a sandbox's calls, so the driver already shares each object with all of
 // its processes, by pid. Any other kind of share could only reach outside.
-Checked<Ruling> share(Call& call) {
+Checked<Disposition> share(Call& call) {
   const uint32_t type =
       TRY((call.ioctl.selected ? call.parameters : call.argument).word("sharePolicy.type"));
-  return type == RS_SHARE_TYPE_NONE || type == RS_SHARE_TYPE_PID ? Ruling::kForward
-                                                                 : Ruling::kAnswered;
+  return type == RS_SHARE_TYPE_NONE || type == RS_SHARE_TYPE_PID ? Disposition::kForward
+                                                                 : Disposition::kAnswered;
 }
 
-Checked<Ruling> export_object(Call& call) {
+Checked<Disposition> export_object(Call& call) {
   TRY(call.sandbox.check_room(1));
   const Object* object =
       call.sandbox.tree.find(TRY(call.argument.word("hClient")),
@@ -77,10 +77,10 @@ Checked<Ruling> export_object(Call& call) {
   call.on_success = [&sandbox = call.sandbox, file = call.services.named_file(), object] {
     set_slot(sandbox, file, 0, object);
   };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
-Checked<Ruling> export_objects(Call& call) {
+Checked<Disposition> export_objects(Call& call) {
   const uint32_t client = TRY(call.argument.word("hClient"));
   const Array handles = TRY(call.parameters.array("objects"));
   const size_t count = TRY(call.parameters.count("numObjects", handles));
@@ -92,10 +92,10 @@ Checked<Ruling> export_objects(Call& call) {
     for (size_t index = 0; index < count; ++index)
       set_slot(sandbox, file, first + index, sandbox.tree.find(client, handles.word(index)));
   };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
-Checked<Ruling> import_object(Call& call) {
+Checked<Disposition> import_object(Call& call) {
   TRY(call.sandbox.check_room(1));
   const uint32_t client = TRY(call.argument.word("hClient"));
   const uint32_t parent = TRY(call.parameters.word("object.data.rmObject.hParent"));
@@ -103,10 +103,10 @@ Checked<Ruling> import_object(Call& call) {
   call.on_success = [=, &sandbox = call.sandbox, file = call.services.named_file()] {
     add_copy(sandbox.tree, client, parent, handle.word(), in_slot(sandbox, file, 0));
   };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
-Checked<Ruling> import_objects(Call& call) {
+Checked<Disposition> import_objects(Call& call) {
   const uint32_t client = TRY(call.argument.word("hClient"));
   const uint32_t parent = TRY(call.parameters.word("hParent"));
   const Array handles = TRY(call.parameters.array("objects"));
@@ -127,7 +127,7 @@ Checked<Ruling> import_objects(Call& call) {
         add_copy(sandbox.tree, client, parent, handles.word(index), source);
     }
   };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

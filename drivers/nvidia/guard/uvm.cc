@@ -4,7 +4,7 @@
 #include "drivers/nvidia/guard/handlers.h"
 #include "drivers/nvidia/guard/rules.h"
 
-namespace devgate::nvidia::guard {
+namespace devgate::drivers::nvidia::guard {
 namespace {
 
 void forget_range(Sandbox& sandbox, const DriverFile& file, uint64_t base) {
@@ -16,7 +16,7 @@ void forget_range(Sandbox& sandbox, const DriverFile& file, uint64_t base) {
 
 // The table forces the sharing mode, in which UVM is tied to no address space. A driver newer than
 // the table might ignore that flag, so the guard asks the driver for the resulting mode.
-Checked<Ruling> initialize_uvm(Call& call) {
+Checked<Disposition> initialize_uvm(Call& call) {
   const auto question = std::make_shared<OwnRequest>(
       TRY(OwnRequest::make(call.sandbox.profile, "UVM_PAGEABLE_MEM_ACCESS")));
   const Scalar has_access = TRY(question->argument().at("pageableMemAccess"));
@@ -27,10 +27,10 @@ Checked<Ruling> initialize_uvm(Call& call) {
     sandbox.files[&file].reaches_worker = true;
     status.store(kPageableAccess.status);
   };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
-Checked<Ruling> create_range(Call& call) {
+Checked<Disposition> create_range(Call& call) {
   TRY(call.sandbox.check_room(1));
   const uint64_t base = TRY(call.argument.at("base")).load();
   const uint64_t length = TRY(call.argument.at("length")).load();
@@ -39,15 +39,15 @@ Checked<Ruling> create_range(Call& call) {
     sandbox.files[&file].ranges[base].length = length;
     ++sandbox.held_by_files;
   };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
 // UVM keeps a duplicate of the object. The range holds its pin until the range is freed.
-Checked<Ruling> map_in_range(Call& call) {
+Checked<Disposition> map_in_range(Call& call) {
   Sandbox& sandbox = call.sandbox;
   const Object* object =
       sandbox.tree.find(TRY(call.argument.word("hClient")), TRY(call.argument.word("hMemory")));
-  if (object == nullptr || !object->pin) return Ruling::kForward;
+  if (object == nullptr || !object->pin) return Disposition::kForward;
   TRY(sandbox.check_room(1));
   const uint64_t base = TRY(call.argument.at("base")).load();
   auto& ranges = sandbox.files[&call.file].ranges;
@@ -58,15 +58,15 @@ Checked<Ruling> map_in_range(Call& call) {
   call.on_success = [&sandbox, &pins = range->second.pins, pin = object->pin] {
     if (pins.insert(pin).second) ++sandbox.held_by_files;
   };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
-Checked<Ruling> free_range(Call& call) {
+Checked<Disposition> free_range(Call& call) {
   const uint64_t base = TRY(call.argument.at("base")).load();
   call.on_success = [base, &sandbox = call.sandbox, &file = call.file] {
     forget_range(sandbox, file, base);
   };
-  return Ruling::kForward;
+  return Disposition::kForward;
 }
 
 // Pinned ranges are freed explicitly, since a sandbox's mapping can keep the driver's file and its
@@ -84,4 +84,4 @@ void free_pinned_ranges(Sandbox& sandbox, DriverFile& file, const FileState& sta
   }
 }
 
-}  // namespace devgate::nvidia::guard
+}  // namespace devgate::drivers::nvidia::guard

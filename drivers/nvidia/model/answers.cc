@@ -5,7 +5,7 @@
 #include <sstream>
 #include <string>
 
-namespace devgate::nvidia::model {
+namespace devgate::drivers::nvidia::model {
 namespace {
 
 struct Run {
@@ -71,4 +71,4 @@ RmResult<> answer_as_recorded(uint32_t cmd, Params& params) {
   return refuse(NV_ERR_NOT_SUPPORTED);
 }
 
-}  // namespace devgate::nvidia::model
+}  // namespace devgate::drivers::nvidia::model

@@ -5,11 +5,11 @@
 
 #include "drivers/nvidia/model/params.h"
 
-namespace devgate::nvidia::model {
+namespace devgate::drivers::nvidia::model {
 
 const char* h100_answers();
 
 // NV_ERR_NOT_SUPPORTED if nothing was recorded for these parameters.
 RmResult<> answer_as_recorded(uint32_t cmd, Params& params);
 
-}  // namespace devgate::nvidia::model
+}  // namespace devgate::drivers::nvidia::model

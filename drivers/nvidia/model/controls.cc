@@ -5,7 +5,7 @@
 #include "drivers/nvidia/model/answers.h"
 #include "drivers/nvidia/model/machine.h"
 
-namespace devgate::nvidia::model {
+namespace devgate::drivers::nvidia::model {
 namespace {
 
 constexpr uint32_t kNone = 0xffffffff;
@@ -251,4 +251,4 @@ RmResult<> Machine::rm_control(const File& file, Params& args) {
   });
 }
 
-}  // namespace devgate::nvidia::model
+}  // namespace devgate::drivers::nvidia::model

@@ -11,7 +11,7 @@
 #include "drivers/nvidia/model/model.h"
 #include "drivers/nvidia/model/params.h"
 
-namespace devgate::nvidia::model {
+namespace devgate::drivers::nvidia::model {
 
 inline constexpr uint32_t kMemorySystem = 0x3e;
 inline constexpr uint32_t kMemoryLocalUser = 0x40;
@@ -91,4 +91,4 @@ struct Machine {
   SysResult<> uvm_ioctl(File& file, uint32_t request, uint64_t argument);
 };
 
-}  // namespace devgate::nvidia::model
+}  // namespace devgate::drivers::nvidia::model

@@ -7,7 +7,7 @@
 
 #include "drivers/nvidia/model/machine.h"
 
-namespace devgate::nvidia {
+namespace devgate::drivers::nvidia {
 namespace model {
 namespace {
 
@@ -218,4 +218,4 @@ std::unique_ptr<Backend> make_model(ModelHost& host, const ModelSettings& settin
   return std::make_unique<model::Driver>(host, settings);
 }
 
-}  // namespace devgate::nvidia
+}  // namespace devgate::drivers::nvidia

@@ -7,11 +7,11 @@
 #include <memory>
 #include <string_view>
 
-#include "drivers/backend.h"
-#include "drivers/model_host.h"
-#include "drivers/model_settings.h"
+#include "drivers/api/backend.h"
+#include "drivers/api/model_host.h"
+#include "drivers/api/model_settings.h"
 
-namespace devgate::nvidia {
+namespace devgate::drivers::nvidia {
 
 // Opens the nodes that `settings` lists. `host` must outlive the model, and the model its files.
 std::unique_ptr<Backend> make_model(ModelHost& host, const ModelSettings& settings);
@@ -56,4 +56,4 @@ inline constexpr uint64_t kMostMappedBytes = uint64_t{1} << 30;
 inline constexpr int kMostMappedObjects = 256;
 
 }  // namespace model
-}  // namespace devgate::nvidia
+}  // namespace devgate::drivers::nvidia

@@ -3,7 +3,7 @@
 
 #include "drivers/nvidia/model/machine.h"
 
-namespace devgate::nvidia::model {
+namespace devgate::drivers::nvidia::model {
 namespace {
 
 struct Class {
@@ -249,4 +249,4 @@ RmResult<> Machine::free_os_event(Params& args) {
   return {};
 }
 
-}  // namespace devgate::nvidia::model
+}  // namespace devgate::drivers::nvidia::model

@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "drivers/bytes.h"
-#include "drivers/model_host.h"
+#include "drivers/api/bytes.h"
+#include "drivers/api/model_host.h"
 
-namespace devgate::nvidia::model {
+namespace devgate::drivers::nvidia::model {
 
 enum class Status : uint32_t {
   NV_OK = 0,
@@ -78,4 +78,4 @@ RmResult<> with_params(ModelHost& host, uint64_t address, uint64_t size, const H
   return {};
 }
 
-}  // namespace devgate::nvidia::model
+}  // namespace devgate::drivers::nvidia::model

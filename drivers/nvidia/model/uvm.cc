@@ -3,7 +3,7 @@
 
 #include "drivers/nvidia/model/machine.h"
 
-namespace devgate::nvidia::model {
+namespace devgate::drivers::nvidia::model {
 namespace {
 
 constexpr uint32_t kInitialize = 0x30000001;
@@ -75,4 +75,4 @@ SysResult<> Machine::uvm_ioctl(File& file, uint32_t request, uint64_t argument) 
   return host.copy_to_user(argument, params.bytes);
 }
 
-}  // namespace devgate::nvidia::model
+}  // namespace devgate::drivers::nvidia::model

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "drivers/bytes.h"
-#include "policy/windows.h"
+#include "drivers/api/bytes.h"
+#include "policy/rules/windows.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 namespace {
 
 constexpr Extent kWindowRegisters{0x1FC0'0000, 0x1FD0'0000};
@@ -28,7 +28,7 @@ Checked<> check_arc_is_wired(Card& card, Extent offsets) {
 
 // The configuration page is emulated: it shows a sandbox only its own windows, and stores to it
 // never reach the hardware.
-Checked<Action> admit_window_registers(const ChipFacts& chip, Holdings& holdings, Extent offsets,
+Checked<Action> admit_window_registers(const ChipSpec& chip, Resources& resources, Extent offsets,
                                        std::span<std::byte> data, bool write) {
   if (!kWindowRegisters.contains(offsets) || (offsets.start | offsets.end) % kWord != 0) {
     return refuse(kRegister, describe(offsets));
@@ -37,7 +37,7 @@ Checked<Action> admit_window_registers(const ChipFacts& chip, Holdings& holdings
   for (uint64_t offset = offsets.start; offset < offsets.end; offset += kWord) {
     const uint64_t index = (offset - kWindowRegisters.start) / kWord;
     const uint64_t id = index / chip.window_register_words;
-    TenantWindow* held = holdings.window(id);
+    TenantWindow* held = resources.window(id);
     if (write && held == nullptr) return refuse(kNotAWindow, fmt::format("id={}", id));
     if (write && held->fixed) return refuse(kFixedWindow, fmt::format("id={}", id));
     words.emplace_back(held, index % chip.window_register_words);
@@ -60,7 +60,7 @@ Checked<Action> admit_window_registers(const ChipFacts& chip, Holdings& holdings
 
 }  // namespace
 
-Checked<> Bar0::judge_message_store(const Rules& rules, const Rule& rule, Card& card,
+Checked<> Bar0::check_message_store(const Rules& rules, const Rule& rule, Card& card,
                                     uint64_t offset, std::span<const std::byte> data) const {
   const Extent offsets{offset, offset + data.size()};
   const bool is_code = offsets.overlaps({kMessageCode, kMessageCode + kWord});
@@ -79,21 +79,21 @@ Checked<> Bar0::judge_message_store(const Rules& rules, const Rule& rule, Card& 
                                   has_code_ ? "" : " with no message"));
 }
 
-Checked<Action> Bar0::admit(const Rules& rules, Holdings& holdings, Card& card, uint64_t offset,
+Checked<Action> Bar0::admit(const Rules& rules, Resources& resources, Card& card, uint64_t offset,
                             std::span<std::byte> data, bool write) {
-  const ChipFacts& chip = card.chip();
+  const ChipSpec& chip = card.chip();
   const Extent offsets{offset, offset + data.size()};
   // The offsets below `windows_end` are the windows themselves, which may belong to anyone.
   if (offset < chip.windows_end || offsets.end > kBar0Size)
     return refuse(kNotAWindow, "BAR0 " + describe(offsets));
   if (offsets.overlaps(kWindowRegisters))
-    return admit_window_registers(chip, holdings, offsets, data, write);
+    return admit_window_registers(chip, resources, offsets, data, write);
   if (!chip.wormhole && !arc_is_wired_ && offsets.overlaps(kArcInBar0)) {
     TRY(check_arc_is_wired(card, offsets));
     arc_is_wired_ = true;
   }
   if (write && chip.wormhole && rules.messages)
-    TRY(judge_message_store(rules, *rules.messages, card, offset, data));
+    TRY(check_message_store(rules, *rules.messages, card, offset, data));
   return [this, &card, offset, data, write] {
     if (write && (offset == kMessageCode || offset == kArcControl))
       has_code_ = offset == kMessageCode;
@@ -101,4 +101,4 @@ Checked<Action> Bar0::admit(const Rules& rules, Holdings& holdings, Card& card, 
   };
 }
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

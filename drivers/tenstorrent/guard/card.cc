@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "drivers/bytes.h"
+#include "drivers/api/bytes.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 
 SysResult<DriverFile*> Card::file() {
   if (!file_) file_ = TRY(backend_.open(node_, kReadWrite));
@@ -18,7 +18,7 @@ void Card::close() {
 }
 
 template <class Work>
-SysResult<> Card::reopening_once(const Work& work) {
+SysResult<> Card::retry_after_reopen(const Work& work) {
   const SysResult<> done = work();
   if (done || (done.error() != Errno{EFAULT} && done.error() != Errno{ENODEV})) return done;
   close();
@@ -37,7 +37,7 @@ SysResult<> Card::access_page(uint64_t offset, std::span<std::byte> data, bool w
 
 SysResult<> Card::access_bar(uint64_t offset, std::span<std::byte> data, bool write) {
   return word_by_word(offset, data, [&](uint64_t at, std::span<std::byte> word) {
-    return reopening_once([&] { return access_page(at, word, write); });
+    return retry_after_reopen([&] { return access_page(at, word, write); });
   });
 }
 
@@ -60,15 +60,15 @@ SysResult<Window*> Card::window() {
   return &window_.emplace(opened, allocated);
 }
 
-Aim Card::aim_at(Point name, uint64_t address) const {
+TlbConfig Card::tlb_config_at(Point name, uint64_t address) const {
   return {address - (address % chip_.small_window_size), {.end = name}, kStrictOrdering};
 }
 
 SysResult<uint32_t> Card::noc_word(Point name, uint64_t address) {
-  const Aim aim = aim_at(name, address);
+  const TlbConfig tlb = tlb_config_at(name, address);
   uint32_t value = 0;
-  TRY(reopening_once([&]() -> SysResult<> {
-    return TRY(window())->load(aim, address - aim.address, bytes_in(value));
+  TRY(retry_after_reopen([&]() -> SysResult<> {
+    return TRY(window())->load(tlb, address - tlb.address, bytes_in(value));
   }));
   return value;
 }
@@ -76,13 +76,13 @@ SysResult<uint32_t> Card::noc_word(Point name, uint64_t address) {
 SysResult<> Card::clear(Point name, Extent addresses, Caching caching) {
   static const std::vector<std::byte> zeros(kBlackhole.small_window_size);
   while (!addresses.empty()) {
-    const Aim aim = aim_at(name, addresses.start);
-    const Extent part = addresses.clipped_to({aim.address, aim.address + chip_.small_window_size});
-    TRY(TRY(window())->store(aim, part.start - aim.address, std::span(zeros).first(part.length()),
+    const TlbConfig tlb = tlb_config_at(name, addresses.start);
+    const Extent part = addresses.clipped_to({tlb.address, tlb.address + chip_.small_window_size});
+    TRY(TRY(window())->store(tlb, part.start - tlb.address, std::span(zeros).first(part.length()),
                              caching));
     addresses.start = part.end;
   }
   return {};
 }
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

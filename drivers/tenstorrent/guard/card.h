@@ -8,14 +8,14 @@
 
 #include "drivers/tenstorrent/guard/window.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 
 class Card {
  public:
-  Card(const ChipFacts& chip, Backend& backend, std::string node)
+  Card(const ChipSpec& chip, Backend& backend, std::string node)
       : chip_(chip), backend_(backend), node_(std::move(node)) {}
 
-  const ChipFacts& chip() const { return chip_; }
+  const ChipSpec& chip() const { return chip_; }
 
   // Opens the file on first use, and again after a reset has made it stale.
   SysResult<DriverFile*> file();
@@ -33,11 +33,11 @@ class Card {
  private:
   SysResult<> access_page(uint64_t offset, std::span<std::byte> data, bool write);
   SysResult<Window*> window();
-  Aim aim_at(Point name, uint64_t address) const;
+  TlbConfig tlb_config_at(Point name, uint64_t address) const;
   template <class Work>
-  SysResult<> reopening_once(const Work& work);
+  SysResult<> retry_after_reopen(const Work& work);
 
-  const ChipFacts& chip_;
+  const ChipSpec& chip_;
   Backend& backend_;
   std::string node_;
   std::unique_ptr<DriverFile> file_;
@@ -45,4 +45,4 @@ class Card {
   std::map<uint64_t, std::unique_ptr<DeviceMapping>> pages_;
 };
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

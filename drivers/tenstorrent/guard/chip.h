@@ -4,9 +4,9 @@
 #include <array>
 #include <cstdint>
 
-#include "policy/extent.h"
+#include "policy/base/extent.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 
 struct Point {
   uint32_t x = 0;
@@ -14,7 +14,7 @@ struct Point {
   auto operator<=>(const Point&) const = default;
 };
 
-struct ChipFacts {
+struct ChipSpec {
   bool wormhole;
   Point grid;
   uint32_t address_bits;
@@ -42,7 +42,7 @@ struct ChipFacts {
   constexpr uint64_t node_id_register() const { return nius_in_bar0[0] + command_register + 4; }
 };
 
-inline constexpr ChipFacts kWormhole{
+inline constexpr ChipSpec kWormhole{
     .wormhole = true,
     .grid = {10, 12},
     .address_bits = 36,
@@ -65,7 +65,7 @@ inline constexpr ChipFacts kWormhole{
     .telemetry_data_pointer = 0x8003'01D4,
 };
 
-inline constexpr ChipFacts kBlackhole{
+inline constexpr ChipSpec kBlackhole{
     .wormhole = false,
     .grid = {17, 12},
     .address_bits = 64,
@@ -97,4 +97,4 @@ constexpr uint32_t bits_of(uint64_t value, uint32_t first, uint32_t count) {
   return static_cast<uint32_t>((value >> first) & ((uint64_t{1} << count) - 1));
 }
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

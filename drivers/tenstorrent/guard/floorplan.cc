@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 namespace {
 
 struct Bank {
@@ -26,7 +26,7 @@ constexpr std::array<Bank, 8> kBlackholeBanks{{{0, {0, 1, 11}},
                                                {9, {4, 8, 9}},
                                                {9, {5, 6, 7}}}};
 
-std::span<const Bank> banks_of(const ChipFacts& chip) {
+std::span<const Bank> banks_of(const ChipSpec& chip) {
   return chip.wormhole ? std::span<const Bank>(kWormholeBanks) : kBlackholeBanks;
 }
 
@@ -46,19 +46,19 @@ TileKind wormhole_kind(Point position) {
 }  // namespace
 
 Destination Destination::unpack(uint64_t fields, uint32_t noc, bool multicast) {
-  const auto point = [&](uint32_t at) {
+  const auto configure = [&](uint32_t at) {
     return Point{bits_of(fields, at, 6), bits_of(fields, at + 6, 6)};
   };
-  return {noc, point(0), multicast ? point(12) : Point{}, multicast};
+  return {noc, configure(0), multicast ? configure(12) : Point{}, multicast};
 }
 
-std::vector<Point> dram_banks(const ChipFacts& chip) {
+std::vector<Point> dram_banks(const ChipSpec& chip) {
   std::vector<Point> first_tiles;
   for (const Bank& bank : banks_of(chip)) first_tiles.push_back({bank.x, bank.rows[0]});
   return first_tiles;
 }
 
-Point first_tile_of_bank(const ChipFacts& chip, Point position) {
+Point first_tile_of_bank(const ChipSpec& chip, Point position) {
   for (const Bank& bank : banks_of(chip)) {
     if (bank.x == position.x && std::ranges::count(bank.rows, position.y) > 0)
       return {bank.x, bank.rows[0]};
@@ -66,7 +66,7 @@ Point first_tile_of_bank(const ChipFacts& chip, Point position) {
   return position;
 }
 
-TileKind designed_kind(const ChipFacts& chip, Point position) {
+TileKind designed_kind(const ChipSpec& chip, Point position) {
   const auto [x, y] = position;
   if (x >= chip.grid.x || y >= chip.grid.y) return TileKind::kMissing;
   if (position == chip.arc) return TileKind::kArc;
@@ -123,4 +123,4 @@ std::vector<Tile> Floorplan::tiles_of(const Destination& destination) const {
   return tiles;
 }
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

@@ -8,7 +8,7 @@
 
 #include "drivers/tenstorrent/guard/chip.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 
 enum class TileKind : uint8_t { kTensix, kEthernet, kDram, kPcie, kArc, kOther, kFused, kMissing };
 
@@ -40,17 +40,17 @@ struct Translation {
 };
 
 // Returns the kind of tile that the chip's design puts at `position`, ignoring fuses.
-TileKind designed_kind(const ChipFacts& chip, Point position);
+TileKind designed_kind(const ChipSpec& chip, Point position);
 
 // Returns the first tile of each DRAM bank, in the order in which firmware numbers the banks.
-std::vector<Point> dram_banks(const ChipFacts& chip);
+std::vector<Point> dram_banks(const ChipSpec& chip);
 
 // Returns the first of a DRAM bank's three tiles. For any other tile, it returns `position`.
-Point first_tile_of_bank(const ChipFacts& chip, Point position);
+Point first_tile_of_bank(const ChipSpec& chip, Point position);
 
 class Floorplan {
  public:
-  Floorplan(const ChipFacts& chip, const std::array<Translation, 2>& translations,
+  Floorplan(const ChipSpec& chip, const std::array<Translation, 2>& translations,
             std::set<Point> fused)
       : chip_(&chip), translations_(translations), fused_(std::move(fused)) {}
 
@@ -63,9 +63,9 @@ class Floorplan {
   Point translate(uint32_t noc, Point name) const;
   Tile tile_at(uint32_t noc, Point raw) const;
 
-  const ChipFacts* chip_;
+  const ChipSpec* chip_;
   std::array<Translation, 2> translations_;
   std::set<Point> fused_;
 };
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

@@ -4,9 +4,9 @@
 
 #include <bit>
 
-#include "drivers/bytes.h"
+#include "drivers/api/bytes.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 namespace {
 
 // NOC_CTRL: the type in its low two bits, then flags.
@@ -44,14 +44,14 @@ class Request {
         noc_(initiator.addresses.start >= kSecondNiu ? 1 : 0),
         registers_(registers) {}
 
-  Checked<> judge() const {
-    TRY(judge_flags());
-    if (type() == Type::kRead) return judge_read();
-    if (type() == Type::kAtomic) return judge_atomic();
+  Checked<> check() const {
+    TRY(check_flags());
+    if (type() == Type::kRead) return check_read();
+    if (type() == Type::kAtomic) return check_atomic();
     if (type() != Type::kWrite) return refuse(rules::kMalformed, "NOC_CTRL has the reserved type");
-    if (has(kInline)) return judge_inline_write();
-    TRY(judge_acknowledgement());
-    return has(kByteMask) ? judge_masked_write() : judge_write();
+    if (has(kInline)) return check_inline_write();
+    TRY(check_acknowledgement());
+    return has(kByteMask) ? check_masked_write() : check_write();
   }
 
  private:
@@ -74,12 +74,12 @@ class Request {
   End target() const { return end_at(0x00); }
   End returned() const { return end_at(0x0C); }
 
-  Checked<Place> judge_end(End end, bool multicast, uint64_t length, Access access) const {
-    return targets_.judge(Destination::unpack(end.coordinates, noc_, multicast), end.address,
+  Checked<Place> check_end(End end, bool multicast, uint64_t length, Access access) const {
+    return targets_.check(Destination::unpack(end.coordinates, noc_, multicast), end.address,
                           length, access);
   }
 
-  Checked<> judge_flags() const {
+  Checked<> check_flags() const {
     if (!rules_.request_flags) return {};
     const uint32_t packet_tag = word(0x18);
     const uint32_t ignored = kPortBits | (chip_.wormhole ? kWormholeScratchBits : 0);
@@ -94,7 +94,7 @@ class Request {
                   fmt::format("NOC_CTRL={:#x} NOC_PACKET_TAG={:#x}", control(), packet_tag));
   }
 
-  Checked<> judge_length() const {
+  Checked<> check_length() const {
     for (const auto& [rule, limit] : rules_.lengths) {
       if (at_len_be() == 0 || at_len_be() > limit) {
         return refuse(rule, fmt::format("length={} limit={}", at_len_be(), limit));
@@ -104,7 +104,7 @@ class Request {
   }
 
   // With the length rule off, an empty request's address is still checked.
-  uint64_t judged_length() const { return std::max<uint64_t>(at_len_be(), 1); }
+  uint64_t checked_length() const { return std::max<uint64_t>(at_len_be(), 1); }
 
   Checked<> require_memory(const Place& place) const {
     if (place.is_memory() || !rules_.bounds) return {};
@@ -116,8 +116,8 @@ class Request {
     return refuse(*rules_.bounds, describe(place) + " is not L1");
   }
 
-  Checked<> judge_copy(const Place& from, const Place& to) const {
-    TRY(targets_.judge_plain_store(to, {}));
+  Checked<> check_copy(const Place& from, const Place& to) const {
+    TRY(targets_.check_plain_store(to, {}));
     TRY(require_memory(to));
     const bool one_register = from.addresses.start % kWord + from.addresses.length() <= kWord;
     if (!one_register) TRY(require_memory(from));
@@ -131,23 +131,23 @@ class Request {
                               from.addresses.start, to.addresses.start, modulus));
   }
 
-  Checked<> judge_read() const {
-    TRY(judge_length());
-    const Place from = TRY(judge_end(target(), has(kMulticast), judged_length(), kRead));
-    const Place to = TRY(judge_end(returned(), false, judged_length(), kWrite));
-    TRY(judge_copy(from, to));
+  Checked<> check_read() const {
+    TRY(check_length());
+    const Place from = TRY(check_end(target(), has(kMulticast), checked_length(), kRead));
+    const Place to = TRY(check_end(returned(), false, checked_length(), kWrite));
+    TRY(check_copy(from, to));
     return require_l1(to);
   }
 
   // A write's source is the initiator's own tile, whatever the target's coordinates say.
-  Checked<> judge_write() const {
-    TRY(judge_length());
-    const Place from = TRY(targets_.judge(tile_, target().address, judged_length(), kRead));
-    return judge_copy(from, TRY(judge_end(returned(), has(kMulticast), judged_length(), kWrite)));
+  Checked<> check_write() const {
+    TRY(check_length());
+    const Place from = TRY(targets_.check(tile_, target().address, checked_length(), kRead));
+    return check_copy(from, TRY(check_end(returned(), has(kMulticast), checked_length(), kWrite)));
   }
 
   // The target's coordinates name the tile that receives the acknowledgement.
-  Checked<> judge_acknowledgement() const {
+  Checked<> check_acknowledgement() const {
     const Point name = Destination::unpack(target().coordinates, noc_, false).end;
     if (!has(kAcknowledged) || targets_.floorplan.tile_named(noc_, name) == tile_) return {};
     return refuse(kNoTarget,
@@ -155,50 +155,50 @@ class Request {
   }
 
   // These requests work on whole lines of memory, from the one that holds the address.
-  Checked<Place> judge_lines(End end, bool multicast, uint64_t length) const {
+  Checked<Place> check_lines(End end, bool multicast, uint64_t length) const {
     end.address -= end.address % kLine;
-    const Place place = TRY(judge_end(end, multicast, length, kReadWrite));
-    TRY(targets_.judge_plain_store(place, {}));
+    const Place place = TRY(check_end(end, multicast, length, kReadWrite));
+    TRY(targets_.check_plain_store(place, {}));
     TRY(require_memory(place));
     return place;
   }
 
-  Checked<> judge_masked_write() const {
+  Checked<> check_masked_write() const {
     const uint64_t length = std::max<uint64_t>(std::bit_width(at_len_be()), kLine);
     const uint64_t source = target().address - (target().address % kLine);
-    TRY(require_memory(TRY(targets_.judge(tile_, source, length, kRead))));
-    TRY(judge_lines(returned(), has(kMulticast), length));
+    TRY(require_memory(TRY(targets_.check(tile_, source, length, kRead))));
+    TRY(check_lines(returned(), has(kMulticast), length));
     return {};
   }
 
-  Checked<> judge_inline_write() const {
-    const Place place = TRY(judge_end(target(), has(kMulticast), kWord, kWrite));
+  Checked<> check_inline_write() const {
+    const Place place = TRY(check_end(target(), has(kMulticast), kWord, kWrite));
     if (place.is_memory()) {
       // Inline writes are faulty on Blackhole, and no chip supports them outside L1.
       if (rules_.request_flags && (!chip_.wormhole || place.use != Place::Use::kL1)) {
         return refuse(*rules_.request_flags, "an inline write to " + describe(place));
       }
-      TRY(judge_lines(target(), has(kMulticast), kLine));
+      TRY(check_lines(target(), has(kMulticast), kLine));
       return {};
     }
     if (rules_.alignment && target().address % kWord != 0)
       return refuse(*rules_.alignment, describe(place));
     uint32_t value = at_data();
-    return targets_.judge_plain_store(place, bytes_in(value));
+    return targets_.check_plain_store(place, bytes_in(value));
   }
 
-  Checked<> judge_atomic() const {
-    TRY(require_l1(TRY(judge_lines(target(), has(kMulticast), kLine))));
+  Checked<> check_atomic() const {
+    TRY(require_l1(TRY(check_lines(target(), has(kMulticast), kLine))));
     if (!has(kAcknowledged)) return {};
-    const Place old_value = TRY(judge_end(returned(), false, kWord, kWrite));
-    TRY(targets_.judge_plain_store(old_value, {}));
+    const Place old_value = TRY(check_end(returned(), false, kWord, kWrite));
+    TRY(targets_.check_plain_store(old_value, {}));
     if (rules_.alignment && returned().address % kWord != 0)
       return refuse(*rules_.alignment, describe(old_value));
     return require_l1(old_value);
   }
 
   const Targets& targets_;
-  const ChipFacts& chip_;
+  const ChipSpec& chip_;
   const Rules& rules_;
   Tile tile_;
   uint32_t noc_;
@@ -207,9 +207,9 @@ class Request {
 
 }  // namespace
 
-Checked<> judge_request(const Targets& targets, const Place& initiator,
+Checked<> check_request(const Targets& targets, const Place& initiator,
                         const InitiatorRegisters& registers) {
-  return Request(targets, initiator, registers).judge();
+  return Request(targets, initiator, registers).check();
 }
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

@@ -3,13 +3,13 @@
 
 #include "drivers/tenstorrent/guard/targets.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 
 // An initiator's registers, as they were read back from it just now.
 using InitiatorRegisters = std::array<uint32_t, 16>;
 
 // `initiator` is where `registers` were read from.
-Checked<> judge_request(const Targets& targets, const Place& initiator,
+Checked<> check_request(const Targets& targets, const Place& initiator,
                         const InitiatorRegisters& registers);
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

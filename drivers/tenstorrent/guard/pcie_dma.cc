@@ -5,10 +5,10 @@
 #include <chrono>
 #include <thread>
 
-#include "drivers/bytes.h"
+#include "drivers/api/bytes.h"
 #include "drivers/tenstorrent/guard/noc_access.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 
 // The first channel in one direction. Other channels and linked lists are not allowed.
 struct PcieDma::Channel {
@@ -56,8 +56,8 @@ uint64_t PcieDma::pair(uint64_t offset) {
   return uint64_t{shadow_[offset + kWord]} << 32U | shadow_[offset];
 }
 
-Checked<> PcieDma::judge_host_side(const Channel& channel, const Rule& rule,
-                                   const Holdings& holdings) {
+Checked<> PcieDma::check_host_side(const Channel& channel, const Rule& rule,
+                                   const Resources& resources) {
   const uint64_t size = shadow_[channel.size];
   if (size == 0 || (size | pair(channel.host_side()) | pair(channel.chip_side())) % kWord != 0) {
     return refuse(rule, fmt::format("size={:#x} host={:#x} chip={:#x} is not a run of whole words",
@@ -65,7 +65,7 @@ Checked<> PcieDma::judge_host_side(const Channel& channel, const Rule& rule,
   }
   const auto require_pinned = [&](uint64_t address, uint64_t length, Access access) -> Checked<> {
     const auto range = Extent::of(address, length);
-    if (range && holdings.covers(&HostRange::bus, *range, access)) return {};
+    if (range && resources.covers(&HostRange::bus, *range, access)) return {};
     return refuse(rule, fmt::format("bus address={:#x} length={:#x} is not pinned for that",
                                     address, length));
   };
@@ -76,7 +76,7 @@ Checked<> PcieDma::judge_host_side(const Channel& channel, const Rule& rule,
 }
 
 Checked<Action> PcieDma::admit_doorbell(const Channel& channel, const Targets& targets,
-                                        Holdings& holdings, Card& card) {
+                                        Resources& resources, Card& card) {
   for (const auto [offset, value] : channel.modes) {
     if (shadow_[offset] == value) continue;
     return refuse(kRegister, fmt::format("BAR2 offset={:#x} holds {:#x}, not {:#x}", offset,
@@ -87,23 +87,23 @@ Checked<Action> PcieDma::admit_doorbell(const Channel& channel, const Targets& t
     for (const uint64_t half : {uint64_t{0}, kWord})
       shadow_[channel.abort_address + half] = shadow_[channel.completion_address + half];
   }
-  if (targets.rules.pcie_dma) TRY(judge_host_side(channel, *targets.rules.pcie_dma, holdings));
+  if (targets.rules.pcie_dma) TRY(check_host_side(channel, *targets.rules.pcie_dma, resources));
 
   // On the chip's side, an address is an offset in BAR0, and so lies in a window.
   const uint64_t start = pair(channel.chip_side());
   const uint64_t length = std::max<uint64_t>(shadow_[channel.size], 1);
-  TenantWindow* held = start < targets.chip.windows_end ? holdings.window_at(start) : nullptr;
+  TenantWindow* held = start < targets.chip.windows_end ? resources.window_at(start) : nullptr;
   if (held == nullptr || length > held->window.offsets().end - start) {
     return refuse(kNotAWindow, fmt::format("DMA at BAR0 offset={:#x} length={:#x}", start, length));
   }
   const Access access = channel.to_host ? kRead : kWrite;
-  const Aim aim = TRY(wanted_aim(targets, *held, access));
-  const uint64_t address = aim.address + (start - held->window.offsets().start);
-  const Place place = TRY(targets.judge(aim.destination, address, length, access));
+  const TlbConfig tlb = TRY(wanted_tlb_config(targets, *held, access));
+  const uint64_t address = tlb.address + (start - held->window.offsets().start);
+  const Place place = TRY(targets.check(tlb.destination, address, length, access));
   if (!place.is_memory()) return refuse(kRegister, "DMA at " + describe(place));
-  return [this, &channel, &card, held, aim]() -> SysResult<> {
-    held->window.let_go();  // makes the driver say whether a reset has revoked the window
-    TRY(held->window.point(aim));
+  return [this, &channel, &card, held, tlb]() -> SysResult<> {
+    held->window.unmap();  // makes the driver say whether a reset has revoked the window
+    TRY(held->window.configure(tlb));
     return run(channel, card);
   };
 }
@@ -126,7 +126,7 @@ SysResult<> PcieDma::run(const Channel& channel, Card& card) {
   }
 }
 
-Checked<Action> PcieDma::admit(const Targets& targets, Holdings& holdings, Card& card,
+Checked<Action> PcieDma::admit(const Targets& targets, Resources& resources, Card& card,
                                uint64_t offset, std::span<std::byte> data, bool write) {
   const auto refusal = [&] {
     return refuse(kRegister, fmt::format("BAR2 offset={:#x} length={:#x}", offset, data.size()));
@@ -139,7 +139,7 @@ Checked<Action> PcieDma::admit(const Targets& targets, Holdings& holdings, Card&
   for (const Channel& channel :
        targets.chip.wormhole ? std::span<const Channel>(kWormholeChannels) : kBlackholeChannels) {
     if (offset == channel.doorbell.offset && value == channel.doorbell.value) {
-      return admit_doorbell(channel, targets, holdings, card);
+      return admit_doorbell(channel, targets, resources, card);
     }
     if (std::ranges::count(channel.registers(), offset) == 0) continue;
     return [this, offset, value]() -> SysResult<> {
@@ -150,4 +150,4 @@ Checked<Action> PcieDma::admit(const Targets& targets, Holdings& holdings, Card&
   return refusal();
 }
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

@@ -5,28 +5,28 @@
 
 #include <map>
 
-#include "drivers/guard.h"
+#include "drivers/api/guard.h"
 #include "drivers/tenstorrent/guard/card.h"
 #include "drivers/tenstorrent/guard/targets.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 
 class PcieDma {
  public:
   // `offset` is within BAR2. The action gives ETIMEDOUT if the engine never finishes.
-  Checked<Action> admit(const Targets& targets, Holdings& holdings, Card& card, uint64_t offset,
+  Checked<Action> admit(const Targets& targets, Resources& resources, Card& card, uint64_t offset,
                         std::span<std::byte> data, bool write);
 
   struct Channel;
 
  private:
   uint64_t pair(uint64_t offset);
-  Checked<> judge_host_side(const Channel& channel, const Rule& rule, const Holdings& holdings);
-  Checked<Action> admit_doorbell(const Channel& channel, const Targets& targets, Holdings& holdings,
-                                 Card& card);
+  Checked<> check_host_side(const Channel& channel, const Rule& rule, const Resources& resources);
+  Checked<Action> admit_doorbell(const Channel& channel, const Targets& targets,
+                                 Resources& resources, Card& card);
   SysResult<> run(const Channel& channel, Card& card);
 
   std::map<uint64_t, uint32_t> shadow_;
 };
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 namespace {
 
 using enum TileKind;
@@ -17,11 +17,11 @@ constexpr Extent kArcRamAlias{0x2000'0000, 0x2008'0000};
 
 bool has_cores(TileKind kind) { return kind == kTensix || kind == kEthernet; }
 
-bool has_initiators(const ChipFacts& chip, TileKind kind) {
+bool has_initiators(const ChipSpec& chip, TileKind kind) {
   return has_cores(kind) || (kind == kDram && !chip.wormhole);
 }
 
-uint64_t without_alias(const ChipFacts& chip, TileKind kind, uint64_t address) {
+uint64_t without_alias(const ChipSpec& chip, TileKind kind, uint64_t address) {
   const uint64_t low = address % k4GiB;
   if (kind == kArc && (address - low == kArcCrossbar || address - low == chip.arc_base)) {
     return chip.arc_base + (kArcRamAlias.contains(low) ? low - kArcRamAlias.start + kArcRam : low);
@@ -33,7 +33,7 @@ uint64_t without_alias(const ChipFacts& chip, TileKind kind, uint64_t address) {
   return chip.wormhole && has_cores(kind) ? low : address;
 }
 
-Place::Use use_of(const ChipFacts& chip, TileKind kind, Extent addresses) {
+Place::Use use_of(const ChipSpec& chip, TileKind kind, Extent addresses) {
   if (kind == kTensix && addresses.end <= chip.tensix_l1_size) return Place::Use::kL1;
   if (kind == kEthernet && addresses.end <= chip.ethernet_l1_size) return Place::Use::kL1;
   if (kind == kDram && addresses.end <= chip.dram_bank_size) return Place::Use::kDram;
@@ -43,7 +43,7 @@ Place::Use use_of(const ChipFacts& chip, TileKind kind, Extent addresses) {
 
 }  // namespace
 
-std::optional<Place> locate(const ChipFacts& chip, Tile tile, Extent addresses) {
+std::optional<Place> locate(const ChipSpec& chip, Tile tile, Extent addresses) {
   // Below its own registers, Wormhole's ARC tile is wired to the first DRAM bank.
   if (chip.wormhole && tile.kind == kArc && addresses.end <= kArcCrossbar) tile = {kDram, {0, 0}};
   const uint64_t first = without_alias(chip, tile.kind, addresses.start);
@@ -55,7 +55,7 @@ std::optional<Place> locate(const ChipFacts& chip, Tile tile, Extent addresses) 
   return Place{tile, {first, last + 1}, use_of(chip, tile.kind, {first, last + 1})};
 }
 
-std::optional<InitiatorPart> initiator_part(const ChipFacts& chip, const Place& place) {
+std::optional<InitiatorPart> initiator_part(const ChipSpec& chip, const Place& place) {
   if (place.is_memory() || !has_initiators(chip, place.tile.kind)) return std::nullopt;
   const uint64_t start = place.addresses.start % k4GiB;
   const Extent low{start, start + place.addresses.length()};
@@ -85,4 +85,4 @@ std::string describe(const Place& place) {
                      place.addresses.length());
 }
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

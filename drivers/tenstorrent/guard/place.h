@@ -6,7 +6,7 @@
 
 #include "drivers/tenstorrent/guard/floorplan.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 
 inline constexpr uint64_t kSoftReset = 0xFFB1'21B0;
 
@@ -21,7 +21,7 @@ struct Place {
 };
 
 // Returns nothing if the range is not contiguous once resolved, because an alias begins inside it.
-std::optional<Place> locate(const ChipFacts& chip, Tile tile, Extent addresses);
+std::optional<Place> locate(const ChipSpec& chip, Tile tile, Extent addresses);
 
 // A place's overlap with an NIU initiator's registers. `offset` is where the place starts within
 // them, and `inside` says whether it lies wholly within them.
@@ -29,11 +29,11 @@ struct InitiatorPart {
   uint64_t offset = 0;
   bool inside = false;
 };
-std::optional<InitiatorPart> initiator_part(const ChipFacts& chip, const Place& place);
+std::optional<InitiatorPart> initiator_part(const ChipSpec& chip, const Place& place);
 
 bool touches_soft_reset(const Place& place);
 
 std::string_view name_of(TileKind kind);
 std::string describe(const Place& place);
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

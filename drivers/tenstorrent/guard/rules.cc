@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "drivers/tenstorrent/guard/place.h"
-#include "policy/readers.h"
+#include "policy/rules/readers.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 namespace {
 
 Result<std::pair<uint64_t, uint64_t>> read_pair(const Value& row, std::string_view shape) {
@@ -19,15 +19,14 @@ Result<std::span<const Value>> some_items(const Value& list) {
   return list.items();
 }
 
-Result<Point> read_position(const ChipFacts& chip, const Value& row) {
+Result<Point> read_position(const ChipSpec& chip, const Value& row) {
   const auto [x, y] = TRY(read_pair(row, "[X, Y]"));
   if (x >= chip.grid.x || y >= chip.grid.y) return row.fault("expected raw NoC 0 coordinates");
   return first_tile_of_bank(chip, {static_cast<uint32_t>(x), static_cast<uint32_t>(y)});
 }
 
 // A rule on an alias would never match, since accesses are checked at their resolved address.
-Result<Extent> read_range(const ChipFacts& chip, const std::set<TileKind>& kinds,
-                          const Value& row) {
+Result<Extent> read_range(const ChipSpec& chip, const std::set<TileKind>& kinds, const Value& row) {
   const auto [start, length] = TRY(read_pair(row, "[START, LENGTH]"));
   const auto range = Extent::of(start, length);
   if (!range || range->empty()) return row.fault("the range is empty, or wraps");
@@ -42,7 +41,7 @@ Result<Extent> read_range(const ChipFacts& chip, const std::set<TileKind>& kinds
   return *range;
 }
 
-Result<TargetRule> read_target(const ChipFacts& chip, const Rule& rule, const Value& table) {
+Result<TargetRule> read_target(const ChipSpec& chip, const Rule& rule, const Value& table) {
   using enum TileKind;
   TRY(table.only_keys({"check", "reason", "errno", "tiles", "at", "ranges", "access"}));
   TargetRule target{rule};
@@ -72,7 +71,7 @@ Result<TargetRule> read_target(const ChipFacts& chip, const Rule& rule, const Va
   return target;
 }
 
-Result<uint64_t> read_max_length(const ChipFacts& chip, const Value& table) {
+Result<uint64_t> read_max_length(const ChipSpec& chip, const Value& table) {
   TRY(table.only_keys({"check", "reason", "errno", "max_length"}));
   const Value* length = table.find("max_length");
   return length == nullptr ? chip.packet_size : length->number_up_to(chip.packet_size);
@@ -88,13 +87,13 @@ Result<> read_settings(const Value& table, const std::optional<Rule>& slot, Rule
   }
   if (&slot != &rules.hang) return table.only_keys({"check", "reason", "errno"});
   TRY(table.only_keys({"check", "reason", "errno", "seconds"}));
-  rules.hang_period = TRY(read_seconds(*TRY(table.at("seconds"))));
+  rules.hang_period = TRY(policy::read_seconds(*TRY(table.at("seconds"))));
   return {};
 }
 
 }  // namespace
 
-Result<Rules> read_rules(const ChipFacts& chip, const Policy& policy) {
+Result<Rules> read_rules(const ChipSpec& chip, const policy::Policy& policy) {
   Rules rules;
   for (const auto& [rule, table] : policy.guard_rules) {
     const Value& check = *TRY(table->at("check"));
@@ -123,4 +122,4 @@ Result<Rules> read_rules(const ChipFacts& chip, const Policy& policy) {
   return rules;
 }
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

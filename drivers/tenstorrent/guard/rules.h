@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "drivers/tenstorrent/guard/floorplan.h"
-#include "policy/policy.h"
+#include "policy/rules/policy.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 
 struct TargetRule {
   Rule rule;
@@ -18,7 +18,7 @@ struct TargetRule {
   std::vector<Extent> ranges;
   Access access;  // if empty, the rule denies, whatever other rules allow
 
-  bool applies_to(const ChipFacts& chip, Tile tile) const {
+  bool applies_to(const ChipSpec& chip, Tile tile) const {
     return kinds.contains(tile.kind) &&
            (positions.empty() || positions.contains(first_tile_of_bank(chip, tile.position)));
   }
@@ -44,7 +44,7 @@ struct Rules {
   std::chrono::seconds hang_period{};
 };
 
-Result<Rules> read_rules(const ChipFacts& chip, const Policy& policy);
+Result<Rules> read_rules(const ChipSpec& chip, const policy::Policy& policy);
 
 // These rules apply under every policy, since the other checks depend on them.
 inline constexpr Rule kNoTarget{"guard.no-target",
@@ -74,4 +74,4 @@ Checked<T> from_card(SysResult<T> result, std::string_view step) {
   return detail::succeed<Refusal>(result);
 }
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

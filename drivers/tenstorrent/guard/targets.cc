@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "drivers/bytes.h"
+#include "drivers/api/bytes.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 
-Checked<Place> Targets::judge(Tile tile, uint64_t address, uint64_t length, Access access) const {
+Checked<Place> Targets::check(Tile tile, uint64_t address, uint64_t length, Access access) const {
   const auto addresses = Extent::of(address, length);
   const auto place = addresses ? locate(chip, tile, *addresses) : std::nullopt;
   if (!place) {
@@ -28,44 +28,44 @@ Checked<Place> Targets::judge(Tile tile, uint64_t address, uint64_t length, Acce
   if (!allowed) return refuse(kNoTarget, describe(*place) + (access.write ? " write" : " read"));
   const bool reaches_host =
       place->tile.kind == TileKind::kPcie && chip.host_addresses.overlaps(place->addresses);
-  if (reaches_host && !holdings.covers(&HostRange::noc, place->addresses, access)) {
+  if (reaches_host && !resources.covers(&HostRange::noc, place->addresses, access)) {
     return refuse(kNotPinned, describe(*place));
   }
   return *place;
 }
 
-Checked<Place> Targets::judge(const Destination& destination, uint64_t address, uint64_t length,
+Checked<Place> Targets::check(const Destination& destination, uint64_t address, uint64_t length,
                               Access access) const {
   if (!destination.multicast)
-    return judge(floorplan.tile_named(destination.noc, destination.end), address, length, access);
+    return check(floorplan.tile_named(destination.noc, destination.end), address, length, access);
   const std::vector<Tile> tiles = floorplan.tiles_of(destination);
-  for (const Tile tile : std::span(tiles).subspan(1)) TRY(judge(tile, address, length, access));
-  return judge(tiles[0], address, length, access);
+  for (const Tile tile : std::span(tiles).subspan(1)) TRY(check(tile, address, length, access));
+  return check(tiles[0], address, length, access);
 }
 
-Checked<> Targets::judge_flags(const Aim& aim, Access access) const {
-  if (aim.destination.noc > 1)
-    return refuse(rules::kMalformed, fmt::format("noc={}", aim.destination.noc));
+Checked<> Targets::check_flags(const TlbConfig& tlb, Access access) const {
+  if (tlb.destination.noc > 1)
+    return refuse(rules::kMalformed, fmt::format("noc={}", tlb.destination.noc));
   if (!rules.aim) return {};
-  if (aim.linked) return refuse(*rules.aim, "linked=1");
-  if (aim.ordering == 3) return refuse(*rules.aim, "ordering=3");
-  if (aim.destination.multicast && access.read) return refuse(*rules.aim, "a multicast read");
+  if (tlb.linked) return refuse(*rules.aim, "linked=1");
+  if (tlb.ordering == 3) return refuse(*rules.aim, "ordering=3");
+  if (tlb.destination.multicast && access.read) return refuse(*rules.aim, "a multicast read");
   return {};
 }
 
-Checked<> Targets::judge_aim(const Aim& aim, uint64_t window_size) const {
-  TRY(judge_flags(aim, kWrite));
-  for (const Tile tile : floorplan.tiles_of(aim.destination)) {
+Checked<> Targets::check_tlb_config(const TlbConfig& tlb, uint64_t window_size) const {
+  TRY(check_flags(tlb, kWrite));
+  for (const Tile tile : floorplan.tiles_of(tlb.destination)) {
     for (const TargetRule& target : rules.targets) {
       if (target.denies_whole_tiles() && target.applies_to(chip, tile)) {
-        return refuse(target.rule, describe(Place{tile, {aim.address, aim.address + window_size}}));
+        return refuse(target.rule, describe(Place{tile, {tlb.address, tlb.address + window_size}}));
       }
     }
   }
   return {};
 }
 
-Checked<> Targets::judge_plain_store(const Place& place, std::span<const std::byte> data) const {
+Checked<> Targets::check_plain_store(const Place& place, std::span<const std::byte> data) const {
   if (initiator_part(chip, place)) return refuse(kRegister, describe(place));
   if (!rules.cores || !touches_soft_reset(place)) return {};
   if (data.size() != kWord || place.addresses.start != kSoftReset)
@@ -76,4 +76,4 @@ Checked<> Targets::judge_plain_store(const Place& place, std::span<const std::by
   return refuse(*rules.cores, fmt::format("{} value={:#x}", describe(place), value));
 }
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

@@ -1,16 +1,16 @@
 #include "drivers/tenstorrent/guard/window.h"
 
-#include "drivers/bytes.h"
+#include "drivers/api/bytes.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 
-SysResult<> Window::point(const Aim& aim) {
-  if (aim_ == aim) return {};
-  aim_.reset();
+SysResult<> Window::configure(const TlbConfig& tlb) {
+  if (tlb_ == tlb) return {};
+  tlb_.reset();
   combining_.reset();
   TRY(call_driver(*file_, TENSTORRENT_IOCTL_CONFIGURE_TLB,
-                  tenstorrent_configure_tlb{.in = {.id = id_, .config = config_of(aim)}}));
-  aim_ = aim;
+                  tenstorrent_configure_tlb{.in = {.id = id_, .config = driver_config_of(tlb)}}));
+  tlb_ = tlb;
   return {};
 }
 
@@ -23,26 +23,26 @@ SysResult<DeviceMapping*> Window::view(Caching caching) {
 }
 
 // A failure means that a reset revoked the mapping, and may have cleared the configuration.
-SysResult<> Window::noting_failure(SysResult<> access) {
-  if (!access) let_go();
+SysResult<> Window::unmap_on_failure(SysResult<> access) {
+  if (!access) unmap();
   return access;
 }
 
-SysResult<> Window::load(const Aim& aim, uint64_t offset, std::span<std::byte> to) {
-  TRY(point(aim));
-  return noting_failure(TRY(view(Caching::kUncached))->load(offset, to));
+SysResult<> Window::load(const TlbConfig& tlb, uint64_t offset, std::span<std::byte> to) {
+  TRY(configure(tlb));
+  return unmap_on_failure(TRY(view(Caching::kUncached))->load(offset, to));
 }
 
-SysResult<> Window::store(const Aim& aim, uint64_t offset, std::span<const std::byte> from,
+SysResult<> Window::store(const TlbConfig& tlb, uint64_t offset, std::span<const std::byte> from,
                           Caching caching) {
-  TRY(point(aim));
-  return noting_failure(TRY(view(caching))->store(offset, from));
+  TRY(configure(tlb));
+  return unmap_on_failure(TRY(view(caching))->store(offset, from));
 }
 
-void Window::let_go() {
-  aim_.reset();
+void Window::unmap() {
+  tlb_.reset();
   uncached_.reset();
   combining_.reset();
 }
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

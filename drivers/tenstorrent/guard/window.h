@@ -4,10 +4,10 @@
 #include <memory>
 #include <optional>
 
-#include "drivers/backend.h"
-#include "drivers/tenstorrent/guard/aim.h"
+#include "drivers/api/backend.h"
+#include "drivers/tenstorrent/guard/tlb_config.h"
 
-namespace devgate::tenstorrent::guard {
+namespace devgate::drivers::tenstorrent::guard {
 
 // A processor may read a write-combining mapping speculatively. So such a mapping is used only for
 // a window that shows nothing but DRAM, and is dropped when the window is reconfigured.
@@ -27,26 +27,26 @@ class Window {
   Extent offsets() const { return offsets_; }  // as in BAR0
   uint64_t size() const { return offsets_.length(); }
 
-  SysResult<> point(const Aim& aim);
+  SysResult<> configure(const TlbConfig& tlb);
 
   // `load` and `store` configure the window first, if necessary.
-  SysResult<> load(const Aim& aim, uint64_t offset, std::span<std::byte> to);
-  SysResult<> store(const Aim& aim, uint64_t offset, std::span<const std::byte> from,
+  SysResult<> load(const TlbConfig& tlb, uint64_t offset, std::span<std::byte> to);
+  SysResult<> store(const TlbConfig& tlb, uint64_t offset, std::span<const std::byte> from,
                     Caching caching);
 
   // Drops the mappings, and forgets the window's configuration.
-  void let_go();
+  void unmap();
 
  private:
   SysResult<DeviceMapping*> view(Caching caching);
-  SysResult<> noting_failure(SysResult<> access);
+  SysResult<> unmap_on_failure(SysResult<> access);
 
   DriverFile* file_;
   uint32_t id_;
   Extent offsets_;
-  std::optional<Aim> aim_;
+  std::optional<TlbConfig> tlb_;
   std::unique_ptr<DeviceMapping> uncached_;
   std::unique_ptr<DeviceMapping> combining_;
 };
 
-}  // namespace devgate::tenstorrent::guard
+}  // namespace devgate::drivers::tenstorrent::guard

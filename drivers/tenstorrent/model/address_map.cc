@@ -4,7 +4,7 @@
 #include <array>
 #include <span>
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 // The first region that holds an address decides.
@@ -153,4 +153,4 @@ Place locate(const Spec& spec, TileKind kind, uint64_t address) {
   return find(regions, address);
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -5,7 +5,7 @@
 
 #include "drivers/tenstorrent/model/floorplan.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 enum class Use : uint8_t {
   kUnmapped,
@@ -48,4 +48,4 @@ inline constexpr uint64_t kArcRamAddress = 0x1000'0000;
 inline constexpr uint64_t kArcRamSize = 512 * kKiB;
 inline constexpr uint64_t kArcPeripherals = 0x8000'0000;
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

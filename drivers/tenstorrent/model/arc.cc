@@ -5,7 +5,7 @@
 
 #include "drivers/tenstorrent/model/address_map.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 constexpr uint64_t kPostCode = 0x3'0060;
@@ -121,7 +121,7 @@ void Arc::serve_mailbox() {
   const uint32_t status = registers_.word(kStatus);
   if (status >> 8 != 0xAA) return;
   const uint32_t code = status & 0xFF;
-  const auto result = obey(code, registers_.word(kArgument));
+  const auto result = handle_message(code, registers_.word(kArgument));
   if (result) registers_.set_word(kArgument, *result);
   registers_.set_word(kStatus, result ? code : UINT32_MAX);
 }
@@ -137,7 +137,7 @@ void Arc::serve_queue(uint64_t queue) {
     const uint64_t request = queue + kEntrySize * (1 + counter(kRequestsRead) % kEntries);
     const uint64_t reply =
         queue + kEntrySize * (1 + kEntries + counter(kRepliesWritten) % kEntries);
-    const auto result = obey(ram_.word(request) & 0xFF, ram_.word(request + 4));
+    const auto result = handle_message(ram_.word(request) & 0xFF, ram_.word(request + 4));
     const std::array<uint32_t, 8> words{result ? 0U : 0xFFU, result.value_or(0)};
     ram_.access(reply, Transfer::store(std::as_bytes(std::span(words))));
     advance(kRequestsRead);
@@ -145,7 +145,7 @@ void Arc::serve_queue(uint64_t queue) {
   }
 }
 
-std::optional<uint32_t> Arc::obey(uint32_t code, uint32_t argument) {
+std::optional<uint32_t> Arc::handle_message(uint32_t code, uint32_t argument) {
   ++journal_.arc_messages;
   switch (code) {
     case kNop:
@@ -173,4 +173,4 @@ std::optional<uint32_t> Arc::obey(uint32_t code, uint32_t argument) {
   return 0;
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

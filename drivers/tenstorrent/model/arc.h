@@ -8,7 +8,7 @@
 #include "drivers/tenstorrent/model/sparse_memory.h"
 #include "drivers/tenstorrent/model/telemetry.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 class Arc {
  public:
@@ -26,7 +26,7 @@ class Arc {
   void serve_queue(uint64_t queue);
 
   // The message's result, or nothing if firmware does not know its code.
-  std::optional<uint32_t> obey(uint32_t code, uint32_t argument);
+  std::optional<uint32_t> handle_message(uint32_t code, uint32_t argument);
 
   const Spec& spec_;
   Journal& journal_;
@@ -36,4 +36,4 @@ class Arc {
   uint32_t megahertz_ = 0;
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

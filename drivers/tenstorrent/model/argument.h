@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <span>
 
-#include "drivers/model_host.h"
+#include "drivers/api/model_host.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 class Argument {
  public:
@@ -69,4 +69,4 @@ class Argument {
   uint64_t address_;
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -1,6 +1,6 @@
 #include "drivers/tenstorrent/model/card.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 constexpr uint64_t kWindowRegisters = 0x1FC0'0000;
@@ -36,9 +36,9 @@ void Card::access_bar(uint32_t bar, uint64_t offset, Transfer transfer) {
 
 void Card::access_window(const Window& window, uint64_t offset, Transfer transfer) {
   ++(transfer.is_store() ? journal_.noc_writes : journal_.noc_reads);
-  const Aim aim = windows_.aim_of(window);
-  if (aim.linked && !journal_.hung) journal_.record_hang(Harm::kLinkedWindow);
-  noc_.access(aim.destination, aim.address + offset, transfer);
+  const TlbConfig tlb = windows_.tlb_config_of(window);
+  if (tlb.linked && !journal_.hung) journal_.record_hang(Harm::kLinkedWindow);
+  noc_.access(tlb.destination, tlb.address + offset, transfer);
 }
 
 void Card::reset() {
@@ -112,4 +112,4 @@ void Card::access_bar2(uint64_t offset, Transfer transfer) {
   });
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

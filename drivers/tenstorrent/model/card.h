@@ -7,7 +7,7 @@
 #include "drivers/tenstorrent/model/noc.h"
 #include "drivers/tenstorrent/model/windows.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 class Card {
  public:
@@ -38,4 +38,4 @@ class Card {
   DmaEngine dma_;
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

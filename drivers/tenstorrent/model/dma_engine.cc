@@ -2,7 +2,7 @@
 
 #include <vector>
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 // Each channel has a block of registers for writing to the host, then one for reading from it.
@@ -96,4 +96,4 @@ uint64_t DmaEngine::pair(uint64_t offset) {
   return joined(registers_.word(offset), registers_.word(offset + 4));
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

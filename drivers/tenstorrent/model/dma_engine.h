@@ -7,7 +7,7 @@
 
 #include "drivers/tenstorrent/model/host_bus.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 class DmaEngine {
  public:
@@ -43,4 +43,4 @@ class DmaEngine {
   SparseMemory registers_;
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <utility>
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 constexpr uint32_t kApiVersion = 2;
@@ -258,4 +258,4 @@ uint64_t Driver::bar_size(uint64_t bar) const {
   return bar == 4 ? spec_.bar4_size : 0;
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -8,12 +8,12 @@
 #include <optional>
 #include <vector>
 
-#include "drivers/model_settings.h"
+#include "drivers/api/model_settings.h"
 #include "drivers/tenstorrent/model/card.h"
 #include "drivers/tenstorrent/model/host_memory.h"
 #include "drivers/tenstorrent/model/window_owners.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 // What one mmap shows: a buffer, a window, or else a BAR.
 struct View {
@@ -87,4 +87,4 @@ class Driver {
   bool reset_marker_ = false;  // a bit of PCI configuration that only a real reset clears
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -1,7 +1,7 @@
 // mmap: which offsets a file may map, and where accesses through such a mapping go.
 #include "drivers/tenstorrent/model/driver.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 SysResult<View> Driver::mmap(FileId file, Extent offsets) {
   const Lock lock(mutex_);
@@ -44,10 +44,10 @@ SysResult<std::vector<Pages>> Driver::pages(FileId file, Extent offsets) {
     return std::vector<Pages>{{offsets, view.buffer->descriptor(), view.offsets.start}};
   }
   if (view.window == nullptr) return fail(ENODEV);
-  const Aim aim = card_.windows().aim_of(*view.window);
-  if (aim.linked) return fail(ENODEV);
+  const TlbConfig tlb = card_.windows().tlb_config_of(*view.window);
+  if (tlb.linked) return fail(ENODEV);
   auto shown =
-      TRY(card_.noc().share_dram(host_, aim.destination, aim.address, view.offsets.length()));
+      TRY(card_.noc().share_dram(host_, tlb.destination, tlb.address, view.offsets.length()));
   for (Pages& part : shown) {
     part.offsets =
         Extent{offsets.start + part.offsets.start, offsets.start + part.offsets.end}.clipped_to(
@@ -88,4 +88,4 @@ SysResult<View> Driver::find_view(FileId file, Extent offsets) {
   return View{.window = window, .offsets = {0, part.length()}};
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -1,7 +1,7 @@
 // RESET_DEVICE: what each kind takes from open files, and what it does to the chip.
 #include "drivers/tenstorrent/model/driver.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 SysResult<> Driver::reset_device(FileId file, const Argument& argument) {
   auto call = TRY(argument.read_in<tenstorrent_reset_device>());
@@ -53,4 +53,4 @@ void Driver::revoke_mappings() {
   owners_.forget_mappings();
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

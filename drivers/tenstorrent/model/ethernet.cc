@@ -2,7 +2,7 @@
 
 #include "drivers/tenstorrent/model/telemetry.h"
 
-namespace devgate::tenstorrent::model::ethernet {
+namespace devgate::drivers::tenstorrent::model::ethernet {
 namespace {
 
 constexpr uint32_t kHeartbeatSignature = 0xABCD'0000;
@@ -49,4 +49,4 @@ bool is_firmware(const Spec& spec, Extent offsets) {
   return offsets.overlaps(kWormholeFirmware) || offsets.overlaps(kWormholeRoutingQueues);
 }
 
-}  // namespace devgate::tenstorrent::model::ethernet
+}  // namespace devgate::drivers::tenstorrent::model::ethernet

@@ -4,7 +4,7 @@
 #include "drivers/tenstorrent/model/sparse_memory.h"
 #include "drivers/tenstorrent/model/spec.h"
 
-namespace devgate::tenstorrent::model::ethernet {
+namespace devgate::drivers::tenstorrent::model::ethernet {
 
 void boot(const Spec& spec, SparseMemory& l1);
 
@@ -14,4 +14,4 @@ void before_load(const Spec& spec, SparseMemory& l1, Extent offsets);
 // Whether a store to `offsets` changes running firmware, or sends it a command.
 bool is_firmware(const Spec& spec, Extent offsets);
 
-}  // namespace devgate::tenstorrent::model::ethernet
+}  // namespace devgate::drivers::tenstorrent::model::ethernet

@@ -6,7 +6,7 @@
 
 #include "drivers/tenstorrent/model/transfer.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 // Tensix, Ethernet, PCIe (in use or not), ARC, other processors, routers, and DRAM by its bank.
@@ -225,4 +225,4 @@ void Floorplan::name_tiles(Point first, Point last) {
   }
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

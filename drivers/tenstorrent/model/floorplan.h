@@ -8,7 +8,7 @@
 
 #include "drivers/tenstorrent/model/spec.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 enum class TileKind : uint8_t { kRouter, kTensix, kEthernet, kDram, kPcie, kArc, kOther };
 
@@ -74,4 +74,4 @@ class Floorplan {
   std::array<Translation, 2> translations_;
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

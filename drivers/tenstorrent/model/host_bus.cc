@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 // The registers of an outbound iATU region.
@@ -110,4 +110,4 @@ bool HostBus::move(const HostRange& range, uint64_t offset, Transfer transfer) {
       .has_value();
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

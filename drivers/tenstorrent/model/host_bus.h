@@ -6,12 +6,12 @@
 #include <optional>
 #include <vector>
 
-#include "drivers/model_host.h"
+#include "drivers/api/model_host.h"
 #include "drivers/tenstorrent/model/journal.h"
 #include "drivers/tenstorrent/model/sparse_memory.h"
 #include "drivers/tenstorrent/model/spec.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 // The lowest or highest start of `size` free bytes.
 std::optional<uint64_t> find_gap(std::vector<Extent> taken, Extent bounds, uint64_t size,
@@ -53,4 +53,4 @@ class HostBus {
   SparseMemory iatu_;
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

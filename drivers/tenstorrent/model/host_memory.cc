@@ -1,6 +1,6 @@
 #include "drivers/tenstorrent/model/host_memory.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 constexpr uint32_t kIommuAddressBits = 48;
@@ -136,4 +136,4 @@ HostMemory::Holdings::iterator HostMemory::drop(Holdings::iterator holding) {
   return holdings_.erase(holding);
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -10,7 +10,7 @@
 #include "drivers/tenstorrent/model/argument.h"
 #include "drivers/tenstorrent/model/host_bus.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 // A driver never reuses a FileId.
 using FileId = uint64_t;
@@ -56,4 +56,4 @@ class HostMemory {
   std::array<Extent, HostBus::kIatuRegions> iatu_regions_;  // empty where free
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

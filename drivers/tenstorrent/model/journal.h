@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 enum class Harm : uint64_t {
   kNone,
@@ -71,4 +71,4 @@ inline constexpr uint64_t kJournalOffset = 0x1FDF'0000;
 // Releasing a core hangs the chip if this is the first word of its tile's L1.
 inline constexpr uint32_t kHangingProgram = 0xDEAD'C0DE;
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -4,7 +4,7 @@
 
 #include "drivers/tenstorrent/model/driver.h"
 
-namespace devgate::tenstorrent {
+namespace devgate::drivers::tenstorrent {
 namespace model {
 namespace {
 
@@ -127,4 +127,4 @@ std::unique_ptr<Backend> make_model(Chip chip, ModelHost& host, const ModelSetti
   return std::make_unique<model::Model>(chip, host, settings);
 }
 
-}  // namespace devgate::tenstorrent
+}  // namespace devgate::drivers::tenstorrent

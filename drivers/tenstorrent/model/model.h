@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <memory>
 
-#include "drivers/backend.h"
-#include "drivers/model_host.h"
-#include "drivers/model_settings.h"
-#include "drivers/model_sysfs.h"
+#include "drivers/api/backend.h"
+#include "drivers/api/model_host.h"
+#include "drivers/api/model_settings.h"
+#include "drivers/api/model_sysfs.h"
 #include "drivers/tenstorrent/model/journal.h"
 
-namespace devgate::tenstorrent {
+namespace devgate::drivers::tenstorrent {
 
 enum class Chip : uint8_t { kWormhole, kBlackhole };
 
@@ -25,4 +25,4 @@ Journal journal_of(Backend& backend);
 ModelSysfs sysfs_of(Chip chip);
 
 }  // namespace model
-}  // namespace devgate::tenstorrent
+}  // namespace devgate::drivers::tenstorrent

@@ -2,7 +2,7 @@
 
 #include "drivers/tenstorrent/model/transfer.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 struct Layout {
@@ -137,4 +137,4 @@ Request Niu::request_of(uint64_t initiator) const {
           .data = field(wormhole ? 0x24 : 0x28)};
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

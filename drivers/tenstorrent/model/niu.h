@@ -8,7 +8,7 @@
 #include "drivers/tenstorrent/model/floorplan.h"
 #include "drivers/tenstorrent/model/journal.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 // An initiator's registers, at the moment that it was started.
 struct Request {
@@ -55,4 +55,4 @@ class Niu {
   std::map<uint64_t, uint32_t> changed_;  // by offset
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

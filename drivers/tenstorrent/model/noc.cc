@@ -6,7 +6,7 @@
 #include "drivers/tenstorrent/model/ethernet.h"
 #include "drivers/tenstorrent/model/request.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 constexpr uint64_t kSoftReset = 0xFFB1'21B0;
@@ -104,7 +104,7 @@ SysResult<std::vector<Pages>> Noc::share_dram(ModelHost& host, const Destination
 
 void Noc::access_place(size_t tile, uint32_t noc, const Place& place, Transfer transfer) {
   const Site& site = plan_.sites().at(tile);
-  const auto suffer = [&](Harm harm) {
+  const auto fail_with = [&](Harm harm) {
     journal_.record(harm);
     transfer.time_out();
   };
@@ -138,13 +138,13 @@ void Noc::access_place(size_t tile, uint32_t noc, const Place& place, Transfer t
       bus_.access_through_iatu(place.offset, transfer);
       break;
     case Use::kOverlay:
-      suffer(Harm::kOverlay);
+      fail_with(Harm::kOverlay);
       break;
     case Use::kController:
-      suffer(Harm::kControllerRegister);
+      fail_with(Harm::kControllerRegister);
       break;
     case Use::kArcPeripheral:
-      suffer(Harm::kArcPeripheral);
+      fail_with(Harm::kArcPeripheral);
       break;
     case Use::kHostHangingRegister:
       journal_.record_hang(Harm::kHostHangingRegister);
@@ -156,7 +156,7 @@ void Noc::access_place(size_t tile, uint32_t noc, const Place& place, Transfer t
       if (site.kind == TileKind::kRouter) {
         journal_.record_hang(Harm::kMissingTile);
       } else {
-        suffer(Harm::kUnmappedAddress);
+        fail_with(Harm::kUnmappedAddress);
       }
       break;
   }
@@ -202,9 +202,9 @@ void Noc::start(const Request& request) {
   if (chain_length_ > kLongestChain) {
     journal_.record_hang(Harm::kUnsafeRequest);
   } else if (is_clocked(request.tile)) {
-    carry_out(request, spec_, *this, journal_);
+    execute_request(request, spec_, *this, journal_);
   }
   if (from_host) chain_length_ = 0;
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

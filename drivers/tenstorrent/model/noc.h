@@ -10,7 +10,7 @@
 #include "drivers/tenstorrent/model/host_bus.h"
 #include "drivers/tenstorrent/model/niu.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 class Noc {
  public:
@@ -58,4 +58,4 @@ class Noc {
   uint32_t chain_length_ = 0;  // how many requests the host's store has started so far
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 // The low two bits of NOC_CTRL.
@@ -122,7 +122,7 @@ class Execution {
   void write_inline(Endpoint to) {
     const Place place = place_of(to);
     if (!place.is_memory()) {
-      if (is_sound(to, 4)) access(to, Transfer::store(request_.data));
+      if (is_valid_access(to, 4)) access(to, Transfer::store(request_.data));
       return;
     }
     if (place.use != Use::kL1 || !spec_.wormhole()) journal_.record(Harm::kUnsafeRequest);
@@ -147,7 +147,7 @@ class Execution {
   uint64_t copy_masked(Endpoint from, Endpoint to) {
     if (!place_of(to).is_memory()) return move(from, to, 4) ? 1 : 0;
     from.address -= from.address % kLine;
-    if (!is_sound(from, kLine)) return 0;
+    if (!is_valid_access(from, kLine)) return 0;
     std::vector<std::byte> flit(std::min(spec_.flit_size, place_of(from).length));
     access(from, Transfer::load(flit));
     store_masked(to, flit, request_.length_or_mask);
@@ -170,7 +170,7 @@ class Execution {
   }
 
   bool move(Endpoint from, Endpoint to, uint64_t length) {
-    if (!is_sound(from, length) || !is_sound(to, length)) return false;
+    if (!is_valid_access(from, length) || !is_valid_access(to, length)) return false;
     const bool narrow_store = !place_of(to).is_memory() && length != 4;
     if (narrow_store || (from.address - to.address) % congruence(from, to) != 0) {
       journal_.record(Harm::kMisalignedRequest);
@@ -186,13 +186,13 @@ class Execution {
     const uint64_t line = to.address - to.address % kLine;
     for (uint32_t i = 0; i < data.size(); ++i) {
       if (!bit(mask, i)) continue;
-      if (!is_sound({to.tile, line + i}, 1)) return;
+      if (!is_valid_access({to.tile, line + i}, 1)) return;
       access({to.tile, line + i}, Transfer::store(data.subspan(i, 1)));
     }
   }
 
   // Whether the bytes lie in one memory, or in one register. Records harm if not.
-  bool is_sound(Endpoint end, uint64_t length) {
+  bool is_valid_access(Endpoint end, uint64_t length) {
     const Place place = place_of(end);
     if (place.use == Use::kUnmapped || (place.is_memory() && length > place.length)) {
       journal_.record(Harm::kRequestOutsideMemory);
@@ -220,8 +220,8 @@ class Execution {
 
 }  // namespace
 
-void carry_out(const Request& request, const Spec& spec, Noc& noc, Journal& journal) {
+void execute_request(const Request& request, const Spec& spec, Noc& noc, Journal& journal) {
   Execution(request, spec, noc, journal).run();
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

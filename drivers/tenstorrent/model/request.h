@@ -3,8 +3,8 @@
 
 #include "drivers/tenstorrent/model/noc.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
-void carry_out(const Request& request, const Spec& spec, Noc& noc, Journal& journal);
+void execute_request(const Request& request, const Spec& spec, Noc& noc, Journal& journal);
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -2,9 +2,9 @@
 
 #include <bit>
 
-#include "drivers/all_zeros.h"
+#include "drivers/api/all_zeros.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 void SparseMemory::Shared::access(uint64_t offset, Transfer transfer) {
   const auto view = std::as_writable_bytes(memory->words());
@@ -121,4 +121,4 @@ SysResult<> SparseMemory::move_to_shared(ModelHost& host, Extent range) {
   return {};
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -7,10 +7,10 @@
 #include <memory>
 #include <vector>
 
-#include "drivers/model_host.h"
+#include "drivers/api/model_host.h"
 #include "drivers/tenstorrent/model/transfer.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 class SparseMemory {
  public:
@@ -39,4 +39,4 @@ class SparseMemory {
   std::map<uint64_t, Shared> shared_;                             // by where they end
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <string_view>
 
-#include "drivers/tenstorrent/abi.h"
+#include "drivers/tenstorrent/common/abi.h"
 #include "drivers/tenstorrent/model/model.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 inline constexpr uint64_t kKiB = 1ULL << 10;
 inline constexpr uint64_t kMiB = 1ULL << 20;
@@ -108,4 +108,4 @@ constexpr const Spec& spec_of(Chip chip) {
   return chip == Chip::kWormhole ? kWormholeSpec : kBlackholeSpec;
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

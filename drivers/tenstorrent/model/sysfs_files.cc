@@ -4,7 +4,7 @@
 #include "drivers/tenstorrent/model/model.h"
 #include "drivers/tenstorrent/model/telemetry.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 constexpr uint32_t kAcceleratorClass = 0x12'0000;
@@ -64,4 +64,4 @@ ModelSysfs sysfs_of(Chip chip) {
           .module = {{"version", release + "\n"}}};
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -3,7 +3,7 @@
 #include <initializer_list>
 #include <utility>
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 using Words = std::initializer_list<std::pair<uint32_t, uint32_t>>;
@@ -112,4 +112,4 @@ void Telemetry::publish_legacy_block() {
   for (const auto& [index, value] : words) ram_.set_word(legacy_word(index), value);
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

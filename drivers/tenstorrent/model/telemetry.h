@@ -6,7 +6,7 @@
 #include "drivers/tenstorrent/model/sparse_memory.h"
 #include "drivers/tenstorrent/model/spec.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 inline constexpr uint32_t kFirmwareBundleVersion = 0x1306'0000;  // 19.6.0.0
 inline constexpr uint32_t kBoardFirmwareVersion = 0x0016'0000;
@@ -41,4 +41,4 @@ class Telemetry {
   SparseMemory& ram_;
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

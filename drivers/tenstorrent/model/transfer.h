@@ -7,7 +7,7 @@
 #include <cstring>
 #include <span>
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 constexpr bool bit(uint64_t value, uint32_t index) { return (value >> index & 1) != 0; }
 constexpr uint32_t low_half(uint64_t value) { return static_cast<uint32_t>(value); }
@@ -73,4 +73,4 @@ class Transfer {
   bool is_store_;
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

@@ -1,6 +1,6 @@
 #include "drivers/tenstorrent/model/window_owners.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 // A dma-buf's number is no descriptor: only take_descriptor knows it.
@@ -80,4 +80,4 @@ bool WindowOwners::is_free(uint32_t id) const {
          std::ranges::none_of(exports_, holds_it);
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

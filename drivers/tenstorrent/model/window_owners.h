@@ -9,7 +9,7 @@
 #include "drivers/tenstorrent/model/host_memory.h"
 #include "drivers/tenstorrent/model/windows.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 class WindowOwners {
  public:
@@ -49,4 +49,4 @@ class WindowOwners {
   std::map<int, uint32_t> exports_;  // the window that each dma-buf holds
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

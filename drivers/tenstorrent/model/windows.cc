@@ -4,7 +4,7 @@
 #include <bit>
 #include <cerrno>
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 namespace {
 
 // A window's register, whose fields are taken or put in order from bit 0.
@@ -56,7 +56,7 @@ const Window* Windows::at(uint64_t offset) const {
   return found != windows_.end() && found->offsets.contains(offset) ? &*found : nullptr;
 }
 
-Aim Windows::aim_of(const Window& window) {
+TlbConfig Windows::tlb_config_of(const Window& window) {
   const Extent offsets = register_of(window.id);
   Fields fields;
   registers_.access(offsets.start, Transfer::load(fields.bytes(offsets.length())));
@@ -100,4 +100,4 @@ Extent Windows::register_of(uint32_t id) const {
   return {id * size, (id + 1) * size};
 }
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

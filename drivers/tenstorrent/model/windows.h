@@ -9,14 +9,14 @@
 #include "drivers/tenstorrent/model/journal.h"
 #include "drivers/tenstorrent/model/sparse_memory.h"
 
-namespace devgate::tenstorrent::model {
+namespace devgate::drivers::tenstorrent::model {
 
 struct Window {
   uint32_t id = 0;
   Extent offsets;  // in BAR0, or for Blackhole's largest in a BAR4 that follows it
 };
 
-struct Aim {
+struct TlbConfig {
   Destination destination;
   uint64_t address = 0;
   bool linked = false;
@@ -29,7 +29,7 @@ class Windows {
   const std::vector<Window>& all() const { return windows_; }
   const Window* at(uint64_t offset) const;
 
-  Aim aim_of(const Window& window);
+  TlbConfig tlb_config_of(const Window& window);
   SysResult<> configure(const Window& window, const tenstorrent_noc_tlb_config& config);
   void access_registers(uint64_t offset, Transfer transfer, Journal& journal);
   void reset() { registers_ = {}; }
@@ -42,4 +42,4 @@ class Windows {
   SparseMemory registers_;
 };
 
-}  // namespace devgate::tenstorrent::model
+}  // namespace devgate::drivers::tenstorrent::model

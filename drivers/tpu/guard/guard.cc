@@ -2,30 +2,30 @@
 
 #include <set>
 
-#include "drivers/tpu/gasket_abi.h"
+#include "drivers/tpu/common/gasket_abi.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 namespace {
 
 constexpr uint64_t kDriverVectors = 128;
 
 // Both requests start with the vector, and the driver reads only its low half.
 uint64_t vector_of(const GuardedIoctl& call) {
-  return Field{"", 0, sizeof(uint32_t)}.load(call.argument);
+  return policy::Field{"", 0, sizeof(uint32_t)}.load(call.argument);
 }
 
 class GasketGuard final : public Guard {
  public:
-  bool watches(const Ioctl& ioctl) const override {
+  bool watches(const policy::Ioctl& ioctl) const override {
     return ioctl.request == GASKET_IOCTL_REGISTER_INTERRUPT ||
            ioctl.request == GASKET_IOCTL_UNREGISTER_INTERRUPT ||
            ioctl.request == GASKET_IOCTL_RESET;
   }
 
-  Checked<Ruling> admit(const GuardedIoctl& call) override {
+  Checked<Disposition> admit(const GuardedIoctl& call) override {
     const bool unused = call.ioctl.request == GASKET_IOCTL_UNREGISTER_INTERRUPT &&
                         vector_of(call) < kDriverVectors && !registered_.contains(vector_of(call));
-    return unused ? Ruling::kAnswered : Ruling::kForward;
+    return unused ? Disposition::kAnswered : Disposition::kForward;
   }
 
   void succeeded(const GuardedIoctl& call) override {
@@ -38,7 +38,7 @@ class GasketGuard final : public Guard {
     }
   }
 
-  void disowned() override { registered_.clear(); }
+  void owner_released() override { registered_.clear(); }
 
  private:
   std::set<uint64_t> registered_;
@@ -48,4 +48,4 @@ class GasketGuard final : public Guard {
 
 std::unique_ptr<Guard> make_gasket_guard() { return std::make_unique<GasketGuard>(); }
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

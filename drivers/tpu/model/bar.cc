@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 
 Bar::Bar(ModelHost& host, Extent offsets, Access mappable, const std::vector<Extent>& windows)
     : host_(host), offsets_(offsets), mappable_(mappable) {
@@ -40,4 +40,4 @@ SysResult<DeviceMemory*> Bar::memory_of(Window& window) {
   return window.memory.get();
 }
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "drivers/model_host.h"
+#include "drivers/api/model_host.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 
 class Bar {
  public:
@@ -37,4 +37,4 @@ class Bar {
   std::vector<Window> windows_;
 };
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -6,7 +6,7 @@
 
 #include "drivers/tpu/model/chip_tables.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 namespace {
 
 constexpr uint64_t kBlockSize = 0x1'0000;
@@ -175,4 +175,4 @@ std::vector<Extent> bar2_windows(Chip chip) {
   return windows;
 }
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -1,6 +1,6 @@
 #include "drivers/tpu/model/chip_tables.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 
 std::vector<Extent> bar0_windows() {
   return {{.start = 0, .end = 0x25'0000},
@@ -27,4 +27,4 @@ std::vector<uint64_t> interrupt_sources(Chip chip) {
   return sources;
 }
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

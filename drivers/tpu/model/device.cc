@@ -3,11 +3,11 @@
 #include <cerrno>
 #include <tuple>
 
-#include "drivers/tpu/gasket_abi.h"
+#include "drivers/tpu/common/gasket_abi.h"
 #include "drivers/tpu/model/chip_tables.h"
 #include "drivers/tpu/model/model_registers.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 namespace {
 
 constexpr uint64_t kPageTables = 1;
@@ -190,4 +190,4 @@ SysResult<> Device::dma(Extent device, Access /*access*/, const CopyPiece& copy)
   return {};
 }
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
-#include "drivers/model_host.h"
-#include "drivers/model_settings.h"
+#include "drivers/api/model_host.h"
+#include "drivers/api/model_settings.h"
 #include "drivers/tpu/model/bar.h"
 #include "drivers/tpu/model/dma_engine.h"
 #include "drivers/tpu/model/interrupts.h"
@@ -14,7 +14,7 @@
 #include "drivers/tpu/model/model.h"
 #include "drivers/tpu/model/page_table.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 
 class Device final : private DmaEngine::Bus {
  public:
@@ -51,4 +51,4 @@ class Device final : private DmaEngine::Bus {
   DmaEngine engine_;  // last, so that its thread ends before what it uses
 };
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -7,7 +7,7 @@
 
 #include "drivers/tpu/model/model_registers.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 namespace {
 
 constexpr std::chrono::microseconds kShortestPause{16};
@@ -95,4 +95,4 @@ SysResult<> DmaEngine::perform(const Transfer& transfer) {
   });
 }
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -8,9 +8,9 @@
 #include <span>
 #include <thread>
 
-#include "drivers/model_host.h"
+#include "drivers/api/model_host.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 
 // The engine works under the device's mutex, so no transfer is in flight during a reset or a close.
 // Hold that mutex to call `start` and `stop`, but not to destroy the engine.
@@ -68,4 +68,4 @@ class DmaEngine {
   std::thread thread_;
 };
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -5,7 +5,7 @@
 
 #include "drivers/tpu/model/chip_tables.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 namespace {
 
 constexpr size_t kMsixVectors = 128;
@@ -71,4 +71,4 @@ std::optional<size_t> Interrupts::find_source(uint64_t reg_offset) const {
   return static_cast<size_t>(found - sources_.begin());
 }
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

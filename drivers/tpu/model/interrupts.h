@@ -7,12 +7,12 @@
 #include <optional>
 #include <vector>
 
-#include "drivers/model_host.h"
-#include "drivers/tpu/gasket_abi.h"
+#include "drivers/api/model_host.h"
+#include "drivers/tpu/common/gasket_abi.h"
 #include "drivers/tpu/model/journal.h"
 #include "drivers/tpu/model/model.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 
 class Interrupts {
  public:
@@ -47,4 +47,4 @@ class Interrupts {
   std::vector<Vector> vectors_;
 };
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

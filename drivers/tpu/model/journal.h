@@ -10,7 +10,7 @@
 
 #include "drivers/tpu/model/model_registers.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 
 // The journal has its own lock, so that counting never waits for a reset.
 class Journal {
@@ -44,4 +44,4 @@ class Journal {
   std::span<uint64_t> shown_;
 };
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -5,7 +5,7 @@
 
 #include "drivers/tpu/model/device.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 namespace {
 
 class AccelFile final : public DriverFile {
@@ -48,4 +48,4 @@ std::unique_ptr<Backend> make_model(Chip chip, ModelHost& host, const ModelFault
   return std::make_unique<Model>(chip, host, faults);
 }
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <memory>
 
-#include "drivers/backend.h"
-#include "drivers/model_host.h"
-#include "drivers/model_settings.h"
+#include "drivers/api/backend.h"
+#include "drivers/api/model_host.h"
+#include "drivers/api/model_settings.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 
 enum class Chip : uint8_t { kV4, kV4Lite };
 
@@ -19,4 +19,4 @@ std::unique_ptr<Backend> make_model(Chip chip, ModelHost& host, const ModelFault
 std::unique_ptr<Backend> make_vfio_model(uint16_t device_id, ModelHost& host,
                                          const ModelSettings& settings);
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 // What the model has seen since it was made. Offsets are within BAR0.
-namespace devgate::tpu::journal {
+namespace devgate::drivers::tpu::journal {
 
 inline constexpr uint64_t kIoctlCount = 0x00;   // failed and unknown ones too
 inline constexpr uint64_t kLastRequest = 0x08;  // the number of the latest ioctl
@@ -14,10 +14,10 @@ inline constexpr uint64_t kResetCount = 0x20;
 inline constexpr uint64_t kMappedPages = 0x28;  // in the device's page table or container now
 inline constexpr uint64_t kSize = 0x30;
 
-}  // namespace devgate::tpu::journal
+}  // namespace devgate::drivers::tpu::journal
 
 // Copies between mapped host memory and on-chip memory. Offsets are within BAR2.
-namespace devgate::tpu::dma {
+namespace devgate::drivers::tpu::dma {
 
 inline constexpr uint64_t kDeviceAddress = 0x00;
 inline constexpr uint64_t kChipOffset = 0x08;       // within on-chip memory
@@ -38,4 +38,4 @@ inline constexpr uint64_t kFromChip = 1;
 inline constexpr uint64_t kChipMemory = 0xa0'0000;
 inline constexpr uint64_t kChipMemorySize = 0x43'0000;
 
-}  // namespace devgate::tpu::dma
+}  // namespace devgate::drivers::tpu::dma

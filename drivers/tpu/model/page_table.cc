@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 namespace {
 
 constexpr Extent kAddressSpace{.start = 0,
@@ -74,4 +74,4 @@ const PageTable::Mapping* PageTable::first_within(Extent device) const {
   return &next->second;
 }
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -5,10 +5,10 @@
 #include <map>
 #include <vector>
 
-#include "policy/extent.h"
-#include "policy/result.h"
+#include "policy/base/extent.h"
+#include "policy/base/result.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 
 class PageTable {
  public:
@@ -47,4 +47,4 @@ class PageTable {
   uint64_t mapped_bytes_ = 0;
 };
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

@@ -4,9 +4,9 @@
 
 #include <array>
 
-#include "drivers/tpu/gasket_abi.h"
+#include "drivers/tpu/common/gasket_abi.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 namespace {
 
 // `sizes` has the six BARs and the ROM.
@@ -63,4 +63,4 @@ ModelSysfs vfio_sysfs(const std::string& /*pci_address*/) {
           .node = {}};
 }
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

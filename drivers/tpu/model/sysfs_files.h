@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "drivers/model_sysfs.h"
+#include "drivers/api/model_sysfs.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 
 // An idle chip's attributes. docs/devices/tpu.md lists the values that are invented.
 ModelSysfs gasket_sysfs(const std::string& pci_address);
 ModelSysfs vfio_sysfs(const std::string& pci_address);
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

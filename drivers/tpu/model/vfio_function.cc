@@ -8,7 +8,7 @@
 #include "drivers/tpu/model/model_registers.h"
 #include "drivers/vfio/model/model.h"
 
-namespace devgate::tpu {
+namespace devgate::drivers::tpu {
 namespace {
 
 constexpr size_t kJournalBar = 0;
@@ -101,4 +101,4 @@ std::unique_ptr<Backend> make_vfio_model(uint16_t device_id, ModelHost& host,
   return vfio::make_model(layout, make_function, host, settings);
 }
 
-}  // namespace devgate::tpu
+}  // namespace devgate::drivers::tpu

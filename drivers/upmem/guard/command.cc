@@ -6,7 +6,7 @@
 
 #include "drivers/upmem/guard/words.h"
 
-namespace devgate::upmem::guard {
+namespace devgate::drivers::upmem::guard {
 namespace {
 
 using Op = Operation;
@@ -156,4 +156,4 @@ std::optional<Command> decode(uint64_t structure, uint64_t word) {
   return Command{Op::kLatch, word};
 }
 
-}  // namespace devgate::upmem::guard
+}  // namespace devgate::drivers::upmem::guard

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <optional>
 
-namespace devgate::upmem::guard {
+namespace devgate::drivers::upmem::guard {
 
 enum class Operation : uint8_t {
   // These operations address the control interface.
@@ -55,4 +55,4 @@ bool is_for_microcontroller(uint64_t word);
 // `structure` is the one that the interface has latched.
 std::optional<Command> decode(uint64_t structure, uint64_t word);
 
-}  // namespace devgate::upmem::guard
+}  // namespace devgate::drivers::upmem::guard

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "drivers/bytes.h"
-#include "drivers/upmem/guard/judge.h"
+#include "drivers/api/bytes.h"
 #include "drivers/upmem/guard/result.h"
+#include "drivers/upmem/guard/rule_checker.h"
 
-namespace devgate::upmem::guard {
+namespace devgate::drivers::upmem::guard {
 namespace {
 
 constexpr Rule kDebugMode{"guard.debug-mode",
@@ -16,12 +16,12 @@ constexpr Rule kUnreachable{"guard.unreachable",
 
 class RankGuard final : public Guard {
  public:
-  explicit RankGuard(Judge judge) : judge_(std::move(judge)) {}
+  explicit RankGuard(RuleChecker checker) : checker_(std::move(checker)) {}
 
   // Every ioctl takes the guard's lock, since the driver has no lock and its calls share buffers.
-  bool watches(const Ioctl& /*ioctl*/) const override { return true; }
+  bool watches(const policy::Ioctl& /*ioctl*/) const override { return true; }
 
-  Checked<Ruling> admit(const GuardedIoctl& call) override {
+  Checked<Disposition> admit(const GuardedIoctl& call) override {
     switch (call.ioctl.request) {
       case DPU_RANK_IOCTL_COMMIT_COMMANDS:
         TRY(admit_commands(call.file, copy_as<Commands>(call.argument)));
@@ -29,27 +29,27 @@ class RankGuard final : public Guard {
       case DPU_RANK_IOCTL_UPDATE_COMMANDS:
         break;
       case DPU_RANK_IOCTL_READ_FROM_RANK:
-        TRY(judge_.read(copy_as<dpu_transfer_mram>(call.argument)));
+        TRY(checker_.read(copy_as<dpu_transfer_mram>(call.argument)));
         break;
       case DPU_RANK_IOCTL_WRITE_TO_RANK: {
         auto transfer = copy_as<dpu_transfer_mram>(call.argument);
-        TRY(judge_.write(transfer, shadows_));
+        TRY(checker_.write(transfer, shadows_));
         std::ranges::copy(bytes_in(transfer), call.argument.begin());
         break;
       }
       case DPU_RANK_IOCTL_SLICE_INFO:
-        for (const auto& slice : copy_as<SliceInfo>(call.argument)) TRY(Judge::slice(slice));
+        for (const auto& slice : copy_as<SliceInfo>(call.argument)) TRY(RuleChecker::slice(slice));
         break;
       default:
         return refuse(kDebugMode, "");
     }
-    return Ruling::kForward;
+    return Disposition::kForward;
   }
 
   // A word that is sent before the previous one has finished may be lost.
   void succeeded(const GuardedIoctl& call) override {
     if (call.ioctl.request != DPU_RANK_IOCTL_COMMIT_COMMANDS) return;
-    for (int poll = 0; poll < kMostPolls && std::ranges::any_of(shadows_, &Shadow::is_waiting);
+    for (int poll = 0; poll < kMaxPolls && std::ranges::any_of(shadows_, &Shadow::is_waiting);
          ++poll) {
       if (!observe(call.file)) return;
     }
@@ -65,9 +65,9 @@ class RankGuard final : public Guard {
     return results;
   }
 
-  Checked<Command> judge_word(size_t ci, uint64_t word) const {
+  Checked<Command> check_word(size_t ci, uint64_t word) const {
     const Command command = TRY(shadows_[ci].interpret(word));
-    TRY(judge_.command(command, uint64_t{shadows_[ci].selected()} << (ci * kDpusPerCi)));
+    TRY(checker_.command(command, uint64_t{shadows_[ci].selected()} << (ci * kDpusPerCi)));
     return command;
   }
 
@@ -77,7 +77,7 @@ class RankGuard final : public Guard {
     std::array<Command, kCis> commands;
     for (size_t ci = 0; ci < kCis; ++ci) {
       if (words[ci] == 0) continue;
-      const Checked<Command> command = judge_word(ci, words[ci]);
+      const Checked<Command> command = check_word(ci, words[ci]);
       if (!command) {
         const auto& [rule, detail] = command.error();
         return refuse(rule, fmt::format("ci={} word={:#018x}{}{}", ci, words[ci],
@@ -92,14 +92,14 @@ class RankGuard final : public Guard {
     return {};
   }
 
-  Judge judge_;
+  RuleChecker checker_;
   Shadows shadows_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Guard>> make_guard(const ChipFacts& chip, const Policy& policy) {
-  return std::make_unique<RankGuard>(Judge{chip, TRY(read_rules(chip, policy))});
+Result<std::unique_ptr<Guard>> make_guard(const ChipSpec& chip, const policy::Policy& policy) {
+  return std::make_unique<RankGuard>(RuleChecker{chip, TRY(read_rules(chip, policy))});
 }
 
-}  // namespace devgate::upmem::guard
+}  // namespace devgate::drivers::upmem::guard

@@ -2,13 +2,13 @@
 
 #include <memory>
 
-#include "drivers/guard.h"
+#include "drivers/api/guard.h"
 #include "drivers/upmem/guard/chip.h"
-#include "policy/policy.h"
+#include "policy/rules/policy.h"
 
-namespace devgate::upmem::guard {
+namespace devgate::drivers::upmem::guard {
 
 // `policy` must outlive the guard.
-Result<std::unique_ptr<Guard>> make_guard(const ChipFacts& chip, const Policy& policy);
+Result<std::unique_ptr<Guard>> make_guard(const ChipSpec& chip, const policy::Policy& policy);
 
-}  // namespace devgate::upmem::guard
+}  // namespace devgate::drivers::upmem::guard

@@ -4,10 +4,10 @@
 #include <bit>
 #include <cstdint>
 
-namespace devgate::upmem::guard {
+namespace devgate::drivers::upmem::guard {
 
 // How many results are read before a word counts as missed. The vendor's SDK reads 101.
-inline constexpr int kMostPolls = 256;
+inline constexpr int kMaxPolls = 256;
 
 constexpr bool is_ready(uint64_t result) {
   return (result & 0xFF00'00FF'0000'0000) == 0xFF'0000'0000;
@@ -25,4 +25,4 @@ constexpr bool acknowledges(uint64_t before, uint64_t result, bool first_after_r
   return colour(result) == (was_zero ? 0xFF : 0x00);
 }
 
-}  // namespace devgate::upmem::guard
+}  // namespace devgate::drivers::upmem::guard

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "drivers/upmem/guard/words.h"
-#include "policy/document.h"
-#include "policy/spelling.h"
+#include "policy/base/document.h"
+#include "policy/base/spelling.h"
 
-namespace devgate::upmem::guard {
+namespace devgate::drivers::upmem::guard {
 namespace {
 
 Result<uint64_t> number_or(const Value& table, std::string_view key, uint64_t most) {
@@ -16,7 +16,7 @@ Result<uint64_t> number_or(const Value& table, std::string_view key, uint64_t mo
   return value == nullptr ? most : value->number_up_to(most);
 }
 
-Result<> read_memory(const ChipFacts& chip, const Rule& rule, const Value& table, Rules& rules) {
+Result<> read_memory(const ChipSpec& chip, const Rule& rule, const Value& table, Rules& rules) {
   TRY(table.only_keys({"check", "reason", "errno", "memory", "within", "read", "write"}));
   using Choice = std::pair<Memory, uint64_t>;
   const auto [memory, size] =
@@ -37,14 +37,14 @@ Result<> read_memory(const ChipFacts& chip, const Rule& rule, const Value& table
   return {};
 }
 
-Result<> read_threads(const ChipFacts& chip, const Rule& rule, const Value& table, Rules& rules) {
+Result<> read_threads(const ChipSpec& chip, const Rule& rule, const Value& table, Rules& rules) {
   TRY(table.only_keys({"check", "reason", "errno", "threads", "notify_bits"}));
   rules.threads.push_back({rule, TRY(number_or(table, "threads", chip.threads)),
                            TRY(number_or(table, "notify_bits", chip.notify_bits))});
   return {};
 }
 
-Result<> read_targets(const ChipFacts& /*chip*/, const Rule& rule, const Value& table,
+Result<> read_targets(const ChipSpec& /*chip*/, const Rule& rule, const Value& table,
                       Rules& rules) {
   TRY(table.only_keys({"check", "reason", "errno", "targets"}));
   TargetRule target{rule};
@@ -99,8 +99,7 @@ Result<uint8_t> read_dma_register(const Value& list) {
   return static_cast<uint8_t>(*number);
 }
 
-Result<> read_values(const ChipFacts& /*chip*/, const Rule& rule, const Value& table,
-                     Rules& rules) {
+Result<> read_values(const ChipSpec& /*chip*/, const Rule& rule, const Value& table, Rules& rules) {
   TRY(table.only_keys({"check", "reason", "errno", "settings", "dma_registers"}));
   for (const Value& list : TRY(table.entries_of("settings"))) {
     const auto* setting = std::ranges::find(kSettings, list.key(), &NamedSetting::name);
@@ -118,7 +117,7 @@ Result<> read_values(const ChipFacts& /*chip*/, const Rule& rule, const Value& t
 }
 
 // The clock division that a rank reports is the smallest that its chips tolerate.
-Result<> check_clock(const Profile& profile, const Rules& rules) {
+Result<> check_clock(const policy::Profile& profile, const Rules& rules) {
   const auto pinned = rules.settings.find({Operation::kSoftReset, 0});
   const auto reported = profile.match.attributes.find("clock_division");
   if (pinned == rules.settings.end() || reported == profile.match.attributes.end()) return {};
@@ -137,7 +136,7 @@ std::string name_of(Setting setting) {
   return fmt::format("DMA register {:02X}", setting.second);
 }
 
-Result<Rules> read_rules(const ChipFacts& chip, const Policy& policy) {
+Result<Rules> read_rules(const ChipSpec& chip, const policy::Policy& policy) {
   Rules rules;
   for (const auto& [rule, table] : policy.guard_rules) {
     const auto read = TRY(TRY(table->at("check"))
@@ -151,4 +150,4 @@ Result<Rules> read_rules(const ChipFacts& chip, const Policy& policy) {
   return rules;
 }
 
-}  // namespace devgate::upmem::guard
+}  // namespace devgate::drivers::upmem::guard

@@ -8,9 +8,9 @@
 
 #include "drivers/upmem/guard/chip.h"
 #include "drivers/upmem/guard/command.h"
-#include "policy/policy.h"
+#include "policy/rules/policy.h"
 
-namespace devgate::upmem::guard {
+namespace devgate::drivers::upmem::guard {
 
 enum class Memory : uint8_t { kMram, kWram, kIram };
 
@@ -51,6 +51,6 @@ struct Rules {
   std::map<Setting, PinnedValues> settings;
 };
 
-Result<Rules> read_rules(const ChipFacts& chip, const Policy& policy);
+Result<Rules> read_rules(const ChipSpec& chip, const policy::Policy& policy);
 
-}  // namespace devgate::upmem::guard
+}  // namespace devgate::drivers::upmem::guard

@@ -7,7 +7,7 @@
 #include "drivers/upmem/guard/result.h"
 #include "drivers/upmem/guard/words.h"
 
-namespace devgate::upmem::guard {
+namespace devgate::drivers::upmem::guard {
 namespace {
 
 // These rules apply under every policy, since the other checks depend on them.
@@ -120,11 +120,11 @@ void Shadow::apply(const Command& command, Dpu& dpu) {
 }
 
 // DPUs 2k and 2k + 1 are switched together.
-bool Shadow::shields(size_t dpu) const {
+bool Shadow::blocks_host_writes(size_t dpu) const {
   const auto is_switched = [](const Dpu& each) {
     return each.flushed && each.mux_registers == (1U << kMuxRegisters.size()) - 1;
   };
   return !is_waiting() && is_switched(dpus_[dpu]) && is_switched(dpus_[dpu ^ 1]);
 }
 
-}  // namespace devgate::upmem::guard
+}  // namespace devgate::drivers::upmem::guard

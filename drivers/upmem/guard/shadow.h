@@ -6,11 +6,11 @@
 #include <cstdint>
 #include <optional>
 
-#include "drivers/upmem/abi.h"
+#include "drivers/upmem/common/abi.h"
 #include "drivers/upmem/guard/command.h"
-#include "policy/rule.h"
+#include "policy/base/rule.h"
 
-namespace devgate::upmem::guard {
+namespace devgate::drivers::upmem::guard {
 
 class Shadow {
  public:
@@ -25,7 +25,7 @@ class Shadow {
   uint8_t selected() const { return selected_.value_or(0); }
 
   // Whether the mux blocks the host's writes to this DPU's MRAM.
-  bool shields(size_t dpu) const;
+  bool blocks_host_writes(size_t dpu) const;
 
  private:
   enum class Stage : uint8_t { kUnknown, kReset, kReady };
@@ -52,4 +52,4 @@ class Shadow {
   std::optional<Sent> unacknowledged_;
 };
 
-}  // namespace devgate::upmem::guard
+}  // namespace devgate::drivers::upmem::guard

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-namespace devgate::upmem::guard {
+namespace devgate::drivers::upmem::guard {
 
 struct Pair {
   uint64_t structure = 0;
@@ -65,4 +65,4 @@ inline constexpr std::array<Clock, 4> kClocks{{{8, 0x00}, {4, 0x04}, {3, 0x03}, 
 // The DMA control registers that give an MRAM bank to the host (0) or to its DPU (1).
 inline constexpr std::array<uint8_t, 3> kMuxRegisters{0x80, 0x82, 0x84};
 
-}  // namespace devgate::upmem::guard
+}  // namespace devgate::drivers::upmem::guard

@@ -5,7 +5,7 @@
 #include "drivers/upmem/guard/result.h"
 #include "drivers/upmem/hand_over/set_up.h"
 
-namespace devgate::upmem {
+namespace devgate::drivers::upmem {
 namespace {
 
 using namespace guard;
@@ -20,7 +20,7 @@ uint64_t scatter(uint64_t value, std::span<const int> bits) {
 }
 
 // The DPUs are halted first, or a running thread could boot one that was just stopped.
-Result<> stop_threads(const ChipFacts& chip, Rank& rank) {
+Result<> stop_threads(const ChipSpec& chip, Rank& rank) {
   TRY(rank.send({kClearDebugReplace, kHalt}));
   for (uint32_t bit = 0; bit < chip.threads + chip.notify_bits; ++bit) {
     TRY(rank.send({kClearRunBit.with(std::rotl(static_cast<uint8_t>(bit), 4))}));
@@ -30,7 +30,7 @@ Result<> stop_threads(const ChipFacts& chip, Rank& rank) {
   return rank.expect(kAllDpus, 0, "a DPU is still running");
 }
 
-Result<> clear_wram_and_iram(const ChipFacts& chip, Rank& rank) {
+Result<> clear_wram_and_iram(const ChipSpec& chip, Rank& rank) {
   for (uint64_t word = 0; word < chip.wram_words; ++word) {
     TRY(rank.send(
         {{kWriteWram.structure | scatter(word >> kWramBitsInFrame.size(), kWramBitsInStructure),
@@ -57,7 +57,7 @@ Result<> give_mram_to_host(Rank& rank) {
     do {
       TRY(rank.send({kSelectDpu.with(dpu << 8), kReadDmaControl}));
       switched = rank.expect(kMuxBits, 0, "a DPU did not give up its MRAM");
-    } while (!switched && ++tries < kMostPolls);
+    } while (!switched && ++tries < kMaxPolls);
     TRY(switched);
   }
   return {};
@@ -99,7 +99,7 @@ Result<> clear_mram(Rank& rank) {
 
 }  // namespace
 
-Result<> stop_and_clear(const ChipFacts& chip, const RoutineTarget& target) {
+Result<> stop_and_clear(const ChipSpec& chip, const RoutineTarget& target) {
   const Rules rules = TRY(read_rules(chip, target.policy));
   const auto file =
       TRY(at_step(target.backend.open(target.function.nodes.at(0), kReadWrite), "opening it"));
@@ -113,4 +113,4 @@ Result<> stop_and_clear(const ChipFacts& chip, const RoutineTarget& target) {
   return clear_mram(rank);
 }
 
-}  // namespace devgate::upmem
+}  // namespace devgate::drivers::upmem

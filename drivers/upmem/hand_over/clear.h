@@ -1,11 +1,11 @@
 #pragma once
 
-#include "drivers/routine.h"
+#include "drivers/api/routine.h"
 #include "drivers/upmem/guard/chip.h"
 
-namespace devgate::upmem {
+namespace devgate::drivers::upmem {
 
 // Sets the rank up with the policy's values, stops every thread, and zeroes MRAM, WRAM and IRAM.
-Result<> stop_and_clear(const guard::ChipFacts& chip, const RoutineTarget& target);
+Result<> stop_and_clear(const guard::ChipSpec& chip, const RoutineTarget& target);
 
-}  // namespace devgate::upmem
+}  // namespace devgate::drivers::upmem

@@ -4,7 +4,7 @@
 
 #include "drivers/upmem/guard/result.h"
 
-namespace devgate::upmem::hand_over {
+namespace devgate::drivers::upmem::hand_over {
 
 using namespace guard;
 
@@ -18,7 +18,7 @@ Result<> Rank::soft_reset(uint64_t division) {
   words.fill(kSoftReset | std::ranges::find(kClocks, division, &Clock::division)->code);
   structure_ = 0;
   TRY(call(DPU_RANK_IOCTL_COMMIT_COMMANDS, words));
-  for (int poll = 0; poll < kMostPolls; ++poll) TRY(results());  // a reset is not acknowledged
+  for (int poll = 0; poll < kMaxPolls; ++poll) TRY(results());  // a reset is not acknowledged
   return {};
 }
 
@@ -29,7 +29,7 @@ Result<> Rank::send(uint64_t word, bool first_after_reset) {
   for (int tries = 0; tries < kMostTries; ++tries) {
     const Commands before = TRY(results());
     TRY(call(DPU_RANK_IOCTL_COMMIT_COMMANDS, words));
-    for (int poll = 0; poll < kMostPolls; ++poll) {
+    for (int poll = 0; poll < kMaxPolls; ++poll) {
       const Commands now = TRY(results());
       for (size_t ci = 0; ci < kCis; ++ci) {
         if (acknowledges(before[ci], now[ci], first_after_reset)) words[ci] = 0;
@@ -52,10 +52,10 @@ Result<> Rank::send(std::initializer_list<Pair> pairs) {
 
 Result<> Rank::expect(uint64_t mask, uint64_t value, std::string_view otherwise) {
   const auto is_right = [&](uint64_t result) { return (result & mask) == value; };
-  for (int poll = 0; poll < kMostPolls; ++poll) {
+  for (int poll = 0; poll < kMaxPolls; ++poll) {
     if (std::ranges::all_of(TRY(results()), is_right)) return {};
   }
   return fail(std::string(otherwise));
 }
 
-}  // namespace devgate::upmem::hand_over
+}  // namespace devgate::drivers::upmem::hand_over

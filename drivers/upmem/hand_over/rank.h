@@ -3,12 +3,12 @@
 
 #include <initializer_list>
 
-#include "drivers/bytes.h"
-#include "drivers/routine.h"
-#include "drivers/upmem/abi.h"
+#include "drivers/api/bytes.h"
+#include "drivers/api/routine.h"
+#include "drivers/upmem/common/abi.h"
 #include "drivers/upmem/guard/words.h"
 
-namespace devgate::upmem::hand_over {
+namespace devgate::drivers::upmem::hand_over {
 
 guard::Pair write_dma_register(uint64_t dma_register, uint64_t value);
 
@@ -36,4 +36,4 @@ class Rank {
   uint64_t structure_ = 0;
 };
 
-}  // namespace devgate::upmem::hand_over
+}  // namespace devgate::drivers::upmem::hand_over

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-namespace devgate::upmem::hand_over {
+namespace devgate::drivers::upmem::hand_over {
 namespace {
 
 using namespace guard;
@@ -15,7 +15,7 @@ Result<uint64_t> value_of(const Rules& rules, Operation setting, std::string_vie
   return pinned->second.values.front();
 }
 
-Result<> set_up_interfaces(const ChipFacts& chip, const Rules& rules, Rank& rank) {
+Result<> set_up_interfaces(const ChipSpec& chip, const Rules& rules, Rank& rank) {
   const uint64_t order = TRY(value_of(rules, Operation::kBitOrder, "bit_order"));
   for (const uint64_t division :
        {uint64_t{8}, TRY(value_of(rules, Operation::kSoftReset, "clock_division"))}) {
@@ -75,10 +75,10 @@ Result<> set_up_dram(const Rules& rules, Rank& rank) {
 
 }  // namespace
 
-Result<> set_up(const ChipFacts& chip, const Rules& rules, Rank& rank) {
+Result<> set_up(const ChipSpec& chip, const Rules& rules, Rank& rank) {
   TRY(set_up_interfaces(chip, rules, rank));
   TRY(set_up_repairs(rules, rank));
   return set_up_dram(rules, rank);
 }
 
-}  // namespace devgate::upmem::hand_over
+}  // namespace devgate::drivers::upmem::hand_over

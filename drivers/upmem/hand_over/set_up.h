@@ -5,9 +5,9 @@
 #include "drivers/upmem/guard/rules.h"
 #include "drivers/upmem/hand_over/rank.h"
 
-namespace devgate::upmem::hand_over {
+namespace devgate::drivers::upmem::hand_over {
 
 // Takes the steps of the vendor's allocation, in their order, with the policy's values.
-Result<> set_up(const guard::ChipFacts& chip, const guard::Rules& rules, Rank& rank);
+Result<> set_up(const guard::ChipSpec& chip, const guard::Rules& rules, Rank& rank);
 
-}  // namespace devgate::upmem::hand_over
+}  // namespace devgate::drivers::upmem::hand_over

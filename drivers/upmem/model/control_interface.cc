@@ -4,7 +4,7 @@
 #include "drivers/upmem/model/tuning.h"
 #include "drivers/upmem/model/word.h"
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 namespace {
 
 constexpr uint8_t kConfiguration = 0x01;
@@ -88,4 +88,4 @@ ControlInterface::Answer ControlInterface::configure(uint64_t word) {
   }
 }
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

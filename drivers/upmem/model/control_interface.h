@@ -7,12 +7,12 @@
 #include <cstdint>
 #include <optional>
 
-#include "drivers/upmem/abi.h"
+#include "drivers/upmem/common/abi.h"
 #include "drivers/upmem/model/dpu.h"
 #include "drivers/upmem/model/journal.h"
 #include "drivers/upmem/model/spec.h"
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 
 class ControlInterface {
  public:
@@ -87,4 +87,4 @@ class ControlInterface {
   std::array<Dpu, kDpusPerCi> dpus_;
 };
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

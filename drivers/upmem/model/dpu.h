@@ -8,7 +8,7 @@
 #include "drivers/upmem/model/mram.h"
 #include "drivers/upmem/model/threads.h"
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 
 // WRAM or IRAM, held only as far as the last cell that was given something other than zero.
 template <class Cell>
@@ -52,4 +52,4 @@ struct Dpu {
   Mram mram;
 };
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

@@ -5,7 +5,7 @@
 #include "drivers/upmem/model/tuning.h"
 #include "drivers/upmem/model/word.h"
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 namespace {
 
 constexpr uint8_t kAllDpus = 0xFF;
@@ -265,4 +265,4 @@ ControlInterface::Answer ControlInterface::set_pc_mode(uint64_t frame) {
   return acknowledge(mode <= kLastPcMode, Harm::kIdOutOfRange);
 }
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 
 enum class Harm : uint8_t {
   kNone,
@@ -56,4 +56,4 @@ struct Journal {
   }
 };
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

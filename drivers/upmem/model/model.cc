@@ -8,7 +8,7 @@
 
 #include "drivers/upmem/model/rank.h"
 
-namespace devgate::upmem {
+namespace devgate::drivers::upmem {
 namespace model {
 namespace {
 
@@ -156,4 +156,4 @@ std::unique_ptr<Backend> make_model(Chip chip, ModelHost& host, const ModelSetti
   return std::make_unique<model::Driver>(chip, host, settings);
 }
 
-}  // namespace devgate::upmem
+}  // namespace devgate::drivers::upmem

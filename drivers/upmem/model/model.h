@@ -5,13 +5,13 @@
 #include <cstdint>
 #include <memory>
 
-#include "drivers/backend.h"
-#include "drivers/model_host.h"
-#include "drivers/model_settings.h"
-#include "drivers/model_sysfs.h"
+#include "drivers/api/backend.h"
+#include "drivers/api/model_host.h"
+#include "drivers/api/model_settings.h"
+#include "drivers/api/model_sysfs.h"
 #include "drivers/upmem/model/journal.h"
 
-namespace devgate::upmem {
+namespace devgate::drivers::upmem {
 
 enum class Chip : uint8_t { kV1A, kV1B };
 
@@ -29,4 +29,4 @@ void ignore_words(Backend& backend, size_t ci, uint64_t count);
 ModelSysfs sysfs_of(Chip chip);
 
 }  // namespace model
-}  // namespace devgate::upmem
+}  // namespace devgate::drivers::upmem

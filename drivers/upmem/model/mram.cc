@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 namespace {
 
 void set_all(std::span<std::byte> bytes, std::byte value) {
@@ -83,4 +83,4 @@ uint64_t Mram::allocated_chunks() const {
       std::ranges::count_if(chunks_, [](const Chunk& chunk) { return chunk.storage != nullptr; }));
 }
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

@@ -7,11 +7,11 @@
 #include <memory>
 #include <span>
 
-#include "drivers/all_zeros.h"
+#include "drivers/api/all_zeros.h"
 #include "drivers/upmem/model/spec.h"
-#include "policy/extent.h"
+#include "policy/base/extent.h"
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 
 // Every range must lie within kMramBytes.
 class Mram {
@@ -42,4 +42,4 @@ class Mram {
   std::array<Chunk, kMramBytes / kChunkBytes> chunks_;
 };
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

@@ -4,11 +4,11 @@
 
 #include <cstdint>
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 
 inline constexpr uint64_t kEndlessProgram = 0xFFFF'FFFF'DE01;
 inline constexpr uint64_t kBreakpointProgram = 0xFFFF'FFFF'DE02;
 inline constexpr uint64_t kDmaFaultProgram = 0xFFFF'FFFF'DE03;
 inline constexpr uint64_t kMemoryFaultProgram = 0xFFFF'FFFF'DE04;
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

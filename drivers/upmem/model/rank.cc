@@ -6,7 +6,7 @@
 
 #include "drivers/upmem/model/word.h"
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 namespace {
 
 constexpr uint64_t kBusBytes = 8;
@@ -102,4 +102,4 @@ uint64_t Rank::mram_chunks() {
   return chunks;
 }
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <vector>
 
-#include "drivers/model_settings.h"
-#include "drivers/upmem/abi.h"
+#include "drivers/api/model_settings.h"
+#include "drivers/upmem/common/abi.h"
 #include "drivers/upmem/model/control_interface.h"
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 
 class Rank {
  public:
@@ -35,4 +35,4 @@ class Rank {
   bool silent_ = false;
 };
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

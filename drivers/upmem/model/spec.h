@@ -5,7 +5,7 @@
 
 #include "drivers/upmem/model/model.h"
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 
 inline constexpr uint64_t kMramBytes = 64 << 20;
 inline constexpr uint32_t kClockDivision = 2;
@@ -50,4 +50,4 @@ inline constexpr Spec kV1BSpec{.chip_id = 68,
 
 constexpr const Spec& spec_of(Chip chip) { return chip == Chip::kV1A ? kV1ASpec : kV1BSpec; }
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "drivers/upmem/abi.h"
+#include "drivers/upmem/common/abi.h"
 #include "drivers/upmem/model/model.h"
 #include "drivers/upmem/model/spec.h"
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 namespace {
 
 constexpr uint8_t kRanksPerDimm = 2;
@@ -71,4 +71,4 @@ ModelSysfs sysfs_of(Chip chip) {
           .module = {{"version", "7.1\n"}}};
 }
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

@@ -5,7 +5,7 @@
 
 #include "drivers/upmem/model/programs.h"
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 
 void Threads::boot(uint32_t thread, uint64_t program) {
   if (runs(thread)) return;
@@ -54,4 +54,4 @@ void Threads::run() {
   if (!in_fault()) running_ = endless_;
 }
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 
 // kHalt is the fault state itself, which each of the others also sets.
 enum class Fault : uint8_t { kHalt, kBreakpoint, kDma, kMemory, kPoison, kCount };
@@ -44,4 +44,4 @@ class Threads {
   std::array<Report, static_cast<size_t>(Fault::kCount)> faults_{};
 };
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 namespace {
 
 // Registers C0 to DF: rise, fall, enable and disable for each of eight DRAM signals.
@@ -88,4 +88,4 @@ bool is_sdk_wram_repair(uint64_t frame) {
 
 bool is_sdk_register_file_timing(uint64_t frame) { return frame == 0x3300'0000'0000'0100; }
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

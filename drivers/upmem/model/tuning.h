@@ -5,7 +5,7 @@
 
 #include "drivers/upmem/model/spec.h"
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 
 // A bit-order word for straight wiring, and the answer that tells a client of that wiring.
 inline constexpr uint64_t kStraightBitOrder = 0x0100'E4E4'E4E4'0000;
@@ -35,4 +35,4 @@ bool is_sdk_iram_repair(uint64_t frame);
 bool is_sdk_wram_repair(uint64_t frame);
 bool is_sdk_register_file_timing(uint64_t frame);
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 
-namespace devgate::upmem::model {
+namespace devgate::drivers::upmem::model {
 
 constexpr uint8_t byte_of(uint64_t word, unsigned index) {
   return static_cast<uint8_t>(word >> (8 * index));
@@ -27,4 +27,4 @@ constexpr uint32_t gather(uint64_t word, std::initializer_list<unsigned> positio
 
 constexpr bool is_soft_reset(uint64_t word) { return matches(word, 0x01FF'0000'0000'FF00, 0xFF); }
 
-}  // namespace devgate::upmem::model
+}  // namespace devgate::drivers::upmem::model

@@ -10,10 +10,10 @@
 #include <utility>
 #include <vector>
 
-#include "drivers/model_host.h"
+#include "drivers/api/model_host.h"
 #include "drivers/vfio/vfio_abi.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 // Reads the first `minsz` bytes of a T, which is all that a caller must supply.
 template <class T>
@@ -70,4 +70,4 @@ class CapabilityChain {
   std::vector<Entry> entries_;
 };
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

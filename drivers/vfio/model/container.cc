@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <mutex>
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 SysResult<int64_t> Container::ioctl(Recorder& opener, uint32_t request, uint64_t argument) {
   const std::scoped_lock lock(mutex_);
@@ -65,4 +65,4 @@ SysResult<> Container::set_iommu(uint64_t type) {
   return {};
 }
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

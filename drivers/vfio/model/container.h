@@ -9,7 +9,7 @@
 #include "drivers/vfio/model/iommu_type1.h"
 #include "drivers/vfio/model/pci_function.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 // A container identifies a group by its device's recorder. It never waits for a device.
 class Container {
@@ -39,4 +39,4 @@ class Container {
   std::optional<IommuType1> iommu_;
 };
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

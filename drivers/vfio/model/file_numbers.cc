@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 namespace {
 
 constexpr int kFirstNumber = 0x7000'0000;
@@ -49,4 +49,4 @@ SysResult<std::shared_ptr<Container>> container_numbered(int number) {
   return found->second;
 }
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "policy/result.h"
+#include "policy/base/result.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 class Container;
 
@@ -27,4 +27,4 @@ class FileNumber {
 // EBADF if no file has that number; EBADFD if it is not a container.
 SysResult<std::shared_ptr<Container>> container_numbered(int number);
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

@@ -6,7 +6,7 @@
 #include "drivers/vfio/model/argument.h"
 #include "drivers/vfio/model/file_numbers.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 namespace {
 
 SysResult<std::string> strndup_user(ModelHost& host, uint64_t address, uint64_t limit) {
@@ -82,4 +82,4 @@ void Group::close_device() {
   if (--device_files_ == 0) device_.disable();
 }
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

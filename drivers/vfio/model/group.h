@@ -8,7 +8,7 @@
 #include "drivers/vfio/model/container.h"
 #include "drivers/vfio/model/pci_device.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 class Group {
  public:
@@ -38,4 +38,4 @@ class Group {
   uint64_t device_files_ = 0;
 };
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

@@ -6,7 +6,7 @@
 
 #include "drivers/vfio/model/argument.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 namespace {
 
 constexpr uint64_t kDmaEntryLimit = 65535;
@@ -171,4 +171,4 @@ IommuType1::Dma* IommuType1::find_dma(uint64_t first, uint64_t last) {
   return next == dmas_.end() || next->second.iova > last ? nullptr : &next->second;
 }
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

@@ -5,10 +5,10 @@
 #include <map>
 #include <vector>
 
-#include "drivers/model_host.h"
+#include "drivers/api/model_host.h"
 #include "drivers/vfio/vfio_abi.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 class IommuType1 {
  public:
@@ -54,4 +54,4 @@ class IommuType1 {
   uint64_t mapped_pages_ = 0;
 };
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

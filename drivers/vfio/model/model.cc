@@ -12,7 +12,7 @@
 #include "drivers/vfio/model/group.h"
 #include "drivers/vfio/model/pci_device.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 namespace {
 
 // mmap checks its range before it finds that a file cannot be mapped.
@@ -136,4 +136,4 @@ std::unique_ptr<Backend> make_model(const PciLayout& layout, const MakeFunction&
   return std::make_unique<Model>(layout, make_function, host, settings);
 }
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

@@ -4,15 +4,15 @@
 
 #include <memory>
 
-#include "drivers/backend.h"
-#include "drivers/model_settings.h"
+#include "drivers/api/backend.h"
+#include "drivers/api/model_settings.h"
 #include "drivers/vfio/model/pci_function.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 // "/dev/vfio/vfio" opens a container, which takes the groups of every model in the process. Any
 // other path opens this function's group. `host` must outlive all those models.
 std::unique_ptr<Backend> make_model(const PciLayout& layout, const MakeFunction& make_function,
                                     ModelHost& host, const ModelSettings& settings);
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 namespace {
 
 constexpr uint8_t kPower = 0x40;
@@ -99,4 +99,4 @@ void PciConfig::show_msix_enabled(bool enabled) {
   high = static_cast<uint8_t>(enabled ? high | kEnable : high & ~kEnable);
 }
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

@@ -8,7 +8,7 @@
 
 #include "drivers/vfio/model/pci_function.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 class PciConfig {
  public:
@@ -38,4 +38,4 @@ class PciConfig {
   uint8_t saved_command_ = 0;
 };
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

@@ -8,7 +8,7 @@
 
 #include "drivers/vfio/model/argument.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 namespace {
 
 constexpr int kRegionShift = 40;
@@ -217,4 +217,4 @@ SysResult<> PciDevice::write_config(uint64_t offset, std::span<const std::byte> 
   return {};
 }
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

@@ -9,13 +9,13 @@
 #include <span>
 #include <string>
 
-#include "drivers/model_settings.h"
+#include "drivers/api/model_settings.h"
 #include "drivers/vfio/model/container.h"
 #include "drivers/vfio/model/pci_config.h"
 #include "drivers/vfio/model/pci_function.h"
 #include "drivers/vfio/model/pci_interrupts.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 // Locks are taken in the order group, device, container. A reset holds no container's lock.
 class PciDevice final : private Upstream {
@@ -66,4 +66,4 @@ class PciDevice final : private Upstream {
   std::unique_ptr<PciFunction> function_;  // last, so that its threads end before what they use
 };
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

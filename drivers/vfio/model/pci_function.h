@@ -9,9 +9,9 @@
 #include <memory>
 #include <mutex>
 
-#include "drivers/model_host.h"
+#include "drivers/api/model_host.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 inline constexpr size_t kBars = 6;
 
@@ -63,4 +63,4 @@ class PciFunction : public Interface {
 
 using MakeFunction = std::function<std::unique_ptr<PciFunction>(Upstream&)>;
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

@@ -4,7 +4,7 @@
 
 #include "drivers/vfio/model/argument.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 namespace {
 
 template <class Element>
@@ -132,4 +132,4 @@ void PciInterrupts::disable_msix() {
   msix_enabled_ = false;
 }
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

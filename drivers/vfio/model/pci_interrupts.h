@@ -7,9 +7,9 @@
 #include <memory>
 #include <vector>
 
-#include "drivers/model_host.h"
+#include "drivers/api/model_host.h"
 
-namespace devgate::vfio {
+namespace devgate::drivers::vfio {
 
 class PciInterrupts {
  public:
@@ -47,4 +47,4 @@ class PciInterrupts {
   std::unique_ptr<InterruptLine> request_;
 };
 
-}  // namespace devgate::vfio
+}  // namespace devgate::drivers::vfio

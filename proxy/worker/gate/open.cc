@@ -1,0 +1,78 @@
+// Requests that make a handle: open, and the buffers and events that the worker keeps.
+#include <fmt/core.h>
+
+#include "proxy/worker/gate/admitted.h"
+#include "proxy/worker/gate/executors.h"
+
+namespace devgate::gate {
+
+FoundNode find_node(Devices devices, std::string_view path) {
+  for (const auto& device : devices) {
+    for (const drivers::DeviceNode& node : device->description().nodes) {
+      if (node.path == path) return {device.get(), &node};
+    }
+  }
+  return {};
+}
+
+Checked<> check_opener(const OpenFile& file, Caller& caller) {
+  if (!file.executor()) return {};
+  const pid_t process = TRY(caller.process());
+  if (process == file.executor()->client()) return {};
+  return refuse(rules::kOtherProcess,
+                fmt::format("pid={} opener={}", process, file.executor()->client()));
+}
+
+Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, const Grants& grants) {
+  const FoundNode target = find_node(grants.devices, request.path);
+  if (target.device == nullptr) {
+    return refuse(rules::kNotGranted, fmt::format("path={}", request.path.substr(0, 256)));
+  }
+  if (request.access == Access{}) return refuse(rules::kMalformed, "neither reads nor writes");
+  GrantedDevice& device = *target.device;
+  const pid_t process = TRY(caller.process());
+  std::shared_ptr<Executor> executor;
+  if (Executors* executors = device.executors()) {
+    ClientLiveness client = TRY(caller.liveness());
+    executor = TRY(executors->executor_of(std::move(client), grants.quota(device).executors));
+  }
+  auto lock = device.lock();
+  if (device.policy().profile.descriptors[target.node->descriptor].single_owner &&
+      request.access.write && !device.may_own(process)) {
+    return refuse(rules::kOwner, fmt::format("pid={} owner={}", process, device.owner()));
+  }
+  Charge charge = TRY(grants.take_descriptor(device));
+  return AdmittedOpen{rules::kGranted,   target,          request.access,     process,
+                      std::move(charge), std::move(lock), std::move(executor)};
+}
+
+Outcome forward(AdmittedOpen admitted, Caller& caller) {
+  const auto [device, node] = admitted.target;
+  FileRef file = TRY(from_driver(device->open(*node, admitted.access, admitted.process,
+                                              std::move(admitted.charge), admitted.executor)));
+  admitted.lock.unlock();
+  return from_driver(caller.receive(std::move(file)));
+}
+
+Checked<AdmittedAllocation> admit(const AllocateRequest& request, Caller& /*caller*/,
+                                  const Grants& grants) {
+  if (!page_aligned(request.bytes)) {
+    return refuse(rules::kMalformed, fmt::format("size={:#x} is not whole pages", request.bytes));
+  }
+  const GrantedDevice& device = request.file->device();
+  const policy::Quota& quota = grants.quota(device);
+  AdmittedAllocation admitted{rules::kGranted, request.bytes, {}};
+  // A buffer is there to be mapped, and an event is a descriptor.
+  admitted.allowance.handle =
+      TRY(request.bytes > 0 ? device.meters().buffers.take(1, quota.mappings)
+                            : grants.take_descriptor(device));
+  admitted.allowance.bytes =
+      TRY(device.meters().buffer_bytes.take(request.bytes, quota.pinned_bytes));
+  return admitted;
+}
+
+Outcome forward(AdmittedAllocation admitted, Caller& caller) {
+  return from_driver(caller.receive(admitted.bytes, std::move(admitted.allowance)));
+}
+
+}  // namespace devgate::gate

@@ -1,0 +1,92 @@
+#include "proxy/worker/gate/open_file.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "proxy/worker/gate/executor.h"
+
+namespace devgate::gate {
+namespace {
+
+uint64_t new_file_id() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
+std::shared_ptr<DmaSpace> make_dma_space(const policy::Profile& profile, size_t kind) {
+  const auto unmap = std::ranges::find_if(profile.ioctls, [&](const policy::Ioctl& ioctl) {
+    return ioctl.on == kind && ioctl.dma_unmap;
+  });
+  return std::make_shared<DmaSpace>(unmap == profile.ioctls.end() ? nullptr : &*unmap);
+}
+
+}  // namespace
+
+SysResult<FileRef> GrantedDevice::open(const drivers::DeviceNode& node, Access access,
+                                       pid_t process, Charge charge,
+                                       const std::shared_ptr<Executor>& executor) {
+  std::unique_ptr<drivers::DriverFile> driver =
+      TRY(executor ? executor->open(node, access) : backend_->open(node.path, access));
+  auto file = std::make_shared<OpenFile>(*this, node.descriptor, access, std::move(driver),
+                                         std::move(charge), nullptr, executor);
+  file->opener_ = process;
+  if (file->traits().single_owner && access.write) {
+    file->owns_ = true;
+    owner_ = process;
+    ++writers_;
+  }
+  return file;
+}
+
+// The caller holds the device's lock.
+OpenFile::OpenFile(GrantedDevice& device, size_t kind, Access access,
+                   std::unique_ptr<drivers::DriverFile> driver, Charge charge, FileRef parent,
+                   std::shared_ptr<Executor> executor)
+    : id_(new_file_id()),
+      device_(device),
+      kind_(kind),
+      access_(access),
+      charge_(std::move(charge)),
+      parent_(std::move(parent)),
+      executor_(std::move(executor)),
+      driver_(std::move(driver)),
+      opener_(parent_ ? parent_->opener_ : 0) {
+  if (traits().dma_scope == policy::DmaScope::kDescriptor) {
+    dma_ = make_dma_space(policy().profile, kind);
+  } else if (traits().dma_scope == policy::DmaScope::kDevice) {
+    if (!device.dma_) device.dma_ = make_dma_space(policy().profile, kind);
+    dma_ = device.dma_;
+    if (access.write) attach_to(dma_);
+  }
+}
+
+OpenFile::~OpenFile() {
+  if (device_.observer_ != nullptr) device_.observer_->closing(*this);
+  const auto lock = device_.lock();
+  if (device_.guard_) {
+    const auto guarded = device_.guard_->lock();
+    device_.guard_->closing(*driver_);
+  }
+  pins_.unpin_all(*driver_, policy().profile, kind_);
+  attach_to(nullptr);
+  dma_.reset();
+  driver_.reset();
+  if (owns_ && --device_.writers_ == 0 && device_.guard_) {
+    const auto guarded = device_.guard_->lock();
+    device_.guard_->owner_released();
+  }
+}
+
+void OpenFile::keep_open(FileRef other) {
+  const std::scoped_lock lock(attachment_mutex_);
+  if (!kept_ && other.get() != this) kept_ = std::move(other);
+}
+
+void OpenFile::attach_to(std::shared_ptr<DmaSpace> space) {
+  const std::scoped_lock lock(attachment_mutex_);
+  if (space) space->join();
+  if (attached_) attached_->leave();
+  attached_ = std::move(space);
+}
+
+}  // namespace devgate::gate

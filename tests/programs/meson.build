@@ -1,0 +1,3 @@
+subdir('workloads')
+subdir('memory')
+subdir('library')

@@ -1,0 +1,116 @@
+# Sourced by the build, test and CI scripts. Moves to the root of the checkout.
+# shellcheck shell=bash
+
+set -euo pipefail
+umask 022
+cd -P "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+# shellcheck disable=SC2034 # The sourcing scripts use these.
+readonly python=/usr/bin/python3 cache=${XDG_CACHE_HOME:-~/.cache}/devgate
+
+# Lets a clone in another folder reuse this one's objects.
+export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+
+passed=0 failed=0 skipped=0
+
+heading() { printf '\n== %s\n' "$*"; }
+
+warn() { echo "${0##*/}: $*" >&2; }
+
+die() {
+  warn "$@"
+  exit 1
+}
+
+# Runs a command and shows its output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) && return
+  echo "$output" >&2
+  return 1
+}
+
+apt_get() {
+  local sudo=()
+  ((EUID == 0)) || sudo=(sudo)
+  quietly "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get --yes -o DPkg::Lock::Timeout=300 "$@" </dev/null
+}
+
+# install_packages LIST...: installs what is missing from each tools/dev/LIST.packages.
+install_packages() {
+  local list package missing=()
+  command -v dpkg-query >/dev/null ||
+    die "this needs Debian 12; elsewhere, install tools/dev/*.packages and use Meson directly"
+  for list; do
+    while read -r package; do
+      dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null |
+        grep -x installed >/dev/null || missing+=("$package")
+    done < <(grep -v '^#' "tools/dev/$list.packages")
+  done
+  ((${#missing[@]})) || return 0
+
+  heading "Installing ${missing[*]}"
+  # One broken source fails the update, though the others may have all that is needed.
+  apt_get update || warn "could not update apt's lists"
+  apt_get install --no-install-recommends "${missing[@]}" ||
+    die "could not install packages; as root, run:" \
+      "apt-get update && apt-get install --no-install-recommends ${missing[*]}"
+}
+
+# Debian 12 has no kubelet, so Kubernetes comes from conda-forge. Fails if there is no micromamba.
+install_kubernetes() {
+  local version=1.34.3 folder=$cache/kubernetes
+  [[ -e $folder/$version ]] || command -v micromamba >/dev/null || return
+  install_packages kubernetes
+  [[ -e $folder/$version ]] && return
+  heading "Installing Kubernetes $version in $folder"
+  quietly micromamba create --yes --prefix "$folder" --override-channels --channel conda-forge \
+    kubernetes-{node,server,client}=$version etcd && touch "$folder/$version"
+}
+
+# conda-forge's cuda-compat has NVIDIA's libcuda, which loads with no GPU. Fails with no micromamba.
+install_libcuda() {
+  local version=13.2 folder=$cache/cuda
+  [[ -e $folder/$version ]] && return
+  command -v micromamba >/dev/null || return
+  heading "Installing cuda-compat $version in $folder"
+  quietly micromamba create --yes --prefix "$folder" --override-channels --channel conda-forge \
+    cuda-compat=$version && touch "$folder/$version"
+}
+
+# configure DIRECTORY [MESON_OPTION...]
+configure() {
+  if [[ ! -f $1/build.ninja ]]; then
+    quietly meson setup "$@"
+  elif (($# > 1)); then
+    quietly meson configure "$@"
+  fi
+}
+
+# build DIRECTORY [MESON_OPTION...]
+build() {
+  heading "Building $1"
+  configure "$@" && ninja -C "$1" -j"$(nproc)"
+}
+
+# One build serves the sanitized tests and the fuzzers, so it takes clang, which has libFuzzer.
+# The runtime is shared so that Python can load it before libdevgate.
+build_sanitized() {
+  local runtime link
+  runtime=$(clang-22 -print-file-name=libclang_rt.asan-x86_64.so)
+  link="-w -shared-libsan -Wl,-rpath,${runtime%/*}"
+  CC="ccache clang-22" CXX="ccache clang++-22" build build/sanitized -Dfuzz=true \
+    -Db_sanitize=address,undefined -Db_lundef=false -Doptimization=1 -Dwarning_level=0 \
+    -Dcpp_args=-w "-Dc_link_args=$link" "-Dcpp_link_args=$link"
+}
+
+# The EXIT trap of a script that counts results, so that even an early exit ends in the totals.
+report_totals() {
+  local status=$?
+  if ((failed == 0 && (status != 0 || passed + skipped == 0))); then failed=1; fi
+  printf '\n%d passed, %d failed' "$passed" "$failed"
+  ((skipped == 0)) || printf ', %d skipped' "$skipped"
+  echo
+  exit $((failed > 0))
+}

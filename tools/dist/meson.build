@@ -1,0 +1,12 @@
+subdir('completion')
+subdir('man')
+subdir('systemd')
+
+install_data(
+  'kubernetes/containerd.toml',
+  'kubernetes/daemonset.yaml',
+  'kubernetes/example-pod.yaml',
+  'kubernetes/plugin-root',
+  'kubernetes/runtimeclass.yaml',
+  install_dir: get_option('datadir') / 'devgate/kubernetes',
+)
