@@ -8,7 +8,8 @@ from support import ROOT
 pytestmark = pytest.mark.release_only
 
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
+READMES = sorted(page for top in ("drivers", "tests") for page in (ROOT / top).rglob("README.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL, *READMES]
 SOURCE = ("client", "debian", "drivers", "policy", "proto", "proxy", "tests", "tools", ".ci")
 
 

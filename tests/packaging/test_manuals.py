@@ -56,8 +56,8 @@ def entries(text):
     return " ".join(re.findall(r"^\.TP\n(.*)", text, re.MULTILINE))
 
 
-def source_of(folder):
-    return "".join(file.read_text() for file in (ROOT / "tools" / folder).glob("*.cc"))
+def source_of(directory):
+    return "".join(file.read_text() for file in (ROOT / "tools" / directory).glob("*.cc"))
 
 
 def settings_in(source):
@@ -111,7 +111,7 @@ def test_the_runtimes_flags_annotations_and_settings_are_in_its_page():
 def test_each_of_the_daemons_settings_is_in_its_page():
     text = page("devgated.toml.5")
     tables = re.findall(r"^\.SS \[(\w+)", text, re.MULTILINE)
-    assert {*entries(text).split(), *tables} - {".B"} == settings_in(source_of("daemon"))
+    assert {*entries(text).split(), *tables} - {".B"} == settings_in(source_of("devgated"))
 
 
 def test_the_packages_have_the_programs_version():

@@ -8,7 +8,7 @@ from support import ROOT
 def test_each_invariant_names_tests_that_exist():
     page = (ROOT / "docs/security.md").read_text()
     rows = re.findall(r"^\| \d \|.*\|(.*)\|$", page, re.MULTILINE)
-    files = [path for suffix in ("py", "cc") for path in ROOT.glob(f"tests/*/*.{suffix}")]
+    files = [path for suffix in ("py", "cc") for path in ROOT.glob(f"tests/**/*.{suffix}")]
     sources = "".join(path.read_text() for path in files)
     assert len(rows) == 9
     for row in rows:
