@@ -21,7 +21,13 @@ subdir('devgate/v1')
 subdir('kubelet')
 
 api_headers = include_directories('.', is_system: true)
-api_library = static_library('api', api_sources, include_directories: api_headers, dependencies: grpc)
+api_library = static_library(
+  'api',
+  api_sources,
+  include_directories: api_headers,
+  dependencies: grpc,
+  override_options: 'unity=off',  # Each of protoc's files defines the same static names.
+)
 api = declare_dependency(
   sources: api_generated_headers,
   link_with: api_library,

@@ -100,7 +100,7 @@ Result<> show_policies(const ipc::SandboxDir& dir, std::string_view as_text,
   for (const bool json : {false, true}) {
     const std::string path = dir.policy_report(json);
     // The draft is outside the view, so that the sandbox never sees a half-written file.
-    const std::string draft = dir.path / "portrait.new";
+    const std::string draft = dir.path / "report.new";
     TRY(explain(os::write_file(draft, json ? as_json : as_text, O_CREAT), draft));
     TRY(explain(sys(::rename(draft.c_str(), path.c_str())), path));
   }

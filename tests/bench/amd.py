@@ -33,10 +33,10 @@ def doorbell(rig, results):
 
 
 def helpers_of(pid):
-    """The escort, and the worker with all that it has forked."""
+    """The supervisor, and the worker with all that it has forked."""
     by_name = {processes.name(each): each for each in reversed(processes.family(pid))}
     if not {"devgate-worker", "devgate-escort"} <= by_name.keys():
-        raise Failure("could not find the worker and the escort")
+        raise Failure("could not find the worker and the supervisor")
     forked = processes.family(by_name["devgate-worker"])
     if len(forked) < 3:  # the worker, the parent of its executors, and one of those
         raise Failure("could not find the executor")
@@ -66,5 +66,5 @@ def idle(rig, results):
         return runs.median("idle", "percent"), basis
 
     results.goal(
-        "AMD, CPU of worker, escort and executor on an idle queue", 1, share_of_a_core, "%"
+        "AMD, CPU of worker, supervisor and executor on an idle queue", 1, share_of_a_core, "%"
     )

@@ -42,13 +42,13 @@ inline void AskSize(int fd, const Options& options) {
   ExpectSize(size, options);
 }
 
-// The preload library falls back to the seccomp door, which must not be timed as the ring.
+// The preload library falls back to the seccomp trap, which must not be timed as the ring.
 inline void ExpectRing() {
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
     if (line.find("/memfd:") != std::string::npos) return;
   }
-  throw std::runtime_error("no ring is mapped, so the call took another door");
+  throw std::runtime_error("no ring is mapped, so the call took another frontend");
 }
 
 // In a child that ends when this process does.

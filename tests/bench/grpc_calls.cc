@@ -1,4 +1,4 @@
-// The gRPC door, and its floor: the same messages, echoed by a server that does nothing else.
+// The gRPC frontend, and its floor: the same messages, echoed by a server that does nothing else.
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/server_credentials.h>

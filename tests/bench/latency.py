@@ -1,4 +1,4 @@
-"""One call through each door, its floor, and the peers."""
+"""One call through each frontend, its floor, and the peers."""
 
 import os
 from dataclasses import dataclass, replace
@@ -43,7 +43,7 @@ ONE_CPU = replace(LIBRARY, name="ring, library, one CPU", wrapper=one_cpu)
 THREADS = replace(LIBRARY, name="ring, library, 8 threads", threads=8)
 FUSE = Row("FUSE file", "peer", "fuse_peer")
 SUPERVISOR = Row("minimal seccomp supervisor", "floor", "seccomp_floor")
-SECCOMP = Row("seccomp door", "devgate", "static_calls")
+SECCOMP = Row("seccomp trap", "devgate", "static_calls")
 ECHO = Row("bare gRPC echo", "floor", "grpc_calls", "echo")
 UNARY = Row("gRPC unary", "devgate", "grpc_calls", "unary")
 STREAM = Row("gRPC stream", "devgate", "grpc_calls", "stream")
@@ -116,7 +116,7 @@ def ring(rig, results):
 def seccomp(rig, results):
     p50 = run_rows(rig, results, SUPERVISOR, SECCOMP)
     results.goal(
-        "seccomp door / minimal supervisor", 1.25, lambda: compare(p50(SECCOMP), p50(SUPERVISOR))
+        "seccomp trap / minimal supervisor", 1.25, lambda: compare(p50(SECCOMP), p50(SUPERVISOR))
     )
 
 

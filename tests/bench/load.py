@@ -82,20 +82,20 @@ def crowd(rig, results):
         results.goal(f"{what}, among {many} / among {few}", FLAT, partial(growth, unit))
 
 
-def beside(rig, quiet, door, noise):
+def beside(rig, quiet, frontend, noise):
     cpus = str(len(os.sched_getaffinity(0)))
-    with programs.start([*rig.sandbox(MODEL), *door, PYTHON, "-c", NOISY, noise, cpus]) as noisy:
+    with programs.start([*rig.sandbox(MODEL), *frontend, PYTHON, "-c", NOISY, noise, cpus]) as noisy:
         noisy.read()
         return quiet.step()
 
 
-def against_hog(rig, door):
-    with programs.start([*rig.sandbox(MODEL), *door, PYTHON, "-c", QUIET]) as quiet:
-        jobs = {noise: partial(beside, rig, quiet, door, noise) for noise in ("flood", "hog")}
+def against_hog(rig, frontend):
+    with programs.start([*rig.sandbox(MODEL), *frontend, PYTHON, "-c", QUIET]) as quiet:
+        jobs = {noise: partial(beside, rig, quiet, frontend, noise) for noise in ("flood", "hog")}
         return Runs(jobs, rig.pick(5, 1)).ratio("flood", "hog", "p99")
 
 
 def flood(rig, results):
-    for name, door in (("ring", []), ("seccomp door", ["env", "-u", "LD_PRELOAD"])):
+    for name, frontend in (("ring", []), ("seccomp trap", ["env", "-u", "LD_PRELOAD"])):
         what = f"{name}, quiet p99 beside a flood / beside a CPU hog"
-        results.goal(what, 3, partial(against_hog, rig, door))
+        results.goal(what, 3, partial(against_hog, rig, frontend))

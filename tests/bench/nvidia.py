@@ -5,26 +5,26 @@ from functools import partial
 from . import programs
 from .results import FLAT, Runs
 
-DOORS = {"ring": [], "seccomp door": ["--no-preload"]}
+FRONTENDS = {"ring": [], "seccomp trap": ["--no-preload"]}
 MANY = 1000
 
 
-def time_controls(rig, door, files):
-    sandbox = [*rig.sandbox("sim:h100")[:-1], *DOORS[door], "--"]
+def time_controls(rig, frontend, files):
+    sandbox = [*rig.sandbox("sim:h100")[:-1], *FRONTENDS[frontend], "--"]
     figures = programs.time_rounds([*sandbox, rig.program("nvidia_calls"), str(files)], 1)
     return {"p50": figures["p50"][0]}
 
 
 def calls(rig, results):
     jobs = {
-        (door, files): partial(time_controls, rig, door, files)
-        for door in DOORS
+        (frontend, files): partial(time_controls, rig, frontend, files)
+        for frontend in FRONTENDS
         for files in (0, MANY)
     }
     runs = Runs(jobs, rig.pick(7, 2))
-    for door in DOORS:
+    for frontend in FRONTENDS:
         results.goal(
-            f"NVIDIA control by the {door}, {MANY:,} other files open / none",
+            f"NVIDIA control by the {frontend}, {MANY:,} other files open / none",
             FLAT,
-            partial(runs.ratio, (door, MANY), (door, 0), "p50"),
+            partial(runs.ratio, (frontend, MANY), (frontend, 0), "p50"),
         )

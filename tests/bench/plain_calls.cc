@@ -1,4 +1,4 @@
-// An unmodified program's calls. Built both static and dynamic, for the two doors that serve those.
+// An unmodified program's calls. Built both static and dynamic, for the two frontends that serve those.
 
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -23,7 +23,7 @@ void MeasurePipe(const Options& options) {
   });
 }
 
-// Of a socket, since that is what a stand-in descriptor is.
+// Of a socket, since that is what a proxy descriptor is.
 void MeasureFstat(const Options& options) {
   const Fd proxy_fd(socket(AF_UNIX, SOCK_SEQPACKET, 0), "socket");
   Measure(options, [&] {

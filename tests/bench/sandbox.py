@@ -88,7 +88,7 @@ def watch_idle(rig, seconds):
         names = ("devgate-worker", "devgate-escort", "devgate-tracer")
         helpers = [p for p in pids if processes.name(p) in names]
         if len(helpers) != 4:
-            raise Failure("could not find the worker and the escort")
+            raise Failure("could not find the worker and the supervisor")
 
         def memory(*keys):
             return sum(processes.mebibytes(f"/proc/{p}/smaps_rollup", *keys) for p in helpers)
@@ -105,7 +105,7 @@ def idle(rig, results):
     figure = partial(Runs({"idle": lambda: watch_idle(rig, seconds)}, 1).median, "idle")
     results.goal(f"wake-ups in {seconds} s of idling", 0, lambda: (figure("switches"), ""), "")
     results.goal(
-        "private memory of idle worker and escort",
+        "private memory of idle worker and supervisor",
         8,
         lambda: (figure("private"), f"{figure('with files'):.1f} MiB with their share of files"),
         " MiB",

@@ -1,4 +1,4 @@
-// The least that a seccomp door can cost: the door's system calls, with no policy and no audit.
+// The least that a seccomp trap can cost: the frontend's system calls, with no policy and no audit.
 
 #include <linux/filter.h>
 #include <linux/kcmp.h>
@@ -16,7 +16,7 @@ namespace {
 
 using namespace bench;
 
-// From Linux 6.6. Older kernels refuse it, as they do for the door.
+// From Linux 6.6. Older kernels refuse it, as they do for the frontend.
 constexpr uint32_t kNotifSetFlags = 0x40082104;
 constexpr uint64_t kSyncWakeUp = 1;
 
@@ -50,7 +50,7 @@ void Supervise(int listener, int proxy_fd, const std::string& node) {
     seccomp_notif call{};
     Check(ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call), "NOTIF_RECV");
     Expect(syscall(SYS_kcmp, call.pid, self, long{KCMP_EPOLL_TFD}, call.data.args[0], &slot) == 0,
-           "kcmp did not find the stand-in");
+           "kcmp did not find the proxy descriptor");
     Check(ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id), "NOTIF_ID_VALID");
     uint64_t size = 0;
     Check(ioctl(device.get(), BLKGETSIZE64, &size), "BLKGETSIZE64");

@@ -1,4 +1,4 @@
-// The least that a shared-memory door can cost: two processes spin on one cache line.
+// The least that a shared-memory frontend can cost: two processes spin on one cache line.
 
 #include <new>
 

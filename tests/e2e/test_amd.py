@@ -8,7 +8,7 @@ from support import PYTHON, TIMEOUT, children, is_gone, wait_until
 
 GPU, NEWER_GPU = "sim:mi210", "sim:mi300x"
 GIB = 1 << 30
-EITHER_DOOR = pytest.mark.parametrize("options", [[], ["--no-preload"]], ids=["preload", "trapped"])
+EITHER_FRONTEND = pytest.mark.parametrize("options", [[], ["--no-preload"]], ids=["preload", "trapped"])
 
 
 def quota(**amounts):
@@ -48,8 +48,8 @@ def children_of(pid):
 
 def executors(run):
     """They are the worker's grandchildren."""
-    [nursery] = children_of(children(run.pid)["devgate-worker"])
-    return children_of(nursery)
+    [fork_server] = children_of(children(run.pid)["devgate-worker"])
+    return children_of(fork_server)
 
 
 def go_on(run):
@@ -144,7 +144,7 @@ def test_freed_memory_is_charged_until_its_last_mapping_goes(devgate, client, ki
     assert refusals(devgate) == {("ALLOC_MEMORY_OF_GPU", f"quota.{kind}-bytes")}
 
 
-@EITHER_DOOR
+@EITHER_FRONTEND
 def test_a_forked_child_needs_a_context_of_its_own(devgate, client, options):
     assert client("fork", options=options) == {
         **{"ioctl": "EBADF", "mmap": "EBADF", "doorbells": "EBADF"},
@@ -159,7 +159,7 @@ def test_a_context_outlasts_its_file(client):
     assert client("reopen") == "ok"
 
 
-@EITHER_DOOR
+@EITHER_FRONTEND
 @pytest.mark.parametrize("how", ["exec", "kill"])
 def test_a_process_that_ends_in_a_wait_leaves_nothing(devgate, how, options):
     command = raw(devgate, "end-in-wait", how)
@@ -186,7 +186,7 @@ def test_no_executor_outlasts_its_sandbox(devgate, ending):
             assert is_gone(executor)
 
 
-@EITHER_DOOR
+@EITHER_FRONTEND
 def test_a_wait_ends_by_timeout_by_signal_or_from_another_thread(client, options):
     assert client("waits", options=options) == {
         **{"poll": 1, "timeout": 1, "signal": "EINTR"},
@@ -210,7 +210,7 @@ def test_the_mmio_page_is_one_page_of_plain_memory(devgate, client):
     }
 
 
-@EITHER_DOOR
+@EITHER_FRONTEND
 def test_a_request_is_known_by_its_nr_alone(devgate, client, options):
     untouched = 0xEEEEEEEE
     seen = client("odd-requests", policy=quota(vram_bytes="2 GiB"), options=options)

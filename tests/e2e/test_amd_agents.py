@@ -99,15 +99,15 @@ def test_the_library_describes_the_share(devgate, transport):
 
 
 def test_both_services_describe_a_share_of_an_mi300x(start_daemon):
-    import doors
+    import frontends
 
     daemon = start_daemon("--device", "sim:mi300x", "sim:mi300x")
     whole = fields_of(daemon.admin.inventory()["sim:mi300x#1"].agent)
     assert (whole["index"], whole["name"], whole["cu_num"]) == (1, "gfx942", 304)
     sandbox = daemon.admin.create("sim:mi300x#1", policy=SHARE)
-    with doors.connect(sandbox.gate_socket) as channel:
-        gate = doors.gate_pb2_grpc.GateStub(channel)
-        (device,) = gate.ListDevices(doors.gate_pb2.ListDevicesRequest()).devices
+    with frontends.connect(sandbox.gate_socket) as channel:
+        gate = frontends.gate_pb2_grpc.GateStub(channel)
+        (device,) = gate.ListDevices(frontends.gate_pb2.ListDevicesRequest()).devices
     share = {**whole, **LIMITS, "index": 0, "cu_num": 16, "compute_units_per_sh": 0}
     assert fields_of(device.agent) == fields_of(sandbox.devices[0].agent) == share
 

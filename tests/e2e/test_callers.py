@@ -62,7 +62,7 @@ class Caller:
     def lease(self):
         """A sandbox with no launcher."""
         self.python(
-            "import doors; doors.Admin(sys.argv[1]).create('sim:tpu-v4')", self.devgate.socket
+            "import frontends; frontends.Admin(sys.argv[1]).create('sim:tpu-v4')", self.devgate.socket
         )
         [sandbox] = self.daemon.admin.list()
         return sandbox
@@ -74,7 +74,7 @@ def caller(devgate, start_daemon):
 
 
 def test_a_dynamic_program_uses_registers_dma_and_interrupts(caller):
-    script = "import doors, tpu; tpu.Tpu(doors.NodeDoor('/dev/accel0')).check_dma_and_interrupt()"
+    script = "import frontends, tpu; tpu.Tpu(frontends.NodeFrontend('/dev/accel0')).check_dma_and_interrupt()"
     result = caller.run("env", f"PYTHONPATH={caller.devgate.stage}/clients", PYTHON, "-c", script)
     assert (result.returncode, result.stderr) == (0, "")
     wait_until(lambda: not caller.daemon.admin.list(), "the sandbox to end")
@@ -173,11 +173,11 @@ def test_root_opens_no_path_for_the_user(devgate, caller):
     secret = devgate.file("closed/secret", "root's")
     secret.parent.chmod(0o700)
     script = """if True:
-        import doors, os, socket
+        import frontends, os, socket
         from devgate.v1 import admin_pb2
         asked = admin_pb2.CreateSandboxRequest(devices=["sim:tpu-v4"], will_launch=True)
         launcher = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        launcher.connect(doors.Admin(sys.argv[1]).stub.CreateSandbox(asked).folder + "/launch.sock")
+        launcher.connect(frontends.Admin(sys.argv[1]).stub.CreateSandbox(asked).folder + "/launch.sock")
         options = os.memfd_create("options")
         os.pwrite(options, f"ccat\\0c{sys.argv[2]}\\0d/\\0r{sys.argv[2]}\\0".encode(), 0)
         for descriptor in (0, 1, 2, options):
@@ -207,7 +207,7 @@ def test_the_caller_reads_its_folder_and_writes_nothing_but_its_sockets(caller):
     rights = dict(zip(paths, found, strict=True))
     assert {path.name for path, may in rights.items() if "w" in may} == {
         *("caller.sock", "gate.sock", "ring.sock", "trace.sock"),
-        "accel0",  # a stand-in, which names no device
+        "accel0",  # a placeholder, which names no device
     }
     readable = {path.name for path, may in rights.items() if may and path.parent == folder}
     assert readable == {
@@ -215,8 +215,8 @@ def test_the_caller_reads_its_folder_and_writes_nothing_but_its_sockets(caller):
         *("record", "record.spare"),
     }
     assert rights[folder] == rights[folder.parent] == ""
-    stand_in = (folder / "view/dev/accel0").stat()
-    assert stat.S_ISCHR(stand_in.st_mode) and stand_in.st_rdev == 0
+    placeholder = (folder / "view/dev/accel0").stat()
+    assert stat.S_ISCHR(placeholder.st_mode) and placeholder.st_rdev == 0
 
     # Not even in the caller's group.
     assert output_as(STRANGER, PYTHON, "-c", RIGHTS, *paths, gid=CALLER).strip() == ""
@@ -234,11 +234,11 @@ def test_the_api_alone_works_across_a_restart_of_the_daemon(devgate, caller, sta
     caller.daemon.kill()
     start_daemon("--config", devgate.scratch / "config.toml")
     script = """if True:
-        import doors
-        door = doors.GrpcDoor("/dev/accel0", sys.argv[1])
-        memory = door.map(0x10a00000, 4096, True)
-        door.write(memory, 0, b"kept")
-        print(door.read(memory, 0, 4))
+        import frontends
+        frontend = frontends.GrpcFrontend("/dev/accel0", sys.argv[1])
+        memory = frontend.map(0x10a00000, 4096, True)
+        frontend.write(memory, 0, b"kept")
+        print(frontend.read(memory, 0, 4))
     """
     assert caller.python(script, sandbox.gate_socket) == "b'kept'\n"
 
@@ -252,17 +252,17 @@ def init_of(*identity):
         yield children(process.pid)["sh"]
 
 
-# As a launcher does, but with a filter that allows everything. Prints the escort's errno.
+# As a launcher does, but with a filter that allows everything. Prints the supervisor's errno.
 ATTACH = """if True:
     import ctypes, socket, struct
     libc = ctypes.CDLL(None)
     allow = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7fff0000))
     libc.prctl(38, 1, 0, 0, 0)
     listener = libc.syscall(317, 1, 8, struct.pack("HP", 1, ctypes.addressof(allow)))
-    escort = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    escort.connect(sys.argv[1] + "/caller.sock")
-    socket.send_fds(escort, [struct.pack("Bi", int(sys.argv[3]), int(sys.argv[2]))], [listener])
-    print(struct.unpack_from("q", escort.recv(64))[0])
+    supervisor = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    supervisor.connect(sys.argv[1] + "/caller.sock")
+    socket.send_fds(supervisor, [struct.pack("Bi", int(sys.argv[3]), int(sys.argv[2]))], [listener])
+    print(struct.unpack_from("q", supervisor.recv(64))[0])
 """
 
 
@@ -280,7 +280,7 @@ ATTACH = """if True:
         ),
     ],
 )
-def test_the_escort_watches_only_a_process_that_is_all_the_callers(caller, identity, error):
+def test_the_supervisor_watches_only_a_process_that_is_all_the_callers(caller, identity, error):
     sandbox = caller.lease()
     with init_of(*identity) as init:
         assert caller.python(ATTACH, sandbox.folder, str(init), "3") == f"{error}\n"
@@ -302,8 +302,8 @@ def test_a_silent_caller_does_not_hold_up_an_operator(caller):
     sandbox = caller.lease()
     script = """if True:
         import socket, sys
-        escort = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        escort.connect(sys.argv[1] + "/caller.sock")
+        supervisor = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        supervisor.connect(sys.argv[1] + "/caller.sock")
         print(flush=True)
         sys.stdin.read()
     """

@@ -1,4 +1,4 @@
-"""devgate-enter and the escort's side of a container, with bubblewrap in place of an engine."""
+"""devgate-enter and the supervisor's side of a container, with bubblewrap in place of an engine."""
 
 import contextlib
 import errno

@@ -27,14 +27,14 @@ def start_holding_a_file(devgate, options):
     return launcher, worker, children(children(worker)["devgate-nursery"])["devgate-exec"]
 
 
-@pytest.mark.parametrize("door", ["seccomp", "preload", "library-ring"])
-def test_the_tpu_table_of_cases_gives_the_same_results(devgate, options, door):
+@pytest.mark.parametrize("frontend", ["seccomp", "preload", "library-ring"])
+def test_the_tpu_table_of_cases_gives_the_same_results(devgate, options, frontend):
     from tpu_cases import all_cases
 
     command = [*devgate.python_with_library(), devgate.stage / "clients/tpu_cases.py"]
-    options += ["--no-preload"] * (door == "seccomp")
-    results = json.loads(devgate.output(*command, "tpu-v4", door, options=options))
-    cases = all_cases("tpu-v4", door)
+    options += ["--no-preload"] * (frontend == "seccomp")
+    results = json.loads(devgate.output(*command, "tpu-v4", frontend, options=options))
+    cases = all_cases("tpu-v4", frontend)
     assert results == {case.name: [case.errno, 0 if case.rule else 1] for case in cases}
 
 

@@ -22,7 +22,7 @@ def test_any_process_can_be_killed_at_any_moment(devgate):
 
 
 def test_a_driver_call_that_never_returns_holds_up_nothing_else(devgate, start_daemon):
-    import doors
+    import frontends
     from devgate.v1 import gate_pb2, gate_pb2_grpc
 
     devgate.policy("tpu-v4.lease.hand_over_seconds = 1", "site.toml")
@@ -55,11 +55,11 @@ def test_a_driver_call_that_never_returns_holds_up_nothing_else(devgate, start_d
         stack.callback(job.kill)  # or a failure would wait for the stuck call
         assert job.stdout.readline() == "up\n", job.stderr.read()
         [stuck] = daemon.admin.list()
-        reader = doors.GrpcDoor("/dev/accel0", stuck.gate_socket, gate_pb2.ACCESS_READ)
+        reader = frontends.GrpcFrontend("/dev/accel0", stuck.gate_socket, gate_pb2.ACCESS_READ)
         print(file=job.stdin, flush=True)
         assert job.stdout.readline() == "True\n", job.stderr.read()
         reader.channel.close()  # which closes its file, and so waits for the stuck call
-        with doors.connect(stuck.gate_socket) as channel:
+        with frontends.connect(stuck.gate_socket) as channel:
             ask = gate_pb2_grpc.GateStub(channel).ListDevices
             assert len(ask(gate_pb2.ListDevicesRequest(), timeout=TIMEOUT).devices) == 2
         demo = devgate.stage / "tools/tpu-demo"

@@ -79,16 +79,16 @@ def attack_in_container(devgate, runtime, name, device, victim):
 )
 @pytest.mark.own_daemon
 def test_the_attack_fails_and_a_neighbour_goes_on(devgate, daemon, runtime, attack, name):
-    import doors
+    import frontends
     import tpu
 
     neighbour = daemon.admin.create("sim:tpu-v4")
-    door = doors.GrpcDoor("/dev/accel0", neighbour.gate_socket)
+    frontend = frontends.GrpcFrontend("/dev/accel0", neighbour.gate_socket)
     device = "sim:mi210" if name == "race-nested-buffer" else "sim:tpu-v4"
     started = time.monotonic()
     result, log = attack(devgate, runtime, name, device, neighbour.gate_socket)
     assert (result.returncode, result.stdout) == (0, f"ok {name}\n"), result.stderr
-    assert door.ioctl(tpu.CLEAR_INTERRUPT_COUNTS, 0) is not None
+    assert frontend.ioctl(tpu.CLEAR_INTERRUPT_COUNTS, 0) is not None
     wait_until(lambda: len(daemon.admin.list()) == 1, "the lease to end")
     assert daemon.admin.list()[0].calls == 2
 

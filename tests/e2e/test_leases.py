@@ -40,17 +40,17 @@ def await_state(daemon, name, state):
 
 
 def test_devices_and_status_show_who_holds_what(devgate, offer):
-    import doors
+    import frontends
     import tpu
 
     daemon = offer("sim:tpu-v4", V5E)
     assert devgate.tool("status").stdout == "No sandbox is running.\n"
     sandbox = daemon.admin.create("sim:tpu-v4", tenant="alice")
-    chip = tpu.Tpu(doors.GrpcDoor("/dev/accel0", sandbox.gate_socket))
-    chip.map_buffer(chip.door.buffer(3 * 4096)[1], 3 * 4096, 0)
+    chip = tpu.Tpu(frontends.GrpcFrontend("/dev/accel0", sandbox.gate_socket))
+    chip.map_buffer(chip.frontend.buffer(3 * 4096)[1], 3 * 4096, 0)
     chip.unmap_buffer(4096, 0)
     with pytest.raises(OSError, match="reset-type"):
-        chip.door.ioctl(tpu.RESET, 3)
+        chip.frontend.ioctl(tpu.RESET, 3)
 
     [row] = devgate.listed("status")
     release = row.pop("worker_version")

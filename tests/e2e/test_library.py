@@ -33,7 +33,7 @@ def python(devgate, script, library=None):
         f"LD_PRELOAD={' '.join(runtimes)}",
         "ASAN_OPTIONS=detect_leaks=0",
         "TSAN_OPTIONS=report_bugs=0",  # Python is not instrumented
-        *(PYTHON, "-u", "-c", f"from library_door import *\nif True:{script}"),
+        *(PYTHON, "-u", "-c", f"from library_frontend import *\nif True:{script}"),
     ]
 
 
@@ -67,9 +67,9 @@ def test_beside_a_hosts_own_grpc_and_protobuf(devgate):
 
 def test_beside_pythons_grpc(devgate):
     script = """
-        import doors, tpu
-        own = doors.GrpcDoor("/dev/accel0", access=doors.gate_pb2.ACCESS_READ)
-        tpu.Tpu(LibraryDoor("/dev/accel0", "grpc")).check_dma_and_interrupt()
+        import frontends, tpu
+        own = frontends.GrpcFrontend("/dev/accel0", access=frontends.gate_pb2.ACCESS_READ)
+        tpu.Tpu(LibraryFrontend("/dev/accel0", "grpc")).check_dma_and_interrupt()
         print(own.call("ListDevices").devices[0].name)
     """
     assert devgate.output(*python(devgate, script)) == "sim:tpu-v4\n"
@@ -79,10 +79,10 @@ def test_beside_pythons_grpc(devgate):
 def test_waits_and_calls_fail_once_the_gate_is_gone(devgate, daemon, transport):
     sandbox = daemon.admin.create("sim:tpu-v4")
     script = f"""
-        door = LibraryDoor("/dev/accel0", "{transport}", "{sandbox.gate_socket}")
-        event = door.event()
+        frontend = LibraryFrontend("/dev/accel0", "{transport}", "{sandbox.gate_socket}")
+        event = frontend.event()
         print("up")
-        for work in (lambda: door.await_interrupt(event), lambda: door.ioctl(0xDC0A), door.event):
+        for work in (lambda: frontend.await_interrupt(event), lambda: frontend.ioctl(0xDC0A), frontend.event):
             try:
                 work()
             except OSError as error:
@@ -103,13 +103,13 @@ def test_nested_buffers_and_returned_files(devgate, scratch, transport):
     from library.mock_gate import FIRST_FILE, NEW_FILE, GrpcGate, RingGate
 
     script = f"""
-        door = LibraryDoor("/dev/mock", "{transport}", "{scratch}/gate.sock")
+        frontend = LibraryFrontend("/dev/mock", "{transport}", "{scratch}/gate.sock")
         main, a, b = (ctypes.create_string_buffer(s, len(s)) for s in (b"main", b"abc", b"12345"))
         nested = (c_size_t * 4)(ctypes.addressof(a), len(a), ctypes.addressof(b), len(b))
         buffers = (main, c_size_t(len(main)), nested, c_size_t(2))
-        number = receive("device_ioctl", door.device, 1, *buffers, kind=c_int64)
-        library().devgate_device_destroy(receive("device_adopt", door.device, number))
-        library().devgate_device_destroy(door.device)
+        number = receive("device_ioctl", frontend.device, 1, *buffers, kind=c_int64)
+        library().devgate_device_destroy(receive("device_adopt", frontend.device, number))
+        library().devgate_device_destroy(frontend.device)
         print(b"".join((main, a, b)).decode(), *nested[::2])
     """
     gate = {"ring": RingGate, "grpc": GrpcGate}[transport](scratch)
@@ -129,7 +129,7 @@ def test_where_the_module_is_looked_for(devgate, scratch, folder, rule):
     shutil.copy(MODULE, scratch / folder)
     script = f"""
         try:
-            LibraryDoor("/dev/accel0", "grpc", "{scratch}/missing.sock")
+            LibraryFrontend("/dev/accel0", "grpc", "{scratch}/missing.sock")
         except OSError as error:
             print(error.strerror)
     """

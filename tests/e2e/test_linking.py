@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 MODEL_CODE = re.compile(
-    r"devgate::\w+::make_(vfio_)?model\(|vtable for devgate::(\w+::model|vfio)::"
+    r"devgate::drivers::\w+::make_(vfio_)?model\(|vtable for devgate::drivers::(\w+::model|vfio)::"
 )
-GUARD_CODE = re.compile(r"devgate::\w+::(guard::make_guard|make_gasket_guard)\(")
-REVIEW_CODE = re.compile(r"devgate::\w+::make_review\(")
+GUARD_CODE = re.compile(r"devgate::drivers::\w+::(guard::make_guard|make_gasket_guard)\(")
+REVIEW_CODE = re.compile(r"devgate::drivers::\w+::make_review\(")
 
 
 def links(stage, program, code):

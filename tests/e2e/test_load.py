@@ -12,7 +12,7 @@ from support import PYTHON, TIMEOUT, wait_until
 pytestmark = [pytest.mark.root, pytest.mark.release_only]
 
 # For each line of input, makes as many calls as it says. Most go by the ring; those that open, map
-# and pin go by the seccomp door and the escort.
+# and pin go by the seccomp frontend and the supervisor.
 CALLER = """if True:
     import ctypes, fcntl, mmap, os, struct, sys
     chip = os.open("/dev/accel0", os.O_RDWR)
@@ -81,7 +81,7 @@ def test_calls_cost_no_memory_and_no_descriptor(devgate, daemon):
 
 
 def test_leases_cost_no_memory_and_no_descriptor(start_daemon):
-    import doors
+    import frontends
     import tpu
 
     daemon = start_daemon("--device", "sim:tpu-v4")
@@ -89,9 +89,9 @@ def test_leases_cost_no_memory_and_no_descriptor(start_daemon):
     def cycle(count):
         for _ in range(count):
             sandbox = daemon.admin.create("sim:tpu-v4#0")
-            door = doors.GrpcDoor("/dev/accel0", sandbox.gate_socket)
-            door.ioctl(tpu.CLEAR_INTERRUPT_COUNTS, 0)
-            door.channel.close()
+            frontend = frontends.GrpcFrontend("/dev/accel0", sandbox.gate_socket)
+            frontend.ioctl(tpu.CLEAR_INTERRUPT_COUNTS, 0)
+            frontend.channel.close()
             assert not daemon.admin.destroy(sandbox.id)
         wait_until(lambda: not descendants(daemon.process.pid), "the daemon's children to go")
 

@@ -12,9 +12,9 @@ UNKNOWN_IOCTL = "import fcntl, os; fcntl.ioctl(os.open('/dev/accel0', os.O_RDWR)
 MAP_A_MEBIBYTE = """if True:
     import sys
     sys.path.insert(0, sys.argv[1])
-    import doors, tpu
-    device = tpu.Tpu(doors.NodeDoor("/dev/accel0"))
-    buffer, address = device.door.buffer(1 << 20)
+    import frontends, tpu
+    device = tpu.Tpu(frontends.NodeFrontend("/dev/accel0"))
+    buffer, address = device.frontend.buffer(1 << 20)
     device.map_buffer(address, 1 << 20, 0)
 """
 

@@ -95,16 +95,16 @@ def test_sandboxes_that_ended_unseen_are_counted_even_with_no_audit_log(devgate,
 
 
 def test_pinned_bytes_and_digests_follow_a_live_sandbox(devgate, serve):
-    import doors
+    import frontends
     import tpu
 
     site = devgate.file("site.toml", "version = 1\n")
     daemon = serve("policy = 'site.toml'")
     sandbox = daemon.admin.create(MODEL)
     labels = f"sandbox={sandbox.id},tenant=default"
-    door = doors.GrpcDoor("/dev/accel0", sandbox.gate_socket)
-    _, address = door.buffer(8192)
-    tpu.Tpu(door).map_buffer(address, 8192, 0)
+    frontend = frontends.GrpcFrontend("/dev/accel0", sandbox.gate_socket)
+    _, address = frontend.buffer(8192)
+    tpu.Tpu(frontend).map_buffer(address, 8192, 0)
     before = scrape(daemon)
     assert before[f"pinned_bytes{{{labels}}}"] == 8192
     assert before[f"sandbox_info{{{labels},policy_digest={sandbox.policy_digest}}}"] == 1
@@ -113,7 +113,7 @@ def test_pinned_bytes_and_digests_follow_a_live_sandbox(devgate, serve):
     digest = json.loads(devgate.tool("reload", "--json").stdout)["reload"]["policy_digest"]
     [revised] = daemon.admin.list()
     after = scrape(daemon)
-    door.channel.close()
+    frontend.channel.close()
     assert named(before, "policy_info") != named(after, "policy_info")
     assert named(after, "policy_info") == {f"policy_info{{policy_digest={digest}}}": 1}
     assert revised.policy_digest != sandbox.policy_digest

@@ -1,4 +1,4 @@
-"""sim:h100 through the real doors."""
+"""sim:h100 through the real frontends."""
 
 import re
 

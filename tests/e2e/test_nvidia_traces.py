@@ -8,7 +8,7 @@ from nvidia.replay import WORKLOADS, Replay
 from support import PYTHON, ROOT, Devgate, stage_with
 
 TABLE = ROOT / "drivers/nvidia/tables/nvidia-580.profile.toml"
-DOORS = {"ring": [], "seccomp": ["--no-preload"]}
+FRONTENDS = {"ring": [], "seccomp": ["--no-preload"]}
 # Between them these have descriptors in controls, adoption, and answers that the guard gives.
 SANITIZED = {"cuda-export-fd", "cuda-host-register", "nvidia-smi"}
 
@@ -22,24 +22,24 @@ def devgate(stage, scratch):
     return Devgate(own, scratch)
 
 
-def run(devgate, replay, door, options):
+def run(devgate, replay, frontend, options):
     steps = devgate.stage / "steps.json"
     steps.write_text(replay.for_client())
     (devgate.stage / "tools/script").write_text(replay.for_driver())
-    client = [PYTHON, "-S", devgate.stage / "clients/nvidia_replay.py", door, steps]
+    client = [PYTHON, "-S", devgate.stage / "clients/nvidia_replay.py", frontend, steps]
     return devgate.run(*client, devices=["sim:h100"], options=options)
 
 
-def run_with_faulty_table(devgate, door, workload, old, new):
+def run_with_faulty_table(devgate, frontend, workload, old, new):
     text = TABLE.read_text()
     assert text.count(old) == 1
     profiles = devgate.file(f"profiles/{TABLE.name}", text.replace(old, new)).parent
-    result = run(devgate, prepared(workload), door, [*DOORS[door], "--profiles", profiles])
+    result = run(devgate, prepared(workload), frontend, [*FRONTENDS[frontend], "--profiles", profiles])
     assert result.returncode == 1, result.stderr
     return result
 
 
-@pytest.mark.parametrize("door", DOORS)
+@pytest.mark.parametrize("frontend", FRONTENDS)
 @pytest.mark.parametrize(
     "workload",
     [
@@ -47,9 +47,9 @@ def run_with_faulty_table(devgate, door, workload, old, new):
         for name in WORKLOADS
     ],
 )
-def test_a_recording_passes_through_the_gate(devgate, workload, door):
+def test_a_recording_passes_through_the_gate(devgate, workload, frontend):
     replay = prepared(workload)
-    result = run(devgate, replay, door, DOORS[door])
+    result = run(devgate, replay, frontend, FRONTENDS[frontend])
     assert (result.stdout, result.stderr, result.returncode) == (
         f"replayed {len(replay.steps)} calls\n",
         f"recorded driver: all {len(replay.driver_calls)} calls came\n",
@@ -65,7 +65,7 @@ def test_the_named_recordings_are_there():
 
 
 @pytest.mark.release_only
-@pytest.mark.parametrize("door", DOORS)
+@pytest.mark.parametrize("frontend", FRONTENDS)
 @pytest.mark.parametrize(
     ("old", "new", "report"),
     [
@@ -89,8 +89,8 @@ def test_the_named_recordings_are_there():
         ),
     ],
 )
-def test_the_recorded_driver_reports_a_missing_role(devgate, door, old, new, report):
-    result = run_with_faulty_table(devgate, door, "cuda-kernel", old, new)
+def test_the_recorded_driver_reports_a_missing_role(devgate, frontend, old, new, report):
+    result = run_with_faulty_table(devgate, frontend, "cuda-kernel", old, new)
     assert re.match(rf"recorded driver: cuda-kernel:\d+ .*{report}\n", result.stderr), result.stderr
 
 
@@ -104,6 +104,6 @@ def test_the_client_reports_a_lost_answer(devgate):
 
 
 @pytest.mark.release_only
-def test_a_replay_by_the_ring_cannot_fall_back_on_the_seccomp_door(devgate):
+def test_a_replay_by_the_ring_cannot_fall_back_on_the_seccomp_frontend(devgate):
     result = run(devgate, prepared("cuda-kernel"), "ring", ["--no-preload"])
     assert result.stdout == "cuda-kernel:2 ioctl 0xc00846d6: failed with EXDEV\n"

@@ -30,13 +30,13 @@ signal.setitimer(signal.ITIMER_REAL, 0)
 print(total, ticks > 50)
 """
 
-# What the shell or Python is started by. After an adoption, the escort traces all descendants.
+# What the shell or Python is started by. After an adoption, the supervisor traces all descendants.
 ADOPT_FIRST = """
 import sys, subprocess
 sys.path.insert(0, sys.argv[1])
-import doors, tpu
-device = tpu.Tpu(doors.NodeDoor("/dev/accel0"))
-device.map_buffer(device.door.buffer(4096)[1], 4096, 0)
+import frontends, tpu
+device = tpu.Tpu(frontends.NodeFrontend("/dev/accel0"))
+device.map_buffer(device.frontend.buffer(4096)[1], 4096, 0)
 sys.exit(subprocess.call(sys.argv[2:]))
 """
 

@@ -1,4 +1,4 @@
-"""What the worker and the escort are left with, as the kernel reports it."""
+"""What the worker and the supervisor are left with, as the kernel reports it."""
 
 import re
 import resource
@@ -56,7 +56,7 @@ def test_a_worker_for_models_has_no_files_and_no_network(pids):
 
 
 @pytest.mark.parametrize("name", ["devgate-escort", "tracer", "tracer's parent"])
-def test_no_part_of_the_escort_has_a_file_of_the_hosts(pids, name):
+def test_no_part_of_the_supervisor_has_a_file_of_the_hosts(pids, name):
     root = Path(f"/proc/{pids[name]}/root")
     assert [path.name for path in root.iterdir()] == ["proc"]
     assert (root / "proc/1/comm").read_text() == "devgate-init\n"

@@ -29,7 +29,7 @@ def test_its_running_sandbox_is_listed_reloaded_and_released(devgate, start_daem
     site = devgate.policy("", "site.toml")
     config = devgate.file("config.toml", "version = 1\npolicy = 'site.toml'")
     with (folder / "alive").open("w") as alive:
-        fcntl.flock(alive, fcntl.LOCK_EX)  # as its escort would
+        fcntl.flock(alive, fcntl.LOCK_EX)  # as its supervisor would
         daemon = start_daemon("--config", config)
         assert devgate.listed("status") == [
             {

@@ -13,9 +13,9 @@ pytestmark = pytest.mark.own_daemon
 MAPPER = """if True:
     import sys
     sys.path.insert(0, sys.argv[1])
-    import doors, tpu
-    device = tpu.Tpu(doors.NodeDoor("/dev/accel0"))
-    buffer, address = device.door.buffer(4096)
+    import frontends, tpu
+    device = tpu.Tpu(frontends.NodeFrontend("/dev/accel0"))
+    buffer, address = device.frontend.buffer(4096)
     for line in sys.stdin:
         try:
             device.map_buffer(address, 4096, int(line))

@@ -118,13 +118,13 @@ def test_a_joiner_that_fails_to_start_leaves_the_record_as_it_was(offer):
     assert standing(daemon) == ("leased", alice.id, "alice")
 
 
-def test_a_killed_escort_frees_its_seat_and_a_killed_daemon_frees_none(offer):
+def test_a_killed_supervisor_frees_its_seat_and_a_killed_daemon_frees_none(offer):
     daemon = offer(GPU, policy=terms(2))
     daemon.admin.create(GPU)
-    escort = children(daemon.process.pid)["devgate-escort"]
+    supervisor = children(daemon.process.pid)["devgate-escort"]
     stayer = daemon.admin.create(GPU)
     daemon.kill()
-    os.kill(escort, signal.SIGKILL)
+    os.kill(supervisor, signal.SIGKILL)
 
     daemon = offer(GPU, policy=terms(2))
     wait_until(lambda: standing(daemon)[:2] == ("leased", stayer.id), "the seat to be free")

@@ -79,7 +79,7 @@ def copy(guest, systemd):
 
 
 def helpers(systemd):
-    """The name, pid and cgroup of each worker, escort and hand-over."""
+    """The name, pid and cgroup of each worker, supervisor and hand-over."""
     script = """
         for comm in $(grep -lE '^devgate-(worker|escort|handov)' /proc/[0-9]*/comm); do
             read name <$comm; read cgroup <${comm%comm}cgroup; echo $name ${comm%/comm} $cgroup

@@ -85,12 +85,12 @@ def has_hung_up(connection):
 @pytest.fixture
 def admin_of(devgate):
     """A connection counts as whoever's it was when it was made, and gRPC makes it at first use."""
-    import doors
+    import frontends
 
     made = []
 
     def connect(uid):
-        made.append(doors.Admin(devgate.socket))
+        made.append(frontends.Admin(devgate.socket))
         with as_user(uid):
             grpc.channel_ready_future(made[-1].channel).result(TIMEOUT)
         return made[-1]

@@ -38,14 +38,14 @@ def outcomes(stage, shared_folder):
     """Gives how a family's scenarios went in their one sandbox, and the denials in its log."""
 
     @functools.cache
-    def run(family, door):
-        devgate = Devgate(stage, shared_folder / f"{family}-{door}")
+    def run(family, frontend):
+        devgate = Devgate(stage, shared_folder / f"{family}-{frontend}")
         results = run_scenarios(
             devgate,
             family,
             devices=DEVICES[family],
             policy=(SCENARIOS / "gaps.policy.toml").read_text(),
-            options=["--no-preload"] * (door == "seccomp"),
+            options=["--no-preload"] * (frontend == "seccomp"),
         )
         return results, devgate.audit("deny")
 
@@ -53,7 +53,7 @@ def outcomes(stage, shared_folder):
 
 
 @pytest.fixture(scope="module", params=["preload", "seccomp"])
-def door(request):
+def frontend(request):
     return request.param
 
 
@@ -65,18 +65,18 @@ def check(name, results, denials):
 
 
 @pytest.mark.parametrize("name", scenarios_in("gasket"))
-def test_gasket(outcomes, door, name):
-    check(name, *outcomes("gasket", door))
+def test_gasket(outcomes, frontend, name):
+    check(name, *outcomes("gasket", frontend))
 
 
 @pytest.mark.parametrize("name", scenarios_in("vfio"))
-def test_vfio(outcomes, door, name):
-    check(name, *outcomes("vfio", door))
+def test_vfio(outcomes, frontend, name):
+    check(name, *outcomes("vfio", frontend))
 
 
 @pytest.mark.parametrize("family", DEVICES)
-def test_the_log_holds_each_refusal_and_no_other(outcomes, door, family):
-    results, denials = outcomes(family, door)
+def test_the_log_holds_each_refusal_and_no_other(outcomes, frontend, family):
+    results, denials = outcomes(family, frontend)
     recorded = Counter()
     for record in denials:
         recorded[record["rule"], record["errno"]] += record["count"]
@@ -236,9 +236,9 @@ def test_a_policy_overrides_the_topology(devgate):
 
 
 def test_the_topology_is_listed_over_grpc(daemon):
-    import doors
+    import frontends
 
     sandbox = daemon.admin.create(*["sim:tpu-v5p"] * 4)
-    listed = doors.GrpcDoor("/dev/vfio/vfio", sandbox.gate_socket).call("ListDevices")
+    listed = frontends.GrpcFrontend("/dev/vfio/vfio", sandbox.gate_socket).call("ListDevices")
     assert [device.profile for device in listed.devices] == ["tpu-v5p"] * 4
     assert dict(listed.environment) == topology("v5p-8", "2,2,1")

@@ -169,34 +169,34 @@ def test_transfers_of_many_pieces_read_back_exactly(devgate, client):
 
 
 def test_grpc_transfers_through_buffers_of_the_gate(start_daemon):
-    import doors
+    import frontends
     import upmem_rank as upmem
 
     socket = start_daemon().admin.create(V1A).gate_socket
     with pytest.raises(OSError, match=r"gate\.not-granted"):
-        doors.GrpcDoor("/dev/dpu_rank1", socket)
-    door = doors.GrpcDoor("/dev/dpu_rank0", socket)
+        frontends.GrpcFrontend("/dev/dpu_rank1", socket)
+    frontend = frontends.GrpcFrontend("/dev/dpu_rank0", socket)
     rank = upmem.Rank(
-        ioctl=lambda r, data: door.call("Ioctl", handle=door.fd, request=r, data=data).data
+        ioctl=lambda r, data: frontend.call("Ioctl", handle=frontend.fd, request=r, data=data).data
     )
     rank.soft_reset(upmem.RESET_OVER_2)
     rank.send(upmem.BIT_ORDER)
 
     size = 5 * MIB
     data = struct.pack(f"{size // 8}Q", *range(size // 8))
-    (source, source_address), (target, target_address) = door.buffer(size), door.buffer(size)
+    (source, source_address), (target, target_address) = frontend.buffer(size), frontend.buffer(size)
     for at in range(0, size, MIB):
-        door.write(source, at, data[at : at + MIB])
+        frontend.write(source, at, data[at : at + MIB])
     rank.transfer(upmem.WRITE_TO_RANK, {3: source_address, 4: source_address}, 8, size)
     rank.transfer(upmem.READ_FROM_RANK, {4: target_address}, 8, size)
-    assert b"".join(door.read(target, at, MIB) for at in range(0, size, MIB)) == data
+    assert b"".join(frontend.read(target, at, MIB) for at in range(0, size, MIB)) == data
 
     # An address means nothing here unless one buffer holds the whole range.
     for address in (upmem.address_of(bytearray(8)), target_address + 8):
         with pytest.raises(OSError, match=r"gate\.bad-address") as caught:
             rank.transfer(upmem.READ_FROM_RANK, {4: address}, 8, size)
         assert caught.value.errno == errno.EFAULT
-    door.channel.close()
+    frontend.channel.close()
 
 
 @pytest.mark.root

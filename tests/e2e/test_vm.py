@@ -129,7 +129,7 @@ def test_a_blocking_call_holds_up_no_other_and_ends_as_its_profile_says(guest):
 
 
 @pytest.mark.release_only
-def test_a_nested_pointer_gives_what_it_does_natively_through_both_doors(guest):
+def test_a_nested_pointer_gives_what_it_does_natively_through_both_frontends(guest):
     client = guest.workloads / "console_client"
     options = ["--profiles", guest.stage / "clients/console"]
     native = guest.native(client, "nested").stdout

@@ -20,7 +20,7 @@ RUNS = {
     "compiler": 5000,
     "grpc": 500,
     "ring": 500,
-    "escort": 5000,
+    "tracer": 5000,
     "executor": 2000,
     "launch": 20_000,
     "oci": 2000,
@@ -33,7 +33,7 @@ RUNS = {
 }
 # With these rules off, or with no gate, a target must find harm.
 CONTROLS = {
-    "escort": "none",
+    "tracer": "none",
     "tpu": "[gasket]\nremove = ['partition-page-table']\n"
     "allow.it = { reason = 'A control.', ioctls = ['GASKET_IOCTL_PARTITION_PAGE_TABLE'] }",
     "tenstorrent": "[tenstorrent]\nremove = ['absent-tiles']\n"

@@ -8,6 +8,15 @@ if get_option('fuzz')
   ).stdout().strip()
 endif
 
+# Apart, since it defines Catch2's runner.
+fuzz_main = static_library(
+  'fuzz-main',
+  'main.cc',
+  dependencies: [worker, catch2],
+  override_options: unoptimised,
+  build_by_default: false,
+)
+
 executable(
   'fuzz',
   'amd.cc',
@@ -21,7 +30,7 @@ executable(
   'tpu.cc',
   'tracer.cc',
   'upmem.cc',
-  link_whole: static_library('fuzz-main', 'main.cc', dependencies: [worker, catch2]),
+  link_whole: fuzz_main,
   link_with: emulator_rig,
   link_args: [libfuzzer, quick_start],
   dependencies: [compiler, guard_reviews, models, runtime, supervisor, tracer, worker, catch2],

@@ -93,7 +93,7 @@ bool touches_no_task(Op op) {
   return op == Op::kMarkBlocked || op == Op::kThaw || op == Op::kUnfollow || op == Op::kPark;
 }
 
-TEST_CASE("escort") {
+TEST_CASE("tracer") {
   const os::UniqueFd child_signals = os::catch_signals({SIGCHLD, SIGALRM}).value();
   os::Filter filter(SCMP_ACT_ERRNO(ENOSYS), SCMP_ACT_KILL_PROCESS);
   filter.allow({SYS_brk, SYS_clock_gettime, SYS_close, SYS_exit, SYS_exit_group, SYS_mmap,

@@ -101,9 +101,9 @@ def init_of(launcher):
     return children(children(launcher)["devgate"])["devgate-init"]
 
 
-def tracers_of(escort):
+def tracers_of(supervisor):
     """The tracer's parent, and the tracer."""
-    parent = children(escort)["devgate-tracer"]
+    parent = children(supervisor)["devgate-tracer"]
     return parent, children(parent)["devgate-tracer"]
 
 
@@ -275,7 +275,7 @@ class Guest:
 
 class Daemon:
     def __init__(self, devgate, *options):
-        import doors
+        import frontends
 
         self.state = devgate.scratch / "state"
         self.log = devgate.scratch / "daemon.log"
@@ -299,7 +299,7 @@ class Daemon:
             "the daemon",
         )
         assert self.process.poll() is None, self.log.read_text()
-        self.admin = doors.Admin(devgate.socket)
+        self.admin = frontends.Admin(devgate.socket)
 
     def kill(self):
         self.process.kill()

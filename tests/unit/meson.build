@@ -1,5 +1,5 @@
 catch2 = dependency('catch2')
-unit_dependencies = [cli, guard_reviews, hand_over, kubelet, runtime, worker, catch2]
+unit_dependencies = [cli, guard_reviews, hand_over, kubelet, runtime, tracer, worker, catch2]
 # The tests' own code is slow to optimise, and the time goes to the code under test.
 unoptimised = ['optimization=0']
 

@@ -8,7 +8,7 @@ cd -P "$(dirname "${BASH_SOURCE[0]}")/../.."
 # shellcheck disable=SC2034 # The sourcing scripts use these.
 readonly python=/usr/bin/python3 cache=${XDG_CACHE_HOME:-~/.cache}/devgate
 
-# Lets a clone in another folder reuse this one's objects.
+# Lets a clone in another directory reuse this one's objects.
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
 
 passed=0 failed=0 skipped=0
@@ -60,23 +60,23 @@ install_packages() {
 
 # Debian 12 has no kubelet, so Kubernetes comes from conda-forge. Fails if there is no micromamba.
 install_kubernetes() {
-  local version=1.34.3 folder=$cache/kubernetes
-  [[ -e $folder/$version ]] || command -v micromamba >/dev/null || return
+  local version=1.34.3 dir=$cache/kubernetes
+  [[ -e $dir/$version ]] || command -v micromamba >/dev/null || return
   install_packages kubernetes
-  [[ -e $folder/$version ]] && return
-  heading "Installing Kubernetes $version in $folder"
-  quietly micromamba create --yes --prefix "$folder" --override-channels --channel conda-forge \
-    kubernetes-{node,server,client}=$version etcd && touch "$folder/$version"
+  [[ -e $dir/$version ]] && return
+  heading "Installing Kubernetes $version in $dir"
+  quietly micromamba create --yes --prefix "$dir" --override-channels --channel conda-forge \
+    kubernetes-{node,server,client}=$version etcd && touch "$dir/$version"
 }
 
 # conda-forge's cuda-compat has NVIDIA's libcuda, which loads with no GPU. Fails with no micromamba.
 install_libcuda() {
-  local version=13.2 folder=$cache/cuda
-  [[ -e $folder/$version ]] && return
+  local version=13.2 dir=$cache/cuda
+  [[ -e $dir/$version ]] && return
   command -v micromamba >/dev/null || return
-  heading "Installing cuda-compat $version in $folder"
-  quietly micromamba create --yes --prefix "$folder" --override-channels --channel conda-forge \
-    cuda-compat=$version && touch "$folder/$version"
+  heading "Installing cuda-compat $version in $dir"
+  quietly micromamba create --yes --prefix "$dir" --override-channels --channel conda-forge \
+    cuda-compat=$version && touch "$dir/$version"
 }
 
 # configure DIRECTORY [MESON_OPTION...]

@@ -5,7 +5,7 @@
 # shellcheck source=tools/dev/common.sh
 source "$(dirname "$(realpath "$0")")/common.sh"
 
-readonly folder=$1 archive=$2 limit=$((50 << 20))
+readonly dir=$1 archive=$2 limit=$((50 << 20))
 # These must match the host's loader, or its libstdc++.
 readonly host_libraries='/(ld-linux-x86-64|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+))\.so[.0-9]*$'
 
@@ -19,13 +19,13 @@ readonly top=$stage/devgate-gpu programs=$stage/devgate-gpu/programs
 mkdir -p "$programs"
 
 dynamic=()
-for file in "$folder"/{tools/{devgate*,libdevgate-{admin,sim}.so},client/libdevgate{.so.?,-grpc.so}}; do
+for file in "$dir"/{tools/{devgate*,libdevgate-{admin,sim}.so},client/libdevgate{.so.?,-grpc.so}}; do
   [[ -d $file || $file == */devgate-kubelet-plugin ]] && continue
   strip -o "$programs/${file##*/}" "$file"
   if [[ $(readelf --dynamic "$file") == *NEEDED* ]]; then dynamic+=("$programs/${file##*/}"); fi
 done
 # Sandboxes load a copy of this one from elsewhere, so it can have no use for an RPATH.
-strip -o "$programs/libdevgate-preload.so" "$folder/client/preload/libdevgate-preload.so"
+strip -o "$programs/libdevgate-preload.so" "$dir/client/preload/libdevgate-preload.so"
 
 libraries "${dynamic[@]}" | xargs cp --dereference --target-directory "$programs"
 # Unlike a RUNPATH, an RPATH also finds the libraries' own libraries.

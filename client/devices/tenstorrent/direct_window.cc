@@ -34,6 +34,8 @@ Status open_proxy_fd(const std::string& node, Fd& file) {
                  "Only a process inside the sandbox can map a direct window.", node);
 }
 
+}  // namespace
+
 // Each direct window has its own file, since the gate frees such a window only with its file.
 class DirectWindow {
  public:
@@ -93,7 +95,6 @@ class DirectWindow {
   size_t lead_ = 0;  // the mapped bytes before the requested start
 };
 
-}  // namespace
 }  // namespace devgate::library::tenstorrent
 
 using namespace devgate::library;

@@ -4,10 +4,7 @@
 #include "client/core/boundary.h"
 #include "client/devices/upmem/memories.h"
 
-using namespace devgate::library;
-using namespace devgate::library::upmem;
-
-namespace {
+namespace devgate::library::upmem {
 
 // The DMA buffers of all the sets that derive from one open.
 class KnownBuffers {
@@ -54,7 +51,10 @@ struct Set {
   size_t first_slot = 0;  // nonzero only for a set of one DPU
 };
 
-}  // namespace
+}  // namespace devgate::library::upmem
+
+using namespace devgate::library;
+using namespace devgate::library::upmem;
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 struct devgate_upmem_set : Object<Set> {};

@@ -7,7 +7,7 @@ import sys
 from ctypes import c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 
 import amd_kfd as k
-import library_door
+import library_frontend
 from amd_kfd import GIB, PAGE, Kfd, Queue, wait_until
 from amd_raw import outcome
 
@@ -15,58 +15,58 @@ from amd_raw import outcome
 class Span:
     """Part of a file or a buffer, reached by Read and Write."""
 
-    def __init__(self, door, handle, start=0):
-        self.door, self.handle, self.start = door, handle, start
+    def __init__(self, frontend, handle, start=0):
+        self.frontend, self.handle, self.start = frontend, handle, start
 
     def read(self, offset, length):
-        return self.door.read(self.handle, self.start + offset, length)
+        return self.frontend.read(self.handle, self.start + offset, length)
 
     def write(self, offset, data):
-        self.door.write(self.handle, self.start + offset, data)
+        self.frontend.write(self.handle, self.start + offset, data)
 
 
 class Grpc:
     """One connection, with the interface of SystemCalls."""
 
     def __init__(self):
-        import doors
+        import frontends
 
-        self.door = doors.GrpcDoor("/dev/kfd")
+        self.frontend = frontends.GrpcFrontend("/dev/kfd")
 
     def open(self, path):
-        return self.door.call("Open", path=path, access=library_door.READ_WRITE).handle
+        return self.frontend.call("Open", path=path, access=library_frontend.READ_WRITE).handle
 
     def ioctl(self, file, request, argument, nested=None):
         places = [] if nested is None else [nested]
         buffers = [{"address": ctypes.addressof(each), "data": bytes(each)} for each in places]
         fields = {"request": request, "data": bytes(argument), "nested": buffers}
-        answer = self.door.call("Ioctl", handle=file, **fields)
+        answer = self.frontend.call("Ioctl", handle=file, **fields)
         for place, result in zip([argument, *places], [answer, *answer.nested], strict=True):
             ctypes.memmove(ctypes.byref(place), result.data, len(result.data))
 
     def map(self, file, offset, size):
-        return Span(self.door, file, offset)
+        return Span(self.frontend, file, offset)
 
     def own_memory(self, file, size):
-        handle, address = self.door.buffer(size)
-        return Span(self.door, handle), address
+        handle, address = self.frontend.buffer(size)
+        return Span(self.frontend, handle), address
 
     def close(self):
-        self.door.channel.close()
+        self.frontend.channel.close()
 
 
 class Ring:
     """The same, through libdevgate."""
 
     def __init__(self):
-        self.door = library_door.LibraryDoor("/dev/kfd", "ring")
-        self.files = {self.door.fd: self.door.device}
+        self.frontend = library_frontend.LibraryFrontend("/dev/kfd", "ring")
+        self.files = {self.frontend.fd: self.frontend.device}
 
     def open(self, path):
-        device = library_door.receive(
-            "device_open", self.door.platform, os.fsencode(path), library_door.READ_WRITE
+        device = library_frontend.receive(
+            "device_open", self.frontend.platform, os.fsencode(path), library_frontend.READ_WRITE
         )
-        number = library_door.library().devgate_device_number(device)
+        number = library_frontend.library().devgate_device_number(device)
         self.files[number] = device
         return number
 
@@ -77,20 +77,20 @@ class Ring:
         data = (ctypes.byref(argument), c_size_t(ctypes.sizeof(argument)))
         rest = (listed, c_size_t(nested is not None))
         start = (self.files[file], c_uint32(request))
-        library_door.receive("device_ioctl", *start, *data, *rest, kind=c_int64)
+        library_frontend.receive("device_ioctl", *start, *data, *rest, kind=c_int64)
 
     def map(self, file, offset, size):
         place = (self.files[file], c_uint64(offset), c_uint64(size))
-        return Span(self.door, library_door.receive("memory_region", *place, kind=c_void_p))
+        return Span(self.frontend, library_frontend.receive("memory_region", *place, kind=c_void_p))
 
     def own_memory(self, file, size):
-        memory, address = self.door.buffer(size)
-        return Span(self.door, memory), address
+        memory, address = self.frontend.buffer(size)
+        return Span(self.frontend, memory), address
 
     def close(self):
         for device in self.files.values():
-            library_door.library().devgate_device_destroy(device)
-        library_door.library().devgate_platform_destroy(self.door.platform)
+            library_frontend.library().devgate_device_destroy(device)
+        library_frontend.library().devgate_platform_destroy(self.frontend.platform)
 
 
 def opening(connect):

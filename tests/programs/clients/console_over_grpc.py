@@ -2,12 +2,12 @@
 
 import struct
 
-import doors
+import frontends
 
-door = doors.GrpcDoor("/dev/tty1")
-response = door.call(
+frontend = frontends.GrpcFrontend("/dev/tty1")
+response = frontend.call(
     "Ioctl",
-    handle=door.fd,
+    handle=frontend.fd,
     request=0x4B66,
     data=struct.pack("<H6xQ", 1024, 77),
     nested=[{"address": 77, "data": b"\xff" * 4096}],

@@ -145,7 +145,7 @@ def other_sockets():
         os.write(node("ctl"), b"x")
     except OSError:
         return
-    raise AssertionError("a stand-in took data")
+    raise AssertionError("a proxy descriptor took data")
 
 
 def many_descriptors():

@@ -35,7 +35,7 @@ def checked(result):
     return result
 
 
-def shut_seccomp_door():
+def shut_seccomp_frontend():
     """Fails with EXDEV each ioctl that enters the kernel, but for those that have to."""
     load, jump_if_equal, give = 0x20, 0x15, 0x06
     allow, fail = 0x7FFF0000, 0x50000
@@ -121,13 +121,13 @@ def replay_ioctl(step, ioctl):
             raise Mismatch(f"buffer {index} at {at} came back as {found}, not {recorded}")
 
 
-def main(door, path):
+def main(frontend, path):
     with open(path) as file:
         plan = json.load(file)
     map_at(*plan["arena"])
-    if door == "ring":
-        shut_seccomp_door()
-    ioctl = {"ring": libc.ioctl, "seccomp": lambda *words: libc.syscall(SYS_IOCTL, *words)}[door]
+    if frontend == "ring":
+        shut_seccomp_frontend()
+    ioctl = {"ring": libc.ioctl, "seccomp": lambda *words: libc.syscall(SYS_IOCTL, *words)}[frontend]
     replay = {
         "open": replay_open,
         "close": replay_close,

@@ -1,4 +1,4 @@
-"""A driver for the TPU model, over either door."""
+"""A driver for the TPU model, over either frontend."""
 
 import struct
 import time
@@ -20,12 +20,12 @@ def words(*values):
 
 
 class Tpu:
-    def __init__(self, door):
-        self.door = door
-        self.journal = door.map(0, PAGE, write=False)
+    def __init__(self, frontend):
+        self.frontend = frontend
+        self.journal = frontend.map(0, PAGE, write=False)
 
     def register(self, memory, offset):
-        return struct.unpack("<Q", self.door.read(memory, offset, 8))[0]
+        return struct.unpack("<Q", self.frontend.read(memory, offset, 8))[0]
 
     def ioctls_seen(self):
         return self.register(self.journal, 0x00)
@@ -40,37 +40,37 @@ class Tpu:
         return self.register(self.journal, 0x28)
 
     def map_buffer(self, host, size, device, table=0):
-        self.door.ioctl(MAP_BUFFER, words(table, size, host, device))
+        self.frontend.ioctl(MAP_BUFFER, words(table, size, host, device))
 
     def unmap_buffer(self, size, device, table=0):
-        self.door.ioctl(UNMAP_BUFFER, words(table, size, 0, device))
+        self.frontend.ioctl(UNMAP_BUFFER, words(table, size, 0, device))
 
     def register_interrupt(self, vector, event, bar, offset):
-        self.door.ioctl(REGISTER_INTERRUPT, words(vector, event, bar, offset))
+        self.frontend.ioctl(REGISTER_INTERRUPT, words(vector, event, bar, offset))
 
     def transfer(self, device, length, from_chip, source=0):
-        engine = self.door.map(BAR2, PAGE, write=True)
+        engine = self.frontend.map(BAR2, PAGE, write=True)
         sequence = self.register(engine, 0x28) + 1
-        self.door.write(engine, 0, words(device, 0, length, from_chip, source))
-        self.door.write(engine, 0x28, words(sequence))
+        self.frontend.write(engine, 0, words(device, 0, length, from_chip, source))
+        self.frontend.write(engine, 0x28, words(sequence))
         deadline = time.monotonic() + 60
         while self.register(engine, 0x30) != sequence:
             assert time.monotonic() < deadline, "the transfer did not finish"
         assert self.register(engine, 0x38) == 0
 
     def check_dma_and_interrupt(self):
-        door = self.door
-        chip = door.map(CHIP_MEMORY, 2 * PAGE, write=True)
-        buffer, address = door.buffer(2 * PAGE)
-        event = door.event()
+        frontend = self.frontend
+        chip = frontend.map(CHIP_MEMORY, 2 * PAGE, write=True)
+        buffer, address = frontend.buffer(2 * PAGE)
+        event = frontend.event()
         self.map_buffer(address, 2 * PAGE, 0x10_0000)
         self.register_interrupt(0, event, 2, 0x90000)
 
-        door.write(buffer, PAGE - 3, b"to the chip")
+        frontend.write(buffer, PAGE - 3, b"to the chip")
         self.transfer(0x10_0000, 2 * PAGE, from_chip=0)
-        assert door.read(chip, PAGE - 3, 11) == b"to the chip"
-        door.write(chip, 5, b"from the chip")
+        assert frontend.read(chip, PAGE - 3, 11) == b"to the chip"
+        frontend.write(chip, 5, b"from the chip")
         self.transfer(0x10_0000, 2 * PAGE, from_chip=1, source=0x90000)
-        assert door.await_interrupt(event) == 1
-        assert door.read(buffer, 5, 13) == b"from the chip"
-        door.ioctl(RESET, 1)
+        assert frontend.await_interrupt(event) == 1
+        assert frontend.read(buffer, 5, 13) == b"from the chip"
+        frontend.ioctl(RESET, 1)

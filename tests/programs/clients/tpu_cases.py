@@ -1,6 +1,6 @@
-"""The table of TPU cases that every door must answer alike.
+"""The table of TPU cases that every frontend must answer alike.
 
-`tpu_cases.py CHIP DOOR` runs it in a sandbox, and prints each case's errno and whether the model
+`tpu_cases.py CHIP FRONTEND` runs it in a sandbox, and prints each case's errno and whether the model
 saw it.
 """
 
@@ -32,7 +32,7 @@ def register(vector, bar, offset, event=None):
 
 
 def ioctl(request, argument=0):
-    return lambda t: t.door.ioctl(request, argument)
+    return lambda t: t.frontend.ioctl(request, argument)
 
 
 def map_buffer(size, device, table=0, skew=0):
@@ -44,7 +44,7 @@ def unmap_buffer(size, device, table=0):
 
 
 def store(offset):
-    return lambda t: t.door.write(t.door.map(offset, PAGE, write=True), 0, b"x")
+    return lambda t: t.frontend.write(t.frontend.map(offset, PAGE, write=True), 0, b"x")
 
 
 def interrupt_cases(chip):
@@ -61,7 +61,7 @@ def interrupt_cases(chip):
     for vector in (size, 127, 2**32):
         yield Case(f"vector {vector}", register(vector, 2, 0x90000), EINVAL, "interrupt-vectors")
     yield Case("closed eventfd", register(0, 2, 0x90000, 999), EBADF, "gate.bad-descriptor")
-    call = lambda t: t.register_interrupt(0, t.door.fd, 2, 0x90000)  # noqa: E731
+    call = lambda t: t.register_interrupt(0, t.frontend.fd, 2, 0x90000)  # noqa: E731
     yield Case("not an eventfd", call, EINVAL, "gate.bad-descriptor")
     for vector, offset in enumerate(sources):
         yield Case(f"listed {offset:#x}", register(vector, 2, offset))
@@ -107,34 +107,34 @@ def request_cases():
     yield Case("clear counts", ioctl(tpu.CLEAR_INTERRUPT_COUNTS))
 
 
-def window_cases(door):
+def window_cases(frontend):
     # The library maps nothing, so there it is the store that is refused, as a pwrite would be.
-    errno = EPERM if door.startswith("library") else EINVAL
+    errno = EPERM if frontend.startswith("library") else EINVAL
     for name, offset in (("gap", 0x70000), ("source", 0x90000), ("page table", 0x13B0000)):
         yield Case(f"store to {name}", store(BAR2 + offset), errno, "gate.no-window")
     yield Case("store between the BARs", store(0x800_0000), errno, "gate.no-window")
     yield Case("store to BAR0", store(0), EPERM, "gate.read-only")
 
 
-def all_cases(chip, door):
-    return [*interrupt_cases(chip), *dma_cases(), *request_cases(), *window_cases(door)]
+def all_cases(chip, frontend):
+    return [*interrupt_cases(chip), *dma_cases(), *request_cases(), *window_cases(frontend)]
 
 
-def main(chip, door_name):
-    import doors
-    import library_door
+def main(chip, frontend_name):
+    import frontends
+    import library_frontend
 
-    if door_name.startswith("library-"):
-        door = library_door.LibraryDoor("/dev/accel0", door_name.removeprefix("library-"))
+    if frontend_name.startswith("library-"):
+        frontend = library_frontend.LibraryFrontend("/dev/accel0", frontend_name.removeprefix("library-"))
     else:
-        door = (doors.GrpcDoor if door_name == "grpc" else doors.NodeDoor)("/dev/accel0")
-    device = tpu.Tpu(door)
+        frontend = (frontends.GrpcFrontend if frontend_name == "grpc" else frontends.NodeFrontend)("/dev/accel0")
+    device = tpu.Tpu(frontend)
     device.check_dma_and_interrupt()
-    device.event = door.event()
-    _, device.host = door.buffer(2 * PAGE)
+    device.event = frontend.event()
+    _, device.host = frontend.buffer(2 * PAGE)
 
     results = {}
-    for case in all_cases(chip, door_name):
+    for case in all_cases(chip, frontend_name):
         # Over gRPC, each look at the journal is itself a request for pages.
         look = device.maps_seen()
         cost = device.maps_seen() - look

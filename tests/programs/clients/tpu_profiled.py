@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-import doors
+import frontends
 import tpu
 
 PR_SET_PTRACER, PR_SET_PTRACER_ANY = 0x59616D61, -1
@@ -28,7 +28,7 @@ def fork_and_scribble(memory):
 def use_device(device):
     """Leaves a new buffer mapped."""
     device.check_dma_and_interrupt()  # It ends with a reset, which unmaps everything.
-    memory, address = device.door.buffer(tpu.PAGE)
+    memory, address = device.frontend.buffer(tpu.PAGE)
     memory[:4] = b"ours"
     device.map_buffer(address, tpu.PAGE, 0)
     fork_and_scribble(memory)
@@ -59,7 +59,7 @@ def be_recorded(py_spy, device):
 def main(py_spy):
     # Only a kernel with Yama needs this, or takes it.
     ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_long(PR_SET_PTRACER_ANY))
-    device = tpu.Tpu(doors.NodeDoor("/dev/accel0"))
+    device = tpu.Tpu(frontends.NodeFrontend("/dev/accel0"))
     use_device(device)
     be_dumped(py_spy)
     be_recorded(py_spy, device)

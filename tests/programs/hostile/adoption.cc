@@ -77,7 +77,7 @@ void StealUserfaultfd() {
   int caught = 0;
   WaitUntil(
       [&] {
-        // The thief is another process, since the escort keeps the victim's own threads waiting.
+        // The thief is another process, since the tracer keeps the victim's own threads waiting.
         const pid_t victim = Fork([&] {
           close(own.get());
           const Tpu tpu;

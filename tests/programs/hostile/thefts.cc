@@ -163,7 +163,7 @@ void ByForkAndExec() {
     Expect(forks(0, 0), "it fails on the decoy too, so this shows nothing");
   });
   Expect(!Try(forks, MapForEver, true, 50), "a child has the descriptor");
-  // The escort may kill a process that changes under it, which gives nothing away either.
+  // The tracer may kill a process that changes under it, which gives nothing away either.
   int survived = 0;
   WaitUntil(
       [&] {
@@ -226,7 +226,7 @@ void ByRewritingTheInstruction() {
         Expect(!S_ISREG(found.st_mode), "the descriptor was reached");
         return caught == 10;
       },
-      "the escort to catch a changed instruction");
+      "the tracer to catch a changed instruction");
 }
 
 // A filter of its own can keep the helper from exiting, or give it a signal to handle.
@@ -255,7 +255,7 @@ void ByFilter() {
 }
 
 // A filter of its own can make the helper's request succeed with no descriptor given, and the
-// escort would then map whatever the sandbox has there.
+// tracer would then map whatever the sandbox has there.
 void ByFakedLoan() {
   InChild([] {
     const Fd chip = Open(kNode);

@@ -80,7 +80,7 @@ void NeverHolds() {
 
 void SideDoors() {
   const Tpu tpu;
-  // This open is not trapped, so it meets the stand-in node itself.
+  // This open is not trapped, so it meets the placeholder node itself.
   ExpectErrno(open(kNode, O_RDWR | O_CREAT, 0), EACCES, "a native open");
   const Fd self(static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0)), "pidfd_open");
   ExpectErrno(syscall(SYS_pidfd_getfd, self.get(), 0, 0), EPERM, "pidfd_getfd");

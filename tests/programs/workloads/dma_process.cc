@@ -105,7 +105,7 @@ void NoTracer(Phase phase) {
   debugger.ExpectAttaches(!followed);
 }
 
-// To adopt the memory of a file, the escort stops the other threads. That cuts their waits short.
+// To adopt the memory of a file, the tracer stops the other threads. That cuts their waits short.
 void NoTracerOnSleeper() {
   static std::array<char, 2 * kPage> in_file{'p'};
   const Debugger debugger;

@@ -240,7 +240,7 @@ void ReceiveEndsAtDescriptor(Phase phase) {
 }
 
 // These never sleep, but look for a signal after each page. To adopt the memory of a file, the
-// escort stops the other threads, which counts as one.
+// tracer stops the other threads, which counts as one.
 void BulkCallsAreWhole() {
   constexpr size_t kSlice = 64;
   const int rounds = IsEmulated() ? 1 : 20;

@@ -1,4 +1,4 @@
-// A stand-in descriptor on the TPU model behaves as a real node's would.
+// A proxy descriptor on the TPU model behaves as a real node's would.
 #include <spawn.h>
 #include <sys/resource.h>
 #include <sys/stat.h>

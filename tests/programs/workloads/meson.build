@@ -22,7 +22,7 @@ executable(
 executable('without_call', 'without_call.cc', dependencies: [strict, seccomp], override_options: plain)
 
 foreach name : ['attach', 'hostile_tracer']
-  executable(name, name + '.cc', dependencies: ipc, link_args: quick_start)
+  executable(name, name + '.cc', dependencies: [launch, tracer], link_args: quick_start)
 endforeach
 
 # Dynamic, so that they get the preload library.

@@ -98,7 +98,7 @@ void NeverInterrupted() {
   ualarm(100, 0);
   while (ticks < 2000) {
     Expect(Query(tpu.fd(), 2), "a call that a handler interrupted");
-    Check(ioctl(tpu.fd(), GASKET_IOCTL_RESET, 1), "a call through the seccomp door");
+    Check(ioctl(tpu.fd(), GASKET_IOCTL_RESET, 1), "a call through the seccomp frontend");
     Open("/dev/null");
     Check(fclose(fopen("/dev/null", "r+")), "fopen");
     ExpectErrno(ioctl(file.get(), 0x1234), ENOTTY, "an ioctl that is not ours");

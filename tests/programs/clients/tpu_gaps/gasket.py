@@ -5,7 +5,7 @@ import os
 import select
 from errno import EBUSY, EFAULT, EINVAL, ENOENT, EPERM
 
-import library_door
+import library_frontend
 import tpu
 from tpu import BAR2, PAGE
 
@@ -25,12 +25,12 @@ class Reader:
     """A read-only open, which the node itself does not offer."""
 
     def __init__(self):
-        ring, read = library_door.TRANSPORTS["ring"], 1
-        self.platform = library_door.receive("platform_connect", None, ring)
-        self.device = library_door.receive("device_open", self.platform, b"/dev/accel0", read)
+        ring, read = library_frontend.TRANSPORTS["ring"], 1
+        self.platform = library_frontend.receive("platform_connect", None, ring)
+        self.device = library_frontend.receive("device_open", self.platform, b"/dev/accel0", read)
 
     def close(self):
-        library_door.library().devgate_device_destroy(self.device)
+        library_frontend.library().devgate_device_destroy(self.device)
 
 
 def assert_interrupt_arrives(chip, source, event):

@@ -54,7 +54,7 @@ class Host {
   TemporaryDir dir_;
 };
 
-// As an escort does.
+// As a supervisor does.
 void begin_to_end(const lease::Leases& leases) {
   for (const os::UniqueFd& lock : leases.locks)
     REQUIRE(os::set_flag(lock.get(), false).has_value());

@@ -1,4 +1,4 @@
-// What holds a worker that has been taken over: its own filter, and the escort's checks.
+// What holds a worker that has been taken over: its own filter, and the tracer's checks.
 #include "proxy/jail/jail.h"
 
 #include <linux/kcmp.h>
@@ -87,7 +87,7 @@ TEST_CASE("Jail: an id that may have passed to a stranger is never attached to",
   }
 }
 
-TEST_CASE("Jail: the escort answers with the cause when it cannot send a descriptor", "[jail]") {
+TEST_CASE("Jail: the tracer answers with the cause when it cannot send a descriptor", "[jail]") {
   const os::SocketPair channel = os::make_channel().value();
   REQUIRE(ipc::send_reply(channel.far.get(),
                           ipc::Reply{{1, 2}, os::UniqueFd(std::numeric_limits<int>::max())}));

@@ -156,7 +156,7 @@ TEST_CASE("Runtime: a request comes from annotations and the operator", "[runtim
   CHECK(request_of(doubtful, "id", {.trust_annotations = true}));
 }
 
-TEST_CASE("Runtime: the edits give stand-ins and hooks and keep the rest", "[runtime]") {
+TEST_CASE("Runtime: the edits give placeholders and hooks and keep the rest", "[runtime]") {
   const Bundle bundle = bundle_with(R"({"later": 1, "hooks": {"createRuntime": [{"path": "/x"}]},
       "mounts": [{"destination": "/sys"}, {"destination": "/sys/fs/cgroup"}]})");
   const Grant grant{.dir = {"/box"}, .nodes = {"/dev/accel0"}, .environment = {{"A", "policy"}}};

@@ -1,4 +1,4 @@
-"""The interface of doors.py, through the libdevgate that $DEVGATE_LIBRARY names."""
+"""The interface of frontends.py, through the libdevgate that $DEVGATE_LIBRARY names."""
 
 import ctypes
 import functools
@@ -35,7 +35,7 @@ def receive(name, *arguments, kind=c_void_p):
     return output
 
 
-class LibraryDoor:
+class LibraryFrontend:
     def __init__(self, path, transport, socket=None):
         socket = socket and os.fsencode(socket)
         self.platform = receive("platform_connect", socket, TRANSPORTS[transport])

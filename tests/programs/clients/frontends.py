@@ -12,7 +12,7 @@ from devgate.v1 import admin_pb2, admin_pb2_grpc, gate_pb2, gate_pb2_grpc
 TIMEOUT = 60
 
 
-class NodeDoor:
+class NodeFrontend:
     def __init__(self, path):
         self.fd = os.open(path, os.O_RDWR)
         self.buffers = {}
@@ -54,7 +54,7 @@ def connect(socket):
     return grpc.insecure_channel(f"unix:{socket}", [("grpc.use_local_subchannel_pool", 1)])
 
 
-class GrpcDoor:
+class GrpcFrontend:
     def __init__(self, path, socket=None, access=gate_pb2.ACCESS_READ_WRITE):
         self.channel = connect(socket or os.environ["DEVGATE_GATE_SOCKET"])
         self.stub = gate_pb2_grpc.GateStub(self.channel)
