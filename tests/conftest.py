@@ -74,7 +74,9 @@ def vendor_python(stage):
     @functools.cache
     def interpreter(name):
         if not vendor.is_installed(name):
-            pytest.skip(f"the {name} packages are not installed: run tools/test or tests/harness/vendor.py")
+            pytest.skip(
+                f"the {name} packages are not installed: run tools/test or tests/harness/vendor.py"
+            )
         return vendor.publish(name, stage / "vendor" / name)
 
     return interpreter

@@ -84,7 +84,9 @@ def crowd(rig, results):
 
 def beside(rig, quiet, frontend, noise):
     cpus = str(len(os.sched_getaffinity(0)))
-    with programs.start([*rig.sandbox(MODEL), *frontend, PYTHON, "-c", NOISY, noise, cpus]) as noisy:
+    with programs.start(
+        [*rig.sandbox(MODEL), *frontend, PYTHON, "-c", NOISY, noise, cpus]
+    ) as noisy:
         noisy.read()
         return quiet.step()
 

@@ -1,4 +1,5 @@
-// An unmodified program's calls. Built both static and dynamic, for the two frontends that serve those.
+// An unmodified program's calls. Built both static and dynamic, for the two frontends that serve
+// those.
 
 #include <sys/socket.h>
 #include <sys/stat.h>

@@ -8,7 +8,9 @@ from support import PYTHON, TIMEOUT, children, is_gone, wait_until
 
 GPU, NEWER_GPU = "sim:mi210", "sim:mi300x"
 GIB = 1 << 30
-EITHER_FRONTEND = pytest.mark.parametrize("options", [[], ["--no-preload"]], ids=["preload", "trapped"])
+EITHER_FRONTEND = pytest.mark.parametrize(
+    "options", [[], ["--no-preload"]], ids=["preload", "trapped"]
+)
 
 
 def quota(**amounts):

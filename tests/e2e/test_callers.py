@@ -62,7 +62,8 @@ class Caller:
     def lease(self):
         """A sandbox with no launcher."""
         self.python(
-            "import frontends; frontends.Admin(sys.argv[1]).create('sim:tpu-v4')", self.devgate.socket
+            "import frontends; frontends.Admin(sys.argv[1]).create('sim:tpu-v4')",
+            self.devgate.socket,
         )
         [sandbox] = self.daemon.admin.list()
         return sandbox
@@ -74,7 +75,10 @@ def caller(devgate, start_daemon):
 
 
 def test_a_dynamic_program_uses_registers_dma_and_interrupts(caller):
-    script = "import frontends, tpu; tpu.Tpu(frontends.NodeFrontend('/dev/accel0')).check_dma_and_interrupt()"
+    script = (
+        "import frontends, tpu\n"
+        "tpu.Tpu(frontends.NodeFrontend('/dev/accel0')).check_dma_and_interrupt()"
+    )
     result = caller.run("env", f"PYTHONPATH={caller.devgate.stage}/clients", PYTHON, "-c", script)
     assert (result.returncode, result.stderr) == (0, "")
     wait_until(lambda: not caller.daemon.admin.list(), "the sandbox to end")
@@ -177,7 +181,8 @@ def test_root_opens_no_path_for_the_user(devgate, caller):
         from devgate.v1 import admin_pb2
         asked = admin_pb2.CreateSandboxRequest(devices=["sim:tpu-v4"], will_launch=True)
         launcher = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        launcher.connect(frontends.Admin(sys.argv[1]).stub.CreateSandbox(asked).folder + "/launch.sock")
+        sandbox = frontends.Admin(sys.argv[1]).stub.CreateSandbox(asked)
+        launcher.connect(sandbox.folder + "/launch.sock")
         options = os.memfd_create("options")
         os.pwrite(options, f"ccat\\0c{sys.argv[2]}\\0d/\\0r{sys.argv[2]}\\0".encode(), 0)
         for descriptor in (0, 1, 2, options):

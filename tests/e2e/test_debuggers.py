@@ -1,6 +1,6 @@
 """Debuggers, profilers and leak checkers work on a program that maps a BAR and uses DMA.
 
-They run inside the sandbox, as a tenant's would. The program is tests/programs/workloads/debuggee.cc.
+They run inside the sandbox, as a tenant's would. The program is the workload debuggee.cc.
 """
 
 import ctypes.util

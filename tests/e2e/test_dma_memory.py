@@ -1,7 +1,7 @@
 """DMA of private memory changes nothing that a program can see.
 
-Each scenario checks itself; see tests/programs/workloads. Natively it pins its pages through io_uring, and
-that run is the control: it shows that the scenario expects what Linux really does.
+Each scenario checks itself; see tests/programs/workloads. Natively it pins its pages through
+io_uring, and that run is the control: it shows that the scenario expects what Linux really does.
 """
 
 import os

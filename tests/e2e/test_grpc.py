@@ -83,14 +83,19 @@ def test_batches_and_streams_keep_their_order(connect):
         0,
     ]
     assert codes(frontend.stub.IoctlStream(iter(calls))) == [0, errno.EINVAL, 0]
-    assert status_of(frontend.call, "IoctlBatch", calls=calls * 400) == grpc.StatusCode.INVALID_ARGUMENT
+    assert (
+        status_of(frontend.call, "IoctlBatch", calls=calls * 400)
+        == grpc.StatusCode.INVALID_ARGUMENT
+    )
     assert device.ioctls_seen() == 5
 
 
 def test_reads_and_writes_keep_to_the_windows(connect):
     frontend = connect().frontend
     bar2 = 0x1000_0000
-    mapping = frontend.call("Map", handle=frontend.fd, offset=bar2 + 0x60000, length=0x40000, access=2)
+    mapping = frontend.call(
+        "Map", handle=frontend.fd, offset=bar2 + 0x60000, length=0x40000, access=2
+    )
     assert [(w.offset, w.length) for w in mapping.windows] == [(0, 0x10000), (0x20000, 0x10000)]
     frontend.write(mapping.handle, 0x20001, b"odd")
     assert frontend.read(frontend.fd, bar2 + 0x80000, 5) == b"\0odd\0"

@@ -1,4 +1,4 @@
-"""The attacks of tests/programs/hostile, as nobody under `devgate run` and as a container's root."""
+"""The attacks of tests/programs/hostile, as nobody in a sandbox and as a container's root."""
 
 import shutil
 import subprocess

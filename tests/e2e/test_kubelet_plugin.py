@@ -79,7 +79,7 @@ def kubelet(devgate):
         try:
             assert "devgated" in plugin.stderr.readline()
             second = subprocess.run(words, timeout=TIMEOUT, **settings)
-    assert "another devgate-kubelet-plugin" in cause(second)
+            assert "another devgate-kubelet-plugin" in cause(second)
             yield mock
         finally:
             plugin.terminate()

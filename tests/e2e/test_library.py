@@ -1,4 +1,4 @@
-"""libdevgate on the TPU model, and how it is packaged. The programs are in tests/programs/library."""
+"""libdevgate on the TPU model, and how it is packaged. See tests/programs/library."""
 
 import errno
 import os
@@ -82,7 +82,8 @@ def test_waits_and_calls_fail_once_the_gate_is_gone(devgate, daemon, transport):
         frontend = LibraryFrontend("/dev/accel0", "{transport}", "{sandbox.gate_socket}")
         event = frontend.event()
         print("up")
-        for work in (lambda: frontend.await_interrupt(event), lambda: frontend.ioctl(0xDC0A), frontend.event):
+        wait = lambda: frontend.await_interrupt(event)
+        for work in (wait, lambda: frontend.ioctl(0xDC0A), frontend.event):
             try:
                 work()
             except OSError as error:

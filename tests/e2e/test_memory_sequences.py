@@ -37,7 +37,14 @@ LEAVE_HOLES = ("munmap", "mremap-grow", "mremap-shrink", "mremap-move", "mremap-
 
 def command_for(stage, program, kind, first, count):
     left_out = LEAVE_HOLES if kind == "stack" else ()
-    return stage / "tests/programs/memory" / program, kind, str(first), str(count), str(STEPS), *left_out
+    return (
+        stage / "tests/programs/memory" / program,
+        kind,
+        str(first),
+        str(count),
+        str(STEPS),
+        *left_out,
+    )
 
 
 def host_command(stage, program, kind):
@@ -175,7 +182,9 @@ def test_older_kernels_and_huge_pages_show_the_same(guest):
 @pytest.mark.vm
 @pytest.mark.release_only
 def test_a_private_1_gib_page_can_be_mapped_for_dma(guest):
-    assert guest.output("sim:tpu-v4", guest.stage / "tests/programs/memory/gigantic_page", 1) == "ok\n"
+    assert (
+        guest.output("sim:tpu-v4", guest.stage / "tests/programs/memory/gigantic_page", 1) == "ok\n"
+    )
 
 
 @pytest.mark.vm

@@ -34,7 +34,9 @@ def run_with_faulty_table(devgate, frontend, workload, old, new):
     text = TABLE.read_text()
     assert text.count(old) == 1
     profiles = devgate.file(f"profiles/{TABLE.name}", text.replace(old, new)).parent
-    result = run(devgate, prepared(workload), frontend, [*FRONTENDS[frontend], "--profiles", profiles])
+    result = run(
+        devgate, prepared(workload), frontend, [*FRONTENDS[frontend], "--profiles", profiles]
+    )
     assert result.returncode == 1, result.stderr
     return result
 

@@ -1,4 +1,4 @@
-"""libdevgate on the Tenstorrent models, and its tile helpers. The programs are in tests/programs/library."""
+"""libdevgate on the Tenstorrent models, and its tile helpers. See tests/programs/library."""
 
 import errno
 import itertools
@@ -115,7 +115,9 @@ OVERFLOW = (errno.EOVERFLOW, "client.bad-argument")
 def ask():
     """Calls a tile helper. It gives a list of numbers, or else the errno and the rule."""
     pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
-    with subprocess.Popen([BUILD / "tests/programs/library/tenstorrent_tiles"], text=True, **pipes) as tiles:
+    with subprocess.Popen(
+        [BUILD / "tests/programs/library/tenstorrent_tiles"], text=True, **pipes
+    ) as tiles:
 
         def answer(*words):
             print(*words, file=tiles.stdin, flush=True)

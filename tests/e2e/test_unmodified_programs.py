@@ -1,4 +1,4 @@
-"""Static C++ workloads on the TPU model. Each scenario checks itself; see tests/programs/workloads."""
+"""Static C++ workloads on the TPU model. Each checks itself; see tests/programs/workloads."""
 
 import pytest
 from support import scenarios

@@ -184,7 +184,10 @@ def test_grpc_transfers_through_buffers_of_the_gate(start_daemon):
 
     size = 5 * MIB
     data = struct.pack(f"{size // 8}Q", *range(size // 8))
-    (source, source_address), (target, target_address) = frontend.buffer(size), frontend.buffer(size)
+    (source, source_address), (target, target_address) = (
+        frontend.buffer(size),
+        frontend.buffer(size),
+    )
     for at in range(0, size, MIB):
         frontend.write(source, at, data[at : at + MIB])
     rank.transfer(upmem.WRITE_TO_RANK, {3: source_address, 4: source_address}, 8, size)

@@ -1,8 +1,8 @@
 #!/usr/bin/python3
 """Installs vendors' published Python packages for the tests, once. Run it to install them all.
 
-Each tests/programs/clients/NAME.requirements.txt gets a virtual environment. The file pins everything
-that is installed: pip follows no dependencies, so those that the tests do not need stay out.
+Each tests/programs/clients/NAME.requirements.txt gets a virtual environment. The file pins
+all that is installed: pip follows no dependencies, so those that the tests do not need stay out.
 """
 
 import fcntl

@@ -46,7 +46,8 @@ def test_the_product_includes_nothing_from_the_tests(includes):
 
 
 @pytest.mark.parametrize(
-    "directory", ["proxy/broker", "proxy/launch", "proxy/supervisor", "proxy/tracer", "tools/devgated"]
+    "directory",
+    ["proxy/broker", "proxy/launch", "proxy/supervisor", "proxy/tracer", "tools/devgated"],
 )
 def test_privileged_code_includes_nothing_of_the_worker(includes, directory):
     assert [name for name in reached_from(directory, includes) if "proxy/worker" in name] == []

@@ -127,7 +127,9 @@ def main(frontend, path):
     map_at(*plan["arena"])
     if frontend == "ring":
         shut_seccomp_frontend()
-    ioctl = {"ring": libc.ioctl, "seccomp": lambda *words: libc.syscall(SYS_IOCTL, *words)}[frontend]
+    ioctl = {"ring": libc.ioctl, "seccomp": lambda *words: libc.syscall(SYS_IOCTL, *words)}[
+        frontend
+    ]
     replay = {
         "open": replay_open,
         "close": replay_close,

@@ -1,7 +1,7 @@
 """The table of TPU cases that every frontend must answer alike.
 
-`tpu_cases.py CHIP FRONTEND` runs it in a sandbox, and prints each case's errno and whether the model
-saw it.
+`tpu_cases.py CHIP FRONTEND` runs it in a sandbox, and prints each case's errno and whether the
+model saw it.
 """
 
 import json
@@ -125,9 +125,13 @@ def main(chip, frontend_name):
     import library_frontend
 
     if frontend_name.startswith("library-"):
-        frontend = library_frontend.LibraryFrontend("/dev/accel0", frontend_name.removeprefix("library-"))
+        frontend = library_frontend.LibraryFrontend(
+            "/dev/accel0", frontend_name.removeprefix("library-")
+        )
     else:
-        frontend = (frontends.GrpcFrontend if frontend_name == "grpc" else frontends.NodeFrontend)("/dev/accel0")
+        frontend = (frontends.GrpcFrontend if frontend_name == "grpc" else frontends.NodeFrontend)(
+            "/dev/accel0"
+        )
     device = tpu.Tpu(frontend)
     device.check_dma_and_interrupt()
     device.event = frontend.event()
