@@ -30,7 +30,7 @@ PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dev
 # The analyzer is slow, so it gets privileged code, what reads untrusted input, and the guards.
 ANALYZED = re.compile(
     r"proxy/|policy/(?!review)|drivers/(?!.*(model|review|selftest))"
-    r"|tools/(common|devgated|kubelet|runtime)/"
+    r"|tools/(common/|devgated/|kubelet/|runtime/|devgate/\w+\.cc)"
 )
 # Undefining a macro makes readability-duplicate-include start afresh.
 SEPARATOR = "#define NEXT_FILE\n#undef NEXT_FILE\n"
@@ -183,7 +183,7 @@ def check_all(units: list[Unit]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("build", type=Path, help="a configured build directory")
+    parser.add_argument("build", type=Path, help="a configured build directory in the checkout")
     parser.add_argument("files", type=Path, nargs="*", help="default: every .cc file")
     arguments = parser.parse_args()
 

@@ -38,6 +38,7 @@ client = declare_dependency(link_with: client_library, include_directories: clie
 libdevgate = shared_library(
   'devgate',
   link_whole: client_library,
+  include_directories: client_headers,
   # A stream that its own callback destroyed may still be running when the host calls dlclose.
   link_args: [
     '-Wl,-z,nodelete',

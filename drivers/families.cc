@@ -25,7 +25,7 @@ Result<> check_rules(const policy::Policy& policy) {
 }
 
 bool only_restricts(const policy::Profile& profile, const policy::GuardRule& rule) {
-  if (profile.guard.empty()) return true;  // a base profile, whose heirs are judged one by one
+  if (profile.guard.empty()) return true;  // a base; each derived profile is checked
   const auto part = part_for<&Family::only_restricts>(profile);
   return part != nullptr && part(rule);
 }

@@ -46,11 +46,11 @@ bool amend(const policy::Policy& policy, const Attempt& attempt, const Refusal& 
       declared != policy.origins.rules.end() && declared->second.kind == "guard";
   if (!is_guard_rule && !id.starts_with("guard."))
     return amend_tables(policy, attempt, refusal, draft);
-  const std::unique_ptr<GuardReview> guard_quotas = review_of(policy.profile);
-  if (guard_quotas->amend(policy, refusal, draft)) return true;
+  const std::unique_ptr<GuardReview> guard_review = review_of(policy.profile);
+  if (guard_review->amend(policy, refusal, draft)) return true;
   const auto is_it = [&](const policy::GuardRule& rule) { return rule.rule.id == id; };
   const auto rule = std::ranges::find_if(policy.guard_rules, is_it);
-  if (rule == policy.guard_rules.end() || !guard_quotas->can_remove(*rule)) return false;
+  if (rule == policy.guard_rules.end() || !guard_review->can_remove(*rule)) return false;
   draft.remove(policy, id);
   return true;
 }

@@ -25,7 +25,7 @@ inline constexpr Family kFamily{
     .check_rules = &guard::check_rules,
     .make_guard = &guard::make_guard,
     .only_restricts = kNoPart,
-    .make_review = kNoPart,
+    .make_review = kNoPart,  // Its guard takes no rules.
     .probe = &probe,
     .probe_finds_nodes = true,
     .check_fit = kNoPart,

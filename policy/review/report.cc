@@ -75,7 +75,7 @@ Section quotas_of(const policy::Policy& policy) {
 }
 
 Section lease_of(const policy::Policy& policy) {
-  Section section{"Lease", {{"TERM", "VALUE", "FROM"}}};
+  Section section{"Lease", {{"SETTING", "VALUE", "FROM"}}};
   for (const auto& [key, value] : policy.origins.lease) {
     section.rows.push_back({std::string(key), value->as_toml(), value->place()});
   }

@@ -360,7 +360,7 @@ Result<std::vector<lease::DeviceStatus>> Broker::devices(PeerUid peer_uid) const
 
 Result<std::vector<std::string>> Broker::reset(const std::string& spec, bool new_tenant,
                                                const os::Cancelled& cancelled) const {
-  auto names = devgate::lease::reset(spec, new_tenant, TRY(inventory()), cancelled);
+  auto names = lease::reset(spec, new_tenant, TRY(inventory()), cancelled);
   const std::string how = new_tenant ? "for a new tenant" : "";
   for (const std::string& name : names.value_or(std::vector{spec})) {
     events().add({.kind = "reset",

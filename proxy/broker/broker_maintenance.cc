@@ -24,13 +24,13 @@ Result<lease::DrainProgress> Broker::drain(const std::string& spec, bool only_wa
 }
 
 Result<bool> Broker::resume(const std::string& spec) const {
-  return devgate::lease::resume(spec, TRY(inventory()));
+  return lease::resume(spec, TRY(inventory()));
 }
 
 Result<std::vector<std::string>> Broker::quarantine(const std::string& spec,
                                                     const std::string& reason) const {
   TRY(check_label("a reason", reason));
-  return devgate::lease::quarantine(spec, reason, TRY(inventory()));
+  return lease::quarantine(spec, reason, TRY(inventory()));
 }
 
 }  // namespace devgate::broker

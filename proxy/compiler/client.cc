@@ -126,7 +126,7 @@ bool is_printable(std::string_view text, bool has_lines) {
 
 }  // namespace
 
-// All but the outline goes to logs and to root's terminal.
+// All but the canonical policy goes to logs and to root's terminal.
 Result<PolicySummary> read_summary(const std::string& answer) {
   Reader in(answer);
   PolicySummary summary;

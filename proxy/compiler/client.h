@@ -19,13 +19,13 @@ Result<Source> check(const std::string& tenant, const policy::Sources& own,
                      const policy::Catalog& compiled, const std::vector<Source>& requested,
                      const Queue& queue);
 
-// These run the functions of report.h in a compiler process.
+// These run the functions of summary.h in a compiler process.
 Result<PolicySummary> summarize_start(const policy::Sources& sources,
                                       const std::vector<std::string>& profiles, const Queue& queue);
 Result<PolicySummary> summarize_reload(const policy::Sources& first, const policy::Sources& wanted,
                                        const ReloadedSandbox& sandbox);
 
-// Parses a compiler's report, and refuses text that is not safe to print.
+// Parses a compiler's summary, and refuses text that is not safe to print.
 Result<PolicySummary> read_summary(const std::string& answer);
 
 }  // namespace devgate::compiler

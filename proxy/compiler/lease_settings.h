@@ -1,5 +1,5 @@
-// The parts of a tenant's policy that a lease depends on: quotas, lease terms, and the choice and
-// share of a device. They cross to the broker as numbers, from which it writes a policy of its
+// The parts of a tenant's policy that a lease depends on: quotas, lease settings, and the choice
+// and share of a device. They cross to the broker as numbers, from which it writes a policy of its
 // own.
 #pragma once
 

@@ -57,11 +57,11 @@ std::vector<std::string> held_back(const policy::Catalog& first, const policy::C
 }
 
 void render_report(std::span<const policy::Policy* const> policies, PolicySummary& summary) {
-  const review::PolicyReporter report(policies, summary.digest,
-                                      review::PolicyReporter::Audience::kTenant,
-                                      &drivers::describe_memory);
-  summary.text = report.text();
-  summary.json = report.json();
+  const review::PolicyReporter reporter(policies, summary.digest,
+                                        review::PolicyReporter::Audience::kTenant,
+                                        &drivers::describe_memory);
+  summary.text = reporter.text();
+  summary.json = reporter.json();
 }
 
 }  // namespace

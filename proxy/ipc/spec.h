@@ -39,8 +39,8 @@ struct PlaceholderNode {
 struct WorkerSpec {
   SandboxRecord sandbox;
   policy::Sources sources;
-  std::vector<PlaceholderNode> stand_in_nodes;
-  std::set<std::string> known_nodes;  // of every profile, granted or not
+  std::vector<PlaceholderNode> stand_in_nodes;  // The stored format has this name.
+  std::set<std::string> known_nodes;            // of every profile, granted or not
   // If `sources` holds a tenant's policy, the policies that the jail is made from in its place.
   std::vector<Source> trusted_policies;
 };

@@ -6,10 +6,13 @@
 #include "proxy/os/print_error.h"
 #include "proxy/os/process.h"
 
+namespace launch = devgate::launch;
+namespace os = devgate::os;
+
 namespace {
 
 int report_failure(const std::string& message, int exit_code) {
-  devgate::os::print_error("devgate: " + message);
+  os::print_error("devgate: " + message);
   return exit_code;
 }
 
@@ -24,11 +27,11 @@ int main(int count, char** words) {
   if (all.size() < 3 || all[1] != "--") {
     return report_failure("usage: devgate-enter -- COMMAND...", kOwnFailure);
   }
-  if (const auto entered = devgate::launch::enter_sandbox(); !entered) {
+  if (const auto entered = launch::enter_sandbox(); !entered) {
     return report_failure(entered.error().message, kOwnFailure);
   }
-  devgate::launch::offer_preload_library();
-  const devgate::Errno error = devgate::os::execute({std::next(all.begin(), 2), all.end()});
+  launch::offer_preload_library();
+  const devgate::Errno error = os::execute({std::next(all.begin(), 2), all.end()});
   return report_failure(all[2] + ": " + devgate::describe(error),
                         error.value == ENOENT ? 127 : 126);
 }

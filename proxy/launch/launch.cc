@@ -64,7 +64,7 @@ Result<int> forward_signals(const Launched& launched, int signals) {
     case supervisor::EndReason::kExited:
       break;
     case supervisor::EndReason::kAsked:
-      return fail("the sandbox was ended by an operator");
+      return fail("the sandbox was revoked");
     case supervisor::EndReason::kDeviceHung:
       return fail("a device hung, so the sandbox was killed");
     case supervisor::EndReason::kTracerDied:

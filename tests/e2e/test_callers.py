@@ -325,4 +325,4 @@ def test_an_operator_can_end_a_callers_run(caller):
         [sandbox] = caller.daemon.admin.list()
         caller.daemon.admin.destroy(sandbox.id)
         assert process.wait(TIMEOUT) == 125
-        assert process.stderr.read() == "devgate: the sandbox was ended by an operator\n"
+        assert process.stderr.read() == "devgate: the sandbox was revoked\n"

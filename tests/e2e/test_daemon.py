@@ -11,7 +11,7 @@ def test_run_uses_the_daemon_and_an_operator_can_end_it(devgate, daemon):
         [sandbox] = daemon.admin.list()
         daemon.admin.destroy(sandbox.id)
         assert process.wait(TIMEOUT) == 125
-        assert process.communicate() == ("", "devgate: the sandbox was ended by an operator\n")
+        assert process.communicate() == ("", "devgate: the sandbox was revoked\n")
     assert list(daemon.admin.list()) == []
     with pytest.raises(grpc.RpcError, match="NOT_FOUND"):
         daemon.admin.destroy(sandbox.id)

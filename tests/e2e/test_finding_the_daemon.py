@@ -53,9 +53,9 @@ class Host(Machine):
         return self.run(*prefix, self.devgate.stage / "tools/devgate", *words, stdin="1\n")
 
     @contextlib.contextmanager
-    def daemon(self, config):
+    def daemon(self, *options):
         log = self.devgate.file("daemon.log", "")
-        words = (self.devgate.stage / "tools/devgated", "--config", config)
+        words = (self.devgate.stage / "tools/devgated", *options)
         with log.open("w") as stderr, self.start(*words, stderr=stderr) as process:
             try:
                 wait_until(lambda: "listening" in log.read_text(), "the daemon")
@@ -75,7 +75,7 @@ def test_a_stopped_daemons_policy_is_skipped_only_on_request(devgate, host, star
     site = devgate.policy("tpu-v4.remove = ['reset']", "site.toml")
     config = devgate.file("own.toml", f"version = 1\npolicy = '{site}'")
     assert succeed(host.tool(*RUN)) == "0\n"
-    with host.daemon(config):
+    with host.daemon("--config", config):
         assert succeed(host.tool(*RUN)) != "0\n"
     refused = host.tool(*RUN)
     assert (refused.returncode, refused.stdout) == (125, "")
@@ -83,6 +83,16 @@ def test_a_stopped_daemons_policy_is_skipped_only_on_request(devgate, host, star
     assert succeed(host.tool("run", "--no-daemon", *RUN[1:])) == "0\n"
     host.shell(f"rm {DEFAULT}")
     assert succeed(host.tool(*RUN)) == "0\n"
+
+
+@pytest.mark.parametrize("config", [CONFIG, PREFIX_CONFIG], ids=["etc", "prefix"])
+def test_a_daemon_started_with_no_options_has_the_hosts_settings(devgate, host, config):
+    site = devgate.policy("tpu-v4.remove = ['reset']", "site.toml")
+    host.write(config, f"version = 1\npolicy = '{site}'")
+    with host.daemon():
+        assert succeed(host.tool(*RUN)) != "0\n"
+    with host.daemon("--socket", DEFAULT):
+        assert succeed(host.tool(*RUN)) == "0\n"
 
 
 @pytest.mark.parametrize(
@@ -154,7 +164,7 @@ def test_a_configuration_that_the_user_cannot_read_counts(host):
 def test_the_configured_socket_and_the_daemons_own_folders_are_used(host, start_daemon):
     places = "socket = '/run/d.sock'\nstate_dir = '/run/d'\naudit_dir = '/run/logs'"
     host.write(CONFIG, f"version = 1\n{places}")
-    with host.daemon(CONFIG):
+    with host.daemon("--config", CONFIG):
         succeed(host.tool(*RUN))
         assert "GASKET_IOCTL_RESET" in succeed(host.tool("log"))
         assert "--devgate-socket=/run/d.sock" in succeed(host.tool("cdi"))

@@ -156,7 +156,7 @@ def test_the_daemon_follows_hot_plug_and_ends_a_sandbox_whose_device_has_gone(gu
         """,
     )
     assert [line for line in result.stdout.splitlines() if "hand-over, " not in line] == [
-        "devgate: the sandbox was ended by an operator",
+        "devgate: the sandbox was revoked",
         f"devgate: {TPU_ADDRESS}: no driver is bound to it, and tpu-v5e needs vfio-pci",
         "granted",
     ]

@@ -87,7 +87,7 @@ def test_status_and_revoke_need_no_daemon(devgate):
     with devgate.start_waiting("echo survived", options=["--tenant", devgate.scratch.name]) as run:
         [row] = [row for row in devgate.listed("status") if row["tenant"] == devgate.scratch.name]
         assert devgate.tool("revoke", row["id"]).returncode == 0
-        assert run.communicate() == ("", "devgate: the sandbox was ended by an operator\n")
+        assert run.communicate() == ("", "devgate: the sandbox was revoked\n")
 
 
 def test_a_grant_is_all_or_none_and_a_kind_leaves_what_is_named(offer):

@@ -101,7 +101,7 @@ def test_waits_and_calls_fail_once_the_gate_is_gone(devgate, daemon, transport):
 
 @both_transports
 def test_nested_buffers_and_returned_files(devgate, scratch, transport):
-    from library.mock_gate import FIRST_FILE, NEW_FILE, GrpcGate, RingGate
+    from programs.library.mock_gate import FIRST_FILE, NEW_FILE, GrpcGate, RingGate
 
     script = f"""
         frontend = LibraryFrontend("/dev/mock", "{transport}", "{scratch}/gate.sock")

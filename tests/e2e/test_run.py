@@ -142,7 +142,8 @@ def test_the_sandbox_ends_with_any_devgate_process(devgate, victim):
     assert stdout == ""
     if victim != "devgate":
         assert process.returncode == 125
-        assert f"the {victim.removeprefix('devgate-')[:6]} died" in stderr
+        name = "supervisor" if victim == "devgate-escort" else victim.removeprefix("devgate-")[:6]
+        assert f"the {name} died" in stderr
 
 
 def test_denials_are_counted_though_the_worker_is_killed(devgate):

@@ -68,8 +68,11 @@ Result<std::unique_ptr<Admin>> find_admin(bool no_daemon) {
   // gRPC's threads must not be the ones to take the signals that `run` passes on.
   auto admin = os::with_signals_blocked([&] { return connect_to_daemon(daemon.socket); });
   if (admin) return admin;
-  return fail(admin.error().message + " (" + daemon.evidence +
-              "); start devgated, or pass --no-daemon to work without it and its policies");
+  const char* remedy = ::geteuid() == 0
+                           ? "start devgated"
+                           : "ask an operator to check that devgated runs and maps you to a tenant";
+  return fail(admin.error().message + " (" + daemon.evidence + "); " + remedy +
+              ", or pass --no-daemon to work without it and its policies");
 }
 
 Result<std::string> resolve_spec(const std::string& spec) {

@@ -150,23 +150,25 @@ class DaemonClient final : public Admin {
 };
 
 // The daemon closes a refused connection without saying why, so this names the likely causes.
-tl::unexpected<Error> refused(const std::string& socket, const std::string& how) {
+tl::unexpected<Error> refused(const std::string& socket, const std::string& other_cause,
+                              const std::string& how) {
   if (::geteuid() == 0) return no_answer(socket, how);
   return fail("devgated at " + socket + " does not admit uid " + std::to_string(::geteuid()) +
-              ", which is not mapped to a tenant or has too many connections: " + how);
+              ", which is not mapped to a tenant " + other_cause + ": " + how);
 }
 
 Result<std::unique_ptr<Admin>> connect(const std::string& socket) {
   auto connected = os::connect_to(socket, SOCK_STREAM | SOCK_NONBLOCK);
   if (!connected) {
     const std::string cause = describe(connected.error());
-    return connected.error() == Errno{EACCES} ? refused(socket, cause) : no_answer(socket, cause);
+    if (connected.error() != Errno{EACCES}) return no_answer(socket, cause);
+    return refused(socket, "or else no daemon is running", cause);
   }
   os::UniqueFd connection = std::move(*connected);
   // An HTTP/2 server speaks first.
   if (!os::wait_readable(connection.get(), kAnswerTime)) return timed_out(socket);
   if (char first = 0; ::recv(connection.get(), &first, 1, MSG_PEEK) != 1)
-    return refused(socket, "it closed the connection");
+    return refused(socket, "or has too many connections", "it closed the connection");
   return std::make_unique<DaemonClient>(socket, std::move(connection));
 }
 

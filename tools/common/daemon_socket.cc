@@ -2,6 +2,7 @@
 
 #include <glob.h>
 
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <optional>
@@ -14,6 +15,10 @@ namespace devgate::common {
 namespace {
 
 namespace fs = std::filesystem;
+
+std::array<fs::path, 2> config_files() {
+  return {"/etc/devgate/devgated.toml", fs::path(kSettingsDir) / "devgated.toml"};
+}
 
 // The package installs a file that has only a version, which sets up nothing.
 Result<std::optional<DaemonAddress>> read_address(const fs::path& file) {
@@ -54,11 +59,18 @@ std::string named_socket() {
   return named == nullptr ? "" : named;
 }
 
+std::string host_config() {
+  for (const fs::path& file : config_files()) {
+    if (configured_in(file)) return file;
+  }
+  return "";
+}
+
 DaemonAddress locate_daemon() {
   if (std::string named = named_socket(); !named.empty())
     return {std::move(named), "DEVGATE_SOCKET names that socket"};
-  for (const fs::path dir : {"/etc/devgate", kSettingsDir}) {
-    if (auto address = configured_in(dir / "devgated.toml")) return std::move(*address);
+  for (const fs::path& file : config_files()) {
+    if (auto address = configured_in(file)) return std::move(*address);
   }
   if (const auto unit = enabled_unit()) return {kDefaultSocket, *unit + " enables a daemon"};
   if (os::status_at(AT_FDCWD, kDefaultSocket))

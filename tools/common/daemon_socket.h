@@ -10,6 +10,9 @@ inline constexpr const char* kDefaultSocket = "/run/devgate/admin.sock";
 // What $DEVGATE_SOCKET holds. Empty if it is not set.
 std::string named_socket();
 
+// The settings file that sets up this host's daemon. Empty if there is none.
+std::string host_config();
+
 struct DaemonAddress {
   std::string socket;
   std::string evidence;  // why a daemon should answer there; empty if none is set up

@@ -19,7 +19,7 @@ std::set<std::string> names_of(const policy::Profile& profile) {
   return names;
 }
 
-Finding judge(const policy::Policy& policy, const std::string& version) {
+Finding check_version(const policy::Policy& policy, const std::string& version) {
   const std::string& kind = policy.profile.name;
   const std::vector<std::string>& known = policy.profile.match.versions;
   if (known.empty()) {
@@ -42,7 +42,7 @@ Finding judge(const policy::Policy& policy, const std::string& version) {
 Finding judge_branch(const policy::Catalog& catalog, const policy::Policy& base,
                      const std::string& version) {
   const auto policy = drivers::policy_of_branch(catalog, base, version);
-  if (policy) return judge(**policy, version);
+  if (policy) return check_version(**policy, version);
   return failure(base.profile.name, "its devices would be unusable", policy.error().message);
 }
 

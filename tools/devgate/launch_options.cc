@@ -81,7 +81,7 @@ void expose_command(launch::LaunchOptions& options) {
     if (!file || ::access(file->real.c_str(), X_OK) != 0) continue;
     if (will_see(*file, options)) return;
     os::print_error("devgate: the sandbox does not see " + file->named +
-                    "; add its directory with --readable");
+                    ", and will look further along PATH; add its directory with --readable");
     return;
   }
 }

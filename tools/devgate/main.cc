@@ -17,17 +17,22 @@
 #include "tools/devgate/run.h"
 #include "tools/devgate/selftest/command.h"
 
+namespace cli = devgate::cli;
+namespace common = devgate::common;
+namespace launch = devgate::launch;
+namespace os = devgate::os;
+
 namespace {
 
 // Names may not be empty, or a script's unset variable would mean the whole host or default tenant.
 std::string is_named(const std::string& name) { return name.empty() ? "it is empty" : ""; }
 
 void describe_no_daemon(CLI::App& command, bool& no_daemon) {
-  const devgate::common::Option option = devgate::common::no_daemon_option();
+  const common::Option option = common::no_daemon_option();
   command.add_flag(option.name, no_daemon, option.help);
 }
 
-void describe_lease(CLI::App& run, devgate::common::RunOptions& options) {
+void describe_lease(CLI::App& run, common::RunOptions& options) {
   run.add_option("--device", options.devices,
                  "A node, a PCI address, a kind such as tpu-v4, or a model such as sim:tpu-v4")
       ->required()
@@ -46,7 +51,7 @@ void describe_lease(CLI::App& run, devgate::common::RunOptions& options) {
   describe_no_daemon(run, options.no_daemon);
 }
 
-void describe_lend(CLI::App& lend, devgate::common::RunOptions& options, std::string& socket) {
+void describe_lend(CLI::App& lend, common::RunOptions& options, std::string& socket) {
   describe_lease(lend, options);
   lend.add_option("--socket", socket,
                   "Put a link to the gate's socket here, for the command to share")
@@ -57,7 +62,7 @@ void describe_lend(CLI::App& lend, devgate::common::RunOptions& options, std::st
       "  devgate lend --device sim:tpu-v4 --socket /run/job.sock -- runsc --host-uds=open run job");
 }
 
-void describe_run(CLI::App& run, devgate::common::RunOptions& options) {
+void describe_run(CLI::App& run, common::RunOptions& options) {
   describe_lease(run, options);
   run.add_option("--user", options.user,
                  "Run as this user (root's default: whoever ran sudo, else the tenant's own uid)")
@@ -86,13 +91,13 @@ struct Operands {
   bool no_daemon = false;
   bool new_tenant = false;
   bool dry_run = false;
-  devgate::cli::DrainOptions drain;
+  cli::DrainOptions drain;
   std::string reason;
   std::string socket;
   std::vector<std::string> drivers;
 };
 
-using Operation = std::function<devgate::Result<std::string>(devgate::common::Admin&)>;
+using Operation = std::function<devgate::Result<std::string>(common::Admin&)>;
 
 // Parsing one of these commands sets `chosen`.
 void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
@@ -103,26 +108,21 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
     return command->callback([&chosen, operation] { chosen = operation; });
   };
   add("devices", "List the devices, with their states and holders",
-      [&](devgate::common::Admin& admin) { return devgate::cli::show_devices(admin, given.json); });
+      [&](common::Admin& admin) { return cli::show_devices(admin, given.json); });
   add("status", "List the sandboxes, with their devices and counts",
-      [&](devgate::common::Admin& admin) { return devgate::cli::show_status(admin, given.json); });
+      [&](common::Admin& admin) { return cli::show_status(admin, given.json); });
   add("revoke", "End a sandbox, and hand its devices over",
-      [&](devgate::common::Admin& admin) {
-        return devgate::cli::revoke_sandbox(admin, given.name, given.json);
-      })
+      [&](common::Admin& admin) { return cli::revoke_sandbox(admin, given.name, given.json); })
       ->add_option("SANDBOX", given.name, "The sandbox's id, as `status` shows it")
       ->required();
   add("reload", "Have the daemon read its configuration and policies again",
-      [&](devgate::common::Admin& admin) {
-        return devgate::cli::reload_daemon(admin, given.dry_run, given.json);
-      })
+      [&](common::Admin& admin) { return cli::reload_daemon(admin, given.dry_run, given.json); })
       ->add_flag("--dry-run", given.dry_run,
                  "Only check the files, and list the sandboxes that would change");
-  CLI::App* reset =
-      add("reset", "Run a device's hand-over again, to clear a quarantine",
-          [&](devgate::common::Admin& admin) {
-            return devgate::cli::reset_devices(admin, given.name, given.new_tenant, given.json);
-          });
+  CLI::App* reset = add(
+      "reset", "Run a device's hand-over again, to clear a quarantine", [&](common::Admin& admin) {
+        return cli::reset_devices(admin, given.name, given.new_tenant, given.json);
+      });
   reset
       ->add_option("SPEC", given.name,
                    "A device, or a kind for all of its devices that are not leased")
@@ -130,27 +130,23 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
   reset->add_flag(
       "--new-tenant", given.new_tenant,
       "Let any tenant lease the device next, even if its memory may not have been cleared");
-  CLI::App* drain =
-      add("drain", "Stop new leases, and wait until the devices are closed",
-          [&](devgate::common::Admin& admin) {
-            return devgate::cli::drain_devices(admin, given.name, given.drain, given.json);
-          });
+  CLI::App* drain = add("drain", "Stop new leases, and wait until the devices are closed",
+                        [&](common::Admin& admin) {
+                          return cli::drain_devices(admin, given.name, given.drain, given.json);
+                        });
   drain->add_option("SPEC", given.name, "A device or a kind (default: the whole host)")
       ->check(&is_named);
   drain->add_option("--timeout", given.drain.seconds, "Give up, or revoke, after this long")
       ->type_name("SECONDS");
   drain->add_flag("--revoke", given.drain.revoke, "End the sandboxes that are left");
   add("resume", "Undo a drain",
-      [&](devgate::common::Admin& admin) {
-        return devgate::cli::resume_devices(admin, given.name, given.json);
-      })
+      [&](common::Admin& admin) { return cli::resume_devices(admin, given.name, given.json); })
       ->add_option("SPEC", given.name, "A device or a kind (default: every drain)")
       ->check(&is_named);
   CLI::App* quarantine =
-      add("quarantine", "Take a device out of use until it is reset",
-          [&](devgate::common::Admin& admin) {
-            return devgate::cli::quarantine_devices(admin, given.name, given.reason, given.json);
-          });
+      add("quarantine", "Take a device out of use until it is reset", [&](common::Admin& admin) {
+        return cli::quarantine_devices(admin, given.name, given.reason, given.json);
+      });
   quarantine->add_option("SPEC", given.name, "A device, or a kind for all of its devices")
       ->required();
   quarantine
@@ -160,19 +156,17 @@ void describe_operations(CLI::App& app, Operands& given, Operation& chosen) {
       "cdi", "Print a CDI spec, by which container engines can name the devices");
   describe_no_daemon(*cdi, given.no_daemon);
   cdi->callback([&] {
-       chosen = [&](devgate::common::Admin& admin) {
-         return devgate::cli::describe_for_cdi(admin, given.name);
-       };
+       chosen = [&](common::Admin& admin) { return cli::describe_for_cdi(admin, given.name); };
      })
       ->add_option("--output", given.name, "Write the spec in this directory, such as /etc/cdi")
       ->type_name("DIR");
 }
 
 // Parsing the command sets `chosen` and `given`.
-void describe_command(CLI::App& parent, const devgate::common::Command& command,
-                      const devgate::common::Command*& chosen, devgate::common::Arguments& given) {
+void describe_command(CLI::App& parent, const common::Command& command,
+                      const common::Command*& chosen, common::Arguments& given) {
   CLI::App* app = parent.add_subcommand(command.name, command.summary);
-  for (const devgate::common::Option& option : command.options) {
+  for (const common::Option& option : command.options) {
     if (option.value.empty()) {
       app->add_flag_callback(option.name, [&] { given.add(option.name, ""); }, option.help);
       continue;
@@ -190,26 +184,25 @@ void describe_command(CLI::App& parent, const devgate::common::Command& command,
 }
 
 int report(const devgate::Error& error, int exit_code) {
-  devgate::os::print_error("devgate: " + devgate::full_message(error));
+  os::print_error("devgate: " + devgate::full_message(error));
   return exit_code;
 }
 
-int run_command(const devgate::common::Command& command,
-                const devgate::common::Arguments& arguments) try {
-  const auto code = command.run(arguments).and_then(&devgate::common::flush_output);
-  return code ? *code : report(code.error(), devgate::common::kCouldNotRun);
+int run_command(const common::Command& command, const common::Arguments& arguments) try {
+  const auto code = command.run(arguments).and_then(&common::flush_output);
+  return code ? *code : report(code.error(), common::kCouldNotRun);
 } catch (const std::exception& error) {
-  return report({error.what()}, devgate::common::kCouldNotRun);
+  return report({error.what()}, common::kCouldNotRun);
 }
 
 int run_command_line(std::vector<std::string> words) {
-  devgate::common::RunOptions options;
+  common::RunOptions options;
   Operands operands;
   Operation operation;
   CLI::App app("Lets untrusted programs use devices without holding them", "devgate");
   app.set_version_flag("--version", DEVGATE_VERSION);
   app.require_subcommand(1);
-  devgate::common::escape_parse_errors(app);
+  common::escape_parse_errors(app);
   describe_run(*app.add_subcommand("run", "Run a command in a sandbox with guarded devices"),
                options);
   CLI::App* lend = app.add_subcommand("lend", "Lend devices, over gRPC, to gVisor or a micro-VM");
@@ -223,15 +216,15 @@ int run_command_line(std::vector<std::string> words) {
       ->add_option("--driver", operands.drivers,
                    "Only say whether this driver version would be supported")
       ->type_name("NAME=VERSION");
-  const devgate::common::Command* command = nullptr;
-  devgate::common::Arguments arguments;
+  const common::Command* command = nullptr;
+  common::Arguments arguments;
   CLI::App* policy = app.add_subcommand("policy", "Review policies, and try them on requests");
   policy->require_subcommand(1);
-  const std::vector<devgate::common::Command> policy_commands = devgate::cli::policy_commands();
+  const std::vector<common::Command> policy_commands = cli::policy_commands();
   for (const auto& each : policy_commands) describe_command(*policy, each, command, arguments);
-  const devgate::common::Command log = devgate::cli::log_command();
+  const common::Command log = cli::log_command();
   describe_command(app, log, command, arguments);
-  const devgate::common::Command selftest = devgate::selftest::selftest_command();
+  const common::Command selftest = devgate::selftest::selftest_command();
   describe_command(app, selftest, command, arguments);
 
   if (const auto split = std::ranges::find(words, "--"); split != words.end()) {
@@ -244,33 +237,29 @@ int run_command_line(std::vector<std::string> words) {
     if (app.exit(error) == 0) return EXIT_SUCCESS;
     const bool reviews = doctor->parsed() || policy->parsed() || app.got_subcommand(log.name) ||
                          app.got_subcommand(selftest.name);
-    return reviews ? devgate::common::kCouldNotRun : devgate::launch::kOwnFailure;
+    return reviews ? common::kCouldNotRun : launch::kOwnFailure;
   }
   if (command != nullptr) return run_command(*command, arguments);
-  if (doctor->parsed())
-    return devgate::cli::run_doctor(operands.drivers, operands.no_daemon, operands.json);
+  if (doctor->parsed()) return cli::run_doctor(operands.drivers, operands.no_daemon, operands.json);
   if (operation) {
-    const auto text =
-        devgate::common::find_admin(operands.no_daemon).and_then([&](const auto& admin) {
-          return operation(*admin);
-        });
+    const auto text = common::find_admin(operands.no_daemon).and_then([&](const auto& admin) {
+      return operation(*admin);
+    });
     if (!text) return report(text.error(), EXIT_FAILURE);
-    devgate::common::print(*text);
-    return devgate::common::flush_output(EXIT_SUCCESS).value_or(EXIT_FAILURE);
+    common::print(*text);
+    return common::flush_output(EXIT_SUCCESS).value_or(EXIT_FAILURE);
   }
-  if (options.command.empty())
-    return report({"name a command after `--`"}, devgate::launch::kOwnFailure);
-  const auto code =
-      lend->parsed() ? devgate::cli::lend(options, operands.socket) : devgate::cli::run(options);
-  return code ? *code : report(code.error(), devgate::launch::kOwnFailure);
+  if (options.command.empty()) return report({"name a command after `--`"}, launch::kOwnFailure);
+  const auto code = lend->parsed() ? cli::lend(options, operands.socket) : cli::run(options);
+  return code ? *code : report(code.error(), launch::kOwnFailure);
 }
 
 }  // namespace
 
 int main(int count, char** words) try {
-  devgate::os::fill_standard_streams();
+  os::fill_standard_streams();
   return run_command_line({std::next(words), std::next(words, count)});
 } catch (const std::exception& error) {
-  devgate::os::print_error(error.what());
-  return devgate::launch::kOwnFailure;
+  os::print_error(error.what());
+  return launch::kOwnFailure;
 }

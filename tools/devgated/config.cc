@@ -88,7 +88,11 @@ Result<FileSettings> read_settings(const std::string& file) {
 
 Result<DaemonConfig> load_config(const DaemonOptions& options) {
   FileSettings settings;
-  if (!options.config.empty()) settings = TRY(read_settings(options.config));
+  // Commands take the daemon at the host's socket to be the one that the host's file describes.
+  const bool is_hosts = options.socket.empty() && common::named_socket().empty();
+  const std::string file =
+      options.config.empty() && is_hosts ? common::host_config() : options.config;
+  if (!file.empty()) settings = TRY(read_settings(file));
   if (!options.socket.empty()) settings.socket = options.socket;
   if (!options.state_dir.empty()) settings.state_dir = options.state_dir;
   if (!options.devices.empty()) settings.offer.devices = options.devices;

@@ -9,8 +9,10 @@
 #include "tools/common/parse_errors.h"
 #include "tools/devgated/daemon.h"
 
+namespace os = devgate::os;
+
 int main(int count, char** words) try {
-  devgate::os::fill_standard_streams();
+  os::fill_standard_streams();
   // Each request compiles policies, on any thread, and every arena would keep its peak.
   ::mallopt(M_ARENA_MAX, 1);
   devgate::daemon::DaemonOptions options;
@@ -26,9 +28,9 @@ int main(int count, char** words) try {
   CLI11_PARSE(app, count, words);
 
   const auto served = devgate::daemon::run_daemon(std::move(options));
-  if (!served) devgate::os::print_error("devgated: " + devgate::full_message(served.error()));
+  if (!served) os::print_error("devgated: " + devgate::full_message(served.error()));
   return served ? EXIT_SUCCESS : EXIT_FAILURE;
 } catch (const std::exception& error) {
-  devgate::os::print_error(error.what());
+  os::print_error(error.what());
   return EXIT_FAILURE;
 }

@@ -1,4 +1,4 @@
-// What an operator has asked of the host and its devices. Each wish is a file beside the ledger's
+// What an operator has asked of the host and its devices. Each flag is a file beside the ledger's
 // records, so it holds across restarts, and with no daemon. Change one only under
 // `Ledger::lock_all`.
 #pragma once

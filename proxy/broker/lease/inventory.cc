@@ -47,7 +47,7 @@ const policy::Policy& Inventory::policy_of(const drivers::Device& device) const 
 
 Result<> Inventory::check() const {
   for (const std::string& spec : offer_.devices) {
-    if (drivers::find_model(spec) == nullptr) TRY(devgate::drivers::look_up(spec, *catalog_));
+    if (drivers::find_model(spec) == nullptr) TRY(drivers::look_up(spec, *catalog_));
   }
   for (const std::string& spec : offer_.kubelet_devices) {
     for (const auto& [device, unusable] : TRY(look_up(spec))) {
@@ -89,8 +89,7 @@ void Inventory::mark_not_offered(std::vector<drivers::Listing>& hardware) const 
   if (offer_.devices.empty()) return;
   std::set<std::string> offered;
   for (const std::string& spec : offer_.devices) {
-    const auto found =
-        devgate::drivers::look_up(spec, *catalog_).value_or(std::vector<drivers::Listing>());
+    const auto found = drivers::look_up(spec, *catalog_).value_or(std::vector<drivers::Listing>());
     for (const drivers::Listing& listing : found) {
       // A kind also finds chips of its ID that another profile has claimed.
       if (listing.unusable.empty()) offered.insert(listing.device.lease_name);
@@ -106,7 +105,7 @@ void Inventory::mark_not_offered(std::vector<drivers::Listing>& hardware) const 
 Result<std::vector<drivers::Listing>> Inventory::look_up_on_host(const std::string& spec) const {
   const drivers::Model* model = model_named_by(spec);
   if (model == nullptr) {
-    std::vector<drivers::Listing> hardware = TRY(devgate::drivers::look_up(spec, *catalog_));
+    std::vector<drivers::Listing> hardware = TRY(drivers::look_up(spec, *catalog_));
     if (::geteuid() != 0)
       return fail(spec +
                   ": only root can grant hardware; use sudo or devgated, or name a model, which "
@@ -161,7 +160,7 @@ Result<std::vector<drivers::Listing>> Inventory::list(std::span<const std::strin
     for (const std::string& spec : specs) {
       if (!spec.starts_with('/')) continue;
       for (drivers::Listing& listing :
-           devgate::drivers::look_up(spec, *catalog_).value_or(std::vector<drivers::Listing>())) {
+           drivers::look_up(spec, *catalog_).value_or(std::vector<drivers::Listing>())) {
         if (std::ranges::count(listings, lease_name_of(listing), &lease_name_of) > 0) continue;
         listings.push_back(std::move(listing));
       }
@@ -176,14 +175,14 @@ Result<std::vector<drivers::Listing>> Inventory::list(std::span<const std::strin
 Result<std::vector<drivers::Listing>> Inventory::linked_with(const drivers::Device& device) const {
   std::vector<drivers::Listing> linked =
       device.model.empty() ? TRY(drivers::list_hardware(*catalog_)) : offered_models();
-  const policy::LeaseSettings& terms = policy_of(device).lease;
+  const policy::LeaseSettings& settings = policy_of(device).lease;
   std::erase_if(linked, [&](const drivers::Listing& listing) {
     const drivers::Device& other = listing.device;
     // The PCI ID is compared too, so a chip counts even if it has another driver or is unreadable.
     const bool alike =
         other.profile == device.profile ||
         (!other.pci_address.empty() && (other.pci_id == device.pci_id || other.pci_id.empty()));
-    return !alike || !terms.may_link(device.lease_name, other.lease_name);
+    return !alike || !settings.may_link(device.lease_name, other.lease_name);
   });
   if (device.model.empty()) mark_not_offered(linked);  // so that no lease wipes the host's own
   return linked;

@@ -200,9 +200,9 @@ void RemoteProcess::post_split(Extent range, int protection) {
 
 // An smaps descriptor works only while the thread that it was opened for lives.
 SysResult<os::AreaDetails> RemoteProcess::details_at(uint64_t address) {
-  if (auto details = devgate::os::details_at(space_.smaps.get(), address)) return details;
+  if (auto details = os::details_at(space_.smaps.get(), address)) return details;
   space_.smaps = TRY(thread_.trapped().tracer().look_up(Op::kOpenSmaps, task())).descriptor;
-  return devgate::os::details_at(space_.smaps.get(), address);
+  return os::details_at(space_.smaps.get(), address);
 }
 
 SysResult<RemoteProcess::AskedSettings> RemoteProcess::ask_settings(Extent range) {

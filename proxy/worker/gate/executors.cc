@@ -43,9 +43,9 @@ void Executors::sweep() {
 
 void Executors::end_those(const std::function<bool(const Entry&)>& is_over) {
   for (auto entry = entries_.begin(); entry != entries_.end();) {
-    const auto patience = entry->ending ? std::chrono::seconds() : kExitTime;
+    const auto timeout = entry->ending ? std::chrono::seconds() : kExitTime;
     entry->ending = entry->ending || is_over(*entry);
-    if (!entry->ending || !entry->executor->end(patience)) {
+    if (!entry->ending || !entry->executor->end(timeout)) {
       ++entry;
       continue;
     }

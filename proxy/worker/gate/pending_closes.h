@@ -37,9 +37,10 @@ class PendingCloses {
   std::unique_lock<std::mutex> hold_off_waiters() { return std::unique_lock(far_end_mutex_); }
 
   // Waits for the closes of `device`'s files that have begun, and for its executors whose clients
-  // have gone. The caller must hold no device or guard lock.
+  // have gone. There is no time limit, since the request must not overtake a close of the same
+  // device. The caller must hold no device or guard lock.
   void await_files(const GrantedDevice& device);
-  // Waits for the same, and first for killed callers, departed clients and other devices' files,
+  // Waits for the same, and first for killed callers, exited clients and other devices' files,
   // which can hold `device` or a shared quota. A driver may never let go of those, so each is
   // waited for only once, and only for a few seconds.
   void await_all(const GrantedDevice& device);

@@ -13,7 +13,7 @@ constexpr uint64_t kMaxErrno = 4095;
 constexpr uint64_t kMaxNanoseconds = uint64_t{1} << 61;  // so that no sum of times overflows
 
 // Numbers take 7 bits in each byte, the lowest first. A text is its length and its bytes.
-struct Writer {
+struct Encoder {
   std::string bytes;
 
   template <class T>
@@ -77,7 +77,7 @@ struct Decoder {
   }
 };
 
-// The format is stated once: each of these reads with a Decoder, and writes with a Writer.
+// The format is stated once: each of these reads with a Decoder, and writes with an Encoder.
 
 void pass_access(auto& io, auto& access) {
   io.number(access.read);
@@ -149,9 +149,9 @@ void pass_entry(auto& io, auto& entry) {
   for (auto& exchange : entry.exchanges) pass_exchange(io, exchange);
 }
 
-Writer begin_frame() { return {std::string(kLengthBytes, '\0')}; }
+Encoder begin_frame() { return {std::string(kLengthBytes, '\0')}; }
 
-std::string end_frame(Writer writer) {
+std::string end_frame(Encoder writer) {
   const auto length = static_cast<uint32_t>(writer.bytes.size() - kLengthBytes);
   std::memcpy(writer.bytes.data(), &length, kLengthBytes);
   return std::move(writer.bytes);
@@ -160,8 +160,8 @@ std::string end_frame(Writer writer) {
 }  // namespace
 
 std::string encode(const Header& header) {
-  Writer writer = begin_frame();
-  writer.text(devgate::ipc::encode(header.sandbox));
+  Encoder writer = begin_frame();
+  writer.text(ipc::encode(header.sandbox));
   writer.number(header.whole);
   writer.number(header.time.time_since_epoch().count());
   writer.number(header.nanoseconds);
@@ -180,7 +180,7 @@ Result<Header> decode_header(std::string_view bytes) {
 }
 
 std::string encode(const Entry& entry) {
-  Writer writer = begin_frame();
+  Encoder writer = begin_frame();
   pass_entry(writer, entry);
   return end_frame(std::move(writer));
 }
@@ -194,7 +194,7 @@ bool decode(std::string_view bytes, Entry& entry) {
 }
 
 std::string encode(const FileInfo& info) {
-  Writer writer;
+  Encoder writer;
   pass_file_info(writer, info);
   return std::move(writer.bytes);
 }
@@ -209,7 +209,7 @@ std::optional<FileInfo> decode_file_info(std::string_view bytes) {
 // The encoding is a list of runs, each an offset and a text. An empty run ends it.
 std::string changes_between(std::string_view before, std::span<const std::byte> after) {
   const std::string_view now = text_in(after);
-  Writer writer;
+  Encoder writer;
   for (size_t start = 0, end = 0; start < now.size(); start = end + 1) {
     for (end = start; end < now.size() && now[end] != before[end];) ++end;
     if (end == start) continue;

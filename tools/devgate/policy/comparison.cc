@@ -16,9 +16,9 @@ std::string_view name_of(Difference difference) {
 
 }  // namespace
 
-Difference difference_of(const ReplayedRequest& judged) {
-  const trace::Entry& entry = judged.entry;
-  const auto& [decision, guessed] = judged.verdict;
+Difference difference_of(const ReplayedRequest& replayed) {
+  const trace::Entry& entry = replayed.entry;
+  const auto& [decision, guessed] = replayed.verdict;
   if (entry.refused != decision.has_value())
     return decision ? Difference::kNone : Difference::kStillRefused;
   if (guessed || !review::depends_on_policy(decision ? entry.rule : decision.error().rule.id))
@@ -26,22 +26,24 @@ Difference difference_of(const ReplayedRequest& judged) {
   return decision ? Difference::kNewlyAllowed : Difference::kNewlyRefused;
 }
 
-bool Comparison::add(const ReplayedRequest& judged, Difference difference, std::string_view trace) {
+bool Comparison::add(const ReplayedRequest& replayed, Difference difference,
+                     std::string_view trace) {
   constexpr size_t kMostGroups = 10'000;  // a recorded rule's name can be anything
   constexpr size_t kLongestText = 200;
   ++requests_;
   if (difference == Difference::kNone) return false;
-  const Checked<Rule>& decision = judged.verdict.decision;
-  std::string_view rule = decision ? judged.entry.rule : decision.error().rule.id;
+  const Checked<Rule>& decision = replayed.verdict.decision;
+  std::string_view rule = decision ? replayed.entry.rule : decision.error().rule.id;
   if (groups_.size() >= kMostGroups && decision) rule = "(others)";
-  const std::tuple key(difference, rule.substr(0, kLongestText), judged.request(), judged.device());
+  const std::tuple key(difference, rule.substr(0, kLongestText), replayed.request(),
+                       replayed.device());
   if (const auto found = groups_.find(key); found != groups_.end()) {
     ++found->second.count;
     return false;
   }
-  const std::string& detail = decision ? judged.entry.detail : decision.error().detail;
+  const std::string& detail = decision ? replayed.entry.detail : decision.error().detail;
   groups_.emplace(Key(key),
-                  Group{1, std::string(trace), judged.number, detail.substr(0, kLongestText)});
+                  Group{1, std::string(trace), replayed.number, detail.substr(0, kLongestText)});
   return true;
 }
 

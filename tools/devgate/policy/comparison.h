@@ -16,12 +16,12 @@ enum class Difference : uint8_t {
   kNone,
 };
 
-Difference difference_of(const ReplayedRequest& judged);
+Difference difference_of(const ReplayedRequest& replayed);
 
 class Comparison {
  public:
   // Gives whether this is the first request with its difference, rule, name and device.
-  bool add(const ReplayedRequest& judged, Difference difference, std::string_view trace);
+  bool add(const ReplayedRequest& replayed, Difference difference, std::string_view trace);
 
   bool differs() const {
     return total(Difference::kNewlyRefused) + total(Difference::kNewlyAllowed) > 0;

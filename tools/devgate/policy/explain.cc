@@ -12,7 +12,7 @@
 namespace devgate::cli {
 namespace {
 
-using Judge = std::function<Result<Decision>(const policy::Catalog&, const policy::Policy&)>;
+using Decider = std::function<Result<Decision>(const policy::Catalog&, const policy::Policy&)>;
 
 std::vector<std::string> defeated_rules_in(const policy::Policy& changed,
                                            const policy::Policy& base) {
@@ -27,7 +27,7 @@ std::vector<std::string> defeated_rules_in(const policy::Policy& changed,
 }
 
 // Lifts one refusal after another, until the request passes or no policy can help.
-Result<> find_change(const policy::Sources& sources, const Judge& judge, Explanation& about) {
+Result<> find_change(const policy::Sources& sources, const Decider& decide, Explanation& about) {
   constexpr int kMostSteps = 32;
   if (about.policy == nullptr) return {};
   const std::string profile = about.policy->profile.name;
@@ -51,28 +51,28 @@ Result<> find_change(const policy::Sources& sources, const Judge& judge, Explana
     if (std::ranges::count(about.overridden, decision.rule, &Decision::rule) == 0)
       about.overridden.push_back(decision);
     about.defeated_rules = defeated_rules_in(*policy, *about.policy);
-    if (!judge) return {};
-    decision = TRY(judge(*TRY(compile(with_draft(sources, draft))), *policy));
+    if (!decide) return {};
+    decision = TRY(decide(*TRY(compile(with_draft(sources, draft))), *policy));
     about.is_tried = true;
     about.remaining = decision.allowed ? std::nullopt : std::optional(decision);
   }
   return {};
 }
 
-Result<Judge> explain_call(const common::Arguments& arguments, const policy::Catalog& catalog,
-                           Explanation& about) {
+Result<Decider> explain_call(const common::Arguments& arguments, const policy::Catalog& catalog,
+                             Explanation& about) {
   if (!arguments.has("--device")) return fail("name the call's device with --device");
   about.policy = TRY(policy_for(arguments.one("--device"), catalog));
   about.call = TRY(parse_call(*about.policy, arguments.all("CALL")));
-  Judge judge = [&about](const policy::Catalog& each, const policy::Policy& policy) {
+  Decider decide = [&about](const policy::Catalog& each, const policy::Policy& policy) {
     return submit_to_gate(each, policy.profile, about.call.attempt);
   };
-  about.decision = TRY(judge(catalog, *about.policy));
+  about.decision = TRY(decide(catalog, *about.policy));
   if (about.decision.rule.starts_with("guard.") || about.decision.rule == rules::kNotMapped.id) {
     about.notes.emplace_back(
         "The request was judged as a sandbox's first. To judge a later request, use --trace.");
   }
-  return judge;
+  return decide;
 }
 
 // Gives the record that --record holds, or the last denial in the log that it names.
@@ -93,8 +93,8 @@ Result<std::string> find_record(const common::Arguments& arguments) {
   return line;
 }
 
-Result<Judge> explain_record(const common::Arguments& arguments, const policy::Catalog& catalog,
-                             Explanation& about) {
+Result<Decider> explain_record(const common::Arguments& arguments, const policy::Catalog& catalog,
+                               Explanation& about) {
   const std::string line = TRY(find_record(arguments));
   audit::RecordParser parser;
   const auto record = parser.parse(line);
@@ -128,15 +128,15 @@ Result<Judge> explain_record(const common::Arguments& arguments, const policy::C
   if (about.call.attempt.kind == review::Attempt::Kind::kOther ||
       !review::is_of_tables(*about.policy, record->rule))
     return nullptr;
-  const Judge judge = [&about](const policy::Catalog& /*catalog*/,
-                               const policy::Policy& each) -> Result<Decision> {
+  const Decider decide = [&about](const policy::Catalog& /*catalog*/,
+                                  const policy::Policy& each) -> Result<Decision> {
     return Decision::of(review::decide_by_tables(each, about.call.attempt));
   };
-  return TRY(judge(catalog, *about.policy)).rule == record->rule ? judge : nullptr;
+  return TRY(decide(catalog, *about.policy)).rule == record->rule ? decide : nullptr;
 }
 
-Result<Judge> explain_entry(const common::Arguments& arguments, const policy::Catalog& catalog,
-                            Explanation& about) {
+Result<Decider> explain_entry(const common::Arguments& arguments, const policy::Catalog& catalog,
+                              Explanation& about) {
   const std::string given = arguments.one("--trace");
   const size_t colon = given.rfind(':');
   const auto number =
@@ -149,18 +149,20 @@ Result<Judge> explain_entry(const common::Arguments& arguments, const policy::Ca
                                    Explanation* filled) -> Result<Decision> {
     std::optional<Decision> decision;
     trace::Reader reader = TRY(file->read());
-    TRY(replay_trace(reader, each, file->size(), [&](const ReplayedRequest& judged) {
-      if (*wanted ? judged.number != **wanted : judged.verdict.decision.has_value()) return true;
-      *wanted = judged.number;
-      decision = Decision::of(judged.verdict.decision);
+    TRY(replay_trace(reader, each, file->size(), [&](const ReplayedRequest& replayed) {
+      if (*wanted ? replayed.number != **wanted : replayed.verdict.decision.has_value())
+        return true;
+      *wanted = replayed.number;
+      decision = Decision::of(replayed.verdict.decision);
       if (filled != nullptr)
-        *filled = {judged.policy(), {std::string(judged.request()), judged.attempt()}};
+        *filled = {replayed.policy(), {std::string(replayed.request()), replayed.attempt()}};
       return false;
     }));
     if (decision) return *decision;
-    return fail(reader.frames().name() + (*wanted
-                                              ? ": the trace has no such request"
-                                              : ": this policy refuses no request in the trace"));
+    return fail(reader.frames().name() +
+                (*wanted ? ": the trace has no such request"
+                         : ": this policy refuses no request in the trace; if the sandbox had the "
+                           "daemon's or a tenant's policy too, name that file with --policy"));
   };
   const Decision decision = TRY(look(catalog, &about));
   about.decision = decision;
@@ -177,8 +179,8 @@ Result<int> explain_one(const common::Arguments& arguments) {
   auto* read = arguments.has("--trace") ? &explain_entry : &explain_record;
   if (arguments.has("CALL")) read = &explain_call;
   Explanation about;
-  const Judge judge = TRY(read(arguments, *catalog, about));
-  TRY(find_change(sources, judge, about));
+  const Decider decide = TRY(read(arguments, *catalog, about));
+  TRY(find_change(sources, decide, about));
   if (!about.change.empty()) {
     const std::string note = note_on_derived_profiles(about.policy->profile.name, *catalog);
     if (!note.empty()) about.notes.push_back("The change affects other kinds of device. " + note);

@@ -48,8 +48,8 @@ Result<> Learner::visit_all(const policy::Catalog& catalog, const VisitRequest& 
 
 Result<uint64_t> Learner::count_allowed(const Draft& draft) const {
   uint64_t allowed = 0;
-  TRY(visit_all(*TRY(compile_with(draft)), [&](const ReplayedRequest& judged) {
-    allowed += judged.verdict.decision ? 1 : 0;
+  TRY(visit_all(*TRY(compile_with(draft)), [&](const ReplayedRequest& replayed) {
+    allowed += replayed.verdict.decision ? 1 : 0;
     return true;
   }));
   return allowed;
@@ -72,19 +72,19 @@ Result<> Learner::read_profiles() {
 Result<bool> Learner::widen() {
   auto catalog = TRY(compile_with(draft_));
   std::map<std::string, Refused> refusals;  // by what tells them apart
-  TRY(visit_all(*catalog, [&](const ReplayedRequest& judged) {
-    if (!judged.is_refused_by_policy() || judged.policy() == nullptr) return true;
-    const Refusal& refusal = judged.verdict.decision.error();
-    if (shortfall_of(*judged.policy(), refusal)) return true;
-    const std::string& profile = judged.policy()->profile.name;
+  TRY(visit_all(*catalog, [&](const ReplayedRequest& replayed) {
+    if (!replayed.is_refused_by_policy() || replayed.policy() == nullptr) return true;
+    const Refusal& refusal = replayed.verdict.decision.error();
+    if (shortfall_of(*replayed.policy(), refusal)) return true;
+    const std::string& profile = replayed.policy()->profile.name;
     const std::string rule(refusal.rule.id);
-    const std::string example = fmt::format("{} {}", judged.request(), refusal.detail);
+    const std::string example = fmt::format("{} {}", replayed.request(), refusal.detail);
     blocking_rules_.try_emplace({profile, rule},
                                 BlockingRule{std::string(refusal.rule.reason), example});
     if (accepted_.contains(rule) && refusals.size() < kMostRefusalsInARound)
       refusals.try_emplace(
           profile + rule + example,
-          Refused{profile, judged.attempt(), Decision::of(judged.verdict.decision)});
+          Refused{profile, replayed.attempt(), Decision::of(replayed.verdict.decision)});
     return true;
   }));
   const std::string before = draft_.text();
@@ -118,11 +118,11 @@ Result<> Learner::fit_quotas() {
     const auto first = TRY(compile_with(draft_));
     std::unique_ptr<const policy::Catalog> raised;
     trace::Reader reader = TRY(trace.read());
-    TRY(replay_trace(reader, *first, trace.size(), [&](ReplayedRequest& judged) -> Result<bool> {
-      while (!judged.verdict.decision && judged.policy() != nullptr) {
-        const std::string& profile = judged.policy()->profile.name;
+    TRY(replay_trace(reader, *first, trace.size(), [&](ReplayedRequest& replayed) -> Result<bool> {
+      while (!replayed.verdict.decision && replayed.policy() != nullptr) {
+        const std::string& profile = replayed.policy()->profile.name;
         const policy::Policy& policy = *(raised ? raised : first)->find(profile);
-        const auto shortfall = shortfall_of(policy, judged.verdict.decision.error());
+        const auto shortfall = shortfall_of(policy, replayed.verdict.decision.error());
         if (!shortfall) break;
         Draft changed = draft_;
         changed.set_quota(
@@ -132,8 +132,8 @@ Result<> Learner::fit_quotas() {
         if (!next) break;  // no policy can give so much
         draft_ = std::move(changed);
         raised = std::move(*next);
-        TRY(judged.replayer.gate().revise(*raised, ""));
-        judged.verdict = TRY(judged.replayer.replay(judged.entry));
+        TRY(replayed.replayer.gate().revise(*raised, ""));
+        replayed.verdict = TRY(replayed.replayer.replay(replayed.entry));
       }
       return true;
     }));
@@ -145,20 +145,20 @@ Result<> Learner::narrow() {
   const auto catalog = TRY(compile_with(draft_));
   std::map<const policy::Policy*, Needs> needs;
   for (const policy::Policy& policy : catalog->policies()) needs.emplace(&policy, policy);
-  TRY(visit_all(*catalog, [&](const ReplayedRequest& judged) {
-    const Checked<Rule>& decision = judged.verdict.decision;
+  TRY(visit_all(*catalog, [&](const ReplayedRequest& replayed) {
+    const Checked<Rule>& decision = replayed.verdict.decision;
     allowed_ += decision ? 1 : 0;
-    if (judged.policy() == nullptr) return true;
-    Needs& need = needs.at(judged.policy());
-    const Attempt attempt = judged.attempt();
+    if (replayed.policy() == nullptr) return true;
+    Needs& need = needs.at(replayed.policy());
+    const Attempt attempt = replayed.attempt();
     if (decision) {
       need.add(attempt);
-    } else if (judged.entry.refused || judged.is_refused_by_policy()) {
+    } else if (replayed.entry.refused || replayed.is_refused_by_policy()) {
       need.add_refused(attempt, decision.error().rule.error);
     } else {
       // The request passed when it was recorded, and fails now only because the trace has a gap.
       has_gaps_ = true;
-      if (attempt.kind != Attempt::Kind::kOther && decide_by_tables(*judged.policy(), attempt))
+      if (attempt.kind != Attempt::Kind::kOther && decide_by_tables(*replayed.policy(), attempt))
         need.add(attempt);
     }
     return true;

@@ -15,8 +15,8 @@ Result<int> replay(const common::Arguments& arguments) {
   bool is_cut_short = false;
   for (const TraceFile& trace : traces) {
     trace::Reader reader = TRY(trace.read());
-    TRY(replay_trace(reader, *catalog, trace.size(), [&](const ReplayedRequest& judged) {
-      comparison.add(judged, difference_of(judged), reader.frames().name());
+    TRY(replay_trace(reader, *catalog, trace.size(), [&](const ReplayedRequest& replayed) {
+      comparison.add(replayed, difference_of(replayed), reader.frames().name());
       return true;
     }));
     warn_if_partial(reader);

@@ -10,12 +10,12 @@
 namespace devgate::cli {
 namespace {
 
-void announce(const ReplayedRequest& judged) {
-  const Checked<Rule>& decision = judged.verdict.decision;
+void announce(const ReplayedRequest& replayed) {
+  const Checked<Rule>& decision = replayed.verdict.decision;
   const std::string line =
-      decision ? fmt::format("would allow {} {}, which {} refused", judged.request(),
-                             judged.entry.detail, judged.entry.rule)
-               : fmt::format("would refuse {} {}, by rule {}", judged.request(),
+      decision ? fmt::format("would allow {} {}, which {} refused", replayed.request(),
+                             replayed.entry.detail, replayed.entry.rule)
+               : fmt::format("would refuse {} {}, by rule {}", replayed.request(),
                              decision.error().detail, decision.error().rule.id);
   fmt::print(stderr, "devgate: {}\n", printable(line));
 }
@@ -28,10 +28,10 @@ class ShadowLog {
     log_.mark_as_shadow();
   }
 
-  void add(const ReplayedRequest& judged) {
-    const gate::Subject subject{*texts_.emplace(judged.device()).first,
-                                *texts_.emplace(judged.request()).first, digest_};
-    const Checked<Rule>& decision = judged.verdict.decision;
+  void add(const ReplayedRequest& replayed) {
+    const gate::Subject subject{*texts_.emplace(replayed.device()).first,
+                                *texts_.emplace(replayed.request()).first, digest_};
+    const Checked<Rule>& decision = replayed.verdict.decision;
     Rule rule = decision ? *decision : decision.error().rule;
     rule.id = *texts_.emplace(rule.id).first;
     rule.reason = *texts_.emplace(rule.reason).first;
@@ -66,12 +66,12 @@ Result<int> shadow(const common::Arguments& arguments) {
       policy::digest_of(policy::canonicalize(*catalog, ipc::profiles_of(sandbox.devices))));
   fmt::print(stderr, "devgate: comparing until the sandbox ends; Ctrl-C stops it\n");
   Comparison comparison;
-  TRY(replay_trace(reader, *catalog, 0, [&](const ReplayedRequest& judged) {
-    const Difference difference = difference_of(judged);
-    const bool is_first = comparison.add(judged, difference, "");
+  TRY(replay_trace(reader, *catalog, 0, [&](const ReplayedRequest& replayed) {
+    const Difference difference = difference_of(replayed);
+    const bool is_first = comparison.add(replayed, difference, "");
     if (difference == Difference::kNewlyRefused || difference == Difference::kNewlyAllowed) {
-      log.add(judged);
-      if (is_first) announce(judged);
+      log.add(replayed);
+      if (is_first) announce(replayed);
     }
     return true;
   }));

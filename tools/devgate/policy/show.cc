@@ -37,15 +37,15 @@ Result<int> show(const common::Arguments& arguments) {
     policies.push_back(TRY(policy_for(spec, *catalog)));
     profiles.push_back(policies.back()->profile.name);
   }
-  const review::PolicyReporter report(
+  const review::PolicyReporter reporter(
       policies, policy::digest_of(policy::canonicalize(*catalog, profiles)),
       review::PolicyReporter::Audience::kOperator, &drivers::describe_memory);
   if (const std::string path = arguments.one("--html"); !path.empty()) {
     const os::UniqueFd page =
         TRY(explain(os::open_file(path, O_WRONLY | O_CREAT | O_TRUNC, 0666), path));
-    TRY(explain(os::write_all(page.get(), report.html()), path));
+    TRY(explain(os::write_all(page.get(), reporter.html()), path));
   } else {
-    common::print(arguments.has("--json") ? report.json() : report.text());
+    common::print(arguments.has("--json") ? reporter.json() : reporter.text());
   }
   return common::kNoFindings;
 }

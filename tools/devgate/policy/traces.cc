@@ -145,8 +145,8 @@ Result<> replay_trace(trace::Reader& reader, const policy::Catalog& catalog, uin
     Result<trace::Verdict> verdict = replayer->replay(*entry);
     if (!verdict)
       return fail(fmt::format("{}: request {}: {}", name, number, verdict.error().message));
-    ReplayedRequest judged{number, *entry, std::move(*verdict), *replayer};
-    if (!TRY(visit(judged))) break;
+    ReplayedRequest replayed{number, *entry, std::move(*verdict), *replayer};
+    if (!TRY(visit(replayed))) break;
   }
   return {};
 }

@@ -32,7 +32,7 @@ spec:
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
-            # The folder, since the daemon makes its socket anew when it restarts.
+            # The directory, since the daemon makes its socket anew when it restarts.
             - {name: devgate, mountPath: /run/devgate, readOnly: true}
             - {name: plugins, mountPath: /var/lib/kubelet/device-plugins}
       volumes:

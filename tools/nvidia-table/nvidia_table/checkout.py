@@ -9,7 +9,7 @@ SDK = "src/common/sdk/nvidia/inc"
 UNIX = "src/nvidia/arch/nvalloc/unix/include"
 UVM = "kernel-open/nvidia-uvm"
 COMMON = "kernel-open/common/inc"
-INCLUDE_FOLDERS = (SDK, UNIX, UVM, COMMON)
+INCLUDE_DIRS = (SDK, UNIX, UVM, COMMON)
 # Where two headers define a name, the earlier one counts.
 HEADERS = (
     f"{SDK}/class/*.h",

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from . import Failure
-from .checkout import INCLUDE_FOLDERS, Checkout
+from .checkout import INCLUDE_DIRS, Checkout
 
 VALUE, TYPE = "devgate_value_", "devgate_type_"
 ALIASES = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type")
@@ -108,7 +108,7 @@ def _compile(checkout: Checkout, constants: list[str], types: list[str], output:
     lines += [f"{name} {TYPE}{name};" for name in types]
 
     compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
-    includes = [f"-I{checkout.folder / folder}" for folder in INCLUDE_FOLDERS]
+    includes = [f"-I{checkout.folder / folder}" for folder in INCLUDE_DIRS]
     try:
         result = subprocess.run(
             [*compiler, "-gdwarf-4", "-w", "-DNV_LINUX", *includes, "-xc", "-c", "-", "-o", output],

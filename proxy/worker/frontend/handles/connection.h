@@ -43,7 +43,7 @@ class Connection {
   Connection(pid_t process, std::shared_ptr<void> ticket)
       : process_(process), ticket_(std::move(ticket)) {}
 
-  // For a client whose departure nothing would report.
+  // For a client whose exit nothing would report.
   static std::shared_ptr<Connection> without_handles(pid_t process, pid_t inner_pid);
 
   pid_t process() const { return process_; }

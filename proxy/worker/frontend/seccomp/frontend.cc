@@ -176,7 +176,7 @@ void SeccompFrontend::submit(task::TrappedCall& call, Routed routed) {
   routed.request = {};  // before the answer, after which the program may close the file
 
   if (gate::FileRef file = caller.take_received()) {
-    const auto given = tasks_.proxy_fds.hand_over(std::move(file), [&](int descriptor) {
+    const auto given = tasks_.proxy_fds.create(std::move(file), [&](int descriptor) {
       return call.answer_with_descriptor(descriptor, routed.close_on_exec);
     });
     if (!given) call.answer(-given.error().value);

@@ -11,8 +11,7 @@
 
 namespace devgate::frontend {
 
-SysResult<> ProxyFds::hand_over(gate::FileRef file,
-                                const std::function<SysResult<>(int)>& deliver) {
+SysResult<> ProxyFds::create(gate::FileRef file, const std::function<SysResult<>(int)>& deliver) {
   os::SocketPair pair =
       TRY(file->traits().polled ? os::make_event_pair(kPolledProxyFd) : os::make_hangup_pair());
   os::Epoll identity = TRY(os::Epoll::make());

@@ -22,7 +22,7 @@ class ProxyFds {
 
   // Makes a descriptor for `deliver` to put in the sandbox. `file` stays open until every copy of
   // it there is closed.
-  SysResult<> hand_over(gate::FileRef file, const std::function<SysResult<>(int)>& deliver);
+  SysResult<> create(gate::FileRef file, const std::function<SysResult<>(int)>& deliver);
 
   // Returns null if `number` in `task` is not a proxy descriptor, and EBADF if it is closed. It
   // makes a bounded number of system calls, however many descriptors are open.

@@ -92,7 +92,7 @@ Checked<int64_t> TaskCaller::receive(const gate::MapRequest& request, gate::Mapp
 
 SysResult<int64_t> TaskCaller::install(gate::FileRef file) {
   int number = -1;
-  TRY(tasks_.proxy_fds.hand_over(std::move(file), [&](int descriptor) -> SysResult<> {
+  TRY(tasks_.proxy_fds.create(std::move(file), [&](int descriptor) -> SysResult<> {
     number = TRY(call_.add_descriptor(descriptor));
     return {};
   }));

@@ -81,7 +81,7 @@ TEST_CASE("Worker: a close that is stuck holds up no other", "[worker]") {
       begun.release();
       never.acquire();
     });
-    REQUIRE(proxy_fds->hand_over(std::move(file), [](int) { return SysResult<>(); }).has_value());
+    REQUIRE(proxy_fds->create(std::move(file), [](int) { return SysResult<>(); }).has_value());
     CHECK(begun.try_acquire_for(10s));
   }
 }
