@@ -26,7 +26,8 @@ api_library = static_library(
   api_sources,
   include_directories: api_headers,
   dependencies: grpc,
-  override_options: 'unity=off',  # Each of protoc's files defines the same static names.
+  # Each of protoc's files defines the same static names.
+  override_options: ['unity=off'] + (get_option('b_sanitize') == 'none' ? [] : not_hot),
 )
 api = declare_dependency(
   sources: api_generated_headers,
