@@ -46,7 +46,7 @@ quick_start = get_option('b_sanitize').contains('undefined') ? ['-no-pie'] : []
 fuzzable = declare_dependency(compile_args: get_option('fuzz') ? '-fsanitize=fuzzer-no-link' : [])
 
 # For code that runs once for each sandbox or command. JSON and gRPC are slow to optimise.
-not_hot = ['optimization=' + (get_option('optimization') in ['0', '1'] ? '0' : '1')]
+not_hot = get_option('optimization') == '2' ? ['optimization=1'] : []
 # For code that runs where a sanitizer cannot, or that is not under test.
 plain = ['b_sanitize=none', 'b_pie=false', 'unity=off']
 static_program = {'dependencies': [strict, threads], 'link_args': '-static', 'override_options': plain}

@@ -92,7 +92,7 @@ def read_units(build: Path) -> list[Unit]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file = (build / entry["file"]).resolve()
         names = re.findall("<(.*)>", file.read_text()) if "-unity" in file.name else [file]
-        if sources := tuple(path for path in map(Path, names) if path in ours):
+        if sources := tuple(path for name in names if (path := Path(name).resolve()) in ours):
             units.setdefault(sources, Unit(build, sources, clang_flags(entry["command"])))
     return list(units.values())
 

@@ -26,8 +26,7 @@ api_library = static_library(
   api_sources,
   include_directories: api_headers,
   dependencies: grpc,
-  # Each of protoc's files defines the same static names.
-  override_options: ['unity=off'] + (get_option('b_sanitize') == 'none' ? [] : not_hot),
+  override_options: 'unity=off',  # Each of protoc's files defines the same static names.
 )
 api = declare_dependency(
   sources: api_generated_headers,

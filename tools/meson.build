@@ -169,4 +169,4 @@ shared_module(
 )
 shared_module('devgate-sim', dependencies: models, kwargs: helper)
 
-executable('tpu-demo', 'example/tpu_demo.cc', kwargs: static_program)
+executable('tpu-demo', '../tests/programs/workloads/tpu_demo.cc', kwargs: static_program)

@@ -4,7 +4,6 @@ ipc_library = static_library(
   'spec.cc',
   'stored_record.cc',
   dependencies: [os, drivers, json],
-  override_options: not_hot,
 )
 ipc = declare_dependency(link_with: ipc_library, dependencies: [os, drivers, json])
 

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "tests/bench/timing.h"
-#include "tools/example/tpu_client.h"
+#include "tests/programs/workloads/tpu_client.h"
 
 namespace {
 

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 namespace bench {
 

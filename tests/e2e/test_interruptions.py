@@ -28,8 +28,10 @@ def test_a_scenario_passes_natively_and_in_a_sandbox(devgate, trap_every_open, s
 @pytest.mark.parametrize("scenario", [name for name in SCENARIOS if name.startswith("stray-")])
 def test_without_the_library_there_is_a_stray_eintr(devgate, trap_every_open, scenario):
     options = [*trap_every_open, "--no-preload"]
-    result = devgate.run(devgate.workload("interruptions"), scenario, options=options)
-    assert "Interrupted system call" in result.stderr
+    command = (devgate.workload("interruptions"), scenario)
+    # It is a race, which a busy machine can miss.
+    errors = (devgate.run(*command, options=options).stderr for _ in range(5))
+    assert any("Interrupted system call" in text for text in errors)
 
 
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])

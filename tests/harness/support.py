@@ -128,8 +128,9 @@ class Devgate:
         self.environment = {
             "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
             "DEVGATE_SOCKET": self.socket,
-            # GCC 12's leak check can misread a loaded module's thread-local block, and crash.
-            "ASAN_OPTIONS": "intercept_tls_get_addr=0",
+            # The leak check can misread a loaded module's thread-local block, and crash.
+            # Fake stacks slow every start, and the unit tests and the fuzzers keep them.
+            "ASAN_OPTIONS": "intercept_tls_get_addr=0:detect_stack_use_after_return=0",
         }
         self.prefix = []
         self.daemon_prefix = []

@@ -59,6 +59,6 @@ def test_generic_code_includes_no_family(includes):
         directory: name
         for directory, names in includes.items()
         for name in names
-        if name.startswith(families) and not directory.startswith((*families, "tools/example"))
+        if name.startswith(families) and not directory.startswith(families)
     }
     assert families and offenders == {}

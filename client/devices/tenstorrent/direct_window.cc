@@ -37,6 +37,7 @@ Status open_proxy_fd(const std::string& node, Fd& file) {
 }  // namespace
 
 // Each direct window has its own file, since the gate frees such a window only with its file.
+// NOLINTNEXTLINE(misc-use-internal-linkage): GCC rejects an anonymous type in a C handle.
 class DirectWindow {
  public:
   DirectWindow() = default;

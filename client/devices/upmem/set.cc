@@ -6,6 +6,7 @@
 
 namespace devgate::library::upmem {
 
+// NOLINTBEGIN(misc-use-internal-linkage): GCC rejects an anonymous type in a C handle.
 // The DMA buffers of all the sets that derive from one open.
 class KnownBuffers {
  public:
@@ -50,6 +51,7 @@ struct Set {
   size_t dpus = 0;
   size_t first_slot = 0;  // nonzero only for a set of one DPU
 };
+// NOLINTEND(misc-use-internal-linkage)
 
 }  // namespace devgate::library::upmem
 

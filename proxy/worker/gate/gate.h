@@ -29,7 +29,9 @@ class Gate {
   Gate& operator=(const Gate&) = delete;
   Gate(Gate&&) = delete;
   Gate& operator=(Gate&&) = delete;
-  ~Gate() { audit_.flush(); }  // its records point at our devices' names
+  // The audit records point at our devices' names.
+  // NOLINTNEXTLINE(bugprone-exception-escape): the JSON library's throw is unreachable.
+  ~Gate() { audit_.flush(); }
 
   // Grants a device. Call it before the first request. `policy` must outlive the gate. If the
   // profile asks for executors, they own the backends, and `backend` is null.

@@ -34,6 +34,7 @@ class Recording final : public gate::Caller {
   }
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): an entry's variant always has a value.
   ~Recording() override { recorder_.write(entry_); }
 
   Checked<pid_t> process() override {

@@ -9,7 +9,7 @@
 
 #include "proto/ring.h"
 #include "proto/ring_sync.h"
-#include "tools/example/tpu_client.h"
+#include "tests/programs/workloads/tpu_client.h"
 
 namespace hostile {
 

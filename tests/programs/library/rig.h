@@ -6,7 +6,7 @@
 #include "devgate/client.h"
 #include "drivers/tpu/common/gasket_abi.h"
 #include "drivers/tpu/model/model_registers.h"
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 namespace rig {
 

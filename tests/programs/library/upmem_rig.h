@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "devgate/upmem.h"
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 namespace upmem_rig {
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 namespace sequences {
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 namespace sequences {
 

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 namespace sequences {
 

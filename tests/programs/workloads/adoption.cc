@@ -9,7 +9,7 @@
 #include <memory>
 #include <vector>
 
-#include "tools/example/tpu_client.h"
+#include "tests/programs/workloads/tpu_client.h"
 
 using namespace tpu_client;
 

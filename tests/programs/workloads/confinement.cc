@@ -6,7 +6,7 @@
 #include <array>
 #include <filesystem>
 
-#include "tools/example/tpu_client.h"
+#include "tests/programs/workloads/tpu_client.h"
 
 using namespace tpu_client;
 

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <vector>
 
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 using namespace workload;
 

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <vector>
 
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 namespace workload {
 

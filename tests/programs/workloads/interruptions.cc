@@ -11,7 +11,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 // Old programs still call sigset, sigignore and siginterrupt.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"

@@ -8,7 +8,7 @@
 #include <array>
 #include <vector>
 
-#include "tools/example/tpu_client.h"
+#include "tests/programs/workloads/tpu_client.h"
 
 using namespace tpu_client;
 

@@ -11,7 +11,7 @@
 #include <numeric>
 #include <vector>
 
-#include "tools/example/tpu_client.h"
+#include "tests/programs/workloads/tpu_client.h"
 
 using namespace tpu_client;
 

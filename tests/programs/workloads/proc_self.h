@@ -5,7 +5,7 @@
 #include <fstream>
 #include <vector>
 
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 namespace workload {
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 namespace {
 

@@ -1,6 +1,6 @@
 // steady: uses a TPU in every way, until a call fails, its input ends or it is killed. It prints a
 // line once it is under way, and one that starts with BROKEN if the gate breaks a promise.
-#include "tools/example/tpu_client.h"
+#include "tests/programs/workloads/tpu_client.h"
 
 using namespace tpu_client;
 

@@ -20,7 +20,7 @@
 #include <string>
 #include <system_error>
 
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 namespace vfio_client {
 

@@ -46,7 +46,7 @@ void ProxyFds::serve_events() {
   for (;;) {
     for (const epoll_event& event : events_.wait(room, os::kForever)) {
       const std::scoped_lock lock(mutex_);
-      const auto entry = entries_.find(event.data.u64);
+      const auto entry = entries_.find(uint64_t{event.data.u64});  // The field is packed.
       // A socket that is full is readable already.
       if (entry != entries_.end()) std::ignore = os::send_message(entry->second.hangup.get(), '!');
     }

@@ -10,7 +10,7 @@
 
 #include "drivers/tpu/common/gasket_abi.h"
 #include "drivers/tpu/model/model_registers.h"
-#include "tools/example/workload.h"
+#include "tests/programs/workloads/workload.h"
 
 namespace tpu_client {
 

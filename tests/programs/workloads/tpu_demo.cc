@@ -2,7 +2,7 @@
 #include <cstring>
 #include <memory>
 
-#include "tools/example/tpu_client.h"
+#include "tests/programs/workloads/tpu_client.h"
 
 using namespace tpu_client;
 
