@@ -49,6 +49,9 @@ fuzzable = declare_dependency(compile_args: get_option('fuzz') ? '-fsanitize=fuz
 not_hot = get_option('optimization') == '2' ? ['optimization=1'] : []
 # For code that runs where a sanitizer cannot, or that is not under test.
 plain = ['b_sanitize=none', 'b_pie=false', 'unity=off']
+if get_option('b_sanitize') != 'none'
+  plain += 'optimization=0'
+endif
 static_program = {'dependencies': [strict, threads], 'link_args': '-static', 'override_options': plain}
 
 with_programs = get_option('programs').disable_auto_if(meson.is_subproject()).allowed()
