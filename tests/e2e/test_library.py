@@ -25,7 +25,9 @@ def run(devgate, transport, program, *arguments):
 
 def python(devgate, script, library=None):
     """A command for `script`. A sanitized library needs its runtime to be loaded first."""
-    runtimes = re.findall(r"=> (\S+/lib(?:clang_rt\.asan[\w-]*|tsan|stdc\+\+)\.so\S*)", output("ldd", LIBRARY))
+    runtimes = re.findall(
+        r"=> (\S+/lib(?:clang_rt\.asan[\w-]*|tsan|stdc\+\+)\.so\S*)", output("ldd", LIBRARY)
+    )
     return [
         "env",
         f"DEVGATE_LIBRARY={library or devgate.stage / 'client/libdevgate.so'}",
