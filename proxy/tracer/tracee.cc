@@ -167,6 +167,8 @@ SysResult<> Injector::enter(int number, const Arguments& args) {
   TRY(task_.set_registers(registers));
   TRY(run_to_syscall_stop());
   const auto entry = task_.entry();
+  // A sibling's exec may have just ended the task. It makes no call then, and the process lives on.
+  if (!entry) TRY(task_.registers());
   if (!entry || !entry->is_native || entry->call.number != number || entry->call.args != args) {
     return task_.kill_process();
   }

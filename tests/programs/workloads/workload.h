@@ -106,7 +106,8 @@ inline int Reap(pid_t child) {
 }
 
 inline void InChild(const std::function<void()>& work) {
-  Expect(Reap(Fork(work)) == 0, "the child failed");
+  const int status = Reap(Fork(work));
+  if (status != 0) throw std::runtime_error("the child ended with " + std::to_string(status));
 }
 
 inline void Handle(int number, void (*handler)(int), int flags) {
