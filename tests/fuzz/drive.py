@@ -12,15 +12,19 @@ from seeds import ROOT, SEEDS
 
 BUILD = ROOT / "build/sanitized"
 SYMBOLIZER = {"ASAN_SYMBOLIZER_PATH": path} if (path := shutil.which("llvm-symbolizer")) else {}
+# ASan's default of 256 MiB makes each fork slow, and an input frees far less.
+QUARANTINE = {"ASAN_OPTIONS": "quarantine_size_mb=10"}
 # Inputs in a short run. A control gets no more, so the run is long enough to find what that finds.
 # What a control needs varies despite the seed, so each is about ten times its mean, or more.
+# The slowest come first, so that no core is idle at the end.
 RUNS = {
+    "tracer": 5000,
+    "nvidia": 4000,
     "policy": 100,
     "trace": 1000,
     "compiler": 5000,
     "grpc": 500,
     "ring": 500,
-    "tracer": 5000,
     "executor": 2000,
     "launch": 20_000,
     "oci": 2000,
@@ -29,7 +33,6 @@ RUNS = {
     "tenstorrent": 2000,
     "upmem": 1000,
     "amd": 1000,
-    "nvidia": 4000,
 }
 # With these rules off, or with no gate, a target must find harm.
 CONTROLS = {
@@ -54,7 +57,7 @@ def fuzz(target, corpus, limit, policy=""):
     command += [] if target in SEEDS else ["-max_len=512"]
     log = corpus.with_suffix(".log")
     with log.open("w") as output:
-        environment = os.environ | {"DEVGATE_FUZZ_POLICY": policy} | SYMBOLIZER
+        environment = QUARANTINE | os.environ | {"DEVGATE_FUZZ_POLICY": policy} | SYMBOLIZER
         process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
     return status, usage.ru_utime + usage.ru_stime, log
