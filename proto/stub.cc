@@ -1,7 +1,5 @@
 #include "proto/stub.h"
 
-#include <csignal>
-
 namespace devgate::stub {
 namespace {
 

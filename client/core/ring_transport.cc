@@ -1,6 +1,5 @@
 // The transport over shared memory.
 #include <algorithm>
-#include <mutex>
 
 #include "client/core/side_channel.h"
 #include "client/ring/ring_client.h"

@@ -1,7 +1,5 @@
 #include "policy/rules/windows.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 namespace devgate::policy {

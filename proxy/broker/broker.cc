@@ -14,7 +14,6 @@
 #include "proxy/broker/lease_events.h"
 #include "proxy/broker/recover_record.h"
 #include "proxy/broker/resource_limits.h"
-#include "proxy/broker/source_files.h"
 #include "proxy/broker/start.h"
 #include "proxy/broker/view.h"
 #include "proxy/broker/worker_control.h"
@@ -22,7 +21,6 @@
 #include "proxy/launch/for_peer.h"
 #include "proxy/launch/sandbox_filter.h"
 #include "proxy/os/locks.h"
-#include "proxy/os/socket.h"
 #include "proxy/release.h"
 
 namespace devgate::broker {

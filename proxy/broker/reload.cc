@@ -1,7 +1,5 @@
 #include "proxy/broker/reload.h"
 
-#include <fmt/format.h>
-
 #include "proxy/broker/resource_limits.h"
 #include "proxy/broker/view.h"
 #include "proxy/broker/worker_control.h"

@@ -1,7 +1,5 @@
 #include "proxy/broker/start.h"
 
-#include <array>
-
 #include "proxy/broker/view.h"
 #include "proxy/ipc/supervisor_protocol.h"
 #include "proxy/os/socket.h"

@@ -8,7 +8,6 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <set>
 

@@ -1,6 +1,5 @@
 #include "proxy/os/waiting.h"
 
-#include <poll.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>

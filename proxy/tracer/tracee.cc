@@ -9,7 +9,6 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "proxy/os/process.h"
 #include "proxy/os/task.h"
 #include "proxy/os/waiting.h"
 

@@ -1,5 +1,5 @@
 // Guards the runtime's exec, update and checkpoint commands.
-#include "proxy/launch/container.h"
+#include "proxy/ipc/container_paths.h"
 #include "tools/runtime/commands.h"
 #include "tools/runtime/guarded_bundle.h"
 #include "tools/runtime/refusals.h"

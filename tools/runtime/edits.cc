@@ -1,8 +1,8 @@
 #include "tools/runtime/edits.h"
 
-#include "proxy/launch/container.h"
+#include "proxy/ipc/container_paths.h"
+#include "proxy/os/paths.h"
 #include "tools/runtime/hook_args.h"
-#include "tools/runtime/host.h"
 #include "tools/runtime/pod.h"
 #include "tools/runtime/request.h"
 #include "tools/runtime/seccomp_profile.h"

@@ -3,8 +3,6 @@
 #include <set>
 #include <sstream>
 
-#include "tools/runtime/lease.h"
-
 namespace devgate::runtime {
 namespace {
 

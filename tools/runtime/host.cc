@@ -4,7 +4,6 @@
 #include <sys/sysmacros.h>
 
 #include <array>
-#include <set>
 
 #include "drivers/api/node_path.h"
 #include "drivers/families.h"

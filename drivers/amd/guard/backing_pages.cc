@@ -1,7 +1,5 @@
 #include "drivers/amd/guard/backing_pages.h"
 
-#include "policy/rules/windows.h"
-
 namespace devgate::drivers::amd::guard {
 namespace {
 

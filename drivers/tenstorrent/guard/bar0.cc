@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "drivers/api/bytes.h"
-#include "policy/rules/windows.h"
 
 namespace devgate::drivers::tenstorrent::guard {
 namespace {

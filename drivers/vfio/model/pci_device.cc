@@ -2,7 +2,6 @@
 
 #include <linux/pci_regs.h>
 
-#include <atomic>
 #include <tuple>
 #include <utility>
 

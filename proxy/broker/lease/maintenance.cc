@@ -1,6 +1,5 @@
 #include "proxy/broker/lease/maintenance.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <ranges>

@@ -1,7 +1,5 @@
 #include "proxy/worker/gate/interruptible.h"
 
-#include <pthread.h>
-
 #include <cerrno>
 #include <chrono>
 #include <condition_variable>

@@ -3,7 +3,6 @@
 #include "policy/base/cast.h"
 #include "policy/rules/status.h"
 #include "proxy/worker/gate/admitted.h"
-#include "proxy/worker/gate/executor.h"
 #include "proxy/worker/gate/guard_services.h"
 #include "proxy/worker/gate/pending_closes.h"
 

@@ -1,7 +1,6 @@
 #include "proxy/worker/frontend/seccomp/listeners.h"
 
 #include <chrono>
-#include <memory>
 
 #include "proxy/os/process.h"
 #include "proxy/os/socket.h"

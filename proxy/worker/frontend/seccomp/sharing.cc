@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "policy/base/cast.h"
 #include "proxy/os/mapping.h"
 #include "proxy/worker/adoption/adopt.h"
 #include "proxy/worker/adoption/revert.h"
