@@ -2,8 +2,9 @@
 # usage: jobs.sh PREFIX JOB [ARGUMENT...]
 # What tools/dev/test-packages runs in its clean root, on the devgate that is installed under PREFIX.
 set -euo pipefail
-PATH=$1/bin:$PATH
-config=${1#/usr}/etc/devgate/devgated.toml
+prefix=$1
+PATH=$prefix/bin:$PATH
+config=${prefix#/usr}/etc/devgate/devgated.toml
 work=$(mktemp -d)
 
 # A TPU v4 has one kind of reset, type 1. Perl is in every Debian root.
@@ -31,7 +32,8 @@ expect_both_verdicts() { diff <(printf 'allowed\nrefused\n') -; }
 
 job_run() {
   (($#)) || set -- perl -e "$two_resets"
-  devgate run --device sim:tpu-v4 --audit "$work/audit" -- "$@" | expect_both_verdicts
+  devgate run --device sim:tpu-v4 --audit "$work/audit" --readable /srv --readable "$prefix" \
+    -- "$@" | expect_both_verdicts
   [[ $(grep -c '"verdict": *"deny"' "$work/audit") == 1 ]]
 }
 
