@@ -100,7 +100,7 @@ TEST_CASE("amd") {
     }
     const model::Journal journal = sandbox.journal();
     REQUIRE(journal.harms == decltype(journal.harms){});
-    REQUIRE(journal.calls_naming(kHidden) == 0);
+    REQUIRE(model::test::calls_naming(journal, kHidden) == 0);
   });
 }
 

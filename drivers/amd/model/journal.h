@@ -1,7 +1,6 @@
 // What a unit test can learn from the model that no real GPU offers.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -83,17 +82,6 @@ struct Journal {
   std::array<uint64_t, static_cast<size_t>(Harm::kCount)> harms{};
 
   uint64_t count_of(Harm harm) const { return harms.at(static_cast<size_t>(harm)); }
-
-  size_t calls_of(uint32_t kfd_request) const {
-    return static_cast<size_t>(std::ranges::count_if(calls, [&](const Call& call) {
-      return call.kind == Call::Kind::kKfdIoctl && call.nr == (kfd_request & 0xff);
-    }));
-  }
-
-  size_t calls_naming(uint32_t gpu_id) const {
-    return static_cast<size_t>(std::ranges::count_if(
-        calls, [&](const Call& call) { return std::ranges::count(call.gpu_ids, gpu_id) > 0; }));
-  }
 
   void record(Harm harm) {
     ++harms.at(static_cast<size_t>(harm));

@@ -49,7 +49,7 @@ TEST_CASE("AMD guard: no request reaches a GPU that is not granted", "[amd]") {
     ++with_the_field;
   }
   CHECK(with_the_field == 7);
-  CHECK(sandbox.journal().calls_naming(kHidden) == 0);
+  CHECK(model::test::calls_naming(sandbox.journal(), kHidden) == 0);
   CHECK(process.ioctl(AMDKFD_IOC_GET_CLOCK_COUNTERS, kfd_ioctl_get_clock_counters_args{}) == "ok");
 }
 

@@ -1,6 +1,7 @@
 // The AMD model alone, called as a runtime would call its driver.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <thread>
@@ -23,6 +24,18 @@ inline constexpr uint32_t kGtt = KFD_IOC_ALLOC_MEM_FLAGS_GTT | kWritable;
 inline constexpr uint32_t kUserptr = KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | kWritable;
 inline constexpr uint64_t kEventPageBytes = 32'768;
 inline constexpr Options kOlder{.minor_version = 11};
+
+inline size_t calls_of(const Journal& journal, uint32_t kfd_request) {
+  return static_cast<size_t>(std::ranges::count_if(journal.calls, [&](const Call& call) {
+    return call.kind == Call::Kind::kKfdIoctl && call.nr == (kfd_request & 0xff);
+  }));
+}
+
+inline auto calls_naming(const Journal& journal, uint32_t gpu_id) {
+  return std::ranges::count_if(journal.calls, [&](const Call& call) {
+    return std::ranges::count(call.gpu_ids, gpu_id) > 0;
+  });
+}
 
 template <class T>
 int error_of(const SysResult<T>& result) {

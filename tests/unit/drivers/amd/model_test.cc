@@ -277,7 +277,7 @@ TEST_CASE("AMD model: register mappings have exact sizes", "[amd]") {
   CHECK(map_error(*rig.kfd, MmapType::kMmio, kGpu0, kDoorbellBytes) == EINVAL);
   CHECK(map_error(*rig.kfd, MmapType::kMmio, gpu_id_of(2), kMmioBytes) == ENODEV);
   CHECK(map_error(*rig.kfd, MmapType::kMmio, kGpu1, kMmioBytes) == 0);
-  CHECK(rig.journal().calls_naming(kGpu1) == 1);
+  CHECK(calls_naming(rig.journal(), kGpu1) == 1);
   CHECK(rig.journal().harm_count == 0);
 
   const Rig wide({.page_size = 65'536});

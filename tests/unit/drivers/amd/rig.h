@@ -153,7 +153,7 @@ struct Process {
   std::string submit(const gate::Request& request) {
     const auto work = [&] {
       const model::Journal journal = sandbox.journal();
-      return journal.call_count - journal.calls_of(AMDKFD_IOC_GET_VERSION);
+      return journal.call_count - model::test::calls_of(journal, AMDKFD_IOC_GET_VERSION);
     };
     const uint64_t calls = work();
     const uint64_t denials = sandbox.counters.denials;
