@@ -62,7 +62,7 @@ def idle(rig, results):
 
     def share_of_a_core():
         delays = (duration(runs.median("idle", key)) for key in ("p50", "longest"))
-        basis = "a ring after idleness: {}, at most {}".format(*delays)
+        basis = "a doorbell after idleness: {}, at most {}".format(*delays)
         return runs.median("idle", "percent"), basis
 
     results.goal(
