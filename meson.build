@@ -28,6 +28,10 @@ add_project_arguments(
   '-fdata-sections',
   language: 'cpp',
 )
+if get_option('b_sanitize') == 'thread'
+  # TSan cannot follow the fences in Asio, or those on memory that another process shares.
+  add_project_arguments(cpp.get_supported_arguments('-Wno-tsan'), language: 'cpp')
+endif
 # A unity build has one object for each library, so the linker must drop what a program never calls.
 add_project_link_arguments('-Wl,-z,relro,-z,now,--gc-sections', language: 'cpp')
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import tsan
 import vendor
 from containers import Runtime
 from support import BUILD, ROOT, Daemon, Devgate, Guest, open_folder
@@ -25,14 +26,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs root")
     if item.get_closest_marker("vm") and (reason := harness.unavailable()):
         pytest.skip(reason)
-    serves_grpc = "start_daemon" in item.fixturenames or "grpc" in item.nodeid.lower()
-    if serves_grpc and is_built_with_tsan():
-        pytest.skip("TSan cannot see the locks of the system's gRPC")
-
-
-@functools.cache
-def is_built_with_tsan():
-    return b"libtsan" in subprocess.check_output(["ldd", BUILD / "tools/devgate"])
+    if reason := tsan.reason_to_skip(item):
+        pytest.skip(reason)
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +40,8 @@ def stage():
             for program in (BUILD / built).glob("*"):
                 if program.is_file():
                     shutil.copy(program, folder / built)
+        for program in tsan.FROM_THE_RELEASE_BUILD if tsan.is_on() else ():
+            shutil.copy(ROOT / "build/release/tools" / program, folder / "tools")
         clients = shutil.copytree(ROOT / "tests/programs/clients", folder / "clients")
         # The Python client is generated from proto/ alone.
         protoc = [sys.executable, "-m", "grpc_tools.protoc", "-I", ROOT / "proto"]

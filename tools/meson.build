@@ -116,7 +116,6 @@ daemon_library = static_library(
   'devgated/service_manager.cc',
   'devgated/totals.cc',
   dependencies: [daemon_dependencies],
-  cpp_args: cpp.get_supported_arguments('-Wno-tsan'),  # TSan cannot follow Asio's fences.
   override_options: not_hot,
 )
 daemon = declare_dependency(link_with: daemon_library, dependencies: [daemon_dependencies])
