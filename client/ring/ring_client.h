@@ -58,6 +58,9 @@ class Client {
     };
     const int worker_cpu = shared(shared_ring.worker_cpu).load(std::memory_order_relaxed);
     if (poll_briefly(worker_cpu, rounds_for(slot.header.op), answered)) return slot.result;
+    // This may be a signal handler that interrupted `ask` after it cleared the flag, but before it
+    // woke the worker.
+    futex_wake(shared_ring.worker_asleep);
     uint32_t asked = kAsked;
     shared(slot.state).compare_exchange_strong(asked, kAskedAndAsleep);
     constexpr timespec kLivenessPeriod{1, 0};

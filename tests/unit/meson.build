@@ -16,6 +16,7 @@ unit_groups = []
 foreach name, sources : {
   'client': [
     'client/preload/emulator_test.cc',
+    'client/ring/ring_client_test.cc',
   ],
   'drivers': [
     'drivers/amd/rule_requests.cc',
