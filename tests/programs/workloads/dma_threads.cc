@@ -19,9 +19,9 @@ void StaysAlone() {
   const int rounds = IsEmulated() ? 10 : 200;
   std::vector<pid_t> rivals;
   while (rivals.size() < std::min(std::thread::hardware_concurrency(), 4U)) {
-    rivals.push_back(Fork([] {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
-      while (true) getppid();
+    rivals.push_back(Fork([parent = getpid()] {
+      while (getppid() == parent) {
+      }
     }));
   }
   Device device;
