@@ -12,8 +12,8 @@ from seeds import ROOT, SEEDS
 
 BUILD = ROOT / "build/sanitized"
 SYMBOLIZER = {"ASAN_SYMBOLIZER_PATH": path} if (path := shutil.which("llvm-symbolizer")) else {}
-# ASan's default of 256 MiB makes each fork slow, and an input frees far less.
-QUARANTINE = {"ASAN_OPTIONS": "quarantine_size_mb=10"}
+# This target forks twice for each input, which ASan's default quarantine of 256 MiB makes slow.
+ENVIRONMENTS = {"tracer": {"ASAN_OPTIONS": "quarantine_size_mb=10"}}
 # Inputs in a short run. A control gets no more, so the run is long enough to find what that finds.
 # What a control needs varies despite the seed, so each is about ten times its mean, or more.
 # The slowest come first, so that no core is idle at the end.
@@ -57,7 +57,8 @@ def fuzz(target, corpus, limit, policy=""):
     command += [] if target in SEEDS else ["-max_len=512"]
     log = corpus.with_suffix(".log")
     with log.open("w") as output:
-        environment = QUARANTINE | os.environ | {"DEVGATE_FUZZ_POLICY": policy} | SYMBOLIZER
+        environment = ENVIRONMENTS.get(target, {}) | os.environ
+        environment |= {"DEVGATE_FUZZ_POLICY": policy} | SYMBOLIZER
         process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
     return status, usage.ru_utime + usage.ru_stime, log
