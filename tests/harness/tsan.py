@@ -8,13 +8,10 @@ from support import BUILD
 # TSan adds a thread, and only a process with one thread can enter a user namespace.
 FROM_THE_RELEASE_BUILD = ("devgate", "devgate-launch", "devgate-tracer", "libdevgate-admin.so")
 
+GRPC = "TSan cannot see the locks of the system's gRPC"
 # Parts of tests' ids, by the reason to skip them.
 SKIPPED = {
-    "TSan cannot see the locks of the system's gRPC": (
-        "grpc",
-        "test_finding_the_daemon.py",
-        "test_kubelet_plugin.py",
-    ),
+    GRPC: ("grpc", "test_finding_the_daemon.py", "test_kubelet_plugin.py"),
     "TSan cannot see the order that sockets or another process give to accesses": (
         "amd guard:",
         "rule coverage:",
@@ -41,6 +38,9 @@ def is_on():
 
 
 def reason_to_skip(item):
-    name = "grpc" if "start_daemon" in item.fixturenames else item.nodeid.lower()
-    reasons = (reason for reason, parts in SKIPPED.items() if any(p in name for p in parts))
-    return next(reasons, None) if is_on() else None
+    if not is_on():
+        return None
+    if "start_daemon" in item.fixturenames:
+        return GRPC
+    name = item.nodeid.lower()
+    return next((why for why, parts in SKIPPED.items() if any(p in name for p in parts)), None)
