@@ -2,23 +2,53 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
+#include <array>
 #include <cstdint>
-#include <string_view>
 
 namespace devgate {
 
 // Private mappings are trapped from this offset up, if at all, so that loading a library is not.
 inline constexpr uint64_t kFirstTrappedPrivateOffset = uint64_t{1} << 32;
 
+// With these, the preload library keeps a call on an ordinary file from being trapped. The kernel
+// ignores them. They give nothing away, since a call that is not trapped reaches no driver.
+inline constexpr int kUntrappedOpen = 0x10;  // a flag that only other architectures use
+inline constexpr int kUntrappedMap = MAP_EXECUTABLE;
+inline constexpr uint64_t kUntrappedFlock = 0x0065'7461'6776'6564;  // as the sixth argument
+
 constexpr bool could_map_device(uint64_t flags, uint64_t offset) {
-  return (flags & MAP_ANONYMOUS) == 0 &&
+  return (flags & (MAP_ANONYMOUS | kUntrappedMap)) == 0 &&
          ((flags & MAP_SHARED) != 0 || offset >= kFirstTrappedPrivateOffset);
 }
 
-// The prefix of a pollable proxy descriptor's abstract address. Each event is a message on that
-// socket, which the preload library removes once a poll has reported it.
-inline constexpr std::string_view kPolledProxyFd = "devgate-polled-";
+// The kernel's O_LARGEFILE, which glibc defines as zero. Every open sets it, and a socket lacks it.
+inline constexpr int kOpenedByPath = 0100000;
+
+// A proxy descriptor is a socket with one of these modes. On the first, every call fails at once
+// and poll returns at once, so the preload library notices it at no cost to other files. The second
+// is for a profile's `poll`: each event is a message, which the library removes once it is
+// reported.
+inline constexpr mode_t kProxyFdMode = S_ISVTX | 0600;
+inline constexpr mode_t kPolledProxyFdMode = S_ISVTX | 0700;
+
+// The library forwards a call that the filter does not trap as
+//   ioctl(descriptor, kForwardRequest | NUMBER << 32, A, B, C, &interrupted)
+// A, B and C are the call's arguments after the descriptor. The worker sets the byte `interrupted`
+// before it lets a signal end the call, so any other EINTR is stray. These calls differ:
+//   openat     (-1; device, inode, flags) of a placeholder node
+//   fstat      (-1; device, inode, &Description) of the same, or 0 and a proxy descriptor's inode
+//   epoll_ctl  (the proxy descriptor; epoll, operation, &event)
+//   poll       (the proxy descriptor; epoll, EPOLL_CTL_ADD, &event), for a set that has each file
+//   once close      (-1), which waits until the driver has seen the closes so far
+inline constexpr uint32_t kForwardRequest = 0x0000DE04;
+
+// What the file behind a proxy descriptor would say of itself.
+struct Description {
+  struct stat status;          // of a node, only the device, inode, type and number
+  std::array<char, 256> link;  // as /proc/PID/fd shows it; for a node, its path
+};
 
 // Whether `type` is the type byte of terminal, file, socket, reflink or userfaultfd ioctls, which
 // are not trapped. Only the bits in `mask` are compared.

@@ -9,7 +9,7 @@
 #include <csignal>
 #include <span>
 
-#include "client/preload/own_ring.h"
+#include "client/preload/proxy_fd.h"
 
 namespace devgate::preload {
 namespace {

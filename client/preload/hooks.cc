@@ -16,6 +16,7 @@
 
 #include "client/preload/interruptions.h"
 #include "client/preload/next.h"
+#include "client/preload/raw_call.h"
 #include "proto/trapped.h"
 
 namespace devgate::preload {
@@ -45,15 +46,6 @@ constexpr size_t kTrampolineSize = 32;
 stub::Pages* pages;  // null unless every hook is in place
 const ptrdiff_t* rseq_offset;
 std::atomic<uint64_t> perhaps_ignored = ~uint64_t{0};
-
-// Makes one of this library's own system calls, which need not pass the hooks.
-long own_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d = 0) {
-  asm volatile("mov %4, %%r10; syscall"
-               : "+a"(number)
-               : "D"(a), "S"(b), "d"(c), "r"(d)
-               : "rcx", "r10", "r11", "memory");
-  return number;
-}
 
 // `devgate_hook` takes a call's registers, and in rcx the address after its `syscall` instruction.
 [[gnu::used]] void define_hooks() {
@@ -111,6 +103,8 @@ long own_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d = 0) {
     .type syscall, @function
     syscall:
       .cfi_startproc
+      cmp $%c[statx], %%rdi
+      je devgate_long_statx
       mov %%rdi, %%rax
       mov %%rsi, %%rdi
       mov %%rdx, %%rsi
@@ -145,7 +139,8 @@ long own_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d = 0) {
       [room] "i"(stub::kRedZone + sizeof(stub::Frame)), [rip] "i"(offsetof(stub::Frame, rip)),
       [rsp] "i"(offsetof(stub::Frame, rsp)), [rbx] "i"(offsetof(stub::Frame, rbx)),
       [r12] "i"(offsetof(stub::Frame, r12)), [r13] "i"(offsetof(stub::Frame, r13)),
-      [r14] "i"(offsetof(stub::Frame, r14)), [ioctl] "i"(SYS_ioctl), [interrupted] "i"(-EINTR));
+      [r14] "i"(offsetof(stub::Frame, r14)), [ioctl] "i"(SYS_ioctl), [statx] "i"(SYS_statx),
+      [interrupted] "i"(-EINTR));
 }
 
 // Marks a call that call_from_stub makes. The kernel ignores the upper half of the number.
@@ -154,7 +149,7 @@ constexpr int64_t kFromStub = int64_t{1} << 32;
 // A bad address counts as CLONE_VM, which leaves it to the kernel to refuse.
 uint64_t read_clone_flags(uint64_t address) {
   const uint64_t page = address & ~(kPageSize - 1);
-  if (own_call(SYS_madvise, page, address + sizeof(uint64_t) - page, MADV_POPULATE_READ) != 0) {
+  if (raw_call(SYS_madvise, page, address + sizeof(uint64_t) - page, MADV_POPULATE_READ) != 0) {
     return CLONE_VM;
   }
   return *static_cast<const uint64_t*>(pointer_to(address));
@@ -169,7 +164,7 @@ uint64_t ignored_signals() {
     const uint64_t bit = stub::signal_bit(number);
     if ((asked & bit) == 0) continue;
     std::array<uint64_t, 4> action{};  // the kernel's own struct starts with the handler
-    own_call(SYS_rt_sigaction, static_cast<uint64_t>(number), 0, address_of(action.data()),
+    raw_call(SYS_rt_sigaction, static_cast<uint64_t>(number), 0, address_of(action.data()),
              sizeof(ignored));
     if (action[0] == 1 || (action[0] == 0 && (bit & stub::kIgnoredByDefault) != 0)) {
       ignored |= bit;
@@ -182,7 +177,7 @@ uint64_t ignored_signals() {
 
 void prepare_for_stub(stub::Frame& frame) {
   const uint64_t blocked = ~ignored_signals();
-  own_call(SYS_rt_sigprocmask, SIG_BLOCK, address_of(&blocked), address_of(&frame.signal_mask),
+  raw_call(SYS_rt_sigprocmask, SIG_BLOCK, address_of(&blocked), address_of(&frame.signal_mask),
            sizeof(blocked));
   frame.pages = address_of(pages);
   frame.countdown = 0;
@@ -274,7 +269,7 @@ bool patch_libc() {
       std::ranges::minmax(std::span(sites).first(count), {}, &Site::resume);
   const uint64_t start = (lowest.resume - kSiteSize) & ~(kPageSize - 1);
   const uint64_t length = highest.resume - kSiteSize + sizeof(uint64_t) - start;
-  if (own_call(SYS_mprotect, start, length, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return false;
+  if (raw_call(SYS_mprotect, start, length, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return false;
   for (size_t index = 0; index < count; ++index) {
     // The patch is one store, since another library's constructor may have started threads. The
     // bytes after the jump are written back unchanged.
@@ -282,7 +277,7 @@ bool patch_libc() {
     const uint64_t jump = 0xe9 | (uint64_t{static_cast<uint32_t>(jump_distance(index))} << 8);
     *site = (*site & (~uint64_t{0} << (8 * kJumpSize))) | jump;
   }
-  own_call(SYS_mprotect, start, length, PROT_READ | PROT_EXEC);
+  raw_call(SYS_mprotect, start, length, PROT_READ | PROT_EXEC);
   return true;
 }
 
@@ -291,7 +286,7 @@ bool patch_libc() {
   const int errno_before = errno;
   alignas(kPageSize) static constinit stub::Pages own{};
   rseq_offset = static_cast<const ptrdiff_t*>(::dlsym(RTLD_DEFAULT, "__rseq_offset"));
-  if (own_call(SYS_madvise, address_of(&own.watch), kPageSize, MADV_WIPEONFORK) == 0 &&
+  if (raw_call(SYS_madvise, address_of(&own.watch), kPageSize, MADV_WIPEONFORK) == 0 &&
       patch_libc())
     pages = &own;
   errno = errno_before;
@@ -313,11 +308,7 @@ const std::byte* route(stub::Frame& frame) {
   return watched ? stub::kAskFirst : stub::kStart;
 }
 
-long with_errno(long result) {
-  if (!stub::is_errno(result)) return result;
-  errno = static_cast<int>(-result);
-  return -1;
-}
+long with_errno(long result) { return as_libc_result(result); }
 
 long long_ioctl(int descriptor, unsigned long request, uint64_t argument) {
   return ::ioctl(descriptor, request, argument);

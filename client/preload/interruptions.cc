@@ -12,7 +12,7 @@
 #include <cerrno>
 
 #include "client/preload/call_site.h"
-#include "client/preload/own_ring.h"
+#include "client/preload/proxy_fd.h"
 #include "policy/base/trapped_offset.h"
 #include "proto/trapped.h"
 
@@ -29,7 +29,8 @@ bool is_named_fifo(uint64_t dir, uint64_t path) {
 }
 
 bool is_stray_for_open(uint64_t dir, uint64_t path, uint64_t flags) {
-  if ((flags & (O_CREAT | O_DIRECTORY | O_PATH)) != 0) return false;  // these are never trapped
+  if ((flags & (O_CREAT | O_DIRECTORY | O_PATH | kUntrappedOpen)) != 0)
+    return false;  // these are never trapped
   // Opening one end of a FIFO does wait, and programs use a signal to end that wait.
   return (flags & (O_RDWR | O_NONBLOCK)) != 0 || !is_named_fifo(dir, path);
 }
@@ -48,7 +49,8 @@ bool is_stray(const stub::Call& call) {
       return arguments[3] >= kFirstTrappedOffset;
     case SYS_ioctl:  // only the worker knows whether a device's ioctl may sleep
       return !is_everyday_ioctl_type(_IOC_TYPE(arguments[1])) &&
-             proxy_fd_inode(static_cast<int>(arguments[0])) == 0;
+             static_cast<uint32_t>(arguments[1]) != kForwardRequest &&
+             !is_proxy_fd(static_cast<int>(arguments[0]));
     default:
       return false;
   }

@@ -1,4 +1,5 @@
 // Sends ioctls through the ring. Those that pin memory or may sleep go through seccomp instead.
+#include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include <cstring>
@@ -8,6 +9,7 @@
 #include "client/preload/next.h"
 #include "client/preload/own_ring.h"
 #include "client/preload/parts.h"
+#include "client/preload/proxy_fd.h"
 #include "client/preload/usable.h"
 #include "proto/trapped.h"
 
@@ -43,11 +45,22 @@ std::optional<int32_t> through_ring(uint64_t inode, uint32_t request, uint64_t a
   return result;
 }
 
+long set_nonblocking(int descriptor, uint64_t argument) {
+  const long flags = forward(SYS_fcntl, descriptor, F_GETFL);
+  if (flags < 0) return flags;
+  if (!is_usable(argument, sizeof(int), false)) return -EFAULT;
+  const bool on = *static_cast<const int*>(pointer_to(argument)) != 0;
+  return forward(SYS_fcntl, descriptor, F_SETFL,
+                 as_word(on ? flags | O_NONBLOCK : flags & ~O_NONBLOCK));
+}
+
 }  // namespace
 
 int own_ioctl(int descriptor, unsigned long wide_request, uint64_t argument) DEVGATE_AS("ioctl");
 int own_ioctl(int descriptor, unsigned long wide_request, uint64_t argument) {
   const auto request = static_cast<uint32_t>(wide_request);
+  if (request == FIONBIO && is_proxy_fd(descriptor))
+    return as_libc_result<int>(set_nonblocking(descriptor, argument));
   const int errno_before = errno;
   const uint64_t inode =
       is_everyday_ioctl_type(_IOC_TYPE(request)) ? 0 : proxy_fd_inode(descriptor);

@@ -14,9 +14,15 @@ aliases = {
   'openat64': 'openat', '__openat_2': 'openat', '__openat64_2': 'openat',
   '__sigaction': 'sigaction', 'bsd_signal': 'signal', 'ssignal': 'signal',
   'sysv_signal': '__sysv_signal',
-  'fopen64': 'fopen', 'mmap64': 'mmap', 'pread64': 'pread', 'pwrite64': 'pwrite',
+  '__pread64_chk': '__pread_chk', 'preadv64v2': 'preadv2', 'pwritev64v2': 'pwritev2',
   '__poll_chk': 'poll', '__ppoll_chk': 'ppoll',
 }
+foreach name : [
+  'creat', 'fcntl', 'fopen', 'freopen', 'fstat', 'fstatat', 'lockf', 'lseek', 'lstat', 'mmap',
+  'pread', 'preadv', 'pwrite', 'pwritev', 'stat', '__fxstat', '__fxstatat', '__lxstat', '__xstat',
+]
+  aliases += {name + '64': name}
+endforeach
 # It needs libc alone: linking fails if anything calls into libstdc++.
 link_arguments = ['-nodefaultlibs', '-lc', '-lgcc']
 foreach alias, name : aliases
@@ -28,18 +34,26 @@ shared_library(
   'devgate-preload',
   'call_site.cc',
   'checked_mappings.cc',
+  'device_poll.cc',
+  'epoll.cc',
   'faults.cc',
+  'fcntl.cc',
   'handlers.cc',
   'hooks.cc',
   'interruptions.cc',
+  'io.cc',
   'ioctl.cc',
   'mmap.cc',
+  'open.cc',
   'own_ring.cc',
   'parts.cc',
   'poll.cc',
-  'retries.cc',
+  'proxy_fd.cc',
+  'select.cc',
   'signals.cc',
   'start.cc',
+  'status.cc',
+  'stdio.cc',
   'usable.cc',
   '../../proto/stub.cc',
   emulator_sources,

@@ -9,6 +9,7 @@
 #include "client/preload/faults.h"
 #include "client/preload/next.h"
 #include "client/preload/own_ring.h"
+#include "client/preload/proxy_fd.h"
 
 namespace devgate::preload {
 namespace {
@@ -30,11 +31,8 @@ void* remap(void* old, size_t old_length, size_t length, int flags, void* to) {
   return std::bit_cast<void*>(::syscall(SYS_mremap, old, old_length, length, long{flags}, to));
 }
 
-// Returns the proxy descriptor's inode if the mapping would have a checked part, and otherwise 0.
-uint64_t checked_file(int flags, int descriptor, off_t offset, size_t length) {
-  if ((flags & (MAP_SHARED | MAP_ANONYMOUS)) != MAP_SHARED) return 0;
-  const uint64_t inode = proxy_fd_inode(descriptor);
-  if (inode == 0) return 0;
+// Whether a mapping of the proxy descriptor with this inode would have a checked part.
+bool has_checked_part(uint64_t inode, off_t offset, size_t length) {
   const HeldSlot slot = HeldSlot::take_with_retries();
   const auto pages =
       static_cast<uint32_t>(std::min<uint64_t>(whole_pages(length) / kPageSize, UINT32_MAX));
@@ -42,7 +40,7 @@ uint64_t checked_file(int flags, int descriptor, off_t offset, size_t length) {
                               .request = pages,
                               .file = inode,
                               .value = static_cast<uint64_t>(offset)};
-  return slot && slot.call(question) == 1 ? inode : 0;
+  return slot && slot.call(question) == 1;
 }
 
 void* map(void* at, size_t length, int protection, int flags, int descriptor, off_t offset) {
@@ -66,8 +64,12 @@ void* own_mmap(void* at, size_t length, int protection, int flags, int descripto
     DEVGATE_AS("mmap");
 void* own_mmap(void* at, size_t length, int protection, int flags, int descriptor, off_t offset) {
   const int errno_before = errno;
-  const uint64_t inode = checked_file(flags, descriptor, offset, length);
-  const bool checked = inode != 0 && catch_checked_faults();
+  flags &= ~kUntrappedMap;
+  const bool is_trapped = could_map_device(as_word(flags), as_word(offset));
+  const uint64_t inode = is_trapped ? proxy_fd_inode(descriptor) : 0;
+  if (is_trapped && inode == 0) flags |= kUntrappedMap;
+  const bool checked = inode != 0 && (flags & MAP_SHARED) != 0 &&
+                       has_checked_part(inode, offset, length) && catch_checked_faults();
   if (checked) flags |= ring::kMapChecked;
   errno = errno_before;
   void* start = map(at, length, protection, flags, descriptor, offset);

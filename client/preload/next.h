@@ -5,7 +5,9 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
+#include <sys/stat.h>
 #include <sys/types.h>
+#include <sys/uio.h>
 
 #include <atomic>
 #include <bit>
@@ -41,6 +43,23 @@ namespace next {
 inline constinit Next<int(int, unsigned long, ...)> ioctl("ioctl");
 inline constinit Next<int(int, const char*, int, ...)> openat("openat");
 inline constinit Next<FILE*(const char*, const char*)> fopen("fopen");
+inline constinit Next<FILE*(const char*, const char*, FILE*)> freopen("freopen");
+inline constinit Next<int(int)> close("close");
+inline constinit Next<int(int, int, ...)> fcntl("fcntl");
+inline constinit Next<int(int, int, off_t)> lockf("lockf");
+inline constinit Next<int(int, struct stat*)> fstat("fstat");
+inline constinit Next<int(int, const char*, struct stat*, int)> fstatat("fstatat");
+inline constinit Next<int(int, const char*, int, unsigned, struct statx*)> statx("statx");
+inline constinit Next<ssize_t(int, const char*, char*, size_t)> readlinkat("readlinkat");
+inline constinit Next<ssize_t(int, void*, size_t)> read("read");
+inline constinit Next<ssize_t(int, const void*, size_t)> write("write");
+inline constinit Next<ssize_t(int, const iovec*, int)> readv("readv");
+inline constinit Next<ssize_t(int, const iovec*, int)> writev("writev");
+inline constinit Next<ssize_t(int, const iovec*, int, off_t, int)> preadv2("preadv2");
+inline constinit Next<ssize_t(int, const iovec*, int, off_t, int)> pwritev2("pwritev2");
+inline constinit Next<off_t(int, off_t, int)> lseek("lseek");
+inline constinit Next<int(int)> fsync("fsync");
+inline constinit Next<int(int)> fdatasync("fdatasync");
 inline constinit Next<ssize_t(int, void*, size_t, off_t)> pread("pread");
 inline constinit Next<ssize_t(int, const void*, size_t, off_t)> pwrite("pwrite");
 inline constinit Next<void*(void*, size_t, int, int, int, off_t)> mmap("mmap");

@@ -1,7 +1,6 @@
 #include "client/preload/own_ring.h"
 
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <cstring>
 
@@ -74,12 +73,6 @@ Phase open_ring(ProcessState& state) {
 bool worker_lives() { return ask_for_ring(0) == -1 && errno != ENOSYS; }
 
 }  // namespace
-
-uint64_t proxy_fd_inode(int descriptor) {
-  struct stat status{};
-  return ::syscall(SYS_fstat, descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino
-                                                                                    : 0;
-}
 
 HeldSlot HeldSlot::take() { return take(1); }
 HeldSlot HeldSlot::take_with_retries() { return take(1'000'000); }

@@ -8,9 +8,6 @@
 
 namespace devgate::preload {
 
-// Returns the inode if `descriptor` may be a proxy descriptor, and 0 if it certainly is not.
-uint64_t proxy_fd_inode(int descriptor);
-
 struct ProcessState;
 
 // A slot of the ring, held for this object's life. It converts to false if no slot was available.

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "client/preload/next.h"
+#include "client/preload/proxy_fd.h"
 #include "client/preload/usable.h"
 
 namespace devgate::preload {

@@ -1,104 +1,47 @@
-// A driver's poll clears the event that it reports. A proxy descriptor is a socket, which does not,
-// so these wrappers clear the event instead.
+// poll goes to the kernel first, which finds a proxy descriptor readable at once. The call is then
+// made again, for the drivers' own answers. A polled proxy descriptor waits as it is.
 #include <poll.h>
-#include <sys/epoll.h>
-#include <sys/select.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/un.h>
-#include <unistd.h>
 
-#include <array>
-#include <cerrno>
-#include <cstring>
-#include <span>
+#include <algorithm>
 
-#include "client/preload/next.h"
-#include "proto/trapped.h"
+#include "client/preload/device_poll.h"
+#include "client/preload/events.h"
 
 namespace devgate::preload {
 namespace {
 
-bool is_polled_proxy_fd(int descriptor) {
-  const int errno_before = errno;
-  sockaddr_un name{};
-  socklen_t length = sizeof(name);
-  const bool is_socket = ::syscall(SYS_getsockname, descriptor, &name, &length) == 0;
-  errno = errno_before;
-  return is_socket && name.sun_family == AF_UNIX && name.sun_path[0] == '\0' &&
-         std::memcmp(&name.sun_path[1], kPolledProxyFd.data(), kPolledProxyFd.size()) == 0;
+// The kernel would not answer such an entry as the driver does, and might not wake for it.
+bool needs_a_look_first(const pollfd& entry) {
+  return entry.fd >= 0 && entry.events != 0 && (entry.events & POLLIN) == 0 &&
+         is_proxy_fd(entry.fd);
 }
 
-void clear_events(int descriptor) {
-  if (!is_polled_proxy_fd(descriptor)) return;
-  const int errno_before = errno;
-  char event = 0;
-  while (::syscall(SYS_recvfrom, descriptor, &event, 1, MSG_DONTWAIT, nullptr, nullptr) > 0) {
+// Whether the kernel's answer stands. If so, this clears the events that it reports.
+bool accept(std::span<pollfd> entries) {
+  bool has_events = false;
+  for (const pollfd& entry : entries) {
+    const ProxyFd proxy = entry.revents == 0 ? ProxyFd() : ProxyFd::of(entry.fd);
+    if (proxy.inode != 0 && (!proxy.is_polled || (entry.revents & POLLOUT) != 0)) return false;
+    has_events = has_events || proxy.is_polled;
   }
-  errno = errno_before;
+  for (pollfd& entry : has_events ? entries : std::span<pollfd>()) {
+    if ((entry.revents & POLLIN) == 0 || !ProxyFd::of(entry.fd).is_polled) continue;
+    clear_events(entry.fd);
+    entry.revents = static_cast<short>(entry.revents | (entry.events & POLLPRI));
+  }
+  return true;
 }
 
-int after_poll(int ready, const pollfd* entries, nfds_t count) {
-  for (const pollfd& entry : std::span(entries, ready > 0 ? count : 0)) {
-    if ((entry.revents & POLLIN) != 0) clear_events(entry.fd);
+int poll_or_repeat(pollfd* first, nfds_t count, const timespec* timeout, const sigset_t* mask,
+                   const auto& ask_kernel) {
+  const std::span entries(first, first == nullptr ? 0 : count);
+  if (std::ranges::none_of(entries, needs_a_look_first)) {
+    const int ready = ask_kernel();
+    if (ready <= 0 || accept(entries)) return ready;
   }
-  return ready;
-}
-
-// This avoids FD_ISSET, since a program may have made its sets larger than FD_SETSIZE.
-int after_select(int ready, int count, const fd_set* readable) {
-  const auto* bits = std::bit_cast<const uint8_t*>(readable);
-  for (int descriptor = 0; ready > 0 && bits != nullptr && descriptor < count; ++descriptor) {
-    if (((*std::next(bits, descriptor / 8) >> (descriptor % 8)) & 1) != 0) clear_events(descriptor);
-  }
-  return ready;
-}
-
-// epoll reports a descriptor by the program's own data word, so the words of proxy descriptors are
-// recorded here. An entry is verified before it is used, so closes need not be tracked.
-struct Watched {
-  struct Key {
-    int epoll = -1;
-    int descriptor = -1;
-
-    bool operator==(const Key&) const = default;
-  };
-  alignas(sizeof(Key)) std::atomic<Key> key;
-  std::atomic<uint64_t> data;
-};
-constinit std::array<Watched, 256> watched{};
-constinit std::atomic<bool> watches_any = false;
-
-void forget(Watched::Key key) {
-  for (Watched& entry : watched) {
-    if (Watched::Key held = entry.key; held == key) entry.key.compare_exchange_strong(held, {});
-  }
-}
-
-// False if the table is full.
-bool remember(Watched::Key key, uint64_t data) {
-  watches_any = true;
-  for (Watched& entry : watched) {
-    Watched::Key held = entry.key;
-    if (is_polled_proxy_fd(held.descriptor) || !entry.key.compare_exchange_strong(held, key))
-      continue;
-    entry.data = data;
-    return true;
-  }
-  return false;
-}
-
-int after_epoll(int epoll, int ready, const epoll_event* events) {
-  if (ready <= 0 || !watches_any) return ready;
-  for (const Watched& entry : watched) {
-    const Watched::Key held = entry.key;
-    if (held.epoll != epoll) continue;
-    for (const epoll_event& event : std::span(events, static_cast<size_t>(ready))) {
-      if (entry.data == event.data.u64 && (event.events & EPOLLIN) != 0)
-        clear_events(held.descriptor);
-    }
-  }
-  return ready;
+  timespec left = timeout == nullptr ? timespec{} : *timeout;
+  return as_libc_result<int>(
+      poll_with_devices(entries, timeout == nullptr ? nullptr : &left, mask));
 }
 
 }  // namespace
@@ -107,61 +50,16 @@ extern "C" {
 
 int own_poll(pollfd* entries, nfds_t count, int timeout) DEVGATE_AS("poll");
 int own_poll(pollfd* entries, nfds_t count, int timeout) {
-  return after_poll(next::poll.get()(entries, count, timeout), entries, count);
+  const timespec limit{timeout / 1000, timeout % 1000 * 1'000'000L};
+  return poll_or_repeat(entries, count, timeout < 0 ? nullptr : &limit, nullptr,
+                        [&] { return next::poll.get()(entries, count, timeout); });
 }
 
 int own_ppoll(pollfd* entries, nfds_t count, const timespec* timeout, const sigset_t* mask)
     DEVGATE_AS("ppoll");
 int own_ppoll(pollfd* entries, nfds_t count, const timespec* timeout, const sigset_t* mask) {
-  return after_poll(next::ppoll.get()(entries, count, timeout, mask), entries, count);
-}
-
-int own_select(int count, fd_set* in, fd_set* out, fd_set* urgent, timeval* timeout)
-    DEVGATE_AS("select");
-int own_select(int count, fd_set* in, fd_set* out, fd_set* urgent, timeval* timeout) {
-  return after_select(next::select.get()(count, in, out, urgent, timeout), count, in);
-}
-
-int own_pselect(int count, fd_set* in, fd_set* out, fd_set* urgent, const timespec* timeout,
-                const sigset_t* mask) DEVGATE_AS("pselect");
-int own_pselect(int count, fd_set* in, fd_set* out, fd_set* urgent, const timespec* timeout,
-                const sigset_t* mask) {
-  return after_select(next::pselect.get()(count, in, out, urgent, timeout, mask), count, in);
-}
-
-int own_epoll_ctl(int epoll, int operation, int descriptor, epoll_event* event)
-    DEVGATE_AS("epoll_ctl");
-int own_epoll_ctl(int epoll, int operation, int descriptor, epoll_event* event) {
-  const int result = next::epoll_ctl.get()(epoll, operation, descriptor, event);
-  if (result == 0 && watches_any) forget({epoll, descriptor});
-  if (result != 0 || operation == EPOLL_CTL_DEL || !is_polled_proxy_fd(descriptor) ||
-      remember({epoll, descriptor}, event->data.u64)) {
-    return result;
-  }
-  next::epoll_ctl.get()(epoll, EPOLL_CTL_DEL, descriptor, nullptr);
-  errno = ENOSPC;
-  return -1;
-}
-
-int own_epoll_pwait(int epoll, epoll_event* events, int count, int timeout, const sigset_t* mask)
-    DEVGATE_AS("epoll_pwait");
-int own_epoll_pwait(int epoll, epoll_event* events, int count, int timeout, const sigset_t* mask) {
-  return after_epoll(epoll, next::epoll_pwait.get()(epoll, events, count, timeout, mask), events);
-}
-
-int own_epoll_pwait2(int epoll, epoll_event* events, int count, const timespec* timeout,
-                     const sigset_t* mask) DEVGATE_AS("epoll_pwait2");
-int own_epoll_pwait2(int epoll, epoll_event* events, int count, const timespec* timeout,
-                     const sigset_t* mask) {
-  if (auto* libc = next::epoll_pwait2.if_known())
-    return after_epoll(epoll, libc(epoll, events, count, timeout, mask), events);
-  errno = ENOSYS;  // as glibc before 2.35 lacks it
-  return -1;
-}
-
-int own_epoll_wait(int epoll, epoll_event* events, int count, int timeout) DEVGATE_AS("epoll_wait");
-int own_epoll_wait(int epoll, epoll_event* events, int count, int timeout) {
-  return after_epoll(epoll, next::epoll_wait.get()(epoll, events, count, timeout), events);
+  return poll_or_repeat(entries, count, timeout, mask,
+                        [&] { return next::ppoll.get()(entries, count, timeout, mask); });
 }
 
 }  // extern "C"

@@ -1,6 +1,8 @@
 // The interface below the gate: a kernel driver or a model. It receives only checked copies.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
@@ -53,6 +55,13 @@ class DeviceMapping : public Interface {
   virtual SysResult<> store(uint64_t offset, std::span<const std::byte> from) = 0;
 };
 
+// What fstat and fcntl say of an open file.
+struct FileStatus {
+  struct stat inode{};
+  int flags = 0;
+  bool close_on_exec = false;
+};
+
 // One open file of a driver. Destroying it makes the driver release it. Calls may be concurrent.
 class DriverFile : public Interface {
  public:
@@ -72,6 +81,16 @@ class DriverFile : public Interface {
   virtual SysResult<size_t> pwrite(uint64_t /*offset*/, std::span<const std::byte> /*data*/) {
     return fail(EINVAL);
   }
+
+  // The defaults are those of a driver that lacks the operation.
+  virtual SysResult<size_t> read(std::span<std::byte> /*data*/) { return fail(EINVAL); }
+  virtual SysResult<size_t> write(std::span<const std::byte> /*data*/) { return fail(EINVAL); }
+  virtual SysResult<int64_t> seek(int64_t /*offset*/, int /*whence*/) { return fail(ESPIPE); }
+  virtual SysResult<> sync() { return fail(EINVAL); }
+  virtual SysResult<> set_flags(int /*flags*/) { return {}; }  // as F_SETFL does
+
+  // Only a file that the worker has open in a kernel driver has one.
+  virtual SysResult<FileStatus> status() const { return fail(ENOTSUP); }
 
   // A mark lasts until the driver releases this file, which a sandbox's mapping can delay long
   // after the worker closes it. The device's other files see the mark. A model's mappings keep no
@@ -98,6 +117,11 @@ class DriverFile : public Interface {
 class Backend : public Interface {
  public:
   virtual SysResult<std::unique_ptr<DriverFile>> open(const std::string& node, Access access) = 0;
+  // `flags` are those of open that a driver may act on, such as O_EXCL. No model does.
+  virtual SysResult<std::unique_ptr<DriverFile>> open_with(const std::string& node, Access access,
+                                                           int /*flags*/) {
+    return open(node, access);
+  }
 };
 
 }  // namespace devgate::drivers

@@ -40,12 +40,16 @@ inline constexpr Rule kUnknownIoctl{"gate.unknown-ioctl",
                                     "The profile does not describe this request.", ENOTTY};
 inline constexpr Rule kNotAllowed{"gate.not-allowed", "No rule of the policy allows this request."};
 inline constexpr Rule kNoWindow{"gate.no-window", "No window of the policy covers these offsets."};
+inline constexpr Rule kNoIo{"gate.no-io",
+                            "The profile describes no read or write of these offsets.", EINVAL};
 inline constexpr Rule kNotDirect{"gate.not-direct",
                                  "These offsets can be read or written, but not mapped."};
 inline constexpr Rule kReadOnly{"gate.read-only", "The window is read-only."};
 inline constexpr Rule kUndecodable{"gate.undecodable",
                                    "This instruction cannot be used on a checked mapping."};
 inline constexpr Rule kOpenMode{"gate.open-mode", "The descriptor was not opened for this.", EBADF};
+inline constexpr Rule kOpenExclusive{
+    "gate.open-exclusive", "While a file is open with O_EXCL, no other can be.", EAGAIN, 0, true};
 inline constexpr Rule kOwner{"gate.owner", "Only the process that owns the device may do this."};
 inline constexpr Rule kMalformed{"gate.malformed", "The request is malformed.", EINVAL};
 inline constexpr Rule kBadAddress{"gate.bad-address", "The caller has no such memory.", EFAULT};

@@ -1,6 +1,7 @@
 // A profile describes a driver's interface. A policy says what a tenant may do with it.
 #pragma once
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 #include <map>
@@ -38,7 +39,7 @@ struct Node {
   std::string name;
   std::string path;  // may hold {n} or {iommu_group}
   size_t descriptor = 0;
-  bool any_open_mode = false;     // programs also open it read-only or write-only
+  bool any_open_mode = false;     // static programs also open it read-only or write-only
   bool private_mappings = false;  // programs reserve addresses with private mappings of it
 };
 
@@ -49,8 +50,11 @@ struct DescriptorKind {
   std::string name;
   int unknown_ioctl = ENOTTY;
   bool single_owner = false;
-  bool polled = false;       // programs wait for the driver's events with poll
-  bool guard_pages = false;  // each buffer that the driver gets ends at a page that faults
+  bool exclusive_open = false;  // an open with O_EXCL and any other open wait for each other
+  int ignored_flags = 0;        // the flags of open that the driver is not given
+  std::string link;             // what /proc/PID/fd shows, if an ioctl returned the descriptor
+  bool polled = false;          // the driver's poll clears the event that it reports
+  bool guard_pages = false;     // each buffer that the driver gets ends at a page that faults
   DmaScope dma_scope = DmaScope::kNone;
   std::map<int, uint32_t> statuses;  // for refusals, by their errno
   // The bits of a request by which the driver chooses a handler. A driver that ignores some bits
@@ -67,13 +71,17 @@ struct DescriptorKind {
 };
 
 struct Region {
-  enum class Io : uint8_t { kMmap, kPread, kGuard, kLent };
+  enum class Io : uint8_t { kMmap, kPread, kStream, kGuard, kLent };
   std::string name;
   size_t on = 0;
   Extent offsets;         // as the driver numbers them
   uint64_t shown_at = 0;  // the offset that the sandbox is told; the driver's works too
   Access access;          // the most that the driver itself grants
   Io io = Io::kMmap;      // how the worker reaches it for a checked access
+
+  bool holds(uint64_t offset) const {
+    return offsets.contains(offset) || offset - shown_at < offsets.length();
+  }
 };
 
 struct SysfsView {
@@ -123,6 +131,14 @@ struct Profile {
       return &ioctls[found->second];
     const auto found = traits.selector_by_request.find(key);
     return found == traits.selector_by_request.end() ? nullptr : &selectors[found->second];
+  }
+
+  // The region that read and write reach whatever the file's position is, or null.
+  const Region* find_stream(size_t kind) const {
+    const auto found = std::ranges::find_if(regions, [&](const Region& region) {
+      return region.on == kind && region.io == Region::Io::kStream;
+    });
+    return found == regions.end() ? nullptr : &*found;
   }
 
   // Returns `ioctl` itself if it has no cases, and null if `argument` selects none.

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/ioctl.h>
 
@@ -7,7 +8,6 @@
 #include <set>
 
 #include "policy/base/number.h"
-#include "policy/base/trapped_offset.h"
 #include "policy/profile/readers.h"
 #include "policy/profile/struct_reader.h"
 
@@ -78,12 +78,25 @@ Result<Match> read_match(const Value& table) {
 
 Result<DescriptorKind> read_descriptor(const Value& table) {
   TRY(table.only_keys({"unknown_ioctl", "single_owner", "dma_space", "request_mask", "poll",
-                       "guard_pages", "statuses"}));
+                       "guard_pages", "statuses", "exclusive_open", "ignored_flags", "link"}));
   if (table.key() == "eventfd" || table.key() == "file")
     return table.fault("this name is reserved");
   DescriptorKind kind;
   kind.name = table.key();
   kind.single_owner = TRY(table.flag("single_owner"));
+  kind.exclusive_open = TRY(table.flag("exclusive_open"));
+  if (kind.exclusive_open) kind.ignored_flags = O_EXCL;
+  if (const Value* names = table.find("ignored_flags")) {
+    for (const Value& name : TRY(names->items())) {
+      kind.ignored_flags |= TRY(name.one_of<int>({{"O_APPEND", O_APPEND},
+                                                  {"O_DIRECT", O_DIRECT},
+                                                  {"O_EXCL", O_EXCL},
+                                                  {"O_NONBLOCK", O_NONBLOCK},
+                                                  {"O_SYNC", O_SYNC}}));
+    }
+  }
+  const Value* link = table.find("link");
+  kind.link = link == nullptr ? "anon_inode:[" + kind.name + "]" : std::string(TRY(link->text()));
   kind.polled = TRY(table.flag("poll"));
   kind.guard_pages = TRY(table.flag("guard_pages"));
   if (const Value* statuses = table.find("statuses")) {
@@ -122,6 +135,15 @@ Extent shown_offsets(const Region& region) {
   return {region.shown_at, region.shown_at + region.offsets.length()};
 }
 
+Result<> check_stream(const Value& table, const Region& region, const Profile& profile) {
+  if (const Region* other = profile.find_stream(region.on))
+    return table.fault(fmt::format("the descriptor has the stream '{}' already", other->name));
+  if (profile.executor) return table.fault("an executor serves no stream");
+  if (profile.descriptors[region.on].polled)
+    return table.fault("a descriptor with 'poll' can have no stream; remove 'poll'");
+  return {};
+}
+
 Result<Region> read_region(const Value& table, const Profile& profile) {
   TRY(table.only_keys({"on", "offset", "size", "shown_at", "access", "io"}));
   Region region;
@@ -130,6 +152,7 @@ Result<Region> read_region(const Value& table, const Profile& profile) {
   region.io = TRY(TRY(table.at("io"))
                       ->one_of<Region::Io>({{"mmap", Region::Io::kMmap},
                                             {"pread", Region::Io::kPread},
+                                            {"stream", Region::Io::kStream},
                                             {"guard", Region::Io::kGuard},
                                             {"lent", Region::Io::kLent}}));
   // The limit keeps offset + size a valid off_t. The offsets of a "lent" region reach no system
@@ -149,9 +172,7 @@ Result<Region> read_region(const Value& table, const Profile& profile) {
   if (!page_aligned(offset) || !page_aligned(region.shown_at)) {
     return table.fault("a region starts on a page boundary");
   }
-  if (region.io == Region::Io::kPread && region.shown_at < kFirstTrappedOffset) {
-    return table.fault("pread is trapped from offset 2^40 up, so set 'shown_at' to that or above");
-  }
+  if (region.io == Region::Io::kStream) TRY(check_stream(table, region, profile));
   if (region.shown_at != offset && shown_offsets(region).overlaps(region.offsets)) {
     return table.fault("'shown_at' overlaps the region's own offsets");
   }

@@ -31,6 +31,7 @@ enum class Op : uint8_t {
   kInnerPid,            // -> the id of its process in the sandbox's pid namespace
   kOpenSmaps,           // -> /proc/PID/smaps
   kHasDirectDescriptor,  // -> whether it has a file open with O_DIRECT
+  kFetchEpoll,           // (fd) -> a copy; EINVAL if it is something else
 
   // On the tracer channel, in this order. From kSeize to kPark, nothing else may be asked there.
   kSeize,            // attaches to a task that waits in a notification

@@ -96,7 +96,8 @@ Result<> enter_jail(const ipc::SandboxRecord& sandbox, uint64_t pinned_bytes,
 
 os::Filter worker_filter(std::span<const policy::Policy* const> policies) {
   os::Filter filter = backend_filter();
-  filter.allow({SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_eventfd2, SYS_uname});
+  filter.allow(
+      {SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_wait, SYS_eventfd2, SYS_fsync, SYS_uname});
   filter.allow({SYS_accept4, SYS_bind, SYS_connect, SYS_getsockname, SYS_getsockopt, SYS_listen});
   for (const int call : {SYS_socket, SYS_socketpair}) {
     filter.add(SCMP_ACT_ALLOW, call, {os::int_is(0, AF_UNIX)});

@@ -30,7 +30,8 @@ void trap_other_types(os::Filter& filter, uint32_t prefix, uint32_t mask) {
 }
 
 void trap_opens(os::Filter& filter, bool any_mode) {
-  const uint64_t mask = O_CREAT | O_DIRECTORY | O_PATH | (any_mode ? 0 : O_ACCMODE);
+  const uint64_t mask =
+      O_CREAT | O_DIRECTORY | O_PATH | kUntrappedOpen | (any_mode ? 0 : O_ACCMODE);
   const uint64_t flags = any_mode ? 0 : O_RDWR;
   filter.add(SCMP_ACT_NOTIFY, SYS_open, {os::bits_are(1, mask, flags)});
   filter.add(SCMP_ACT_NOTIFY, SYS_openat, {os::bits_are(2, mask, flags)});
@@ -53,15 +54,17 @@ SysResult<std::string> sandbox_filter(std::span<const policy::Profile* const> gr
   }
   trap_opens(filter, any_open_mode);
   trap_other_types(filter, 0, 0);
-  filter.add(SCMP_ACT_NOTIFY, SYS_mmap, {os::bits_are(3, MAP_SHARED | MAP_ANONYMOUS, MAP_SHARED)});
+  constexpr uint64_t kMapFlags = MAP_SHARED | MAP_ANONYMOUS | kUntrappedMap;
+  filter.add(SCMP_ACT_NOTIFY, SYS_mmap, {os::bits_are(3, kMapFlags, MAP_SHARED)});
   if (private_mappings) {
     filter.add(SCMP_ACT_NOTIFY, SYS_mmap,
-               {os::bits_are(3, MAP_SHARED | MAP_ANONYMOUS, 0),
-                os::at_least(5, kFirstTrappedPrivateOffset)});
+               {os::bits_are(3, kMapFlags, 0), os::at_least(5, kFirstTrappedPrivateOffset)});
   }
   for (const int call : {SYS_pread64, SYS_pwrite64}) {
     filter.add(SCMP_ACT_NOTIFY, call, {os::at_least(3, kFirstTrappedOffset)});
   }
+  // On a proxy descriptor, flock would succeed and lock nothing.
+  filter.add(SCMP_ACT_NOTIFY, SYS_flock, {os::is_not(5, kUntrappedFlock)});
 
   for (const DeniedCall& call : kDeniedCalls)
     filter.add(SCMP_ACT_ERRNO(static_cast<uint32_t>(call.error)), call.number);

@@ -9,6 +9,7 @@
 
 #include "proxy/ipc/supervisor_protocol.h"
 #include "proxy/launch/init.h"
+#include "proxy/launch/library_opens.h"
 #include "proxy/os/privileges.h"
 #include "proxy/os/waiting.h"
 
@@ -42,9 +43,12 @@ Result<> become_init(Prepared& prepared, const ChildDescriptors& own) {
   for (const auto& [name, value] : prepared.root.environment(options))
     variables.append(name).append("=").append(value).append(1, '\0');
   const os::UniqueFd environment = TRY(explain(os::memfd_holding(variables), "memfd"));
-  TRY(explain(os::pass_on_only({own.channel, own.filter, environment.get()}), "close_range"));
+  std::string rules = TRY(explain(os::read_all(own.filter), "reading the filter"));
+  if (options.preload) rules = passing_library_opens(rules);
+  const os::UniqueFd filter = TRY(explain(os::memfd_holding(rules), "memfd"));
+  TRY(explain(os::pass_on_only({own.channel, filter.get(), environment.get()}), "close_range"));
   std::vector<std::string> words{"devgate-init", std::to_string(own.channel),
-                                 std::to_string(own.filter), std::to_string(environment.get())};
+                                 std::to_string(filter.get()), std::to_string(environment.get())};
   const auto command = words.insert(words.end(), options.command.begin(), options.command.end());
   // A relative path would otherwise mean another program.
   if (std::error_code ignored; std::filesystem::current_path(ignored) != options.working_dir &&

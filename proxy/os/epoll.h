@@ -10,6 +10,12 @@
 
 namespace devgate::os {
 
+// For an instance that may be another process's.
+inline SysResult<> control_epoll(int epoll, int operation, int descriptor, epoll_event event) {
+  TRY(sys(::epoll_ctl(epoll, operation, descriptor, &event)));
+  return {};
+}
+
 // An epoll instance. It holds no reference to the files that it watches.
 class Epoll {
  public:
@@ -19,9 +25,7 @@ class Epoll {
 
   // Hang-ups are always reported, whatever `events` holds.
   SysResult<> add(int descriptor, uint32_t events, uint64_t key) const {
-    epoll_event event{events, {.u64 = key}};
-    TRY(sys(::epoll_ctl(get(), EPOLL_CTL_ADD, descriptor, &event)));
-    return {};
+    return control_epoll(get(), EPOLL_CTL_ADD, descriptor, {events, {.u64 = key}});
   }
 
   void remove(int descriptor) const { ::epoll_ctl(get(), EPOLL_CTL_DEL, descriptor, nullptr); }

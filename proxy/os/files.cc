@@ -39,6 +39,11 @@ SysResult<UniqueFd> duplicate(int descriptor, int lowest) {
   return sys_fd(::fcntl(descriptor, F_DUPFD_CLOEXEC, lowest));
 }
 
+SysResult<> set_mode(int descriptor, mode_t mode) {
+  TRY(sys(::fchmod(descriptor, mode)));
+  return {};
+}
+
 SysResult<struct stat> status_of(int descriptor) {
   struct stat status{};
   // glibc's fstat calls newfstatat, whose path no seccomp filter can check.
@@ -141,7 +146,7 @@ SysResult<std::string> read_file(int dir, const std::string& path) {
 SysResult<> write_file(const std::string& path, std::string_view text, int flags) {
   constexpr mode_t kMode = 0644;
   const UniqueFd file = TRY(open_file(path, O_WRONLY | flags, kMode));
-  if ((flags & O_CREAT) != 0) TRY(sys(::fchmod(file.get(), kMode)));
+  if ((flags & O_CREAT) != 0) TRY(set_mode(file.get(), kMode));
   return write_all(file.get(), text);
 }
 
@@ -161,7 +166,7 @@ SysResult<UniqueFd> make_memfd(const char* name, uint64_t size, unsigned flags) 
   UniqueFd memfd = TRY(sys_fd(::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | flags)));
   TRY(sys(::ftruncate(memfd.get(), as_signed(size))));
   TRY(sys(::fcntl(memfd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW)));
-  TRY(sys(::fchmod(memfd.get(), 0)));
+  TRY(set_mode(memfd.get(), 0));
   return memfd;
 }
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "policy/base/access.h"
 #include "proxy/os/fd.h"
 
 namespace devgate::os {
@@ -21,6 +22,16 @@ struct FileId {
 
 inline FileId id_of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
 
+// The access mode in the flags of open, and back. The fourth mode allows only ioctls.
+constexpr Access access_of_open(int flags) {
+  const int mode = flags & O_ACCMODE;
+  return {mode == O_RDONLY || mode == O_RDWR, mode == O_WRONLY || mode == O_RDWR};
+}
+constexpr int open_mode_for(Access access) {
+  if (access.read) return access.write ? O_RDWR : O_RDONLY;
+  return access.write ? O_WRONLY : O_ACCMODE;
+}
+
 // Every descriptor made here is close-on-exec.
 SysResult<UniqueFd> open_at(int dir, const std::string& path, int flags, mode_t mode = 0);
 inline SysResult<UniqueFd> open_file(const std::string& path, int flags, mode_t mode = 0) {
@@ -32,6 +43,7 @@ SysResult<UniqueFd> resolve_in_root(int root, const std::string& path, bool foll
 SysResult<UniqueFd> open_without_links(const std::string& path, int flags, mode_t mode);
 SysResult<UniqueFd> duplicate(int descriptor, int lowest = 0);
 
+SysResult<> set_mode(int descriptor, mode_t mode);
 SysResult<struct stat> status_of(int descriptor);
 SysResult<struct stat> status_at(int dir, const std::string& path);
 SysResult<std::string> read_link(int dir, const std::string& path);

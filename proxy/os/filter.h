@@ -27,6 +27,10 @@ constexpr scmp_arg_cmp at_least(unsigned index, uint64_t value) {
   return {index, SCMP_CMP_GE, value, 0};
 }
 
+constexpr scmp_arg_cmp is_not(unsigned index, uint64_t value) {
+  return {index, SCMP_CMP_NE, value, 0};
+}
+
 class Filter {
  public:
   // Calls through the i386 and x32 entry points get `foreign_abi`.

@@ -82,9 +82,11 @@ SysResult<int> Listener::answer_with_descriptor(const Notification& call, int de
   return sys(::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_ADDFD, &request));
 }
 
-SysResult<int> Listener::add_descriptor(const Notification& call, int descriptor) const {
-  seccomp_notif_addfd request{
-      .id = call.id, .srcfd = static_cast<uint32_t>(descriptor), .newfd_flags = O_CLOEXEC};
+SysResult<int> Listener::add_descriptor(const Notification& call, int descriptor,
+                                        bool close_on_exec) const {
+  seccomp_notif_addfd request{.id = call.id,
+                              .srcfd = static_cast<uint32_t>(descriptor),
+                              .newfd_flags = close_on_exec ? O_CLOEXEC : 0U};
   return sys(::ioctl(listener_.get(), SECCOMP_IOCTL_NOTIF_ADDFD, &request));
 }
 

@@ -45,8 +45,8 @@ class Listener {
   // The caller goes on waiting if this fails.
   SysResult<int> answer_with_descriptor(const Notification& call, int descriptor,
                                         bool close_on_exec, std::optional<int> at = {}) const;
-  // Injects a close-on-exec descriptor without answering, so the caller goes on waiting.
-  SysResult<int> add_descriptor(const Notification& call, int descriptor) const;
+  // Injects a descriptor without answering, so the caller goes on waiting.
+  SysResult<int> add_descriptor(const Notification& call, int descriptor, bool close_on_exec) const;
 
  private:
   UniqueFd listener_;

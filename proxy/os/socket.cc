@@ -63,14 +63,8 @@ SysResult<SocketPair> make_hangup_pair() {
   return pair;
 }
 
-SysResult<SocketPair> make_event_pair(std::string_view name) {
+SysResult<SocketPair> make_event_pair() {
   SocketPair pair = TRY(make_pair_of(SOCK_SEQPACKET | SOCK_NONBLOCK));
-  Address address;
-  const std::string text =
-      '\0' + std::string(name) + std::to_string(TRY(status_of(pair.far.get())).st_ino);
-  const size_t length = text.copy(address.name.sun_path, sizeof(address.name.sun_path));
-  TRY(sys(::bind(pair.far.get(), address.generic(),
-                 static_cast<socklen_t>(sizeof(sa_family_t) + length))));
   TRY(sys(::shutdown(pair.far.get(), SHUT_WR)));
   return pair;
 }

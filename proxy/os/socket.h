@@ -25,8 +25,8 @@ SysResult<SocketPair> make_stream();
 // connection, which hangs up when the last copy of `far` is closed.
 SysResult<SocketPair> make_hangup_pair();
 // `near` hangs up as in make_hangup_pair, but `far` is readable while a message from `near` waits.
-// `far` cannot send, and its abstract address starts with `name`. Neither end blocks.
-SysResult<SocketPair> make_event_pair(std::string_view name);
+// `far` cannot send. Neither end blocks.
+SysResult<SocketPair> make_event_pair();
 
 // Paths of any length work, given /proc.
 SysResult<UniqueFd> listen_at(const std::string& path, int type, mode_t mode);

@@ -1,8 +1,11 @@
 #include "proxy/os/waiting.h"
 
+#include <linux/futex.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
+#include <climits>
 #include <thread>
 #include <vector>
 
@@ -33,6 +36,19 @@ size_t wait_for_any(std::span<const int> descriptors, std::chrono::milliseconds 
       if (watches[i].revents != 0) return i;
     }
   }
+}
+
+SysResult<> wait_for_change(std::atomic<uint32_t>& word, uint32_t seen,
+                            std::chrono::milliseconds timeout) {
+  const timespec limit{0, std::chrono::nanoseconds(timeout).count()};
+  const auto woken = sys(::syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, seen, &limit));
+  if (woken == fail(EINTR)) return fail(EINTR);
+  return {};
+}
+
+void announce_change(std::atomic<uint32_t>& word) {
+  ++word;
+  ::syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
 bool poll_until(std::chrono::milliseconds limit, const std::function<bool()>& is_done) {

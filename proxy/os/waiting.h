@@ -3,6 +3,7 @@
 
 #include <poll.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -28,6 +29,12 @@ inline constexpr std::chrono::milliseconds kForever{-1};
 // Gives the index of a descriptor that is readable or hung up, or their count after a timeout.
 // Negative descriptors are skipped.
 size_t wait_for_any(std::span<const int> descriptors, std::chrono::milliseconds timeout = kForever);
+
+// Sleeps while `word` holds `seen`, for a `timeout` below a second. Unlike the standard library's
+// waits, this gives EINTR for a signal.
+SysResult<> wait_for_change(std::atomic<uint32_t>& word, uint32_t seen,
+                            std::chrono::milliseconds timeout);
+void announce_change(std::atomic<uint32_t>& word);
 
 // For a brief wait that no descriptor can end. False if `is_done` has not held within `limit`.
 bool poll_until(std::chrono::milliseconds limit, const std::function<bool()>& is_done);

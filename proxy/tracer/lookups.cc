@@ -66,11 +66,12 @@ SysResult<ipc::Reply> fetch_standard_error(const os::Task& task) {
   return ipc::Reply{{}, std::move(copy)};
 }
 
-SysResult<ipc::Reply> fetch(const os::Task& task, int number, bool eventfd) {
+// `link` is what /proc shows for the kind of file that is wanted. With none, that is a regular
+// file.
+SysResult<ipc::Reply> fetch(const os::Task& task, int number, std::string_view link) {
   os::UniqueFd copy = TRY(task.descriptor(number));
-  const bool right_type =
-      eventfd ? TRY(os::read_link(AT_FDCWD, own_path(copy))) == "anon_inode:[eventfd]"
-              : S_ISREG(TRY(os::status_of(copy.get())).st_mode);
+  const bool right_type = link.empty() ? S_ISREG(TRY(os::status_of(copy.get())).st_mode)
+                                       : TRY(os::read_link(AT_FDCWD, own_path(copy))) == link;
   if (!right_type) return fail(EINVAL);
   return ipc::Reply{{}, std::move(copy)};
 }
@@ -132,8 +133,11 @@ SysResult<ipc::Reply> look_up(const RequestMessage& request, const os::Task& tas
     case Op::kHasDirectDescriptor:
       return ipc::Reply{{TRY(task.has_direct_descriptor()) ? 1U : 0U}, {}};
     case Op::kFetchEventfd:
+      return fetch(task, low_int(request.args[0]), "anon_inode:[eventfd]");
+    case Op::kFetchEpoll:
+      return fetch(task, low_int(request.args[0]), "anon_inode:[eventpoll]");
     case Op::kFetchFile:
-      return fetch(task, low_int(request.args[0]), request.op == Op::kFetchEventfd);
+      return fetch(task, low_int(request.args[0]), {});
     case Op::kFetchStandardError:
       return fetch_standard_error(task);
     case Op::kOpenSharedArea:

@@ -53,6 +53,7 @@ SECTIONS = {
     "replay": audit.replay,
     "log": audit.log,
     "work": sandbox.work,
+    "files": sandbox.files,
     "start": sandbox.start,
     "pod-start": fleet.pod_start,
     "idle": sandbox.idle,

@@ -30,10 +30,19 @@ done
 
 SOURCE = "#include <map>\nint count(int key) { return ++std::map<int, int>{{1, 2}}[key]; }\n"
 
+REOPEN = """
+import fcntl, mmap
+open("/tmp/file", "wb").write(bytes(4096))
+for _ in range(3000):
+    with open("/tmp/file", "r+b") as file, mmap.mmap(file.fileno(), 0) as pages:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        pages[:4] = file.read(4)
+"""
 
-def time_work(rig, command, rounds):
+
+def time_work(rig, device, command, rounds):
     with ExitStack() as stack:
-        sandboxes = {"devgate": rig.sandbox(MODEL), "bubblewrap": BUBBLEWRAP}
+        sandboxes = {"devgate": rig.sandbox(device), "bubblewrap": BUBBLEWRAP}
         jobs = {}
         for name, words in sandboxes.items():
             shell = programs.start([*words, "bash", "-c", STOPWATCH, "stopwatch", *command])
@@ -50,7 +59,20 @@ def work(rig, results):
         ("a Python start-up", [PYTHON, "-c", "pass"], 200),
         ("a tree walk", ["find", "/usr/include", "-size", "+1"], 60),
     ):
-        results.goal(f"{what} / in bubblewrap", 1.03, partial(time_work, rig, command, rounds))
+        measure = partial(time_work, rig, MODEL, command, rounds)
+        results.goal(f"{what} / in bubblewrap", 1.03, measure)
+
+
+def files(rig, results):
+    """A loop device is the worst case, since its profile has `any_open_mode`."""
+    for what, script, rounds in (
+        ("archiving headers", "tar -C /usr/include -c linux c++ | tar -C /tmp -x --overwrite", 60),
+        ("searching headers", "grep -rc devgate /usr/include/linux /usr/include/c++; true", 60),
+        ("opening, locking and mapping", f"{PYTHON} -Sc '{REOPEN}'", 60),
+        ("a program for each file", "find /usr/include/netinet -type f -exec cat {} ';'", 200),
+    ):
+        measure = partial(time_work, rig, rig.loop, ["sh", "-c", script], rounds)
+        results.goal(f"{what}, with a loop device / in bubblewrap", 1.05, measure)
 
 
 def time_true(words):

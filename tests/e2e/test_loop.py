@@ -3,6 +3,8 @@
 import fcntl
 import os
 import re
+import select
+import signal
 import stat
 import subprocess
 from errno import ENOTTY, EPERM
@@ -93,6 +95,84 @@ def test_the_same_user_is_refused_without_devgate(loop):
     command = [*AS_NOBODY, "blockdev", "--getsize64", loop.node]
     result = subprocess.run(command, capture_output=True, text=True, env=loop.devgate.environment)
     assert "Permission denied" in result.stderr
+
+
+def data_window(access, ranges=""):
+    return f"""version = 1
+        [loop.window.data]
+        reason = "A test."
+        region = "data"
+        mode = "checked"
+        access = "{access}"
+        {ranges}"""
+
+
+def test_ordinary_programs_read_and_write_through_a_window(loop):
+    script = f"""set -e
+        losetup {loop.node} {loop.image}
+        seq 400000 >/tmp/numbers
+        dd if=/tmp/numbers of={loop.node} bs=4M conv=fsync status=none
+        cmp --bytes $(wc -c </tmp/numbers) /tmp/numbers {loop.node}
+        echo first >{loop.node}
+        od -A n -c -j 2 -N 3 {loop.node}
+        wc -c <{loop.node}"""
+    result = loop.run("bash", "-c", script, policy=data_window("read-write"))
+    assert (result.stdout.split(), result.stderr) == (["r", "s", "t", str(SIZE)], "")
+    assert loop.image.read_bytes().startswith(b"first\n4\n5\n")
+
+
+@pytest.mark.parametrize(
+    ("policy", "operands", "rule"),
+    [
+        (None, "if=NODE", "gate.no-window"),
+        (data_window("read"), "if=/dev/zero of=NODE", "gate.read-only"),
+        (data_window("read", "ranges = [[0, 512]]"), "if=NODE skip=1", "gate.no-window"),
+        (data_window("read", "ranges = [[0, 512]]"), "if=NODE count=2", "gate.no-window"),
+    ],
+)
+def test_a_read_or_write_needs_a_window(loop, policy, operands, rule):
+    loop.image.write_bytes(b"x" * SIZE)
+    copy = f"dd count=1 {operands.replace('NODE', loop.node)}"
+    result = loop.run("sh", "-c", f"losetup {loop.node} {loop.image}; {copy}", policy=policy)
+    assert "Operation not permitted" in result.stderr
+    assert result.stdout == "x" * (512 if "count=2" in operands else 0)
+    assert [record["rule"] for record in loop.devgate.audit("deny")] == [rule]
+    assert loop.image.read_bytes() == b"x" * SIZE
+
+
+@pytest.mark.parametrize(
+    ("command", "options"), [(["busybox", "blockdev"], []), (["blockdev"], ["--no-preload"])]
+)
+def test_a_program_without_the_library_opens_it_read_only(loop, command, options):
+    words = (*command, "--getss", loop.node)
+    assert loop.devgate.output(*words, devices=[loop.node], options=options) == "512\n"
+
+
+ORDINARY_WORK = """if True:
+    import ctypes, fcntl, mmap, os, subprocess
+    print("up", flush=True)
+    input()
+    subprocess.run(["sh", "-c", "cat /etc/passwd >/tmp/file; sort /tmp/file >/dev/null"], check=True)
+    fd = os.open("/tmp/file", os.O_RDWR)
+    fcntl.flock(fd, fcntl.LOCK_EX)
+    mmap.mmap(fd, 0).close()
+    assert ctypes.CDLL("libm.so.6") and ctypes.CDLL(None).fopen(b"/tmp/file", b"r+")
+    print("done", flush=True)
+"""
+
+
+@pytest.mark.parametrize("preload", [True, False])
+def test_work_on_ordinary_files_does_not_wait_for_the_worker(loop, preload):
+    settings = {"devices": [loop.node], "options": [] if preload else ["--no-preload"]}
+    with loop.devgate.start(PYTHON, "-c", ORDINARY_WORK, **settings) as process:
+        assert process.stdout.readline() == "up\n"
+        worker = children(process.pid)["devgate-worker"]
+        os.kill(worker, signal.SIGSTOP)
+        process.stdin.write("\n")
+        process.stdin.flush()
+        is_done = select.select([process.stdout], [], [], 30 if preload else 0.5)[0] != []
+        os.kill(worker, signal.SIGCONT)
+        assert (is_done, process.communicate()) == (preload, ("done\n", ""))
 
 
 SET_BLOCK_SIZE = """if True:

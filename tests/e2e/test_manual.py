@@ -21,14 +21,13 @@ import tempfile
 import time
 
 import pytest
+from manual import FILE_NAME, blocks_of
 from support import BUILD, ROOT, TIMEOUT
 
 pytestmark = [pytest.mark.release_only, pytest.mark.own_daemon]
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
-FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
-FILE_NAME = re.compile(r"(?:#|//) ([\w./-]+\.\w+)\n")
 SANDBOX_ID = r"\b[0-9a-f]{12}\b"
 DIGEST = r"\b[0-9a-f]{16}\b"
 TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?Z?"
@@ -66,12 +65,6 @@ ENVIRONMENT = {
 
 def name_of(page):
     return str(page.relative_to(ROOT))
-
-
-def blocks_of(page):
-    """Each fenced block, as its language and its text."""
-    for indent, language, text in FENCE.findall(page.read_text()):
-        yield language, re.sub(f"(?m)^{indent}", "", text)
 
 
 def examples_in(block):

@@ -2,7 +2,7 @@
 // which the sandbox's filter passes to the gate, and not the platform's connection.
 #include <fcntl.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 
@@ -23,13 +23,15 @@ Status refused(const char* call, int code = errno) {
                  "The gate or the driver refused a direct window. The audit log says why.", call);
 }
 
-// In a sandbox, opening the node returns a proxy descriptor, which is a socket.
+// In a sandbox, opening the node returns a proxy descriptor. It is a socket, though the preload
+// library hides that from fstat.
 Status open_proxy_fd(const std::string& node, Fd& file) {
   const auto fd = static_cast<int>(TEMP_FAILURE_RETRY(::open(node.c_str(), O_RDWR | O_CLOEXEC)));
   if (fd < 0 && errno != ENOENT) return refused("open");
   file = Fd(fd);
-  struct stat about{};
-  if (fd >= 0 && ::fstat(fd, &about) == 0 && S_ISSOCK(about.st_mode)) return nullptr;
+  sockaddr name{};
+  socklen_t length = sizeof(name);
+  if (fd >= 0 && ::getsockname(fd, &name, &length) == 0) return nullptr;
   return failure(ENOTSUP, "client.no-sandbox",
                  "Only a process inside the sandbox can map a direct window.", node);
 }

@@ -108,7 +108,7 @@ class Adoption {
         huge || range_.length() < kTransparentHugePage ? 0 : range_.start % kTransparentHugePage;
     const uint64_t size = piece_.file_offset + range_.length();
     os::UniqueFd memfd = TRY(os::make_memfd("devgate-adopted", size, flags));
-    const auto number = as_register(TRY(thread_.trapped().add_descriptor(memfd.get())));
+    const auto number = as_register(TRY(thread_.trapped().add_descriptor(memfd.get(), true)));
     const auto mapped =
         thread_.post(SYS_mmap, {staging_, range_.length(), kReadWriteProtection,
                                 MAP_SHARED | MAP_FIXED, number, piece_.file_offset});

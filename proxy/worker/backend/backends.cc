@@ -73,8 +73,13 @@ class JointBackend final : public drivers::Backend {
 
   SysResult<std::unique_ptr<drivers::DriverFile>> open(const std::string& node,
                                                        Access access) override {
+    return open_with(node, access, 0);
+  }
+
+  SysResult<std::unique_ptr<drivers::DriverFile>> open_with(const std::string& node, Access access,
+                                                            int flags) override {
     if (!by_node_.contains(node)) return fail(ENOENT);
-    return by_node_.at(node)->open(node, access);
+    return by_node_.at(node)->open_with(node, access, flags);
   }
 
  private:

@@ -79,6 +79,34 @@ class KernelFile final : public drivers::DriverFile {
     return os::write_at(file_.get(), offset, data);
   }
 
+  SysResult<size_t> read(std::span<std::byte> data) override {
+    return TRY(sys(::read(file_.get(), data.data(), data.size())));
+  }
+
+  SysResult<size_t> write(std::span<const std::byte> data) override {
+    return TRY(sys(::write(file_.get(), data.data(), data.size())));
+  }
+
+  SysResult<int64_t> seek(int64_t offset, int whence) override {
+    return TRY(sys(::lseek(file_.get(), offset, whence)));
+  }
+
+  SysResult<> sync() override {
+    TRY(sys(::fsync(file_.get())));
+    return {};
+  }
+
+  SysResult<> set_flags(int flags) override {
+    TRY(sys(::fcntl(file_.get(), F_SETFL, flags)));
+    return {};
+  }
+
+  SysResult<drivers::FileStatus> status() const override {
+    return drivers::FileStatus{TRY(os::status_of(file_.get())),
+                               TRY(sys(::fcntl(file_.get(), F_GETFL))),
+                               (TRY(sys(::fcntl(file_.get(), F_GETFD))) & FD_CLOEXEC) != 0};
+  }
+
   int number() const override { return file_.get(); }
   int poll_descriptor() const override { return file_.get(); }
 
@@ -94,8 +122,12 @@ class KernelBackend final : public drivers::Backend {
  public:
   SysResult<std::unique_ptr<drivers::DriverFile>> open(const std::string& node,
                                                        Access access) override {
-    const int writable = access.read ? O_RDWR : O_WRONLY;
-    os::UniqueFd file = TRY(os::open_file(node, (access.write ? writable : O_RDONLY) | O_NOCTTY));
+    return open_with(node, access, 0);
+  }
+
+  SysResult<std::unique_ptr<drivers::DriverFile>> open_with(const std::string& node, Access access,
+                                                            int flags) override {
+    os::UniqueFd file = TRY(os::open_file(node, os::open_mode_for(access) | flags | O_NOCTTY));
     return std::make_unique<KernelFile>(std::move(file));
   }
 };

@@ -23,7 +23,7 @@ class RemoteExecutor final : public gate::Executor,
   const std::shared_ptr<Link>& link() const { return link_; }
 
   SysResult<std::unique_ptr<drivers::DriverFile>> open(const drivers::DeviceNode& node,
-                                                       Access access) override;
+                                                       Access access, int flags) override;
   bool has_exited() const override { return link_->has_exited(); }
   bool end(std::chrono::seconds limit) override { return link_->end(limit); }
 
@@ -157,10 +157,11 @@ class RemoteRelay final : public drivers::Relay {
 };
 
 SysResult<std::unique_ptr<drivers::DriverFile>> RemoteExecutor::open(
-    const drivers::DeviceNode& node, Access access) {
+    const drivers::DeviceNode& node, Access access, int flags) {
   Link::Lane lane = TRY(link_->lane());
   std::ranges::copy(text_bytes(node.path), lane.data().first(node.path.size()).begin());
-  const Reply opened = TRY(lane.ask({Op::kOpen, access, {}, 0, {node.path.size()}}));
+  const Reply opened =
+      TRY(lane.ask({Op::kOpen, access, {}, 0, {node.path.size(), as_register(flags)}}));
   return std::make_unique<RemoteFile>(shared_from_this(), node.descriptor, opened);
 }
 

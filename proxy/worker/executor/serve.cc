@@ -121,7 +121,7 @@ class Lane {
       case Op::kOpen: {
         const auto bytes = TRY(data(args[0]));
         const std::string path(pointer_to<char>(address_of(bytes.data())), bytes.size());
-        return add_file(TRY(objects_.backend().open(path, request.access)));
+        return add_file(TRY(objects_.backend().open_with(path, request.access, low_int(args[1]))));
       }
       case Op::kKeep: {
         const int number = given.get();

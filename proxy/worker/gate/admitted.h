@@ -60,8 +60,10 @@ struct AdmittedOpen {
   Rule rule;
   FoundNode target;
   Access access;
+  int flags = 0;
   pid_t process = 0;
   Charge charge;
+  FileLocks::Owner lock_owner;
   std::unique_lock<std::mutex> lock;
   std::shared_ptr<Executor> executor;
 };
@@ -88,6 +90,17 @@ struct AdmittedIoctl {
 };
 Checked<AdmittedIoctl> admit(const IoctlRequest& request, Caller& caller, const Grants& grants);
 Outcome forward(AdmittedIoctl admitted, Caller& caller);
+
+struct AdmittedFileRequest {
+  Rule rule;
+  FileRequest request;
+};
+Checked<AdmittedFileRequest> admit(const FileRequest& request, Caller& caller,
+                                   const Grants& grants);
+Outcome forward(const AdmittedFileRequest& admitted, Caller& caller);
+
+// The request that a read or write of `file` makes.
+TransferRequest transfer_at_position(FileRef file, bool write, uint64_t address, uint64_t length);
 
 Checked<Extent> offsets_of(uint64_t offset, uint64_t length);
 

@@ -19,7 +19,7 @@ class Executor : public drivers::DriverProcess {
   pid_t client() const { return client_; }
 
   virtual SysResult<std::unique_ptr<drivers::DriverFile>> open(const drivers::DeviceNode& node,
-                                                               Access access) = 0;
+                                                               Access access, int flags) = 0;
 
   virtual bool has_exited() const = 0;
   // Ends the executor. Returns true if it exited within `limit`, which frees all its driver state.

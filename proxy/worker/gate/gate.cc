@@ -18,7 +18,7 @@ Subject subject_of(const IoctlRequest& request, Devices /*devices*/) {
 }
 
 Subject subject_of(const TransferRequest& request, Devices /*devices*/) {
-  if (request.undecodable) return {device_of(request.file), "access"};
+  if (request.is_undecodable()) return {device_of(request.file), "access"};
   return {device_of(request.file), request.write ? "write" : "read"};
 }
 
@@ -28,6 +28,10 @@ Subject subject_of(const MapRequest& request, Devices /*devices*/) {
 
 Subject subject_of(const AllocateRequest& request, Devices /*devices*/) {
   return {device_of(request.file), "allocate"};
+}
+
+Subject subject_of(const FileRequest& request, Devices /*devices*/) {
+  return {device_of(request.file), request.name()};
 }
 
 // The backend of a device that only executors may open. A guard that tries gets ENODEV.

@@ -1,10 +1,25 @@
 // Requests that make a handle: open, and the buffers and events that the worker keeps.
 #include <fmt/core.h>
 
+#include "proxy/os/files.h"
 #include "proxy/worker/gate/admitted.h"
 #include "proxy/worker/gate/executors.h"
 
 namespace devgate::gate {
+namespace {
+
+Checked<> await_turn(const OpenRequest& request, GrantedDevice& device,
+                     const FileLocks::Owner& owner, Caller& caller) {
+  const FileLock lock{.kind = FileLock::Kind::kOpen,
+                      .node = std::string(request.path),
+                      .exclusive = (request.flags & O_EXCL) != 0,
+                      .file = owner.get()};
+  const auto taken = device.file_locks().take(lock, (request.flags & O_NONBLOCK) == 0, caller);
+  if (taken) return {};
+  return refuse(rules::kOpenExclusive.with(taken.error().value), "path=" + lock.node);
+}
+
+}  // namespace
 
 FoundNode find_node(Devices devices, std::string_view path) {
   for (const auto& device : devices) {
@@ -28,7 +43,8 @@ Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, const Gr
   if (target.device == nullptr) {
     return refuse(rules::kNotGranted, fmt::format("path={}", request.path.substr(0, 256)));
   }
-  if (request.access == Access{}) return refuse(rules::kMalformed, "neither reads nor writes");
+  if (request.access == Access{} && (request.flags & O_ACCMODE) != O_ACCMODE)
+    return refuse(rules::kMalformed, "neither reads nor writes");
   GrantedDevice& device = *target.device;
   const pid_t process = TRY(caller.process());
   std::shared_ptr<Executor> executor;
@@ -36,20 +52,25 @@ Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, const Gr
     ClientLiveness client = TRY(caller.liveness());
     executor = TRY(executors->executor_of(std::move(client), grants.quota(device).executors));
   }
+  const policy::DescriptorKind& traits =
+      device.policy().profile.descriptors[target.node->descriptor];
+  FileLocks::Owner lock_owner = device.file_locks().make_owner();
+  if (traits.exclusive_open) TRY(await_turn(request, device, lock_owner, caller));
   auto lock = device.lock();
-  if (device.policy().profile.descriptors[target.node->descriptor].single_owner &&
-      request.access.write && !device.may_own(process)) {
+  if (traits.single_owner && request.access.write && !device.may_own(process)) {
     return refuse(rules::kOwner, fmt::format("pid={} owner={}", process, device.owner()));
   }
   Charge charge = TRY(grants.take_descriptor(device));
-  return AdmittedOpen{rules::kGranted,   target,          request.access,     process,
-                      std::move(charge), std::move(lock), std::move(executor)};
+  return AdmittedOpen{rules::kGranted,       target,          request.access,
+                      request.flags,         process,         std::move(charge),
+                      std::move(lock_owner), std::move(lock), std::move(executor)};
 }
 
 Outcome forward(AdmittedOpen admitted, Caller& caller) {
   const auto [device, node] = admitted.target;
-  FileRef file = TRY(from_driver(device->open(*node, admitted.access, admitted.process,
-                                              std::move(admitted.charge), admitted.executor)));
+  FileRef file = TRY(
+      from_driver(device->open(*node, admitted.access, admitted.process, std::move(admitted.charge),
+                               admitted.executor, admitted.flags, std::move(admitted.lock_owner))));
   admitted.lock.unlock();
   return from_driver(caller.receive(std::move(file)));
 }

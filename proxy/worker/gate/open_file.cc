@@ -3,10 +3,20 @@
 #include <algorithm>
 #include <atomic>
 
+#include "proto/trapped.h"
+#include "proxy/os/files.h"
 #include "proxy/worker/gate/executor.h"
 
 namespace devgate::gate {
 namespace {
+
+constexpr int kDriversFlags = O_APPEND | O_DIRECT | O_EXCL | O_NONBLOCK | O_SYNC;
+constexpr int kKeptFlags = (kDriversFlags & ~O_EXCL) | O_ASYNC | O_NOATIME | O_NOFOLLOW;
+constexpr int kSettableFlags = O_APPEND | O_DIRECT | O_NOATIME | O_NONBLOCK;
+
+int flags_for_driver(int flags, const policy::DescriptorKind& traits) {
+  return flags & kDriversFlags & ~traits.ignored_flags;
+}
 
 uint64_t new_file_id() {
   static std::atomic<uint64_t> last = 0;
@@ -24,12 +34,18 @@ std::shared_ptr<DmaSpace> make_dma_space(const policy::Profile& profile, size_t 
 
 SysResult<FileRef> GrantedDevice::open(const drivers::DeviceNode& node, Access access,
                                        pid_t process, Charge charge,
-                                       const std::shared_ptr<Executor>& executor) {
+                                       const std::shared_ptr<Executor>& executor, int flags,
+                                       FileLocks::Owner lock_owner) {
+  const int passed = flags_for_driver(flags, policy_.profile.descriptors[node.descriptor]);
   std::unique_ptr<drivers::DriverFile> driver =
-      TRY(executor ? executor->open(node, access) : backend_->open(node.path, access));
+      TRY(executor ? executor->open(node, access, passed)
+                   : backend_->open_with(node.path, access, passed));
   auto file = std::make_shared<OpenFile>(*this, node.descriptor, access, std::move(driver),
                                          std::move(charge), nullptr, executor);
   file->opener_ = process;
+  file->node_ = node;
+  file->flags_ = os::open_mode_for(access) | (flags & kKeptFlags) | kOpenedByPath;
+  file->lock_owner_ = std::move(lock_owner);
   if (file->traits().single_owner && access.write) {
     file->owns_ = true;
     owner_ = process;
@@ -51,6 +67,13 @@ OpenFile::OpenFile(GrantedDevice& device, size_t kind, Access access,
       executor_(std::move(executor)),
       driver_(std::move(driver)),
       opener_(parent_ ? parent_->opener_ : 0) {
+  if (parent_) {
+    lock_owner_ = device.file_locks_.make_owner();
+    if (const auto status = driver_->status()) {
+      flags_ = status->flags;
+      close_on_exec_ = status->close_on_exec;
+    }
+  }
   if (traits().dma_scope == policy::DmaScope::kDescriptor) {
     dma_ = make_dma_space(policy().profile, kind);
   } else if (traits().dma_scope == policy::DmaScope::kDevice) {
@@ -70,11 +93,19 @@ OpenFile::~OpenFile() {
   pins_.unpin_all(*driver_, policy().profile, kind_);
   attach_to(nullptr);
   dma_.reset();
+  epoll_aliases_.clear();
   driver_.reset();
   if (owns_ && --device_.writers_ == 0 && device_.guard_) {
     const auto guarded = device_.guard_->lock();
     device_.guard_->owner_released();
   }
+}
+
+SysResult<> OpenFile::set_flags(int flags) {
+  const int changed = (flags_ & ~kSettableFlags) | (flags & kSettableFlags);
+  TRY(driver_->set_flags(flags_for_driver(changed, traits())));
+  flags_ = changed;
+  return {};
 }
 
 void OpenFile::keep_open(FileRef other) {

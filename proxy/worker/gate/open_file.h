@@ -1,6 +1,9 @@
 // A granted device, and one open file of it.
 #pragma once
 
+#include <fcntl.h>
+
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -9,6 +12,8 @@
 #include "drivers/api/guard.h"
 #include "policy/rules/policy.h"
 #include "proxy/worker/gate/dma_space.h"
+#include "proxy/worker/gate/epoll_aliases.h"
+#include "proxy/worker/gate/file_locks.h"
 #include "proxy/worker/gate/meter.h"
 #include "proxy/worker/gate/pin_table.h"
 #include "proxy/worker/gate/request.h"
@@ -44,6 +49,7 @@ class GrantedDevice {
   Meters& meters() const { return meters_; }
   Executors* executors() const { return executors_; }
   PendingCloses& pending_closes() const { return pending_closes_; }
+  FileLocks& file_locks() { return file_locks_; }
   drivers::Guard* guard() const { return guard_.get(); }  // null if the profile has none
 
   void set_observer(RequestObserver* observer) { observer_ = observer; }
@@ -56,7 +62,8 @@ class GrantedDevice {
   pid_t owner() const { return owner_; }
 
   SysResult<FileRef> open(const drivers::DeviceNode& node, Access access, pid_t process,
-                          Charge charge, const std::shared_ptr<Executor>& executor);
+                          Charge charge, const std::shared_ptr<Executor>& executor, int flags = 0,
+                          FileLocks::Owner lock_owner = nullptr);
 
  private:
   friend class OpenFile;
@@ -70,6 +77,7 @@ class GrantedDevice {
   Executors* executors_;
   PendingCloses& pending_closes_;
   RequestObserver* observer_ = nullptr;
+  FileLocks file_locks_;
 
   std::mutex mutex_;
   pid_t owner_ = 0;
@@ -101,6 +109,18 @@ class OpenFile {
   pid_t opener() const { return opener_; }
   bool owned_by(pid_t process) const { return owns_ && opener_ == process; }
 
+  // The node that was opened. Its path is empty if an ioctl returned this file.
+  const drivers::DeviceNode& node() const { return node_; }
+  const void* lock_owner() const { return lock_owner_.get(); }
+  bool was_made_close_on_exec() const { return close_on_exec_; }  // by the ioctl that returned it
+
+  int flags() const { return flags_; }  // as F_GETFL gives them
+  SysResult<> set_flags(int flags);
+
+  // The gate keeps the position itself, so that no seek can come between a check and its read.
+  std::atomic<uint64_t>& position() { return position_; }
+
+  EpollAliases& epoll_aliases() { return epoll_aliases_; }
   PinTable& pins() { return pins_; }
 
   // The space that this file's DMA calls change.
@@ -118,6 +138,11 @@ class OpenFile {
   GrantedDevice& device_;
   size_t kind_;
   Access access_;
+  drivers::DeviceNode node_;
+  std::atomic<int> flags_ = O_RDWR;
+  bool close_on_exec_ = true;
+  std::atomic<uint64_t> position_ = 0;
+  FileLocks::Owner lock_owner_;
   Charge charge_;
   FileRef parent_;  // a descriptor that an ioctl returned keeps that ioctl's file open
   std::shared_ptr<Executor> executor_;
@@ -126,6 +151,7 @@ class OpenFile {
   bool owns_ = false;
   std::shared_ptr<DmaSpace> dma_;
   PinTable pins_;
+  EpollAliases epoll_aliases_;
 
   std::mutex attachment_mutex_;
   std::shared_ptr<DmaSpace> attached_;

@@ -38,6 +38,8 @@ Checked<> consult_guard(const MapRequest& request, policy::Window& part, Mapping
         backing_pages_of(file, part.region, pages_around(part.driver_offset, part.offsets.length()),
                          request.access));
     if (gets_pages && !backing.offsets.empty()) plan.pages.push_back(std::move(backing));
+  } else if (io_of(file, part) == policy::Region::Io::kStream) {
+    return refuse(rules::kNotDirect.with(ENODEV), describe(part.offsets));
   } else if (io_of(file, part) == policy::Region::Io::kGuard) {
     drivers::Guard& guard = *TRY(guard_of(file));
     const auto lock = guard.lock();
@@ -70,19 +72,67 @@ SysResult<size_t> transfer_by_mapping(const AdmittedTransfer& call) {
   return data.size();
 }
 
-SysResult<size_t> transfer(AdmittedTransfer& call) {
-  drivers::DriverFile& driver = *call.request.file->driver();
+SysResult<size_t> transfer_by_call(const AdmittedTransfer& call) {
+  const TransferRequest& request = call.request;
+  drivers::DriverFile& driver = *request.file->driver();
+  const bool moves = request.origin == TransferRequest::Origin::kRead;
+  if (moves && call.io == policy::Region::Io::kStream)
+    return request.write ? driver.write(call.data) : driver.read(call.data);
+  const size_t count = TRY(request.write ? driver.pwrite(call.driver_offset, call.data)
+                                         : driver.pread(call.driver_offset, call.data));
+  if (moves) request.file->position() = request.offset + count;
+  return count;
+}
+
+SysResult<size_t> transfer(AdmittedTransfer& call, Caller& caller) {
+  if (call.io == policy::Region::Io::kStream)  // it may sleep until the device has data
+    return TRY(caller.wait_for([&] { return transfer_by_call(call).map(&as_signed); }));
   if (call.io == policy::Region::Io::kGuard) {
     const auto lock = std::move(call.guard_lock);
     TRY(call.action());
     return call.data.size();
   }
-  if (call.io != policy::Region::Io::kPread) return transfer_by_mapping(call);
-  return call.request.write ? driver.pwrite(call.driver_offset, call.data)
-                            : driver.pread(call.driver_offset, call.data);
+  return call.io == policy::Region::Io::kPread ? transfer_by_call(call) : transfer_by_mapping(call);
+}
+
+// A program's own read or write does not reach a region that the driver only maps.
+Checked<> check_origin(const TransferRequest& request) {
+  const OpenFile& file = *request.file;
+  const auto is_reached = [&](const policy::Region& region) {
+    return region.on == file.kind() && region.holds(request.offset) &&
+           (region.io == policy::Region::Io::kPread || region.io == policy::Region::Io::kStream);
+  };
+  if (request.origin == TransferRequest::Origin::kAccess ||
+      std::ranges::any_of(file.policy().profile.regions, is_reached))
+    return {};
+  return refuse(rules::kNoIo, fmt::format("offset={:#x}", request.offset));
+}
+
+// With O_DIRECT, the driver must find the buffer aligned as the caller's is.
+void allocate_buffer(size_t length, AdmittedTransfer& call) {
+  const bool is_direct = (call.request.file->flags() & O_DIRECT) != 0;
+  const size_t room = length + (is_direct ? kPageSize : 0);
+  call.buffer = std::make_unique_for_overwrite<std::byte[]>(room);  // NOLINT(*-avoid-c-arrays)
+  const size_t skipped =
+      is_direct ? (call.request.address - address_of(call.buffer.get())) % kPageSize : 0;
+  call.data = std::span(call.buffer.get(), room).subspan(skipped, length);
 }
 
 }  // namespace
+
+TransferRequest transfer_at_position(FileRef file, bool write, uint64_t address, uint64_t length) {
+  TransferRequest request{.write = write,
+                          .offset = file->position(),
+                          .length = length,
+                          .address = address,
+                          .origin = TransferRequest::Origin::kRead};
+  if (const policy::Region* stream = file->policy().profile.find_stream(file->kind())) {
+    request.offset = stream->offsets.start;
+    request.length = std::min(length, stream->offsets.length());
+  }
+  request.file = std::move(file);
+  return request;
+}
 
 Checked<Extent> offsets_of(uint64_t offset, uint64_t length) {
   if (const auto offsets = Extent::of(offset, length)) return *offsets;
@@ -92,7 +142,7 @@ Checked<Extent> offsets_of(uint64_t offset, uint64_t length) {
 Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller,
                                 const Grants& /*grants*/) {
   const OpenFile& file = *request.file;
-  if (request.undecodable) {
+  if (request.is_undecodable()) {
     return refuse(rules::kUndecodable, fmt::format("offset={:#x}", request.offset));
   }
   TRY(check_opener(file, caller));
@@ -102,15 +152,18 @@ Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller,
   const Extent offsets{request.mapped.start + inside.start, request.mapped.start + inside.end};
   if (!file.access().covers(access) || !request.mapped_for.covers(access))
     return refuse(rules::kOpenMode, describe(offsets));
-  if (offsets.empty()) return AdmittedTransfer{rules::kGranted, request};
+  TRY(check_origin(request));
+  if (offsets.empty() && request.origin == TransferRequest::Origin::kAccess)
+    return AdmittedTransfer{rules::kGranted, request};
 
+  // A driver may act even on a read or write of nothing.
+  const Extent checked{offsets.start, offsets.empty() ? offsets.start + 1 : offsets.end};
   const policy::Window& window =
-      *TRY(file.policy().windows[file.kind()].decide_access(offsets, access));
-  AdmittedTransfer call{window.rule, request, window.clipped_to(offsets).driver_offset,
+      *TRY(file.policy().windows[file.kind()].decide_access(checked, access));
+  AdmittedTransfer call{window.rule, request, window.clipped_to(checked).driver_offset,
                         io_of(file, window)};
   const size_t length = std::min(request.length, kMaxTransferBytes);
-  call.buffer = std::make_unique_for_overwrite<std::byte[]>(length);  // NOLINT(*-avoid-c-arrays)
-  call.data = {call.buffer.get(), length};
+  allocate_buffer(length, call);
   if (request.write) TRY(caller.read(request.address, call.data));
   if (call.io == policy::Region::Io::kGuard) {
     drivers::Guard& guard = *TRY(guard_of(file));
@@ -126,8 +179,8 @@ Checked<AdmittedTransfer> admit(const TransferRequest& request, Caller& caller,
 }
 
 Outcome forward(AdmittedTransfer admitted, Caller& caller) {
-  if (admitted.data.empty()) return 0;
-  const size_t count = TRY(from_driver(transfer(admitted)));
+  if (!admitted.buffer) return 0;
+  const size_t count = TRY(from_driver(transfer(admitted, caller)));
   if (!admitted.request.write) {
     TRY(caller.write(admitted.request.address, admitted.data.first(count)));
   }

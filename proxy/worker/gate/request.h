@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -31,6 +32,7 @@ inline constexpr uint64_t kMaxTransferBytes = uint64_t{1} << 20;
 struct OpenRequest {
   std::string_view path;
   Access access;
+  int flags = 0;  // as open takes them
 };
 
 struct IoctlRequest {
@@ -41,6 +43,14 @@ struct IoctlRequest {
 };
 
 struct TransferRequest {
+  // Traces store these numbers.
+  enum class Origin : uint8_t {
+    kAccess,       // a checked access, which can reach any region
+    kUndecodable,  // an instruction of which only the offset is known
+    kPread,        // pread or pwrite, which reach only what the driver's own would
+    kRead,         // read or write, likewise; they move the file's position
+  };
+
   FileRef file;
   bool write = false;
   uint64_t offset = 0;
@@ -49,7 +59,9 @@ struct TransferRequest {
   // The range and rights of the mapping that the access goes through. `offset` is relative to it.
   Extent mapped{0, ~uint64_t{0}};
   Access mapped_for = kReadWrite;
-  bool undecodable = false;  // made by an instruction of which only the offset is known
+  Origin origin = Origin::kAccess;
+
+  bool is_undecodable() const { return origin == Origin::kUndecodable; }
 };
 
 struct MapRequest {
@@ -69,8 +81,23 @@ struct AllocateRequest {
   uint64_t bytes = 0;
 };
 
-using Request =
-    std::variant<OpenRequest, IoctlRequest, TransferRequest, MapRequest, AllocateRequest>;
+// The calls that reach a driver but move no data. Being granted the device allows them.
+struct FileRequest {
+  enum class Op : uint8_t { kSeek, kSync, kSetFlags, kLast = kSetFlags };
+
+  FileRef file;
+  Op op = Op::kSeek;
+  uint64_t value = 0;  // the offset, or the flags
+  uint32_t whence = 0;
+
+  std::string_view name() const {
+    constexpr std::array<std::string_view, 3> kNames{"lseek", "fsync", "fcntl"};
+    return kNames.at(static_cast<size_t>(op));
+  }
+};
+
+using Request = std::variant<OpenRequest, IoctlRequest, TransferRequest, MapRequest,
+                             AllocateRequest, FileRequest>;
 
 struct MappingPlan {
   Extent offsets;

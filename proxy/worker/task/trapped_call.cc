@@ -47,9 +47,9 @@ SysResult<> TrappedCall::seize(PtraceSession& session) {
   return answered;
 }
 
-SysResult<int> TrappedCall::add_descriptor(int descriptor) const {
+SysResult<int> TrappedCall::add_descriptor(int descriptor, bool close_on_exec) const {
   if (state_ != State::kNotified) return fail(EBUSY);
-  return listener_.add_descriptor(current(), descriptor);
+  return listener_.add_descriptor(current(), descriptor, close_on_exec);
 }
 
 void TrappedCall::answer(int64_t result) {

@@ -45,7 +45,7 @@ class TrappedCall {
   SysResult<> seize(PtraceSession& session);
 
   // Installs a descriptor in the task, and returns its number there.
-  SysResult<int> add_descriptor(int descriptor) const;
+  SysResult<int> add_descriptor(int descriptor, bool close_on_exec) const;
 
   // Only the first of the following answers has any effect. A negative result is an errno.
   void answer(int64_t result);

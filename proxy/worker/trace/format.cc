@@ -71,8 +71,8 @@ struct Decoder {
   }
   void choice(gate::Request& request) {
     static const std::array<gate::Request, std::variant_size_v<gate::Request>> kBlanks{
-        gate::OpenRequest{}, gate::IoctlRequest{}, gate::TransferRequest{}, gate::MapRequest{},
-        gate::AllocateRequest{}};
+        gate::OpenRequest{}, gate::IoctlRequest{},    gate::TransferRequest{},
+        gate::MapRequest{},  gate::AllocateRequest{}, gate::FileRequest{}};
     request = kBlanks.at(next(kBlanks.size() - 1));
   }
 };
@@ -105,13 +105,18 @@ void pass_request(auto& io, Asked& asked) {
     for (auto* value :
          {&asked.offset, &asked.length, &asked.address, &asked.mapped.start, &asked.mapped.end})
       io.number(*value);
-    for (auto* flag : {&asked.write, &asked.undecodable}) io.number(*flag);
+    io.number(asked.write);
+    io.number(asked.origin, static_cast<uint64_t>(Type::Origin::kRead));
     pass_access(io, asked.mapped_for);
   } else if constexpr (std::is_same_v<Type, gate::MapRequest>) {
     for (auto* value : {&asked.offset, &asked.length}) io.number(*value);
     for (auto* flag : {&asked.executable, &asked.direct, &asked.emulated, &asked.shared})
       io.number(*flag);
     pass_access(io, asked.access);
+  } else if constexpr (std::is_same_v<Type, gate::FileRequest>) {
+    io.number(asked.op, static_cast<uint64_t>(Type::Op::kLast));
+    io.number(asked.value);
+    io.number(asked.whence);
   } else {
     io.number(asked.bytes);
   }

@@ -120,6 +120,14 @@ class LoggedFile final : public drivers::DriverFile {
   SysResult<size_t> pwrite(uint64_t offset, std::span<const std::byte> data) override {
     return file_->pwrite(offset, data);
   }
+  SysResult<size_t> read(std::span<std::byte> data) override { return file_->read(data); }
+  SysResult<size_t> write(std::span<const std::byte> data) override { return file_->write(data); }
+  SysResult<int64_t> seek(int64_t offset, int whence) override {
+    return file_->seek(offset, whence);
+  }
+  SysResult<> sync() override { return file_->sync(); }
+  SysResult<> set_flags(int flags) override { return file_->set_flags(flags); }
+  SysResult<drivers::FileStatus> status() const override { return file_->status(); }
   SysResult<> set_mark(uint32_t mark) override { return file_->set_mark(mark); }
   int number() const override { return file_->number(); }
   int poll_descriptor() const override { return file_->poll_descriptor(); }
@@ -156,10 +164,15 @@ class LoggedBackend final : public drivers::Backend {
 
   SysResult<std::unique_ptr<drivers::DriverFile>> open(const std::string& path,
                                                        Access access) override {
+    return open_with(path, access, 0);
+  }
+
+  SysResult<std::unique_ptr<drivers::DriverFile>> open_with(const std::string& path, Access access,
+                                                            int flags) override {
     const auto node = std::ranges::find(nodes_, path, &drivers::DeviceNode::path);
     if (node == nodes_.end()) return fail(ENOENT);
-    return open_logged([&] { return backend_->open(path, access); }, profile_, node->descriptor,
-                       {});
+    return open_logged([&] { return backend_->open_with(path, access, flags); }, profile_,
+                       node->descriptor, {});
   }
 
  private:
@@ -199,9 +212,9 @@ class LoggedExecutor final : public gate::Executor,
         ended_(std::move(ended)) {}
 
   SysResult<std::unique_ptr<drivers::DriverFile>> open(const drivers::DeviceNode& node,
-                                                       Access access) override {
-    return open_logged([&] { return executor_->open(node, access); }, profile_, node.descriptor,
-                       shared_from_this());
+                                                       Access access, int flags) override {
+    return open_logged([&] { return executor_->open(node, access, flags); }, profile_,
+                       node.descriptor, shared_from_this());
   }
 
   bool has_exited() const override { return executor_->has_exited(); }

@@ -57,7 +57,7 @@ class NullExecutor final : public gate::Executor {
   using gate::Executor::Executor;
 
   SysResult<std::unique_ptr<drivers::DriverFile>> open(const drivers::DeviceNode& /*node*/,
-                                                       Access /*access*/) override {
+                                                       Access /*access*/, int /*flags*/) override {
     return std::make_unique<NullFile>();
   }
   bool has_exited() const override { return false; }

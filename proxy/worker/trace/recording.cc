@@ -16,12 +16,11 @@ constexpr size_t kExchangeOverhead = 64;
 
 bool is_guarded(const gate::TransferRequest& request) {
   const uint64_t offset = request.mapped.start + request.offset;
-  return std::ranges::any_of(
-      request.file->policy().profile.regions, [&](const policy::Region& region) {
-        return region.io == policy::Region::Io::kGuard && region.on == request.file->kind() &&
-               (region.offsets.contains(offset) ||
-                offset - region.shown_at < region.offsets.length());
-      });
+  return std::ranges::any_of(request.file->policy().profile.regions,
+                             [&](const policy::Region& region) {
+                               return region.io == policy::Region::Io::kGuard &&
+                                      region.on == request.file->kind() && region.holds(offset);
+                             });
 }
 
 class Recording final : public gate::Caller {
@@ -182,7 +181,7 @@ class Recording final : public gate::Caller {
       bytes.resize(file.traits().size_given(*ioctl, asked->request));
       std::ignore = read(asked->argument, bytes);
     } else if (const auto* store = std::get_if<gate::TransferRequest>(&request_)) {
-      if (!store->write || store->undecodable || store->length > kLongestStore) return;
+      if (!store->write || store->is_undecodable() || store->length > kLongestStore) return;
       bytes.resize(store->length);
       std::ignore = read(store->address, bytes);
     }

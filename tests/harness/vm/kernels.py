@@ -15,7 +15,10 @@ META_PACKAGES = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
 PROGRAMS = ("apt-cache", "apt-get", "dpkg-deb", "zstd")
 
 # Their dependencies are added, and those that a kernel has built in are left out.
-_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay", "loop", "vfio_iommu_type1", "vfio_pci")
+_MODULES = (
+    *("virtio_pci", "9pnet_virtio", "9p", "overlay"),
+    *("loop", "vgem", "vfio_iommu_type1", "vfio_pci"),
+)
 
 
 @dataclass(frozen=True)

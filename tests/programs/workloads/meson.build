@@ -38,7 +38,7 @@ endforeach
 # Each of these is linked both ways, since the sandbox serves the two kinds differently.
 foreach name : [
   'debuggee', 'dma_advice', 'dma_backing', 'dma_direct_io', 'dma_process', 'dma_threads',
-  'dma_timeouts', 'dma_transfers', 'ioctl_manners',
+  'dma_timeouts', 'dma_transfers', 'ioctl_manners', 'locks',
 ]
   linked = executable(name, name + '.cc', kwargs: static_program)
   executable(
@@ -65,6 +65,11 @@ endforeach
 hsa = cpp.find_library('hsa-runtime64', has_headers: 'hsa/hsa.h', required: false)
 if hsa.found()
   executable('hsa_program', 'hsa_program.cc', dependencies: [strict, threads, hsa], override_options: plain)
+endif
+
+libdrm = dependency('libdrm', include_type: 'system', required: false)
+if libdrm.found()
+  executable('drm_client', 'drm_client.cc', dependencies: [strict, libdrm], override_options: plain)
 endif
 
 # Built here, so that it is staged for the VM with the workloads.

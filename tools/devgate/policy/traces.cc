@@ -100,9 +100,10 @@ std::string_view ReplayedRequest::request() const {
     return ioctl == nullptr ? "ioctl" : std::string_view(ioctl->name);
   }
   if (const auto* asked = std::get_if<gate::TransferRequest>(&entry.request)) {
-    if (asked->undecodable) return "access";
+    if (asked->is_undecodable()) return "access";
     return asked->write ? "write" : "read";
   }
+  if (const auto* asked = std::get_if<gate::FileRequest>(&entry.request)) return asked->name();
   if (std::holds_alternative<gate::MapRequest>(entry.request)) return "mmap";
   return std::holds_alternative<gate::OpenRequest>(entry.request) ? "open" : "allocate";
 }
@@ -111,7 +112,7 @@ Attempt ReplayedRequest::attempt() const {
   if (const auto* asked = std::get_if<gate::IoctlRequest>(&entry.request))
     return attempt_of(*asked, entry, policy()->profile);
   if (const auto* asked = std::get_if<gate::TransferRequest>(&entry.request);
-      asked != nullptr && !asked->undecodable) {
+      asked != nullptr && !asked->is_undecodable()) {
     return attempt_at(Attempt::Kind::kTransfer, entry.file.kind,
                       checked_add(asked->mapped.start, asked->offset), asked->length,
                       asked->write ? kWrite : kRead);

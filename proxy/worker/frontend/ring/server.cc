@@ -239,8 +239,9 @@ gate::Outcome RingServer::serve(ring::Slot& slot, const ring::Header& header, ga
                           caller);
     case Op::kUndecodable:
       return gate_.submit(
-          gate::TransferRequest{
-              .file = std::move(file), .offset = header.value, .undecodable = true},
+          gate::TransferRequest{.file = std::move(file),
+                                .offset = header.value,
+                                .origin = gate::TransferRequest::Origin::kUndecodable},
           caller);
     case Op::kDescribe: {
       const ring::Layout layout = layout_of(*file, header);

@@ -57,6 +57,19 @@ SysResult<std::vector<std::byte>> read_path(task::TaskMemory& memory, pid_t task
   return fail(ENAMETOOLONG);
 }
 
+// `interrupted` is as in FileCall.
+void answer(task::TrappedCall& call, TaskCaller& caller, const gate::Outcome& outcome,
+            bool restarts, uint64_t interrupted) {
+  const int error = outcome ? 0 : outcome.error().rule.error;
+  const uint8_t raised = 1;
+  if (error == EINTR && interrupted != 0) std::ignore = caller.write(interrupted, bytes_of(raised));
+  if (error == EINTR && caller.was_signalled() && restarts) {
+    call.answer_restartable();
+  } else {
+    call.answer(outcome.value_or(-error));
+  }
+}
+
 }  // namespace
 
 SeccompFrontend::SeccompFrontend(gate::Gate& gate, SandboxTasks& tasks, RingFrontend& rings,
@@ -86,16 +99,21 @@ void SeccompFrontend::handle(const os::Listener& listener, const os::Notificatio
   if (tasks_.tracer.serve_helper(listener, notification)) return;
   if (tasks_.spaces.requests().deliver(listener, notification)) return;
   task::TrappedCall call(listener, notification, tasks_.tracer, tasks_.waiting, thread_info.thread);
+  // The tracer counts a waiting task as stopped, so the kernel must not run the task's call while
+  // its memory is being replaced.
+  const auto pass_through = [&] {
+    tasks_.memory.while_not_replaced(call.task(), [&] { call.pass_through(); });
+  };
   std::string path;
   if (notification.call == SYS_ioctl && low_word(notification.args[1]) == ring::kOpenRingRequest) {
     if (const auto given = open_ring(call); !given) call.answer(-given.error().value);
   } else if (adoption::is_stub_request(notification)) {
     call.answer(thread_info.overloaded ? -ENOMEM
                                        : adoption::serve_memory_call(call, tasks_.spaces));
+  } else if (const auto asked = FileCall::in(notification)) {
+    if (!serve_file_call(call, *asked, thread_info.overloaded)) pass_through();
   } else if (auto routed = route(call, path); !routed) {
-    // The tracer counts a waiting task as stopped, so the kernel must not run the task's call while
-    // its memory is being replaced.
-    tasks_.memory.while_not_replaced(call.task(), [&] { call.pass_through(); });
+    pass_through();
   } else if (thread_info.overloaded) {
     call.answer(-ENOMEM);
   } else {
@@ -152,10 +170,60 @@ std::optional<SeccompFrontend::Routed> SeccompFrontend::route_open(task::Trapped
         gate::find_node(gate_.devices(), path).device != nullptr)
       return std::nullopt;
   }
-  const int mode = flags & O_ACCMODE;
-  const Access access{mode == O_RDONLY || mode == O_RDWR, mode == O_WRONLY || mode == O_RDWR};
-  return Routed{gate::OpenRequest{path, access}, gate::find_node(gate_.devices(), path).device,
-                (flags & O_CLOEXEC) != 0};
+  return open_of(path, flags);
+}
+
+SeccompFrontend::Routed SeccompFrontend::open_of(const std::string& path, int flags) const {
+  return {gate::OpenRequest{path, os::access_of_open(flags), flags},
+          gate::find_node(gate_.devices(), path).device};
+}
+
+std::optional<Description> SeccompFrontend::describe_file(os::FileId id) {
+  auto node = nodes_.granted.find(id);
+  if (node == nodes_.granted.end()) {
+    const gate::FileRef file = tasks_.proxy_fds.find_by_inode(id.inode);
+    if (!file || id.device != 0) return std::nullopt;
+    node = std::ranges::find(nodes_.granted, file->node().path,
+                             [](const auto& entry) { return entry.second; });
+    if (node == nodes_.granted.end()) return describe_returned(*file);
+  }
+  return describe_node(*gate::find_node(gate_.devices(), node->second).node, node->first);
+}
+
+bool SeccompFrontend::serve_file_call(task::TrappedCall& call, const FileCall& asked,
+                                      bool overloaded) {
+  TaskCaller caller(call, tasks_);
+  const auto& args = asked.args;
+  if (asked.number == SYS_fstat) {
+    const auto description = describe_file({args[0], args[1]});
+    if (description) call.answer(caller.write(args[2], bytes_of(*description)) ? 0 : -EFAULT);
+    return description.has_value();
+  }
+  gate::FileRef file = tasks_.proxy_fds.find(call.task(), asked.descriptor).value_or(nullptr);
+  const auto node = nodes_.granted.find({args[0], args[1]});
+  const bool opens = asked.number == SYS_openat && node != nodes_.granted.end();
+  if (!file && !opens && asked.number != SYS_close) return false;
+
+  if (overloaded) {
+    call.answer(-ENOMEM);
+  } else if (opens) {
+    Routed routed = open_of(node->second, low_int(args[2]));
+    routed.interrupted = asked.interrupted;
+    submit(call, std::move(routed));
+  } else if (asked.number == SYS_close) {
+    file = nullptr;
+    for (const auto& device : gate_.devices()) gate_.pending_closes().await_files(*device);
+    call.answer(0);
+  } else if (auto request = request_for(asked, file)) {
+    const gate::GrantedDevice* device = &std::exchange(file, nullptr)->device();
+    submit(call, {std::move(*request), device, asked.interrupted});
+  } else {
+    const auto ticket = gate_.pending_closes().watch_call(call.task(), file->device());
+    const SysResult<int64_t> result = serve_without_gate(asked, *file, call, caller);
+    file = nullptr;  // before the answer, after which the program may close the file
+    answer(call, caller, gate::from_driver(result), true, asked.interrupted);
+  }
+  return true;
 }
 
 void SeccompFrontend::submit(task::TrappedCall& call, Routed routed) {
@@ -170,23 +238,24 @@ void SeccompFrontend::submit(task::TrappedCall& call, Routed routed) {
   gate::PendingCloses::Ticket ticket;
   if (routed.device != nullptr)
     ticket = gate_.pending_closes().watch_call(call.task(), *routed.device);
-  const bool restarts = ioctl != nullptr && ioctl->blocking == policy::Blocking::kRestarts;
+  const bool restarts = ioctl == nullptr || ioctl->blocking == policy::Blocking::kRestarts;
+  const auto* open = std::get_if<gate::OpenRequest>(&routed.request);
+  const auto open_flags = open == nullptr ? std::nullopt : std::optional(open->flags);
   TaskCaller caller(call, tasks_);
   const gate::Outcome outcome = gate_.submit(routed.request, caller);
   routed.request = {};  // before the answer, after which the program may close the file
 
-  if (gate::FileRef file = caller.take_received()) {
-    const auto given = tasks_.proxy_fds.create(std::move(file), [&](int descriptor) {
-      return call.answer_with_descriptor(descriptor, routed.close_on_exec);
-    });
-    if (!given) call.answer(-given.error().value);
-  } else if (outcome) {
-    call.answer(*outcome);
-  } else if (outcome.error().rule.error == EINTR && caller.was_signalled() && restarts) {
-    call.answer_restartable();
-  } else {
-    call.answer(-outcome.error().rule.error);
+  gate::FileRef file = caller.take_received();
+  if (!file) {
+    answer(call, caller, outcome, restarts, routed.interrupted);
+    return;
   }
+  const bool close_on_exec =
+      open_flags ? (*open_flags & O_CLOEXEC) != 0 : file->was_made_close_on_exec();
+  const auto given = tasks_.proxy_fds.create(std::move(file), [&](int descriptor) {
+    return call.answer_with_descriptor(descriptor, close_on_exec);
+  });
+  if (!given) call.answer(-given.error().value);
 }
 
 }  // namespace devgate::frontend

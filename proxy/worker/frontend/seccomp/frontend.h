@@ -8,6 +8,7 @@
 
 #include "proxy/os/files.h"
 #include "proxy/worker/frontend/ring/frontend.h"
+#include "proxy/worker/frontend/seccomp/file_calls.h"
 #include "proxy/worker/frontend/seccomp/listeners.h"
 #include "proxy/worker/frontend/seccomp/task_caller.h"
 #include "proxy/worker/gate/gate.h"
@@ -33,7 +34,7 @@ class SeccompFrontend {
   struct Routed {
     gate::Request request;
     const gate::GrantedDevice* device = nullptr;  // null if it is not granted
-    bool close_on_exec = true;                    // for a descriptor that it returns
+    uint64_t interrupted = 0;                     // as in FileCall
   };
 
   void handle(const os::Listener& listener, const os::Notification& notification,
@@ -44,7 +45,13 @@ class SeccompFrontend {
   std::optional<Routed> route(task::TrappedCall& call, std::string& path);
   std::optional<Routed> route_open(task::TrappedCall& call, int dir, uint64_t address, int flags,
                                    std::string& path);
+  Routed open_of(const std::string& path, int flags) const;
   void submit(task::TrappedCall& call, Routed routed);
+
+  // Returns false if the call is not for a device.
+  bool serve_file_call(task::TrappedCall& call, const FileCall& asked, bool overloaded);
+  // `id` is that of a placeholder node, or has device 0 and a proxy descriptor's inode.
+  std::optional<Description> describe_file(os::FileId id);
 
   gate::Gate& gate_;
   SandboxTasks& tasks_;

@@ -12,8 +12,9 @@
 namespace devgate::frontend {
 
 SysResult<> ProxyFds::create(gate::FileRef file, const std::function<SysResult<>(int)>& deliver) {
-  os::SocketPair pair =
-      TRY(file->traits().polled ? os::make_event_pair(kPolledProxyFd) : os::make_hangup_pair());
+  const bool polled = file->traits().polled;
+  os::SocketPair pair = TRY(polled ? os::make_event_pair() : os::make_hangup_pair());
+  TRY(os::set_mode(pair.far.get(), polled ? kPolledProxyFdMode : kProxyFdMode));
   os::Epoll identity = TRY(os::Epoll::make());
   TRY(identity.add(pair.far.get(), 0, 0));
   const uint64_t inode = TRY(os::status_of(pair.far.get())).st_ino;
@@ -22,7 +23,7 @@ SysResult<> ProxyFds::create(gate::FileRef file, const std::function<SysResult<>
   const auto held_off = closes.hold_off_waiters();
   const std::scoped_lock lock(mutex_);
   const uint64_t key = next_key_++;
-  if (file->traits().polled) TRY(watch_events(*file, key));
+  if (polled) TRY(watch_events(*file, key));
   TRY(hangups_.add(pair.near.get(), 0, key));
   entries_.emplace(key, Entry{std::move(file), std::move(pair.near), std::move(identity),
                               pair.far.get(), inode, std::move(ticket)});

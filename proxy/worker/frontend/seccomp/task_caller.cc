@@ -92,8 +92,9 @@ Checked<int64_t> TaskCaller::receive(const gate::MapRequest& request, gate::Mapp
 
 SysResult<int64_t> TaskCaller::install(gate::FileRef file) {
   int number = -1;
+  const bool close_on_exec = file->was_made_close_on_exec();
   TRY(tasks_.proxy_fds.create(std::move(file), [&](int descriptor) -> SysResult<> {
-    number = TRY(call_.add_descriptor(descriptor));
+    number = TRY(call_.add_descriptor(descriptor, close_on_exec));
     return {};
   }));
   return number;

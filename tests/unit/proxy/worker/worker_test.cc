@@ -27,7 +27,7 @@ class StuckExecutor final : public gate::Executor {
   explicit StuckExecutor(std::chrono::seconds& waited) : gate::Executor(1), waited_(waited) {}
 
   SysResult<std::unique_ptr<drivers::DriverFile>> open(const drivers::DeviceNode& /*node*/,
-                                                       Access /*access*/) override {
+                                                       Access /*access*/, int /*flags*/) override {
     return fail(ENODEV);
   }
   bool has_exited() const override { return false; }

@@ -1,0 +1,38 @@
+#include "client/preload/proxy_fd.h"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+
+namespace devgate::preload {
+
+ProxyFd ProxyFd::of(int descriptor) {
+  struct stat status{};
+  if (raw_call(SYS_fstat, descriptor, &status) != 0 || !is_proxy_mode(status.st_mode)) return {};
+  return {status.st_ino, status.st_mode == (S_IFSOCK | kPolledProxyFdMode)};
+}
+
+long forward(long number, int descriptor, uint64_t a, uint64_t b, uint64_t c) {
+  volatile uint8_t interrupted = 0;
+  for (;;) {
+    const long result = raw_call(SYS_ioctl, descriptor, kForwardRequest | (as_word(number) << 32),
+                                 a, b, c, &interrupted);
+    if (result != -EINTR || interrupted != 0) return result;
+  }
+}
+
+long forward_and_wait(long number, int descriptor, uint64_t a, uint64_t b, uint64_t c) {
+  int type = PTHREAD_CANCEL_DEFERRED;
+  // NOLINTNEXTLINE(cert-pos47-c,concurrency-thread-canceltype-asynchronous): as libc's own calls do
+  ::pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
+  const long result = forward(number, descriptor, a, b, c);
+  ::pthread_setcanceltype(type, nullptr);
+  return result;
+}
+
+std::optional<Description> describe(uint64_t device, uint64_t inode) {
+  Description description{};
+  if (forward(SYS_fstat, -1, device, inode, as_word(&description)) != 0) return std::nullopt;
+  return description;
+}
+
+}  // namespace devgate::preload

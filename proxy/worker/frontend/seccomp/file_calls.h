@@ -1,0 +1,34 @@
+// The calls on a proxy descriptor other than ioctl and mmap. Most are forwarded by the preload
+// library, as proto/trapped.h describes.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "proto/trapped.h"
+#include "proxy/worker/frontend/seccomp/task_caller.h"
+
+namespace devgate::frontend {
+
+struct FileCall {
+  int number = 0;  // of the system call
+  int descriptor = -1;
+  std::array<uint64_t, 3> args{};  // those after the descriptor
+  uint64_t interrupted = 0;        // the address of the caller's flag, if it has one
+
+  // Returns nothing unless the call is forwarded, or is a flock.
+  static std::optional<FileCall> in(const os::Notification& trapped);
+};
+
+// Returns nothing unless the call reaches a driver, and so has to pass the gate.
+std::optional<gate::Request> request_for(const FileCall& call, const gate::FileRef& file);
+
+// Serves the calls that request_for leaves.
+SysResult<int64_t> serve_without_gate(const FileCall& call, gate::OpenFile& file,
+                                      const task::TrappedCall& trapped, TaskCaller& caller);
+
+Description describe_node(const drivers::DeviceNode& node, os::FileId placeholder);
+// For a file that an ioctl returned.
+Description describe_returned(const gate::OpenFile& file);
+
+}  // namespace devgate::frontend

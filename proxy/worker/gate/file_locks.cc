@@ -1,0 +1,116 @@
+#include "proxy/worker/gate/file_locks.h"
+
+#include <algorithm>
+
+#include "proxy/os/waiting.h"
+
+namespace devgate::gate {
+namespace {
+
+bool are_comparable(const FileLock& one, const FileLock& other) {
+  return one.kind == other.kind && one.node == other.node;
+}
+
+bool have_one_holder(const FileLock& one, const FileLock& other) {
+  if (one.process && other.process) return one.process->process == other.process->process;
+  return !one.process && !other.process && one.file == other.file;
+}
+
+// An open file has at most one lock of each other kind, so a quota limits those.
+SysResult<> check_room(const std::vector<FileLock>& held) {
+  constexpr ptrdiff_t kMaxRecordLocks = 1024;
+  if (std::ranges::count(held, FileLock::Kind::kRecord, &FileLock::kind) >= kMaxRecordLocks)
+    return fail(ENOLCK);
+  return {};
+}
+
+}  // namespace
+
+FileLocks::Owner FileLocks::make_owner() {
+  struct Releaser : drivers::Interface {
+    explicit Releaser(FileLocks& all) : locks(all) {}
+    Releaser(const Releaser&) = delete;
+    Releaser& operator=(const Releaser&) = delete;
+    ~Releaser() override {
+      const std::scoped_lock lock(locks.mutex_);
+      if (std::erase_if(locks.held_, [&](const FileLock& held) { return held.file == this; }) > 0)
+        os::announce_change(locks.releases_);
+    }
+    FileLocks& locks;
+  };
+  return std::make_shared<const Releaser>(*this);
+}
+
+const FileLock* FileLocks::conflict_with(const FileLock& lock) {
+  std::erase_if(held_,
+                [](const FileLock& held) { return held.process && held.process->has_ended(); });
+  const auto found = std::ranges::find_if(held_, [&](const FileLock& held) {
+    return are_comparable(held, lock) && !have_one_holder(held, lock) &&
+           (held.exclusive || lock.exclusive) && held.range.overlaps(lock.range);
+  });
+  return found == held_.end() ? nullptr : &*found;
+}
+
+void FileLocks::cut_out(const FileLock& lock) {
+  std::vector<FileLock> left;
+  for (FileLock& held : held_) {
+    if (!are_comparable(held, lock) || !have_one_holder(held, lock) ||
+        !held.range.overlaps(lock.range)) {
+      left.push_back(std::move(held));
+      continue;
+    }
+    for (const Extent rest :
+         {Extent{held.range.start, lock.range.start}, Extent{lock.range.end, held.range.end}}) {
+      if (rest.start < rest.end) left.emplace_back(held).range = rest;
+    }
+    os::announce_change(releases_);
+  }
+  held_ = std::move(left);
+}
+
+SysResult<> FileLocks::try_take(const FileLock& lock) {
+  const std::scoped_lock held(mutex_);
+  // As in the kernel, a flock that cannot be converted is lost.
+  if (lock.kind == FileLock::Kind::kFlock) cut_out(lock);
+  if (conflict_with(lock) != nullptr) return fail(EAGAIN);
+  if (lock.kind == FileLock::Kind::kRecord) {
+    TRY(check_room(held_));
+    cut_out(lock);
+  }
+  held_.push_back(lock);
+  return {};
+}
+
+SysResult<> FileLocks::take(const FileLock& lock, bool wait, Caller& caller) {
+  // Nothing announces the end of a process that holds a lock.
+  constexpr std::chrono::milliseconds kRecheck{50};
+  if (const SysResult<> taken = try_take(lock); !wait || taken != fail(EAGAIN)) return taken;
+  TRY(caller.wait_for([&]() -> SysResult<int64_t> {
+    for (;;) {
+      const uint32_t seen = releases_;
+      if (const SysResult<> taken = try_take(lock); taken != fail(EAGAIN))
+        return taken.map([] { return int64_t{0}; });
+      TRY(os::wait_for_change(releases_, seen, kRecheck));
+    }
+  }));
+  return {};
+}
+
+SysResult<> FileLocks::release(const FileLock& lock) {
+  const std::scoped_lock held(mutex_);
+  const auto is_split = [&](const FileLock& other) {
+    return are_comparable(other, lock) && have_one_holder(other, lock) &&
+           other.range.start < lock.range.start && lock.range.end < other.range.end;
+  };
+  if (std::ranges::any_of(held_, is_split)) TRY(check_room(held_));
+  cut_out(lock);
+  return {};
+}
+
+std::optional<FileLock> FileLocks::find_conflict(const FileLock& lock) {
+  const std::scoped_lock held(mutex_);
+  const FileLock* other = conflict_with(lock);
+  return other == nullptr ? std::nullopt : std::optional(*other);
+}
+
+}  // namespace devgate::gate

@@ -1,0 +1,92 @@
+"""A device's descriptor answers as its node would. test_real_descriptors.py has real drivers."""
+
+import pytest
+from support import PYTHON, scenarios
+
+CARD = {"devices": ["sim:blackhole"]}
+LOCKS = scenarios("locks")
+
+
+@pytest.mark.parametrize("scenario", LOCKS)
+def test_locks(devgate, scenario):
+    assert devgate.output(devgate.workload("locks_dynamic"), scenario, **CARD) == f"ok {scenario}\n"
+
+
+@pytest.mark.parametrize("scenario", [name for name in LOCKS if name.startswith("flock-")])
+def test_flock_in_a_static_program(devgate, scenario):
+    assert devgate.output(devgate.workload("locks"), scenario, **CARD) == f"ok {scenario}\n"
+
+
+@pytest.mark.parametrize("as_root", [True, False])
+def test_other_programs_see_the_node_behind_an_inherited_descriptor(devgate, as_root):
+    if not as_root:
+        devgate.give_up_root()
+    script = """set -e
+        ln -s /dev/accel0 /tmp/link
+        exec 3</dev/accel0 4>/tmp/link 5<>/dev/accel0
+        readlink /proc/$$/fd/3 /dev/fd/4
+        stat --dereference --format '%F %Hr:%Lr %i' - /proc/$$/fd/5 /dev/accel0 <&3 | uniq
+        cat /sys/class/accel/accel0/dev
+        flock --nonblock 3
+        flock --nonblock 5 || echo locked"""
+    first, second, status, number, locked = devgate.output("bash", "-c", script).splitlines()
+    assert first == second == "/dev/accel0"
+    assert status.startswith(f"character special file {number} ")
+    assert locked == "locked"
+
+
+def test_each_way_to_open_reaches_the_gate(devgate):
+    script = """if True:
+        import ctypes, fcntl, os
+        libc = ctypes.CDLL(None)
+        libc.fopen.restype = libc.freopen.restype = ctypes.c_void_p
+        node = b"/dev/accel0"
+        streams = [libc.fopen(node, mode) for mode in (b"r", b"r+", b"a", b"w+m")]
+        streams.append(libc.freopen(node, b"w", ctypes.c_void_p(libc.fopen(b"/dev/zero", b"r"))))
+        fds = [libc.fileno(ctypes.c_void_p(stream)) for stream in streams]
+        fds += [libc.creat(node, 0), os.open("accel0", 0, dir_fd=os.open("/dev", os.O_PATH))]
+        assert {os.readlink(b"/dev/fd/%d" % fd) for fd in fds} == {node}
+        print(*(fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE for fd in fds))
+    """
+    assert devgate.output(PYTHON, "-c", script) == "0 2 1 2 1 1 0\n"
+    assert sum(record["count"] for record in devgate.audit("allow")) == 7
+
+
+@pytest.mark.parametrize(
+    "call", ["os.read(fd, 4)", "os.write(fd, bytes(4))", "os.pread(fd, 4, 0x1_0000_0000)"]
+)
+def test_read_and_write_do_not_reach_what_the_driver_only_maps(devgate, call):
+    script = f"import os; fd = os.open('/dev/tenstorrent/0', os.O_RDWR); {call}"
+    assert "Invalid argument" in devgate.run(PYTHON, "-c", script, **CARD).stderr
+    assert [record["rule"] for record in devgate.audit("deny")] == ["gate.no-io"]
+
+
+def test_a_driver_with_no_poll_is_always_ready(devgate):
+    script = """if True:
+        import os, select
+        fd = os.open("/dev/accel0", os.O_RDWR)
+        poll = select.poll()
+        poll.register(fd, select.POLLOUT)
+        assert poll.poll() == [(fd, select.POLLOUT)]
+        assert select.select([fd], [fd], [fd]) == ([fd], [fd], [])
+        assert select.select([], [], [fd], 0.01) == ([], [], [])
+        select.epoll().register(fd)
+    """
+    assert "PermissionError" in devgate.run(PYTHON, "-c", script).stderr
+
+
+def test_a_polled_descriptor_is_not_writable(devgate):
+    script = """if True:
+        import os, select
+        fd = os.open("/dev/nvidiactl", os.O_RDWR)
+        poll = select.poll()
+        poll.register(fd)
+        print(poll.poll(10), select.select([fd], [fd], [fd], 0.01))
+    """
+    assert devgate.output(PYTHON, "-c", script, devices=["sim:h100"]) == "[] ([], [], [])\n"
+
+
+def test_sigio_is_refused_with_its_cause(devgate):
+    script = "import fcntl, os; fcntl.fcntl(os.open('/dev/accel0', 2), fcntl.F_SETFL, os.O_ASYNC)"
+    result = devgate.run(PYTHON, "-c", script)
+    assert "O_ASYNC is not supported" in result.stderr and "Invalid argument" in result.stderr
