@@ -30,8 +30,8 @@ inline constexpr int kOpenedByPath = 0100000;
 // and poll returns at once, so the preload library notices it at no cost to other files. The second
 // is for a profile's `poll`: each event is a message, which the library removes once it is
 // reported.
-inline constexpr mode_t kProxyFdMode = S_ISVTX | 0600;
-inline constexpr mode_t kPolledProxyFdMode = S_ISVTX | 0700;
+inline constexpr mode_t kProxyFdMode = S_ISVTX | 0666;
+inline constexpr mode_t kPolledProxyFdMode = S_ISVTX | 0777;
 
 // The library forwards a call that the filter does not trap as
 //   ioctl(descriptor, kForwardRequest | NUMBER << 32, A, B, C, &interrupted)

@@ -16,7 +16,7 @@
 
 #include "client/preload/interruptions.h"
 #include "client/preload/next.h"
-#include "client/preload/raw_call.h"
+#include "client/preload/proxy_fd.h"
 #include "proto/trapped.h"
 
 namespace devgate::preload {
@@ -199,6 +199,15 @@ const std::byte* route_fork(stub::Frame& frame) {
   return stub::kStart;
 }
 
+// libc maps files of its own, such as a locale's, in nearly every program.
+bool keep_trapped_if_device(stub::Arguments& mmap) {
+  if (!could_map_device(mmap[3], mmap[5])) return false;
+  struct stat status{};
+  if (raw_call(SYS_fstat, mmap[4], &status) == 0 && is_proxy_mode(status.st_mode)) return true;
+  mmap[3] |= kUntrappedMap;
+  return false;
+}
+
 struct Hooked {
   const char* function;
   int number;
@@ -301,8 +310,7 @@ const std::byte* route(stub::Frame& frame) {
   if (pages == nullptr) return nullptr;
   if (stub::is_fork(frame.call, read_clone_flags)) return route_fork(frame);
   const bool watched = stub::changes_watched_memory(frame.call, pages->watch);
-  const bool is_trapped =
-      frame.call.number == SYS_mmap && could_map_device(frame.call.args[3], frame.call.args[5]);
+  const bool is_trapped = frame.call.number == SYS_mmap && keep_trapped_if_device(frame.call.args);
   if (!watched && !from_stub && !is_trapped) return nullptr;
   prepare_for_stub(frame);
   return watched ? stub::kAskFirst : stub::kStart;

@@ -16,8 +16,9 @@ inline uint64_t as_word(std::convertible_to<int64_t> auto number) {
   return static_cast<uint64_t>(number);
 }
 
-// Returns a negative errno if the call fails.
-long raw_call(long number, auto... arguments) {
+// Returns a negative errno if the call fails. It is always inlined, so that the hooks get no
+// copy of it that uses vector registers.
+[[gnu::always_inline]] inline long raw_call(long number, auto... arguments) {
   const stub::Arguments args{as_word(arguments)...};
   asm volatile("mov %[d], %%r10; mov %[e], %%r8; mov %[f], %%r9; syscall"
                : "+a"(number)

@@ -71,7 +71,7 @@ def files(rig, results):
         ("opening, locking and mapping", f"{PYTHON} -Sc '{REOPEN}'", 60),
         ("a program for each file", "find /usr/include/netinet -type f -exec cat {} ';'", 200),
     ):
-        measure = partial(time_work, rig, rig.loop, ["sh", "-c", script], rounds)
+        measure = partial(time_work, rig, rig.loop(), ["sh", "-c", script], rounds)
         results.goal(f"{what}, with a loop device / in bubblewrap", 1.05, measure)
 
 

@@ -49,7 +49,7 @@ def test_each_way_to_open_reaches_the_gate(devgate):
         print(*(fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE for fd in fds))
     """
     assert devgate.output(PYTHON, "-c", script) == "0 2 1 2 1 1 0\n"
-    assert sum(record["count"] for record in devgate.audit("allow")) == 7
+    assert sum(each["count"] for each in devgate.audit("allow") if each["request"] == "open") == 7
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ struct FileLock {
   enum class Kind : uint8_t { kOpen, kFlock, kRecord };
 
   Kind kind = Kind::kFlock;
-  std::string node;
+  std::string node;  // as OpenFile::name gives it
   Extent range{0, ~uint64_t{0}};
   bool exclusive = false;
   const void* file = nullptr;  // the FileLocks::Owner of the file through which it is taken

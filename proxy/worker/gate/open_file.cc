@@ -1,5 +1,7 @@
 #include "proxy/worker/gate/open_file.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <atomic>
 
@@ -43,7 +45,7 @@ SysResult<FileRef> GrantedDevice::open(const drivers::DeviceNode& node, Access a
   auto file = std::make_shared<OpenFile>(*this, node.descriptor, access, std::move(driver),
                                          std::move(charge), nullptr, executor);
   file->opener_ = process;
-  file->node_ = node;
+  file->name_ = node.path;
   file->flags_ = os::open_mode_for(access) | (flags & kKeptFlags) | kOpenedByPath;
   file->lock_owner_ = std::move(lock_owner);
   if (file->traits().single_owner && access.write) {
@@ -70,6 +72,7 @@ OpenFile::OpenFile(GrantedDevice& device, size_t kind, Access access,
   if (parent_) {
     lock_owner_ = device.file_locks_.make_owner();
     if (const auto status = driver_->status()) {
+      name_ = fmt::format("{}:{}", status->inode.st_dev, status->inode.st_ino);
       flags_ = status->flags;
       close_on_exec_ = status->close_on_exec;
     }

@@ -109,8 +109,8 @@ class OpenFile {
   pid_t opener() const { return opener_; }
   bool owned_by(pid_t process) const { return owns_ && opener_ == process; }
 
-  // The node that was opened. Its path is empty if an ioctl returned this file.
-  const drivers::DeviceNode& node() const { return node_; }
+  // The path of the node that was opened. For a file that an ioctl returned, its inode's numbers.
+  const std::string& name() const { return name_; }
   const void* lock_owner() const { return lock_owner_.get(); }
   bool was_made_close_on_exec() const { return close_on_exec_; }  // by the ioctl that returned it
 
@@ -138,7 +138,7 @@ class OpenFile {
   GrantedDevice& device_;
   size_t kind_;
   Access access_;
-  drivers::DeviceNode node_;
+  std::string name_;
   std::atomic<int> flags_ = O_RDWR;
   bool close_on_exec_ = true;
   std::atomic<uint64_t> position_ = 0;

@@ -183,7 +183,7 @@ std::optional<Description> SeccompFrontend::describe_file(os::FileId id) {
   if (node == nodes_.granted.end()) {
     const gate::FileRef file = tasks_.proxy_fds.find_by_inode(id.inode);
     if (!file || id.device != 0) return std::nullopt;
-    node = std::ranges::find(nodes_.granted, file->node().path,
+    node = std::ranges::find(nodes_.granted, file->name(),
                              [](const auto& entry) { return entry.second; });
     if (node == nodes_.granted.end()) return describe_returned(*file);
   }

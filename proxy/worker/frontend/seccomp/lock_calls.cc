@@ -46,7 +46,7 @@ void report_conflict(const std::optional<gate::FileLock>& other, struct flock& a
 SysResult<> serve_flock(gate::OpenFile& file, int operation, gate::Caller& caller) {
   const int type = operation & ~LOCK_NB;
   const gate::FileLock lock{
-      .node = file.node().path, .exclusive = type == LOCK_EX, .file = file.lock_owner()};
+      .node = file.name(), .exclusive = type == LOCK_EX, .file = file.lock_owner()};
   if (type == LOCK_UN) return locks_of(file).release(lock);
   if (type != LOCK_SH && type != LOCK_EX) return fail(EINVAL);
   if (file.access() == Access{}) return fail(EBADF);
@@ -60,7 +60,7 @@ SysResult<> serve_record_lock(gate::OpenFile& file, int command, uint64_t addres
     return fail(EINVAL);
   struct flock asked{};
   if (!caller.read(address, bytes_of(asked))) return fail(EFAULT);
-  gate::FileLock lock{gate::FileLock::Kind::kRecord, file.node().path, TRY(range_of(asked, file)),
+  gate::FileLock lock{gate::FileLock::Kind::kRecord, file.name(), TRY(range_of(asked, file)),
                       asked.l_type == F_WRLCK, file.lock_owner()};
   if (is_posix) {
     const auto process = caller.liveness();

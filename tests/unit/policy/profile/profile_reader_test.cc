@@ -100,7 +100,8 @@ TEST_CASE("Profile: a fault is refused with its line and cause", "[profile]") {
        "7: s: the descriptor has the stream 'r' already"},
       {"executor = true\n" + region("r", "offset = 0, size = 1", "stream"),
        "7: r: an executor serves no stream"},
-      {"descriptor.main.poll = true\n" + region("r", "offset = 0, size = 1", "stream"),
+      {"descriptor.d.poll = true\nregion.r = { on = 'd', access = 'read', io = 'stream', offset = "
+       "0, size = 1 }",
        "7: r: a descriptor with 'poll' can have no stream; remove 'poll'"},
       {region("r", "offset = 0, size = 8192, shown_at = 4096"),
        "6: r: 'shown_at' overlaps the region's own offsets"},
