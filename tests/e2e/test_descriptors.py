@@ -82,11 +82,56 @@ def test_a_polled_descriptor_is_not_writable(devgate):
         poll = select.poll()
         poll.register(fd)
         print(poll.poll(10), select.select([fd], [fd], [fd], 0.01))
+        os.write(fd, b"x")
     """
-    assert devgate.output(PYTHON, "-c", script, devices=["sim:h100"]) == "[] ([], [], [])\n"
+    result = devgate.run(PYTHON, "-c", script, devices=["sim:h100"])
+    assert result.stdout == "[] ([], [], [])\n" and "Invalid argument" in result.stderr
 
 
 def test_sigio_is_refused_with_its_cause(devgate):
     script = "import fcntl, os; fcntl.fcntl(os.open('/dev/accel0', 2), fcntl.F_SETFL, os.O_ASYNC)"
     result = devgate.run(PYTHON, "-c", script)
     assert "O_ASYNC is not supported" in result.stderr and "Invalid argument" in result.stderr
+
+
+def test_an_api_client_waits_for_an_exclusive_open_too(devgate):
+    script = """if True:
+        import os, socket, struct, time
+        held = os.open("/dev/tenstorrent/0", os.O_RDWR | os.O_EXCL)
+        ring = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        ring.connect(os.path.dirname(os.environ["DEVGATE_GATE_SOCKET"]) + "/ring.sock")
+        ring.send(struct.pack("IiQ256s", 2, 0, 1, b"/dev/tenstorrent/0"))  # ControlOp::kOpen
+        time.sleep(0.1)
+        ring.setblocking(False)
+        try:
+            print(ring.recv(8))
+        except BlockingIOError:
+            os.close(held)
+            ring.setblocking(True)
+            print(struct.unpack("q", ring.recv(8))[0] > 0)
+    """
+    assert devgate.output(PYTHON, "-c", script, **CARD) == "True\n"
+
+
+@pytest.mark.parametrize("device", ["sim:blackhole", "sim:h100", "sim:mi210"])
+def test_the_worker_survives_forged_calls(devgate, device):
+    script = """if True:
+        import ctypes, glob, os, random, select
+        [node, *_] = glob.glob("/dev/tenstorrent/0") + glob.glob("/dev/kfd") + glob.glob("/dev/nvidia0")
+        fd, epoll = os.open(node, os.O_RDWR), select.epoll()
+        syscall = ctypes.CDLL(None).syscall
+        syscall.argtypes = [ctypes.c_uint64] * 7
+        room = ctypes.create_string_buffer(4096)
+        status, pick = os.stat(node), random.Random(1).choice
+        numbers = [0, 1, 3, 5, 7, 8, 17, 18, 72, 73, 74, 233, 257, 9, 16, 2**31]
+        words = [*range(7), 36, 37, 2**63 - 1, 2**63, 2**64 - 1, *[ctypes.addressof(room)] * 4]
+        words += [status.st_dev, status.st_ino, epoll.fileno()]
+        for _ in range(3000):
+            room[:32] = b"".join(pick(words).to_bytes(8, "little") for _ in range(4))
+            request = 0xDE04 | pick(numbers) << 32  # kForwardRequest
+            # The kernel ignores bit 40, which keeps the preload library from taking the call.
+            syscall(16 | 1 << 40, pick([fd, fd, fd, 0]), request, *(pick(words) for _ in range(4)))
+        print(os.readlink(f"/dev/fd/{fd}") == node)
+    """
+    assert devgate.output(PYTHON, "-c", script, devices=[device]) == "True\n"
+    assert "gate.no-io" in {record["rule"] for record in devgate.audit("deny")}

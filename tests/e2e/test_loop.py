@@ -140,6 +140,16 @@ def test_a_read_or_write_needs_a_window(loop, policy, operands, rule):
     assert loop.image.read_bytes() == b"x" * SIZE
 
 
+def test_a_trace_of_reads_is_replayed_with_their_positions(loop):
+    trace = loop.devgate.scratch / "reads.trace"
+    loop.settings["options"] += ["--record", trace]
+    script = f"losetup {loop.node} {loop.image}; dd if={loop.node} of=/dev/null skip=1 count=3"
+    assert loop.run("sh", "-ec", script, policy=data_window("read")).returncode == 0
+    narrower = loop.devgate.file("narrower.toml", data_window("read", "ranges = [[0, 1024]]"))
+    report = loop.devgate.report("policy", "replay", trace, "--policy", narrower, code=1)
+    assert [(group["request"], group["count"]) for group in report["groups"]] == [("read", 2)]
+
+
 @pytest.mark.parametrize(
     ("command", "options"), [(["busybox", "blockdev"], []), (["blockdev"], ["--no-preload"])]
 )

@@ -30,9 +30,10 @@ def compare(guest, kind, node, *options, device=None):
     native = guest.native(*client, *SEEDS)
     assert native.returncode == 0, native.stderr
     guarded = guest.output(device or node, *client, *SEEDS, options=options)
-    for number, pair in enumerate(zip(native.stdout.splitlines(), guarded.splitlines())):
+    for number, pair in enumerate(
+        zip(native.stdout.splitlines(), guarded.splitlines(), strict=True)
+    ):
         assert pair[0] == pair[1], "\n".join(guarded.splitlines()[max(number - 40, 0) : number])
-    assert guarded == native.stdout
     return guarded
 
 
@@ -84,10 +85,19 @@ def test_libdrm_identifies_vgem_and_shares_a_buffer(guest, examples):
 
 
 WAIT_BY_READING = """
-import fcntl, os, struct
+import ctypes, fcntl, os, select, signal, struct
 clock = os.open("/dev/rtc0", os.O_RDONLY)
+libc = ctypes.CDLL(None, use_errno=True)
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+word = ctypes.c_uint64()
+print(libc.read(clock, ctypes.byref(word), 8), os.strerror(ctypes.get_errno()))
+signal.siginterrupt(signal.SIGALRM, False)
 fcntl.ioctl(clock, 0x7003)
-print(hex(struct.unpack("Q", os.read(clock, 64))[0] & 0xFF))
+print(libc.read(clock, ctypes.byref(word), 8), hex(word.value & 0xFF))
+with select.epoll() as epoll:
+    epoll.register(clock, select.EPOLLIN | select.EPOLLET)
+    print(epoll.poll(60) == [(clock, select.EPOLLIN)])
 """
 
 
@@ -102,5 +112,10 @@ def test_hwclock_waits_for_a_tick(guest, examples):
     assert output.count("...got clock tick") == 2
     assert interrupts() >= before + 2
     assert guest.refusing_rules() == set()
-    # These are RTC_IRQF and RTC_UF.
-    assert guest.output("/dev/rtc0", PYTHON, "-Sc", WAIT_BY_READING, options=options) == "0x90\n"
+
+
+def test_a_read_sleeps_until_a_tick_or_a_signal(guest, examples):
+    client = [PYTHON, "-Sc", WAIT_BY_READING]
+    output = guest.output("/dev/rtc0", *client, options=["--profiles", examples / "rtc"])
+    # 0x90 is RTC_IRQF and RTC_UF.
+    assert output == guest.native(*client).stdout == "-1 Interrupted system call\n8 0x90\nTrue\n"

@@ -141,11 +141,6 @@ def other_sockets():
     far.send(b"kept")
     assert select.select([near], [], [], 30)[0]
     assert near.recv(4, socket.MSG_DONTWAIT) == b"kept"
-    try:
-        os.write(node("ctl"), b"x")
-    except OSError:
-        return
-    raise AssertionError("a proxy descriptor took data")
 
 
 def many_descriptors():

@@ -82,7 +82,7 @@ Checked<os::UniqueFd> RingFrontend::serve_request(const ring::RequestMessage& re
     case ControlOp::kOpen: {
       const std::string_view path(request.path.data(),
                                   ::strnlen(request.path.data(), request.path.size()));
-      MessageCaller caller(connection, nullptr);
+      MessageCaller caller(connection, [&] { return os::has_hung_up(client.socket); });
       answer.result =
           TRY(gate_.submit(gate::OpenRequest{path, {true, request.value != 0}}, caller));
       return os::UniqueFd();
@@ -102,7 +102,7 @@ Checked<os::UniqueFd> RingFrontend::serve_request(const ring::RequestMessage& re
 
 void RingFrontend::serve_client(int socket, pid_t process) {
   auto ticket = gate_.pending_closes().watch_client(socket).value_or(nullptr);
-  Client client{std::make_shared<Connection>(process, std::move(ticket)), nullptr};
+  Client client{socket, std::make_shared<Connection>(process, std::move(ticket)), nullptr};
   for (;;) {
     ring::RequestMessage request;
     ring::ReplyMessage answer;

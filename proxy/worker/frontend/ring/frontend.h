@@ -29,6 +29,7 @@ class RingFrontend {
     os::UniqueFd memfd;
   };
   struct Client {
+    int socket = -1;
     std::shared_ptr<Connection> connection;
     std::shared_ptr<RingServer> server;
   };
