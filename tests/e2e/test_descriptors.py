@@ -116,8 +116,8 @@ def test_an_api_client_waits_for_an_exclusive_open_too(devgate):
 @pytest.mark.parametrize("device", ["sim:blackhole", "sim:h100", "sim:mi210"])
 def test_the_worker_survives_forged_calls(devgate, device):
     script = """if True:
-        import ctypes, glob, os, random, select
-        [node, *_] = glob.glob("/dev/tenstorrent/0") + glob.glob("/dev/kfd") + glob.glob("/dev/nvidia0")
+        import ctypes, os, random, select
+        [node] = filter(os.path.exists, ["/dev/tenstorrent/0", "/dev/kfd", "/dev/nvidia0"])
         fd, epoll = os.open(node, os.O_RDWR), select.epoll()
         syscall = ctypes.CDLL(None).syscall
         syscall.argtypes = [ctypes.c_uint64] * 7

@@ -162,7 +162,7 @@ ORDINARY_WORK = """if True:
     import ctypes, fcntl, mmap, os, subprocess
     print("up", flush=True)
     input()
-    subprocess.run(["sh", "-c", "cat /etc/passwd >/tmp/file; sort /tmp/file >/dev/null"], check=True)
+    subprocess.check_call("cat /etc/passwd >/tmp/file; sort /tmp/file >/dev/null", shell=True)
     fd = os.open("/tmp/file", os.O_RDWR)
     fcntl.flock(fd, fcntl.LOCK_EX)
     mmap.mmap(fd, 0).close()

@@ -74,6 +74,7 @@ OpenFile::OpenFile(GrantedDevice& device, size_t kind, Access access,
     if (const auto status = driver_->status()) {
       name_ = fmt::format("{}:{}", status->inode.st_dev, status->inode.st_ino);
       flags_ = status->flags;
+      access_ = os::access_of_open(status->flags);
       close_on_exec_ = status->close_on_exec;
     }
   }
