@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "client/preload/events.h"
+#include "client/preload/scratch.h"
 
 namespace devgate::preload {
 namespace {
@@ -29,9 +30,6 @@ class DevicePoll {
  public:
   explicit DevicePoll(std::span<pollfd> entries)
       : entries_(entries), devices_(entries.size()), polled_(entries.size() + 1) {}
-  DevicePoll(const DevicePoll&) = delete;
-  DevicePoll& operator=(const DevicePoll&) = delete;
-  ~DevicePoll() { raw_call(SYS_close, epoll_); }
 
   // Returns a negative errno, or 0.
   long prepare() {
@@ -80,6 +78,7 @@ class DevicePoll {
 
   bool watch(size_t index) {
     if (epoll_ < 0) epoll_ = raw_call(SYS_epoll_create1, EPOLL_CLOEXEC);
+    closer_.release = {SYS_close, {as_word(epoll_)}};
     Device& device = devices_.items()[index];
     // Each file is reported once, so that `collect` ends.
     const epoll_event event{device.wanted | EPOLLONESHOT, {.u64 = index}};
@@ -118,6 +117,7 @@ class DevicePoll {
   Scratch<Device> devices_;
   Scratch<pollfd> polled_;  // like `entries_`, and then the epoll set
   long epoll_ = -1;
+  Cleanup closer_;
 };
 
 }  // namespace

@@ -21,7 +21,9 @@ bool is_lock_command(int command) {
 long control(int descriptor, int command, uint64_t argument) {
   if ((command == F_SETFL || is_lock_command(command)) && is_proxy_fd(descriptor)) {
     if (command == F_SETLK || command == F_SETLKW) start_following_closes();
-    return forward_and_wait(SYS_fcntl, descriptor, as_word(command), argument);
+    const bool waits = command == F_SETLKW || command == F_OFD_SETLKW;
+    return (waits ? forward_and_wait : forward)(SYS_fcntl, descriptor, as_word(command), argument,
+                                                0);
   }
   const long result = call_libc(next::fcntl, SYS_fcntl, descriptor, command, argument);
   if (command == F_GETFL && (result & (O_ACCMODE | kOpenedByPath)) == O_RDWR &&
@@ -38,6 +40,8 @@ extern "C" {
 
 int own_fcntl(int descriptor, int command, uint64_t argument) DEVGATE_AS("fcntl");
 int own_fcntl(int descriptor, int command, uint64_t argument) {
+  // Its result for a process group is negative, like an errno.
+  if (command == F_GETOWN) return next::fcntl.get()(descriptor, command);
   return as_libc_result<int>(control(descriptor, command, argument));
 }
 

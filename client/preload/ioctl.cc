@@ -45,13 +45,12 @@ std::optional<int32_t> through_ring(uint64_t inode, uint32_t request, uint64_t a
   return result;
 }
 
-long set_nonblocking(int descriptor, uint64_t argument) {
+long switch_flag(int descriptor, int flag, uint64_t argument) {
   const long flags = forward(SYS_fcntl, descriptor, F_GETFL);
   if (flags < 0) return flags;
   if (!is_usable(argument, sizeof(int), false)) return -EFAULT;
   const bool on = *static_cast<const int*>(pointer_to(argument)) != 0;
-  return forward(SYS_fcntl, descriptor, F_SETFL,
-                 as_word(on ? flags | O_NONBLOCK : flags & ~O_NONBLOCK));
+  return forward(SYS_fcntl, descriptor, F_SETFL, as_word(on ? flags | flag : flags & ~flag));
 }
 
 }  // namespace
@@ -59,8 +58,9 @@ long set_nonblocking(int descriptor, uint64_t argument) {
 int own_ioctl(int descriptor, unsigned long wide_request, uint64_t argument) DEVGATE_AS("ioctl");
 int own_ioctl(int descriptor, unsigned long wide_request, uint64_t argument) {
   const auto request = static_cast<uint32_t>(wide_request);
-  if (request == FIONBIO && is_proxy_fd(descriptor))
-    return as_libc_result<int>(set_nonblocking(descriptor, argument));
+  if ((request == FIONBIO || request == FIOASYNC) && is_proxy_fd(descriptor))
+    return as_libc_result<int>(
+        switch_flag(descriptor, request == FIONBIO ? O_NONBLOCK : O_ASYNC, argument));
   const int errno_before = errno;
   const uint64_t inode =
       is_everyday_ioctl_type(_IOC_TYPE(request)) ? 0 : proxy_fd_inode(descriptor);

@@ -47,6 +47,9 @@ inline constinit Next<FILE*(const char*, const char*, FILE*)> freopen("freopen")
 inline constinit Next<int(int)> close("close");
 inline constinit Next<int(int, int, ...)> fcntl("fcntl");
 inline constinit Next<int(int, int, off_t)> lockf("lockf");
+inline constinit Next<int(const char*, struct stat*)> stat("stat");
+inline constinit Next<int(const char*, struct stat*)> lstat("lstat");
+inline constinit Next<ssize_t(const char*, char*, size_t)> readlink("readlink");
 inline constinit Next<int(int, struct stat*)> fstat("fstat");
 inline constinit Next<int(int, const char*, struct stat*, int)> fstatat("fstatat");
 inline constinit Next<int(int, const char*, int, unsigned, struct statx*)> statx("statx");

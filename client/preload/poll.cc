@@ -10,22 +10,32 @@
 namespace devgate::preload {
 namespace {
 
-// The kernel would not answer such an entry as the driver does, and might not wake for it.
-bool needs_a_look_first(const pollfd& entry) {
-  return entry.fd >= 0 && entry.events != 0 && (entry.events & POLLIN) == 0 &&
-         is_proxy_fd(entry.fd);
+constexpr short kReadable = POLLIN | POLLRDNORM;
+
+// A proxy descriptor is only ever readable, so the kernel would never wake for such an entry.
+bool could_hide_device(const pollfd& entry) {
+  return entry.fd >= 0 && entry.events != 0 && (entry.events & kReadable) == 0;
+}
+
+bool hides_device(const pollfd& entry) {
+  return entry.revents == 0 && could_hide_device(entry) && is_proxy_fd(entry.fd);
+}
+
+ProxyFd proxy_if_readable(const pollfd& entry) {
+  return entry.revents != 0 && (entry.revents & ~kReadable) == 0 ? ProxyFd::of(entry.fd)
+                                                                 : ProxyFd();
 }
 
 // Whether the kernel's answer stands. If so, this clears the events that it reports.
 bool accept(std::span<pollfd> entries) {
   bool has_events = false;
   for (const pollfd& entry : entries) {
-    const ProxyFd proxy = entry.revents == 0 ? ProxyFd() : ProxyFd::of(entry.fd);
-    if (proxy.inode != 0 && (!proxy.is_polled || (entry.revents & POLLOUT) != 0)) return false;
+    const ProxyFd proxy = proxy_if_readable(entry);
+    if (proxy.inode != 0 && !proxy.is_polled) return false;
     has_events = has_events || proxy.is_polled;
   }
   for (pollfd& entry : has_events ? entries : std::span<pollfd>()) {
-    if ((entry.revents & POLLIN) == 0 || !ProxyFd::of(entry.fd).is_polled) continue;
+    if (!proxy_if_readable(entry).is_polled) continue;
     clear_events(entry.fd);
     entry.revents = static_cast<short>(entry.revents | (entry.events & POLLPRI));
   }
@@ -35,8 +45,11 @@ bool accept(std::span<pollfd> entries) {
 int poll_or_repeat(pollfd* first, nfds_t count, const timespec* timeout, const sigset_t* mask,
                    const auto& ask_kernel) {
   const std::span entries(first, first == nullptr ? 0 : count);
-  if (std::ranges::none_of(entries, needs_a_look_first)) {
-    const int ready = ask_kernel();
+  // A look that does not wait rules out the entries that are ready.
+  const bool looks_first = std::ranges::any_of(entries, could_hide_device);
+  int ready = looks_first ? next::poll.get()(first, count, 0) : 0;
+  if (!looks_first || ready < 0 || std::ranges::none_of(entries, hides_device)) {
+    if (ready <= 0) ready = ask_kernel();
     if (ready <= 0 || accept(entries)) return ready;
   }
   timespec left = timeout == nullptr ? timespec{} : *timeout;

@@ -10,6 +10,7 @@
 
 #include "client/preload/device_poll.h"
 #include "client/preload/events.h"
+#include "client/preload/scratch.h"
 
 namespace devgate::preload {
 namespace {
@@ -26,6 +27,10 @@ constexpr std::array<short, 3> kAlsoCounted{POLLHUP | POLLERR, POLLERR, 0};
 
 bool has(Set set, size_t descriptor) {
   return !set.empty() && ((set[descriptor / kBits] >> (descriptor % kBits)) & 1) != 0;
+}
+
+void copy_sets(const Sets& from, const Sets& to) {
+  for (size_t set = 0; set < from.size(); ++set) std::ranges::copy(from[set], to[set].begin());
 }
 
 // Calls `visit` with each descriptor below `count` that is in any set, until that returns false.
@@ -59,13 +64,13 @@ ProxyFd proxy_at(size_t descriptor) { return ProxyFd::of(static_cast<int>(descri
 // Whether the kernel's answer stands. If so, this clears the events that it reports.
 bool accept(const Sets& answer, size_t count) {
   bool has_events = false;
-  const bool stands = for_all(answer, count, [&](size_t descriptor) {
-    const ProxyFd proxy = proxy_at(descriptor);
+  const bool stands = for_all({answer[0]}, count, [&](size_t descriptor) {
+    const ProxyFd proxy = has(answer[1], descriptor) ? ProxyFd() : proxy_at(descriptor);
     has_events = has_events || proxy.is_polled;
-    return proxy.inode == 0 || (proxy.is_polled && !has(answer[1], descriptor));
+    return proxy.inode == 0 || proxy.is_polled;
   });
   if (!stands || !has_events) return stands;
-  return for_all(answer, count, [](size_t descriptor) {
+  return for_all({answer[0]}, count, [](size_t descriptor) {
     if (proxy_at(descriptor).is_polled) clear_events(static_cast<int>(descriptor));
     return true;
   });
@@ -124,18 +129,25 @@ int select_or_repeat(int count, const std::array<fd_set*, 3>& given, const auto&
     if (given[set] == nullptr) continue;
     answer[set] = {std::bit_cast<uint64_t*>(given[set]), words};
     asked[set] = copy.subspan(set * words, words);
-    std::ranges::copy(answer[set], asked[set].begin());
   }
-  // The kernel might not wake for a proxy descriptor that is only in the other two sets.
-  if (for_all({Set(), asked[1], asked[2]}, bits, [&](size_t descriptor) {
-        return has(asked[0], descriptor) || proxy_at(descriptor).inode == 0;
-      })) {
-    const int ready = ask_kernel();
-    if (ready <= 0 || accept(answer, bits)) return ready;
+  copy_sets(answer, asked);
+  // A proxy descriptor is only ever readable, so the kernel would never wake for one that is just
+  // in the other two sets. A look that does not wait rules out the descriptors that are ready.
+  const Sets others{Set(), asked[1], asked[2]};
+  const auto is_read = [&](size_t descriptor) { return has(asked[0], descriptor); };
+  const auto hides_no_device = [&](size_t descriptor) {
+    return is_read(descriptor) || has(answer[1], descriptor) || proxy_at(descriptor).inode == 0;
+  };
+  const bool looks_first = !for_all(others, bits, is_read);
+  timeval no_time{};
+  long ready = looks_first ? next::select.get()(count, given[0], given[1], given[2], &no_time) : 0;
+  if (!looks_first || ready < 0 || for_all(others, bits, hides_no_device)) {
+    if (looks_first && ready == 0) copy_sets(asked, answer);
+    if (ready <= 0) ready = ask_kernel();
+    if (ready <= 0 || accept(answer, bits)) return static_cast<int>(ready);
   }
-  const long ready = repeat(asked, bits, answer);
-  for (size_t set = 0; ready < 0 && set < asked.size(); ++set)
-    std::ranges::copy(asked[set], answer[set].begin());
+  ready = repeat(asked, bits, answer);
+  if (ready < 0) copy_sets(asked, answer);
   return as_libc_result<int>(ready);
 }
 

@@ -82,6 +82,15 @@ std::optional<Description> describe_link(int dir, const char* path, std::string_
   return describe(0, status.st_ino);
 }
 
+ssize_t after_readlink(long length, int dir, const char* path, char* to, size_t size) {
+  const auto device = length > 0 ? describe_link(dir, path, {to, as_word(length)}) : std::nullopt;
+  if (!device) return as_libc_result(length);
+  const size_t shown = std::min(std::strlen(device->link.data()), size);
+  std::memset(to, 0, as_word(length));  // callers often rely on a buffer that they had zeroed
+  std::memcpy(to, device->link.data(), shown);
+  return static_cast<ssize_t>(shown);
+}
+
 }  // namespace
 
 long long_statx(long number, int dir, const char* path, int flags, unsigned mask,
@@ -103,12 +112,12 @@ int own_fstatat(int dir, const char* path, struct stat* status, int flags) {
 
 int own_stat(const char* path, struct stat* status) DEVGATE_AS("stat");
 int own_stat(const char* path, struct stat* status) {
-  return own_fstatat(AT_FDCWD, path, status, 0);
+  return after_stat(call_libc(next::stat, SYS_stat, path, status), status);
 }
 
 int own_lstat(const char* path, struct stat* status) DEVGATE_AS("lstat");
 int own_lstat(const char* path, struct stat* status) {
-  return own_fstatat(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
+  return after_stat(call_libc(next::lstat, SYS_lstat, path, status), status);
 }
 
 int own_statx(int dir, const char* path, int flags, unsigned mask, struct statx* status)
@@ -141,18 +150,14 @@ int own_lxstat(int /*version*/, const char* path, struct stat* status) {
 
 ssize_t own_readlinkat(int dir, const char* path, char* to, size_t size) DEVGATE_AS("readlinkat");
 ssize_t own_readlinkat(int dir, const char* path, char* to, size_t size) {
-  const long length = call_libc(next::readlinkat, SYS_readlinkat, dir, path, to, size);
-  const auto device = length > 0 ? describe_link(dir, path, {to, as_word(length)}) : std::nullopt;
-  if (!device) return as_libc_result(length);
-  const size_t shown = std::min(std::strlen(device->link.data()), size);
-  std::memset(to, 0, as_word(length));  // callers often rely on a buffer that they had zeroed
-  std::memcpy(to, device->link.data(), shown);
-  return static_cast<ssize_t>(shown);
+  return after_readlink(call_libc(next::readlinkat, SYS_readlinkat, dir, path, to, size), dir, path,
+                        to, size);
 }
 
 ssize_t own_readlink(const char* path, char* to, size_t size) DEVGATE_AS("readlink");
 ssize_t own_readlink(const char* path, char* to, size_t size) {
-  return own_readlinkat(AT_FDCWD, path, to, size);
+  return after_readlink(call_libc(next::readlink, SYS_readlink, path, to, size), AT_FDCWD, path, to,
+                        size);
 }
 
 ssize_t own_readlinkat_chk(int dir, const char* path, char* to, size_t size, size_t room)

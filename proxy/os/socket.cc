@@ -65,6 +65,10 @@ SysResult<SocketPair> make_hangup_pair() {
 
 SysResult<SocketPair> make_event_pair() {
   SocketPair pair = TRY(make_pair_of(SOCK_SEQPACKET | SOCK_NONBLOCK));
+  // One message that is never read fills the smallest buffer, so that `far` is not writable.
+  const int smallest = 0;
+  TRY(sys(::setsockopt(pair.far.get(), SOL_SOCKET, SO_SNDBUF, &smallest, sizeof(smallest))));
+  TRY(send_bytes(pair.far.get(), std::array<std::byte, 1024>{}, -1));
   TRY(sys(::shutdown(pair.far.get(), SHUT_WR)));
   return pair;
 }

@@ -25,7 +25,7 @@ SysResult<SocketPair> make_stream();
 // connection, which hangs up when the last copy of `far` is closed.
 SysResult<SocketPair> make_hangup_pair();
 // `near` hangs up as in make_hangup_pair, but `far` is readable while a message from `near` waits.
-// `far` cannot send. Neither end blocks.
+// `far` is never writable. Neither end blocks.
 SysResult<SocketPair> make_event_pair();
 
 // Paths of any length work, given /proc.

@@ -81,6 +81,9 @@ def test_a_polled_descriptor_is_not_writable(devgate):
         fd = os.open("/dev/nvidiactl", os.O_RDWR)
         poll = select.poll()
         poll.register(fd)
+        epoll = select.epoll()
+        epoll.register(fd)
+        assert epoll.poll(0) == []
         print(poll.poll(10), select.select([fd], [fd], [fd], 0.01))
         os.write(fd, b"x")
     """
@@ -88,10 +91,43 @@ def test_a_polled_descriptor_is_not_writable(devgate):
     assert result.stdout == "[] ([], [], [])\n" and "Invalid argument" in result.stderr
 
 
-def test_sigio_is_refused_with_its_cause(devgate):
-    script = "import fcntl, os; fcntl.fcntl(os.open('/dev/accel0', 2), fcntl.F_SETFL, os.O_ASYNC)"
+@pytest.mark.parametrize("call", ["fcntl(fd, F_SETFL, os.O_ASYNC)", "ioctl(fd, 0x5452, b'true')"])
+def test_sigio_is_refused_with_its_cause(devgate, call):
+    script = f"import os; from fcntl import *; fd = os.open('/dev/accel0', os.O_RDWR); {call}"
     result = devgate.run(PYTHON, "-c", script)
     assert "O_ASYNC is not supported" in result.stderr and "Invalid argument" in result.stderr
+
+
+def test_a_process_group_can_own_an_ordinary_file(devgate):
+    script = """if True:
+        import ctypes, fcntl, os
+        os.setpgid(0, 0)
+        fcntl.fcntl(0, fcntl.F_SETOWN, -os.getpid())
+        print(ctypes.CDLL(None).fcntl(0, fcntl.F_GETOWN) == -os.getpid())
+    """
+    assert devgate.output(PYTHON, "-c", script) == "True\n"
+
+
+def test_a_thread_that_is_cancelled_in_poll_leaves_nothing_behind(devgate):
+    source = """
+        #include <fcntl.h>
+        #include <poll.h>
+        #include <pthread.h>
+        #include <unistd.h>
+        static void* wait_for_ever(void* entry) { return poll(entry, 1, -1), entry; }
+        int main(void) {
+          struct pollfd entry = {open("/dev/accel0", O_RDWR), POLLPRI, 0};
+          pthread_t thread;
+          void* result;
+          pthread_create(&thread, 0, wait_for_ever, &entry);
+          while (fcntl(entry.fd + 1, F_GETFD) < 0) usleep(1000);  // until it has its epoll set
+          usleep(50000);
+          pthread_cancel(thread);
+          pthread_join(thread, &result);
+          return result != PTHREAD_CANCELED || dup(0) != entry.fd + 1;
+        }
+    """
+    devgate.output("sh", "-c", "cd /tmp; gcc -xc - && ./a.out", stdin=source)
 
 
 def test_an_api_client_waits_for_an_exclusive_open_too(devgate):

@@ -140,6 +140,12 @@ def test_a_read_or_write_needs_a_window(loop, policy, operands, rule):
     assert loop.image.read_bytes() == b"x" * SIZE
 
 
+def test_a_sync_needs_a_window_that_can_be_written(loop):
+    script = f"losetup {loop.node} {loop.image}; sync {loop.node}"
+    assert loop.run("sh", "-c", script, policy=data_window("read")).returncode == 1
+    assert [record["request"] for record in loop.devgate.audit("deny")] == ["fsync"]
+
+
 def test_a_trace_of_reads_is_replayed_with_their_positions(loop):
     trace = loop.devgate.scratch / "reads.trace"
     loop.settings["options"] += ["--record", trace]

@@ -119,3 +119,17 @@ def test_a_read_sleeps_until_a_tick_or_a_signal(guest, examples):
     output = guest.output("/dev/rtc0", *client, options=["--profiles", examples / "rtc"])
     # 0x90 is RTC_IRQF and RTC_UF.
     assert output == guest.native(*client).stdout == "-1 Interrupted system call\n8 0x90\nTrue\n"
+
+
+def test_copies_in_an_epoll_set_count_against_the_quota(guest):
+    script = """if True:
+        import errno, os, select
+        clock, epoll = os.open("/dev/rtc0", os.O_RDONLY), select.epoll()
+        try:
+            for added in range(20):
+                epoll.register(os.dup(clock))
+        except OSError as error:
+            print(added, errno.errorcode[error.errno])
+    """
+    options = ["--profiles", guest.stage / "clients/descriptors"]
+    assert guest.output("/dev/rtc0", PYTHON, "-Sc", script, options=options) == "16 ENOSPC\n"

@@ -99,6 +99,10 @@ Checked<AdmittedFileRequest> admit(const FileRequest& request, Caller& caller,
                                    const Grants& grants);
 Outcome forward(const AdmittedFileRequest& admitted, Caller& caller);
 
+// Whether the driver's own read and write reach the region.
+inline bool has_file_io(const policy::Region& region) {
+  return region.io == policy::Region::Io::kPread || region.io == policy::Region::Io::kStream;
+}
 // The request that a read or write of `file` makes.
 TransferRequest transfer_at_position(FileRef file, bool write, uint64_t address, uint64_t length);
 

@@ -85,6 +85,11 @@ SysResult<> FileLocks::take(const FileLock& lock, bool wait, Caller& caller) {
   // Nothing announces the end of a process that holds a lock.
   constexpr std::chrono::milliseconds kRecheck{50};
   if (const SysResult<> taken = try_take(lock); !wait || taken != fail(EAGAIN)) return taken;
+  // Each waiter takes one of the worker's threads, and the holder needs another to unlock.
+  static Usage waiters(rules::kUnavailable);
+  constexpr uint64_t kMaxWaiters = 256;
+  const Checked<Charge> place = waiters.take(1, kMaxWaiters);
+  if (!place) return fail(ENOLCK);
   TRY(caller.wait_for([&]() -> SysResult<int64_t> {
     for (;;) {
       const uint32_t seen = releases_;

@@ -1,4 +1,6 @@
 // Requests on an open file that move no data: lseek, fsync and F_SETFL.
+#include <algorithm>
+
 #include "policy/base/cast.h"
 #include "proxy/worker/gate/admitted.h"
 
@@ -15,6 +17,13 @@ SysResult<int64_t> seek(OpenFile& file, int64_t offset, int whence) {
   return position;
 }
 
+bool can_be_written(const OpenFile& file) {
+  return std::ranges::any_of(
+      file.policy().windows[file.kind()].all(), [&](const policy::Window& window) {
+        return window.access.write && has_file_io(file.policy().profile.regions[window.region]);
+      });
+}
+
 }  // namespace
 
 Checked<AdmittedFileRequest> admit(const FileRequest& request, Caller& caller,
@@ -26,6 +35,8 @@ Checked<AdmittedFileRequest> admit(const FileRequest& request, Caller& caller,
     return refuse(rules::kMalformed,
                   "O_ASYNC is not supported, since SIGIO would reach the worker");
   }
+  if (request.op == FileRequest::Op::kSync && !can_be_written(file))
+    return refuse(rules::kNoIo, "fsync needs a window that can be written");
   return AdmittedFileRequest{rules::kGranted, request};
 }
 

@@ -91,6 +91,11 @@ Result<> Gate::revise(const policy::Catalog& catalog, std::string digest, bool w
   return {};
 }
 
+Checked<Charge> Gate::take_descriptor(const GrantedDevice& device) const {
+  Subject unused;
+  return Grants{devices_, *revision_.load(), unused}.take_descriptor(device);
+}
+
 Outcome Gate::submit(const Request& request, Caller& original_caller) {
   const LatencySample sample(audit_.counters());
   if (const auto* open = std::get_if<OpenRequest>(&request)) {

@@ -50,6 +50,8 @@ class Gate {
   Devices devices() const { return devices_; }
 
   const std::string& policy_digest() const { return revision_.load()->digest(); }
+  // For a descriptor that a frontend holds on a sandbox's behalf.
+  Checked<Charge> take_descriptor(const GrantedDevice& device) const;
   PendingCloses& pending_closes() { return pending_closes_; }
 
   // Any number of threads may call this at once.

@@ -20,6 +20,15 @@ int flags_for_driver(int flags, const policy::DescriptorKind& traits) {
   return flags & kDriversFlags & ~traits.ignored_flags;
 }
 
+// Whether the gate keeps state for a file that must last as long as the files which it returns.
+bool tracks_state(const policy::Profile& profile) {
+  return !profile.guard.empty() ||
+         std::ranges::any_of(
+             profile.ioctls,
+             [](const policy::Ioctl& ioctl) { return ioctl.pin || ioctl.dma_map; }) ||
+         std::ranges::any_of(profile.descriptors, &policy::DescriptorKind::single_owner);
+}
+
 uint64_t new_file_id() {
   static std::atomic<uint64_t> last = 0;
   return ++last;
@@ -77,6 +86,8 @@ OpenFile::OpenFile(GrantedDevice& device, size_t kind, Access access,
       access_ = os::access_of_open(status->flags);
       close_on_exec_ = status->close_on_exec;
     }
+    // The caller has a reference too, so this closes nothing under the lock.
+    if (!tracks_state(policy().profile)) parent_ = nullptr;
   }
   if (traits().dma_scope == policy::DmaScope::kDescriptor) {
     dma_ = make_dma_space(policy().profile, kind);

@@ -144,7 +144,7 @@ class OpenFile {
   std::atomic<uint64_t> position_ = 0;
   FileLocks::Owner lock_owner_;
   Charge charge_;
-  FileRef parent_;  // a descriptor that an ioctl returned keeps that ioctl's file open
+  FileRef parent_;  // the file whose ioctl returned this one, if that has to stay open
   std::shared_ptr<Executor> executor_;
   std::shared_ptr<drivers::DriverFile> driver_;
   pid_t opener_;

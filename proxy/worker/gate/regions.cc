@@ -99,8 +99,7 @@ SysResult<size_t> transfer(AdmittedTransfer& call, Caller& caller) {
 Checked<> check_origin(const TransferRequest& request) {
   const OpenFile& file = *request.file;
   const auto is_reached = [&](const policy::Region& region) {
-    return region.on == file.kind() && region.holds(request.offset) &&
-           (region.io == policy::Region::Io::kPread || region.io == policy::Region::Io::kStream);
+    return region.on == file.kind() && region.holds(request.offset) && has_file_io(region);
   };
   if (request.origin == TransferRequest::Origin::kAccess ||
       std::ranges::any_of(file.policy().profile.regions, is_reached))

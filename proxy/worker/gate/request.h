@@ -81,7 +81,7 @@ struct AllocateRequest {
   uint64_t bytes = 0;
 };
 
-// The calls that reach a driver but move no data. Being granted the device allows them.
+// The calls that reach a driver but move no data. Only fsync depends on the policy.
 struct FileRequest {
   enum class Op : uint8_t { kSeek, kSync, kSetFlags, kLast = kSetFlags };
 

@@ -3,6 +3,7 @@
 #include <sys/time.h>
 
 #include <atomic>
+#include <vector>
 
 #include "tests/programs/workloads/workload.h"
 
@@ -73,6 +74,18 @@ void FlockAndSignals() {
   ExpectWaitFor([&] { flock(first.get(), LOCK_UN); }, [&] { return flock(second.get(), LOCK_EX); });
 }
 
+void FlockHasFewWaiters() {
+  const Fd first = OpenWith(0);
+  const Fd second = OpenWith(0);
+  Check(flock(first.get(), LOCK_EX), "flock");
+  std::atomic<int> refused = 0;
+  std::vector<std::jthread> waiters(300);
+  for (std::jthread& waiter : waiters)
+    waiter = std::jthread([&] { refused += flock(second.get(), LOCK_EX) != 0 && errno == ENOLCK; });
+  WaitUntil([&] { return refused == 300 - 256; }, "the refusals");
+  Check(flock(first.get(), LOCK_UN), "unlocking");
+}
+
 void PosixLocksBelongToTheProcess() {
   const Fd node = OpenWith(0);
   const pid_t holder = HoldInChild([&] { Check(lockf(node.get(), F_LOCK, 10), "lockf"); });
@@ -114,6 +127,7 @@ int main(int count, char** words) {
                      {{"flock-excludes", FlockExcludes},
                       {"flock-waits-for-a-killed-holder", FlockWaitsForAKilledHolder},
                       {"flock-and-signals", FlockAndSignals},
+                      {"flock-has-few-waiters", FlockHasFewWaiters},
                       {"posix-locks-belong-to-the-process", PosixLocksBelongToTheProcess},
                       {"record-locks-are-limited", RecordLocksAreLimited},
                       {"open-exclusively", OpenExclusively}});

@@ -10,7 +10,7 @@
 namespace devgate::frontend {
 namespace {
 
-SysResult<> control_epoll(const FileCall& call, gate::OpenFile& file,
+SysResult<> control_epoll(const FileCall& call, gate::OpenFile& file, const gate::Gate& gate,
                           const task::TrappedCall& trapped, TaskCaller& caller) {
   const auto [number, operation, address] = call.args;
   epoll_event event{};
@@ -18,14 +18,14 @@ SysResult<> control_epoll(const FileCall& call, gate::OpenFile& file,
     return fail(EFAULT);
   // The kernel says the same of a driver that has no poll.
   const int descriptor = file.driver()->poll_descriptor();
-  if (descriptor < 0) return fail(EPERM);
+  if (descriptor < 0 || file.traits().polled) return fail(EPERM);
   const os::UniqueFd epoll =
       TRY(trapped.tracer().look_up(tracer::Op::kFetchEpoll, trapped.task(), {number})).descriptor;
   if (!trapped.still_waiting()) return fail(ESRCH);
   if (call.number == SYS_poll)
     return os::control_epoll(epoll.get(), EPOLL_CTL_ADD, descriptor, event);
   return file.epoll_aliases().control(epoll.get(), low_int(operation), descriptor, call.descriptor,
-                                      event);
+                                      event, [&] { return gate.take_descriptor(file.device()); });
 }
 
 Description with_link(std::string_view link) {
@@ -73,7 +73,8 @@ std::optional<gate::Request> request_for(const FileCall& call, const gate::FileR
 }
 
 SysResult<int64_t> serve_without_gate(const FileCall& call, gate::OpenFile& file,
-                                      const task::TrappedCall& trapped, TaskCaller& caller) {
+                                      const gate::Gate& gate, const task::TrappedCall& trapped,
+                                      TaskCaller& caller) {
   const int command = low_int(call.args[0]);
   if (call.number == SYS_fcntl && command == F_GETFL) return file.flags();
   if (call.number == SYS_fcntl) {
@@ -81,7 +82,7 @@ SysResult<int64_t> serve_without_gate(const FileCall& call, gate::OpenFile& file
   } else if (call.number == SYS_flock) {
     TRY(serve_flock(file, command, caller));
   } else if (call.number == SYS_epoll_ctl || call.number == SYS_poll) {
-    TRY(control_epoll(call, file, trapped, caller));
+    TRY(control_epoll(call, file, gate, trapped, caller));
   } else {
     return fail(ENOSYS);
   }

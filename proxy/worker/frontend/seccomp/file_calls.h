@@ -7,6 +7,7 @@
 
 #include "proto/trapped.h"
 #include "proxy/worker/frontend/seccomp/task_caller.h"
+#include "proxy/worker/gate/gate.h"
 
 namespace devgate::frontend {
 
@@ -25,7 +26,8 @@ std::optional<gate::Request> request_for(const FileCall& call, const gate::FileR
 
 // Serves the calls that request_for leaves.
 SysResult<int64_t> serve_without_gate(const FileCall& call, gate::OpenFile& file,
-                                      const task::TrappedCall& trapped, TaskCaller& caller);
+                                      const gate::Gate& gate, const task::TrappedCall& trapped,
+                                      TaskCaller& caller);
 
 Description describe_node(const drivers::DeviceNode& node, os::FileId placeholder);
 // For a file that an ioctl returned.

@@ -201,7 +201,8 @@ bool SeccompFrontend::serve_file_call(task::TrappedCall& call, const FileCall& a
   }
   gate::FileRef file = tasks_.proxy_fds.find(call.task(), asked.descriptor).value_or(nullptr);
   const auto node = nodes_.granted.find({args[0], args[1]});
-  const bool opens = asked.number == SYS_openat && node != nodes_.granted.end();
+  // A process that the tracer does not serve gets no device.
+  const bool opens = asked.number == SYS_openat && node != nodes_.granted.end() && caller.process();
   if (!file && !opens && asked.number != SYS_close) return false;
 
   if (overloaded) {
@@ -219,7 +220,7 @@ bool SeccompFrontend::serve_file_call(task::TrappedCall& call, const FileCall& a
     submit(call, {std::move(*request), device, asked.interrupted});
   } else {
     const auto ticket = gate_.pending_closes().watch_call(call.task(), file->device());
-    const SysResult<int64_t> result = serve_without_gate(asked, *file, call, caller);
+    const SysResult<int64_t> result = serve_without_gate(asked, *file, gate_, call, caller);
     file = nullptr;  // before the answer, after which the program may close the file
     answer(call, caller, gate::from_driver(result), true, asked.interrupted);
   }
