@@ -94,6 +94,17 @@ bool amend_ioctl(const policy::Policy& policy, const Attempt& attempt, std::stri
   return widen_check(policy, attempt, id, draft);
 }
 
+// A quota that is per device stays so, or the change would lower it for larger sandboxes. The limit
+// that the refusal names tells how many devices the sandbox had.
+policy::Limit raised_limit(const policy::Policy& policy, const Refusal& refusal,
+                           const QuotaShortfall& shortfall) {
+  const policy::Limit stated = policy.quota.limit(shortfall.key);
+  const uint64_t total = RefusalDetails(refusal.detail).number("limit").value_or(0);
+  if (!stated.per_device || stated.amount == 0 || total == 0 || total % stated.amount != 0)
+    return {shortfall.needed};
+  return shortfall.shared_among(total / stated.amount);
+}
+
 }  // namespace
 
 std::optional<QuotaShortfall> shortfall_of(const policy::Policy& policy, const Refusal& refusal) {
@@ -115,11 +126,15 @@ std::optional<QuotaShortfall> shortfall_of(const policy::Policy& policy, const R
   return QuotaShortfall{*key, *needed};
 }
 
+policy::Limit QuotaShortfall::shared_among(uint64_t devices) const {
+  return {needed / devices + (needed % devices == 0 ? 0 : 1), true};
+}
+
 bool amend_tables(const policy::Policy& policy, const Attempt& attempt, const Refusal& refusal,
                   Draft& draft) {
   const std::string_view id = refusal.rule.id;
   if (const auto shortfall = shortfall_of(policy, refusal)) {
-    draft.set_quota(policy, shortfall->key, shortfall->needed);
+    draft.set_quota(policy, shortfall->key, raised_limit(policy, refusal, *shortfall));
     return true;
   }
   if (attempt.kind == Attempt::Kind::kIoctl) return amend_ioctl(policy, attempt, id, draft);

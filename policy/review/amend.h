@@ -18,6 +18,8 @@ bool amend_windows(const policy::Policy& policy, const Attempt& attempt,
 struct QuotaShortfall {
   std::string_view key;
   uint64_t needed = 0;
+
+  policy::Limit shared_among(uint64_t devices) const;  // the least per device that is enough
 };
 
 // Returns nothing unless the refusal came from a quota.

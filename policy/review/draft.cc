@@ -62,13 +62,13 @@ void Draft::remove(const policy::Policy& policy, std::string_view id) {
   if (!section.invented.contains(std::string(id))) section.removed.emplace(id);
 }
 
-void Draft::set_quota(const policy::Policy& policy, std::string_view key, uint64_t amount) {
-  sections_[policy.profile.name].quotas[std::string(key)] = amount;
+void Draft::set_quota(const policy::Policy& policy, std::string_view key, policy::Limit limit) {
+  sections_[policy.profile.name].quotas[std::string(key)] = limit;
 }
 
 void Draft::keep_quotas_of(const policy::Policy& policy) {
   std::erase_if(sections_[policy.profile.name].quotas, [&](const auto& quota) {
-    return quota.second <= policy.quota.amount(quota.first);
+    return !quota.second.can_exceed(policy.quota.limit(quota.first));
   });
 }
 
@@ -81,8 +81,11 @@ std::string Draft::text() const {
     for (const std::string& id : section.removed) removed.push_back(toml_text(id));
     if (!removed.empty()) text += fmt::format("\n[{}]\nremove = {}\n", name, toml_list(removed));
     if (!section.quotas.empty()) text += fmt::format("\n[{}.quota]\n", name);
-    for (const auto& [key, amount] : section.quotas)
-      text += fmt::format("{} = {}\n", key, toml_quota(key, amount));
+    for (const auto& [key, limit] : section.quotas) {
+      const std::string amount = toml_quota(key, limit.amount);
+      text += fmt::format("{} = {}\n", key,
+                          limit.per_device ? "{ per_device = " + amount + " }" : amount);
+    }
     for (const auto& [rule, table] : section.rules) {
       text += fmt::format("\n[{}.{}.{}]\nreason = {}\n", name, rule.first, rule.second,
                           table.at("reason"));

@@ -21,7 +21,7 @@ class Draft {
   // Copies one of the policy's rules into the draft, so that it can be changed.
   Table& edit(const policy::Policy& policy, std::string_view id);
   void remove(const policy::Policy& policy, std::string_view id);
-  void set_quota(const policy::Policy& policy, std::string_view key, uint64_t amount);
+  void set_quota(const policy::Policy& policy, std::string_view key, policy::Limit limit);
   // Drops each quota that the draft sets no higher than `policy` does.
   void keep_quotas_of(const policy::Policy& policy);
 
@@ -32,7 +32,7 @@ class Draft {
   struct Section {
     std::set<std::string> removed;
     std::set<std::string> invented;  // rules that exist only in the draft, and need no `remove`
-    std::map<std::string, uint64_t> quotas;
+    std::map<std::string, policy::Limit> quotas;
     std::map<std::pair<std::string, std::string>, Table> rules;  // by kind and id
   };
 

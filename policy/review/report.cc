@@ -64,11 +64,15 @@ Section guard_rules_of(const policy::Policy& policy) {
   return section;
 }
 
-Section quotas_of(const policy::Policy& policy) {
+Section quotas_of(const policy::Policy& policy, size_t devices) {
   Section section{"Quotas", {{"QUOTA", "LIMIT", "FROM"}}};
   for (const std::string_view key : policy::quota_keys(policy.profile)) {
     const auto origin = policy.origins.quotas.find(key);
-    section.rows.push_back({std::string(key), quota_in_words(key, policy.quota.amount(key)),
+    const policy::Limit limit = policy.quota.limit(key);
+    std::string words = quota_in_words(key, limit);
+    if (limit.per_device && devices > 1)
+      words += fmt::format(", {} in all", quota_in_words(key, {limit.for_devices(devices)}));
+    section.rows.push_back({std::string(key), std::move(words),
                             origin == policy.origins.quotas.end() ? "" : origin->second->place()});
   }
   return section;
@@ -96,6 +100,14 @@ Section rules_of(const policy::Policy& policy) {
 
 }  // namespace
 
+PolicyReporter::PolicyReporter(std::span<const policy::Policy* const> policies, std::string digest,
+                               Audience audience, DescribeMemory describe_memory)
+    : digest_(std::move(digest)), audience_(audience), describe_memory_(describe_memory) {
+  for (const policy::Policy* policy : policies) {
+    if (++devices_[policy] == 1) policies_.push_back(policy);
+  }
+}
+
 PolicyReport PolicyReporter::build_report(const policy::Policy& policy) const {
   const size_t reachable = reachable_ioctls(policy);
   const size_t all = policy.ioctls.size();
@@ -106,7 +118,7 @@ PolicyReport PolicyReporter::build_report(const policy::Policy& policy) const {
   sections.push_back(ioctls_of(policy));
   add_regions(policy, sections);
   sections.push_back(guard_rules_of(policy));
-  sections.push_back(quotas_of(policy));
+  sections.push_back(quotas_of(policy, devices_.at(&policy)));
   if (audience_ == Audience::kOperator) sections.push_back(lease_of(policy));
   if (describe_memory_ != nullptr)
     sections.push_back({"Hand-over", {{"MEMORY AFTER A HAND-OVER"}, {describe_memory_(policy)}}});

@@ -1,6 +1,7 @@
 // Renders compiled policies as text, JSON or HTML.
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,13 +32,10 @@ class PolicyReporter {
   // Says what a hand-over does with a tenant's data, which only the device's family knows.
   using DescribeMemory = std::string (*)(const policy::Policy&);
 
-  // The policies must outlive the reporter.
+  // The policies must outlive the reporter. One that is given several times stands for that many
+  // devices, and is reported once.
   PolicyReporter(std::span<const policy::Policy* const> policies, std::string digest,
-                 Audience audience, DescribeMemory describe_memory = nullptr)
-      : policies_(policies.begin(), policies.end()),
-        digest_(std::move(digest)),
-        audience_(audience),
-        describe_memory_(describe_memory) {}
+                 Audience audience, DescribeMemory describe_memory = nullptr);
 
   std::string text() const;
   std::string json() const;
@@ -47,6 +45,7 @@ class PolicyReporter {
   PolicyReport build_report(const policy::Policy& policy) const;
 
   std::vector<const policy::Policy*> policies_;
+  std::map<const policy::Policy*, size_t> devices_;
   std::string digest_;
   Audience audience_;
   DescribeMemory describe_memory_;

@@ -54,7 +54,7 @@ Json regions_of(const policy::Policy& policy) {
   return all;
 }
 
-Json json_of(const policy::Policy& policy, bool with_lease) {
+Json json_of(const policy::Policy& policy, size_t devices, bool with_lease) {
   const policy::Origins& origins = policy.origins;
   Json whole{{"profile", policy.profile.name},
              {"summary", policy.profile.summary},
@@ -63,7 +63,9 @@ Json json_of(const policy::Policy& policy, bool with_lease) {
              {"regions", regions_of(policy)}};
   for (const std::string_view key : policy::quota_keys(policy.profile)) {
     Json& quota = whole["quotas"][std::string(key)];
-    quota["limit"] = policy.quota.amount(key);
+    const policy::Limit limit = policy.quota.limit(key);
+    quota["limit"] = limit.for_devices(devices);
+    if (limit.per_device) quota["per_device"] = limit.amount;
     if (origins.quotas.contains(key)) quota["from"] = origins.quotas.at(key)->place();
   }
   if (with_lease) {
@@ -90,7 +92,7 @@ Json json_of(const policy::Policy& policy, bool with_lease) {
 std::string PolicyReporter::json() const {
   Json profiles = Json::array();
   for (const policy::Policy* policy : policies_) {
-    profiles.push_back(json_of(*policy, audience_ == Audience::kOperator));
+    profiles.push_back(json_of(*policy, devices_.at(policy), audience_ == Audience::kOperator));
     if (describe_memory_ != nullptr) profiles.back()["memory"] = describe_memory_(*policy);
   }
   return json_document("policy", {{"digest", digest_}, {"profiles", std::move(profiles)}});

@@ -165,11 +165,12 @@ void compare_region(const policy::Policy& before, const policy::Policy& after, s
 void compare_quotas(const policy::Policy& before, const policy::Policy& after,
                     Widenings& widenings) {
   for (const std::string_view key : policy::quota_keys(after.profile)) {
-    const uint64_t limit = before.quota.amount(key);
-    if (after.quota.amount(key) <= limit) continue;
+    const policy::Limit limit = before.quota.limit(key);
+    const policy::Limit raised = after.quota.limit(key);
+    if (!raised.can_exceed(limit)) continue;
     widenings.push_back(
         {.what = fmt::format("{} above {}, up to {}", key, quota_in_words(key, limit),
-                             quota_in_words(key, after.quota.amount(key))),
+                             quota_in_words(key, raised)),
          .example =
              fmt::format("a request that brings {} above {}", key, quota_in_words(key, limit)),
          .origin = after.origins.quotas.at(key),

@@ -84,8 +84,9 @@ std::string in_words(const policy::Rate& rate) {
   return fmt::format("at most {} in {} s", rate.count, rate.period.count());
 }
 
-std::string quota_in_words(std::string_view key, uint64_t amount) {
-  return key.ends_with("_bytes") ? format_bytes(amount) : std::to_string(amount);
+std::string quota_in_words(std::string_view key, policy::Limit limit) {
+  return (key.ends_with("_bytes") ? format_bytes(limit.amount) : std::to_string(limit.amount)) +
+         (limit.per_device ? " per device" : "");
 }
 
 std::string share_of(uint64_t part, uint64_t whole) {

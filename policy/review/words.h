@@ -21,7 +21,7 @@ std::string name_of_error(const policy::Profile& profile, const policy::Ioctl& i
 std::string_view reason_of(const policy::Declared& rule);
 std::string in_words(const policy::FieldCheck& check);  // such as "size is a multiple of 0x1000"
 std::string in_words(const policy::Rate& rate);
-std::string quota_in_words(std::string_view key, uint64_t amount);
+std::string quota_in_words(std::string_view key, policy::Limit limit);
 std::string share_of(uint64_t part, uint64_t whole);  // such as "12%"
 
 // These format a request in the syntax of `devgate policy explain`.

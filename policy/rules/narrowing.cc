@@ -76,10 +76,17 @@ Result<> check_windows(const Policy& wide, const Policy& narrow) {
 
 Result<> check_quotas(const Policy& wide, const Policy& narrow) {
   for (const std::string_view key : quota_keys(narrow.profile)) {
-    const uint64_t amount = narrow.quota.amount(key);
-    if (const uint64_t limit = wide.quota.amount(key); amount > limit) {
-      return widens(narrow, "quota", key, fmt::format("{} is above {}", amount, limit));
-    }
+    const Limit asked = narrow.quota.limit(key);
+    const Limit limit = wide.quota.limit(key);
+    if (!asked.can_exceed(limit)) continue;
+    const auto words = [](Limit one) {
+      return fmt::format("{}{}", one.amount, one.per_device ? " per device" : "");
+    };
+    std::string why = fmt::format("{} is above {}", words(asked), words(limit));
+    if (asked.per_device && !limit.per_device) why += ", with enough devices; give a plain number";
+    if (!asked.per_device && limit.per_device)
+      why += "; to allow more to several devices, write { per_device = AMOUNT }";
+    return widens(narrow, "quota", key, why);
   }
   return {};
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -21,15 +22,33 @@ class Value;
 
 namespace devgate::policy {
 
+// One quota as a policy states it.
+struct Limit {
+  uint64_t amount = 0;
+  bool per_device = false;  // the sandbox gets `amount` for each of its devices, in one pool
+
+  uint64_t for_devices(size_t devices) const;
+  // Whether this allows more than `other` to a sandbox with some number of devices.
+  bool can_exceed(Limit other) const;
+  bool operator==(const Limit&) const = default;
+};
+
 // The limits for one sandbox, over all its devices of one profile. An unstated quota is zero.
 struct Quota {
   uint64_t pinned_bytes = 0;
   uint64_t mappings = 0;
   uint64_t descriptors = 0;
   uint64_t executors = 0;
-  std::map<std::string, uint64_t, std::less<>> guard_quotas;  // these apply to each device
+  std::map<std::string, uint64_t, std::less<>> guard_quotas;  // some apply to each device apart
+  std::set<std::string, std::less<>> per_device;              // the keys that are stated so
 
-  uint64_t amount(std::string_view key) const;  // looks up any quota by its key in a policy
+  // These take a quota's key in a policy.
+  uint64_t amount(std::string_view key) const;
+  Limit limit(std::string_view key) const { return {amount(key), per_device.contains(key)}; }
+  void set(std::string_view key, Limit limit);
+
+  // The totals that the gate enforces. None of them is per device.
+  Quota for_devices(size_t devices) const;
 };
 
 // Allows each device a burst of `count` calls, and on average `count` calls in each `period`.
@@ -89,5 +108,8 @@ struct Policy {
   // `argument` is the gate's own copy, of at least Ioctl::checked_size bytes.
   Checked<> decide_argument(const Ioctl& ioctl, std::span<const std::byte> argument) const;
 };
+
+// The most that a sandbox may pin. `granted` has the policy of each of its devices.
+uint64_t total_pinned_bytes(std::span<const Policy* const> granted);
 
 }  // namespace devgate::policy

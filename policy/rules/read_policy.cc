@@ -7,24 +7,33 @@
 namespace devgate::policy {
 namespace {
 
-Result<> read_quota(const Value& table, const Profile& profile, Quota& quota) {
+Result<Limit> read_limit(const Value& value) {
   constexpr uint64_t kAddressSpace = uint64_t{1} << 47;
   constexpr uint64_t kMaxCount = uint64_t{1} << 20;
-  const std::vector<std::string_view> known = quota_keys(profile);
-  for (const Value& amount : TRY(table.entries())) {
-    if (amount.key() == "pinned_bytes") {
-      quota.pinned_bytes = TRY(amount.number_up_to(kAddressSpace));
-    } else if (amount.key() == "mappings") {
-      quota.mappings = TRY(amount.number_up_to(kMaxCount));
-    } else if (amount.key() == "descriptors") {
-      quota.descriptors = TRY(amount.number_up_to(kMaxCount));
-    } else if (amount.key() == "executors" && profile.executor) {
-      quota.executors = TRY(amount.number_up_to(kMaxCount));
-    } else if (std::ranges::count(known, amount.key()) > 0) {
-      quota.guard_quotas[amount.key()] = TRY(amount.number_up_to(kAddressSpace));
-    } else {
-      return amount.unknown("key", amount.key(), known);
+  const std::string& key = value.key();
+  const bool is_count = key == "mappings" || key == "descriptors" || key == "executors";
+  const uint64_t most = is_count ? kMaxCount : kAddressSpace;
+  if (!value.entries()) return Limit{TRY(value.number_up_to(most))};
+  TRY(value.only_keys({"per_device"}));
+  return Limit{TRY(TRY(value.at("per_device"))->number_up_to(most)), true};
+}
+
+// A guard may count a quota on each device apart, which `per_device` would multiply once more. So
+// a guard's quota can be per device only if the family's own policy, which comes first, has it so.
+Result<> read_quota(const Value& table, Policy& policy, std::set<std::string>& counted_apart) {
+  const std::vector<std::string_view> known = quota_keys(policy.profile);
+  for (const Value& value : TRY(table.entries())) {
+    const std::string& key = value.key();
+    if (std::ranges::count(known, key) == 0) return value.unknown("key", key, known);
+    const Limit limit = TRY(read_limit(value));
+    if (limit.per_device && counted_apart.contains(key))
+      return value.fault("this quota is counted on each device already; give a plain number");
+    if (!limit.per_device && !policy.origins.quotas.contains(key) &&
+        std::ranges::count(policy.profile.quotas, key) > 0) {
+      counted_apart.insert(key);
     }
+    policy.quota.set(key, limit);
+    policy.origins.quotas[key] = &value;
   }
   return {};
 }
@@ -41,15 +50,13 @@ Result<> remove_rules(const Value& ids, Origins& origins) {
   return {};
 }
 
-Result<> apply_section(const Value& section, Policy& policy) {
+Result<> apply_section(const Value& section, Policy& policy, std::set<std::string>& counted_apart) {
   Origins& origins = policy.origins;
   TRY(section.only_keys({"remove", "allow", "deny", "require", "rate", "window", "guard", "quota",
                          "lease", "environment"}));
   if (const Value* ids = section.find("remove")) TRY(remove_rules(*ids, origins));
-  for (const Value& value : TRY(section.entries_of("quota"))) origins.quotas[value.key()] = &value;
   for (const Value& value : TRY(section.entries_of("lease"))) origins.lease[value.key()] = &value;
-  if (const Value* table = section.find("quota"))
-    TRY(read_quota(*table, policy.profile, policy.quota));
+  if (const Value* table = section.find("quota")) TRY(read_quota(*table, policy, counted_apart));
   if (const Value* table = section.find("lease")) {
     TRY(read_lease_settings(*table, policy.lease));
     if (policy.lease.seats > 1 && !policy.profile.executor) {
@@ -177,10 +184,11 @@ Result<Policy> read_policy(Profile profile, std::span<const Value> layers) {
   policy.profile = std::move(profile);
   policy.ioctls.resize(policy.profile.ioctls.size());
 
+  std::set<std::string> counted_apart;
   for (const Value& layer : layers) {
     for (const std::string& name : policy.profile.lineage) {
       if (const Value* section = layer.find(name)) {
-        TRY(apply_section(*section, policy));
+        TRY(apply_section(*section, policy, counted_apart));
       }
     }
   }

@@ -16,16 +16,12 @@ Policy changeable_part(const Policy& policy) {
   return {.ioctls = policy.ioctls, .quota = policy.quota, .rates = policy.rates};
 }
 
-Policy stricter_of(const Policy& one, const Policy& other) {
+Policy stricter_of(const Policy& one, const Policy& other, size_t devices) {
   Policy both = changeable_part(one);
-  for (const auto amount :
-       {&Quota::pinned_bytes, &Quota::mappings, &Quota::descriptors, &Quota::executors}) {
-    both.quota.*amount = std::min(one.quota.*amount, other.quota.*amount);
-  }
-  for (auto& [name, amount] : both.quota.guard_quotas) {
-    amount = other.quota.guard_quotas.contains(name)
-                 ? std::min(amount, other.quota.guard_quotas.at(name))
-                 : 0;
+  for (const std::string_view key : quota_keys(one.profile)) {
+    const Limit limit = other.quota.limit(key);
+    if (limit.for_devices(devices) < one.quota.limit(key).for_devices(devices))
+      both.quota.set(key, limit);
   }
   both.rates.insert(both.rates.end(), other.rates.begin(), other.rates.end());
   for (size_t index = 0; index < both.ioctls.size(); ++index) {
@@ -39,8 +35,8 @@ Policy stricter_of(const Policy& one, const Policy& other) {
   return both;
 }
 
-Policy revised(const Policy& first, const Policy& wanted, bool within_first) {
-  Policy next = within_first ? stricter_of(wanted, first) : changeable_part(wanted);
+Policy revised(const Policy& first, const Policy& wanted, bool within_first, size_t devices) {
+  Policy next = within_first ? stricter_of(wanted, first, devices) : changeable_part(wanted);
   hold_back(next.ioctls, first);
   Policy whole = first;
   whole.ioctls = std::move(next.ioctls);
@@ -50,7 +46,7 @@ Policy revised(const Policy& first, const Policy& wanted, bool within_first) {
     if (declared.kind != "window" && declared.kind != "guard") whole.origins.rules[id] = declared;
   }
   for (const auto& [key, value] : wanted.origins.quotas) {
-    if (wanted.quota.amount(key) == whole.quota.amount(key)) whole.origins.quotas[key] = value;
+    if (wanted.quota.limit(key) == whole.quota.limit(key)) whole.origins.quotas[key] = value;
   }
   return whole;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <list>
 #include <set>
 
 #include "drivers/hand_over.h"
@@ -71,10 +72,8 @@ PolicySummary summarize_start(const policy::Catalog& catalog,
   PolicySummary summary{.in_force = policy::canonicalize(catalog, profiles)};
   summary.digest = policy::digest_of(summary.in_force);
   std::vector<const policy::Policy*> policies;
-  for (const std::string& name : profiles) {
-    const policy::Policy* policy = catalog.find(name);
-    if (std::ranges::count(policies, policy) == 0) policies.push_back(policy);
-  }
+  policies.reserve(profiles.size());
+  for (const std::string& name : profiles) policies.push_back(catalog.find(name));
   render_report(policies, summary);
   return summary;
 }
@@ -102,13 +101,14 @@ PolicySummary summarize_reload(const policy::Catalog& first, const policy::Catal
   if (sandbox.within_first) digested["within"] = sandbox.id;
   summary.digest = policy::digest_of(digested);
 
-  std::vector<policy::Policy> in_force;
-  for (const policy::Policy& before : first.policies())
-    in_force.push_back(
-        policy::revised(before, *wanted.find(before.profile.name), sandbox.within_first));
+  std::list<policy::Policy> in_force;
   std::vector<const policy::Policy*> shown;
-  shown.reserve(in_force.size());
-  for (const policy::Policy& policy : in_force) shown.push_back(&policy);
+  for (const policy::Policy& before : first.policies()) {
+    const std::string& name = before.profile.name;
+    const auto devices = static_cast<size_t>(std::ranges::count(sandbox.profiles, name));
+    in_force.push_back(policy::revised(before, *wanted.find(name), sandbox.within_first, devices));
+    shown.insert(shown.end(), devices, &in_force.back());
+  }
   render_report(shown, summary);
   return summary;
 }

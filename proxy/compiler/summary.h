@@ -19,15 +19,15 @@ struct PolicySummary {
   std::vector<std::string> unreachable;
 };
 
-// `catalog` must contain each of `profiles`.
+// `profiles` has an entry for each device, and `catalog` must contain them all.
 PolicySummary summarize_start(const policy::Catalog& catalog,
                               std::span<const std::string> profiles);
 
 struct ReloadedSandbox {
   std::string id;
-  std::vector<std::string> profiles;
-  policy::CanonicalPolicy in_force;  // before this reload
-  bool within_first = false;         // as in RevisionSpec
+  std::vector<std::string> profiles;  // one for each device
+  policy::CanonicalPolicy in_force;   // before this reload
+  bool within_first = false;          // as in RevisionSpec
 };
 
 // `first` is what the sandbox started with. Both catalogs hold just its profiles, which are equal.

@@ -28,6 +28,10 @@ void Revision::keep(Rule& rule) {
 void Revision::add(policy::Policy wanted, const policy::Policy& first,
                    const ActivePolicy* previous) {
   const auto policy = std::make_shared<policy::Policy>(std::move(wanted));
+  std::vector<policy::Quota*>& shared = shared_quotas_[&first];
+  shared.push_back(&policy->quota);
+  const policy::Quota totals = policy->quota.for_devices(shared.size());
+  for (policy::Quota* quota : shared) *quota = totals;
   policy::hold_back(policy->ioctls, first);
   for (policy::IoctlRules& rules : policy->ioctls) {
     if (rules.allowed_by) keep(*rules.allowed_by);

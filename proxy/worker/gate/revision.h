@@ -2,6 +2,7 @@
 // start to end.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <set>
 #include <span>
@@ -30,7 +31,8 @@ class Revision {
 
   // Adds the next device's policy, and copies the strings of `wanted`. `first` is the policy that
   // the device was granted under. The seccomp filters were built from it, so an ioctl that it made
-  // unreachable stays unreachable.
+  // unreachable stays unreachable. Devices with the same `first` share their quotas, which grow
+  // with each of them, so add them all before any request.
   void add(policy::Policy wanted, const policy::Policy& first, const ActivePolicy* previous);
 
   const std::string& digest() const { return digest_; }
@@ -42,6 +44,7 @@ class Revision {
   std::string digest_;
   std::set<std::string> texts_;  // its rules' ids and reasons
   std::vector<ActivePolicy> active_;
+  std::map<const policy::Policy*, std::vector<policy::Quota*>> shared_quotas_;  // by `first`
 };
 
 }  // namespace devgate::gate

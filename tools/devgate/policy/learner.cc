@@ -58,8 +58,11 @@ Result<uint64_t> Learner::count_allowed(const Draft& draft) const {
 Result<> Learner::read_profiles() {
   for (const TraceFile& trace : traces_) {
     trace::Reader reader = TRY(trace.read());
-    for (const drivers::Device& device : reader.header().sandbox.devices)
-      profiles_.push_back(device.profile);
+    const std::vector<std::string> granted = ipc::profiles_of(reader.header().sandbox.devices);
+    for (const std::string& profile : granted) {
+      profiles_.push_back(profile);
+      if (std::ranges::count(granted, profile) > 1) granted_together_.insert(profile);
+    }
     while (const trace::Entry* entry = TRY(reader.next()))
       requests_ += entry->kind == trace::Entry::Kind::kRequest ? 1 : 0;
     warn_if_partial(reader);
@@ -107,12 +110,26 @@ Result<bool> Learner::widen() {
   return draft_.text() != before;
 }
 
+// For several devices, a total could be above what the base gives to one, and so not narrow it.
+policy::Limit Learner::fitted(const QuotaShortfall& shortfall, const policy::Policy& base,
+                              const ipc::SandboxRecord& sandbox) const {
+  const std::string& profile = base.profile.name;
+  const policy::Limit ceiling = base.quota.limit(shortfall.key);
+  policy::Limit limit{shortfall.needed};
+  if (ceiling.per_device && granted_together_.contains(profile)) {
+    limit = shortfall.shared_among(static_cast<uint64_t>(
+        std::ranges::count(sandbox.devices, profile, &drivers::Device::profile)));
+  }
+  limit.amount = with_room(limit.amount, ceiling.amount);
+  return limit;
+}
+
 // Each quota starts at zero, and is raised whenever it refuses a request.
 Result<> Learner::fit_quotas() {
   const auto ceilings = TRY(compile_with({}));
   for (const policy::Policy& policy : ceilings->policies()) {
     for (const std::string_view key : policy::quota_keys(policy.profile))
-      draft_.set_quota(policy, key, 0);
+      draft_.set_quota(policy, key, {});
   }
   for (const TraceFile& trace : traces_) {
     const auto first = TRY(compile_with(draft_));
@@ -124,10 +141,12 @@ Result<> Learner::fit_quotas() {
         const policy::Policy& policy = *(raised ? raised : first)->find(profile);
         const auto shortfall = shortfall_of(policy, replayed.verdict.decision.error());
         if (!shortfall) break;
+        const policy::Limit limit =
+            fitted(*shortfall, *ceilings->find(profile), reader.header().sandbox);
+        // If the quota has room already, it is the device that has run out.
+        if (!limit.can_exceed(policy.quota.limit(shortfall->key))) break;
         Draft changed = draft_;
-        changed.set_quota(
-            policy, shortfall->key,
-            with_room(shortfall->needed, ceilings->find(profile)->quota.amount(shortfall->key)));
+        changed.set_quota(policy, shortfall->key, limit);
         auto next = compile_with(changed);
         if (!next) break;  // no policy can give so much
         draft_ = std::move(changed);

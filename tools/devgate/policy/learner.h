@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "policy/review/amend.h"
 #include "policy/review/draft.h"
 #include "tools/devgate/policy/traces.h"
 
@@ -42,6 +43,8 @@ class Learner {
 
   Result<> read_profiles();
   Result<bool> widen();
+  policy::Limit fitted(const review::QuotaShortfall& shortfall, const policy::Policy& base,
+                       const ipc::SandboxRecord& sandbox) const;
   Result<> fit_quotas();
   Result<> narrow();
   Result<> drop_guard_permissions();
@@ -50,6 +53,7 @@ class Learner {
   std::span<const TraceFile> traces_;
   std::set<std::string> accepted_;
   std::vector<std::string> profiles_;
+  std::set<std::string> granted_together_;  // the profiles of which a trace has several devices
   review::Draft draft_;
   std::map<std::pair<std::string, std::string>, BlockingRule> blocking_rules_;
   uint64_t requests_ = 0;

@@ -27,6 +27,7 @@ window.pages = { reason = 'r', region = 'regs', mode = 'direct', access = 'read-
 window.hole = { reason = 'r', region = 'regs', mode = 'deny', ranges = [[0x2000, 8]] }
 window.status = { reason = 'r', region = 'regs', mode = 'checked', access = 'read', ranges = [[0x4000, 8]] }
 quota.mappings = 4
+quota.descriptors.per_device = 2
 lease.accept_split_links = true
 environment.any.MODE = 'a'
 )";
@@ -59,6 +60,12 @@ TEST_CASE("Narrowing: each way to widen is named", "[narrowing]") {
       {window("status", "checked", "read", 0x4000, 9), "toy.window.status: it opens more"},
       {window("status", "checked", "read-write", 0x4000, 8), "toy.window.status: it adds writing"},
       {"quota.mappings = 5", "toy.quota.mappings: 5 is above 4"},
+      {"quota.mappings.per_device = 1", "toy.quota.mappings: 1 per device is above 4, with enough"},
+      {"quota.mappings.per_device = 0", "ok"},
+      {"quota.descriptors = 2", "ok"},
+      {"quota.descriptors.per_device = 2", "ok"},
+      {"quota.descriptors = 3", "toy.quota.descriptors: 3 is above 2 per device; to allow more"},
+      {"quota.descriptors.per_device = 3", "toy.quota.descriptors: 3 per device is above 2 per"},
       {"quota.pinned_bytes = 1", "toy.quota.pinned_bytes: 1 is above 0"},
       {"lease.accept_uncleared_memory = true", "toy.lease.accept_uncleared_memory: "},
       {"lease.accept_driver_versions = ['9']", "toy.lease.accept_driver_versions: "},
@@ -134,7 +141,8 @@ class Dice {
       return std::pair(
           id, fmt::format("{}.{} = {{ reason = 'r', ioctls = ['{}']{} }}", kind, id, name, more));
     };
-    if (kind == "quota") return {"quota", fmt::format("quota.mappings = {}", number)};
+    if (kind == "quota")
+      return {"quota", fmt::format("quota.mappings{} = {}", one_of({"", ".per_device"}), number)};
     if (kind == "remove") {
       const std::string_view victim = one_of({"allow", "deny", "require", "rate", "window"});
       return {"remove", fmt::format("remove = ['{}{}']", victim, below(2))};
@@ -187,7 +195,10 @@ std::set<std::string> all_allowed_by(const policy::Policy& policy) {
       }
     }
   }
-  for (uint64_t n = 1; n <= policy.quota.mappings; ++n) allowed.insert(fmt::format("DMA {}", n));
+  for (const size_t devices : {1U, 2U, 8U}) {
+    for (uint64_t n = 1; n <= policy.quota.for_devices(devices).mappings; ++n)
+      allowed.insert(fmt::format("DMA {} on {} devices", n, devices));
+  }
   return allowed;
 }
 

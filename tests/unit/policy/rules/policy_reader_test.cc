@@ -59,6 +59,10 @@ TEST_CASE("Policy: a faulty rule is refused with its line and cause", "[policy]"
        "3: errno: 'ENOPE' is not the name of an errno"},
       {"quota.mappings = -1", "3: mappings: expected a whole number, zero or above"},
       {"quota.mappings = 1.5", "3: mappings: expected a whole number, zero or above"},
+      {"quota.mappings = {}", "3: mappings: 'per_device' is missing"},
+      {"quota.mappings.each = 1", "3: unknown key 'each' (known: per_device)"},
+      {"quota.mappings.per_device = 1048577",
+       "3: per_device: 1048577 is above the limit of 1048576"},
       {"quota.mappings = 1048577", "3: mappings: 1048577 is above the limit of 1048576"},
       {"quota.pinned_bytes = '4 GB'",
        "3: pinned_bytes: '4 GB' is not a 64-bit number; sizes take the units KiB, MiB, GiB and "
@@ -197,6 +201,30 @@ TEST_CASE("Policy: the order of rules in a file changes no decision", "[policy]"
     CHECK(verdict(toy.decide("PING")) == "d2 EBUSY");
     CHECK(verdict(toy.policy().decide_argument(toy.ioctl("SET"), zeros)) == "r2 EPERM");
   }
+}
+
+TEST_CASE("Policy: each default quota that a sandbox's devices share grows with them", "[policy]") {
+  const std::set<std::string_view> counted_apart{"vram_bytes", "queues", "windows", "dma_buffers",
+                                                 "dma_buffer_bytes"};
+  const auto catalog = policy::Catalog::load(shipped()).value();
+  for (const policy::Policy& policy : catalog->policies()) {
+    for (const std::string_view key : policy::quota_keys(policy.profile)) {
+      CAPTURE(policy.profile.name, key);
+      const uint64_t one = policy.quota.for_devices(1).amount(key);
+      CHECK(one == policy.quota.amount(key));
+      CHECK(policy.quota.for_devices(8).amount(key) == (counted_apart.contains(key) ? 1 : 8) * one);
+    }
+  }
+}
+
+TEST_CASE("Policy: a plain quota is a total, and a guard's own count is not multiplied",
+          "[policy]") {
+  const auto catalog = load(shipped("amdgpu.quota = { pinned_bytes = 5, gtt_bytes = 7 }"));
+  const policy::Quota quota = catalog->find("amdgpu")->quota.for_devices(8);
+  CHECK((quota.pinned_bytes == 5 && quota.amount("gtt_bytes") == 7));
+  CHECK(fault_of(shipped("amdgpu.quota.gtt_bytes.per_device = 1")) == "accepted");
+  CHECK_THAT(fault_of(shipped("wormhole.quota.windows.per_device = 1")),
+             Catch::Contains("is counted on each device already"));
 }
 
 }  // namespace

@@ -100,6 +100,20 @@ gasket.rate.resets = { reason = 'A test.', ioctls = ['GASKET_IOCTL_RESET'], coun
   CHECK(rig.reset() == "resets EBUSY");
 }
 
+TEST_CASE("Revision: within the first policy the lower quota holds, whichever form it has",
+          "[reload]") {
+  const std::string each = "gasket.quota.mappings.per_device = 2";
+  const std::string total = "gasket.quota.mappings = 5";
+  const auto [devices, expected] = GENERATE(table<int, uint64_t>({{1, 2}, {2, 4}, {8, 5}}));
+  const bool total_first = GENERATE(false, true);
+  RevisedRig rig(total_first ? total : each);
+  for (int index = 1; index < devices; ++index)
+    rig.grant(fmt::format("tpu{}", index), {{fmt::format("/dev/accel{}", index), 0}});
+  rig.revise(total_first ? each : total, true);
+  for (uint64_t page = 0; page < expected; ++page) REQUIRE(rig.map(page * kPageSize) == "ok");
+  CHECK(rig.map(expected * kPageSize) == "quota.mappings ENOSPC");
+}
+
 TEST_CASE("Revision: a catalog without the device's profile changes nothing", "[reload]") {
   RevisedRig rig;
   CHECK_FALSE(rig.gate.revise(*load(toy_sources({})), "next").has_value());
