@@ -22,9 +22,24 @@ struct Update {
   compiler::PolicySummary summary;
 };
 
-Result<Update> update_to(const RequestSources& sources, bool within_first,
+// A worker that started before quotas could be per device cannot read them. It keeps the shipped
+// files that it started with in their place, so that the operator's changes still reach it.
+void keep_readable(const policy::Sources& first, policy::Sources& next) {
+  const auto is_per_device = [](const Source& file) {
+    return file.text.find("per_device") != std::string::npos;
+  };
+  for (Source& file : next.policies) {
+    const auto old = std::ranges::find(first.policies, file.name, &Source::name);
+    if (file.shipped && is_per_device(file) && old != first.policies.end() && !is_per_device(*old))
+      file = *old;
+  }
+}
+
+Result<Update> update_to(RequestSources sources, bool within_first,
                          const ipc::PolicyHistory& history,
                          const std::vector<std::string>& profiles) {
+  keep_readable(history.first, sources.whole);
+  keep_readable(history.first, sources.trusted);
   Update update{{sources.whole, "", within_first},
                 TRY(policy::Catalog::load(sources.trusted, profiles))};
   const policy::CanonicalPolicy target = policy::canonicalize(*update.trusted);

@@ -3,7 +3,6 @@
 #include <sys/resource.h>
 
 #include <filesystem>
-#include <set>
 #include <sstream>
 
 #include "proxy/os/files.h"
@@ -39,10 +38,7 @@ Result<> raise_memlock(const fs::path& cgroup, uint64_t bytes) {
 }  // namespace
 
 uint64_t memory_limit(std::span<const policy::Policy* const> policies) {
-  uint64_t bytes = kWorkerMemory;
-  for (const policy::Policy* policy : std::set(policies.begin(), policies.end()))
-    bytes += policy->quota.pinned_bytes;
-  return bytes;
+  return kWorkerMemory + policy::total_pinned_bytes(policies);
 }
 
 Result<> raise_limits(const ipc::SandboxRecord& sandbox, const policy::Catalog& catalog) {

@@ -8,6 +8,7 @@
 
 namespace devgate::broker {
 
+// `policies` has one entry for each device.
 uint64_t memory_limit(std::span<const policy::Policy* const> policies);
 
 // Raises a running sandbox's limits to the quotas of `catalog`, which holds only the sandbox's

@@ -35,16 +35,16 @@ Result<const policy::Policy*> policy_for(const drivers::Device& device,
 // Returns the fork server, which is null if no profile asks for executors.
 Result<std::unique_ptr<executor::ForkServer>> confine(const ipc::SandboxRecord& sandbox,
                                                       const policy::Catalog& catalog) {
-  std::set<const policy::Policy*> of_hardware;
+  std::vector<const policy::Policy*> of_hardware;
   std::vector<drivers::Device> of_executors;
   for (const drivers::Device& device : sandbox.devices) {
     const policy::Policy* policy = TRY(policy_for(device, catalog));
-    if (device.model.empty()) of_hardware.insert(policy);
+    if (device.model.empty()) of_hardware.push_back(policy);
     if (policy->profile.executor) of_executors.push_back(device);
   }
-  const std::vector policies(of_hardware.begin(), of_hardware.end());
-  uint64_t pinned_bytes = 0;
-  for (const policy::Policy* policy : policies) pinned_bytes += policy->quota.pinned_bytes;
+  const std::set distinct(of_hardware.begin(), of_hardware.end());
+  const std::vector policies(distinct.begin(), distinct.end());
+  const uint64_t pinned_bytes = policy::total_pinned_bytes(of_hardware);
   os::raise_descriptor_limit();
   // Once there are threads, each doubling of the descriptor table takes 10 ms or more, for RCU.
   constexpr int kLastReservedDescriptor = 4095;

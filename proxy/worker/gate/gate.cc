@@ -84,8 +84,11 @@ Result<> Gate::revise(const policy::Catalog& catalog, std::string digest, bool w
   for (const auto& device : devices_) {
     const policy::Policy& first = device->policy();
     const policy::Policy& wanted = *catalog.find(first.profile.name);
-    next.add(within_first ? policy::stricter_of(wanted, first) : policy::changeable_part(wanted),
-             first, &revision_.load()->of(device->index()));
+    const auto alike = static_cast<size_t>(std::ranges::count_if(
+        devices_, [&](const auto& other) { return &other->policy() == &first; }));
+    next.add(
+        within_first ? policy::stricter_of(wanted, first, alike) : policy::changeable_part(wanted),
+        first, &revision_.load()->of(device->index()));
   }
   revision_ = &next;
   return {};
