@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "drivers/discovery/discovery.h"
 #include "policy/base/number.h"
 #include "proxy/os/files.h"
 #include "tools/devgate/doctor_checks.h"
@@ -108,16 +109,23 @@ Finding check_cgroups(const Machine& machine) {
                  "mount cgroup2 read-write at /sys/fs/cgroup");
 }
 
-// A worker sets its own limit to its sandbox's quota.
+// A worker sets its own limit to its sandbox's quota, which is highest with all devices of a kind.
 Finding check_memlock(const Machine& machine, const policy::Catalog& catalog) {
   if (root_may_have(machine, CAP_SYS_RESOURCE)) return ok("memlock", "root can raise the limit");
+  const auto hardware = drivers::list_hardware(catalog, machine.root / "sys");
   uint64_t quota = 0;
   for (const policy::Policy& policy : catalog.policies()) {
     const std::string& module = policy.profile.match.module;
     std::error_code ignored;
     if (!module.empty() && !std::filesystem::exists(machine.root / "sys/module" / module, ignored))
       continue;  // its driver is not loaded, so the host has no such device
-    quota = std::max(quota, policy.quota.pinned_bytes);
+    const auto is_of_profile = [&](const auto& found) {
+      return found.device.profile == policy.profile.name;
+    };
+    const auto devices = hardware ? std::ranges::count_if(*hardware, is_of_profile) : 0;
+    const policy::Quota all =
+        policy.quota.for_devices(devices > 1 ? static_cast<size_t>(devices) : 1);
+    quota = std::max(quota, all.pinned_bytes);
   }
   if (machine.memlock_limit >= quota) return ok("memlock", "the limit covers every quota");
   return warning(
