@@ -144,6 +144,39 @@ def await_release(daemon):
     wait_until(lambda: not daemon.admin.list(), "the lease to end")
 
 
+def basic_spec():
+    """A container that asks for a TPU. It has no command yet."""
+    return {
+        "ociVersion": "1.0.2",
+        "root": {"path": "root"},
+        "annotations": dict(TPU),
+        "process": {
+            "user": {"uid": 0, "gid": 0},
+            "cwd": "/",
+            "env": ["PATH=/bin"],
+            "capabilities": {
+                kind: list(CAPABILITIES) for kind in ("bounding", "effective", "permitted")
+            },
+        },
+        "mounts": [
+            {"destination": "/proc", "type": "proc", "source": "proc"},
+            {"destination": "/dev", "type": "tmpfs", "source": "tmpfs"},
+            {"destination": "/sys", "type": "sysfs", "source": "sysfs", "options": ["ro"]},
+            {
+                "destination": "/sys/fs/cgroup",
+                "type": "cgroup",
+                "source": "none",
+                "options": ["ro"],
+            },
+        ],
+        "linux": {
+            "namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "network")],
+            "resources": {"devices": [{"allow": False, "access": "rwm"}]},
+            "readonlyPaths": ["/proc/sys"],
+        },
+    }
+
+
 class Runtime:
     """devgate-runtime over runc or crun, with a bundle."""
 
@@ -153,35 +186,7 @@ class Runtime:
         self.root = make_root(self.bundle / "root", devgate.stage)
         self.machine = Machine(devgate)
         self.program = self.machine.wrapper(name)
-        self.spec = {
-            "ociVersion": "1.0.2",
-            "root": {"path": "root"},
-            "annotations": dict(TPU),
-            "process": {
-                "user": {"uid": 0, "gid": 0},
-                "cwd": "/",
-                "env": ["PATH=/bin"],
-                "capabilities": {
-                    kind: list(CAPABILITIES) for kind in ("bounding", "effective", "permitted")
-                },
-            },
-            "mounts": [
-                {"destination": "/proc", "type": "proc", "source": "proc"},
-                {"destination": "/dev", "type": "tmpfs", "source": "tmpfs"},
-                {"destination": "/sys", "type": "sysfs", "source": "sysfs", "options": ["ro"]},
-                {
-                    "destination": "/sys/fs/cgroup",
-                    "type": "cgroup",
-                    "source": "none",
-                    "options": ["ro"],
-                },
-            ],
-            "linux": {
-                "namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "network")],
-                "resources": {"devices": [{"allow": False, "access": "rwm"}]},
-                "readonlyPaths": ["/proc/sys"],
-            },
-        }
+        self.spec = basic_spec()
 
     def __call__(self, *words, **settings):
         return self.machine.run(self.program, *words, **settings)
