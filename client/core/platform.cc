@@ -1,4 +1,6 @@
 // Connects to the gate, and exposes its list of devices.
+#include <unistd.h>
+
 #include <cstdlib>
 
 #include "client/core/boundary.h"
@@ -10,7 +12,10 @@ namespace {
 std::string socket_path(const char* given) {
   if (given) return given;
   const char* set = ::secure_getenv("DEVGATE_GATE_SOCKET");
-  return set && *set != '\0' ? set : "/run/devgate/gate.sock";
+  if (set && *set != '\0') return set;
+  // A container's /run may be a volume of its own.
+  const char* in_container = "/dev/devgate/gate.sock";
+  return ::access(in_container, F_OK) == 0 ? in_container : "/run/devgate/gate.sock";
 }
 
 Status connect_transport(const std::string& socket, int wanted, Connection& connection) {

@@ -14,7 +14,8 @@ namespace devgate::preload {
 class ProcView {
  public:
   explicit ProcView(const char* path) : path_(path) {
-    constexpr std::string_view kView = "/run/devgate";
+    // `devgate run` has no such directory, and mounts the replacements in /proc itself.
+    constexpr std::string_view kView = "/dev/devgate";
     constexpr std::string_view kStart = "/proc/d";  // of "devices" and "driver"
     if (path == nullptr || std::strncmp(path, kStart.data(), kStart.size()) != 0) return;
     const size_t length = std::strlen(path) + 1;

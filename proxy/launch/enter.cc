@@ -48,23 +48,49 @@ SysResult<bool> glibc_can_preload(const std::string& path) {
   return TRY(os::wait_for_exit(loader)) == 0 && silent;
 }
 
+// Names the SELinux label or AppArmor profile that confines this process, and the remedy. Gives
+// nothing if there is none.
+std::string confinement() {
+  const auto label_in = [](const char* file) {
+    const std::string text = os::read_file(AT_FDCWD, file).value_or("");
+    return text.substr(0, text.find_first_of(std::string_view("\n\0", 2)));
+  };
+  if (const std::string profile = label_in("/proc/self/attr/apparmor/current"); !profile.empty()) {
+    if (profile == "unconfined") return "";
+    return "; the container's AppArmor profile, " + profile +
+           ", must allow /dev/devgate/** and Unix sockets, and have the flag attach_disconnected";
+  }
+  const std::string label = label_in("/proc/self/attr/current");
+  if (label.find(':') == std::string::npos) return "";
+  return "; SELinux confines the container as " + label +
+         ", so the host needs devgate's policy module: run `devgate doctor` there";
+}
+
+// Everyone may use the sandbox's files, so a refusal points to a security module.
+template <class T>
+Result<T> explain_access(SysResult<T> result, const std::string& what) {
+  if (result || result.error() != Errno{EACCES}) return explain(std::move(result), what);
+  return fail(what + ": " + describe(result.error()) + confinement());
+}
+
 }  // namespace
 
 Result<> enter_sandbox() {
-  const std::string dir = std::string(ipc::kContainerRunDir) + "/";
+  const std::string dir = std::string(ipc::kContainerDevDir) + "/";
   const std::string filter = dir + "filter.bpf";
   const std::string socket = dir + ring::kSocketName;
-  const std::string program = TRY(explain(os::read_file(AT_FDCWD, filter), filter));
-  const os::UniqueFd worker = TRY(explain(os::connect_to(socket, SOCK_SEQPACKET), socket));
+  const std::string program = TRY(explain_access(os::read_file(AT_FDCWD, filter), filter));
+  const os::UniqueFd worker = TRY(explain_access(os::connect_to(socket, SOCK_SEQPACKET), socket));
   {
     const os::UniqueFd listener =
         TRY(explain(os::Listener::install(program), "installing the seccomp filter"));
-    TRY(explain(os::send_message(worker.get(), ring::RequestMessage{ring::ControlOp::kListener},
-                                 listener.get()),
-                "sending the listener"));
+    TRY(explain_access(
+        os::send_message(worker.get(), ring::RequestMessage{ring::ControlOp::kListener},
+                         listener.get()),
+        "sending the listener"));
   }
   ring::ReplyMessage answer;
-  TRY(explain(os::receive_message(worker.get(), answer), "waiting for the worker"));
+  TRY(explain_access(os::receive_message(worker.get(), answer), "waiting for the worker"));
   if (answer.result < 0) return fail("the worker refuses this process: " + cause_in(answer.error));
   return {};
 }

@@ -5,7 +5,8 @@
 
 namespace devgate::launch {
 
-// Installs the filter. Returns once the worker serves its listener, and our copy of that is closed.
+// Sets no_new_privs, and installs the filter. Returns once the worker serves its listener, and our
+// copy of that is closed.
 Result<> enter_sandbox();
 
 // Adds the preload library to LD_PRELOAD, unless that is turned off or would break the image's

@@ -15,8 +15,8 @@ from support import AS_NOBODY, NOBODY, PYTHON, TIMEOUT, children, is_gone, wait_
 
 pytestmark = pytest.mark.root
 
-ENTER = ["/run/devgate-bin/enter", "--"]
-PRELOAD = "/run/devgate-bin/libdevgate-preload.so"
+ENTER = ["/dev/devgate-bin/enter", "--"]
+PRELOAD = "/dev/devgate-bin/libdevgate-preload.so"
 DROP = ["setpriv", "--bounding-set=-all,+setuid,+setgid", "--inh-caps=-all"]
 OPEN = [PYTHON, "-c", "import os; os.open('/dev/accel0', os.O_RDWR)"]
 MUSL_LOADER = Path("/lib/ld-musl-x86_64.so.1")
@@ -39,8 +39,8 @@ class Container:
                 *("bwrap", "--unshare-pid", "--unshare-net", "--as-pid-1", "--cap-add", "ALL"),
                 *("--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/run"),
                 *("--ro-bind", self.view / "dev/accel0", "/dev/accel0"),
-                *("--ro-bind", self.view / "run", "/run/devgate"),
-                *("--perms", "0755", "--dir", "/run/devgate-bin"),
+                *("--ro-bind", self.view / "run", "/dev/devgate"),
+                *("--perms", "0755", "--dir", "/dev/devgate-bin"),
                 *("--ro-bind", devgate.stage / "tools/devgate-enter", ENTER[0]),
                 *("--ro-bind", devgate.stage / "client/preload/libdevgate-preload.so", PRELOAD),
                 *mounts,
@@ -178,7 +178,7 @@ def test_nothing_runs_unless_the_container_is_attached(create, how):
 
 
 def test_nothing_runs_without_the_filter(create):
-    container = create("echo", "ran", mounts=["--tmpfs", "/run/devgate"])
+    container = create("echo", "ran", mounts=["--tmpfs", "/dev/devgate"])
     code, stdout, stderr = container.finish()
     assert (code, stdout) == (125, "") and "filter.bpf: No such file" in stderr
 

@@ -177,6 +177,11 @@ def test_a_pods_container_has_only_what_kubelet_allocated(devgate, start_daemon,
     assert MARK.rstrip("/") in cause(runtime.run("true"))
     in_pod(runtime, SECOND)
     assert MARK.rstrip("/") in cause(runtime.unwrapped(*runtime.words("run", ["true"])))
+    empty_dir = devgate.scratch / "empty-dir"
+    empty_dir.mkdir()
+    runtime.spec["mounts"].append(
+        {"destination": "/run", "source": str(empty_dir), "options": ["rbind", "ro"]}
+    )
     runtime.leave_running()
     [sandbox] = daemon.admin.list()
     assert (sandbox.tenant, sandbox.pod) == ("team", "team/p/c")

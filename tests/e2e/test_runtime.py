@@ -48,8 +48,8 @@ def test_what_a_container_sees(daemon, runtime):
     assert "amdgpu" in succeed(shell("/run/devgate-bin/lsmod"))
     assert "NoNewPrivs:\t1" in succeed(shell("cat /proc/1/status"))
     variables = succeed(shell("cat /proc/1/environ")).split("\0")
-    assert "DEVGATE_GATE_SOCKET=/run/devgate/gate.sock" in variables
-    assert "PATH=/run/devgate-bin:/bin" in variables
+    assert "DEVGATE_GATE_SOCKET=/dev/devgate/gate.sock" in variables
+    assert "PATH=/dev/devgate-bin:/bin" in variables
     # Neither of these opens is trapped.
     assert "Permission denied" in cause(shell("echo >/dev/accel0"))
     number = os.stat(Path(daemon.admin.list()[0].folder) / "view/dev/accel0").st_rdev
@@ -63,7 +63,7 @@ def test_a_glibc_image_gets_the_preload_library(stage, daemon, runtime):
     shutil.copy(program, runtime.root / "bin")
     add_libraries(runtime.root, program, stage / "client/preload/libdevgate-preload.so")
     output = succeed(runtime.run("sh", "-c", "echo $LD_PRELOAD; lifecycle_dynamic interrupt"))
-    assert output == "/run/devgate-bin/libdevgate-preload.so\nok interrupt\n"
+    assert output == "/dev/devgate-bin/libdevgate-preload.so\nok interrupt\n"
 
 
 @pytest.mark.release_only

@@ -28,7 +28,8 @@ void check_spec(const Bundle& bundle, const Host& host) {
   const auto spec = guarded_spec(bundle, {{"/run/box"}, {"/dev/accel0"}}, "/bin/self", "/guarded");
   if (!spec) return;
   REQUIRE(member(*spec, "process", "args").at(0) == ipc::kContainerEnter);
-  REQUIRE(member(*spec, "process", "noNewPrivileges") == true);
+  REQUIRE((member(*spec, "process", "noNewPrivileges") == true ||
+           !text_of(*spec, "process", "apparmorProfile").empty()));
   REQUIRE(member(*spec, "process", "capabilities").dump().find("SYS_ADMIN\"]") ==
           std::string::npos);
   REQUIRE(member(*spec, "linux", "seccomp").is_object());

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "drivers/families.h"
+#include "proxy/ipc/container_paths.h"
 #include "tools/common/daemon_socket.h"
 #include "tools/common/format_line.h"
 #include "tools/runtime/hook_args.h"
@@ -54,14 +55,14 @@ Json spec_for(const std::map<std::string, std::string>& specs, const std::string
          {"containerEdits", {{"hooks", hooks(program, {kHookCommand, kWant, spec})}}}});
   }
   const Json place{{"hostPath", "tmpfs"},
-                   {"containerPath", kCdiRunDir},
+                   {"containerPath", ipc::kContainerDevDir},
                    {"type", "tmpfs"},
                    {"options", common::Lines{"nosuid", "nodev", "noexec", "size=4k"}}};
   const std::string socket = std::filesystem::absolute(common::locate_daemon().socket);
-  const Json edits{
-      {"env", common::Lines{std::string("DEVGATE_GATE_SOCKET=") + kCdiRunDir + "/gate.sock"}},
-      {"mounts", Json::array({place})},
-      {"hooks", hooks(program, {"--devgate-socket=" + socket, kHookCommand, kLease})}};
+  const Json edits{{"env", common::Lines{std::string("DEVGATE_GATE_SOCKET=") +
+                                         ipc::kContainerDevDir + "/gate.sock"}},
+                   {"mounts", Json::array({place})},
+                   {"hooks", hooks(program, {"--devgate-socket=" + socket, kHookCommand, kLease})}};
   // 0.5.0 is the first version in which a name can start with a digit, as a PCI address does.
   return {
       {"cdiVersion", "0.5.0"}, {"kind", kKind}, {"containerEdits", edits}, {"devices", devices}};

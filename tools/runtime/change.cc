@@ -1,5 +1,4 @@
 // Guards the runtime's exec, update and checkpoint commands.
-#include "proxy/ipc/container_paths.h"
 #include "tools/runtime/commands.h"
 #include "tools/runtime/guarded_bundle.h"
 #include "tools/runtime/refusals.h"
@@ -14,7 +13,11 @@ Result<std::string> pass_on(const Json& object) {
   return "/proc/self/fd/" + std::to_string(file.release());
 }
 
-Result<> guard_exec(Invocation& call, const Grant& grant) {
+Result<> guard_exec(Invocation& call, const std::string& guarded) {
+  Grant grant = TRY(read_grant(guarded));
+  const Json first = member(TRY(read_object(guarded + "/config.json")), "process");
+  // The release that started the container chose where it has devgate's files.
+  grant.shown_enter = member(first, "args").at(0).get<std::string>();
   Words variables;
   for (const Option& option : call.options.all) {
     if (option.name == "cap") TRY(check_capability(option.value));
@@ -24,6 +27,9 @@ Result<> guard_exec(Invocation& call, const Grant& grant) {
     Json process = TRY(read_object(file));
     TRY(check_process(process));
     guard_process(process, grant);
+    // A process that names no AppArmor profile gets the first one's.
+    if (needs_no_new_privileges(first) && needs_no_new_privileges(process))
+      process["noNewPrivileges"] = true;
     call.options.replace("process", TRY(pass_on(process)));
     return {};
   }
@@ -31,11 +37,11 @@ Result<> guard_exec(Invocation& call, const Grant& grant) {
   if (!variables.empty()) std::ranges::copy(variables_of(grant), std::back_inserter(variables));
   call.options.erase("env");  // runc takes only one spelling of a flag
   for (const std::string& variable : variables) call.options.add("env", variable);
-  call.options.replace("no-new-privs", "");
+  if (needs_no_new_privileges(first)) call.options.replace("no-new-privs", "");
   Words& operands = call.operands;
   if (operands.size() > 1 && operands[1] == "--") operands.erase(std::next(operands.begin()));
   if (operands.size() == 1) return fail("it has no command");
-  operands.insert(std::next(operands.begin()), {ipc::kContainerEnter, "--"});
+  operands.insert(std::next(operands.begin()), {grant.shown_enter.native(), "--"});
   return {};
 }
 
@@ -58,8 +64,7 @@ Result<> guard_update(Invocation& call, const std::string& guarded) {
 Result<> guard_change(Invocation& call, const std::string& guarded) {
   if (call.command == "checkpoint") return fail("a device's state cannot be checkpointed");
   TRY(check_all_known(call.options));
-  return call.command == "exec" ? guard_exec(call, TRY(read_grant(guarded)))
-                                : guard_update(call, guarded);
+  return call.command == "exec" ? guard_exec(call, guarded) : guard_update(call, guarded);
 }
 
 }  // namespace

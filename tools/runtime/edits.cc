@@ -1,8 +1,8 @@
 #include "tools/runtime/edits.h"
 
-#include "proxy/ipc/container_paths.h"
 #include "proxy/os/paths.h"
 #include "tools/runtime/hook_args.h"
+#include "tools/runtime/mount_points.h"
 #include "tools/runtime/pod.h"
 #include "tools/runtime/request.h"
 #include "tools/runtime/seccomp_profile.h"
@@ -11,8 +11,6 @@ namespace devgate::runtime {
 namespace {
 
 namespace fs = std::filesystem;
-
-fs::path program_dir() { return fs::path(ipc::kContainerEnter).parent_path(); }
 
 void set_variable(Words& variables, const std::string& assignment) {
   const std::string start = assignment.substr(0, assignment.find('=') + 1);
@@ -36,6 +34,18 @@ Json shown(const fs::path& source, const fs::path& destination) {
           {"options", Words{"bind", "private", "ro", "nosuid", "nodev"}}};
 }
 
+// The directory is a mount too, so that the container cannot put another devgate-enter in its
+// place.
+void show_programs(const Grant& grant, const fs::path& place, Json& mounts) {
+  mounts.push_back(shown(grant.program_dir(), place));
+  for (const auto& [name, path] : grant.programs()) mounts.push_back(shown(path, place / name));
+}
+
+bool is_replaced(const fs::path& destination) {
+  return os::is_within(destination, "/sys") || os::is_within(destination, ipc::kContainerDevDir) ||
+         os::is_within(destination, fs::path(ipc::kContainerEnter).parent_path());
+}
+
 Json mounts_for(const Bundle& bundle, const Grant& grant) {
   Json mounts = Json::array();
   Json cgroups = Json::array();
@@ -44,7 +54,7 @@ Json mounts_for(const Bundle& bundle, const Grant& grant) {
     const fs::path destination = destination_of(mount);
     if (os::is_within(destination, kCgroupDir)) {
       cgroups.push_back(std::move(mount));
-    } else if (!os::is_within(destination, "/sys") && destination != kCdiRunDir) {
+    } else if (!is_replaced(destination)) {
       mounts.push_back(std::move(mount));
     }
   }
@@ -54,12 +64,14 @@ Json mounts_for(const Bundle& bundle, const Grant& grant) {
   mounts.insert(mounts.end(), cgroups.begin(), cgroups.end());
   for (const fs::path node : grant.nodes)
     mounts.push_back(shown(view / node.relative_path(), node));
-  mounts.push_back(shown(view / "run", ipc::kContainerRunDir));
-  mounts.push_back(shown(grant.enter, ipc::kContainerEnter));
-  mounts.push_back(shown(grant.preload, ipc::kContainerPreload));
-  if (!grant.lsmod.empty()) mounts.push_back(shown(grant.lsmod, program_dir() / "lsmod"));
-  for (const auto& [name, path] : grant.host_files)
-    mounts.push_back(shown(path, program_dir() / name));
+  mounts.push_back(shown(view / "run", ipc::kContainerDevDir));
+  show_programs(grant, fs::path(ipc::kContainerEnter).parent_path(), mounts);
+
+  const std::string in_run = ipc::kContainerRunDir;
+  if (const auto place = free_mount_point(in_run, bundle.root(), mounts))
+    mounts.push_back(shown(view / "run", *place));
+  if (const auto place = free_mount_point(in_run + ipc::kProgramDirSuffix, bundle.root(), mounts))
+    show_programs(grant, *place, mounts);
   return mounts;
 }
 
@@ -71,29 +83,45 @@ Json hook(const std::string& program, const Words& operands) {
 
 }  // namespace
 
+std::map<std::string, std::string> Grant::programs() const {
+  std::map<std::string, std::string> all = host_files;
+  all[fs::path(ipc::kContainerEnter).filename()] = enter;
+  all[fs::path(ipc::kContainerPreload).filename()] = preload;
+  return all;
+}
+
 Words variables_of(const Grant& grant) {
   Words variables;
   for (const auto& [name, value] : grant.environment) {
     variables.push_back(std::string(name).append("=").append(value));
   }
-  set_variable(variables,
-               std::string("DEVGATE_GATE_SOCKET=") + ipc::kContainerRunDir + "/gate.sock");
+  const std::string programs = grant.shown_enter.parent_path();
+  const std::string files = programs.substr(0, programs.rfind(ipc::kProgramDirSuffix));
+  set_variable(variables, "DEVGATE_GATE_SOCKET=" + files + "/gate.sock");
   set_variable(variables, "SYSTEMD_DEVICE_VERIFY_SYSFS=0");  // else libudev ignores our /sys
   return variables;
 }
 
+// With noNewPrivileges, crun stacks its own AppArmor profile on the container's, whose rules for
+// signals and sockets then no longer match. devgate-enter sets no_new_privs in any case, after the
+// change of profile and before any of the image's code.
+bool needs_no_new_privileges(const Json& process) {
+  const std::string profile = text_of(process, "apparmorProfile");
+  return profile.empty() || profile == "unconfined";
+}
+
 void guard_process(Json& process, const Grant& grant) {
   Words command = member_or(Words(), process, "args");
-  command.insert(command.begin(), {ipc::kContainerEnter, "--"});
+  command.insert(command.begin(), {grant.shown_enter.native(), "--"});
   Words variables = member_or(Words(), process, "env");
   for (const std::string& variable : variables_of(grant)) set_variable(variables, variable);
-  if (!grant.lsmod.empty() || !grant.host_files.empty())
-    put_first(program_dir(), "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+  const fs::path programs = grant.shown_enter.parent_path();
+  if (grant.has_lsmod || !grant.host_files.empty())
+    put_first(programs, "PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
               variables);
-  if (!grant.host_files.empty()) put_first(program_dir() / "lib", "LD_LIBRARY_PATH", "", variables);
+  if (!grant.host_files.empty()) put_first(programs / "lib", "LD_LIBRARY_PATH", "", variables);
   process["args"] = command;
   process["env"] = variables;
-  process["noNewPrivileges"] = true;
 }
 
 Result<Json> guarded_spec(const Bundle& bundle, const Grant& grant, const std::string& program,
@@ -103,6 +131,7 @@ Result<Json> guarded_spec(const Bundle& bundle, const Grant& grant, const std::s
   spec["mounts"] = mounts_for(bundle, grant);
   spec["linux"]["seccomp"] = TRY(with_our_denials(member(bundle.spec, "linux", "seccomp")));
   guard_process(spec["process"], grant);
+  if (needs_no_new_privileges(spec["process"])) spec["process"]["noNewPrivileges"] = true;
 
   if (!allocated_devices(spec).empty()) {
     std::erase_if(spec["linux"]["devices"].get_ref<Json::array_t&>(), &is_allocation);

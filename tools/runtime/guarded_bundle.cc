@@ -10,11 +10,18 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kPrefix = ".devgate-";
 constexpr const char* kSandboxLink = "sandbox";
-constexpr const char* kLsmod = "lsmod";
 
-SysResult<> write_lsmod(const std::string& path) {
-  TRY(os::write_file(path, ipc::kLsmodScript, O_CREAT));
-  TRY(sys(::chmod(path.c_str(), 0555)));
+SysResult<> make_program_dir(const Grant& grant) {
+  for (const auto& [name, source] : grant.programs()) {
+    const fs::path point = grant.program_dir() / name;
+    TRY(os::make_dirs(point.parent_path(), 0755));
+    TRY(os::write_file(point, "", O_CREAT));
+  }
+  if (!grant.has_lsmod) return {};
+  const fs::path lsmod = grant.program_dir() / "lsmod";
+  const fs::path modules = ipc::kContainerDevDir / grant.dir.modules().filename();
+  TRY(os::write_file(lsmod, "#!/bin/sh\nexec cat " + modules.native() + "\n", O_CREAT));
+  TRY(sys(::chmod(lsmod.c_str(), 0555)));
   return {};
 }
 
@@ -33,9 +40,9 @@ Result<> write_guarded_bundle(const Bundle& bundle, const ipc::SandboxDir& dir) 
   TRY(explain(os::make_dirs(guarded, 0711), guarded.native()));
   TRY(explain(os::make_link(guarded / kSandboxLink, dir.path), guarded.native()));
   const Grant grant = TRY(read_grant(guarded));
-  if (!grant.lsmod.empty()) TRY(explain(write_lsmod(grant.lsmod), grant.lsmod));
   // The runtime cannot make a mount point in the view, which is read-only to it.
   TRY(explain(os::make_dirs(dir.view().native() + kCgroupDir, 0755), dir.view().native()));
+  TRY(explain(make_program_dir(grant), grant.program_dir().native()));
 
   const std::string self =
       TRY(explain(os::read_link(AT_FDCWD, "/proc/self/exe"), "/proc/self/exe"));
@@ -62,7 +69,7 @@ Result<Grant> read_grant(const fs::path& guarded) {
   }
   grant.enter = TRY(os::find_program("devgate-enter"));
   grant.preload = TRY(os::find_program("libdevgate-preload.so"));
-  if (os::status_at(AT_FDCWD, grant.dir.modules())) grant.lsmod = guarded / kLsmod;
+  grant.has_lsmod = os::status_at(AT_FDCWD, grant.dir.modules()).has_value();
   grant.replaces_proc_driver = os::status_at(AT_FDCWD, grant.dir.proc() / "driver").has_value();
   std::error_code absent;
   for (const auto& link : fs::recursive_directory_iterator(grant.dir.host_files(), absent)) {

@@ -17,7 +17,4 @@ inline constexpr const char* kRelease = "release";
 inline constexpr const char* kWant = "want";
 inline constexpr const char* kLease = "lease";
 
-// A container without the wrapper finds its sockets here. No part of the path is the image's.
-inline constexpr const char* kCdiRunDir = "/dev/devgate";
-
 }  // namespace devgate::runtime

@@ -31,7 +31,7 @@ SysResult<> show_sockets(const ipc::SandboxDir& dir, pid_t init, const fs::path&
   TRY(sys(::unshare(CLONE_FS)));  // from gRPC's threads
   TRY(sys(::setns(container.get(), CLONE_NEWNS)));
   const os::UniqueFd place =
-      TRY(os::open_without_links(root.native() + kCdiRunDir, O_PATH | O_DIRECTORY, 0));
+      TRY(os::open_without_links(root.native() + ipc::kContainerDevDir, O_PATH | O_DIRECTORY, 0));
   struct statfs found{};
   TRY(sys(::fstatfs(place.get(), &found)));
   if (found.f_type != TMPFS_MAGIC) return fail(EXDEV);
@@ -47,7 +47,7 @@ Result<> serve_api_alone(const Bundle& bundle, const Host& host, const ipc::Sand
   std::error_code error;
   const fs::path root = fs::canonical(bundle.root(), error);
   if (error) return fail(bundle.root().native() + ": " + error.message());
-  return explain(show_sockets(dir, init, root), std::string("mounting ") + kCdiRunDir);
+  return explain(show_sockets(dir, init, root), std::string("mounting ") + ipc::kContainerDevDir);
 }
 
 Result<> lease_for_cdi(const Json& state, const Settings& settings) {

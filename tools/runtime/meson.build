@@ -8,6 +8,7 @@ runtime_library = static_library(
   'image_annotations.cc',
   'invocation.cc',
   'lease.cc',
+  'mount_points.cc',
   'pod.cc',
   'real_runtime.cc',
   'refusals.cc',

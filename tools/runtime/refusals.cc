@@ -120,15 +120,6 @@ Result<> check_source(const fs::path& given, const Host& host) {
       .check_misses(host, prefix + "the real node ");
 }
 
-// The last of these options wins.
-bool is_read_only(const Json& mount) {
-  bool read_only = false;
-  for (const Json& option : member(mount, "options")) {
-    if (option == "ro" || option == "rw" || option == "rrw") read_only = option == "ro";
-  }
-  return read_only;
-}
-
 Result<> check_mount(const Json& mount, const fs::path& bundle, const Host& host) {
   const std::string source = text_of(mount, "source");
   if (is_bind(mount)) return check_source(bundle / source, host);

@@ -24,6 +24,15 @@ bool is_bind(const Json& mount) {
   return text_of(mount, "type") == "bind" || lists(options, "bind") || lists(options, "rbind");
 }
 
+// The last of these options wins.
+bool is_read_only(const Json& mount) {
+  bool read_only = false;
+  for (const Json& option : member(mount, "options")) {
+    if (option == "ro" || option == "rw" || option == "rrw") read_only = option == "ro";
+  }
+  return read_only;
+}
+
 std::filesystem::path destination_of(const Json& mount) {
   const std::filesystem::path root = "/";
   return (root / text_of(mount, "destination") / "").lexically_normal().parent_path();

@@ -54,6 +54,7 @@ struct Bundle {
 };
 
 bool is_bind(const Json& mount);
+bool is_read_only(const Json& mount);
 std::filesystem::path destination_of(const Json& mount);
 
 }  // namespace devgate::runtime

@@ -18,7 +18,7 @@ bool is_later(const std::unique_ptr<LogFile>& one, const std::unique_ptr<LogFile
 }  // namespace
 
 Result<std::string> default_log_path(bool no_daemon) {
-  std::string own = std::string(ipc::kContainerRunDir) + "/" + ipc::kDenialsName;
+  std::string own = std::string(ipc::own_sandbox_dir()) + "/" + ipc::kDenialsName;
   if (os::status_at(AT_FDCWD, own)) return own;
   return TRY(common::find_admin(no_daemon))->audit_dir();
 }

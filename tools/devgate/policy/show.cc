@@ -18,7 +18,7 @@ Result<int> show_in_force(const common::Arguments& arguments) {
       arguments.has("--sandbox")
           ? TRY(find_sandbox(arguments.one("--sandbox"), arguments.has("--no-daemon")))
                 .policy_report(json)
-          : std::filesystem::path(ipc::kContainerRunDir) / ipc::policy_report_name(json);
+          : std::filesystem::path(ipc::own_sandbox_dir()) / ipc::policy_report_name(json);
   const auto text = os::read_file(AT_FDCWD, path);
   if (arguments.has("--html") || (!text && !arguments.has("--sandbox")))
     return fail("name a device: a profile such as tpu-v4, a model, a node or a PCI address");

@@ -3,8 +3,10 @@
 #include <catch2/catch.hpp>
 #include <random>
 
+#include "tests/unit/support/temporary_dir.h"
 #include "tools/runtime/bit_patterns.h"
 #include "tools/runtime/edits.h"
+#include "tools/runtime/mount_points.h"
 #include "tools/runtime/refusals.h"
 #include "tools/runtime/request.h"
 #include "tools/runtime/seccomp_profile.h"
@@ -163,7 +165,7 @@ TEST_CASE("Runtime: the edits give placeholders and hooks and keep the rest", "[
   const Json spec = guarded_spec(bundle, grant, "/self", "/usr/.devgate-box").value();
   CHECK(spec["later"] == 1);
   CHECK(spec["root"]["path"] == "/usr/bin");
-  CHECK(spec["process"]["args"] == Words{"/run/devgate-bin/enter", "--", "true"});
+  CHECK(spec["process"]["args"] == Words{"/dev/devgate-bin/enter", "--", "true"});
   const Json& variables = spec["process"]["env"];
   CHECK((lists(variables, "A=policy") && lists(variables, "B=image")));
   CHECK(!lists(variables, "A=image"));
@@ -176,6 +178,45 @@ TEST_CASE("Runtime: the edits give placeholders and hooks and keep the rest", "[
   CHECK(hook_operands(hooks["createRuntime"][0]) == Words{"attach", "/box"});
   CHECK(hooks["createRuntime"][1]["path"] == "/x");
   CHECK(!(hooks["createRuntime"][0]["env"].empty() || hooks["poststop"][0]["env"].empty()));
+}
+
+TEST_CASE("Runtime: only an AppArmor profile leaves no_new_privs to devgate-enter", "[runtime]") {
+  const auto is_set_for = [](const std::string& process) {
+    const Bundle bundle = bundle_with(R"({"process": )" + process + "}");
+    return member_or(false, guarded_spec(bundle, {{"/box"}}, "/self", "/guarded").value(),
+                     "process", "noNewPrivileges");
+  };
+  CHECK(is_set_for("{}"));
+  CHECK(is_set_for(R"({"apparmorProfile": "unconfined"})"));
+  CHECK_FALSE(is_set_for(R"({"apparmorProfile": "usual"})"));
+  CHECK(is_set_for(R"({"apparmorProfile": "usual", "noNewPrivileges": true})"));
+}
+
+TEST_CASE("Runtime: a mount point is sought as the container would resolve it", "[runtime]") {
+  namespace fs = std::filesystem;
+  const test::TemporaryDir root;
+  const auto place = [&](const std::string& mounts) {
+    return free_mount_point("/run/devgate", root.path(), Json::parse(mounts)).value_or("none");
+  };
+  CHECK(place("[]") == "/run/devgate");
+  SECTION("a link stays within the root") {
+    fs::create_symlink("../../../usr/bin/", root.path() / "run");
+    CHECK(place("[]") == "/usr/bin/devgate");
+    CHECK(place(R"([{"destination": "/usr", "type": "proc"}])") == "none");
+    CHECK(place(R"([{"destination": "/run", "type": "tmpfs"}])") == "/usr/bin/devgate");
+  }
+  SECTION("a file is in the way, unless a tmpfs hides it") {
+    fs::create_directory(root.path() / "run");
+    REQUIRE(os::write_file(root.path() / "run/devgate", "", O_CREAT));
+    CHECK(place("[]") == "none");
+    CHECK(place(R"([{"destination": "/run", "type": "tmpfs"}])") == "/run/devgate");
+    CHECK(place(R"([{"destination": "/run", "type": "tmpfs", "options": ["tmpcopyup"]}])") ==
+          "none");
+  }
+  SECTION("/run is a file") {
+    REQUIRE(os::write_file(root.path() / "run", "", O_CREAT));
+    CHECK(place("[]") == "none");
+  }
 }
 
 TEST_CASE("Runtime: taking one bit pattern from another leaves just the rest", "[runtime]") {
