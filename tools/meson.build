@@ -61,6 +61,7 @@ cli_library = static_library(
   'devgate/doctor_drivers.cc',
   'devgate/doctor_files.cc',
   'devgate/doctor_kernel.cc',
+  'devgate/doctor_lsm.cc',
   'devgate/doctor_programs.cc',
   'devgate/exit_summary.cc',
   'devgate/identity.cc',

@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 #include <sys/resource.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
+#include <array>
 
 #include "drivers/families.h"
 #include "policy/base/json.h"
@@ -28,6 +30,12 @@ Result<uint64_t> hard_limit(int resource) {
   return limit.rlim_max;
 }
 
+std::optional<std::string> selinux_label_of(const std::filesystem::path& path) {
+  std::array<char, 1024> label{};
+  if (::getxattr(path.c_str(), "security.selinux", label.data(), label.size() - 1) < 0) return {};
+  return label.data();
+}
+
 Result<Machine> this_machine() {
   const char* path = ::secure_getenv("PATH");
   const common::DaemonAddress daemon = common::locate_daemon();
@@ -39,7 +47,8 @@ Result<Machine> this_machine() {
                   .socket = std::filesystem::absolute(daemon.socket),
                   .daemon_evidence = daemon.evidence,
                   .search_path = path == nullptr ? "/bin:/usr/bin" : path,
-                  .find_helper = &os::find_program};
+                  .find_helper = &os::find_program,
+                  .selinux_label = &selinux_label_of};
   if (!machine.text("proc/self/status")) return fail("/proc is not mounted");
   return machine;
 }
@@ -64,9 +73,9 @@ Result<Findings> examine(bool no_daemon) {
     catalog = TRY(policy::Catalog::load(drivers::built_in_sources()));
   }
   for (const Findings& more :
-       {unread, check_limits(machine, **catalog), check_devices(machine, **catalog),
-        check_permissions(machine), no_daemon ? Findings() : Findings{check_daemon(machine)},
-        check_programs(machine)}) {
+       {unread, check_security_modules(machine), check_limits(machine, **catalog),
+        check_devices(machine, **catalog), check_permissions(machine),
+        no_daemon ? Findings() : Findings{check_daemon(machine)}, check_programs(machine)}) {
     findings.insert(findings.end(), more.begin(), more.end());
   }
   return findings;

@@ -49,14 +49,17 @@ struct Machine {
   std::string daemon_evidence;  // empty if no daemon is set up
   std::string search_path;
   std::function<Result<std::string>(const std::string&)> find_helper;
+  std::function<std::optional<std::string>(const std::filesystem::path&)> selinux_label;
   std::chrono::milliseconds timeout{10'000};  // for the daemon, and each program
 
   // These read a file under `root`, without its last newline.
   std::optional<std::string> text(const std::filesystem::path& file) const;
   std::optional<uint64_t> number(const std::filesystem::path& file) const;
+  std::optional<std::filesystem::path> find_program(const char* command) const;  // on search_path
 };
 
 Findings check_kernel(const Machine& machine);
+Findings check_security_modules(const Machine& machine);
 Findings check_limits(const Machine& machine, const policy::Catalog& catalog);
 Findings check_devices(const Machine& machine, const policy::Catalog& catalog);
 // Checks a driver that is given as NAME=VERSION. It need not be installed.

@@ -31,15 +31,6 @@ constexpr Program kCrun{"crun", "crun", {1, 8, 1}};
 constexpr Program kPodman{"podman", "podman", {4, 3, 1}};
 constexpr Program kContainerd{"containerd", "containerd", {1, 6, 20}};
 
-std::optional<fs::path> search(const Machine& machine, const Program& program) {
-  std::istringstream dirs(machine.search_path);
-  for (std::string dir; std::getline(dirs, dir, ':');) {
-    fs::path path = fs::path(dir) / program.command;
-    if (path.is_absolute() && ::access(path.c_str(), X_OK) == 0) return path;
-  }
-  return {};
-}
-
 SysResult<pid_t> start_with_version_flag(std::string path, const fs::path& home, int output) {
   std::string flag = "--version";
   const std::array<char*, 3> words{path.data(), flag.data(), nullptr};
@@ -114,7 +105,7 @@ Finding check_program(const Machine& machine, const Program& program, bool neede
         program.package, Level::kWarning, std::move(found),
         fmt::format("install {} {} or later", program.package, fmt::join(program.oldest, "."))};
   };
-  const auto path = search(machine, program);
+  const auto path = machine.find_program(program.command);
   if (!path && !needed) return ok(program.package, "not installed, which is optional");
   if (!path) return unfit(fmt::format("{} is not on PATH", program.command));
   const auto said = ask_version(*path, machine.timeout);
@@ -128,9 +119,19 @@ Finding check_program(const Machine& machine, const Program& program, bool neede
 
 }  // namespace
 
+std::optional<fs::path> Machine::find_program(const char* command) const {
+  std::istringstream dirs(search_path);
+  for (std::string dir; std::getline(dirs, dir, ':');) {
+    fs::path path = fs::path(dir) / command;
+    if (path.is_absolute() && ::access(path.c_str(), X_OK) == 0) return path;
+  }
+  return {};
+}
+
 Findings check_programs(const Machine& machine) {
-  const bool has_engine = search(machine, kPodman) || search(machine, kContainerd);
-  return {check_program(machine, kRunc, has_engine && !search(machine, kCrun)),
+  const bool has_engine =
+      machine.find_program(kPodman.command) || machine.find_program(kContainerd.command);
+  return {check_program(machine, kRunc, has_engine && !machine.find_program(kCrun.command)),
           check_program(machine, kCrun, false), check_program(machine, kPodman, false),
           check_program(machine, kContainerd, false)};
 }

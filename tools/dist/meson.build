@@ -10,3 +10,9 @@ install_data(
   'kubernetes/runtimeclass.yaml',
   install_dir: get_option('datadir') / 'devgate/kubernetes',
 )
+
+install_data(
+  'selinux/devgate.fc',
+  'selinux/devgate.te',
+  install_dir: get_option('datadir') / 'devgate/selinux',
+)

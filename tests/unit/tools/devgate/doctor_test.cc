@@ -33,7 +33,8 @@ class Patient {
                .state_dirs = {root() / "state"},
                .socket = root() / "run/admin.sock",
                .search_path = "/nowhere:" + (root() / "bin").native(),
-               .find_helper = [this](const std::string&) { return root() / "libexec/helper"; }};
+               .find_helper = [this](const std::string&) { return root() / "libexec/helper"; },
+               .selinux_label = [this](const fs::path& path) { return labels[path]; }};
   }
 
   const fs::path& root() const { return dir_.path(); }
@@ -61,7 +62,7 @@ class Patient {
   std::string complaints() const {
     std::string text;
     for (const Findings& findings :
-         {check_kernel(machine), check_limits(machine, *catalog_),
+         {check_kernel(machine), check_security_modules(machine), check_limits(machine, *catalog_),
           check_devices(machine, *catalog_), check_permissions(machine), check_programs(machine)}) {
       for (const Finding& finding : findings) text += complaint(finding);
     }
@@ -84,6 +85,7 @@ class Patient {
   }
 
   Host sysfs;
+  std::map<fs::path, std::optional<std::string>> labels;
   cli::doctor::Machine machine;
 
  private:
@@ -117,6 +119,41 @@ TEST_CASE("Doctor: each bad setting gives one finding", "[doctor]") {
   patient.expect(finding);
 }
 
+TEST_CASE("Doctor: AppArmor", "[doctor]") {
+  const Patient patient;
+  patient.write("sys/module/apparmor/parameters/enabled", "Y");
+  patient.write("proc/self/attr/apparmor/current", "unconfined");
+  patient.write("etc/apparmor.d/crun", "");
+  CHECK(patient.complaints().empty());
+  SECTION("devgate is confined") {
+    patient.write("proc/self/attr/apparmor/current", "jobs (enforce)");
+    patient.expect("warning apparmor", "jobs (enforce)");
+  }
+  SECTION("crun's profile matters only if crun is the runtime") {
+    patient.install("crun", "echo crun version 1.14");
+    patient.expect("warning apparmor", "no-new-privileges");
+    patient.install("runc", "echo runc version 1.2.0");
+    CHECK(patient.complaints().empty());
+  }
+}
+
+TEST_CASE("Doctor: SELinux", "[doctor]") {
+  Patient patient;
+  patient.install("devgated", "");
+  patient.labels[patient.root() / "bin/devgated"] = "system_u:object_r:bin_t:s0";
+  patient.labels[patient.root() / "state"] = "system_u:object_r:var_run_t:s0";
+  patient.write("sys/fs/selinux/enforce", "0");
+  CHECK(patient.complaints().empty());
+  patient.write("sys/fs/selinux/enforce", "1");
+  patient.expect("warning selinux", "devgated lacks the type devgate_exec_t");
+  patient.labels[patient.root() / "bin/devgated"] = "system_u:object_r:devgate_exec_t:s0";
+  patient.expect("warning selinux", "state lacks the type devgate_var_run_t");
+  patient.labels[patient.root() / "state"] = "system_u:object_r:devgate_var_run_t:s0";
+  CHECK(patient.complaints().empty());
+  patient.write("sys/fs/selinux/booleans/deny_ptrace", "1 1");
+  patient.expect("failure selinux", "deny_ptrace");
+}
+
 TEST_CASE("Doctor: the kernel and its limits", "[doctor]") {
   Patient patient;
   SECTION("a missing feature") {
@@ -131,6 +168,12 @@ TEST_CASE("Doctor: the kernel and its limits", "[doctor]") {
     patient.write("proc/self/status", "CapBnd:\t000001fffeffffff");
     patient.machine.memlock_limit = uint64_t{16} << 30;
     CHECK(patient.complaints().empty());
+  }
+  SECTION("the memlock limit has to cover all devices of a kind") {
+    patient.write("proc/self/status", "CapBnd:\t000001fffeffffff");
+    patient.machine.memlock_limit = uint64_t{16} << 30;
+    patient.sysfs.add_vfio("0000:00:0a.0", "1ae0:0063", 8);
+    patient.expect("warning memlock", "quotas reach 33554432 KiB");
   }
   SECTION("few descriptors") {
     patient.machine.nofile_limit = 4095;
