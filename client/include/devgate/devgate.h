@@ -56,7 +56,7 @@ enum {
 };
 
 /* `socket` is the path of the gRPC socket, whichever the transport. Null stands for
- * $DEVGATE_GATE_SOCKET, or /run/devgate/gate.sock without it. */
+ * $DEVGATE_GATE_SOCKET, or without it gate.sock in /dev/devgate or else /run/devgate. */
 devgate_status* devgate_platform_connect(const char* socket, int transport,
                                          devgate_platform** platform);
 void devgate_platform_destroy(devgate_platform* platform);
