@@ -23,6 +23,7 @@ profile usual flags=(attach_disconnected, mediate_deleted) {
   file, capability, network,
   signal (receive) peer={unconfined,crun},
   signal peer=usual,
+  ptrace (readby) peer=crun,
 }
 profile strict flags=(attach_disconnected, mediate_deleted) {
   file, capability, network,
@@ -52,6 +53,8 @@ def crun(guest):
     make_root(folder / "root", guest.stage)
     shutil.copy(shutil.which("crun", path=PATH), folder)
     parser = [shutil.which("apparmor_parser", path=PATH), "--quiet", "--skip-cache", "--stdout"]
+    # The host's kernel may have no AppArmor, and the parser would then leave out most rules.
+    parser += ["--features-file", "/etc/apparmor.d/abi/3.0"]
     compiled = subprocess.run(parser, input=PROFILES.encode(), capture_output=True, check=True)
     (folder / "profiles").write_bytes(compiled.stdout)
     for profile in ("usual", "strict"):
