@@ -4,6 +4,7 @@
 
 #include "proto/ring.h"
 #include "proxy/ipc/container_paths.h"
+#include "proxy/launch/library_opens.h"
 #include "proxy/os/files.h"
 #include "proxy/os/listener.h"
 #include "proxy/os/process.h"
@@ -22,20 +23,27 @@ std::string cause_in(const ring::ErrorText& error) {
   return std::string(text.substr(0, text.find('\0')));
 }
 
+bool has_musl() { return ::access(kMuslLoader, F_OK) == 0; }
+
 // musl's programs cannot load the library. musl's loader skips a file that it cannot find and,
 // unlike glibc's, does not expand $LIB, which is a directory at most three deep.
 std::string preload_path() {
-  const bool has_musl = ::access(kMuslLoader, F_OK) == 0;
-  return std::string(has_musl ? "/$LIB/../../.." : "") + ipc::kContainerPreload;
+  return std::string(has_musl() ? "/$LIB/../../.." : "") + ipc::kContainerPreload;
 }
 
 // With --list the loader runs nothing. Some of its errors leave the exit code 0, so stderr counts.
-SysResult<bool> glibc_can_preload(const std::string& path) {
+// The loader is the image's, so it runs under `filter`, unless this process has one already. Nobody
+// listens to that filter, and so a call that it traps fails.
+SysResult<bool> glibc_can_preload(const std::string& filter) {
+  const char* turned_off = std::getenv("DEVGATE_NO_PRELOAD");
+  if (turned_off != nullptr && std::string_view(turned_off) == "1") return false;
+  const std::string path = preload_path();
   TRY(sys(::access(kGlibcLoader, X_OK)));
   const os::UniqueFd nowhere = TRY(os::open_file("/dev/null", O_WRONLY));
   os::SocketPair errors = TRY(os::make_channel());
   const pid_t loader = TRY(sys(::fork()));
   if (loader == 0) {
+    if (!filter.empty() && !os::Listener::install(filter)) std::_Exit(EXIT_FAILURE);
     if (::dup2(nowhere.get(), STDOUT_FILENO) >= 0 && ::dup2(errors.far.get(), STDERR_FILENO) >= 0 &&
         ::setenv("LD_PRELOAD", path.c_str(), 1) == 0) {
       os::execute({kGlibcLoader, "--list", ipc::kContainerPreload});
@@ -73,13 +81,8 @@ Result<T> explain_access(SysResult<T> result, const std::string& what) {
   return fail(what + ": " + describe(result.error()) + confinement());
 }
 
-}  // namespace
-
-Result<> enter_sandbox() {
-  const std::string dir = std::string(ipc::kContainerDevDir) + "/";
-  const std::string filter = dir + "filter.bpf";
-  const std::string socket = dir + ring::kSocketName;
-  const std::string program = TRY(explain_access(os::read_file(AT_FDCWD, filter), filter));
+Result<> install_filter(const std::string& program) {
+  const std::string socket = std::string(ipc::kContainerDevDir) + "/" + ring::kSocketName;
   const os::UniqueFd worker = TRY(explain_access(os::connect_to(socket, SOCK_SEQPACKET), socket));
   {
     const os::UniqueFd listener =
@@ -95,13 +98,21 @@ Result<> enter_sandbox() {
   return {};
 }
 
-void offer_preload_library() {
-  const char* turned_off = std::getenv("DEVGATE_NO_PRELOAD");
-  if (turned_off != nullptr && std::string_view(turned_off) == "1") return;
+}  // namespace
+
+Result<> enter_sandbox() {
+  const std::string file = std::string(ipc::kContainerDevDir) + "/filter.bpf";
+  const std::string filter = TRY(explain_access(os::read_file(AT_FDCWD, file), file));
+  // The library stands in for the opens that this filter passes, but not in musl's programs.
+  const std::string lighter = passing_library_opens(filter);
+  const bool is_lighter = !has_musl() && glibc_can_preload(lighter).value_or(false);
+  TRY(install_filter(is_lighter ? lighter : filter));
+  // A loader that is mapped at a low address needs a listener, so it gets a second try.
+  if (!is_lighter && !glibc_can_preload("").value_or(false)) return {};
   const std::string path = preload_path();
-  if (!glibc_can_preload(path).value_or(false)) return;
   const char* others = std::getenv("LD_PRELOAD");
   ::setenv("LD_PRELOAD", (others == nullptr ? path : std::string(others) + ":" + path).c_str(), 1);
+  return {};
 }
 
 }  // namespace devgate::launch

@@ -30,7 +30,6 @@ int main(int count, char** words) {
   if (const auto entered = launch::enter_sandbox(); !entered) {
     return report_failure(entered.error().message, kOwnFailure);
   }
-  launch::offer_preload_library();
   const devgate::Errno error = os::execute({std::next(all.begin(), 2), all.end()});
   return report_failure(all[2] + ": " + devgate::describe(error),
                         error.value == ENOENT ? 127 : 126);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from containers import CAPABILITIES, add_libraries, await_release, cause, needs, succeed
-from support import NOBODY, TIMEOUT, is_gone, wait_until
+from support import NOBODY, ROOT, TIMEOUT, children, is_gone, wait_until
 
 pytestmark = [pytest.mark.root, needs("runc", "crun", "busybox")]
 both = pytest.mark.parametrize(
@@ -64,6 +65,28 @@ def test_a_glibc_image_gets_the_preload_library(stage, daemon, runtime):
     add_libraries(runtime.root, program, stage / "client/preload/libdevgate-preload.so")
     output = succeed(runtime.run("sh", "-c", "echo $LD_PRELOAD; lifecycle_dynamic interrupt"))
     assert output == "/dev/devgate-bin/libdevgate-preload.so\nok interrupt\n"
+
+
+@pytest.mark.release_only
+def test_the_loaders_opens_are_not_trapped_if_the_library_loads(devgate, start_daemon, runtime):
+    for shipped in (ROOT / "drivers/tpu").glob("*.toml"):
+        text = shipped.read_text().replace("[node.accel]", "[node.accel]\nany_open_mode = true")
+        devgate.file(f"profiles/{shipped.name}", text)
+    config = devgate.file("config.toml", "version = 1\nprofiles = 'profiles'")
+    daemon = start_daemon("--config", config)
+    shutil.copy("/bin/echo", runtime.root / "bin/dynamic-echo")
+    add_libraries(runtime.root, "/bin/echo")
+    words = runtime.words("run", ["sh", "-c", "echo up; read line; dynamic-echo loaded"])
+    with runtime.machine.start(runtime.program, *words) as container:
+        assert container.stdout.readline() == "up\n"
+        worker = children(daemon.process.pid)["devgate-worker"]
+        os.kill(worker, signal.SIGSTOP)  # a trapped call would wait for it
+        try:
+            print(file=container.stdin, flush=True)
+            assert select.select([container.stdout], [], [], 20)[0]
+        finally:
+            os.kill(worker, signal.SIGCONT)
+        assert container.stdout.readline() == "loaded\n"
 
 
 @pytest.mark.release_only
