@@ -11,9 +11,12 @@ part_sources = {
     'discovery/discovery.cc',
     'families.cc',
     'hand_over.cc',
+    'sysfs/mirror.cc',
+    'sysfs/model_pci.cc',
     'sysfs/sysfs.cc',
     'sysfs/sysfs_view.cc',
     'sysfs/udev.cc',
+    'sysfs/view.cc',
   ),
   # Guards and hand-over routines.
   'guard': files('family_guards.cc'),

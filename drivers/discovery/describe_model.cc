@@ -5,6 +5,7 @@
 
 #include "drivers/api/node_path.h"
 #include "drivers/discovery/discovery.h"
+#include "drivers/sysfs/model_pci.h"
 #include "drivers/sysfs/sysfs_view.h"
 #include "policy/base/number.h"
 
@@ -33,17 +34,40 @@ uint32_t place_in(std::string_view lease_name) {
   return whole_number<uint32_t>(lease_name.substr(lease_name.find('#') + 1)).value_or(0);
 }
 
-// As on hardware, the profile chooses which of the attributes are shown.
-void show_attributes(const fs::path& dir, std::span<const std::string> names,
-                     const Attributes& attributes, Device& device) {
-  for (const std::string& name : names) {
-    const auto found = attributes.find(name);
-    if (found != attributes.end()) show_file(dir / name, found->second, device);
+void show_attributes(const fs::path& dir, const Attributes& attributes, Device& device) {
+  for (const auto& [name, text] : attributes) show_file(dir / name, text, device);
+}
+
+// As on hardware, the profile may ask for some attributes to be empty.
+void show_placeholders(const fs::path& dir, const Attributes& attributes,
+                       const policy::Profile& profile, Device& device) {
+  for (const std::string& name : profile.sysfs.placeholders) {
+    if (attributes.contains(name)) show_file(dir / name, "", device);
   }
 }
 
-void add_node(const policy::Node& node, uint32_t number, const Model& model,
-              const fs::path& function, Device& device) {
+void show_iommu_group(const fs::path& dir, const std::string& group, const ModelSysfs& sysfs,
+                      Device& device) {
+  const fs::path group_dir = fs::path("kernel/iommu_groups") / group;
+  show_link(dir / "iommu_group", group_dir, device);
+  show_link(group_dir / "devices" / dir.filename(), dir, device);
+  show_attributes(group_dir, sysfs.iommu_group, device);
+}
+
+// An IOMMU group's node is of the class that names its directory in /dev. The other is a misc node.
+void show_group_nodes(const Model& model, Device& device) {
+  for (const DeviceNode& node : device.nodes) {
+    const fs::path path = node.path;
+    const std::string device_class =
+        node.major_number == model.major_number ? path.parent_path().filename() : "misc";
+    show_class_device(
+        {device_class, "devices/virtual" / fs::path(device_class) / path.filename(), node}, device);
+    if (device_class != "misc")
+      show_file("module" / fs::path(device_class) / "initstate", "live\n", device);
+  }
+}
+
+void add_node(const policy::Node& node, uint32_t number, const Model& model, Device& device) {
   const std::string digits = std::to_string(number);
   const fs::path path = path_of(node, digits, digits);
   device.functions[0].nodes.push_back(path);
@@ -53,35 +77,45 @@ void add_node(const policy::Node& node, uint32_t number, const Model& model,
     constexpr uint32_t kMiscMajor = 10;
     device.nodes.push_back({path, node.descriptor, false, kMiscMajor, model.misc_minor_number});
   }
-  if (uses(node, kIommuGroup)) {
-    device.iommu_group = digits;
-    show_iommu_group(function, digits, device);
-  }
+  if (uses(node, kIommuGroup)) device.iommu_group = digits;
 }
 
-void show_function(const fs::path& dir, const policy::Profile& profile, ModelSysfs& sysfs,
-                   size_t index, Device& device) {
-  sysfs.function["vendor"] = "0x" + device.pci_id.substr(0, 4) + "\n";
-  sysfs.function["device"] = "0x" + device.pci_id.substr(5) + "\n";
-  sysfs.function["numa_node"] = "-1\n";
-  show_pci_function(dir, device);
-  show_attributes(dir, profile.sysfs.files, sysfs.function, device);
-  show_attributes(dir, profile.sysfs.placeholders, sysfs.function, device);
-  if (profile.sysfs.group_files.empty()) return;
-  // The group's number is above those that VFIO's models use.
-  const std::string group = std::to_string(policy::kMaxDevices + index);
-  show_iommu_group(dir, group, device);
-  show_attributes(fs::path("kernel/iommu_groups") / group, profile.sysfs.group_files,
-                  sysfs.iommu_group, device);
+// Shows the function or platform device on its bus, bound to its driver.
+void show_bound_device(const fs::path& dir, const policy::Profile& profile, const ModelSysfs& sysfs,
+                       Device& device) {
+  const std::string name = sysfs.driver.substr(0, sysfs.driver.find(' '));
+  const std::string bus_name = device.pci_id.empty() ? "platform" : "pci";
+  const fs::path bus = "bus" / fs::path(bus_name);
+  const fs::path driver = bus / "drivers" / name;
+  show_file(dir.parent_path() / "uevent", "", device);
+  show_link(dir / "subsystem", bus, device);
+  show_link(bus / "devices" / dir.filename(), dir, device);
+  show_link(dir / "driver", driver, device);
+  show_link(driver / dir.filename(), dir, device);
+  const Attributes attributes =
+      device.pci_id.empty()
+          ? Attributes{{"uevent", fmt::format("DRIVER={0}\nMODALIAS=platform:{0}\n", name)},
+                       {"modalias", fmt::format("platform:{}\n", name)}}
+          : pci_attributes(device, name, sysfs.function);
+  show_attributes(dir, attributes, device);
+  show_placeholders(dir, attributes, profile, device);
+
+  std::string module_name = name;
+  std::ranges::replace(module_name, '-', '_');
+  const fs::path module = "module" / fs::path(module_name);
+  show_link(driver / "module", module, device);
+  show_link(module / "drivers" / (bus_name + ":" + name), driver, device);
+  show_file(module / "initstate", "live\n", device);
+  show_attributes(module, sysfs.module, device);
 }
 
 void show_class_entry(const fs::path& parent, uint32_t number, const Model& model,
                       const policy::Profile& profile, const ModelSysfs& sysfs, Device& device) {
   const fs::path child = parent / sysfs.device_class / fmt::format("{}{}", sysfs.prefix, number);
   show_child(parent, child, sysfs.device_class, device);
-  show_attributes(child, profile.sysfs.node_files, sysfs.node, device);
-  if (device.pci_id.empty()) show_attributes(child, profile.sysfs.files, sysfs.node, device);
-  show_fixed(child, profile.sysfs, device);
+  show_attributes(child, sysfs.node, device);
+  show_placeholders(child, sysfs.node, profile, device);
+  for (const auto& [name, line] : profile.sysfs.fixed) show_file(child / name, line + "\n", device);
   if (sysfs.device_class == profile.match.device_class) {
     const auto own = std::ranges::find_if(profile.nodes, is_per_device);
     const auto index = own == profile.nodes.end() ? 0 : own - profile.nodes.begin();
@@ -91,6 +125,7 @@ void show_class_entry(const fs::path& parent, uint32_t number, const Model& mode
   } else {
     // The class device has a node of its own, which the sandbox is not given.
     show_file(child / "dev", fmt::format("{}:{}\n", model.major_number + 1, number), device);
+    show_file(child / "uevent", "", device);
   }
 }
 
@@ -109,19 +144,24 @@ Device describe_model(const Model& model, const policy::Profile& profile,
   if (!device.pci_id.empty()) device.pci_address = fmt::format("ffff:{:02x}:00.0", granted.size());
   device.functions.push_back({device.pci_address, {}});
 
-  ModelSysfs sysfs = model.sysfs(device.pci_address);
+  const ModelSysfs sysfs = model.sysfs(device.pci_address);
   device.driver = sysfs.driver;
   device.driver_version = sysfs.driver_version;
   const fs::path parent = device.pci_id.empty()
                               ? fmt::format("devices/platform/model.{}", granted.size())
                               : "devices/pciffff:00/" + device.pci_address;
-  if (!device.pci_id.empty()) show_function(parent, profile, sysfs, granted.size(), device);
-  show_attributes(fs::path("module") / profile.match.module, profile.sysfs.module_files,
-                  sysfs.module, device);
+  show_bound_device(parent, profile, sysfs, device);
 
   const uint32_t place = model.topology == nullptr ? 0 : place_in(lease_name);
   const uint32_t number = first_free_number(model.first_number + place, profile, granted);
-  for (const policy::Node& node : profile.nodes) add_node(node, number, model, parent, device);
+  for (const policy::Node& node : profile.nodes) add_node(node, number, model, device);
+  if (!device.iommu_group.empty()) {
+    show_iommu_group(parent, device.iommu_group, sysfs, device);
+    show_group_nodes(model, device);
+  } else if (!sysfs.iommu_group.empty()) {
+    // The group's number is above those that VFIO's models use.
+    show_iommu_group(parent, std::to_string(policy::kMaxDevices + granted.size()), sysfs, device);
+  }
 
   if (!sysfs.device_class.empty()) show_class_entry(parent, number, model, profile, sysfs, device);
   std::ignore = probe(profile, nullptr, device);  // `check_fit` refuses it if this fails

@@ -6,7 +6,6 @@
 #include <ranges>
 
 #include "drivers/api/node_path.h"
-#include "drivers/sysfs/sysfs_view.h"
 
 namespace devgate::drivers {
 namespace {
@@ -187,24 +186,14 @@ Result<> DeviceMatcher::add_nodes(const Claim& claim, const PciFunction* functio
   for (const policy::Node& node : profile.nodes) {
     const std::string path = path_of(node, claim.number, pci.iommu_group);
     added.nodes.push_back(path);
-    if (uses(node, kIommuGroup)) show_iommu_group(pci.dir, pci.iommu_group, device);
     if (std::ranges::count(device.nodes, path, &DeviceNode::path) > 0) continue;
 
     auto entry = TRY(sysfs_.find_node(path));
     if (!entry) return fail("the kernel has no node " + path);
     entry->node.descriptor = node.descriptor;
     device.nodes.push_back(entry->node);
-    show_class_device(*entry, device);
-    if (function == nullptr) copy_dir(sysfs_, entry->dir, profile.sysfs, device);
-    if (entry->device_class != profile.match.device_class) continue;
-    for (const std::string& link : {std::string("device"), pci.address}) {
-      if (function != nullptr && sysfs_.has(entry->dir / link)) {
-        show_link(entry->dir / link, pci.dir, device);
-      }
-    }
-    if (function != nullptr) copy_files(sysfs_, entry->dir, profile.sysfs.node_files, device);
-    show_fixed(entry->dir, profile.sysfs, device);
-    if (!profile.match.version_attribute.empty()) {
+    if (entry->device_class == profile.match.device_class &&
+        !profile.match.version_attribute.empty()) {
       device.driver_version =
           sysfs_.line(entry->dir / profile.match.version_attribute).value_or("");
     }
@@ -251,8 +240,6 @@ Result<> DeviceMatcher::describe_function(const std::string& address, Device& de
     if (sysfs_.has(function.dir / "virtfn0")) {
       return fail("it has virtual functions enabled, and controls them; lease one of those");
     }
-    copy_pci_function(sysfs_, function.dir, policy.profile.sysfs, device);
-    copy_group_and_module_files(sysfs_, function, policy.profile, device);
     if (!probe_finds_nodes(policy.profile)) TRY(add_nodes(*own_claim, &function, device));
     device.anchors.push_back(function.dir / "driver");
   }
@@ -296,7 +283,6 @@ std::optional<Listing> DeviceMatcher::match_node(const ClassDevice& entry) const
     if (profile.match.is_kind()) device.driver = profile.match.module;
     device.driver_version =
         sysfs_.line(fs::path("module") / profile.match.module / "version").value_or("");
-    copy_group_and_module_files(sysfs_, {}, profile, device);
     device.profile = profile.name;
     device.anchors.push_back(entry.dir);
     device.instance = sysfs_.identity(device.anchors);

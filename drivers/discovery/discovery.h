@@ -1,4 +1,4 @@
-// Finds a device's nodes and sysfs view from its name, using only the profiles.
+// Finds a device's nodes from its name, using only the profiles.
 #pragma once
 
 #include <filesystem>

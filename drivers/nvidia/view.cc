@@ -86,26 +86,8 @@ void add_nodes(const policy::Profile& profile, uint32_t minor, uint32_t uvm_majo
     DeviceNode own{path_of(node, std::to_string(minor), ""), node.descriptor, false, kMajor, minor};
     if (own.path == kControlNode) own.minor_number = kControlMinor;
     if (own.path == kUvmNode) own = {own.path, node.descriptor, false, uvm_major, 0};
-    show_link(fmt::format("/dev/char/{}:{}", own.major_number, own.minor_number), own.path, device);
     device.functions[0].nodes.push_back(own.path);
     device.nodes.push_back(std::move(own));
-  }
-}
-
-// NVML reads the configuration header, which any user of the host can. NCCL finds a GPU through its
-// bus, and chooses its paths by the bridges above it.
-void show_pci_details(const Sysfs& host, const policy::Profile& profile, Device& device) {
-  const auto dir = host.resolve("bus/pci/devices" / fs::path(device.pci_address));
-  if (!dir) return;
-  constexpr size_t kHeaderBytes = 64;
-  show_file(*dir / "config", host.first_bytes(*dir / "config", kHeaderBytes), device);
-  const std::string bus = device.pci_address.substr(0, device.pci_address.rfind(':'));
-  const fs::path bus_dir = dir->parent_path() / "pci_bus" / bus;
-  show_link("class/pci_bus" / fs::path(bus), bus_dir, device);
-  show_file(bus_dir / "cpuaffinity", host.text(bus_dir / "cpuaffinity").value_or(""), device);
-  for (fs::path bridge = dir->parent_path(); host.has(bridge / "class") && bridge.has_parent_path();
-       bridge = bridge.parent_path()) {
-    copy_files(host, bridge, profile.sysfs.files, device);
   }
 }
 
@@ -133,11 +115,7 @@ Result<> probe(const policy::Profile& profile, const Sysfs* host, Device& device
     device.properties[kMemblockSize] = *size;
     show_file(kBlockSizeFile, reports.block_size, device);
   }
-  if (host == nullptr) {
-    show_file("/proc/devices", reports.devices, device);
-  } else {
-    show_pci_details(*host, profile, device);
-  }
+  if (host == nullptr) show_file("/proc/devices", reports.devices, device);
   return {};
 }
 

@@ -1,20 +1,58 @@
 #include "drivers/sysfs/sysfs.h"
 
 #include <fmt/core.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <sstream>
 
 #include "drivers/sysfs/udev.h"
+#include "policy/base/extent.h"
 #include "policy/base/number.h"
 
 namespace devgate::drivers {
 
 namespace fs = std::filesystem;
 
-Sysfs::Sysfs(const fs::path& root) {
+namespace {
+
+std::string uevent_value(const std::string& uevent, const std::string& key) {
+  std::istringstream lines(uevent);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(key + "=")) return line.substr(key.size() + 1);
+  }
+  return "";
+}
+
+// Any user can put a link in /dev/shm, and no other mount below /dev is udev's either.
+bool is_udevs(const fs::path& dir, dev_t file_system) {
+  struct stat status{};
+  return dir.filename() != "char" && dir.filename() != "block" &&
+         ::lstat(dir.c_str(), &status) == 0 && status.st_dev == file_system &&
+         (status.st_mode & S_IWOTH) == 0 && (status.st_mode & S_IROTH) != 0;
+}
+
+}  // namespace
+
+fs::path number_path(const DeviceNode& node) {
+  return fmt::format("{}/{}:{}", node.block ? "block" : "char", node.major_number,
+                     node.minor_number);
+}
+
+std::optional<DeviceNode> node_in_uevent(const std::string& uevent, bool block) {
+  const std::string name = uevent_value(uevent, "DEVNAME");
+  const auto major_number = whole_number<uint32_t>(uevent_value(uevent, "MAJOR"));
+  const auto minor_number = whole_number<uint32_t>(uevent_value(uevent, "MINOR"));
+  if (name.empty() || name.find("..") != std::string::npos || !major_number || !minor_number)
+    return std::nullopt;
+  return DeviceNode{"/dev/" + name, 0, block, *major_number, *minor_number};
+}
+
+Sysfs::Sysfs(const fs::path& root, Observer before_read) : before_read_(std::move(before_read)) {
   std::error_code error;
   root_ = fs::weakly_canonical(root, error);
 }
@@ -27,14 +65,20 @@ std::optional<std::string> Sysfs::text(const fs::path& file) const {
   return content.str();
 }
 
-std::string Sysfs::first_bytes(const fs::path& file, size_t count) const {
+std::optional<std::string> Sysfs::first_bytes(const fs::path& file, size_t count) const {
+  if (before_read_) before_read_(root_ / file);
   std::ifstream stream;
   stream.rdbuf()->pubsetbuf(nullptr, 0);
   stream.open(root_ / file);
-  std::string bytes(count, '\0');
-  stream.read(bytes.data(), static_cast<std::streamsize>(count));
-  bytes.resize(static_cast<size_t>(stream.gcount()));
-  return bytes;
+  if (!stream) return std::nullopt;
+  std::string bytes;
+  std::array<char, kPageSize> block{};
+  while (stream && bytes.size() < count) {
+    stream.read(block.data(),
+                static_cast<std::streamsize>(std::min(block.size(), count - bytes.size())));
+    bytes.append(block.data(), static_cast<size_t>(stream.gcount()));
+  }
+  return stream.bad() ? std::nullopt : std::optional(std::move(bytes));
 }
 
 std::optional<std::string> Sysfs::line(const fs::path& file) const {
@@ -52,6 +96,51 @@ std::vector<std::string> Sysfs::list(const fs::path& dir) const {
   }
   std::ranges::sort(names);
   return names;
+}
+
+std::vector<Sysfs::Entry> Sysfs::entries(const fs::path& dir) const {
+  struct statfs system{};
+  const bool is_sysfs =
+      ::statfs((root_ / dir).c_str(), &system) == 0 && system.f_type == SYSFS_MAGIC;
+  std::vector<Entry> found;
+  for (std::string& name : list(dir)) {
+    struct stat status{};
+    if (::lstat((root_ / dir / name).c_str(), &status) != 0) continue;
+    fs::file_type type = fs::file_type::regular;
+    if (S_ISDIR(status.st_mode)) type = fs::file_type::directory;
+    if (S_ISLNK(status.st_mode)) type = fs::file_type::symlink;
+    const auto size = static_cast<uint64_t>(status.st_size);
+    const bool is_text = size == kPageSize;  // The kernel gives each text attribute that size.
+    found.push_back(
+        {std::move(name), type, status.st_mode & ACCESSPERMS, size, is_sysfs && !is_text});
+  }
+  return found;
+}
+
+std::optional<fs::path> Sysfs::target_of(const fs::path& link) const {
+  std::error_code error;
+  const fs::path text = fs::read_symlink(root_ / link, error);
+  if (error) return std::nullopt;
+  return text.is_absolute() ? text.lexically_relative(root_)
+                            : (link.parent_path() / text).lexically_normal();
+}
+
+std::map<fs::path, fs::path> Sysfs::udev_links() const {
+  const fs::path top = root_.parent_path();
+  std::map<fs::path, fs::path> links;
+  struct stat dev{};
+  if (::stat((top / "dev").c_str(), &dev) != 0) return links;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(top / "dev", error), end; entry != end;
+       entry.increment(error)) {
+    if (entry->is_symlink(error)) {
+      const fs::path link = "/" / entry->path().lexically_relative(top);
+      links[link] = (link.parent_path() / fs::read_symlink(*entry, error)).lexically_normal();
+    } else if (entry->is_directory(error) && !is_udevs(*entry, dev.st_dev)) {
+      entry.disable_recursion_pending();
+    }
+  }
+  return links;
 }
 
 std::optional<fs::path> Sysfs::resolve(const fs::path& link) const {
@@ -83,12 +172,9 @@ tl::unexpected<Error> Sysfs::malformed(const fs::path& entry, std::string_view h
 }
 
 std::string Sysfs::node_path(const fs::path& dir) const {
-  constexpr std::string_view kKey = "DEVNAME=";
-  std::istringstream uevent(text(dir / "uevent").value_or(""));
-  for (std::string line; std::getline(uevent, line);) {
-    if (line.starts_with(kKey)) return "/dev/" + line.substr(kKey.size());
-  }
-  std::string name = dir.filename();
+  std::string name = uevent_value(text(dir / "uevent").value_or(""), "DEVNAME");
+  if (!name.empty()) return "/dev/" + name;
+  name = dir.filename();
   std::ranges::replace(name, '!', '/');
   return "/dev/" + name;
 }

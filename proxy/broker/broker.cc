@@ -6,7 +6,8 @@
 #include <random>
 #include <set>
 
-#include "drivers/sysfs/sysfs_view.h"
+#include "drivers/sysfs/sysfs.h"
+#include "proxy/broker/collect_view.h"
 #include "proxy/broker/ending.h"
 #include "proxy/broker/host_files.h"
 #include "proxy/broker/kernel_features.h"
@@ -65,11 +66,8 @@ Result<> describe_as_granted(std::span<drivers::Device> devices,
                              const lease::Inventory& inventory) {
   const drivers::Sysfs host("/sys");
   std::map<const policy::Policy*, std::vector<drivers::Device*>> by_policy;
-  for (drivers::Device& device : devices) {
-    const policy::Policy& policy = inventory.policy_of(device);
-    drivers::copy_leased_files(host, policy.profile.sysfs, device);
-    by_policy[&policy].push_back(&device);
-  }
+  for (drivers::Device& device : devices)
+    by_policy[&inventory.policy_of(device)].push_back(&device);
   for (const auto& [policy, granted] : by_policy) TRY(drivers::show_shares(*policy, host, granted));
   return {};
 }
@@ -211,6 +209,7 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const lease::L
   for (const drivers::Device& device : record.devices)
     policies.push_back(&inventory.policy_of(device));
   TRY(describe_as_granted(record.devices, inventory));
+  drivers::View view = TRY(collect_view(record.devices, policies));
   record.environment = policy::environment_for(policies);
   const compiler::PolicySummary summary = TRY(summarize(sources, inventory.catalog(), record));
   const ipc::PolicyHistory history{
@@ -234,7 +233,8 @@ Result<SandboxState> Broker::start(const SandboxRequest& request, const lease::L
   TRY(explain(os::write_file(dir.policy_history(), encode(history), O_CREAT),
               dir.policy_history().native()));
   TRY(prepare_limits(dir, record, policies));
-  spec.stand_in_nodes = TRY(build_view(dir, record, request.peer_uid && !request.will_launch));
+  spec.stand_in_nodes =
+      TRY(build_view(dir, record, std::move(view), request.peer_uid && !request.will_launch));
   for (const drivers::Device& device : record.devices) {
     if (!record.container.empty())
       TRY(link_host_files(dir, inventory.policy_of(device).profile, device));

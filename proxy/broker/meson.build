@@ -31,6 +31,7 @@ broker_library = static_library(
   'broker_tenants.cc',
   'catalog_cache.cc',
   'claim.cc',
+  'collect_view.cc',
   'ending.cc',
   'host_files.cc',
   'kernel_features.cc',

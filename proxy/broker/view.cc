@@ -3,8 +3,7 @@
 #include <fmt/core.h>
 #include <sys/sysmacros.h>
 
-#include <algorithm>
-
+#include "policy/base/cast.h"
 #include "proxy/os/acl.h"
 #include "proxy/os/files.h"
 
@@ -13,45 +12,68 @@ namespace {
 
 namespace fs = std::filesystem;
 
-SysResult<> make_visible_dir(const fs::path& path) { return os::make_dirs(path, 0755); }
+using Type = drivers::View::Type;
 
-SysResult<> make_skeleton(const fs::path& view) {
-  for (const char* dir :
-       {"dev/shm", "dev/pts", "run", "sys/bus/pci/devices", "sys/bus/pci/slots"}) {
-    TRY(make_visible_dir(view / dir));
+// Adds what every sandbox has, whatever its devices.
+void add_skeleton(drivers::View& view) {
+  for (const char* dir : {"/dev/shm", "/dev/pts", "/proc/driver", "bus/pci/devices",
+                          "bus/pci/slots", "class", "fs/cgroup", "module"})
+    view.add_dir(dir);
+  for (const char* node : ipc::kHarmlessNodes) view.add_file("/dev" / fs::path(node), "");
+  for (const char* dir : ipc::kHarmlessSysfs) view.add_live_dir(dir);
+  // Only root can mount a hugetlbfs on these.
+  if (::geteuid() != 0 || !os::status_at(AT_FDCWD, "/sys/kernel/mm/hugepages")) return;
+  view.add_dir(ipc::kHugePagesDir);
+  for (const std::string& name :
+       os::list_dir(AT_FDCWD, "/dev").value_or(std::vector<std::string>())) {
+    if (name.starts_with("hugepages") && ipc::huge_page_size_at("/dev/" + name))
+      view.add_dir("/dev/" + name);
   }
-  for (const char* node : ipc::kHarmlessNodes)
-    TRY(os::write_file(view / "dev" / node, "", O_CREAT));
+}
+
+SysResult<> make_standard_links(const fs::path& dev) {
   for (const auto& [name, target] :
        {std::pair{"fd", "/proc/self/fd"}, std::pair{"stdin", "/proc/self/fd/0"},
         std::pair{"stdout", "/proc/self/fd/1"}, std::pair{"stderr", "/proc/self/fd/2"},
         std::pair{"ptmx", "pts/ptmx"}}) {
-    TRY(os::make_link(view / "dev" / name, target));
+    TRY(os::make_link(dev / name, target));
   }
   return {};
 }
 
-// The sandbox sees the node on a nodev mount, so it cannot open it.
-SysResult<os::FileId> make_placeholder_node(const fs::path& view, const drivers::DeviceNode& node,
-                                            bool real_number) {
-  const fs::path path = view / fs::path(node.path).relative_path();
-  TRY(make_visible_dir(path.parent_path()));
-  const dev_t number = real_number ? makedev(node.major_number, node.minor_number) : 0;
-  TRY(os::make_node(path, (node.block ? S_IFBLK : S_IFCHR) | 0666, number));
-  return os::id_of(TRY(os::status_at(AT_FDCWD, path)));
+// Like the kernel's, a link ends in its target's name, which programs take from it.
+fs::path link_text(const fs::path& link, const fs::path& target) {
+  return (target.parent_path().lexically_relative(link.parent_path()) / target.filename())
+      .lexically_normal();
 }
 
-SysResult<> make_entry(const ipc::SandboxDir& dir, const drivers::SysfsEntry& entry) {
-  const fs::path shown = ("/sys" / fs::path(entry.path)).relative_path();
-  const fs::path path =
-      (entry.path.starts_with("/proc/") ? dir.proc().parent_path() : dir.view()) / shown;
-  if (entry.type == drivers::SysfsEntry::Type::kLiveDir) return make_visible_dir(path);
-  TRY(make_visible_dir(path.parent_path()));
-  if (entry.type == drivers::SysfsEntry::Type::kFile)
-    return os::write_file(path, entry.content, O_CREAT);
-  const auto made = os::make_link(
-      path, fs::path(entry.content).lexically_relative(fs::path(entry.path).parent_path()));
-  return made || made.error() == Errno{EEXIST} ? SysResult<>() : made;  // devices may share a node
+SysResult<> make_file(const std::string& path, const drivers::View::Entry& entry) {
+  const os::UniqueFd file = TRY(os::open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
+  TRY(os::write_all(file.get(), entry.content));
+  if (entry.size != 0) TRY(sys(::ftruncate(file.get(), as_signed(entry.size))));
+  TRY(sys(::fchmod(file.get(), entry.mode)));
+  return {};
+}
+
+// The sandbox sees a node on a nodev mount, so it cannot open it.
+SysResult<> make_entry(const ipc::SandboxDir& dir, const std::string& shown,
+                       const drivers::View::Entry& entry, bool real_numbers) {
+  const std::string path =
+      (shown.starts_with("/proc") ? dir.proc().parent_path() : dir.view()).native() + shown;
+  const drivers::DeviceNode& node = entry.node;
+  switch (entry.type) {
+    case Type::kFile:
+      return make_file(path, entry);
+    case Type::kLink:
+      return os::make_link(path, link_text(shown, entry.content));
+    case Type::kNode:
+      return os::make_node(path, (node.block ? S_IFBLK : S_IFCHR) | entry.mode,
+                           real_numbers ? makedev(node.major_number, node.minor_number) : 0);
+    default:
+      TRY(sys(::mkdir(path.c_str(), 0755)));
+      TRY(sys(::chmod(path.c_str(), 0755)));
+      return {};
+  }
 }
 
 SysResult<> add_mode(const fs::path& path, mode_t mode) {
@@ -63,34 +85,31 @@ SysResult<> add_mode(const fs::path& path, mode_t mode) {
 
 Result<std::vector<ipc::PlaceholderNode>> build_view(const ipc::SandboxDir& dir,
                                                      const ipc::SandboxRecord& sandbox,
-                                                     bool open_to_peer) {
+                                                     drivers::View view, bool open_to_peer) {
   TRY(explain(os::make_dirs(dir.view(), open_to_peer ? 0755 : 0700), dir.view().native()));
-  TRY(explain(make_skeleton(dir.view()), dir.view().native()));
+  TRY(explain(os::make_dirs(dir.view() / "run", 0755), dir.view().native()));
   if (!sandbox.container.empty()) {
     TRY(explain(sys(::link(dir.filter().c_str(), dir.container_filter().c_str())),
                 dir.container_filter().native()));
   }
   // Without root, only 0:0 can be made. A peer reaches the view with no nodev mount in between.
   const bool real_numbers = ::geteuid() == 0 && !open_to_peer;
-  std::vector<ipc::PlaceholderNode> placeholders;
-  std::vector<drivers::SysfsEntry> sysfs;
-  sysfs.reserve(ipc::kHarmlessSysfs.size());
-  for (const char* path : ipc::kHarmlessSysfs)
-    sysfs.push_back({drivers::SysfsEntry::Type::kLiveDir, path, ""});
+  add_skeleton(view);
+  std::set<std::string> granted;
   for (const drivers::Device& device : sandbox.devices) {
-    sysfs.insert(sysfs.end(), device.sysfs.begin(), device.sysfs.end());
-    for (const drivers::DeviceNode& node : device.nodes) {
-      if (std::ranges::count(placeholders, node.path, &ipc::PlaceholderNode::path) > 0) continue;
-      const os::FileId id = TRY(explain(make_placeholder_node(dir.view(), node, real_numbers),
-                                        "making a placeholder node for " + node.path));
-      placeholders.push_back({id, node.path});
-    }
+    for (const drivers::DeviceNode& node : device.nodes) granted.insert(node.path);
   }
+  std::vector<ipc::PlaceholderNode> placeholders;
   std::string live;
-  for (const drivers::SysfsEntry& entry : sysfs) {
-    TRY(explain(make_entry(dir, entry), "showing " + ("/sys" / fs::path(entry.path)).native()));
-    if (entry.type == drivers::SysfsEntry::Type::kLiveDir) live += "/sys/" + entry.path + "\n";
+  for (auto& [path, entry] : view.entries()) {
+    if (granted.contains(path)) entry.mode = 0666;
+    TRY(explain(make_entry(dir, path, entry, real_numbers), "showing " + path));
+    if (entry.type == Type::kLiveDir) live += path + "\n";
+    if (!granted.contains(path)) continue;
+    const std::string made = dir.view().native() + path;
+    placeholders.push_back({os::id_of(TRY(explain(os::status_at(AT_FDCWD, made), made))), path});
   }
+  TRY(explain(make_standard_links(dir.view() / "dev"), dir.view().native()));
   TRY(explain(os::write_file(dir.live_dirs(), live, O_CREAT), dir.live_dirs().native()));
   return placeholders;
 }
@@ -123,8 +142,10 @@ SysResult<> show_modules(const ipc::SandboxDir& dir, const std::set<std::string>
   std::string table = "Module                  Size  Used by\n";
   for (const std::string& name : modules) {
     table += fmt::format("{:<19} {:>8}  0\n", name, 0);
-    TRY(make_entry(dir,
-                   {drivers::SysfsEntry::Type::kFile, "module/" + name + "/initstate", "live\n"}));
+    const fs::path state = dir.view() / "sys/module" / name / "initstate";
+    if (os::status_at(AT_FDCWD, state)) continue;
+    TRY(os::make_dirs(state.parent_path(), 0755));
+    TRY(os::write_file(state, "live\n", O_CREAT));
   }
   return os::write_file(dir.modules(), table, O_CREAT);
 }

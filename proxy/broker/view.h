@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "drivers/sysfs/view.h"
 #include "proxy/ipc/sandbox_dir.h"
 
 namespace devgate::broker {
@@ -12,7 +13,7 @@ namespace devgate::broker {
 // `open_to_peer` is for a peer who uses only the API, through the sockets in the view.
 Result<std::vector<ipc::PlaceholderNode>> build_view(const ipc::SandboxDir& dir,
                                                      const ipc::SandboxRecord& sandbox,
-                                                     bool open_to_peer);
+                                                     drivers::View view, bool open_to_peer);
 
 // Writes the report of the policies in force, one for each profile, for the sandbox to read.
 Result<> show_policies(const ipc::SandboxDir& dir, std::string_view as_text,

@@ -50,7 +50,20 @@ inline constexpr std::string_view kLsmodScript = "#!/bin/sh\nexec cat /run/devga
 // The host's nodes that every sandbox gets, and the parts of /sys that ordinary programs read.
 inline constexpr std::array kHarmlessNodes{"full", "null", "random", "tty", "urandom", "zero"};
 inline constexpr std::array kHarmlessSysfs{"devices/system/cpu", "devices/system/node",
-                                           "kernel/mm/transparent_hugepage"};
+                                           "kernel/mm/hugepages", "kernel/mm/transparent_hugepage"};
+
+inline constexpr const char* kHugePagesDir = "/dev/hugepages";
+
+// Gives nothing unless `path` is on a hugetlbfs.
+std::optional<uint64_t> huge_page_size_at(const std::string& path);
+
+// Where the sandbox gets a hugetlbfs of its own, with the size of the host's pages at that path. 0
+// stands for the default size.
+std::map<std::string, uint64_t> huge_page_mounts(const SandboxDir& dir);
+
+// The view's nodes and links, for a /dev that is not the view's. A link that leads to a node stands
+// for that node, and a directory is listed in place of its contents if they are all links.
+std::vector<std::string> device_paths(const SandboxDir& dir);
 
 // Connects through the supervisor's socket that this process is allowed to use.
 Result<os::UniqueFd> connect_to_supervisor(const SandboxDir& dir);

@@ -1,5 +1,6 @@
 launch_library = static_library(
   'launch',
+  'cgroup_view.cc',
   'container.cc',
   'for_peer.cc',
   'launch.cc',

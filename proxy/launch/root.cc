@@ -76,6 +76,18 @@ Result<> Root::add_clone(const std::string& source, const std::string& place, ui
   return {};
 }
 
+// The file system is new, so no other sandbox sees its files. Its pages are the host's.
+Result<> Root::add_huge_pages(const std::string& place, uint64_t page_size) {
+  const std::string size = std::to_string(page_size);
+  auto mount = page_size == 0
+                   ? os::make_mount("hugetlbfs", {{"mode", "1777"}})
+                   : os::make_mount("hugetlbfs", {{"mode", "1777"}, {"pagesize", size.c_str()}});
+  // The root of a user namespace may not make one, and a kernel may have none.
+  if (!mount && (mount.error() == Errno{EPERM} || mount.error() == Errno{ENODEV})) return {};
+  own_.emplace_back(place, TRY(explain(std::move(mount), "mounting a hugetlbfs at " + place)));
+  return {};
+}
+
 Result<Root> Root::of(const ipc::SandboxDir& dir) {
   Root root;
   root.from_policy_ = TRY(ipc::read_record(dir)).environment;
@@ -84,6 +96,8 @@ Result<Root> Root::of(const ipc::SandboxDir& dir) {
   TRY(root.add_clone(view / "dev", "/dev", os::kReadOnlyMount));
   for (const std::string node : ipc::kHarmlessNodes)
     TRY(root.add_clone("/dev/" + node, "/dev/" + node, MOUNT_ATTR_NOSUID));
+  for (const auto& [place, size] : ipc::huge_page_mounts(dir))
+    TRY(root.add_huge_pages(place, size));
   TRY(root.add_clone(view / "sys", "/sys", os::kReadOnlyMount));
 
   const auto add_if_there = [&](const std::string& source, const std::string& place) {
@@ -141,6 +155,7 @@ Result<> Root::clone_plain_paths(const LaunchOptions& options) {
 
 Result<> Root::clone_the_rest(const LaunchOptions& options) {
   TRY(clone_given(options, false));
+  cgroups_ = CgroupView::of_this_process();
   // A working directory that the user cannot enter must not hide the given paths below it.
   const auto working = given_.find(options.working_dir);
   if (working != given_.end() && !is_shown(working->first, options) &&
@@ -165,6 +180,7 @@ Result<> Root::attach_own(os::UniqueFd proc, bool preload) {
   TRY(attach_new("tmpfs", {{"mode", "1777"}}, "/tmp"));
   TRY(attach_new("tmpfs", {{"mode", "0755"}}, "/run"));
   for (const auto& [place, tree] : own_) TRY(attach(tree, place));
+  TRY(explain(cgroups_.attach(), "showing /sys/fs/cgroup in the sandbox"));
   TRY(attach_new("tmpfs", {{"mode", "1777"}}, "/dev/shm"));
   TRY(attach_new("devpts", {{"mode", "0620"}, {"ptmxmode", "0666"}}, "/dev/pts",
                  MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));

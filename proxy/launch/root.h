@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "proxy/ipc/sandbox_dir.h"
+#include "proxy/launch/cgroup_view.h"
 #include "proxy/launch/options.h"
 
 namespace devgate::launch {
@@ -29,7 +30,7 @@ class Root {
   // runs as root, so that the modes of the parent directories do not matter.
   Result<> clone_plain_paths(const LaunchOptions& options);
 
-  // Clones the other given paths and the system's directories. This runs as the user.
+  // Clones the other given paths, the system's directories and the cgroups. This runs as the user.
   Result<> clone_the_rest(const LaunchOptions& options);
 
   // Changes to the new root and the working directory. The sandbox's first process calls this.
@@ -46,6 +47,7 @@ class Root {
   };
 
   Result<> add_clone(const std::string& source, const std::string& place, uint64_t attributes);
+  Result<> add_huge_pages(const std::string& place, uint64_t page_size);
   Result<> clone_given(const LaunchOptions& options, bool only_plain);
   Result<> attach_own(os::UniqueFd proc, bool preload);
   Result<> attach_given(const LaunchOptions& options);
@@ -54,6 +56,7 @@ class Root {
   std::vector<std::pair<std::string, os::UniqueFd>> own_;  // in the order that they are attached
   std::map<std::filesystem::path, os::UniqueFd> system_;
   std::map<std::filesystem::path, os::UniqueFd> given_;
+  CgroupView cgroups_;
   std::map<std::string, std::string> links_;
   std::map<std::string, File> files_;
   std::optional<os::FileId> working_dir_;

@@ -1,6 +1,7 @@
 // What sysfs would say of a modelled card, behind an IOMMU and idle.
 #include <fmt/format.h>
 
+#include "drivers/sysfs/model_pci.h"
 #include "drivers/tenstorrent/model/model.h"
 #include "drivers/tenstorrent/model/telemetry.h"
 
@@ -28,7 +29,7 @@ Attributes pci_function_files(Chip chip) {
       {"subsystem_device", pci_id(spec.subsystem_id)},
       {"class", fmt::format("{:#08x}\n", kAcceleratorClass)},
       {"revision", fmt::format("{:#04x}\n", revision_of(spec))},
-      {"config", ""},
+      {"resource", resource_table({512 * kMiB, 0, kMiB, 0, spec.bar4_size})},
       {"current_link_speed", speed},
       {"max_link_speed", speed},
       {"current_link_width", "16\n"},

@@ -1,0 +1,155 @@
+#include "proxy/launch/cgroup_view.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <limits>
+#include <sstream>
+
+#include "policy/base/number.h"
+#include "proxy/os/files.h"
+#include "proxy/os/mounts.h"
+
+namespace devgate::launch {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Texts = std::map<std::string, std::string>;
+
+constexpr const char* kCgroupRoot = "/sys/fs/cgroup";
+
+// The controllers that limit how much a program can use.
+constexpr auto kControllers =
+    std::to_array<std::string_view>({"cpu", "cpuacct", "cpuset", "hugetlb", "memory", "pids"});
+
+// These change as the sandbox runs, so they are the kernel's own files.
+constexpr auto kCounters = std::to_array<std::string_view>(
+    {"cpu.stat", "memory.current", "memory.stat", "memory.swap.current", "pids.current"});
+
+// The nearest cgroup that has one of these decides it.
+constexpr auto kSettings = std::to_array<std::string_view>(
+    {"cgroup.controllers", "cpu.shares", "cpu.weight", "cpuset.cpus", "cpuset.cpus.effective",
+     "cpuset.effective_cpus", "cpuset.effective_mems", "cpuset.mems", "cpuset.mems.effective",
+     "memory.swappiness", "memory.use_hierarchy"});
+
+template <class Names>
+bool has_name(const Names& names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+bool is_limit(std::string_view name) {
+  return has_name(kControllers, name.substr(0, name.find('.'))) &&
+         (name.ends_with(".max") || name.ends_with(".high") || name.ends_with("limit_in_bytes") ||
+          name == "cpu.cfs_quota_us");
+}
+
+// A limit is a number, or a quota and its period. "max" and -1 are no limit.
+double amount_of(const std::string& limit, const std::string& period) {
+  const auto number = leading_number<uint64_t>(limit);
+  if (!number) return std::numeric_limits<double>::infinity();
+  const size_t space = limit.find(' ');
+  const auto per =
+      leading_number<uint64_t>(space == std::string::npos ? period : limit.substr(space + 1));
+  return static_cast<double>(*number) / static_cast<double>(per.value_or(1));
+}
+
+struct Inherited {
+  Texts files;
+  bool from_above = false;  // a limit is not the cgroup's own
+};
+
+// Takes the tightest of each limit, from `own` up to `top`.
+Inherited inherited_by(const fs::path& own, const fs::path& top) {
+  Inherited found;
+  std::map<std::string, double> tightest;
+  for (fs::path dir = own;; dir = dir.parent_path()) {
+    const auto read = [&](const std::string& name) { return os::read_file(AT_FDCWD, dir / name); };
+    for (const std::string& name :
+         os::list_dir(AT_FDCWD, dir).value_or(std::vector<std::string>())) {
+      if (has_name(kSettings, name) && !found.files.contains(name)) {
+        if (auto text = read(name)) found.files[name] = std::move(*text);
+      }
+      const auto limit = is_limit(name) ? read(name) : fail(ENOENT);
+      if (!limit) continue;
+      const std::string period =
+          name == "cpu.cfs_quota_us" ? read("cpu.cfs_period_us").value_or("") : "";
+      const double amount = amount_of(*limit, period);
+      if (tightest.contains(name) && tightest[name] <= amount) continue;
+      tightest[name] = amount;
+      found.files[name] = *limit;
+      if (!period.empty()) found.files["cpu.cfs_period_us"] = period;
+      if (dir != own && amount != std::numeric_limits<double>::infinity()) found.from_above = true;
+    }
+    if (dir == top) return found;
+  }
+}
+
+}  // namespace
+
+// `controllers` is empty for the unified hierarchy.
+void CgroupView::add_hierarchy(const std::string& controllers, const std::string& cgroup) {
+  const fs::path top =
+      controllers.empty() ? fs::path(kCgroupRoot) : kCgroupRoot / fs::path(controllers);
+  fs::path own = cgroup == "/" ? top.native() : top.native() + cgroup;
+  // A container with no cgroup namespace has only its own cgroup mounted.
+  if (os::status_at(AT_FDCWD, own).map(&os::id_of) == fail(ENOENT)) own = top;
+  const auto status = os::status_at(AT_FDCWD, own);
+  if (!status || !os::status_at(AT_FDCWD, own / "cgroup.procs")) return;
+  auto mount = os::clone_mounts(own, os::kReadOnlyMount);
+  if (!mount) return;
+  hierarchies_[top] = std::move(*mount);
+  const Inherited inherited = inherited_by(own, top);
+  // Version 1 is never taken for a leaf, since the workers of other sandboxes may yet be put below.
+  const bool is_leaf = controllers.empty() && own != top && status->st_nlink == 2;
+  // Uncovered, it is also known by its file system's type, which some runtimes ask for.
+  if (is_leaf && !inherited.from_above) return;
+
+  covered_ = true;
+  for (const auto& [name, text] : inherited.files) copies_[top / name] = text;
+  if (!is_leaf) return;  // Its counters would include its neighbours.
+  for (const std::string_view name : kCounters) {
+    if (auto file = os::clone_mounts(own / name, os::kReadOnlyMount))
+      counters_[top / name] = std::move(*file);
+  }
+}
+
+CgroupView CgroupView::of_this_process() {
+  CgroupView view;
+  std::istringstream lines(os::read_file(AT_FDCWD, "/proc/self/cgroup").value_or(""));
+  // A line is ID:CONTROLLERS:PATH.
+  for (std::string line; std::getline(lines, line);) {
+    const size_t first = line.find(':') + 1;
+    const size_t second = line.find(':', first);
+    const std::string controllers = line.substr(first, second - first);
+    const std::string cgroup = line.substr(second + 1);
+    if ((cgroup + "/").find("/../") != std::string::npos) continue;  // outside our namespace
+    bool wanted = controllers.empty();
+    std::istringstream names(controllers);
+    for (std::string name; std::getline(names, name, ',');) {
+      if (!has_name(kControllers, name)) continue;
+      wanted = true;
+      if (name != controllers) view.links_[kCgroupRoot / fs::path(name)] = controllers;
+    }
+    if (wanted) view.add_hierarchy(controllers, cgroup);
+  }
+  return view;
+}
+
+SysResult<> CgroupView::attach() const {
+  if (hierarchies_.empty()) return {};
+  if (!hierarchies_.contains(kCgroupRoot))
+    TRY(os::attach_mount(TRY(os::make_mount("tmpfs", {})).get(), kCgroupRoot));
+  for (const auto& [place, mount] : hierarchies_) TRY(os::attach_mount(mount.get(), place));
+  if (!covered_) return {};
+
+  const os::UniqueFd cover = TRY(os::make_mount("tmpfs", {{"mode", "0755"}}));
+  TRY(os::attach_mount(cover.get(), kCgroupRoot));
+  for (const auto& [place, mount] : hierarchies_) TRY(os::make_dirs(place, 0755));
+  for (const auto& [path, text] : copies_) TRY(os::write_file(path, text, O_CREAT));
+  for (const auto& [path, target] : links_) TRY(os::make_link(path, target));
+  for (const auto& [place, mount] : counters_) TRY(os::attach_mount(mount.get(), place));
+  return os::make_read_only(cover.get());
+}
+
+}  // namespace devgate::launch
