@@ -1,6 +1,7 @@
 #include "tools/runtime/edits.h"
 
 #include "proxy/os/paths.h"
+#include "tools/runtime/dev_mounts.h"
 #include "tools/runtime/hook_args.h"
 #include "tools/runtime/mount_points.h"
 #include "tools/runtime/pod.h"
@@ -59,6 +60,9 @@ Json mounts_for(const Bundle& bundle, const Grant& grant) {
     }
   }
   const fs::path view = grant.dir.view();
+  for (const fs::path path : ungranted_device_paths(bundle.spec, grant.dir, grant.nodes))
+    mounts.push_back(shown(view / path.relative_path(), path));
+  for (const Json& mount : huge_page_mounts(bundle.spec, grant.dir)) mounts.push_back(mount);
   mounts.push_back(shown(view / "sys", "/sys"));
   for (const std::string& dir : grant.live_dirs) mounts.push_back(shown(dir, dir));
   mounts.insert(mounts.end(), cgroups.begin(), cgroups.end());

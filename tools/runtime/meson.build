@@ -1,6 +1,7 @@
 runtime_library = static_library(
   'runtime',
   'change.cc',
+  'dev_mounts.cc',
   'edits.cc',
   'guarded_bundle.cc',
   'hooks.cc',
