@@ -20,6 +20,8 @@ KERNELS = tuple(kernels.META_PACKAGES)
 EDU_ADDRESS = "0000:00:04.0"
 NVME_ADDRESS = "0000:00:05.0"
 NVME_BYTES = 256 << 20
+NIC_ADDRESS = "0000:01:00.0"  # Its cable leads nowhere.
+NIC_BRIDGE_ADDRESS = "0000:00:0b.0"
 GIGANTIC_PAGES = 2  # They are 1 GiB each, and cost the host nothing until they are used.
 TPU_ADDRESS = "0000:00:09.0"
 TPU7X_ADDRESSES = ("0000:00:0a.0", "0000:00:0a.1")  # They share an IOMMU group.
@@ -30,6 +32,7 @@ _QEMU = "qemu-system-x86_64"
 _MEMORY_MIB = 2048 + GIGANTIC_PAGES * 1024 + 256
 _MEMORY_FILES = 16
 _PROXY_COMPLAINT = "Number of fds is more than 8"  # See _split_memory.
+_CPU = "qemu64,+pdpe1gb,+ssse3,+sse4.1,+sse4.2,+popcnt"  # DPDK needs SSE4.2.
 _BOOT_SECONDS = 180
 _REPLY_GRACE_SECONDS = 30
 _TAIL_LINES = 40
@@ -72,13 +75,14 @@ class Vm:
 
     guest_shared = PurePosixPath("/shared")
 
-    def __init__(self, kernel: str, workdir: Path | str) -> None:
+    def __init__(self, kernel: str, workdir: Path | str, capture: bool = True) -> None:
         if kernel not in KERNELS:
             raise ValueError(f"unknown kernel {kernel!r}; choose from {', '.join(KERNELS)}")
         self.kernel = kernel
         self._workdir = Path(workdir).resolve()
         self.shared = self._workdir / "shared"
         self.nvme_image = self._workdir / "nvme.img"
+        self.nic_capture = self._workdir / "nic.pcap" if capture else None  # what the NIC sends
         self.tpu = PciFunction(TPU_ADDRESS, 0x0063)
         self.tpu7x = [PciFunction(at, 0x0076, multifunction=True) for at in TPU7X_ADDRESSES]
         self._jobs = self._workdir / "jobs"
@@ -151,7 +155,7 @@ class Vm:
     ) -> list[str]:
         return [
             _QEMU,
-            *("-accel", "tcg", "-machine", "q35", "-cpu", "qemu64,+pdpe1gb", "-smp", "1"),
+            *("-accel", "tcg", "-machine", "q35", "-cpu", _CPU, "-smp", "1"),
             *_split_memory(),
             *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
             *("-serial", f"file:{self._console_log}"),
@@ -161,6 +165,7 @@ class Vm:
             *("-device", "edu,addr=04.0,dma_mask=0xffffffffffff"),
             *("-drive", f"file={_escaped(self.nvme_image)},if=none,id=disk,format=raw"),
             *("-device", "nvme,addr=05.0,drive=disk,serial=test"),
+            *_nic(self.nic_capture),
             *_export("host", "06.0", Path("/"), "readonly=on", "multidevs=remap"),
             *_export("shared", "07.0", self.shared),
             *_export("jobs", "08.0", self._jobs),
@@ -211,6 +216,18 @@ def _split_memory() -> list[str]:
     for index in range(_MEMORY_FILES):
         backend = f"memory-backend-memfd,id=memory{index},size={_MEMORY_MIB // _MEMORY_FILES}M"
         arguments += ["-object", backend, "-numa", f"node,memdev=memory{index}"]
+    return arguments
+
+
+def _nic(capture: Path | None) -> list[str]:
+    """Returns the QEMU arguments for a NIC behind a bridge, on a hub that has no other port."""
+    arguments = [
+        *("-netdev", "hubport,id=cable,hubid=0"),
+        *("-device", "pcie-root-port,id=bridge,addr=0b.0,chassis=1"),
+        *("-device", "e1000e,bus=bridge,netdev=cable,romfile="),
+    ]
+    if capture:
+        arguments += ["-object", f"filter-dump,id=dump,netdev=cable,file={_escaped(capture)}"]
     return arguments
 
 
