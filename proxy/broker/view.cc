@@ -102,7 +102,10 @@ Result<std::vector<ipc::PlaceholderNode>> build_view(const ipc::SandboxDir& dir,
   std::vector<ipc::PlaceholderNode> placeholders;
   std::string live;
   for (auto& [path, entry] : view.entries()) {
-    if (granted.contains(path)) entry.mode = 0666;
+    if (granted.contains(path)) {
+      if (entry.type != Type::kNode) return fail(path + ": every sandbox has this, with no gate");
+      entry.mode = 0666;
+    }
     TRY(explain(make_entry(dir, path, entry, real_numbers), "showing " + path));
     if (entry.type == Type::kLiveDir) live += path + "\n";
     if (!granted.contains(path)) continue;

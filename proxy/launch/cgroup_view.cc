@@ -81,7 +81,7 @@ Inherited inherited_by(const fs::path& own, const fs::path& top) {
       if (!period.empty()) found.files["cpu.cfs_period_us"] = period;
       if (dir != own && amount != std::numeric_limits<double>::infinity()) found.from_above = true;
     }
-    if (dir == top) return found;
+    if (dir == top || !dir.has_relative_path()) return found;
   }
 }
 
@@ -95,7 +95,7 @@ void CgroupView::add_hierarchy(const std::string& controllers, const std::string
   // A container with no cgroup namespace has only its own cgroup mounted.
   if (os::status_at(AT_FDCWD, own).map(&os::id_of) == fail(ENOENT)) own = top;
   const auto status = os::status_at(AT_FDCWD, own);
-  if (!status || !os::status_at(AT_FDCWD, own / "cgroup.procs")) return;
+  if (!status || !os::status_at(AT_FDCWD, top / "cgroup.procs")) return;
   auto mount = os::clone_mounts(own, os::kReadOnlyMount);
   if (!mount) return;
   hierarchies_[top] = std::move(*mount);

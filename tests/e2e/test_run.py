@@ -46,7 +46,7 @@ def test_the_sandbox_sees_only_its_devices(devgate):
     assert lines == [
         *["character special file"] * 2,
         "/run: devgate libdevgate-preload.so /run/devgate: "
-        "denials.jsonl gate.sock policy.json policy.txt ring.sock /sys/class: accel",
+        "denials.jsonl gate.sock policy.json policy.txt proc ring.sock /sys/class: accel",
         "0x0056 0x005e",
         "0",
     ]

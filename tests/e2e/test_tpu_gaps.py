@@ -146,7 +146,8 @@ def test_sysfs_shows_the_granted_chip_alone(devgate, start_daemon, model):
     among_four = report_sysfs(devgate, [f"{model}#2"])
     [address] = links_in(among_four, "/sys/bus/pci/devices")
     assert set(re.findall(r"\w{4}:\w\w:\w\w\.\d", json.dumps(among_four))) == {address}
-    assert len([path for path in among_four["links"] if path.startswith("/sys/class/")]) == 1
+    classes = [Path(path).parent for path in among_four["links"] if path.startswith("/sys/class/")]
+    assert classes and len(classes) == len(set(classes))
 
 
 def test_sysfs_cannot_be_changed(sysfs):
@@ -170,17 +171,17 @@ def test_a_function_has_the_files_that_libtpu_reads(sysfs):
         assert files_in(sysfs, function) == {
             *("vendor", "device", "subsystem_vendor", "subsystem_device", "revision", "class"),
             *("numa_node", "enable", "resource", *(f"resource{bar}" for bar in bars)),
+            *("config", "irq", "modalias", "uevent"),
         }
 
 
 def test_a_node_has_the_files_that_libtpu_reads(sysfs):
-    wanted = {"dev"}
+    wanted = {"dev", "uevent"}
     if sysfs["class"] == "accel":
         wanted |= {
             *("pci_address", "driver_version", "framework_version", "chip_model", "status"),
             *("reset_count", "write_open_count", "is_device_owned", "device_owner"),
             *("user_mem_ranges", "interrupt_counts", "bar_offsets", "bar_sizes"),
-            "uevent",  # for libudev, like the link to its class
         }
     for node in sysfs["nodes"].values():
         assert files_in(sysfs, node) == wanted
@@ -189,9 +190,9 @@ def test_a_node_has_the_files_that_libtpu_reads(sysfs):
 def test_a_node_has_the_links_that_libtpu_reads(sysfs):
     for node in sysfs["nodes"].values():
         function = Path(node).parent.parent
-        wanted = {"device": str(function)}
+        wanted = {"device": str(function), "subsystem": f"/sys/class/{sysfs['class']}"}
         if sysfs["class"] == "accel":
-            wanted |= {function.name: str(function), "subsystem": "/sys/class/accel"}
+            wanted |= {function.name: str(function)}
         assert links_in(sysfs, node) == wanted
 
 

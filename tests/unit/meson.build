@@ -28,6 +28,7 @@ foreach name, sources : {
     'drivers/tenstorrent/rule_requests.cc',
     'drivers/uncleared_test.cc',
     'drivers/upmem/rule_requests.cc',
+    'drivers/view_test.cc',
   ],
   'amd': [
     'drivers/amd/abi_test.cc',

@@ -1,25 +1,11 @@
 #include "drivers/discovery/discovery.h"
 
-#include "drivers/sysfs/sysfs_view.h"
 #include "tests/unit/support/fake_sysfs.h"
 
 namespace devgate::test {
 namespace {
 
 using Lines = std::vector<std::string>;
-
-Lines view_of(const drivers::Device& device) {
-  Lines lines;
-  for (const auto& [type, path, content] : device.sysfs) {
-    if (type == drivers::SysfsEntry::Type::kFile)
-      lines.push_back(fmt::format("{} = {}", path, content));
-    if (type == drivers::SysfsEntry::Type::kLink)
-      lines.push_back(fmt::format("{} -> {}", path, content));
-    if (type == drivers::SysfsEntry::Type::kLiveDir) lines.push_back(path + " live");
-  }
-  std::ranges::sort(lines);
-  return lines;
-}
 
 TEST_CASE("Discovery: an operator's profile comes before a shipped one", "[discovery]") {
   policy::Sources sources = shipped();
@@ -40,13 +26,6 @@ TEST_CASE("Discovery: a loop device is found by its node alone", "[discovery]") 
   host.add_node("block", "devices/virtual", "loop12", "7:12");
   host.add_node("block", "devices/virtual", "loop12p1", "259:0");
   CHECK(host.find("/dev/loop12") == "/dev/loop12 loop /dev/loop12=b7:12");
-  CHECK(view_of(host.devices("/dev/loop12").value().at(0)) ==
-        Lines{"block/loop12 -> devices/virtual/block/loop12",
-              "class/block/loop12 -> devices/virtual/block/loop12",
-              "dev/block/7:12 -> devices/virtual/block/loop12", "devices/virtual/block/loop12 live",
-              "devices/virtual/block/loop12/dev = 7:12\n",
-              "devices/virtual/block/loop12/subsystem -> class/block",
-              "devices/virtual/block/loop12/uevent = MAJOR=7\nMINOR=12\nDEVNAME=loop12\n"});
   CHECK(host.find("/dev/loop1") == "/dev/loop1: the kernel has no such device");
   CHECK(host.find("/tmp/loop12") == "/tmp/loop12: the kernel has no such device");
   CHECK(host.find("/dev/loop12p1") ==
@@ -68,16 +47,11 @@ TEST_CASE("Discovery: a rank's VPD is read for its lessee alone", "[discovery]")
     host.write(rank / name, line);
   }
   host.write("module/dpu/version", "7.1");
-  drivers::Device device = host.devices("/dev/dpu_rank3").value().at(0);
-  const auto shows = [&](const std::string& text) {
-    return std::ranges::count(view_of(device), rank.native() + "/" + text + "\n");
-  };
-  CHECK(shows("capabilities = 0x1") == 1);
-  CHECK(shows("nb_ci = 8") == 1);
-  CHECK(shows("dimm_vpd = UPMV") == 0);
-  drivers::copy_leased_files(drivers::Sysfs(host.root()),
-                             Loaded(shipped(), device.profile).policy().profile.sysfs, device);
-  CHECK(shows("dimm_vpd = UPMV") == 1);
+  CHECK(host.devices("/dev/dpu_rank3").value().at(0).sysfs.empty());
+  const drivers::View view = host.view("/dev/dpu_rank3").value();
+  CHECK(view.find(rank / "capabilities")->content == "0x1\n");
+  CHECK(view.find(rank / "nb_ci")->content == "8\n");
+  CHECK(view.find(rank / "dimm_vpd")->content == "UPMV\n");
 
   host.write("module/dpu/version", "6.4");
   CHECK_THAT(host.find("/dev/dpu_rank3"), Catch::Contains("6.4"));
@@ -94,19 +68,6 @@ TEST_CASE("Discovery: a TPU is found by node or address or kind", "[discovery]")
   CHECK(host.find("tpu-v4") ==
         "0000:00:0a.0 tpu-v4 /dev/accel1=c121:1; 0001:00:04.0 tpu-v4 /dev/accel0=c121:0");
   CHECK(host.find("/dev/accel2") == "0000:00:0b.0 tpu-v4lite /dev/accel2=c121:2");
-  CHECK(
-      view_of(host.devices("/dev/accel1").value().at(0)) ==
-      Lines{"bus/pci/devices/0000:00:0a.0 -> devices/pci0/0000:00:0a.0",
-            "class/accel/accel1 -> devices/pci0/0000:00:0a.0/accel/accel1",
-            "dev/char/121:1 -> devices/pci0/0000:00:0a.0/accel/accel1",
-            "devices/pci0/0000:00:0a.0/accel/accel1/dev = 121:1\n",
-            "devices/pci0/0000:00:0a.0/accel/accel1/device -> devices/pci0/0000:00:0a.0",
-            "devices/pci0/0000:00:0a.0/accel/accel1/driver_version = 0.0.1\n",
-            "devices/pci0/0000:00:0a.0/accel/accel1/subsystem -> class/accel",
-            "devices/pci0/0000:00:0a.0/accel/accel1/uevent = MAJOR=121\nMINOR=1\nDEVNAME=accel1\n",
-            "devices/pci0/0000:00:0a.0/class = 0x120000\n",
-            "devices/pci0/0000:00:0a.0/device = 0x005e\n",
-            "devices/pci0/0000:00:0a.0/vendor = 0x1ae0\n"});
 }
 
 TEST_CASE("Discovery: vfio-pci is chosen by address alone", "[discovery]") {
@@ -257,44 +218,6 @@ TEST_CASE("Discovery: a malformed entry is named and spoils no other device", "[
   inventory_after("bus/pci/devices/0000:00:04.0", nullptr);
   for (const char* text : {"243", "243:", "243:0:0"})
     inventory_after("devices/virtual/vfio/7/dev", text);
-}
-
-TEST_CASE("Discovery: a virtual function behind bridges shows working links and no sibling",
-          "[discovery]") {
-  Host host;
-  const std::string bridges = "devices/pci0000:40/0000:40:01.0/0000:41:00.0";
-  for (const char* address : {"0000:42:00.0", "0000:42:00.1", "0000:42:00.2"})
-    host.put_behind(address, bridges);
-  host.add_vfio("0000:42:00.0", "1ae0:006e", 7);
-  for (const int number : {0, 1}) {
-    const std::string address = fmt::format("0000:42:00.{}", number + 1);
-    host.add_vfio(address, "1ae0:006f", 8 + number);
-    host.link(host.function(address) / "physfn", host.function("0000:42:00.0"));
-    host.link(host.function("0000:42:00.0") / fmt::format("virtfn{}", number),
-              host.function(address));
-  }
-  host.add_function("0000:00:03.0", "1af4:1000", "virtio-pci");
-  host.add_to_group("0000:00:03.0", 10);
-  CHECK(host.inventory() == Lines{"0000:42:00.0 tpu-v6e: it has virtual functions enabled, and "
-                                  "controls them; lease one of those",
-                                  "0000:42:00.1 tpu-v6e", "0000:42:00.2 tpu-v6e"});
-
-  const std::string own = bridges + "/0000:42:00.2";
-  const std::string parent = bridges + "/0000:42:00.0";
-  host.write(own + "/resource0", "the BAR itself");
-  host.write(own + "/vfio-dev/vfio3/dev", "511:3");
-  Lines view = view_of(host.devices("42:00.2").value().at(0));
-  std::erase_if(view,
-                [](const std::string& line) { return line.find("virtual") != std::string::npos; });
-  CHECK(view ==
-        Lines{"bus/pci/devices/0000:42:00.2 -> " + own,
-              "class/vfio-dev/vfio3 -> " + own + "/vfio-dev/vfio3", parent + "/device = 0x006e\n",
-              parent + "/vendor = 0x1ae0\n", parent + "/virtfn1 -> " + own,
-              own + "/class = 0x120000\n", own + "/device = 0x006f\n",
-              own + "/iommu_group -> kernel/iommu_groups/9", own + "/physfn -> " + parent,
-              own + "/resource0 = ", own + "/vendor = 0x1ae0\n",
-              own + "/vfio-dev/vfio3/dev = 511:3\n", own + "/vfio-dev/vfio3/device -> " + own,
-              "kernel/iommu_groups/9/devices/0000:42:00.2 -> " + own});
 }
 
 TEST_CASE("Discovery: a TPU with no driver is listed with the reason", "[discovery]") {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "drivers/discovery/discovery.h"
+#include "proxy/broker/collect_view.h"
 #include "tests/unit/support/policies.h"
 #include "tests/unit/support/temporary_dir.h"
 
@@ -45,7 +46,11 @@ class Host {
                     std::string_view numbers) const {
     fs::path dir = parent / device_class / name.filename();
     write(dir / "dev", numbers);
-    write(dir / "uevent", "MAJOR=0\nDEVNAME=" + name.native());
+    const size_t colon = numbers.find(':');
+    write(dir / "uevent", fmt::format("MAJOR={}\nMINOR={}\nDEVNAME={}", numbers.substr(0, colon),
+                                      numbers.substr(colon + 1), name.native()));
+    link(dir / "subsystem", fs::path("class") / device_class);
+    link(fs::path(device_class == "block" ? "dev/block" : "dev/char") / numbers, dir);
     link(fs::path("class") / device_class / name.filename(), dir);
     return dir;
   }
@@ -56,9 +61,12 @@ class Host {
     write(dir / "vendor", "0x" + id.substr(0, 4));
     write(dir / "device", "0x" + id.substr(5));
     write(dir / "class", pci_class);
-    write(dir / "config", "not for the sandbox");
+    write(dir / "uevent", "PCI_SLOT_NAME=" + address);
+    link(dir / "subsystem", "bus/pci");
     link("bus/pci/devices/" + address, dir);
-    if (!driver.empty()) link(dir / "driver", "bus/pci/drivers/" + driver);
+    if (driver.empty()) return;
+    link(dir / "driver", "bus/pci/drivers/" + driver);
+    link("bus/pci/drivers/" + driver + "/" + address, dir);
   }
 
   void add_tpu(const std::string& address, const std::string& id, int number) const {
@@ -106,6 +114,17 @@ class Host {
     }
     if (usable.empty()) return fail(causes);
     return usable;
+  }
+
+  // What a sandbox with those devices would be shown.
+  Result<drivers::View> view(std::string_view spec,
+                             std::chrono::milliseconds limit = std::chrono::seconds(20)) const {
+    const std::vector<drivers::Device> granted = TRY(devices(spec));
+    std::vector<const policy::Policy*> policies;
+    policies.reserve(granted.size());
+    for (const drivers::Device& device : granted)
+      policies.push_back(catalog_->find(device.profile));
+    return broker::collect_view(granted, policies, root_, limit);
   }
 
   // Each device as "name profile nodes", or the error.

@@ -18,7 +18,8 @@ struct GpuHost : Host {
     write("../proc/driver/nvidia/params", "RmLogonRC: 1\nModifyDeviceFiles: 1");
     write("devices/system/memory/block_size_bytes", "8000000");
     put_behind("0000:41:00.0", "devices/pci0/0000:40:01.0");
-    write("devices/pci0/0000:40:01.0/class", "0x060400");
+    add_function("0000:40:01.0", "8086:2030", "", "0x060400");
+    link("devices/pci0/0000:40:01.0/pci_bus/0000:41/subsystem", "class/pci_bus");
     add_gpu("0000:01:00.0", R"(GPU-????????-????)", 0);
     add_gpu("0000:41:00.0", kUuid, 3);
   }
@@ -80,18 +81,19 @@ TEST_CASE("nvidia: a GPU is unusable without UVM, or if the driver does not list
 
 TEST_CASE("nvidia: the view has the granted GPU alone", "[nvidia][discovery]") {
   std::map<std::string, std::string> view;
-  const auto devices = GpuHost().devices(kUuid).value();
-  for (const drivers::SysfsEntry& entry : devices[0].sysfs) {
-    view[entry.path] = entry.content;
-    CHECK_THAT(entry.path + entry.content, !Contains("0000:01:00"));
+  const GpuHost host;
+  const auto devices = host.devices(kUuid).value();
+  for (const auto& [path, entry] : host.view(kUuid).value().entries()) {
+    view[path] = entry.content;
+    CHECK_THAT(path + entry.content, !Contains("0000:01:00"));
   }
   CHECK(view["/proc/driver/nvidia/params"] == "ModifyDeviceFiles: 0\nRmLogonRC: 1\n");
   CHECK_THAT(view["/proc/driver/nvidia/gpus/0000:41:00.0/information"],
              Contains(std::string(kUuid)));
   CHECK(view["/dev/char/195:3"] == "/dev/nvidia3");
-  CHECK(view["module/nvidia_uvm/initstate"] == "live\n");
-  CHECK(view["devices/pci0/0000:40:01.0/class"] == "0x060400\n");
-  CHECK(view["class/pci_bus/0000:41"] == "devices/pci0/0000:40:01.0/pci_bus/0000:41");
+  CHECK(view["/sys/module/nvidia_uvm/initstate"] == "live\n");
+  CHECK(view["/sys/devices/pci0/0000:40:01.0/class"] == "0x060400\n");
+  CHECK(view["/sys/class/pci_bus/0000:41"] == "/sys/devices/pci0/0000:40:01.0/pci_bus/0000:41");
   CHECK(devices[0].properties.at("memblock_size") == 0x8000000);
 }
 
