@@ -34,7 +34,7 @@ def test_a_tpu_is_found_leased_mapped_and_reset_before_its_next_tenant(guest):
     assert tpu["holder"] and tpu["driver_version"] and len(tpu["caveats"]) == 2
     assert devices[EDU_ADDRESS]["kind"] == "vfio-pci"
     assert devices[TPU7X_ADDRESSES[0]]["pci_addresses"] == list(TPU7X_ADDRESSES)
-    assert len(devices) == 4
+    assert len(devices) == 5
 
     client = f"{PYTHON} -S {guest.stage}/clients/tpu_function.py"
     guest.vm.tpu.bars[2][:8] = bytes(8)
