@@ -53,6 +53,32 @@ Result<Update> update_to(RequestSources sources, bool within_first,
   return update;
 }
 
+// Puts the shipped files of `first` in place of this release's.
+void restore_shipped(const std::vector<Source>& first, std::vector<Source>& files) {
+  const auto in_first = [&](const Source& file) {
+    return std::ranges::find_if(
+        first, [&](const Source& old) { return old.shipped && old.name == file.name; });
+  };
+  std::erase_if(files,
+                [&](const Source& file) { return file.shipped && in_first(file) == first.end(); });
+  for (Source& file : files) {
+    if (file.shipped) file = *in_first(file);
+  }
+}
+
+// An upgrade may change a shipped profile, which a running worker cannot follow. The sandbox then
+// keeps the shipped files that it started with, so that the operator's changes still reach it.
+Result<Update> update_across_releases(RequestSources sources, bool within_first,
+                                      const ipc::PolicyHistory& history,
+                                      const std::vector<std::string>& profiles) {
+  if (Result<Update> update = update_to(sources, within_first, history, profiles)) return update;
+  for (policy::Sources* each : {&sources.whole, &sources.trusted}) {
+    restore_shipped(history.first.profiles, each->profiles);
+    restore_shipped(history.first.policies, each->policies);
+  }
+  return update_to(sources, within_first, history, profiles);
+}
+
 Result<compiler::PolicySummary> summarize_update(const Update& update,
                                                  const ipc::SandboxRecord& record,
                                                  const ipc::PolicyHistory& history) {
@@ -76,7 +102,7 @@ Result<Update> plan_update(const ipc::SandboxRecord& record, const ipc::PolicyHi
                                            .container = record.container,
                                            .peer_uid = record.caller});
   if (sources) {
-    Update update = TRY(update_to(*sources, false, history, profiles));
+    Update update = TRY(update_across_releases(*sources, false, history, profiles));
     auto summary = summarize_update(update, record, history);
     if (summary) {
       update.summary = std::move(*summary);
@@ -88,8 +114,8 @@ Result<Update> plan_update(const ipc::SandboxRecord& record, const ipc::PolicyHi
     change.problem =
         "only the changes that narrow its policy apply, because " + sources.error().message;
   }
-  Update update =
-      TRY(update_to(TRY(tenants_sources(record, history, broker)), true, history, profiles));
+  Update update = TRY(update_across_releases(TRY(tenants_sources(record, history, broker)), true,
+                                             history, profiles));
   // A policy that defeats the compiler must not shield its sandbox from a reload.
   policy::CanonicalPolicy digested = policy::canonicalize(*update.trusted);
   digested["within, unreported"] = record.id;
