@@ -7,6 +7,12 @@
 namespace devgate::policy {
 namespace {
 
+// What the layers so far have said that the policy itself does not keep.
+struct Earlier {
+  std::set<std::string> counted_apart;  // the quotas that a guard counts on each device apart
+  std::vector<std::string> retired;     // rules that are gone, and that a layer may still remove
+};
+
 Result<Limit> read_limit(const Value& value) {
   constexpr uint64_t kAddressSpace = uint64_t{1} << 47;
   constexpr uint64_t kMaxCount = uint64_t{1} << 20;
@@ -38,8 +44,10 @@ Result<> read_quota(const Value& table, Policy& policy, std::set<std::string>& c
   return {};
 }
 
-Result<> remove_rules(const Value& ids, Origins& origins) {
+Result<> remove_rules(const Value& ids, std::span<const std::string> retired, Origins& origins) {
   for (const Value& id : TRY(ids.items())) {
+    if (!origins.rules.contains(TRY(id.text())) && std::ranges::count(retired, TRY(id.text())) > 0)
+      continue;
     origins.removed[TRY(id.text())] = &id;
     if (origins.rules.erase(TRY(id.text())) == 1) continue;
     std::vector<std::string_view> known;
@@ -50,13 +58,16 @@ Result<> remove_rules(const Value& ids, Origins& origins) {
   return {};
 }
 
-Result<> apply_section(const Value& section, Policy& policy, std::set<std::string>& counted_apart) {
+Result<> apply_section(const Value& section, Policy& policy, Earlier& earlier) {
   Origins& origins = policy.origins;
   TRY(section.only_keys({"remove", "allow", "deny", "require", "rate", "window", "guard", "quota",
-                         "lease", "environment"}));
-  if (const Value* ids = section.find("remove")) TRY(remove_rules(*ids, origins));
+                         "lease", "environment", "retired"}));
+  if (const Value* ids = section.find("retired"))
+    std::ranges::copy(TRY(ids->texts()), std::back_inserter(earlier.retired));
+  if (const Value* ids = section.find("remove")) TRY(remove_rules(*ids, earlier.retired, origins));
   for (const Value& value : TRY(section.entries_of("lease"))) origins.lease[value.key()] = &value;
-  if (const Value* table = section.find("quota")) TRY(read_quota(*table, policy, counted_apart));
+  if (const Value* table = section.find("quota"))
+    TRY(read_quota(*table, policy, earlier.counted_apart));
   if (const Value* table = section.find("lease")) {
     TRY(read_lease_settings(*table, policy.lease));
     if (policy.lease.seats > 1 && !policy.profile.executor) {
@@ -184,11 +195,11 @@ Result<Policy> read_policy(Profile profile, std::span<const Value> layers) {
   policy.profile = std::move(profile);
   policy.ioctls.resize(policy.profile.ioctls.size());
 
-  std::set<std::string> counted_apart;
+  Earlier earlier;
   for (const Value& layer : layers) {
     for (const std::string& name : policy.profile.lineage) {
       if (const Value* section = layer.find(name)) {
-        TRY(apply_section(*section, policy, counted_apart));
+        TRY(apply_section(*section, policy, earlier));
       }
     }
   }

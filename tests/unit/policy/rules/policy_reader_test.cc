@@ -25,7 +25,7 @@ TEST_CASE("Policy: a faulty rule is refused with its line and cause", "[policy]"
       {"alow = {}",
        "3: unknown key 'alow' (known: remove, allow, deny, require, rate, window, guard, quota, "
        "lease, "
-       "environment)"},
+       "environment, retired)"},
       {"rate.r = { reason = 'r', ioctls = ['PING'], count = 0, seconds = 1 }",
        "3: count: to allow none, use a deny rule"},
       {"rate.r = { reason = 'r', ioctls = ['PING'], count = 1, seconds = 0 }",
@@ -164,6 +164,8 @@ TEST_CASE("Policy: a later layer replaces or removes a rule by its id", "[policy
   CHECK(verdict(replaced.decide("SET")) == "ok");
   CHECK(verdict(replaced.decide("GET")) == "d EPERM");
   CHECK(verdict(Loaded(toy_sources({base, "remove = ['d']"})).decide("GET")) == "ok");
+  CHECK(verdict(Loaded(toy_sources({base, "retired = ['d', 'x']", "remove = ['d', 'x']"}))
+                    .decide("GET")) == "ok");
 
   const std::string usurper = "allow.d = { reason = 'r', ioctls = ['GET'] }\n";
   CHECK(fault_of(toy_sources({base, usurper})) ==
