@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "drivers/api/backend.h"
+#include "drivers/api/device.h"
 
 namespace devgate::drivers {
 
@@ -34,14 +35,19 @@ class Relay : public Interface {
 
 class DriverProcess : public Interface {
  public:
+  virtual SysResult<std::unique_ptr<DriverFile>> open(const DeviceNode& node, Access access,
+                                                      int flags) = 0;
+  // Maps a read-only page of zeros at `address` in the executor, until the result is destroyed.
+  // Fails if the executor has something there already.
+  virtual SysResult<std::shared_ptr<const void>> map_zero_page(uint64_t address) = 0;
   // Maps the worker's `memory` in the executor too.
   virtual SysResult<DmaMemory> reach(DmaMemory memory, Access access) = 0;
   // Takes ownership of a memory descriptor that the driver gave the executor.
   virtual SysResult<std::unique_ptr<ExportedMemory>> take_memory(int number) = 0;
   virtual SysResult<std::unique_ptr<ExportedMemory>> make_memory(uint64_t size) = 0;
-  // Before each doorbell write, 1 is stored in the register at offset `flush`, if `file` has it.
+  // Before each doorbell write, 1 is stored in the register at offset `flush`, if there is one.
   virtual SysResult<std::unique_ptr<Relay>> relay(DriverFile& file, Extent doorbells,
-                                                  uint64_t flush) = 0;
+                                                  std::optional<uint64_t> flush) = 0;
 };
 
 }  // namespace devgate::drivers

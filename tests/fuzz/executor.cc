@@ -21,7 +21,7 @@ void send_any_request(Input& input) {
   executor::Link link(std::move(control.near));
   const os::UniqueFd memory = os::make_memfd("given", executor::kLaneBytes).value();
   while (!input.empty()) {
-    executor::RequestMessage request{static_cast<executor::Op>(input.below(17)),
+    executor::RequestMessage request{static_cast<executor::Op>(input.below(18)),
                                      {input.flag(), input.flag()},
                                      {},
                                      input.below(6)};

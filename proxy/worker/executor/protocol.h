@@ -38,9 +38,13 @@ enum class Op : uint8_t {
   kTake,      // the same, and it is closed
   kReserve,   // (length) -> an area, and its address
   kOverlay,   // area (start, end, offset) of a descriptor
+  kZeroPage,  // (address) -> a page of zeros there
   kRelay,     // file (start, end, flush) and the memfd that the sandbox writes -> a relay
   kWatch,     // relay (offset, whether, write_index)
 };
+
+// The `flush` of a relay that has no such register.
+inline constexpr uint64_t kNoFlush = ~uint64_t{0};
 
 struct RequestMessage {
   Op op = Op::kSetUp;

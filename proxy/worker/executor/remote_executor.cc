@@ -27,11 +27,12 @@ class RemoteExecutor final : public gate::Executor,
   bool has_exited() const override { return link_->has_exited(); }
   bool end(std::chrono::seconds limit) override { return link_->end(limit); }
 
+  SysResult<std::shared_ptr<const void>> map_zero_page(uint64_t address) override;
   SysResult<drivers::DmaMemory> reach(drivers::DmaMemory memory, Access access) override;
   SysResult<std::unique_ptr<drivers::ExportedMemory>> take_memory(int number) override;
   SysResult<std::unique_ptr<drivers::ExportedMemory>> make_memory(uint64_t size) override;
   SysResult<std::unique_ptr<drivers::Relay>> relay(drivers::DriverFile& file, Extent doorbells,
-                                                   uint64_t flush) override;
+                                                   std::optional<uint64_t> flush) override;
 
  private:
   const policy::Profile& profile_;
@@ -165,6 +166,11 @@ SysResult<std::unique_ptr<drivers::DriverFile>> RemoteExecutor::open(
   return std::make_unique<RemoteFile>(shared_from_this(), node.descriptor, opened);
 }
 
+SysResult<std::shared_ptr<const void>> RemoteExecutor::map_zero_page(uint64_t address) {
+  const Reply mapped = TRY(link_->ask({.op = Op::kZeroPage, .args = {address}}));
+  return std::make_shared<Remote>(link_, mapped.object);
+}
+
 SysResult<drivers::DmaMemory> RemoteExecutor::reach(drivers::DmaMemory memory, Access access) {
   struct Alias {
     std::shared_ptr<const void> original;
@@ -202,12 +208,17 @@ SysResult<std::unique_ptr<drivers::ExportedMemory>> RemoteExecutor::make_memory(
 }
 
 SysResult<std::unique_ptr<drivers::Relay>> RemoteExecutor::relay(drivers::DriverFile& file,
-                                                                 Extent doorbells, uint64_t flush) {
+                                                                 Extent doorbells,
+                                                                 std::optional<uint64_t> flush) {
   const auto* remote = dynamic_cast<RemoteFile*>(&file);
   if (remote == nullptr || file.process() != this) return fail(EBADF);
   os::UniqueFd slots = TRY(os::make_memfd("devgate-doorbells", doorbells.length()));
-  const Reply started = TRY(link_->ask(
-      {Op::kRelay, {}, {}, remote->id(), {doorbells.start, doorbells.end, flush}}, slots.get()));
+  const Reply started = TRY(link_->ask({Op::kRelay,
+                                        {},
+                                        {},
+                                        remote->id(),
+                                        {doorbells.start, doorbells.end, flush.value_or(kNoFlush)}},
+                                       slots.get()));
   return std::make_unique<RemoteRelay>(std::move(slots), Remote(link_, started.object));
 }
 

@@ -11,6 +11,7 @@
 #include "proxy/os/files.h"
 #include "proxy/os/process.h"
 #include "proxy/os/socket.h"
+#include "proxy/os/zero_page.h"
 #include "proxy/worker/executor/protocol.h"
 #include "proxy/worker/executor/relay_thread.h"
 #include "proxy/worker/gate/interruptible.h"
@@ -19,7 +20,8 @@ namespace devgate::executor {
 namespace {
 
 using Object = std::variant<std::shared_ptr<drivers::DriverFile>, std::shared_ptr<os::UniqueFd>,
-                            std::shared_ptr<os::Mapping>, std::shared_ptr<RelayThread>>;
+                            std::shared_ptr<os::Mapping>, std::shared_ptr<RelayThread>,
+                            std::shared_ptr<os::ZeroPage>>;
 
 // The state that all lanes share.
 class ObjectTable {
@@ -140,6 +142,9 @@ class Lane {
         TRY(TRY(objects_.find<os::Mapping>(request.object))
                 ->overlay({args[0], args[1]}, given.get(), args[2], request.access));
         return Outcome{};
+      case Op::kZeroPage:
+        return Outcome{
+            objects_.add(std::make_shared<os::ZeroPage>(TRY(os::map_zero_page(args[0]))))};
       case Op::kWatch:
         TRY(TRY(objects_.find<RelayThread>(request.object))->watch(args[0], args[1] != 0, args[2]));
         return Outcome{};
@@ -184,9 +189,10 @@ class Lane {
                            const os::UniqueFd& memfd) {
     os::Mapping slots = TRY(os::Mapping::shared(memfd.get(), 0, doorbells.length(), kReadWrite));
     auto real = TRY(file.map(doorbells, kReadWrite));
-    auto page = file.map({flush, flush + kPageSize}, kReadWrite);
-    return Outcome{objects_.add(std::make_shared<RelayThread>(std::move(slots), std::move(real),
-                                                              page ? std::move(*page) : nullptr))};
+    std::unique_ptr<drivers::DeviceMapping> page;
+    if (flush != kNoFlush) page = TRY(file.map({flush, flush + kPageSize}, kReadWrite));
+    return Outcome{objects_.add(
+        std::make_shared<RelayThread>(std::move(slots), std::move(real), std::move(page)))};
   }
 
   ObjectTable& objects_;

@@ -5,7 +5,6 @@
 #include <functional>
 #include <memory>
 
-#include "drivers/api/device.h"
 #include "drivers/api/driver_process.h"
 #include "policy/profile/profile.h"
 #include "proxy/worker/gate/request.h"
@@ -17,9 +16,6 @@ class Executor : public drivers::DriverProcess {
   explicit Executor(pid_t client) : client_(client) {}
 
   pid_t client() const { return client_; }
-
-  virtual SysResult<std::unique_ptr<drivers::DriverFile>> open(const drivers::DeviceNode& node,
-                                                               Access access, int flags) = 0;
 
   virtual bool has_exited() const = 0;
   // Ends the executor. Returns true if it exited within `limit`, which frees all its driver state.

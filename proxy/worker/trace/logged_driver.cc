@@ -224,6 +224,9 @@ class LoggedExecutor final : public gate::Executor,
     return true;
   }
 
+  SysResult<std::shared_ptr<const void>> map_zero_page(uint64_t address) override {
+    return executor_->map_zero_page(address);
+  }
   SysResult<drivers::DmaMemory> reach(drivers::DmaMemory memory, Access access) override {
     return executor_->reach(std::move(memory), access);
   }
@@ -234,7 +237,7 @@ class LoggedExecutor final : public gate::Executor,
     return executor_->make_memory(size).map(&LoggedMemory::around);
   }
   SysResult<std::unique_ptr<drivers::Relay>> relay(drivers::DriverFile& file, Extent doorbells,
-                                                   uint64_t flush) override {
+                                                   std::optional<uint64_t> flush) override {
     const auto* own = dynamic_cast<LoggedFile*>(&file);
     if (own == nullptr) return fail(EBADF);
     return executor_->relay(own->untaped(), doorbells, flush);

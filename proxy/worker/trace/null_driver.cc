@@ -63,6 +63,9 @@ class NullExecutor final : public gate::Executor {
   bool has_exited() const override { return false; }
   bool end(std::chrono::seconds /*limit*/) override { return true; }
 
+  SysResult<std::shared_ptr<const void>> map_zero_page(uint64_t /*address*/) override {
+    return nullptr;
+  }
   SysResult<drivers::DmaMemory> reach(drivers::DmaMemory memory, Access /*access*/) override {
     return memory;
   }
@@ -74,7 +77,7 @@ class NullExecutor final : public gate::Executor {
   }
   SysResult<std::unique_ptr<drivers::Relay>> relay(drivers::DriverFile& /*file*/,
                                                    Extent /*doorbells*/,
-                                                   uint64_t /*flush*/) override {
+                                                   std::optional<uint64_t> /*flush*/) override {
     return std::make_unique<NullRelay>();
   }
 };
