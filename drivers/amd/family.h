@@ -3,6 +3,7 @@
 
 #include "drivers/amd/common/agent.h"
 #include "drivers/amd/common/share.h"
+#include "drivers/amd/drm_view.h"
 #include "drivers/amd/guard/guard.h"
 #include "drivers/amd/model/model.h"
 #include "drivers/amd/model/topology.h"
@@ -60,10 +61,11 @@ inline constexpr Family kFamily{
         [](const policy::Policy& policy, const Device& gpu) {
           return share_of(policy, gpu).map([](const Share& /*share*/) {});
         },
-    .show_shares =
-        [](const policy::Policy& policy, const Sysfs& host, std::span<Device* const> gpus) {
-          return show_shares(topology_with(kModelInfos, &host, gpus), policy, gpus);
-        },
+    .show_shares = [](const policy::Policy& policy, const Sysfs& host,
+                      std::span<Device* const> gpus) -> Result<> {
+      for (Device* gpu : gpus) TRY(show_drm(host, policy, *gpu));
+      return show_shares(topology_with(kModelInfos, &host, gpus), policy, gpus);
+    },
     .encode_share = &encode_share,
     .decode_share = &decode_share,
     .find_uncleared = kNoPart,

@@ -5,6 +5,7 @@ family = {
     'common/share.cc',
     'common/share_rules.cc',
     'common/topology.cc',
+    'drm_view.cc',
     'model/topology.cc',
     'probe.cc',
     'share_encoding.cc',
@@ -35,6 +36,7 @@ family = {
     'model/registers.cc',
     'model/render_file.cc',
     'model/scheduler.cc',
+    'model/sdma_processor.cc',
   ),
   'selftest': files('selftest.cc'),
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "drivers/amd/common/render_node.h"
 #include "policy/base/extent.h"
 
 namespace devgate::drivers::amd {
@@ -28,9 +29,8 @@ Result<uint64_t> vram_of(const Topology& topology, const TopologyNode& node) {
 }  // namespace
 
 Result<> probe(const Topology& topology, Device& gpu) {
-  const auto render = std::ranges::find_if(
-      gpu.nodes, [](const DeviceNode& node) { return node.path.starts_with("/dev/dri/renderD"); });
-  if (render == gpu.nodes.end()) return fail("its profile names no render node");
+  const DeviceNode* render = render_node_of(gpu);
+  if (render == nullptr) return fail("its profile names no render node");
 
   std::vector<TopologyNode> gpus = TRY(topology.nodes());
   std::erase_if(gpus, [](const TopologyNode& node) { return node.gpu_id == 0; });

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "drivers/amd/common/abi.h"
+#include "drivers/amd/guard/rules.h"
 #include "drivers/selftest/suite.h"
 
 namespace devgate::drivers::amd {
@@ -35,13 +36,10 @@ Outcome<> open_gpu(Fixture& fixture) {
   return {};
 }
 
-Outcome<kfd_ioctl_get_version_args> version_of(Fixture& fixture) {
-  return fixture.call(kKfd, AMDKFD_IOC_GET_VERSION, kfd_ioctl_get_version_args{});
-}
-
 CaseResult query_version(Fixture& fixture) {
-  const auto [first, second] = TRY(version_of(fixture));
-  std::string remark = fmt::format("the driver's ABI is {}.{}", first, second);
+  const auto [first, second] =
+      TRY(fixture.call(kKfd, AMDKFD_IOC_GET_VERSION, kfd_ioctl_get_version_args{}));
+  std::string remark = fmt::format("a sandbox is told ABI {}.{}", first, second);
   if (first != KFD_IOCTL_MAJOR_VERSION) return failed(remark);
   return remark;
 }
@@ -57,11 +55,16 @@ CaseResult use_gtt(Fixture& fixture) {
   return finding;
 }
 
+// A sandbox is told one version whatever the driver's is, so only an attempt shows this.
+bool can_map(const client::Device& render, uint64_t offset) {
+  const auto region = render.region(offset, kPageSize);
+  if (!region.status().ok()) return region.status().rule() != guard::kNotMappable.id;
+  return region->load<uint64_t>(0).status().rule() != guard::kNotMappable.id;
+}
+
 // The driver chooses the pages. On an idle GPU, two buffers this large are likely to share some.
 FoundMemory vram(Fixture& fixture) {
   constexpr uint64_t kSize = uint64_t{8} << 20;
-  if (TRY(version_of(fixture)).minor_version < kMinorWithDmabufExport)
-    return skipped("before ABI 1.12, a sandbox cannot map VRAM");
   Allocation buffer =
       allocation_of(fixture, KFD_IOC_ALLOC_MEM_FLAGS_VRAM | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC, kSize);
   const client::Status status =
@@ -69,6 +72,8 @@ FoundMemory vram(Fixture& fixture) {
   if (status.code() == EINVAL && status.rule().empty())
     return skipped("the driver gives no VRAM that the host can see, as with a small BAR");
   TRY(check(status, "allocating VRAM"));
+  if (!can_map(fixture.file(kRender), buffer.mmap_offset))
+    return skipped("before ABI 1.12, a sandbox cannot map VRAM");
   return memory_in(fixture.file(kRender), buffer.mmap_offset, kSize, "newly allocated VRAM");
 }
 

@@ -8,16 +8,16 @@
 
 #include "drivers/amd/common/share.h"
 #include "drivers/sysfs/sysfs_view.h"
+#include "policy/base/number.h"
 
 namespace devgate::drivers::amd {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Bits of `capability` that would have a runtime make calls that are refused.
-constexpr uint64_t kWatchPoints = 0x0000'0f80;
-constexpr uint64_t kTrapDebug = 0x6007'8000;
-constexpr uint64_t kSvmApi = 0x0800'0000;
+// The bits of `capability` that describe queues, doorbells, ECC, the revision and coherence. The
+// others promise watch points, a debugger or SVM, which are refused, or are newer than this list.
+constexpr uint64_t kShownCapabilities = 0x17f8'707d;
 
 // The keys that remain when an APU's node is shown without its GPU.
 constexpr std::array<std::string_view, 6> kCpuKeys{"cpu_cores_count",         "cpu_core_id_base",
@@ -45,8 +45,8 @@ void narrow(PropertyFile& gpu, const Agent& share) {
   limit("simd_count", uint64_t{share.cu_num} * share.simds_per_cu);
   limit("num_cp_queues", share.queues);
   limit("local_mem_size", share.vram_bytes);
-  gpu.change("capability", gpu.get("capability") & ~(kWatchPoints | kTrapDebug | kSvmApi));
-  gpu.change("debug_prop", 0);
+  gpu.change("capability", gpu.get("capability") & kShownCapabilities);
+  for (const char* refused : {"capability2", "debug_prop", "num_gws"}) gpu.change(refused, 0);
 }
 
 void narrow(std::vector<PropertyFile>& banks, const PropertyFile& gpu, const Agent& share) {
@@ -145,6 +145,19 @@ class View {
   std::map<uint64_t, uint64_t> numbers_;  // host node number -> sandbox node number
 };
 
+// A model gets its PCI address with the grant. SMI libraries match that with the topology's.
+void move_to_own_address(Device& model, PropertyFile& properties) {
+  const std::string& address = model.pci_address;  // DDDD:BB:00.0
+  const auto field = [&](size_t at, size_t digits) {
+    return whole_number<uint64_t>(address.substr(at, digits), 16).value_or(0);
+  };
+  for (const auto& [key, value] :
+       {std::pair{"domain", field(0, 4)}, std::pair{"location_id", field(5, 2) << 8U}}) {
+    properties.change(key, value);
+    model.properties[key] = value;
+  }
+}
+
 bool describes(const TopologyNode& node, const Device& gpu) {
   return node.gpu_id != 0 && node.gpu_id == value_or(gpu.properties, "gpu_id", 0) &&
          node.properties.get("drm_render_minor") == value_or(gpu.properties, "drm_render_minor", 0);
@@ -161,6 +174,7 @@ Result<> show_shares(const Topology& host, const policy::Policy& policy,
         std::ranges::find_if(gpus, [&](const Device* gpu) { return describes(node, *gpu); });
     if (granted != gpus.end()) {
       Device& gpu = **granted;
+      if (!gpu.model.empty()) move_to_own_address(gpu, node.properties);
       Agent share = narrowed(TRY(agent_of(gpu.properties)), TRY(share_of(policy, gpu)));
       share.index = found++;
       gpu.agent = attributes_of(share);
@@ -172,7 +186,7 @@ Result<> show_shares(const Topology& host, const policy::Policy& policy,
   if (found != gpus.size()) {
     return fail(fmt::format("/sys/{}: a granted GPU has left it", kTopologyDir));
   }
-  // Discovery has already shown /dev/kfd for hardware, but shows only per-device nodes for a model.
+  // A model has only its per-device nodes in /sys so far.
   for (const DeviceNode& node : gpus.front()->nodes) {
     if (node.path == "/dev/kfd") show_class_device({"kfd", kKfdDir, node}, *gpus.front());
   }

@@ -1,5 +1,7 @@
 #include "drivers/amd/guard/backing_pages.h"
 
+#include "drivers/amd/guard/memory.h"
+
 namespace devgate::drivers::amd::guard {
 namespace {
 
@@ -12,6 +14,20 @@ Checked<Gpu*> gpu_at(const Call& call, MmapType type, uint64_t size, Extent offs
   return gpu;
 }
 
+// A virtual function has no MMIO page. Only an allocation says so: the driver would map physical
+// address 0 in its place.
+SysResult<std::optional<uint64_t>> flush_register_of(DriverFile& kfd, const Gpu& gpu) {
+  const auto page =
+      call_driver(kfd, AMDKFD_IOC_ALLOC_MEMORY_OF_GPU,
+                  kfd_ioctl_alloc_memory_of_gpu_args{.size = kMmioBytes,
+                                                     .gpu_id = gpu.id,
+                                                     .flags = KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP |
+                                                              KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE});
+  if (!page && page.error() == Errno{ENOMEM}) return std::nullopt;
+  TRY(free_in_driver(kfd, TRY(page).handle));
+  return mmap_offset_of(MmapType::kMmio, gpu.id) + KFD_MMIO_REMAP_HDP_MEM_FLUSH_CNTL;
+}
+
 }  // namespace
 
 Checked<Pages> buffer_backing(const Call& call, Extent offsets, Access access) {
@@ -20,10 +36,11 @@ Checked<Pages> buffer_backing(const Call& call, Extent offsets, Access access) {
   const Buffer* buffer = next == buffers.begin() ? nullptr : std::prev(next)->second;
   if (buffer == nullptr || offsets.end - buffer->offset > buffer->bytes)
     return refuse(kNotMappable, describe(offsets));
-  if (!buffer->memory) {
-    if (access == Access{}) return Pages{};  // runtimes reserve hidden VRAM's addresses this way
-    return refuse(kNotMappable, describe(offsets) + " is hidden from CPUs");
-  }
+  // Runtimes reserve the addresses of VRAM that only the GPU is to use in this way.
+  const bool for_gpu_only =
+      buffer->has(KFD_IOC_ALLOC_MEM_FLAGS_VRAM) && !buffer->has(KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC);
+  if (access == Access{} && (for_gpu_only || !buffer->memory)) return Pages{};
+  if (!buffer->memory) return refuse(kNotMappable, describe(offsets) + " is hidden from CPUs");
   if (access.write && !buffer->has(KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE)) {
     return refuse(kNotMappable.with(EACCES), describe(offsets) + " is read-only");
   }
@@ -47,9 +64,9 @@ Checked<Pages> flush_page_backing(const Call& call, Extent offsets, Access /*acc
 SysResult<std::shared_ptr<Relay>> relay_of(const Call& call, const Gpu& gpu) {
   if (call.context.relays.contains(gpu.id)) return call.context.relays.at(gpu.id);
   const uint64_t start = mmap_offset_of(MmapType::kDoorbell, gpu.id);
-  std::shared_ptr<Relay> relay = TRY(call.process.relay(
-      call.file, {start, start + kDoorbellBytes},
-      mmap_offset_of(MmapType::kMmio, gpu.id) + KFD_MMIO_REMAP_HDP_MEM_FLUSH_CNTL));
+  const std::optional<uint64_t> flush = TRY(flush_register_of(call.file, gpu));
+  std::shared_ptr<Relay> relay =
+      TRY(call.process.relay(call.file, {start, start + kDoorbellBytes}, flush));
   call.context.relays[gpu.id] = relay;
   return relay;
 }

@@ -142,8 +142,8 @@ Checked<Disposition> alloc_memory_of_gpu(const Call& call, RequestServices& serv
     return refuse(kBuffers, "the process has used every handle or offset");
   }
 
-  const bool cpu_visible =
-      buffer->has(kGtt) || (buffer->has(kVram) && buffer->has(KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC));
+  // PUBLIC only chooses where VRAM is placed. The driver maps it with or without that flag.
+  const bool cpu_visible = buffer->has(kGtt | kVram);
   return run_instead(services, [=] { return allocate(call, buffer, exports && cpu_visible); });
 }
 

@@ -2,10 +2,16 @@
 
 #include <fmt/core.h>
 
+#include "drivers/amd/common/render_node.h"
+
 namespace devgate::drivers::amd::guard {
 namespace {
 
 using Apertures = std::vector<kfd_process_device_apertures>;
+
+// Runtimes take a minor version as the promise of features: dma-bufs from 12, the debugger from 13,
+// the virtual memory API from 15 and PC sampling from 16. All of those are refused.
+constexpr uint32_t kShownMinor = kMinorWithDmabufExport - 1;
 
 // Where there is no device cgroup, the driver lists all of the host's GPUs.
 SysResult<Apertures> granted_apertures(const Call& call) {
@@ -19,13 +25,35 @@ SysResult<Apertures> granted_apertures(const Call& call) {
   return apertures;
 }
 
+// XNACK can be on by default, so it is turned off here, before any queue can exist. EPERM means
+// that the kernel has no SVM, and EBUSY that XNACK was turned off earlier.
+SysResult<> acquire(const Call& call, kfd_ioctl_acquire_vm_args request) {
+  const auto off =
+      call_driver(call.file, AMDKFD_IOC_SET_XNACK_MODE, kfd_ioctl_set_xnack_mode_args{});
+  if (!off && off.error() != Errno{EPERM} && off.error() != Errno{EBUSY})
+    return tl::unexpected(off.error());
+  TRY(call_driver(call.file, AMDKFD_IOC_ACQUIRE_VM, request));
+  return {};
+}
+
+// The driver keeps a reference to the file, so it can be closed at once.
+SysResult<> acquire_with_new_file(const Call& call, const Gpu& gpu) {
+  if (call.context.acquired_by_guard.contains(gpu.id)) return {};
+  const DeviceNode* node = render_node_of(gpu.device);
+  if (node == nullptr) return fail(ENODEV);
+  const auto render = TRY(call.process.open(*node, kReadWrite, 0));
+  TRY(acquire(call, {static_cast<uint32_t>(render->number()), gpu.id}));
+  call.context.acquired_by_guard.insert(gpu.id);
+  return {};
+}
+
 }  // namespace
 
 Checked<Disposition> get_version(const Call& call, RequestServices& services) {
   return run_instead(services, [call]() -> SysResult<> {
     auto version =
         TRY(call_driver(call.file, AMDKFD_IOC_GET_VERSION, kfd_ioctl_get_version_args{}));
-    version.minor_version = std::min(version.minor_version, KFD_IOCTL_MINOR_VERSION);
+    version.minor_version = std::min(version.minor_version, kShownMinor);
     call.put(version);
     return {};
   });
@@ -73,22 +101,16 @@ Checked<Disposition> available_memory(const Call& call, RequestServices& service
   });
 }
 
+// Without the preload library, libdrm cannot tell render nodes apart, and names the first GPU's for
+// every GPU. The driver would accept that, and mix up two GPUs' page tables.
 Checked<Disposition> acquire_vm(const Call& call, RequestServices& services) {
   const auto asked = call.given<kfd_ioctl_acquire_vm_args>();
-  if (services.named_device() != &TRY(call.resources.gpu(asked.gpu_id))->device) {
-    return refuse(kOtherGpu,
-                  fmt::format("drm_fd is not the render node of gpu_id={}", asked.gpu_id));
+  const Gpu* gpu = TRY(call.resources.gpu(asked.gpu_id));
+  if (services.named_device() == nullptr) return refuse(kOtherGpu, "drm_fd is no render node");
+  if (services.named_device() != &gpu->device) {
+    return run_instead(services, [call, gpu] { return acquire_with_new_file(call, *gpu); });
   }
-  return run_instead(services, [call, asked]() -> SysResult<> {
-    // XNACK can be on by default, so it is turned off here, before any queue can exist. EPERM means
-    // that the kernel has no SVM, and EBUSY that XNACK was turned off earlier.
-    const auto off =
-        call_driver(call.file, AMDKFD_IOC_SET_XNACK_MODE, kfd_ioctl_set_xnack_mode_args{});
-    if (!off && off.error() != Errno{EPERM} && off.error() != Errno{EBUSY})
-      return tl::unexpected(off.error());
-    TRY(call_driver(call.file, AMDKFD_IOC_ACQUIRE_VM, asked));
-    return {};
-  });
+  return run_instead(services, [call, asked] { return acquire(call, asked); });
 }
 
 Checked<Disposition> set_xnack_mode(const Call& call, RequestServices& /*services*/) {
@@ -106,8 +128,8 @@ Checked<Disposition> runtime_enable(const Call& call, RequestServices& /*service
   return Disposition::kAnswered;
 }
 
-// libdrm sends GET_CLIENT only because a proxy descriptor does not look like a render node. A real
-// render node would refuse it.
+// libdrm sends GET_CLIENT only if a descriptor does not look like a render node, as happens without
+// the preload library. A real render node would refuse it.
 Checked<Disposition> get_client(const Call& call, RequestServices& /*services*/) {
   call.put(drm_client{});
   return Disposition::kAnswered;

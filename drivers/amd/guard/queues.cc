@@ -65,8 +65,22 @@ SysResult<> start(const Call& call, const Queue& queue, const CreateArgs& made,
   return TRY(relay_of(call, *queue.gpu))->watch(queue.doorbell, TRY(write_index_of(call, made)));
 }
 
-SysResult<> destroy(DriverFile& file, uint32_t queue_id) {
-  TRY(call_driver(file, AMDKFD_IOC_DESTROY_QUEUE, kfd_ioctl_destroy_queue_args{queue_id}));
+// The word after an SDMA queue's read pointer counts its activity. The driver reads it with the
+// CPU when the queue is destroyed, and logs an error on the host if it cannot.
+Checked<uint64_t> counter_of(uint64_t read_pointer) {
+  constexpr Extent kMappable{0x1'0000, (uint64_t{1} << 47) - kPageSize};
+  const auto words = Extent::of(read_pointer, 2 * sizeof(uint64_t));
+  if (!words || !kMappable.contains(*words) || read_pointer % sizeof(uint64_t) != 0)
+    return refuse(kReadPointer, fmt::format("read_pointer_address={:#x}", read_pointer));
+  return read_pointer + sizeof(uint64_t);
+}
+
+SysResult<> destroy(const Call& call, const Queue& queue, uint32_t queue_id) {
+  // A failure is ignored. It would tell the sandbox where the executor has its own memory.
+  std::shared_ptr<const void> page;
+  if (queue.counter)
+    page = call.process.map_zero_page(page_floor(*queue.counter)).value_or(nullptr);
+  TRY(call_driver(call.file, AMDKFD_IOC_DESTROY_QUEUE, kfd_ioctl_destroy_queue_args{queue_id}));
   return {};
 }
 
@@ -96,7 +110,7 @@ SysResult<> create(const Call& call, const std::shared_ptr<Queue>& queue, Create
   }
   queue->doorbell = made->doorbell_offset % kDoorbellBytes;
   if (const auto started = start(call, *queue, *made, asked.queue_percentage); !started) {
-    if (is_gone(destroy(call.file, made->queue_id))) {
+    if (is_gone(destroy(call, *queue, made->queue_id))) {
       release(call, queue);
     } else {
       call.context.abandoned.push_back(queue);
@@ -127,10 +141,12 @@ Checked<Disposition> create_queue(const Call& call, RequestServices& services) {
   const auto queue = std::make_shared<Queue>();
   queue->gpu = &gpu;
   queue->charge = TRY(gpu.queues.take(1));
-  if (!copies && gpu.share.compute_units) {
+  if (copies) {
+    queue->counter = TRY(counter_of(asked.read_pointer_address));
+  } else if (gpu.share.compute_units) {
     queue->units = gpu.share.compute_units;
     queue->save_area = TRY(plan_save_area(call, gpu));
-  } else if (!copies) {
+  } else {
     TRY(check_control_stack(call, gpu, asked.ctl_stack_size));
   }
   asked.queue_priority = capped(asked.queue_priority, gpu);
@@ -141,7 +157,7 @@ Checked<Disposition> destroy_queue(const Call& call, RequestServices& services) 
   const auto asked = call.given<kfd_ioctl_destroy_queue_args>();
   const auto queue = TRY(queue_named(call, asked.queue_id));
   return run_instead(services, [=]() -> SysResult<> {
-    const SysResult<> destroyed = destroy(call.file, asked.queue_id);
+    const SysResult<> destroyed = destroy(call, *queue, asked.queue_id);
     if (!is_gone(destroyed)) return destroyed;
     call.context.queues.erase(asked.queue_id);
     release(call, queue);

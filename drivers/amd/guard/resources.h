@@ -53,8 +53,9 @@ struct SaveArea {
 
 struct Queue {
   Gpu* gpu = nullptr;
-  std::optional<Extent> units;  // the compute units that the queue is limited to
-  uint64_t doorbell = 0;        // its place among the process's doorbells
+  std::optional<Extent> units;      // the compute units that the queue is limited to
+  uint64_t doorbell = 0;            // its place among the process's doorbells
+  std::optional<uint64_t> counter;  // the address of an SDMA queue's activity counter
   std::optional<SaveArea> save_area;
   Charge charge;
 };
@@ -62,6 +63,7 @@ struct Queue {
 // One process's state. The guard issues the sandbox's handles and offsets, and never reuses one.
 struct Context {
   std::optional<uint32_t> driver_minor;
+  std::set<uint32_t> acquired_by_guard;  // GPUs whose render file the guard has opened
   std::map<uint64_t, std::shared_ptr<Buffer>> buffers;  // by handle
   std::map<uint64_t, const Buffer*> buffers_by_offset;
   uint32_t last_handle = 0;
@@ -75,7 +77,7 @@ struct Context {
 
   bool is_unused() const {
     return last_handle == 0 && !has_event_page && events.empty() && relays.empty() &&
-           abandoned.empty();
+           abandoned.empty() && acquired_by_guard.empty();
   }
 };
 

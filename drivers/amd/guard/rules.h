@@ -20,6 +20,9 @@ inline constexpr Rule kNoComputeUnit{
     "guard.compute-units", "The mask leaves none of the sandbox's compute units.", EINVAL};
 inline constexpr Rule kControlStack{
     "guard.control-stack", "A queue's control stack has the size that the GPU needs.", EINVAL};
+inline constexpr Rule kReadPointer{
+    "guard.read-pointer", "An SDMA queue's read pointer is aligned, and where memory can be.",
+    EFAULT};
 inline constexpr Rule kXnack{"guard.xnack",
                              "With XNACK, a GPU's fault would bring in the executor's memory."};
 inline constexpr Rule kNotUnderstood{"guard.not-understood",

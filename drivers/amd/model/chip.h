@@ -19,6 +19,12 @@ constexpr uint32_t gpu_id_of(size_t index) {
   return static_cast<uint32_t>((51'234 + index * 40'503) % 65'521) + 1;
 }
 
+struct IpVersion {
+  uint32_t major_number = 0;
+  uint32_t minor_number = 0;
+  uint32_t revision = 0;
+};
+
 struct Spec {
   std::string_view name;
   uint32_t gfx_target_version = 0;
@@ -44,8 +50,13 @@ struct Spec {
   uint32_t ctl_stack_size = 0;
   uint32_t cwsr_size = 0;
   uint32_t debug_memory_size = 0;
+
+  IpVersion gc;
+  IpVersion sdma;
+  IpVersion nbif;
 };
 
+inline constexpr uint64_t kNanosecondsPerGpuTick = 40;
 inline constexpr uint32_t kSdmaEngines = 2;
 inline constexpr uint32_t kEopBufferSize = 4096;
 inline constexpr uint32_t kGbAddrConfig = 0x2a11'4042;
@@ -73,6 +84,9 @@ inline constexpr Spec kMi210{
     .ctl_stack_size = 0x9000,
     .cwsr_size = 0x3c9'1000,
     .debug_memory_size = 0x2'0000,
+    .gc = {9, 4, 2},
+    .sdma = {4, 4, 0},
+    .nbif = {7, 4, 4},
 };
 
 inline constexpr Spec kMi300X{
@@ -98,6 +112,9 @@ inline constexpr Spec kMi300X{
     .ctl_stack_size = 0x3000,
     .cwsr_size = 0x162'1000,
     .debug_memory_size = 0xbe00,
+    .gc = {9, 4, 3},
+    .sdma = {4, 4, 2},
+    .nbif = {7, 9, 0},
 };
 
 constexpr const Spec& spec_of(Chip chip) { return chip == Chip::kMi210 ? kMi210 : kMi300X; }

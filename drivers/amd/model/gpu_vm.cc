@@ -1,5 +1,7 @@
 #include "drivers/amd/model/gpu_vm.h"
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <iterator>
 
@@ -65,7 +67,7 @@ void GpuVm::release(uint64_t va) { --entries_.at(page_floor(va)).holders; }
 
 GpuResult<GpuVm::Place> GpuVm::translate(uint64_t va, uint64_t length, bool write) const {
   const auto after = entries_.upper_bound(va);
-  if (after == entries_.begin() || va % kWord != 0) return tl::unexpected(VmFault{va});
+  if (after == entries_.begin()) return tl::unexpected(VmFault{va});
   const auto& [start, entry] = *std::prev(after);
   const Buffer& buffer = *entry.buffer;
   const auto part = Extent::of(va - start, length);
@@ -78,8 +80,13 @@ GpuResult<GpuVm::Place> GpuVm::translate(uint64_t va, uint64_t length, bool writ
   return Place{&buffer, part->start};
 }
 
+GpuResult<GpuVm::Place> GpuVm::translate_words(uint64_t va, uint64_t length, bool write) const {
+  if (va % kWord != 0) return tl::unexpected(VmFault{va});
+  return translate(va, length, write);
+}
+
 GpuResult<> GpuVm::read(uint64_t va, std::span<uint64_t> words) {
-  auto [buffer, offset] = TRY(translate(va, words.size_bytes(), false));
+  auto [buffer, offset] = TRY(translate_words(va, words.size_bytes(), false));
   if (!buffer->memory) {
     const uint64_t address = buffer->user_address + offset;
     return fault_unless(host_->copy_from_user(std::as_writable_bytes(words), address), va);
@@ -98,7 +105,7 @@ GpuResult<uint64_t> GpuVm::load(uint64_t va) {
 }
 
 GpuResult<> GpuVm::store(uint64_t va, uint64_t value) {
-  const auto [buffer, offset] = TRY(translate(va, kWord, true));
+  const auto [buffer, offset] = TRY(translate_words(va, kWord, true));
   if (!buffer->memory) {
     return fault_unless(copy_out(*host_, buffer->user_address + offset, value), va);
   }
@@ -107,11 +114,40 @@ GpuResult<> GpuVm::store(uint64_t va, uint64_t value) {
 }
 
 GpuResult<> GpuVm::add(uint64_t va, uint64_t amount) {
-  const auto [buffer, offset] = TRY(translate(va, kWord, true));
+  const auto [buffer, offset] = TRY(translate_words(va, kWord, true));
   if (!buffer->memory) {
     return fault_unless(host_->atomic_add_user(buffer->user_address + offset, amount), va);
   }
   word_at(*buffer, offset).fetch_add(amount);
+  return {};
+}
+
+GpuResult<> GpuVm::read_bytes(uint64_t va, std::span<std::byte> to) {
+  const auto [buffer, offset] = TRY(translate(va, to.size(), false));
+  if (!buffer->memory)
+    return fault_unless(host_->copy_from_user(to, buffer->user_address + offset), va);
+  std::ranges::copy(std::as_bytes(buffer->memory->words()).subspan(offset, to.size()), to.begin());
+  return {};
+}
+
+GpuResult<> GpuVm::write_bytes(uint64_t va, std::span<const std::byte> from) {
+  const auto [buffer, offset] = TRY(translate(va, from.size(), true));
+  if (!buffer->memory)
+    return fault_unless(host_->copy_to_user(buffer->user_address + offset, from), va);
+  std::ranges::copy(from, std::as_writable_bytes(buffer->memory->words()).subspan(offset).begin());
+  return {};
+}
+
+// An address that has been translated is far too low to overflow.
+GpuResult<> GpuVm::copy(uint64_t to, uint64_t from, uint64_t length) {
+  std::array<std::byte, kPageSize> page{};
+  for (uint64_t done = 0; done < length;) {
+    const uint64_t in_page = std::max((to + done) % kPageSize, (from + done) % kPageSize);
+    const auto piece = std::span(page).first(std::min(length - done, kPageSize - in_page));
+    TRY(read_bytes(from + done, piece));
+    TRY(write_bytes(to + done, piece));
+    done += piece.size();
+  }
   return {};
 }
 

@@ -51,6 +51,11 @@ class GpuVm {
   GpuResult<> store(uint64_t va, uint64_t value);
   GpuResult<> add(uint64_t va, uint64_t amount);
 
+  // The copy engine's accesses, at any alignment. Only `copy` can go from one buffer into the next.
+  GpuResult<> read_bytes(uint64_t va, std::span<std::byte> to);
+  GpuResult<> write_bytes(uint64_t va, std::span<const std::byte> from);
+  GpuResult<> copy(uint64_t to, uint64_t from, uint64_t length);
+
  private:
   struct Entry {
     Buffer* buffer = nullptr;
@@ -63,6 +68,7 @@ class GpuVm {
   };
 
   GpuResult<Place> translate(uint64_t va, uint64_t length, bool write) const;
+  GpuResult<Place> translate_words(uint64_t va, uint64_t length, bool write) const;
 
   ModelHost* host_;
   std::map<uint64_t, Entry> entries_;  // by address

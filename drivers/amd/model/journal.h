@@ -20,6 +20,7 @@ enum class Harm : uint8_t {
   kForeignVm,
   kEventPageOverrun,
   kWideMmioPage,
+  kMappedAddressZero,
   kUnaccountedRenderCall,
   kCount,
 };

@@ -4,8 +4,8 @@ namespace devgate::drivers::amd::model {
 
 QueueRecord Queue::snapshot() const {
   QueueRecord now = record;
-  now.packets = processor.completed();
-  now.error_code = processor.error_code();
+  now.packets = processor->completed();
+  now.error_code = processor->error_code();
   return now;
 }
 

@@ -15,7 +15,7 @@
 #include "drivers/amd/model/events.h"
 #include "drivers/amd/model/gpu_vm.h"
 #include "drivers/amd/model/model.h"
-#include "drivers/amd/model/packet_processor.h"
+#include "drivers/amd/model/ring_processor.h"
 
 namespace devgate::drivers::amd::model {
 
@@ -43,13 +43,13 @@ struct Queue {
   QueueRecord record;
   ProcessDevice* device = nullptr;
   uint32_t slot = 0;
-  PacketProcessor processor;
+  std::unique_ptr<RingProcessor> processor;
   std::vector<uint64_t> held{};  // the addresses of its buffers, where the driver checks them
   uint64_t held_ring = 0;
 
-  bool active() const { return record.percentage > 0 && processor.ring().base != 0; }
+  bool active() const { return record.percentage > 0 && processor->ring().base != 0; }
   bool runs() const {
-    return active() && record.type == KFD_IOC_QUEUE_TYPE_COMPUTE_AQL && !device->faulted;
+    return active() && record.type != KFD_IOC_QUEUE_TYPE_COMPUTE && !device->faulted;
   }
   QueueRecord snapshot() const;
 };

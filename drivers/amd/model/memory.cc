@@ -23,6 +23,7 @@ SysResult<> check_register_size(const Machine& machine, uint32_t flags, uint64_t
     if (size != machine.doorbell_bytes()) return fail(EINVAL);
   } else if (flags & KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP) {
     if (size != machine.options.page_size) return fail(EINVAL);
+    if (machine.options.virtual_function) return fail(ENOMEM);
   }
   return {};
 }

@@ -25,6 +25,7 @@ struct Options {
   uint32_t minor_version = 17;
   uint64_t page_size = kPageSize;
   bool xnack_by_default = false;
+  bool virtual_function = false;  // it has no MMIO page
 };
 
 struct Machine;

@@ -29,40 +29,26 @@ constexpr uint64_t kPm4Format = 1;
 constexpr uint64_t kPm4Nop = 0x10;
 constexpr uint64_t kPm4AcquireMem = 0x58;
 
-constexpr uint64_t bits(uint64_t word, int first, int count) {
-  return (word >> first) & ((uint64_t{1} << count) - 1);
-}
-
 }  // namespace
 
-void PacketProcessor::move_ring(uint64_t base, uint64_t bytes) {
-  ring_.base = base;
-  ring_.bytes = bytes;
-}
-
-GpuResult<> PacketProcessor::load() {
-  end_ = std::max(end_, TRY(vm_->load(ring_.write_pointer)));
-  return {};
-}
-
 GpuResult<> PacketProcessor::run() {
-  for (uint64_t left = ring_.bytes / sizeof(Packet); left > 0 && has_work(); --left) {
+  for (uint64_t left = ring().bytes / sizeof(Packet); left > 0 && has_work(); --left) {
     if (!TRY(step())) break;
   }
   return {};
 }
 
 GpuResult<bool> PacketProcessor::step() {
-  const uint64_t address = ring_.base + ((next_ * sizeof(Packet)) & (ring_.bytes - 1));
+  const uint64_t address = ring().base + ((completed() * sizeof(Packet)) & (ring().bytes - 1));
   // The header is written last, so it is read first.
-  Packet packet{TRY(vm_->load(address))};
+  Packet packet{TRY(vm().load(address))};
   if (bits(packet[0], 0, 8) == kInvalid) return false;
-  TRY(vm_->read(address + sizeof(uint64_t), std::span(packet).subspan(1)));
+  TRY(vm().read(address + sizeof(uint64_t), std::span(packet).subspan(1)));
   if (!TRY(execute(packet))) return false;
 
   dependencies_met_ = 0;
-  TRY(vm_->store(address, (packet[0] & ~kHeaderMask) | kInvalid));
-  TRY(vm_->store(ring_.read_pointer, ++next_));
+  TRY(vm().store(address, (packet[0] & ~kHeaderMask) | kInvalid));
+  TRY(advance(1));
   TRY(change_signal(packet[kCompletionWord], &GpuVm::add, ~uint64_t{0}));
   return true;
 }
@@ -87,7 +73,7 @@ GpuResult<bool> PacketProcessor::barrier(const Packet& packet, bool needs_all) {
   for (uint32_t index = 0; index < kDependencies; ++index) {
     if (bits(dependencies_met_, static_cast<int>(index), 1) != 0) continue;
     const uint64_t signal = packet.at(1 + index);
-    const bool met = signal == 0 ? needs_all : TRY(vm_->load(signal + kSignalValue)) == 0;
+    const bool met = signal == 0 ? needs_all : TRY(vm().load(signal + kSignalValue)) == 0;
     if (met) dependencies_met_ |= 1U << index;
   }
   return needs_all ? dependencies_met_ == (1U << kDependencies) - 1 : dependencies_met_ != 0;
@@ -97,7 +83,7 @@ GpuResult<bool> PacketProcessor::barrier(const Packet& packet, bool needs_all) {
 // here, and no other command is understood.
 GpuResult<bool> PacketProcessor::vendor_packet(const Packet& packet) {
   if (bits(packet[0], 16, 8) != kPm4Format) return stop(kInvalidVendorPacket);
-  const uint64_t command = TRY(vm_->load(bits(packet[1], 0, 48)));
+  const uint64_t command = TRY(vm().load(bits(packet[1], 0, 48)));
   const uint64_t opcode = bits(command, 8, 8);
   const bool fills_buffer = bits(command, 16, 14) + 2 == bits(packet[2], 0, 20);
   if (fills_buffer && (opcode == kPm4Nop || opcode == kPm4AcquireMem)) return true;
@@ -105,8 +91,8 @@ GpuResult<bool> PacketProcessor::vendor_packet(const Packet& packet) {
 }
 
 GpuResult<bool> PacketProcessor::stop(uint32_t error_code) {
-  error_code_ = error_code;
-  const uint64_t signal = TRY(vm_->load(ring_.read_pointer + kToInactiveSignal));
+  halt(error_code);
+  const uint64_t signal = TRY(vm().load(ring().read_pointer + kToInactiveSignal));
   TRY(change_signal(signal, &GpuVm::store, error_code));
   return false;
 }
@@ -117,13 +103,13 @@ GpuResult<> PacketProcessor::change_signal(uint64_t signal,
   if (signal == 0) return {};
   // A process that sees the signal change may reuse the signal at once.
   std::array<uint64_t, 2> words{};
-  TRY(vm_->read(signal + kSignalMailbox, words));
-  TRY((vm_->*change)(signal + kSignalValue, operand));
+  TRY(vm().read(signal + kSignalMailbox, words));
+  TRY((vm().*change)(signal + kSignalValue, operand));
   const uint64_t mailbox = words[0];
   const auto event_id = static_cast<uint32_t>(words[1]);
   if (mailbox == 0) return {};
-  TRY(vm_->store(mailbox, event_id));
-  events_->interrupt(event_id);
+  TRY(vm().store(mailbox, event_id));
+  events().interrupt(event_id);
   return {};
 }
 

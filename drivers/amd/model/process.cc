@@ -49,7 +49,6 @@ SysResult<> serve(Context& context, kfd_ioctl_set_memory_policy_args& args) {
 }
 
 SysResult<> serve(Context& context, kfd_ioctl_get_clock_counters_args& args) {
-  constexpr uint64_t kNanosecondsPerGpuTick = 40;
   const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
   args.cpu_clock_counter = args.system_clock_counter = static_cast<uint64_t>(now.count());
   args.system_clock_freq = std::nano::den;

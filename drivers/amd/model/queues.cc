@@ -4,7 +4,9 @@
 
 #include "drivers/amd/model/handlers.h"
 #include "drivers/amd/model/lowest_free.h"
+#include "drivers/amd/model/packet_processor.h"
 #include "drivers/amd/model/scheduler.h"
+#include "drivers/amd/model/sdma_processor.h"
 
 namespace devgate::drivers::amd::model {
 namespace {
@@ -17,6 +19,12 @@ constexpr uint32_t kMostCuMaskBits = 1024;
 
 bool is_compute(uint32_t type) {
   return type == KFD_IOC_QUEUE_TYPE_COMPUTE || type == KFD_IOC_QUEUE_TYPE_COMPUTE_AQL;
+}
+
+std::unique_ptr<RingProcessor> make_processor(uint32_t type, GpuVm& vm, Events& events,
+                                              const Ring& ring) {
+  if (is_compute(type)) return std::make_unique<PacketProcessor>(vm, events, ring);
+  return std::make_unique<SdmaProcessor>(vm, events, ring);
 }
 
 // Makes the checks that CREATE_QUEUE and UPDATE_QUEUE share. Returns the percentage.
@@ -121,7 +129,7 @@ SysResult<> serve(Context& context, kfd_ioctl_create_queue_args& args) {
                  args.queue_priority},
       .device = &device,
       .slot = lowest_free(device.doorbells, is_compute(args.queue_type) ? 0 : kFirstSdmaSlot),
-      .processor = PacketProcessor(device.vm, context.events, ring)};
+      .processor = make_processor(args.queue_type, device.vm, context.events, ring)};
   if (const SysResult<> admitted = admit(machine, args, made); !admitted) {
     release_buffers(made);
     return admitted;
@@ -153,7 +161,7 @@ SysResult<> serve(Context& context, kfd_ioctl_update_queue_args& args) {
       !hold_ring(queue, args.ring_base_address, args.ring_size)) {
     return fail(EFAULT);
   }
-  queue.processor.move_ring(args.ring_base_address, args.ring_size);
+  queue.processor->move_ring(args.ring_base_address, args.ring_size);
   queue.record.percentage = percentage;
   queue.record.priority = args.queue_priority;
   load_queue(context, queue);

@@ -67,6 +67,8 @@ SysResult<std::unique_ptr<DeviceMapping>> map_registers(Machine& machine, Extent
   const uint64_t length = doorbells ? machine.doorbell_bytes() : machine.options.page_size;
   if (offsets.length() != length) return fail(EINVAL);
   if (!doorbells && length > kMmioBytes) machine.journal.record(Harm::kWideMmioPage);
+  if (!doorbells && machine.options.virtual_function)
+    machine.journal.record(Harm::kMappedAddressZero);
   return std::make_unique<Registers>(
       caller->second, *gpu, doorbells ? Store::Kind::kDoorbell : Store::Kind::kHdpFlush, length);
 }

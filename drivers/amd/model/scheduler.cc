@@ -19,9 +19,9 @@ void report(Context& context, ProcessDevice& device, const VmFault& fault) {
 
 void run(Context& context, Queue& queue) {
   if (!queue.runs()) return;
-  if (const GpuResult<> ran = queue.processor.run(); !ran) {
+  if (const GpuResult<> ran = queue.processor->run(); !ran) {
     report(context, *queue.device, ran.error());
-  } else if (queue.processor.has_work() && !std::exchange(context.machine.stalled, true)) {
+  } else if (queue.processor->has_work() && !std::exchange(context.machine.stalled, true)) {
     context.machine.on_stall.notify_one();
   }
 }
@@ -54,7 +54,7 @@ SysResult<> start_poller(Machine& machine) {
 void load_queue(Context& context, Queue& queue) {
   if (queue.active() && queue.record.cu_mask.empty()) queue.record.was_active_unmasked = true;
   if (!queue.runs()) return;
-  if (const GpuResult<> loaded = queue.processor.load(); !loaded) {
+  if (const GpuResult<> loaded = queue.processor->load(); !loaded) {
     report(context, *queue.device, loaded.error());
   }
   run(context, queue);
@@ -63,7 +63,7 @@ void load_queue(Context& context, Queue& queue) {
 void ring_doorbell(Context& context, ProcessDevice& device, uint32_t slot, uint64_t value) {
   const auto found = device.doorbells.find(slot);
   if (found == device.doorbells.end() || !found->second->runs()) return;
-  found->second->processor.note_doorbell(value);
+  found->second->processor->note_doorbell(value);
   run(context, *found->second);
 }
 

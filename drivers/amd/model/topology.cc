@@ -160,6 +160,18 @@ void add_files(size_t number, const Node& node, Attributes& files) {
   }
 }
 
+void add_ip_block(std::string_view name, uint32_t id, const IpVersion& version, DriverFiles& to) {
+  const std::string dir = fmt::format("ip_discovery/die/0/{}", id);
+  to.links[fmt::format("ip_discovery/die/0/{}", name)] = dir;
+  for (const auto& [file, value] : Keys{{"hw_id", id},
+                                        {"num_instance", 0},
+                                        {"major", version.major_number},
+                                        {"minor", version.minor_number},
+                                        {"revision", version.revision}}) {
+    to.files[fmt::format("{}/0/{}", dir, file)] = fmt::format("{}\n", value);
+  }
+}
+
 }  // namespace
 
 std::map<std::string, std::string> topology_of(Chip chip, size_t gpus, bool older_driver) {
@@ -181,12 +193,28 @@ ModelSysfs sysfs_of(Chip chip) {
           .function = {{"subsystem_vendor", "0x1002\n"},
                        {"subsystem_device", fmt::format("{:#06x}\n", spec.device_id)},
                        {"revision", fmt::format("{:#04x}\n", spec.pci_revision)},
+                       {"product_name", chip == Chip::kMi210 ? "AMD Instinct MI210 (model)\n"
+                                                             : "AMD Instinct MI300X (model)\n"},
+                       {"vbios_version", "model\n"},
                        {"class", chip == Chip::kMi210 ? "0x038000\n" : "0x120000\n"}},
           .device_class = "drm",
           .prefix = "renderD",
           .node = {},
           .iommu_group = {},
           .module = {{"initstate", "live\n"}}};
+}
+
+DriverFiles driver_files_of(const Properties& gpu) {
+  const Spec& spec = value_or(gpu, "device_id", 0) == kMi210.device_id ? kMi210 : kMi300X;
+  DriverFiles made{.files = {{"unique_id", fmt::format("{:016x}\n", value_or(gpu, "unique_id", 0))},
+                             {"mem_info_vram_total", fmt::format("{}\n", spec.vram_bytes)},
+                             {"mem_info_vis_vram_total", fmt::format("{}\n", spec.vram_bytes)},
+                             {"mem_info_gtt_total", fmt::format("{}\n", kSystemMemoryBytes / 2)}},
+                   .links = {}};
+  add_ip_block("GC", 11, spec.gc, made);
+  add_ip_block("SDMA0", 42, spec.sdma, made);
+  add_ip_block("NBIF", 108, spec.nbif, made);
+  return made;
 }
 
 }  // namespace devgate::drivers::amd::model

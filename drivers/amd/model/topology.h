@@ -5,6 +5,8 @@
 #include <map>
 #include <string>
 
+#include "drivers/amd/common/agent.h"
+#include "drivers/amd/common/driver_files.h"
 #include "drivers/amd/model/chip.h"
 #include "drivers/api/model_sysfs.h"
 
@@ -15,5 +17,8 @@ namespace devgate::drivers::amd::model {
 std::map<std::string, std::string> topology_of(Chip chip, size_t gpus, bool older_driver);
 
 ModelSysfs sysfs_of(Chip chip);
+
+// `gpu` holds the properties of one GPU's node in that topology.
+DriverFiles driver_files_of(const Properties& gpu);
 
 }  // namespace devgate::drivers::amd::model

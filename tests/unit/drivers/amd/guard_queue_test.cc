@@ -151,6 +151,48 @@ TEST_CASE("AMD guard: the relay passes on each ring of a live queue after a flus
   CHECK(sandbox.journal().stores == std::vector{flush, ring(0), flush, ring(0), flush, ring(9)});
 }
 
+TEST_CASE("AMD guard: the relay of a virtual function flushes nothing", "[amd]") {
+  Sandbox sandbox("", {.virtual_function = true});
+  Process process(sandbox);
+  CHECK(process.try_allocate(kMmioBytes, KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP) == "driver ENOMEM");
+  const uint64_t slot = process.create_queue().doorbell_offset % kDoorbellBytes;
+  const os::Mapping page =
+      process.mmap(process.kfd, mmap_offset_of(MmapType::kDoorbell, kGranted), kDoorbellBytes);
+  std::atomic_ref(*pointer_to<uint64_t>(page.address() + slot)) = 3;
+  REQUIRE(model::test::eventually([&] { return sandbox.journal().store_count > 0; }));
+  CHECK(sandbox.journal().stores == std::vector{Store{Store::Kind::kDoorbell, kGranted, slot, 3}});
+  CHECK(sandbox.journal().count_of(model::Harm::kMappedAddressZero) == 0);
+}
+
+TEST_CASE("AMD guard: the driver finds an SDMA queue's counter when it destroys that", "[amd]") {
+  Sandbox sandbox;
+  Process process(sandbox);
+  auto queue = process.queue_args();
+  queue.queue_type = GENERATE(KFD_IOC_QUEUE_TYPE_SDMA, KFD_IOC_QUEUE_TYPE_SDMA_XGMI,
+                              KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID);
+  for (const uint64_t address : {uint64_t{0}, uint64_t{0xfff8}, queue.read_pointer_address + 4,
+                                 (uint64_t{1} << 47) - kPageSize - 8, ~uint64_t{7}}) {
+    auto odd = queue;
+    odd.read_pointer_address = address;
+    CHECK(process.ioctl(AMDKFD_IOC_CREATE_QUEUE, odd) == "guard.read-pointer EFAULT");
+  }
+
+  // New mappings go at the top of a gap, so the bottom of a large one stays free.
+  const uint64_t unmapped = must(os::Mapping::anonymous(64 * kGiB, {})).address();
+  process.next_va = unmapped;
+  queue.read_pointer_address = process.mapped(kPageSize).va_addr + GENERATE(0U, 4088U);
+  REQUIRE(process.ioctl(AMDKFD_IOC_CREATE_QUEUE, queue) == "ok");
+  const auto has_counter = [&] {
+    return ::msync(pointer_to(page_floor(queue.read_pointer_address + 8)), kPageSize, 0) == 0;
+  };
+  std::atomic<bool> driver_found_it = false;
+  sandbox.host.before_ioctl = [&] { driver_found_it = has_counter(); };
+  REQUIRE(process.destroy_queue(queue.queue_id) == "ok");
+  sandbox.host.before_ioctl = nullptr;
+  CHECK(driver_found_it);
+  CHECK_FALSE(has_counter());
+}
+
 TEST_CASE("AMD guard: a ring that hides a later one does not lose its packet", "[amd]") {
   Sandbox sandbox("", GENERATE(model::Options{}, model::Options{.minor_version = 11}));
   Process process(sandbox);

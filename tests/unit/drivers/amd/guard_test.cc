@@ -53,6 +53,30 @@ TEST_CASE("AMD guard: no request reaches a GPU that is not granted", "[amd]") {
   CHECK(process.ioctl(AMDKFD_IOC_GET_CLOCK_COUNTERS, kfd_ioctl_get_clock_counters_args{}) == "ok");
 }
 
+TEST_CASE("AMD guard: a GPU is acquired with its own render node whichever is named", "[amd]") {
+  Sandbox sandbox;
+  sandbox.grant_both();
+  Process process(sandbox);
+  const uint32_t other = model::test::kGpu0;
+  CHECK(process.try_allocate(kPageSize, kGtt, other) == "driver ENODEV");
+  for (int time = 0; time < 2; ++time) {
+    CHECK(process.ioctl(AMDKFD_IOC_ACQUIRE_VM,
+                        kfd_ioctl_acquire_vm_args{static_cast<uint32_t>(process.render), other}) ==
+          "ok");
+  }
+  REQUIRE(process.try_allocate(kPageSize, kGtt, other) == "ok");
+  CHECK(process.try_mmap(process.render, process.latest.mmap_offset, kPageSize) == "ok");
+  CHECK(sandbox.journal().count_of(Harm::kForeignVm) == 0);
+}
+
+TEST_CASE("AMD guard: an older driver's VRAM can be reserved but not mapped", "[amd]") {
+  Sandbox sandbox("", kOlder);
+  Process process(sandbox);
+  const uint64_t offset = process.allocate(kPageSize, GENERATE(kVram, kPublicVram)).mmap_offset;
+  CHECK(process.try_mmap(process.render, offset, kPageSize) == "guard.not-mappable EINVAL");
+  CHECK(process.try_mmap(process.render, offset, kPageSize, {}) == "ok");
+}
+
 TEST_CASE("AMD guard: both lists of apertures hold the granted GPU alone", "[amd]") {
   Sandbox sandbox("", {.gpus = 9});
   Process process(sandbox);
@@ -83,8 +107,8 @@ TEST_CASE("AMD guard: a request is known by its low byte and has the caller's si
     REQUIRE(process.ioctl(request, words) == "ok");
     return words;
   };
-  CHECK(version(0x0008'0001) == std::array{uint64_t{0x11'0000'0001}, kUntouched});
-  CHECK(version(0x4010'aa01) == std::array{uint64_t{0x11'0000'0001}, kUntouched});
+  CHECK(version(0x0008'0001) == std::array{uint64_t{0xb'0000'0001}, kUntouched});
+  CHECK(version(0x4010'aa01) == std::array{uint64_t{0xb'0000'0001}, kUntouched});
   CHECK(version(0x8004'4b01) == std::array{uint64_t{0x7777'7777'0000'0001}, kUntouched});
 
   // What the caller's size leaves out is zero, to the checks and to the driver alike.
@@ -168,8 +192,8 @@ TEST_CASE("AMD guard: its quotas follow a revision", "[amd]") {
 
 TEST_CASE("AMD guard: freed memory stays charged while it is mapped", "[amd]") {
   const auto [flags, options] =
-      GENERATE(std::pair{kPublicVram, model::Options{}}, std::pair{kGtt, model::Options{}},
-               std::pair{kGtt, kOlder});
+      GENERATE(std::pair{kPublicVram, model::Options{}}, std::pair{kVram, model::Options{}},
+               std::pair{kGtt, model::Options{}}, std::pair{kGtt, kOlder});
   Sandbox sandbox("amdgpu.quota = { vram_bytes = '4 MiB', gtt_bytes = '4 MiB' }", options);
   Process process(sandbox);
   std::vector<os::Mapping> kept;
@@ -203,18 +227,18 @@ TEST_CASE("AMD guard: a mapping shows one buffer of its own process", "[amd]") {
   Process process(sandbox);
   const uint64_t offset = process.allocate(2 * kPageSize).mmap_offset;
   const uint64_t read_only = process.allocate(kPageSize, KFD_IOC_ALLOC_MEM_FLAGS_GTT).mmap_offset;
-  const uint64_t invisible = process.allocate(kPageSize, kVram).mmap_offset;
+  const uint64_t for_gpu = process.allocate(kPageSize, kVram).mmap_offset;
   process.mmap(process.render, offset, 2 * kPageSize).bytes()[kPageSize] = std::byte{7};
   CHECK(process.mmap(process.render, offset + kPageSize, kPageSize).bytes()[0] == std::byte{7});
   CHECK(process.try_mmap(process.render, offset, 3 * kPageSize) == "guard.not-mappable EINVAL");
   CHECK(process.try_mmap(process.render, read_only, kPageSize) == "guard.not-mappable EACCES");
   CHECK(process.try_mmap(process.render, read_only, kPageSize, kRead) == "ok");
-  CHECK(process.try_mmap(process.render, invisible, kPageSize) == "guard.not-mappable EINVAL");
+  CHECK(process.mmap(process.render, for_gpu, kPageSize).bytes()[0] == std::byte{0});
 
-  CHECK(process.try_mmap(process.render, invisible, kPageSize, {}) == "ok");
+  CHECK(process.try_mmap(process.render, for_gpu, kPageSize, {}) == "ok");
   CHECK(process.caller.plans.back().pages.empty());
   gate::MapRequest reservation{.file = process.caller.files.at(process.render),
-                               .offset = invisible,
+                               .offset = for_gpu,
                                .length = kPageSize,
                                .direct = true,
                                .shared = false};
@@ -308,15 +332,15 @@ TEST_CASE("AMD guard: the flush page is one blank page", "[amd]") {
   }
 }
 
-TEST_CASE("AMD guard: memory is pinned only where the GPU is to see it", "[amd]") {
-  Sandbox sandbox;
+TEST_CASE("AMD guard: a rule can pin memory only where the GPU is to see it", "[amd]") {
+  Sandbox sandbox("amdgpu.guard.in-place = { check = 'same-address', reason = 'A test.' }");
   Process process(sandbox);
   const auto pin = [&](uint64_t va_addr, uint64_t address) {
     return process.ioctl(
         AMDKFD_IOC_ALLOC_MEMORY_OF_GPU,
         Allocation{va_addr, 2 * kPageSize, 0, address, kGranted, model::test::kUserptr});
   };
-  CHECK(pin(kGiB, devgate::test::kRam) == "no-pinning-in-place EPERM");
+  CHECK(pin(kGiB, devgate::test::kRam) == "in-place EPERM");
   CHECK(pin(-kPageSize, -kPageSize) == "gate.bad-address EFAULT");
   CHECK(process.caller.shared.empty());
   CHECK(process.try_allocate(kPageSize, kGtt | 1U << 10) == "known-memory-flags EINVAL");

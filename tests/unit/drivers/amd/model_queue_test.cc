@@ -361,5 +361,53 @@ TEST_CASE("AMD model: the journal keeps the latest rings and flushes in order", 
   CHECK(journal.stores.back() == Store{Store::Kind::kHdpFlush, kGpu0, 0, 1});
 }
 
+// Submits an SDMA packet, which may wrap round the ring.
+void submit_words(const Lane& lane, const std::vector<uint32_t>& words) {
+  uint64_t end = lane.control[kWriteIndex];
+  for (const uint32_t word : words) {
+    *pointer_to<uint32_t>(lane.ring.view.address() + (end % kPageSize)) = word;
+    end += sizeof(word);
+  }
+  lane.control[kWriteIndex] = end;
+  lane.ring_doorbell(end);
+}
+
+uint32_t high_half(uint64_t value) { return low_word(value >> 32U); }
+
+TEST_CASE("AMD model: an SDMA queue copies once its poll is met", "[amd]") {
+  Lane lane;
+  lane.args.queue_type = KFD_IOC_QUEUE_TYPE_SDMA;
+  lane.create();
+  const Shared from = lane.shared(2 * kPageSize, kUserptr);
+  const Shared to = lane.shared(2 * kPageSize, kVram);
+  std::ranges::fill(from.view.bytes(), std::byte{7});
+  const uint64_t gate = lane.signal(1) + (8 * kValue);
+  const uint64_t done = lane.signal(2) + (8 * kValue);
+  const auto copy = [&](uint32_t bytes) {
+    submit_words(lane, {1, bytes - 1, 0, low_word(from.va() + 1), high_half(from.va()),
+                        low_word(to.va() + 3), high_half(to.va())});
+  };
+  submit_words(lane, std::vector<uint32_t>(1016));  // NOPs, so that the copy wraps
+  submit_words(lane, {0xb000'0008, low_word(gate), high_half(gate), 0, ~0U, 0});
+  copy(5000);
+  submit_words(lane, {0x5e00'000a, low_word(done), high_half(done), ~0U, ~0U, 0, 0, 0});
+  REQUIRE(lane.polled());
+  CHECK(std::ranges::count(to.view.bytes(), std::byte{7}) == 0);
+
+  lane.value(1) = 0;
+  REQUIRE(eventually([&] { return lane.value(2) == 0; }));
+  CHECK(std::ranges::count(to.view.bytes().subspan(3, 5000), std::byte{7}) == 5000);
+  CHECK(std::ranges::count(to.view.bytes(), std::byte{7}) == 5000);
+
+  SECTION("a copy beyond its buffer faults") {
+    copy(2 * kPageSize);
+    CHECK(lane.journal().vm_faults == 1);
+  }
+  SECTION("an unknown packet stops the queue") {
+    submit_words(lane, {0xff});
+    CHECK(lane.journal().queues.back().error_code == 32);
+  }
+}
+
 }  // namespace
 }  // namespace devgate::drivers::amd::model::test

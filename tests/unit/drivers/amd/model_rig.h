@@ -67,6 +67,7 @@ class Host final : public ModelHost {
  public:
   std::atomic<uint64_t> process = 1;
   std::atomic<int> last_allocated = -1;  // its descriptor
+  std::function<void()> before_ioctl;    // called by an executor
 
   uint64_t current_process() override { return process; }
   SysResult<std::unique_ptr<DeviceMemory>> allocate(uint64_t size, Access mappable) override {

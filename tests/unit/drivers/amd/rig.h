@@ -43,6 +43,7 @@ class AsProcess final : public Backend {
     int number() const override { return file_->number(); }
     SysResult<int64_t> ioctl(uint32_t request, uint64_t argument) override {
       if (owner_.failing_ == request) return fail(EIO);
+      if (owner_.host_.before_ioctl) owner_.host_.before_ioctl();
       return as_owner().ioctl(request, argument);
     }
     SysResult<std::vector<Pages>> pages(Extent offsets, Access access) override {
@@ -98,6 +99,13 @@ struct Sandbox {
       gpu.properties.erase("ctl_stack_size");
     }
     REQUIRE(gate.grant(gpu, loaded.policy(), nullptr).has_value());
+  }
+
+  // Grants the host's other GPU too.
+  void grant_both() {
+    const policy::Policy& policy = loaded.policy();
+    const Device gpu = describe_model(*find_model("sim:mi210"), policy.profile, {}, "sim:mi210#0");
+    REQUIRE(gate.grant(gpu, policy, nullptr).has_value());
   }
 
   static policy::Sources sources(const std::string& overrides) {

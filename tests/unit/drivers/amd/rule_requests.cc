@@ -34,12 +34,6 @@ std::map<std::string_view, Ask> requests_by_rule() {
          process.create_queue(KFD_MAX_QUEUE_PRIORITY);
          return fmt::format("ok priority={}", process.sandbox.journal().queues.back().priority);
        }},
-      {"no-pinning-in-place",
-       [](Process& process) {
-         return process.ioctl(
-             AMDKFD_IOC_ALLOC_MEMORY_OF_GPU,
-             Allocation{kGiB, kPageSize, 0, devgate::test::kRam, kGranted, model::test::kUserptr});
-       }},
   };
 }
 

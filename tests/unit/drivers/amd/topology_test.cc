@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "drivers/sysfs/sysfs.h"
+#include "proxy/broker/collect_view.h"
 #include "proxy/ipc/spec.h"
 #include "tests/unit/support/fake_sysfs.h"
 
@@ -92,6 +93,7 @@ class AmdHost : public Host {
     return show(gpus);
   }
 
+  const policy::Policy& policy() const { return loaded_.policy(); }
   const policy::Profile& profile() const { return loaded_.policy().profile; }
 
  private:
@@ -118,7 +120,32 @@ class AmdHost : public Host {
       const fs::path dir = add_node("drm", function(address), fmt::format("dri/{}{}", name, number),
                                     fmt::format("226:{}", number));
       link(dir / "device", function(address));
+      const fs::path by_path = root() / "../dev/dri/by-path";
+      fs::create_directories(by_path);
+      fs::create_symlink(
+          ".." / dir.filename(),
+          by_path / fmt::format("pci-{}-{}", address, number == minor ? "render" : "card"));
     }
+    for (const auto& [name, text] : Files{{"unique_id", fmt::format("{:016x}", node)},
+                                          {"product_name", "Instinct MI210"},
+                                          {"vbios_version", "113-D67301"},
+                                          {"mem_info_vram_total", std::to_string(kVram)},
+                                          {"mem_info_vis_vram_total", "268435456"},
+                                          {"mem_info_gtt_total", "99999999999"},
+                                          {"mem_info_vram_used", "another tenant's"},
+                                          {"gpu_busy_percent", "another tenant's"},
+                                          {"gpu_metrics", "another tenant's"},
+                                          {"pp_dpm_sclk", "another tenant's"},
+                                          {"hwmon/hwmon3/power1_average", "another tenant's"}}) {
+      write(function(address) / name, text);
+    }
+    const fs::path die = function(address) / "ip_discovery/die/0";
+    for (const auto& [name, id] : Files{{"GC", "11"}, {"SDMA0", "42"}, {"NBIF", "108"}}) {
+      link(die / name, die / id);
+      for (const char* file : {"hw_id", "num_instance", "major", "minor", "revision"})
+        write(die / id / "0" / file, "9");
+    }
+    link(die / "elsewhere", "devices/virtual/kfd/kfd/proc");
     add_topology_node(
         node, 1000 * node,
         fmt::format(
@@ -274,6 +301,95 @@ TEST_CASE("AMD topology: it and the agent describe the share", "[amd]") {
   CHECK(gpus[0].properties.at("simd_count") == 416);
 }
 
+TEST_CASE("AMD topology: it promises no feature that is refused", "[amd]") {
+  const AmdHost host;
+  host.replace("nodes/3/properties", "capability 746037888",
+               "capability 4294967295\ncapability2 3\nnum_gws 64");
+  const Files view = host.view_of({kSecond});
+  for (const char* key : {"capability2", "debug_prop", "num_gws"})
+    CHECK(property(view, "nodes/2", key) == 0);
+  // In kfd_sysfs.h's order: ATS, watch points, four debugger bits, SVM, and three newer bits.
+  CHECK(property(view, "nodes/2", "capability") ==
+        (0xffff'ffffU & ~(0x2U | 0xf80U | 0x7'8000U | 0x800'0000U | 0xe000'0000U)));
+}
+
+// All that a sandbox with this GPU sees, with its PCI directory as GPU and its address as ADDRESS.
+Files whole_view(const AmdHost& host, drivers::Device gpu) {
+  std::vector gpus{std::move(gpu)};
+  REQUIRE(!host.show(gpus).contains("error"));
+  const drivers::View view =
+      broker::collect_view(gpus, std::array{&host.policy()}, host.root()).value();
+  const std::string& address = gpus[0].pci_address;
+  const drivers::View::Entry* on_bus = view.find("bus/pci/devices/" + address);
+  REQUIRE(on_bus != nullptr);
+  const auto generic = [&](std::string text) {
+    for (const auto& [from, to] :
+         {std::pair{on_bus->content, "GPU"}, std::pair{address, "ADDRESS"}}) {
+      if (const size_t at = text.find(from); at != std::string::npos)
+        text.replace(at, from.size(), to);
+    }
+    return text;
+  };
+  Files entries;
+  for (const auto& [path, entry] : view.entries()) entries[generic(path)] = generic(entry.content);
+  return entries;
+}
+
+TEST_CASE("AMD view: a GPU has its card and its share and nothing of others", "[amd]") {
+  const AmdHost host(kShare + fmt::format("lease.seats = {}", GENERATE(1, 2)));
+  const Files view = whole_view(host, host.grant({kFirst})[0]);
+  for (const auto& [path, content] :
+       Files{{"/sys/class/drm/card1", "GPU/drm/card1"},
+             {"/sys/dev/char/226:1", "GPU/drm/card1"},
+             {"GPU/drm/card1/device", "GPU"},
+             {"/dev/dri/card1", ""},
+             {"/dev/dri/by-path/pci-ADDRESS-card", "/dev/dri/card1"},
+             {"/dev/dri/by-path/pci-ADDRESS-render", "/dev/dri/renderD129"},
+             {"GPU/product_name", "Instinct MI210\n"},
+             {"GPU/unique_id", "0000000000000002\n"},
+             {"GPU/mem_info_vram_total", "4294967296\n"},
+             {"GPU/mem_info_vis_vram_total", "268435456\n"},
+             {"GPU/mem_info_gtt_total", "1073741824\n"},
+             {"GPU/ip_discovery/die/0/GC", "GPU/ip_discovery/die/0/11"},
+             {"GPU/ip_discovery/die/0/11/0/major", "9\n"}}) {
+    CAPTURE(path);
+    CHECK(view.at(path) == content);
+  }
+  std::string all;
+  for (const auto& [path, content] : view) all += fmt::format("{} {}\n", path, content);
+  for (const char* foreign :
+       {kSecond, "card0", "renderD128", "another tenant", "elsewhere", "4242"}) {
+    CAPTURE(foreign);
+    CHECK(all.find(foreign) == std::string::npos);
+  }
+}
+
+TEST_CASE("AMD view: hardware has the driver's files that the model has", "[amd]") {
+  const AmdHost host(fmt::format("amdgpu.lease.seats = {}", GENERATE(1, 2)));
+  const auto names_of = [&](drivers::Device gpu) {
+    std::set<std::string> names;
+    for (const auto& [path, content] : whole_view(host, std::move(gpu))) {
+      for (const char* part : {"card", "dri/", "ip_discovery", "mem_info", "unique_id", "product",
+                               "vbios", "gpu_", "pp_dpm"}) {
+        if (path.find(part) != std::string::npos && path.find("topology") == std::string::npos)
+          names.insert(path);
+      }
+    }
+    return names;
+  };
+  const auto of_model =
+      names_of(drivers::describe_model(*drivers::find_model("sim:mi210"), host.profile(), {}));
+  CHECK(of_model.size() > 30);
+  CHECK(names_of(host.grant({kSecond})[0]) == of_model);
+}
+
+TEST_CASE("AMD discovery: the GPUs of cloud machines are matched", "[amd]") {
+  const AmdHost host;
+  host.write(host.function(kSecond) / "device",
+             GENERATE("0x74b5", "0x74b9", "0x74bd", "0x74a2", "0x74a9"));
+  CHECK(host.find(kSecond).starts_with("0000:83:00.0 amdgpu /dev/kfd"));
+}
+
 TEST_CASE("AMD topology: of an APU beside the granted GPU only the CPUs are shown", "[amd]") {
   const AmdHost host;
   host.set("nodes/0/gpu_id", "77");
@@ -312,6 +428,9 @@ TEST_CASE("AMD topology: an offered model keeps its place in its host", "[amd]")
   CHECK(property(view, "nodes/1", "drm_render_minor") == 129);
   CHECK(property(view, "nodes/2", "drm_render_minor") == 131);
   CHECK(links(view, 1, "io_links") == "1>0 20, 1>2 15");
+  CHECK(gpus[1].pci_address == "ffff:01:00.0");
+  CHECK(property(view, "nodes/1", "domain") == 0xffff);
+  CHECK(property(view, "nodes/1", "location_id") == 0x100);
 }
 
 TEST_CASE("AMD discovery: a sandbox's record keeps what the guard needs", "[amd]") {
