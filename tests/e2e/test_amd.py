@@ -68,7 +68,11 @@ def test_a_gpu_that_is_not_granted_cannot_be_seen_or_named(devgate, start_daemon
     second = {"devices": [f"{GPU}#1"]}
     seen = client("visible", **second)
     [(gpu_id, minor)] = seen.pop("gpus")
-    assert seen == {"nodes": ["0", "1"], "apertures": [gpu_id], "dri": [f"renderD{minor}"]}
+    assert seen == {
+        "nodes": ["0", "1"],
+        "apertures": [gpu_id],
+        "dri": ["by-path", f"card{minor - 128}", f"renderD{minor}"],
+    }
 
     [hidden] = [gpu for gpu in both["gpus"] if gpu[0] != gpu_id]
     devgate.audit_log.unlink()
@@ -80,6 +84,14 @@ def test_a_gpu_that_is_not_granted_cannot_be_seen_or_named(devgate, start_daemon
     assert refusals(devgate) >= {(request, "guard.other-gpu") for request in naming}
     assert ("open", "gate.not-granted") in refusals(devgate)
     assert forwarded(devgate, "MAP_MEMORY_TO_GPU") == 0
+
+
+@pytest.mark.root
+def test_a_card_is_shown_and_cannot_be_opened(devgate, start_daemon, client):
+    start_daemon("--device", GPU, GPU)
+    seen = client("open-cards", devices=[f"{GPU}#1"])
+    assert seen.pop("pci-ffff:00:00.0-render")[:2] == [129, "ok"]
+    assert seen == {name: [1, "EACCES", "EACCES"] for name in ("card1", "pci-ffff:00:00.0-card")}
 
 
 def test_without_a_grant_there_is_no_kfd(devgate, client):
@@ -127,6 +139,13 @@ def test_counted_things_run_out_and_come_back(devgate, client, what, request_nam
 def test_userptr_memory_counts_as_pinned(devgate, client):
     assert client("pin", policy=quota(pinned_bytes="4 MiB")) == ["ok", "ENOMEM"]
     assert refusals(devgate) == {("ALLOC_MEMORY_OF_GPU", "quota.pinned-bytes")}
+
+
+@EITHER_FRONTEND
+def test_a_fork_does_not_copy_a_save_area(client, options):
+    grown, mapped = client("fork-with-save-area", options=options)
+    assert grown < 16
+    assert not mapped
 
 
 def test_only_so_many_processes_get_an_executor(devgate, client):
@@ -217,7 +236,7 @@ def test_a_request_is_known_by_its_nr_alone(devgate, client, options):
     untouched = 0xEEEEEEEE
     seen = client("odd-requests", policy=quota(vram_bytes="2 GiB"), options=options)
     version = seen["as it should be"]
-    assert version == ["ok", 1, 17, untouched]
+    assert version == ["ok", 1, 11, untouched]
     assert seen == {
         **{"as it should be": version, "direction": version, "type": version},
         **{"short": ["ok", 1, untouched, untouched], "long": version[:3]},

@@ -36,6 +36,7 @@ guard.cus = { check = "compute-units", count = 16, reason = "A share." }
 guard.low = { check = "priority", max = 3, reason = "A share." }
 """
 LIMITS = {"vram_bytes": 5 * GIB, "gtt_bytes": 6 * GIB, "queues": 7, "max_priority": 3}
+FIRST_GRANTED = {"pci_domain": 0xFFFF, "pci_location_id": 0}  # a model's address in its sandbox
 ONLY_GFX942 = """
 version = 1
 amdgpu.guard.fp8 = { check = "gpus", names = ["gfx942"], reason = "The job needs FP8." }
@@ -93,8 +94,8 @@ def test_the_library_describes_the_share(devgate, transport):
     )
     first, tpu, second = map(json.loads, lines.splitlines())
     assert 0 != first.pop("gpu_id") != second.pop("gpu_id")
-    assert first == {**MI210, **LIMITS, "cu_num": 16, "compute_units_per_sh": 2}
-    assert second == {**first, "index": 1, "pci_location_id": 0x6400}
+    assert first == {**MI210, **LIMITS, **FIRST_GRANTED, "cu_num": 16, "compute_units_per_sh": 2}
+    assert second == {**first, "index": 1, "pci_location_id": 0x200}
     assert tpu is None
 
 
@@ -108,7 +109,14 @@ def test_both_services_describe_a_share_of_an_mi300x(start_daemon):
     with frontends.connect(sandbox.gate_socket) as channel:
         gate = frontends.gate_pb2_grpc.GateStub(channel)
         (device,) = gate.ListDevices(frontends.gate_pb2.ListDevicesRequest()).devices
-    share = {**whole, **LIMITS, "index": 0, "cu_num": 16, "compute_units_per_sh": 0}
+    share = {
+        **whole,
+        **LIMITS,
+        **FIRST_GRANTED,
+        "index": 0,
+        "cu_num": 16,
+        "compute_units_per_sh": 0,
+    }
     assert fields_of(device.agent) == fields_of(sandbox.devices[0].agent) == share
 
 
@@ -127,17 +135,23 @@ def test_a_sandbox_with_the_second_of_two_gpus_sees_that_one_alone(devgate, star
     assert properties(files, "nodes/0")["io_links_count"] == gpu["io_links_count"] == 1
     assert properties(files, "nodes/0/io_links/0")["node_to"] == 1
 
-    # libdrm knows a render node by the last of these.
-    places = ("/dev/kfd", "/dev/dri/*", "/sys/class/drm/*", "/sys/dev/char/226:*/device/drm/*")
+    # libdrm knows a render node, and tells it from another GPU's, by the last of these.
+    places = ("/dev/kfd", "/dev/dri/*", "/sys/class/drm/*", "/sys/dev/char/226:12?/device/drm/*")
     assert devgate.output(
         "sh", "-c", f"ls -dU {' '.join(places)} {TOPOLOGY}", **settings
     ).split() == [
         "/dev/kfd",
-        "/dev/dri/renderD129",
-        "/sys/class/drm/renderD129",
+        *("/dev/dri/by-path", "/dev/dri/card1", "/dev/dri/renderD129"),
+        *("/sys/class/drm/card1", "/sys/class/drm/renderD129"),
+        "/sys/dev/char/226:129/device/drm/card1",
         "/sys/dev/char/226:129/device/drm/renderD129",
         TOPOLOGY,
     ]
+
+
+def test_hip_is_told_to_do_without_the_virtual_memory_api(devgate):
+    names = ("DEBUG_HIP_MEM_POOL_VMHEAP", "HIP_MEM_POOL_USE_VM", "HIP_VMEM_MANAGE_SUPPORT")
+    assert devgate.output("printenv", *names, devices=("sim:mi210",)).split() == ["0"] * 3
 
 
 def test_a_model_can_have_an_older_driver(devgate, start_daemon):

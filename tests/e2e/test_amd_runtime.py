@@ -1,11 +1,11 @@
-"""Debian's unmodified rocminfo and HSA runtime, on the MI210 model."""
+"""Unmodified clients on the models: Debian's rocminfo, HSA runtime and libdrm, and tinygrad."""
 
 import json
 import re
 import shutil
 
 import pytest
-from support import BUILD
+from support import BUILD, PYTHON
 
 GPU = "sim:mi210"
 SHARE = """
@@ -13,7 +13,7 @@ version = 1
 amdgpu.quota.vram_bytes = "4 GiB"
 amdgpu.guard.part = { check = "compute-units", count = 16, reason = "Others need the rest." }
 """
-ON_QUEUES = ["system-memory", "barrier", "dependency", "wrap", "dispatch"]
+ON_QUEUES = ["system-memory", "heap-copy", "barrier", "dependency", "wrap", "dispatch"]
 
 
 @pytest.fixture
@@ -119,3 +119,37 @@ def test_two_programs_run_at_once_in_one_sandbox(devgate, hsa_program):
     script = '"$@" & first=$!; "$@"; wait $first'
     output = devgate.output("sh", "-ec", script, "sh", hsa_program, *ON_QUEUES, devices=[GPU])
     assert sorted(output.splitlines()) == sorted(passed(ON_QUEUES) * 2)
+
+
+def test_a_policy_may_still_remove_the_rule_against_pinning(devgate, hsa_program):
+    policy = 'version = 1\namdgpu.remove = ["no-pinning-in-place"]'
+    output = devgate.output(hsa_program, "heap-copy", devices=[GPU], policy=policy)
+    assert output.splitlines() == passed(["heap-copy"])
+
+
+def test_hsa_memory_copy_pins_the_heap_and_gets_as_far_as_its_kernel(devgate, hsa_program):
+    result = devgate.run(hsa_program, "memory-copy", devices=[GPU])
+    assert "HSA_STATUS_ERROR_INVALID_CODE_OBJECT" in result.stderr
+    assert_only_the_out_of_tree_call_was_denied(devgate)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(
+    ("options", "handles", "cards"),
+    [([], 2, ["/dev/dri/card0", "/dev/dri/card1"]), (["--no-preload"], 1, [None, None])],
+    ids=["preload", "no-preload"],
+)
+def test_two_gpus_are_acquired_through_libdrm(devgate, options, handles, cards):
+    command = (PYTHON, "-S", devgate.stage / "clients/amd_libdrm.py")
+    seen = json.loads(devgate.output(*command, devices=[GPU, GPU], options=options))
+    assert seen == {"handles": handles, "cards": cards, "listed": 2}
+    assert devgate.audit("deny") == []
+
+
+def test_tinygrad_opens_two_gpus_and_copies_through_them(devgate, vendor_python):
+    python, packages = vendor_python("tinygrad")
+    command = (*python, devgate.stage / "clients/amd_tinygrad.py", "2")
+    output = devgate.output(*command, devices=["sim:mi300x"] * 2, options=["--readable", packages])
+    each = {"interface": "KFDIface", "arch": "gfx942", "copy engine": True, "copied": True}
+    assert json.loads(output) == [each, each]
+    assert devgate.audit("deny") == []

@@ -79,6 +79,35 @@ install_libcuda() {
     cuda-compat=$version && touch "$dir/$version"
 }
 
+# Debian 12 has only ROCm 5, so later releases come from conda-forge. Fails with no micromamba.
+install_rocm() {
+  local hip=6.3.3 smi=7.0.2 dir=$cache/rocm
+  [[ -e $dir/$hip-$smi ]] && return
+  command -v micromamba >/dev/null || return
+  heading "Installing HIP $hip and rocm-smi $smi in $dir"
+  quietly micromamba create --yes --prefix "$dir" --override-channels --channel conda-forge \
+    hip-runtime-amd=$hip rocm-smi=$smi && touch "$dir/$hip-$smi"
+}
+
+# Only Debian 13 has amdsmi's library and a rocminfo of ROCm 6. They are unpacked with their libc.
+unpack_rocm_tools() {
+  local dir=$cache/rocm-tools mirror archive
+  [[ -e $dir/complete ]] && return
+  heading "Unpacking Debian 13's amdsmi and rocminfo in $dir"
+  # shellcheck disable=SC2016 # apt expands it.
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm')
+  rm -rf "$dir" && mkdir -p "$dir/apt/partial" || return
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${mirror%%$'\n'*} trixie main" \
+    >"$dir/apt/sources.list"
+  local apt=(env -C "$dir/apt" apt-get -o "Dir::Etc::SourceList=$dir/apt/sources.list"
+    -o Dir::Etc::SourceParts=- -o "Dir::State::Lists=$dir/apt" -o "Dir::Cache=$dir/apt"
+    -o Dir::State::Status=/dev/null -o APT::Get::List-Cleanup=false)
+  quietly "${apt[@]}" update || return
+  quietly "${apt[@]}" download amd-smi libamd-smi0 libamd-smi-dev libc6 rocminfo || return
+  for archive in "$dir"/apt/*.deb; do dpkg-deb --extract "$archive" "$dir" || return; done
+  rm -r "$dir/apt" && touch "$dir/complete"
+}
+
 # configure DIRECTORY [MESON_OPTION...]
 configure() {
   if [[ ! -f $1/build.ninja ]]; then

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import json
+import mmap
 import os
 import signal
 import struct
@@ -155,6 +156,35 @@ def use_up(what):
 def pin():
     kfd = Kfd()
     return [outcome(kfd.shared, size, k.USERPTR) for size in (MIB, 4 * MIB)]
+
+
+def fork_with_save_area():
+    """How much more than before a child has in MiB, and whether it has the area at all."""
+
+    def child(address):
+        resident = int(Path("/proc/self/statm").read_text().split()[1]) * PAGE // MIB
+        yield resident, k.SystemCalls.libc.msync(ctypes.c_uint64(address), PAGE, 0) == 0
+
+    kfd = Kfd()
+    before, _ = next(Child(child(0)))
+    view, address = kfd.way.own_memory(kfd.file, 177 * MIB)
+    view.owner.madvise(mmap.MADV_DONTFORK)
+    ctypes.memset(address, 1, view.size)
+    kfd.map_to_gpu(kfd.allocate(view.size, k.USERPTR, address))
+    after, mapped = next(Child(child(address)))
+    return [after - before, mapped]
+
+
+def open_cards():
+    def with_each_mode(path):
+        return [outcome(os.open, path, mode) for mode in (os.O_RDWR, os.O_RDONLY)]
+
+    paths = [*Path("/dev/dri").glob("card*"), *Path("/dev/dri/by-path").iterdir()]
+    return {
+        path.name: [os.minor(path.stat().st_rdev), *with_each_mode(path)]
+        for path in paths
+        if path.is_char_device()
+    }
 
 
 def many_processes():

@@ -6,6 +6,7 @@
 #include <bit>
 #include <fstream>
 #include <new>
+#include <numeric>
 
 #include "tests/programs/workloads/hsa_client.h"
 
@@ -80,6 +81,41 @@ void HiddenVram() {
   const hsa_amd_memory_pool_t pool = PoolOf(HSA_DEVICE_TYPE_GPU);
   Expect(!CpuCanSee(pool), "the runtime says that the CPU can see VRAM");
   Must(hsa_amd_memory_pool_free(Allocate(pool)), "hsa_amd_memory_pool_free");
+}
+
+// As HIP copies pageable memory: it locks that, and gives the copy to an SDMA queue.
+void CopyLocked(std::span<char> heap, void* vram, bool to_gpu) {
+  hsa_agent_t gpu = FirstAgent(HSA_DEVICE_TYPE_GPU);
+  const hsa_agent_t cpu = FirstAgent(HSA_DEVICE_TYPE_CPU);
+  void* locked = nullptr;
+  Must(hsa_amd_memory_lock(heap.data(), heap.size(), &gpu, 1, &locked), "hsa_amd_memory_lock");
+  const hsa_signal_t done = NewSignal();
+  Must(to_gpu ? hsa_amd_memory_async_copy(vram, gpu, locked, cpu, heap.size(), 0, nullptr, done)
+              : hsa_amd_memory_async_copy(locked, cpu, vram, gpu, heap.size(), 0, nullptr, done),
+       "hsa_amd_memory_async_copy");
+  AwaitZero(done);
+  Must(hsa_amd_memory_unlock(heap.data()), "hsa_amd_memory_unlock");
+}
+
+// The small buffers share pages with the allocator's own data, and the large ones are mapped.
+void HeapCopy() {
+  void* vram = Allocate(PoolOf(HSA_DEVICE_TYPE_GPU));
+  for (const size_t size : {size_t{101}, size_t{20'003}, kBufferSize - 1}) {
+    std::vector<char> source(size);
+    std::iota(source.begin(), source.end(), static_cast<unsigned char>(size));
+    std::vector<char> target(size);
+    CopyLocked(source, vram, true);
+    CopyLocked(target, vram, false);
+    Expect(source == target, "the copy differs");
+  }
+  Must(hsa_amd_memory_pool_free(vram), "hsa_amd_memory_pool_free");
+}
+
+// The runtime locks the heap, and then copies with a kernel of its own.
+void MemoryCopy() {
+  const std::vector<char> source(20'003, 'x');
+  Must(hsa_memory_copy(Allocate(PoolOf(HSA_DEVICE_TYPE_GPU)), source.data(), source.size()),
+       "hsa_memory_copy");
 }
 
 void Barrier() {
@@ -160,7 +196,8 @@ int main(int count, char** words) {
       {"system-memory", SystemMemory}, {"visible-vram", VisibleVram},
       {"hidden-vram", HiddenVram},     {"barrier", Barrier},
       {"dependency", Dependency},      {"wrap", Wrap},
-      {"dispatch", Dispatch}};
+      {"dispatch", Dispatch},          {"heap-copy", HeapCopy},
+      {"memory-copy", MemoryCopy}};
   if (count < 2) return RunScenario(count, words, scenarios);
   return Report([&] {
     Must(hsa_init(), "hsa_init");
