@@ -22,38 +22,8 @@ struct Update {
   compiler::PolicySummary summary;
 };
 
-// A worker that started before quotas could be per device cannot read them. It keeps the shipped
-// files that it started with in their place, so that the operator's changes still reach it.
-void keep_readable(const policy::Sources& first, policy::Sources& next) {
-  const auto is_per_device = [](const Source& file) {
-    return file.text.find("per_device") != std::string::npos;
-  };
-  for (Source& file : next.policies) {
-    const auto old = std::ranges::find(first.policies, file.name, &Source::name);
-    if (file.shipped && is_per_device(file) && old != first.policies.end() && !is_per_device(*old))
-      file = *old;
-  }
-}
-
-Result<Update> update_to(RequestSources sources, bool within_first,
-                         const ipc::PolicyHistory& history,
-                         const std::vector<std::string>& profiles) {
-  keep_readable(history.first, sources.whole);
-  keep_readable(history.first, sources.trusted);
-  Update update{{sources.whole, "", within_first},
-                TRY(policy::Catalog::load(sources.trusted, profiles))};
-  const policy::CanonicalPolicy target = policy::canonicalize(*update.trusted);
-  for (const std::string& profile : profiles) {
-    const std::string key = profile + ".profile";
-    if (!target.contains(key) || !history.in_force.contains(key) ||
-        target.at(key) != history.in_force.at(key)) {
-      return fail("its profile " + profile + " has changed, so the sandbox keeps its old policy");
-    }
-  }
-  return update;
-}
-
-// Puts the shipped files of `first` in place of this release's.
+// A worker may be unable to read a later release's files. So a sandbox keeps the shipped files that
+// it started with, and the operator's changes go over those.
 void restore_shipped(const std::vector<Source>& first, std::vector<Source>& files) {
   const auto in_first = [&](const Source& file) {
     return std::ranges::find_if(
@@ -66,17 +36,24 @@ void restore_shipped(const std::vector<Source>& first, std::vector<Source>& file
   }
 }
 
-// An upgrade may change a shipped profile, which a running worker cannot follow. The sandbox then
-// keeps the shipped files that it started with, so that the operator's changes still reach it.
-Result<Update> update_across_releases(RequestSources sources, bool within_first,
-                                      const ipc::PolicyHistory& history,
-                                      const std::vector<std::string>& profiles) {
-  if (Result<Update> update = update_to(sources, within_first, history, profiles)) return update;
+Result<Update> update_to(RequestSources sources, bool within_first,
+                         const ipc::PolicyHistory& history,
+                         const std::vector<std::string>& profiles) {
   for (policy::Sources* each : {&sources.whole, &sources.trusted}) {
     restore_shipped(history.first.profiles, each->profiles);
     restore_shipped(history.first.policies, each->policies);
   }
-  return update_to(sources, within_first, history, profiles);
+  Update update{{sources.whole, "", within_first},
+                TRY(policy::Catalog::load(sources.trusted, profiles))};
+  const policy::CanonicalPolicy target = policy::canonicalize(*update.trusted);
+  for (const std::string& profile : profiles) {
+    const std::string key = profile + ".profile";
+    if (!target.contains(key) || !history.in_force.contains(key) ||
+        target.at(key) != history.in_force.at(key)) {
+      return fail("its profile " + profile + " has changed, so the sandbox keeps its old policy");
+    }
+  }
+  return update;
 }
 
 Result<compiler::PolicySummary> summarize_update(const Update& update,
@@ -102,7 +79,7 @@ Result<Update> plan_update(const ipc::SandboxRecord& record, const ipc::PolicyHi
                                            .container = record.container,
                                            .peer_uid = record.caller});
   if (sources) {
-    Update update = TRY(update_across_releases(*sources, false, history, profiles));
+    Update update = TRY(update_to(*sources, false, history, profiles));
     auto summary = summarize_update(update, record, history);
     if (summary) {
       update.summary = std::move(*summary);
@@ -114,8 +91,8 @@ Result<Update> plan_update(const ipc::SandboxRecord& record, const ipc::PolicyHi
     change.problem =
         "only the changes that narrow its policy apply, because " + sources.error().message;
   }
-  Update update = TRY(update_across_releases(TRY(tenants_sources(record, history, broker)), true,
-                                             history, profiles));
+  Update update =
+      TRY(update_to(TRY(tenants_sources(record, history, broker)), true, history, profiles));
   // A policy that defeats the compiler must not shield its sandbox from a reload.
   policy::CanonicalPolicy digested = policy::canonicalize(*update.trusted);
   digested["within, unreported"] = record.id;

@@ -30,6 +30,9 @@ class StuckExecutor final : public gate::Executor {
                                                        Access /*access*/, int /*flags*/) override {
     return fail(ENODEV);
   }
+  SysResult<std::shared_ptr<const void>> map_zero_page(uint64_t /*address*/) override {
+    return fail(ENODEV);
+  }
   bool has_exited() const override { return false; }
   bool end(std::chrono::seconds limit) override {
     waited_ += limit;
@@ -46,7 +49,7 @@ class StuckExecutor final : public gate::Executor {
   }
   SysResult<std::unique_ptr<drivers::Relay>> relay(drivers::DriverFile& /*file*/,
                                                    Extent /*doorbells*/,
-                                                   uint64_t /*flush*/) override {
+                                                   std::optional<uint64_t> /*flush*/) override {
     return fail(ENODEV);
   }
 
