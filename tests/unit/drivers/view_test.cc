@@ -112,6 +112,14 @@ TEST_CASE("View: what is private, slow or soon stale is not read", "[view]") {
   CHECK_THAT(view.all(), !Contains("secret"));
 }
 
+TEST_CASE("View: a binary attribute is told from a text one on the real sysfs", "[view]") {
+  std::map<std::string, bool> is_binary;
+  for (const auto& entry : drivers::Sysfs("/sys").entries("kernel"))
+    is_binary[entry.name] = entry.is_binary;
+  CHECK(is_binary.at("notes"));
+  CHECK_FALSE(is_binary.at("uevent_seqnum"));
+}
+
 TEST_CASE("View: the attributes are read with no capability", "[view]") {
   const Host host;
   host.add_tpu("0000:00:04.0", "1ae0:005e", 0);
