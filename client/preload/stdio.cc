@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -58,14 +59,22 @@ off_t seek_stream(FILE* stream, off_t offset, int whence) {
 void wrap_entries(JumpTable& table) {
   if (table.read != original.read || table.write != original.write || table.seek != original.seek)
     return;
-  const uint64_t start = address_of(&table.read) & ~(kPageSize - 1);
-  const uint64_t length = address_of(std::next(&table)) - start;
-  // Some builds of glibc leave the tables in a page of ordinary data.
-  const bool was_writable = is_usable(start, length, true);
-  if (!was_writable && raw_call(SYS_mprotect, start, length, PROT_READ | PROT_WRITE) != 0) return;
   table.read = read_stream;
   table.write = write_stream;
   table.seek = seek_stream;
+}
+
+// The two tables are neighbours.
+void wrap_tables(JumpTable& narrow, JumpTable& wide) {
+  const auto [first, last] = std::minmax({address_of(&narrow), address_of(&wide)});
+  const uint64_t start = first & ~(kPageSize - 1);
+  const uint64_t length = last + sizeof(JumpTable) - start;
+  // Some builds of glibc leave the tables in pages of ordinary data.
+  const bool was_writable = is_usable(start, length, true);
+  if (!was_writable && raw_call(SYS_mprotect, start, length, PROT_READ | PROT_WRITE) != 0) return;
+  original = narrow;
+  wrap_entries(narrow);
+  wrap_entries(wide);
   if (!was_writable) raw_call(SYS_mprotect, start, length, PROT_READ);
 }
 
@@ -75,9 +84,7 @@ void wrap_entries(JumpTable& table) {
   auto* const wide = static_cast<JumpTable*>(::dlsym(RTLD_NEXT, "_IO_wfile_jumps"));
   if (narrow != nullptr && wide != nullptr &&
       std::bit_cast<void*>(narrow->read) == ::dlsym(RTLD_NEXT, "_IO_file_read")) {
-    original = *narrow;
-    wrap_entries(*narrow);
-    wrap_entries(*wide);
+    wrap_tables(*narrow, *wide);
   }
   errno = errno_before;
 }

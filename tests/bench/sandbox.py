@@ -40,15 +40,14 @@ for _ in range(3000):
 """
 
 
-def time_work(rig, device, command, rounds):
+def time_work(rig, words, base, command, rounds):
     with ExitStack() as stack:
-        sandboxes = {"devgate": rig.sandbox(device), "bubblewrap": BUBBLEWRAP}
         jobs = {}
-        for name, words in sandboxes.items():
-            shell = programs.start([*words, "bash", "-c", STOPWATCH, "stopwatch", *command])
+        for name, sandbox in {"measured": words, "base": base}.items():
+            shell = programs.start([*sandbox, "bash", "-c", STOPWATCH, "stopwatch", *command])
             jobs[name] = stack.enter_context(shell).step
             jobs[name]()  # to warm the caches
-        return Runs(jobs, rig.pick(rounds, 2)).ratio("devgate", "bubblewrap", "time")
+        return Runs(jobs, rig.pick(rounds, 2)).ratio("measured", "base", "time")
 
 
 def work(rig, results):
@@ -59,7 +58,7 @@ def work(rig, results):
         ("a Python start-up", [PYTHON, "-c", "pass"], 200),
         ("a tree walk", ["find", "/usr/include", "-size", "+1"], 60),
     ):
-        measure = partial(time_work, rig, MODEL, command, rounds)
+        measure = partial(time_work, rig, rig.sandbox(MODEL), BUBBLEWRAP, command, rounds)
         results.goal(f"{what} / in bubblewrap", 1.03, measure)
 
 
@@ -71,8 +70,10 @@ def files(rig, results):
         ("opening, locking and mapping", f"{PYTHON} -Sc '{REOPEN}'", 60),
         ("a program for each file", "find /usr/include/netinet -type f -exec cat {} ';'", 200),
     ):
-        measure = partial(time_work, rig, rig.loop(), ["sh", "-c", script], rounds)
-        results.goal(f"{what}, with a loop device / in bubblewrap", 1.05, measure)
+        for name, base in {"with a model": rig.sandbox(MODEL), "in bubblewrap": BUBBLEWRAP}.items():
+            loop = rig.sandbox(rig.loop())
+            measure = partial(time_work, rig, loop, base, ["sh", "-c", script], rounds)
+            results.goal(f"{what}, with a loop device / {name}", 1.05, measure)
 
 
 def time_true(words):
