@@ -2,6 +2,7 @@
 // and are then forwarded to the worker.
 #include "client/preload/io.h"
 
+#include <fcntl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -44,6 +45,11 @@ ssize_t after_vector(long result, bool write, int descriptor, const iovec* parts
   const std::span all(parts, as_word(count));
   if (!all.empty() && !is_usable(as_word(parts), all.size_bytes(), false))
     return as_libc_result(-EFAULT);
+  // The driver does not see an empty vector, but the descriptor must have the mode for it.
+  if (std::ranges::all_of(all, [](const iovec& part) { return part.iov_len == 0; })) {
+    const long mode = forward(SYS_fcntl, descriptor, F_GETFL) & O_ACCMODE;
+    return as_libc_result(mode == O_RDWR || mode == (write ? O_WRONLY : O_RDONLY) ? 0 : -EBADF);
+  }
   const long at_position = write ? SYS_write : SYS_read;
   const long at_offset = write ? SYS_pwrite64 : SYS_pread64;
   long total = 0;

@@ -56,30 +56,35 @@ double amount_of(const std::string& limit, const std::string& period) {
 
 struct Inherited {
   Texts files;
+  std::map<std::string, double> tightest;
   bool from_above = false;  // a limit is not the cgroup's own
 };
+
+void keep_if_tighter(const fs::path& file, bool is_above, Inherited& found) {
+  const std::string name = file.filename();
+  const auto limit = os::read_file(AT_FDCWD, file);
+  if (!limit) return;
+  const std::string period =
+      name == "cpu.cfs_quota_us"
+          ? os::read_file(AT_FDCWD, file.parent_path() / "cpu.cfs_period_us").value_or("")
+          : "";
+  const double amount = amount_of(*limit, period);
+  if (found.tightest.contains(name) && found.tightest[name] <= amount) return;
+  found.tightest[name] = amount;
+  found.files[name] = *limit;
+  if (!period.empty()) found.files["cpu.cfs_period_us"] = period;
+  if (is_above && amount != std::numeric_limits<double>::infinity()) found.from_above = true;
+}
 
 // Takes the tightest of each limit, from `own` up to `top`.
 Inherited inherited_by(const fs::path& own, const fs::path& top) {
   Inherited found;
-  std::map<std::string, double> tightest;
   for (fs::path dir = own;; dir = dir.parent_path()) {
-    const auto read = [&](const std::string& name) { return os::read_file(AT_FDCWD, dir / name); };
     for (const std::string& name :
          os::list_dir(AT_FDCWD, dir).value_or(std::vector<std::string>())) {
-      if (has_name(kSettings, name) && !found.files.contains(name)) {
-        if (auto text = read(name)) found.files[name] = std::move(*text);
-      }
-      const auto limit = is_limit(name) ? read(name) : fail(ENOENT);
-      if (!limit) continue;
-      const std::string period =
-          name == "cpu.cfs_quota_us" ? read("cpu.cfs_period_us").value_or("") : "";
-      const double amount = amount_of(*limit, period);
-      if (tightest.contains(name) && tightest[name] <= amount) continue;
-      tightest[name] = amount;
-      found.files[name] = *limit;
-      if (!period.empty()) found.files["cpu.cfs_period_us"] = period;
-      if (dir != own && amount != std::numeric_limits<double>::infinity()) found.from_above = true;
+      if (is_limit(name)) keep_if_tighter(dir / name, dir != own, found);
+      if (!has_name(kSettings, name) || found.files.contains(name)) continue;
+      if (auto text = os::read_file(AT_FDCWD, dir / name)) found.files[name] = std::move(*text);
     }
     if (dir == top || !dir.has_relative_path()) return found;
   }

@@ -82,3 +82,19 @@ def test_an_inherited_limit_is_seen_and_no_neighbour(request, devgate, mapped):
         wait_until(lambda: not (job / "step/cgroup.procs").read_text(), "the cgroup to empty")
         for cgroup in (job / "step/neighbour", job / "step", job):
             cgroup.rmdir()
+
+
+def test_a_node_that_every_sandbox_has_cannot_be_granted(devgate):
+    profile = """
+        version = 1
+        name = "full"
+        summary = "A device that is always full"
+        match.class = "mem"
+        hand_over.memory = "none"
+        node.full = { path = "/dev/full", descriptor = "full" }
+        descriptor.full = {}
+    """
+    options = ["--profiles", devgate.file("profiles/full.profile.toml", profile).parent]
+    result = devgate.run("true", devices=["/dev/full"], options=options)
+    Path("/var/lib/devgate/devices/!dev!full.json").unlink(missing_ok=True)
+    assert result.returncode == 125 and "every sandbox has this" in result.stderr

@@ -98,7 +98,7 @@ void hear_anything(const policy::Profile& profile, Input& input) {
   const gate::MakeExecutor make = executor::remote_executors(
       [&]() -> SysResult<os::UniqueFd> { return std::move(control.near); });
   const std::shared_ptr<gate::Executor> remote = make(profile, {}).value();
-  const auto file = remote->open({.path = "/dev/toy0"}, kReadWrite);
+  const auto file = remote->open({.path = "/dev/toy0"}, kReadWrite, 0);
   while (file && !steps.empty()) use_file(*remote, **file, steps);
 }
 

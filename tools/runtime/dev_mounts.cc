@@ -9,9 +9,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_containers_own(const Json& spec, const fs::path& path) {
-  const auto overlaps = [&](const fs::path& own) {
-    return os::is_within(own, path) || (own != "/dev" && os::is_within(path, own));
+bool is_containers_own(const Json& spec, const fs::path& ours) {
+  const auto overlaps = [&](const fs::path& its) {
+    return os::is_within(its, ours) || (its != "/dev" && os::is_within(ours, its));
   };
   return std::ranges::any_of(member(spec, "mounts"), overlaps, &destination_of) ||
          std::ranges::any_of(member(spec, "linux", "devices"),

@@ -103,9 +103,9 @@ SysResult<> FileLocks::take(const FileLock& lock, bool wait, Caller& caller) {
 
 SysResult<> FileLocks::release(const FileLock& lock) {
   const std::scoped_lock held(mutex_);
-  const auto is_split = [&](const FileLock& other) {
-    return are_comparable(other, lock) && have_one_holder(other, lock) &&
-           other.range.start < lock.range.start && lock.range.end < other.range.end;
+  const auto is_split = [&](const FileLock& each) {
+    return are_comparable(each, lock) && have_one_holder(each, lock) &&
+           each.range.start < lock.range.start && lock.range.end < each.range.end;
   };
   if (std::ranges::any_of(held_, is_split)) TRY(check_room(held_));
   cut_out(lock);

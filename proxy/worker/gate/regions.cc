@@ -95,11 +95,12 @@ SysResult<size_t> transfer(AdmittedTransfer& call, Caller& caller) {
   return call.io == policy::Region::Io::kPread ? transfer_by_call(call) : transfer_by_mapping(call);
 }
 
-// A program's own read or write does not reach a region that the driver only maps.
+// A program's own read or write reaches only what the driver serves with that call.
 Checked<> check_origin(const TransferRequest& request) {
   const OpenFile& file = *request.file;
   const auto is_reached = [&](const policy::Region& region) {
-    return region.on == file.kind() && region.holds(request.offset) && has_file_io(region);
+    return region.on == file.kind() && region.holds(request.offset) && has_file_io(region) &&
+           (region.access.write || !request.write);
   };
   if (request.origin == TransferRequest::Origin::kAccess ||
       std::ranges::any_of(file.policy().profile.regions, is_reached))

@@ -83,7 +83,7 @@ struct AllocateRequest {
 
 // The calls that reach a driver but move no data. Only fsync depends on the policy.
 struct FileRequest {
-  enum class Op : uint8_t { kSeek, kSync, kSetFlags, kLast = kSetFlags };
+  enum class Op : uint8_t { kSeek, kSync, kSetFlags };
 
   FileRef file;
   Op op = Op::kSeek;

@@ -114,7 +114,7 @@ void pass_request(auto& io, Asked& asked) {
       io.number(*flag);
     pass_access(io, asked.access);
   } else if constexpr (std::is_same_v<Type, gate::FileRequest>) {
-    io.number(asked.op, static_cast<uint64_t>(Type::Op::kLast));
+    io.number(asked.op, static_cast<uint64_t>(Type::Op::kSetFlags));
     io.number(asked.value);
     io.number(asked.whence);
   } else {

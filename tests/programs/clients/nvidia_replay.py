@@ -15,7 +15,7 @@ from ctypes import c_int, c_long, c_ulong
 SYS_IOCTL = 16
 MAP_FIXED, MAP_FIXED_NOREPLACE = 0x10, 0x100000
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
-BORROW, OPEN_RING, STUB, PIN = 0xDE01, 0xDE02, 0xDE03, 0xC0384627
+BORROW, OPEN_RING, STUB, FORWARD, PIN = 0xDE01, 0xDE02, 0xDE03, 0xDE04, 0xC0384627
 
 libc = ctypes.CDLL(None, use_errno=True)
 libc.mmap.restype = c_long
@@ -41,9 +41,10 @@ def shut_seccomp_frontend():
     allow, fail = 0x7FFF0000, 0x50000
     program = [
         (load, 0, 0, 0),  # the system call's number
-        (jump_if_equal, 0, 6, SYS_IOCTL),
+        (jump_if_equal, 0, 7, SYS_IOCTL),
         (load, 0, 0, 24),  # its second argument
-        (jump_if_equal, 4, 0, BORROW),  # the helper thread of an mmap sends it
+        (jump_if_equal, 5, 0, BORROW),  # the helper thread of an mmap sends it
+        (jump_if_equal, 4, 0, FORWARD),  # an open
         (jump_if_equal, 3, 0, STUB),
         (jump_if_equal, 2, 0, OPEN_RING),
         (jump_if_equal, 1, 0, PIN),

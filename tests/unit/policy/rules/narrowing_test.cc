@@ -171,6 +171,15 @@ uint64_t calls_a_second(const policy::Policy& policy, const policy::Ioctl& ioctl
   return calls;
 }
 
+std::set<std::string> mappings_allowed_by(const policy::Policy& policy) {
+  std::set<std::string> allowed;
+  for (const size_t devices : {1U, 2U, 8U}) {
+    for (uint64_t n = 1; n <= policy.quota.for_devices(devices).mappings; ++n)
+      allowed.insert(fmt::format("DMA {} on {} devices", n, devices));
+  }
+  return allowed;
+}
+
 // Every request of a small world that the gate would let through.
 std::set<std::string> all_allowed_by(const policy::Policy& policy) {
   std::set<std::string> allowed;
@@ -195,10 +204,7 @@ std::set<std::string> all_allowed_by(const policy::Policy& policy) {
       }
     }
   }
-  for (const size_t devices : {1U, 2U, 8U}) {
-    for (uint64_t n = 1; n <= policy.quota.for_devices(devices).mappings; ++n)
-      allowed.insert(fmt::format("DMA {} on {} devices", n, devices));
-  }
+  allowed.merge(mappings_allowed_by(policy));
   return allowed;
 }
 
