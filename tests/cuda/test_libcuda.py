@@ -79,8 +79,7 @@ def test_a_container_gets_libcuda_from_the_host(
     add_libraries(runtime.root, cuda / LIBCUDA.name, stage / "client/preload/libdevgate-preload.so")
     runtime.spec["annotations"]["devgate.devices"] = ",".join(["sim:h100"] * gpus)
     assert_describes(runtime.run("query"), gpus)
-    # All that the image has of libcuda is its mount points.
-    assert {path.stat().st_size for path in runtime.root.rglob("libcuda*")} == {0}
+    assert list(runtime.root.rglob("libcuda*")) == []
     mounts = [line.split() for line in succeed(runtime.run("cat", "/proc/mounts")).splitlines()]
     assert {mount[3].split(",")[0] for mount in mounts if "libcuda" in mount[1]} == {"ro"}
 
