@@ -105,6 +105,8 @@ std::atomic<uint64_t> perhaps_ignored = ~uint64_t{0};
       .cfi_startproc
       cmp $%c[statx], %%rdi
       je devgate_long_statx
+      cmp $%c[openat], %%rdi
+      je devgate_long_openat
       mov %%rdi, %%rax
       mov %%rsi, %%rdi
       mov %%rdx, %%rsi
@@ -140,7 +142,7 @@ std::atomic<uint64_t> perhaps_ignored = ~uint64_t{0};
       [rsp] "i"(offsetof(stub::Frame, rsp)), [rbx] "i"(offsetof(stub::Frame, rbx)),
       [r12] "i"(offsetof(stub::Frame, r12)), [r13] "i"(offsetof(stub::Frame, r13)),
       [r14] "i"(offsetof(stub::Frame, r14)), [ioctl] "i"(SYS_ioctl), [statx] "i"(SYS_statx),
-      [interrupted] "i"(-EINTR));
+      [openat] "i"(SYS_openat), [interrupted] "i"(-EINTR));
 }
 
 // Marks a call that call_from_stub makes. The kernel ignores the upper half of the number.

@@ -11,6 +11,11 @@
 #include "client/preload/proxy_fd.h"
 
 namespace devgate::preload {
+
+// What `syscall` does for openat.
+[[gnu::visibility("hidden")]] long long_openat(long number, int dir, const char* path, int flags,
+                                               mode_t mode) __asm__("devgate_long_openat");
+
 namespace {
 
 // Returns nothing unless the path leads to a granted node, or to a descriptor of one in /proc.
@@ -54,6 +59,13 @@ FILE* as_stream(long opened, const char* mode) {
 }
 
 }  // namespace
+
+// This avoids the next openat, which may be another library's that calls `syscall` in turn.
+long long_openat(long number, int dir, const char* path, int flags, mode_t mode) {
+  const long result = raw_call(number, dir, path, flags | kUntrappedOpen, mode);
+  return as_libc_result(may_be_device(-result) ? open_device(dir, path, flags).value_or(result)
+                                               : result);
+}
 
 extern "C" {
 

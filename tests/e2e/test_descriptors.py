@@ -45,11 +45,12 @@ def test_each_way_to_open_reaches_the_gate(devgate):
         streams.append(libc.freopen(node, b"w", ctypes.c_void_p(libc.fopen(b"/dev/zero", b"r"))))
         fds = [libc.fileno(ctypes.c_void_p(stream)) for stream in streams]
         fds += [libc.creat(node, 0), os.open("accel0", 0, dir_fd=os.open("/dev", os.O_PATH))]
+        fds.append(libc.syscall(257, -100, node, os.O_RDONLY))  # openat
         assert {os.readlink(b"/dev/fd/%d" % fd) for fd in fds} == {node}
         print(*(fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE for fd in fds))
     """
-    assert devgate.output(PYTHON, "-c", script) == "0 2 1 2 1 1 0\n"
-    assert sum(each["count"] for each in devgate.audit("allow") if each["request"] == "open") == 7
+    assert devgate.output(PYTHON, "-c", script) == "0 2 1 2 1 1 0 0\n"
+    assert sum(each["count"] for each in devgate.audit("allow") if each["request"] == "open") == 8
 
 
 @pytest.mark.parametrize(
