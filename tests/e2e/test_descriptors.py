@@ -162,12 +162,15 @@ def test_the_worker_survives_forged_calls(devgate, device):
         status, pick = os.stat(node), random.Random(1).choice
         numbers = [0, 1, 3, 5, 7, 8, 17, 18, 72, 73, 74, 233, 257, 9, 16, 2**31]
         words = [*range(7), 36, 37, 2**63 - 1, 2**63, 2**64 - 1, *[ctypes.addressof(room)] * 4]
-        words += [status.st_dev, status.st_ino, epoll.fileno()]
+        words.append(epoll.fileno())
         for _ in range(3000):
             room[:32] = b"".join(pick(words).to_bytes(8, "little") for _ in range(4))
             request = 0xDE04 | pick(numbers) << 32  # kForwardRequest
+            args = [pick(words) for _ in range(4)]
+            if request >> 32 == 5:  # fstat
+                args[:2] = status.st_dev, status.st_ino
             # The kernel ignores bit 40, which keeps the preload library from taking the call.
-            syscall(16 | 1 << 40, pick([fd, fd, fd, 0]), request, *(pick(words) for _ in range(4)))
+            syscall(16 | 1 << 40, pick([fd, fd, fd, 0]), request, *args)
         print(os.readlink(f"/dev/fd/{fd}") == node)
     """
     assert devgate.output(PYTHON, "-c", script, devices=[device]) == "True\n"

@@ -95,6 +95,7 @@ print(libc.read(clock, ctypes.byref(word), 8), os.strerror(ctypes.get_errno()))
 signal.siginterrupt(signal.SIGALRM, False)
 fcntl.ioctl(clock, 0x7003)
 print(libc.read(clock, ctypes.byref(word), 8), hex(word.value & 0xFF))
+signal.setitimer(signal.ITIMER_REAL, 0)
 with select.epoll() as epoll:
     epoll.register(clock, select.EPOLLIN | select.EPOLLET)
     print(epoll.poll(60) == [(clock, select.EPOLLIN)])
