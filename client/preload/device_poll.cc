@@ -1,7 +1,6 @@
 // The drivers' files go in a new epoll set, which is polled in place of their proxy descriptors.
 #include "client/preload/device_poll.h"
 
-#include <pthread.h>
 #include <sys/epoll.h>
 
 #include <algorithm>
@@ -48,13 +47,10 @@ class DevicePoll {
   long wait(timespec* timeout, const sigset_t* mask) {
     timespec no_time{};
     const bool is_ready = report() > 0;
-    int type = PTHREAD_CANCEL_DEFERRED;
-    // NOLINTNEXTLINE(cert-pos47-c,concurrency-thread-canceltype-asynchronous): as libc's poll does
-    ::pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
-    const long result =
-        raw_call(SYS_ppoll, polled_.items().data(), polled_.items().size(),
-                 is_ready ? &no_time : timeout, is_ready ? nullptr : mask, sizeof(uint64_t));
-    ::pthread_setcanceltype(type, nullptr);
+    const long result = as_cancellation_point([&] {
+      return raw_call(SYS_ppoll, polled_.items().data(), polled_.items().size(),
+                      is_ready ? &no_time : timeout, is_ready ? nullptr : mask, sizeof(uint64_t));
+    });
     if (result < 0) return is_ready ? report() : result;
     collect();
     return report();

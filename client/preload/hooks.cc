@@ -201,7 +201,8 @@ const std::byte* route_fork(stub::Frame& frame) {
   return stub::kStart;
 }
 
-// libc maps files of its own, such as a locale's, in nearly every program.
+// libc maps files of its own, such as a locale's, in nearly every program. This cannot call
+// is_proxy_fd, which may use vector registers.
 bool keep_trapped_if_device(stub::Arguments& mmap) {
   if (!could_map_device(mmap[3], mmap[5])) return false;
   struct stat status{};

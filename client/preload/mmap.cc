@@ -67,12 +67,16 @@ void* own_mmap(void* at, size_t length, int protection, int flags, int descripto
   flags &= ~kUntrappedMap;
   const bool is_trapped = could_map_device(as_word(flags), as_word(offset));
   // A socket cannot be mapped. But with MAP_FIXED, even a failure removes what was there.
-  if (is_trapped && (flags & MAP_FIXED) == 0) {
+  const bool tries_first = is_trapped && (flags & MAP_FIXED) == 0;
+  if (tries_first) {
     void* const start = map(at, length, protection, flags | kUntrappedMap, descriptor, offset);
-    if (start != MAP_FAILED) forget(start, length);
-    if (start != MAP_FAILED || !is_proxy_fd(descriptor)) return start;
+    if (start != MAP_FAILED) {
+      forget(start, length);
+      return start;
+    }
   }
   const uint64_t inode = is_trapped ? proxy_fd_inode(descriptor) : 0;
+  if (tries_first && inode == 0) return MAP_FAILED;
   const bool checked = inode != 0 && (flags & MAP_SHARED) != 0 &&
                        has_checked_part(inode, offset, length) && catch_checked_faults();
   if (checked) flags |= ring::kMapChecked;

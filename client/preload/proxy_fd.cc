@@ -1,6 +1,5 @@
 #include "client/preload/proxy_fd.h"
 
-#include <pthread.h>
 #include <sys/syscall.h>
 
 namespace devgate::preload {
@@ -21,12 +20,7 @@ long forward(long number, int descriptor, uint64_t a, uint64_t b, uint64_t c) {
 }
 
 long forward_and_wait(long number, int descriptor, uint64_t a, uint64_t b, uint64_t c) {
-  int type = PTHREAD_CANCEL_DEFERRED;
-  // NOLINTNEXTLINE(cert-pos47-c,concurrency-thread-canceltype-asynchronous): as libc's own calls do
-  ::pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
-  const long result = forward(number, descriptor, a, b, c);
-  ::pthread_setcanceltype(type, nullptr);
-  return result;
+  return as_cancellation_point([&] { return forward(number, descriptor, a, b, c); });
 }
 
 std::optional<Description> describe(uint64_t device, uint64_t inode) {

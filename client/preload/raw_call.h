@@ -1,6 +1,8 @@
 // System calls that pass neither libc nor this library's hooks. They leave errno alone.
 #pragma once
 
+#include <pthread.h>
+
 #include <cerrno>
 #include <concepts>
 #include <cstdint>
@@ -26,6 +28,16 @@ inline uint64_t as_word(std::convertible_to<int64_t> auto number) {
                  "d"(args[2]), [d] "rm"(args[3]), [e] "rm"(args[4]), [f] "rm"(args[5])
                : "rcx", "r8", "r9", "r10", "r11", "memory");
   return number;
+}
+
+// Lets the thread be cancelled while `call` sleeps, as libc's own wrappers do.
+long as_cancellation_point(const auto& call) {
+  int type = PTHREAD_CANCEL_DEFERRED;
+  // NOLINTNEXTLINE(cert-pos47-c,concurrency-thread-canceltype-asynchronous): it is a system call
+  ::pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
+  const long result = call();
+  ::pthread_setcanceltype(type, nullptr);
+  return result;
 }
 
 // Turns the result of a raw call into what libc's wrapper would return.

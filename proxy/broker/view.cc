@@ -51,8 +51,7 @@ SysResult<> make_file(const std::string& path, const drivers::View::Entry& entry
   const os::UniqueFd file = TRY(os::open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
   TRY(os::write_all(file.get(), entry.content));
   if (entry.size != 0) TRY(sys(::ftruncate(file.get(), as_signed(entry.size))));
-  TRY(sys(::fchmod(file.get(), entry.mode)));
-  return {};
+  return os::set_mode(file.get(), entry.mode);
 }
 
 // The sandbox sees a node on a nodev mount, so it cannot open it.

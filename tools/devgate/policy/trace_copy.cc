@@ -12,7 +12,7 @@ Result<os::UniqueFd> create_trace_file(const std::string& path) {
   const struct stat status = TRY(explain(os::status_of(file.get()), path));
   if (!S_ISREG(status.st_mode)) return file;
   if (status.st_uid != ::geteuid()) return fail(path + ": it belongs to another user");
-  TRY(explain(sys(::fchmod(file.get(), 0600)), path));
+  TRY(explain(os::set_mode(file.get(), 0600), path));
   return file;
 }
 
