@@ -42,7 +42,8 @@ def costly(profile, ioctl, times):
 
 
 TOO_SLOW = costly("nvidia", "NV_ESC_RM_CONTROL", 1500)
-SLOW = costly("nvidia-580", "NV_ESC_RM_CONTROL", 15)
+# It takes about five times the daemon's own work for a first H100, and a fifth of the limit.
+SLOW = costly("nvidia-580", "NV_ESC_RM_CONTROL", 60)
 
 
 @pytest.fixture
