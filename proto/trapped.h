@@ -1,6 +1,7 @@
 // What the sandbox's filter and the preload library agree on.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -16,7 +17,12 @@ inline constexpr uint64_t kFirstTrappedPrivateOffset = uint64_t{1} << 32;
 // ignores them. They give nothing away, since a call that is not trapped reaches no driver.
 inline constexpr int kUntrappedOpen = 0x10;  // a flag that only other architectures use
 inline constexpr int kUntrappedMap = MAP_EXECUTABLE;
-inline constexpr uint64_t kUntrappedFlock = 0x0065'7461'6776'6564;  // as the sixth argument
+inline constexpr uint64_t kUntrappedLock = 0x0065'7461'6776'6564;  // as the sixth argument
+
+// The commands of fcntl that are trapped, as flock is. On a proxy descriptor they would succeed,
+// and exclude nobody.
+inline constexpr std::array kLockCommands{F_GETLK,     F_SETLK,     F_SETLKW,
+                                          F_OFD_GETLK, F_OFD_SETLK, F_OFD_SETLKW};
 
 constexpr bool could_map_device(uint64_t flags, uint64_t offset) {
   return (flags & (MAP_ANONYMOUS | kUntrappedMap)) == 0 &&
@@ -29,9 +35,10 @@ inline constexpr int kOpenedByPath = 0100000;
 // A proxy descriptor is a socket with one of these modes. On the first, every call fails at once
 // and poll returns at once, so the preload library notices it at no cost to other files. The second
 // is for a profile's `poll`: each event is a message, which the library removes once it is
-// reported.
+// reported. Either socket has O_NONBLOCK when its file should, since F_SETFL is not trapped.
 inline constexpr mode_t kProxyFdMode = S_ISVTX | 0666;
 inline constexpr mode_t kPolledProxyFdMode = S_ISVTX | 0777;
+inline constexpr uint8_t kEventMessage = 0xF7;  // no UTF-8 text has this byte
 
 // The library forwards a call that the filter does not trap as
 //   ioctl(descriptor, kForwardRequest | NUMBER << 32, A, B, C, &interrupted)
@@ -40,8 +47,9 @@ inline constexpr mode_t kPolledProxyFdMode = S_ISVTX | 0777;
 //   openat     (-1; device, inode, flags) of a placeholder node
 //   fstat      (-1; device, inode, &Description) of the same, or 0 and a proxy descriptor's inode
 //   epoll_ctl  (the proxy descriptor; epoll, operation, &event)
-//   poll       (the proxy descriptor; epoll, EPOLL_CTL_ADD, &event), for a set that has each file
-//   once close      (-1), which waits until the driver has seen the closes so far
+//   poll       (the proxy descriptor; epoll, EPOLL_CTL_ADD, &event), for a set with each file once
+//   close      (-1), which waits until the driver has seen the closes so far
+//   sendto     (the proxy descriptor), which puts back an event that a read has taken
 inline constexpr uint32_t kForwardRequest = 0x0000DE04;
 
 // What the file behind a proxy descriptor would say of itself.

@@ -5,6 +5,7 @@
 #include <array>
 #include <span>
 
+#include "client/preload/close.h"
 #include "client/preload/events.h"
 
 namespace devgate::preload {

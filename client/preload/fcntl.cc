@@ -4,27 +4,28 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <atomic>
+#include <algorithm>
 
+#include "client/preload/close.h"
 #include "client/preload/proxy_fd.h"
 
 namespace devgate::preload {
 namespace {
 
-std::atomic<bool> follows_closes;
-
-bool is_lock_command(int command) {
-  return command == F_GETLK || command == F_SETLK || command == F_SETLKW ||
-         command == F_OFD_GETLK || command == F_OFD_SETLK || command == F_OFD_SETLKW;
+long lock_record(int descriptor, int command, uint64_t lock) {
+  const bool is_device = is_proxy_fd(descriptor);
+  if (is_device && (command == F_SETLK || command == F_SETLKW)) start_following_closes();
+  const auto call = [&] {
+    return is_device ? forward(SYS_fcntl, descriptor, as_word(command), lock)
+                     : raw_call(SYS_fcntl, descriptor, command, lock, 0, 0, kUntrappedLock);
+  };
+  return command == F_SETLKW || command == F_OFD_SETLKW ? as_cancellation_point(call) : call();
 }
 
 long control(int descriptor, int command, uint64_t argument) {
-  if ((command == F_SETFL || is_lock_command(command)) && is_proxy_fd(descriptor)) {
-    if (command == F_SETLK || command == F_SETLKW) start_following_closes();
-    const bool waits = command == F_SETLKW || command == F_OFD_SETLKW;
-    return (waits ? forward_and_wait : forward)(SYS_fcntl, descriptor, as_word(command), argument,
-                                                0);
-  }
+  if (std::ranges::count(kLockCommands, command) != 0)
+    return lock_record(descriptor, command, argument);
+  if (command == F_SETFL && is_proxy_fd(descriptor)) return forward_flags(descriptor, argument);
   const long result = call_libc(next::fcntl, SYS_fcntl, descriptor, command, argument);
   if (command == F_GETFL && (result & (O_ACCMODE | kOpenedByPath)) == O_RDWR &&
       is_proxy_fd(descriptor))
@@ -33,8 +34,6 @@ long control(int descriptor, int command, uint64_t argument) {
 }
 
 }  // namespace
-
-void start_following_closes() { follows_closes = true; }
 
 extern "C" {
 
@@ -50,12 +49,11 @@ int own_flock(int descriptor, int operation) {
   return as_libc_result<int>(
       is_proxy_fd(descriptor)
           ? forward(SYS_flock, descriptor, as_word(operation))
-          : raw_call(SYS_flock, descriptor, operation, 0, 0, 0, kUntrappedFlock));
+          : raw_call(SYS_flock, descriptor, operation, 0, 0, 0, kUntrappedLock));
 }
 
 int own_lockf(int descriptor, int command, off_t length) DEVGATE_AS("lockf");
 int own_lockf(int descriptor, int command, off_t length) {
-  if (!is_proxy_fd(descriptor)) return next::lockf.get()(descriptor, command, length);
   struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_CUR, .l_len = length};
   switch (command) {
     case F_LOCK:
@@ -72,19 +70,6 @@ int own_lockf(int descriptor, int command, off_t length) {
     default:
       return as_libc_result<int>(-EINVAL);
   }
-}
-
-// By the time that close returns, the process's POSIX locks on the node must be gone, and so must
-// the file from any epoll set if this was its last descriptor.
-int own_close(int descriptor) DEVGATE_AS("close");
-int own_close(int descriptor) {
-  const bool is_followed =
-      follows_closes.load(std::memory_order_relaxed) && is_proxy_fd(descriptor);
-  const struct flock all{.l_type = F_UNLCK};
-  if (is_followed) forward(SYS_fcntl, descriptor, F_SETLK, as_word(&all));
-  const long result = call_libc(next::close, SYS_close, descriptor);
-  if (is_followed) forward(SYS_close, -1);
-  return as_libc_result<int>(result);
 }
 
 }  // extern "C"

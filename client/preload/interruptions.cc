@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -35,6 +36,11 @@ bool is_stray_for_open(uint64_t dir, uint64_t path, uint64_t flags) {
   return (flags & (O_RDWR | O_NONBLOCK)) != 0 || !is_named_fifo(dir, path);
 }
 
+bool is_lock_that_never_waits(int command) {
+  return command == F_GETLK || command == F_SETLK || command == F_OFD_GETLK ||
+         command == F_OFD_SETLK;
+}
+
 bool is_stray(const stub::Call& call) {
   const auto& arguments = call.args;
   switch (call.number) {
@@ -42,6 +48,10 @@ bool is_stray(const stub::Call& call) {
       return is_stray_for_open(static_cast<uint64_t>(AT_FDCWD), arguments[0], arguments[1]);
     case SYS_openat:
       return is_stray_for_open(arguments[0], arguments[1], arguments[2]);
+    case SYS_flock:
+      return (arguments[1] & (LOCK_NB | LOCK_UN)) != 0;
+    case SYS_fcntl:
+      return is_lock_that_never_waits(static_cast<int>(arguments[1]));
     case SYS_mmap:
       return could_map_device(arguments[3], arguments[5]);
     case SYS_pread64:

@@ -30,8 +30,10 @@ ssize_t transfer(Next<Function>& function, long number, int descriptor, auto* bu
                  auto... offset) {
   long result = call_past_stray_eintr(function, number, descriptor, buffer, size, offset...);
   // Even a socket lets a program read nothing.
-  if (met_proxy_fd(result == 0 && size == 0 ? -EINVAL : result, descriptor) &&
-      ((offset >= 0) && ...))
+  const long seen = result == 0 && size == 0 ? -EINVAL : result;
+  const bool is_device = number == SYS_read ? read_met_proxy_fd(seen, descriptor, buffer)
+                                            : met_proxy_fd(seen, descriptor);
+  if (is_device && ((offset >= 0) && ...))
     result = forward_transfer(number, descriptor, as_word(buffer), size, as_word(offset)...);
   return as_libc_result(result);
 }
@@ -40,8 +42,9 @@ ssize_t transfer(Next<Function>& function, long number, int descriptor, auto* bu
 // position.
 ssize_t after_vector(long result, bool write, int descriptor, const iovec* parts, int count,
                      off_t offset = -1) {
-  if (!met_proxy_fd(result, descriptor) || count < 0 || count > IOV_MAX || offset < -1)
-    return as_libc_result(result);
+  const bool is_device =
+      write ? met_proxy_fd(result, descriptor) : read_met_proxy_fd(result, descriptor, nullptr);
+  if (!is_device || count < 0 || count > IOV_MAX || offset < -1) return as_libc_result(result);
   const std::span all(parts, as_word(count));
   if (!all.empty() && !is_usable(as_word(parts), all.size_bytes(), false))
     return as_libc_result(-EFAULT);
@@ -72,6 +75,14 @@ int after_sync(long result, int descriptor) {
 bool met_proxy_fd(long result, int descriptor) {
   return (result == -EINVAL || result == -ENOTCONN || result == -ESPIPE || result == -EPIPE) &&
          is_proxy_fd(descriptor);
+}
+
+bool read_met_proxy_fd(long result, int descriptor, const void* data) {
+  if (result == -EAGAIN) return is_proxy_fd(descriptor);
+  if (result != 1) return met_proxy_fd(result, descriptor);
+  const bool could_be_event =
+      data == nullptr || *static_cast<const uint8_t*>(data) == kEventMessage;
+  return could_be_event && is_proxy_fd(descriptor) && forward(SYS_sendto, descriptor) == 0;
 }
 
 // The gate cuts a long transfer short, where a driver would not.

@@ -50,7 +50,7 @@ long switch_flag(int descriptor, int flag, uint64_t argument) {
   if (flags < 0) return flags;
   if (!is_usable(argument, sizeof(int), false)) return -EFAULT;
   const bool on = *static_cast<const int*>(pointer_to(argument)) != 0;
-  return forward(SYS_fcntl, descriptor, F_SETFL, as_word(on ? flags | flag : flags & ~flag));
+  return forward_flags(descriptor, as_word(on ? flags | flag : flags & ~flag));
 }
 
 }  // namespace

@@ -34,6 +34,7 @@ shared_library(
   'devgate-preload',
   'call_site.cc',
   'checked_mappings.cc',
+  'close.cc',
   'device_poll.cc',
   'epoll.cc',
   'faults.cc',

@@ -3,9 +3,11 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "client/preload/device_poll.h"
 #include "client/preload/events.h"
+#include "client/preload/usable.h"
 
 namespace devgate::preload {
 namespace {
@@ -44,7 +46,10 @@ bool accept(std::span<pollfd> entries) {
 
 int poll_or_repeat(pollfd* first, nfds_t count, const timespec* timeout, const sigset_t* mask,
                    const auto& ask_kernel) {
-  const std::span entries(first, first == nullptr ? 0 : count);
+  // The kernel says what is wrong with a set that cannot be read.
+  if (count == 0 || count > INT_MAX || !is_usable(as_word(first), count * sizeof(pollfd), false))
+    return ask_kernel();
+  const std::span entries(first, count);
   // A look that does not wait rules out the entries that are ready.
   const bool looks_first = std::ranges::any_of(entries, could_hide_device);
   int ready = looks_first ? next::poll.get()(first, count, 0) : 0;

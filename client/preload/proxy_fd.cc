@@ -23,6 +23,11 @@ long forward_and_wait(long number, int descriptor, uint64_t a, uint64_t b, uint6
   return as_cancellation_point([&] { return forward(number, descriptor, a, b, c); });
 }
 
+long forward_flags(int descriptor, uint64_t flags) {
+  const long result = forward(SYS_fcntl, descriptor, F_SETFL, flags);
+  return result < 0 ? result : raw_call(SYS_fcntl, descriptor, F_SETFL, flags & O_NONBLOCK);
+}
+
 std::optional<Description> describe(uint64_t device, uint64_t inode) {
   Description description{};
   if (forward(SYS_fstat, -1, device, inode, as_word(&description)) != 0) return std::nullopt;

@@ -11,6 +11,7 @@
 #include "client/preload/device_poll.h"
 #include "client/preload/events.h"
 #include "client/preload/scratch.h"
+#include "client/preload/usable.h"
 
 namespace devgate::preload {
 namespace {
@@ -127,6 +128,8 @@ int select_or_repeat(int count, const std::array<fd_set*, 3>& given, const auto&
   Sets asked;
   for (size_t set = 0; set < given.size(); ++set) {
     if (given[set] == nullptr) continue;
+    // The kernel says what is wrong with a set that cannot be read.
+    if (!is_usable(as_word(given[set]), words * sizeof(uint64_t), false)) return ask_kernel();
     answer[set] = {std::bit_cast<uint64_t*>(given[set]), words};
     asked[set] = copy.subspan(set * words, words);
   }

@@ -15,7 +15,7 @@ namespace {
   }(next::ioctl, next::fopen, next::openat, next::pread, next::pwrite, next::mmap, next::munmap,
     next::mremap, next::sigaction, next::sigprocmask, next::pthread_sigmask, next::poll,
     next::ppoll, next::select, next::pselect, next::epoll_ctl, next::epoll_wait, next::epoll_pwait,
-    next::epoll_pwait2, next::freopen, next::close, next::fcntl, next::lockf, next::stat,
+    next::epoll_pwait2, next::freopen, next::close, next::dup2, next::dup3, next::fcntl, next::stat,
     next::lstat, next::readlink, next::fstat, next::fstatat, next::statx, next::readlinkat,
     next::read, next::write, next::readv, next::writev, next::preadv2, next::pwritev2, next::lseek,
     next::fsync, next::fdatasync);

@@ -1,5 +1,5 @@
 // stdio reads and writes through glibc's tables of functions, and not through the names that this
-// library interposes on. So three entries of those tables are wrapped in the same way.
+// library interposes on. So four entries of those tables are wrapped in the same way.
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdio>
 
+#include "client/preload/close.h"
 #include "client/preload/io.h"
 #include "client/preload/proxy_fd.h"
 #include "client/preload/usable.h"
@@ -20,6 +21,7 @@ struct JumpTable {
   ssize_t (*read)(FILE*, void*, ssize_t);
   ssize_t (*write)(FILE*, const void*, ssize_t);
   off_t (*seek)(FILE*, off_t, int);
+  int (*close)(FILE*);
 };
 
 JumpTable original;
@@ -27,7 +29,7 @@ JumpTable original;
 ssize_t read_stream(FILE* stream, void* to, ssize_t size) {
   const int errno_before = errno;
   const ssize_t result = original.read(stream, to, size);
-  if (result >= 0 || !met_proxy_fd(-errno, stream->_fileno)) return result;
+  if (!read_met_proxy_fd(result < 0 ? -errno : result, stream->_fileno, to)) return result;
   errno = errno_before;
   return as_libc_result(forward_transfer(SYS_read, stream->_fileno, as_word(to), as_word(size)));
 }
@@ -56,12 +58,19 @@ off_t seek_stream(FILE* stream, off_t offset, int whence) {
   return as_libc_result(forward(SYS_lseek, stream->_fileno, as_word(offset), as_word(whence)));
 }
 
+int close_stream(FILE* stream) {
+  const FollowedClose followed(stream->_fileno);
+  return original.close(stream);
+}
+
 void wrap_entries(JumpTable& table) {
-  if (table.read != original.read || table.write != original.write || table.seek != original.seek)
+  if (table.read != original.read || table.write != original.write || table.seek != original.seek ||
+      table.close != original.close)
     return;
   table.read = read_stream;
   table.write = write_stream;
   table.seek = seek_stream;
+  table.close = close_stream;
 }
 
 // The two tables are neighbours.

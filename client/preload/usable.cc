@@ -4,17 +4,16 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
-#include "client/preload/next.h"
+#include "client/preload/raw_call.h"
 
 namespace devgate::preload {
 namespace {
 
 bool kernel_says_usable(uint64_t start, uint64_t end, bool write) {
   const uint64_t first_page = start & ~(kPageSize - 1);
-  return ::syscall(SYS_madvise, first_page, end - first_page,
-                   write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
+  return raw_call(SYS_madvise, first_page, end - first_page,
+                  write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
 }
 
 // The part of this thread's stack that is known to be writable. It is empty at first.

@@ -32,6 +32,7 @@ enum class Op : uint8_t {
   kOpenSmaps,           // -> /proc/PID/smaps
   kHasDirectDescriptor,  // -> whether it has a file open with O_DIRECT
   kFetchEpoll,           // (fd) -> a copy; EINVAL if it is something else
+  kIsNonblocking,        // (fd) -> whether it has O_NONBLOCK
 
   // On the tracer channel, in this order. From kSeize to kPark, nothing else may be asked there.
   kSeize,            // attaches to a task that waits in a notification

@@ -102,7 +102,9 @@ os::Filter worker_filter(std::span<const policy::Policy* const> policies) {
   for (const int call : {SYS_socket, SYS_socketpair}) {
     filter.add(SCMP_ACT_ALLOW, call, {os::int_is(0, AF_UNIX)});
   }
-  filter.add(SCMP_ACT_ALLOW, SYS_setsockopt, {os::int_is(1, SOL_SOCKET), os::int_is(2, SO_SNDBUF)});
+  for (const uint64_t option : {uint64_t{SO_SNDBUF}, uint64_t{SO_RCVTIMEO}}) {
+    filter.add(SCMP_ACT_ALLOW, SYS_setsockopt, {os::int_is(1, SOL_SOCKET), os::int_is(2, option)});
+  }
   for (const uint64_t comparison : {uint64_t{KCMP_EPOLL_TFD}, uint64_t{KCMP_VM}}) {
     filter.add(SCMP_ACT_ALLOW, SYS_kcmp, {os::int_is(2, comparison)});
   }

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "policy/base/cast.h"
 #include "policy/base/trapped_offset.h"
 #include "proto/trapped.h"
 #include "proxy/launch/denied_calls.h"
@@ -63,8 +64,10 @@ SysResult<std::string> sandbox_filter(std::span<const policy::Profile* const> gr
   for (const int call : {SYS_pread64, SYS_pwrite64}) {
     filter.add(SCMP_ACT_NOTIFY, call, {os::at_least(3, kFirstTrappedOffset)});
   }
-  // On a proxy descriptor, flock would succeed and lock nothing.
-  filter.add(SCMP_ACT_NOTIFY, SYS_flock, {os::is_not(5, kUntrappedFlock)});
+  constexpr scmp_arg_cmp kUnmarked = os::is_not(5, kUntrappedLock);
+  filter.add(SCMP_ACT_NOTIFY, SYS_flock, {kUnmarked});
+  for (const int command : kLockCommands)
+    filter.add(SCMP_ACT_NOTIFY, SYS_fcntl, {os::int_is(1, as_register(command)), kUnmarked});
 
   for (const DeniedCall& call : kDeniedCalls)
     filter.add(SCMP_ACT_ERRNO(static_cast<uint32_t>(call.error)), call.number);

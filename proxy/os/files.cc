@@ -39,6 +39,11 @@ SysResult<UniqueFd> duplicate(int descriptor, int lowest) {
   return sys_fd(::fcntl(descriptor, F_DUPFD_CLOEXEC, lowest));
 }
 
+SysResult<> set_flags(int descriptor, int flags) {
+  TRY(sys(::fcntl(descriptor, F_SETFL, flags)));
+  return {};
+}
+
 SysResult<> set_mode(int descriptor, mode_t mode) {
   TRY(sys(::fchmod(descriptor, mode)));
   return {};

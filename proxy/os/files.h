@@ -44,6 +44,7 @@ SysResult<UniqueFd> open_without_links(const std::string& path, int flags, mode_
 SysResult<UniqueFd> duplicate(int descriptor, int lowest = 0);
 
 SysResult<> set_mode(int descriptor, mode_t mode);
+SysResult<> set_flags(int descriptor, int flags);  // as F_SETFL does
 SysResult<struct stat> status_of(int descriptor);
 SysResult<struct stat> status_at(int dir, const std::string& path);
 SysResult<std::string> read_link(int dir, const std::string& path);

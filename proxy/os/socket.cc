@@ -70,6 +70,8 @@ SysResult<SocketPair> make_event_pair() {
   TRY(sys(::setsockopt(pair.far.get(), SOL_SOCKET, SO_SNDBUF, &smallest, sizeof(smallest))));
   TRY(send_bytes(pair.far.get(), std::array<std::byte, 1024>{}, -1));
   TRY(sys(::shutdown(pair.far.get(), SHUT_WR)));
+  const timeval shortest{0, 1};
+  TRY(sys(::setsockopt(pair.far.get(), SOL_SOCKET, SO_RCVTIMEO, &shortest, sizeof(shortest))));
   return pair;
 }
 

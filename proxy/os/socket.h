@@ -25,7 +25,8 @@ SysResult<SocketPair> make_stream();
 // connection, which hangs up when the last copy of `far` is closed.
 SysResult<SocketPair> make_hangup_pair();
 // `near` hangs up as in make_hangup_pair, but `far` is readable while a message from `near` waits.
-// `far` is never writable. Neither end blocks.
+// `far` is never writable. Neither end blocks; `far` gives up within a tick even without
+// O_NONBLOCK.
 SysResult<SocketPair> make_event_pair();
 
 // Paths of any length work, given /proc.

@@ -103,10 +103,14 @@ SysResult<UniqueFd> Task::descriptor(int number) const {
   return copy;
 }
 
+SysResult<int> Task::flags_of(int descriptor) const {
+  const std::string info = TRY(read_file(dir(), "fdinfo/" + std::to_string(descriptor)));
+  return number_in<int>(field(info, "flags"), 8);
+}
+
 SysResult<bool> Task::has_direct_descriptor() const {
   return std::ranges::any_of(TRY(list_dir(dir(), "fdinfo")), [&](const std::string& number) {
-    const std::string info = read_file(dir(), "fdinfo/" + number).value_or("");
-    return (number_in<int>(field(info, "flags"), 8).value_or(0) & O_DIRECT) != 0;
+    return (flags_of(number_in<int>(number, 10).value_or(-1)).value_or(0) & O_DIRECT) != 0;
   });
 }
 

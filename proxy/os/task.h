@@ -46,6 +46,7 @@ class Task {
   // The call that a thread of the same process sleeps in. EAGAIN if that thread is running.
   SysResult<stub::Call> blocked_call_of(pid_t thread) const;
   SysResult<UniqueFd> descriptor(int number) const;  // a copy
+  SysResult<int> flags_of(int descriptor) const;     // as F_GETFL gives them, and O_CLOEXEC
   SysResult<bool> has_direct_descriptor() const;     // one with O_DIRECT
   SysResult<UniqueFd> memory() const { return open_at(dir(), "mem", O_RDWR); }
   SysResult<UniqueFd> maps() const { return open_at(dir(), "maps", O_RDONLY); }

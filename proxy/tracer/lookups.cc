@@ -132,6 +132,9 @@ SysResult<ipc::Reply> look_up(const RequestMessage& request, const os::Task& tas
       return ipc::Reply{{}, TRY(os::open_at(task.dir(), "smaps", O_RDONLY))};
     case Op::kHasDirectDescriptor:
       return ipc::Reply{{TRY(task.has_direct_descriptor()) ? 1U : 0U}, {}};
+    case Op::kIsNonblocking:
+      return ipc::Reply{
+          {(TRY(task.flags_of(low_int(request.args[0]))) & O_NONBLOCK) != 0 ? 1U : 0U}, {}};
     case Op::kFetchEventfd:
       return fetch(task, low_int(request.args[0]), "anon_inode:[eventfd]");
     case Op::kFetchEpoll:

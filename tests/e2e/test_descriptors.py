@@ -1,20 +1,54 @@
 """A device's descriptor answers as its node would. test_real_descriptors.py has real drivers."""
 
+import subprocess
+
 import pytest
-from support import PYTHON, scenarios
+from support import PYTHON, TIMEOUT, scenarios
 
 CARD = {"devices": ["sim:blackhole"]}
-LOCKS = scenarios("locks")
+LOCKS = set(scenarios("locks"))
+NEED_THE_LIBRARY = {"open-exclusively", "closing-another-descriptor-unlocks"}
+NEED_THE_GATE = {"open-exclusively", "flock-has-few-waiters", "record-locks-are-limited"}
 
 
-@pytest.mark.parametrize("scenario", LOCKS)
+@pytest.mark.parametrize("scenario", sorted(LOCKS))
 def test_locks(devgate, scenario):
     assert devgate.output(devgate.workload("locks_dynamic"), scenario, **CARD) == f"ok {scenario}\n"
 
 
-@pytest.mark.parametrize("scenario", [name for name in LOCKS if name.startswith("flock-")])
-def test_flock_in_a_static_program(devgate, scenario):
+@pytest.mark.parametrize("scenario", sorted(LOCKS - NEED_THE_LIBRARY))
+def test_locks_in_a_static_program(devgate, scenario):
     assert devgate.output(devgate.workload("locks"), scenario, **CARD) == f"ok {scenario}\n"
+
+
+@pytest.mark.parametrize("scenario", sorted(LOCKS - NEED_THE_GATE))
+def test_the_kernels_own_locks_pass_the_same_scenarios(devgate, scenario):
+    command = [devgate.workload("locks_dynamic"), scenario, devgate.file("locked", "")]
+    assert subprocess.check_output(command, text=True, timeout=TIMEOUT) == f"ok {scenario}\n"
+
+
+def test_a_flag_that_is_set_without_the_library_reaches_the_driver_before_a_wait(devgate):
+    script = """if True:
+        import fcntl, os
+        fd = os.open("/dev/tenstorrent/0", os.O_RDWR | os.O_NONBLOCK)
+        for blocks in (False, True, True, False):
+            print(os.get_blocking(fd), end=" ")
+            os.set_blocking(fd, blocks)
+            fcntl.ioctl(fd, 0xFA08, bytes([4, 0, 0, 0, 2, *[0] * 11]))  # LOCK_CTL's test
+    """
+    printed = devgate.output(PYTHON, "-c", script, options=["--no-preload"], **CARD)
+    assert printed == "False False True True "
+    assert sum(each["count"] for each in devgate.audit("allow") if each["request"] == "fcntl") == 2
+
+
+@pytest.mark.parametrize("where", ["libc.poll(bad, 1, 0)", "libc.select(9, 0, bad, 0, 0)"])
+def test_a_bad_set_gives_efault(devgate, where):
+    script = f"""if True:
+        import ctypes, os
+        libc, bad = ctypes.CDLL(None, use_errno=True), ctypes.c_void_p(4096)
+        print({where}, os.strerror(ctypes.get_errno()))
+    """
+    assert devgate.output(PYTHON, "-c", script) == "-1 Bad address\n"
 
 
 @pytest.mark.parametrize("as_root", [True, False])
@@ -160,7 +194,7 @@ def test_the_worker_survives_forged_calls(devgate, device):
         syscall.argtypes = [ctypes.c_uint64] * 7
         room = ctypes.create_string_buffer(4096)
         status, pick = os.stat(node), random.Random(1).choice
-        numbers = [0, 1, 3, 5, 7, 8, 17, 18, 72, 73, 74, 233, 257, 9, 16, 2**31]
+        numbers = [0, 1, 3, 5, 7, 8, 17, 18, 72, 73, 74, 233, 257, 44, 9, 16, 2**31]
         words = [*range(7), 36, 37, 2**63 - 1, 2**63, 2**64 - 1, *[ctypes.addressof(room)] * 4]
         words.append(epoll.fileno())
         for _ in range(3000):

@@ -171,6 +171,8 @@ ORDINARY_WORK = """if True:
     subprocess.check_call("cat /etc/passwd >/tmp/file; sort /tmp/file >/dev/null", shell=True)
     fd = os.open("/tmp/file", os.O_RDWR)
     fcntl.flock(fd, fcntl.LOCK_EX)
+    fcntl.lockf(fd, fcntl.LOCK_EX)
+    os.lockf(fd, os.F_ULOCK, 0)
     mmap.mmap(fd, 0).close()
     assert ctypes.CDLL("libm.so.6") and ctypes.CDLL(None).fopen(b"/tmp/file", b"r+")
     print("done", flush=True)

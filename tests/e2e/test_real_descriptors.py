@@ -122,6 +122,21 @@ def test_a_read_sleeps_until_a_tick_or_a_signal(guest, examples):
     assert output == guest.native(*client).stdout == "-1 Interrupted system call\n8 0x90\nTrue\n"
 
 
+def test_a_read_obeys_a_flag_that_was_set_without_the_library(guest, examples):
+    script = """if True:
+        import ctypes, fcntl, os, signal
+        fd = os.open("/dev/rtc0", os.O_RDONLY)
+        ctypes.CDLL(None).syscall(72, fd, fcntl.F_SETFL, os.O_NONBLOCK)
+        signal.alarm(20)
+        try:
+            os.read(fd, 8)
+        except BlockingIOError:
+            print("no tick")
+    """
+    options = ["--profiles", examples / "rtc"]
+    assert guest.output("/dev/rtc0", PYTHON, "-Sc", script, options=options) == "no tick\n"
+
+
 def test_copies_in_an_epoll_set_count_against_the_quota(guest):
     script = """if True:
         import errno, os, select

@@ -96,10 +96,7 @@ class KernelFile final : public drivers::DriverFile {
     return {};
   }
 
-  SysResult<> set_flags(int flags) override {
-    TRY(sys(::fcntl(file_.get(), F_SETFL, flags)));
-    return {};
-  }
+  SysResult<> set_flags(int flags) override { return os::set_flags(file_.get(), flags); }
 
   SysResult<drivers::FileStatus> status() const override {
     return drivers::FileStatus{TRY(os::status_of(file_.get())),

@@ -59,13 +59,8 @@ FoundNode find_node(Devices devices, std::string_view path);
 struct AdmittedOpen {
   Rule rule;
   FoundNode target;
-  Access access;
-  int flags = 0;
-  pid_t process = 0;
-  Charge charge;
-  FileLocks::Owner lock_owner;
+  Opening opening;
   std::unique_lock<std::mutex> lock;
-  std::shared_ptr<Executor> executor;
 };
 Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, const Grants& grants);
 Outcome forward(AdmittedOpen admitted, Caller& caller);

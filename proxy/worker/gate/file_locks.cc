@@ -11,9 +11,23 @@ bool are_comparable(const FileLock& one, const FileLock& other) {
   return one.kind == other.kind && one.node == other.node;
 }
 
-bool have_one_holder(const FileLock& one, const FileLock& other) {
+bool are_of_one_holder(const FileLock& one, const FileLock& other) {
+  if (!are_comparable(one, other)) return false;
   if (one.process && other.process) return one.process->process == other.process->process;
   return !one.process && !other.process && one.file == other.file;
+}
+
+// As in the kernel, a lock takes in its holder's others of the same type that it touches.
+FileLock merged(FileLock lock, const std::vector<FileLock>& held) {
+  const Extent asked = lock.range;
+  for (const FileLock& each : held) {
+    if (!are_of_one_holder(each, lock) || each.exclusive != lock.exclusive ||
+        each.range.end < asked.start || asked.end < each.range.start)
+      continue;
+    lock.range = {std::min(lock.range.start, each.range.start),
+                  std::max(lock.range.end, each.range.end)};
+  }
+  return lock;
 }
 
 // An open file has at most one lock of each other kind, so a quota limits those.
@@ -41,11 +55,22 @@ FileLocks::Owner FileLocks::make_owner() {
   return std::make_shared<const Releaser>(*this);
 }
 
+// A process that closes one descriptor of a node loses all its locks on that node.
+void FileLocks::drop_ended() {
+  std::vector<FileLock> ended;
+  std::ranges::copy_if(held_, std::back_inserter(ended), [](const FileLock& held) {
+    return held.process && held.process->has_ended();
+  });
+  std::erase_if(held_, [&](const FileLock& held) {
+    return std::ranges::any_of(ended,
+                               [&](const FileLock& each) { return are_of_one_holder(held, each); });
+  });
+}
+
 const FileLock* FileLocks::conflict_with(const FileLock& lock) {
-  std::erase_if(held_,
-                [](const FileLock& held) { return held.process && held.process->has_ended(); });
+  drop_ended();
   const auto found = std::ranges::find_if(held_, [&](const FileLock& held) {
-    return are_comparable(held, lock) && !have_one_holder(held, lock) &&
+    return are_comparable(held, lock) && !are_of_one_holder(held, lock) &&
            (held.exclusive || lock.exclusive) && held.range.overlaps(lock.range);
   });
   return found == held_.end() ? nullptr : &*found;
@@ -54,8 +79,7 @@ const FileLock* FileLocks::conflict_with(const FileLock& lock) {
 void FileLocks::cut_out(const FileLock& lock) {
   std::vector<FileLock> left;
   for (FileLock& held : held_) {
-    if (!are_comparable(held, lock) || !have_one_holder(held, lock) ||
-        !held.range.overlaps(lock.range)) {
+    if (!are_of_one_holder(held, lock) || !held.range.overlaps(lock.range)) {
       left.push_back(std::move(held));
       continue;
     }
@@ -75,14 +99,17 @@ SysResult<> FileLocks::try_take(const FileLock& lock) {
   if (conflict_with(lock) != nullptr) return fail(EAGAIN);
   if (lock.kind == FileLock::Kind::kRecord) {
     TRY(check_room(held_));
-    cut_out(lock);
+    FileLock whole = merged(lock, held_);
+    cut_out(whole);
+    held_.push_back(std::move(whole));
+  } else {
+    held_.push_back(lock);
   }
-  held_.push_back(lock);
   return {};
 }
 
 SysResult<> FileLocks::take(const FileLock& lock, bool wait, Caller& caller) {
-  // Nothing announces the end of a process that holds a lock.
+  // Nothing announces the end of a POSIX lock's holder.
   constexpr std::chrono::milliseconds kRecheck{50};
   if (const SysResult<> taken = try_take(lock); !wait || taken != fail(EAGAIN)) return taken;
   // Each waiter takes one of the worker's threads, and the holder needs another to unlock.
@@ -104,8 +131,8 @@ SysResult<> FileLocks::take(const FileLock& lock, bool wait, Caller& caller) {
 SysResult<> FileLocks::release(const FileLock& lock) {
   const std::scoped_lock held(mutex_);
   const auto is_split = [&](const FileLock& each) {
-    return are_comparable(each, lock) && have_one_holder(each, lock) &&
-           each.range.start < lock.range.start && lock.range.end < each.range.end;
+    return are_of_one_holder(each, lock) && each.range.start < lock.range.start &&
+           lock.range.end < each.range.end;
   };
   if (std::ranges::any_of(held_, is_split)) TRY(check_room(held_));
   cut_out(lock);

@@ -43,6 +43,7 @@ class FileLocks {
  private:
   SysResult<> try_take(const FileLock& lock);
   // These need the mutex.
+  void drop_ended();
   const FileLock* conflict_with(const FileLock& lock);
   void cut_out(const FileLock& lock);
 

@@ -61,16 +61,16 @@ Checked<AdmittedOpen> admit(const OpenRequest& request, Caller& caller, const Gr
     return refuse(rules::kOwner, fmt::format("pid={} owner={}", process, device.owner()));
   }
   Charge charge = TRY(grants.take_descriptor(device));
-  return AdmittedOpen{rules::kGranted,       target,          request.access,
-                      request.flags,         process,         std::move(charge),
-                      std::move(lock_owner), std::move(lock), std::move(executor)};
+  return AdmittedOpen{rules::kGranted,
+                      target,
+                      {request.access, request.flags, process, std::move(executor),
+                       std::move(charge), std::move(lock_owner)},
+                      std::move(lock)};
 }
 
 Outcome forward(AdmittedOpen admitted, Caller& caller) {
   const auto [device, node] = admitted.target;
-  FileRef file = TRY(
-      from_driver(device->open(*node, admitted.access, admitted.process, std::move(admitted.charge),
-                               admitted.executor, admitted.flags, std::move(admitted.lock_owner))));
+  FileRef file = TRY(from_driver(device->open(*node, std::move(admitted.opening))));
   admitted.lock.unlock();
   return from_driver(caller.receive(std::move(file)));
 }

@@ -43,10 +43,8 @@ std::shared_ptr<DmaSpace> make_dma_space(const policy::Profile& profile, size_t 
 
 }  // namespace
 
-SysResult<FileRef> GrantedDevice::open(const drivers::DeviceNode& node, Access access,
-                                       pid_t process, Charge charge,
-                                       const std::shared_ptr<Executor>& executor, int flags,
-                                       FileLocks::Owner lock_owner) {
+SysResult<FileRef> GrantedDevice::open(const drivers::DeviceNode& node, Opening opening) {
+  auto& [access, flags, process, executor, charge, lock_owner] = opening;
   const int passed = flags_for_driver(flags, policy_.profile.descriptors[node.descriptor]);
   std::unique_ptr<drivers::DriverFile> driver =
       TRY(executor ? executor->open(node, access, passed)

@@ -25,6 +25,16 @@ class Executor;
 class Executors;
 class PendingCloses;
 
+// Who opens a node, and how.
+struct Opening {
+  Access access;
+  int flags = 0;
+  pid_t process = 0;
+  std::shared_ptr<Executor> executor;  // null if the worker opens it
+  Charge charge;
+  FileLocks::Owner lock_owner;
+};
+
 class GrantedDevice {
  public:
   // `executors` is null unless the profile asks for them.
@@ -61,9 +71,7 @@ class GrantedDevice {
   bool may_own(pid_t process) const { return writers_ == 0 || owner_ == process; }
   pid_t owner() const { return owner_; }
 
-  SysResult<FileRef> open(const drivers::DeviceNode& node, Access access, pid_t process,
-                          Charge charge, const std::shared_ptr<Executor>& executor, int flags = 0,
-                          FileLocks::Owner lock_owner = nullptr);
+  SysResult<FileRef> open(const drivers::DeviceNode& node, Opening opening);
 
  private:
   friend class OpenFile;

@@ -204,9 +204,10 @@ Result<gate::FileRef> Replayer::file_of(const FileInfo& info) {
   const auto& nodes = device.description().nodes;
   const auto node = std::ranges::find(nodes, info.kind, &drivers::DeviceNode::descriptor);
   const auto lock = device.lock();
-  gate::FileRef file = TRY(explain(device.open(node == nodes.end() ? any_node(info.kind) : *node,
-                                               info.access, info.opener, {}, executor),
-                                   "opening its file"));
+  gate::FileRef file = TRY(
+      explain(device.open(node == nodes.end() ? any_node(info.kind) : *node,
+                          {.access = info.access, .process = info.opener, .executor = executor}),
+              "opening its file"));
   return files_[info.id] = std::move(file);
 }
 

@@ -22,6 +22,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 libc.fopen.restype = ctypes.c_void_p
 libc.ftell.restype = ctypes.c_long
 
+SYS_FCNTL = 72
 MODES = (os.O_RDONLY, os.O_WRONLY, os.O_RDWR, os.O_RDWR, os.O_RDWR, os.O_ACCMODE)
 FLAGS = (
     *(os.O_CREAT, os.O_EXCL, os.O_NONBLOCK, os.O_NONBLOCK, os.O_APPEND, os.O_TRUNC, os.O_SYNC),
@@ -125,8 +126,14 @@ class Sequence:
 
     def do_set_flags(self):
         fd = self.any()
-        if self.random.random() < 0.3:
+        way = self.random.random()
+        if way < 0.3:
             fcntl.ioctl(fd, termios.FIONBIO, struct.pack("i", self.random.randrange(2)))
+        elif way < 0.5:
+            # As a static program would. It can change no other flag.
+            flags = fcntl.fcntl(fd, fcntl.F_GETFL)
+            if flags & os.O_DIRECT == 0:
+                libc.syscall(SYS_FCNTL, fd, fcntl.F_SETFL, flags ^ os.O_NONBLOCK)
         else:
             flags = self.some(
                 (os.O_NONBLOCK, os.O_APPEND, os.O_SYNC, os.O_WRONLY, os.O_DIRECT), 0.3

@@ -13,6 +13,7 @@ import struct
 import sys
 import threading
 
+SYS_POLL = 7
 libc = ctypes.CDLL(None, use_errno=True)
 libc.mmap.restype = ctypes.c_long
 libc.mmap.argtypes = [ctypes.c_long, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
@@ -134,6 +135,27 @@ def epoll():
         return pollers[fd].poll(seconds)
 
     waits_with(is_ready)
+
+
+def reads():
+    """The driver has no read, so each fails, and leaves the event alone."""
+    client = Client()
+    fd = client.event_file()
+    libc.fdopen.restype = ctypes.c_void_p
+    stream = ctypes.c_void_p(libc.fdopen(fd, b"r"))
+    room = ctypes.create_string_buffer(8)
+    vector = struct.pack("2Q", ctypes.addressof(room), 8)
+    for read in (
+        lambda: libc.read(fd, room, 8),
+        lambda: libc.readv(fd, vector, 1),
+        lambda: libc.fgetc(stream),
+    ):
+        assert (read(), ctypes.get_errno()) == (-1, errno.EINVAL)
+        client.fire()
+        entry = ctypes.create_string_buffer(struct.pack("ihh", fd, select.POLLIN, 0))
+        assert libc.syscall(SYS_POLL, entry, 1, 30_000) == 1  # libc's would take the event
+        assert (read(), ctypes.get_errno()) == (-1, errno.EINVAL)
+        assert select.select([fd], [], [], 0)[0]
 
 
 def other_sockets():

@@ -143,6 +143,11 @@ void OtherTrappedCalls() {
     const long result = InlineCall<SYS_open>(reinterpret_cast<long>("/dev/null"), O_RDWR, 0);
     return Closes(static_cast<int>(result));
   });
+  ExpectNoFailure("flock", [&] { return syscall(SYS_flock, file.get(), LOCK_UN) == 0; });
+  ExpectNoFailure("fcntl", [&] {
+    struct flock lock{.l_type = F_WRLCK};
+    return syscall(SYS_fcntl, file.get(), F_SETLK, &lock) == 0;
+  });
   ExpectNoFailure("an inline ioctl",
                   [&] { return InlineCall<SYS_ioctl>(file.get(), 0x1234, 0) == -ENOTTY; });
 }

@@ -1,7 +1,9 @@
-// Locks and exclusive opens of a Tenstorrent node. The flock scenarios work when static too.
+// Locks and exclusive opens of a Tenstorrent node, or of the file that a second argument names.
 #include <sys/file.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
+#include <array>
 #include <atomic>
 #include <vector>
 
@@ -12,9 +14,9 @@ using namespace std::chrono_literals;
 
 namespace {
 
-constexpr const char* kNode = "/dev/tenstorrent/0";
+const char* node_path = "/dev/tenstorrent/0";
 
-Fd OpenWith(int flags) { return {open(kNode, O_RDWR | flags), "open"}; }
+Fd OpenWith(int flags) { return {open(node_path, O_RDWR | flags), "open"}; }
 
 // `wait` must not return before `release` has been called.
 void ExpectWaitFor(const std::function<void()>& release, const std::function<int()>& wait) {
@@ -59,7 +61,7 @@ void FlockExcludes() {
 }
 
 void FlockWaitsForAKilledHolder() {
-  const pid_t holder = HoldInChild([] { Check(flock(open(kNode, O_RDWR), LOCK_EX), "flock"); });
+  const pid_t holder = HoldInChild([] { Check(flock(open(node_path, O_RDWR), LOCK_EX), "flock"); });
   const Fd node = OpenWith(0);
   ExpectWaitFor([&] { kill(holder, SIGKILL); }, [&] { return flock(node.get(), LOCK_EX); });
 }
@@ -95,8 +97,97 @@ void PosixLocksBelongToTheProcess() {
   ExpectErrno(lockf(node.get(), F_TEST, 1), EACCES, "F_TEST");
   ExpectWaitFor([&] { kill(holder, SIGKILL); }, [&] { return lockf(node.get(), F_LOCK, 0); });
   InChild([&] { ExpectErrno(lockf(node.get(), F_TLOCK, 0), EAGAIN, "the parent's lock"); });
-  Check(close(dup(node.get())), "close");
-  InChild([&] { Check(lockf(node.get(), F_TLOCK, 0), "a lock after any close by its holder"); });
+}
+
+// An open file's lock would conflict even with this process's own.
+bool IsLocked(const Fd& node) {
+  struct flock found{.l_type = F_WRLCK};
+  Check(fcntl(node.get(), F_OFD_GETLK, &found), "F_OFD_GETLK");
+  return found.l_type != F_UNLCK;
+}
+
+void Lock(int descriptor, off_t start = 0, off_t length = 0, short type = F_WRLCK) {
+  struct flock range{.l_type = type, .l_start = start, .l_len = length};
+  Check(fcntl(descriptor, F_SETLK, &range), "F_SETLK");
+}
+
+const std::array<void (*)(int), 4> kWaysToClose{
+    [](int descriptor) { Check(close(descriptor), "close"); },
+    [](int descriptor) { Check(fclose(fdopen(descriptor, "r+")), "fclose"); },
+    [](int descriptor) { Check(dup2(STDIN_FILENO, descriptor), "dup2"); },
+    [](int descriptor) { Check(dup3(STDIN_FILENO, descriptor, 0), "dup3"); }};
+
+// The file itself stays open throughout.
+void ClosingTheLockingDescriptorUnlocks() {
+  const Fd node = OpenWith(0);
+  for (const auto way : kWaysToClose) {
+    const int copy = dup(node.get());
+    Lock(node.get(), 0, 1);
+    Lock(copy, 5, 1);
+    Expect(IsLocked(node), "no lock");
+    way(copy);
+    Expect(!IsLocked(node), "a lock outlasted a close");
+  }
+}
+
+void ClosingAnotherDescriptorUnlocks() {
+  const Fd node = OpenWith(0);
+  for (const auto way : kWaysToClose) {
+    const int other = dup(node.get());
+    Lock(node.get());
+    Check(dup2(other, other), "dup2");
+    ExpectErrno(dup2(-1, other), EBADF, "dup2");
+    ExpectErrno(dup3(STDIN_FILENO, other, -1), EINVAL, "dup3");
+    Expect(IsLocked(node), "a dup that closed nothing took the lock");
+    way(other);
+    Expect(!IsLocked(node), "a lock outlasted a close");
+  }
+}
+
+void PosixLocksOutlastExec() {
+  for (const int flags : {0, O_CLOEXEC}) {
+    const Fd node = OpenWith(flags);
+    std::array<int, 2> started{};
+    Check(pipe(started.data()), "pipe");
+    const pid_t holder = Fork([&] {
+      Lock(node.get());
+      dup2(started[1], STDOUT_FILENO);
+      execl("/bin/sh", "sh", "-c", "echo; exec sleep 60", nullptr);
+    });
+    char line = 0;
+    Check(read(started[0], &line, 1), "read");
+    const bool was_locked = IsLocked(node);
+    kill(holder, SIGKILL);
+    Reap(holder);
+    Expect(was_locked == (flags == 0), "exec must unlock just if it closes the descriptor");
+    Expect(!IsLocked(node), "a lock outlasted its process");
+  }
+}
+
+void PosixLocksOutlastTheMainThread() {
+  const Fd node = OpenWith(0);
+  const pid_t holder = Fork([&] {
+    Lock(node.get());
+    std::thread(pause).detach();
+    syscall(SYS_exit, 0);
+  });
+  const std::string directory = "/proc/" + std::to_string(holder) + "/cwd";
+  WaitUntil([&] { return access(directory.c_str(), F_OK) != 0; }, "the main thread's exit");
+  const bool was_locked = IsLocked(node);
+  kill(holder, SIGKILL);
+  Expect(was_locked, "the lock went with the main thread");
+}
+
+void RecordLocksAreMerged() {
+  const Fd node = OpenWith(0);
+  Lock(node.get(), 9, 3, F_RDLCK);
+  Lock(node.get(), 6, 3);
+  Lock(node.get(), 1, 2);
+  Lock(node.get(), 3, 4);
+  Lock(node.get(), 9, 3, F_RDLCK);
+  struct flock found{.l_type = F_RDLCK};
+  Check(fcntl(node.get(), F_OFD_GETLK, &found), "F_OFD_GETLK");
+  Expect(found.l_start == 1 && found.l_len == 8, "three locks did not become one");
 }
 
 void RecordLocksAreLimited() {
@@ -109,13 +200,14 @@ void RecordLocksAreLimited() {
 }
 
 void OpenExclusively() {
-  const int plain = Check(open(kNode, O_RDWR), "open");
-  ExpectErrno(open(kNode, O_RDWR | O_EXCL | O_NONBLOCK), EAGAIN, "O_EXCL beside another file");
+  const int plain = Check(open(node_path, O_RDWR), "open");
+  ExpectErrno(open(node_path, O_RDWR | O_EXCL | O_NONBLOCK), EAGAIN, "O_EXCL beside another file");
   int exclusive = -1;
-  ExpectWaitFor([&] { close(plain); }, [&] { return exclusive = open(kNode, O_RDWR | O_EXCL); });
-  ExpectErrno(open(kNode, O_RDONLY | O_NONBLOCK), EAGAIN, "an open beside O_EXCL");
+  ExpectWaitFor([&] { close(plain); },
+                [&] { return exclusive = open(node_path, O_RDWR | O_EXCL); });
+  ExpectErrno(open(node_path, O_RDONLY | O_NONBLOCK), EAGAIN, "an open beside O_EXCL");
   RingOften(0);
-  ExpectErrno(open(kNode, O_RDWR), EINTR, "an interrupted open");
+  ExpectErrno(open(node_path, O_RDWR), EINTR, "an interrupted open");
   Check(close(exclusive), "close");
   OpenWith(O_NONBLOCK);
 }
@@ -123,12 +215,19 @@ void OpenExclusively() {
 }  // namespace
 
 int main(int count, char** words) {
-  return RunScenario(count, words,
-                     {{"flock-excludes", FlockExcludes},
-                      {"flock-waits-for-a-killed-holder", FlockWaitsForAKilledHolder},
-                      {"flock-and-signals", FlockAndSignals},
-                      {"flock-has-few-waiters", FlockHasFewWaiters},
-                      {"posix-locks-belong-to-the-process", PosixLocksBelongToTheProcess},
-                      {"record-locks-are-limited", RecordLocksAreLimited},
-                      {"open-exclusively", OpenExclusively}});
+  if (count > 2) node_path = words[2];
+  return RunScenario(
+      count, words,
+      {{"flock-excludes", FlockExcludes},
+       {"flock-waits-for-a-killed-holder", FlockWaitsForAKilledHolder},
+       {"flock-and-signals", FlockAndSignals},
+       {"flock-has-few-waiters", FlockHasFewWaiters},
+       {"posix-locks-belong-to-the-process", PosixLocksBelongToTheProcess},
+       {"closing-the-locking-descriptor-unlocks", ClosingTheLockingDescriptorUnlocks},
+       {"closing-another-descriptor-unlocks", ClosingAnotherDescriptorUnlocks},
+       {"posix-locks-outlast-exec", PosixLocksOutlastExec},
+       {"posix-locks-outlast-the-main-thread", PosixLocksOutlastTheMainThread},
+       {"record-locks-are-merged", RecordLocksAreMerged},
+       {"record-locks-are-limited", RecordLocksAreLimited},
+       {"open-exclusively", OpenExclusively}});
 }

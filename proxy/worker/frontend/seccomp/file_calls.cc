@@ -40,9 +40,16 @@ Description with_link(std::string_view link) {
 
 std::optional<FileCall> FileCall::in(const os::Notification& trapped) {
   const auto& args = trapped.args;
-  if (trapped.call == SYS_flock) return FileCall{SYS_flock, low_int(args[0]), {args[1]}};
+  if (trapped.call == SYS_flock || trapped.call == SYS_fcntl)
+    return FileCall{trapped.call, low_int(args[0]), {args[1], args[2]}};
   if (trapped.call != SYS_ioctl || low_word(args[1]) != kForwardRequest) return std::nullopt;
   return FileCall{low_int(args[1] >> 32), low_int(args[0]), {args[2], args[3], args[4]}, args[5]};
+}
+
+bool depends_on_nonblocking(const FileCall& call, const gate::OpenFile& file) {
+  if (call.number == SYS_fcntl) return low_int(call.args[0]) == F_GETFL;
+  return (call.number == SYS_read || call.number == SYS_write) &&
+         file.policy().profile.find_stream(file.kind()) != nullptr;
 }
 
 std::optional<gate::Request> request_for(const FileCall& call, const gate::FileRef& file) {
@@ -78,11 +85,13 @@ SysResult<int64_t> serve_without_gate(const FileCall& call, gate::OpenFile& file
   const int command = low_int(call.args[0]);
   if (call.number == SYS_fcntl && command == F_GETFL) return file.flags();
   if (call.number == SYS_fcntl) {
-    TRY(serve_record_lock(file, command, call.args[1], caller));
+    TRY(serve_record_lock(file, call.descriptor, command, call.args[1], caller));
   } else if (call.number == SYS_flock) {
     TRY(serve_flock(file, command, caller));
   } else if (call.number == SYS_epoll_ctl || call.number == SYS_poll) {
     TRY(control_epoll(call, file, gate, trapped, caller));
+  } else if (call.number == SYS_sendto && file.traits().polled) {
+    caller.put_back_event(file);
   } else {
     return fail(ENOSYS);
   }

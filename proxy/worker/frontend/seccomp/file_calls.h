@@ -17,9 +17,11 @@ struct FileCall {
   std::array<uint64_t, 3> args{};  // those after the descriptor
   uint64_t interrupted = 0;        // the address of the caller's flag, if it has one
 
-  // Returns nothing unless the call is forwarded, or is a flock.
+  // Returns nothing unless the call is forwarded, or is a trapped lock.
   static std::optional<FileCall> in(const os::Notification& trapped);
 };
+
+bool depends_on_nonblocking(const FileCall& call, const gate::OpenFile& file);
 
 // Returns nothing unless the call reaches a driver, and so has to pass the gate.
 std::optional<gate::Request> request_for(const FileCall& call, const gate::FileRef& file);

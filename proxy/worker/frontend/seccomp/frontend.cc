@@ -204,6 +204,8 @@ bool SeccompFrontend::serve_file_call(task::TrappedCall& call, const FileCall& a
   // A process that the tracer does not serve gets no device.
   const bool opens = asked.number == SYS_openat && node != nodes_.granted.end() && caller.process();
   if (!file && !opens && asked.number != SYS_close) return false;
+  if (file && !overloaded && depends_on_nonblocking(asked, *file))
+    caller.follow_nonblocking(gate_, file, asked.descriptor);
 
   if (overloaded) {
     call.answer(-ENOMEM);
@@ -230,8 +232,8 @@ bool SeccompFrontend::serve_file_call(task::TrappedCall& call, const FileCall& a
 void SeccompFrontend::submit(task::TrappedCall& call, Routed routed) {
   const policy::Ioctl* ioctl = ioctl_of(routed.request);
   // The stub blocks signals, but a call that sleeps must be interruptible.
-  if (ioctl != nullptr && ioctl->blocking != policy::Blocking::kNever &&
-      adoption::is_made_from_stub(call, tasks_.memory)) {
+  const bool may_sleep = ioctl != nullptr && ioctl->blocking != policy::Blocking::kNever;
+  if (may_sleep && adoption::is_made_from_stub(call, tasks_.memory)) {
     routed.request = {};
     call.answer(stub::kCallItself);
     return;
@@ -243,6 +245,11 @@ void SeccompFrontend::submit(task::TrappedCall& call, Routed routed) {
   const auto* open = std::get_if<gate::OpenRequest>(&routed.request);
   const auto open_flags = open == nullptr ? std::nullopt : std::optional(open->flags);
   TaskCaller caller(call, tasks_);
+  if (may_sleep) {
+    const gate::FileRef& file = std::get<gate::IoctlRequest>(routed.request).file;
+    if ((file->traits().ignored_flags & O_NONBLOCK) == 0)
+      caller.follow_nonblocking(gate_, file, low_int(call.notification().args[0]));
+  }
   const gate::Outcome outcome = gate_.submit(routed.request, caller);
   routed.request = {};  // before the answer, after which the program may close the file
 

@@ -53,8 +53,8 @@ SysResult<> serve_flock(gate::OpenFile& file, int operation, gate::Caller& calle
   return locks_of(file).take(lock, type == operation, caller);
 }
 
-SysResult<> serve_record_lock(gate::OpenFile& file, int command, uint64_t address,
-                              gate::Caller& caller) {
+SysResult<> serve_record_lock(gate::OpenFile& file, int descriptor, int command, uint64_t address,
+                              TaskCaller& caller) {
   const bool is_posix = command == F_GETLK || command == F_SETLK || command == F_SETLKW;
   if (!is_posix && command != F_OFD_GETLK && command != F_OFD_SETLK && command != F_OFD_SETLKW)
     return fail(EINVAL);
@@ -63,7 +63,7 @@ SysResult<> serve_record_lock(gate::OpenFile& file, int command, uint64_t addres
   gate::FileLock lock{gate::FileLock::Kind::kRecord, file.name(), TRY(range_of(asked, file)),
                       asked.l_type == F_WRLCK, file.lock_owner()};
   if (is_posix) {
-    const auto process = caller.liveness();
+    const auto process = caller.lock_holder(file, descriptor);
     if (!process) return fail(ENOLCK);
     lock.process = *process;
     lock.inner_pid = caller.inner_pid();

@@ -15,6 +15,7 @@ SysResult<> ProxyFds::create(gate::FileRef file, const std::function<SysResult<>
   const bool polled = file->traits().polled;
   os::SocketPair pair = TRY(polled ? os::make_event_pair() : os::make_hangup_pair());
   TRY(os::set_mode(pair.far.get(), polled ? kPolledProxyFdMode : kProxyFdMode));
+  TRY(os::set_flags(pair.far.get(), file->flags() & O_NONBLOCK));
   os::Epoll identity = TRY(os::Epoll::make());
   TRY(identity.add(pair.far.get(), 0, 0));
   const uint64_t inode = TRY(os::status_of(pair.far.get())).st_ino;
@@ -22,7 +23,7 @@ SysResult<> ProxyFds::create(gate::FileRef file, const std::function<SysResult<>
   auto ticket = TRY(closes.watch_file(pair.near.get(), file->device()));
   const auto held_off = closes.hold_off_waiters();
   const std::scoped_lock lock(mutex_);
-  const uint64_t key = next_key_++;
+  const uint64_t key = file->id();
   if (polled) TRY(watch_events(*file, key));
   TRY(hangups_.add(pair.near.get(), 0, key));
   entries_.emplace(key, Entry{std::move(file), std::move(pair.near), std::move(identity),
@@ -45,13 +46,21 @@ SysResult<> ProxyFds::watch_events(const gate::OpenFile& file, uint64_t key) {
 void ProxyFds::serve_events() {
   std::array<epoll_event, 16> room{};
   for (;;) {
-    for (const epoll_event& event : events_.wait(room, os::kForever)) {
-      const std::scoped_lock lock(mutex_);
-      const auto entry = entries_.find(uint64_t{event.data.u64});  // The field is packed.
-      // A socket that is full is readable already.
-      if (entry != entries_.end()) std::ignore = os::send_message(entry->second.hangup.get(), '!');
-    }
+    for (const epoll_event& event : events_.wait(room, os::kForever)) post_event(event.data.u64);
   }
+}
+
+void ProxyFds::post_event(uint64_t file_id) {
+  const std::scoped_lock lock(mutex_);
+  const auto entry = entries_.find(file_id);
+  // A socket that is full is readable already.
+  if (entry != entries_.end())
+    std::ignore = os::send_message(entry->second.hangup.get(), kEventMessage);
+}
+
+bool ProxyFds::is_open_as(uint64_t file_id, pid_t task, int number) {
+  const std::scoped_lock lock(mutex_);
+  return file_if_same(file_id, task, number).value_or(nullptr) != nullptr;
 }
 
 SysResult<gate::FileRef> ProxyFds::file_if_same(uint64_t key, pid_t task, int number) {

@@ -31,6 +31,12 @@ class ProxyFds {
   // The preload library names a proxy descriptor by its inode. Returns null if there is none.
   gate::FileRef find_by_inode(uint64_t inode);
 
+  // It takes no reference to the file, so that it cannot be the one to close it.
+  bool is_open_as(uint64_t file_id, pid_t task, int number);
+
+  // Makes the proxy descriptor of a polled file readable.
+  void post_event(uint64_t file_id);
+
   // Closes files as their proxy descriptors go.
   [[noreturn]] void serve_closes();
 
@@ -54,10 +60,9 @@ class ProxyFds {
   bool serves_events_ = false;
   task::TracerClient& tracer_;
   std::mutex mutex_;
-  std::map<uint64_t, Entry> entries_;
+  std::map<uint64_t, Entry> entries_;  // each key is the id of its file
   std::unordered_map<uint64_t, uint64_t> keys_by_inode_;
   std::map<std::pair<pid_t, int>, uint64_t> last_found_;  // by task and number; only a guess
-  uint64_t next_key_ = 0;
 };
 
 }  // namespace devgate::frontend

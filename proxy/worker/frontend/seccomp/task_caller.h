@@ -3,7 +3,7 @@
 
 #include "proxy/worker/adoption/spaces.h"
 #include "proxy/worker/frontend/seccomp/proxy_fds.h"
-#include "proxy/worker/gate/request.h"
+#include "proxy/worker/gate/gate.h"
 #include "proxy/worker/task/task_memory.h"
 #include "proxy/worker/task/trapped_call.h"
 
@@ -35,6 +35,15 @@ class TaskCaller final : public gate::Caller {
 
   // Whether the driver call was interrupted because the task has a signal pending.
   bool was_signalled() const { return signalled_; }
+
+  // The caller's process, as the holder of a POSIX lock. That ends when the process closes
+  // `number`, which is its descriptor of `file`, and so it can outlast an exec.
+  SysResult<gate::ClientLiveness> lock_holder(const gate::OpenFile& file, int number);
+
+  // Gives the file the O_NONBLOCK of its proxy descriptor `number`. A program without the preload
+  // library sets that flag on the socket alone.
+  void follow_nonblocking(gate::Gate& gate, const gate::FileRef& file, int number);
+  void put_back_event(const gate::OpenFile& file) { tasks_.proxy_fds.post_event(file.id()); }
 
   Checked<pid_t> process() override;
   Checked<gate::ClientLiveness> liveness() override;
