@@ -47,9 +47,11 @@ inline constexpr uint8_t kEventMessage = 0xF7;  // no UTF-8 text has this byte
 //   openat     (-1; device, inode, flags) of a placeholder node
 //   fstat      (-1; device, inode, &Description) of the same, or 0 and a proxy descriptor's inode
 //   epoll_ctl  (the proxy descriptor; epoll, operation, &event)
-//   poll       (the proxy descriptor; epoll, EPOLL_CTL_ADD, &event), for a set with each file once
-//   close      (-1), which waits until the driver has seen the closes so far
-//   sendto     (the proxy descriptor), which puts back an event that a read has taken
+//   read and write have a third argument, which is the socket's flags
+//   ppoll      (the proxy descriptor; events), which does not wait, and returns those that are
+//   ready poll       (the proxy descriptor; epoll, EPOLL_CTL_ADD, &event), for a set with each file
+//   once close      (-1), which waits until the driver has seen the closes so far sendto     (the
+//   proxy descriptor), which puts back an event that a read has taken
 inline constexpr uint32_t kForwardRequest = 0x0000DE04;
 
 // What the file behind a proxy descriptor would say of itself.

@@ -1,4 +1,5 @@
-// The drivers' files go in a new epoll set, which is polled in place of their proxy descriptors.
+// The worker first looks at the drivers' files. If the call has to wait, they go in a new epoll
+// set, which is polled in place of their proxy descriptors.
 #include "client/preload/device_poll.h"
 
 #include <sys/epoll.h>
@@ -11,8 +12,6 @@
 namespace devgate::preload {
 namespace {
 
-// What the kernel reports for a driver that has no poll.
-constexpr uint32_t kAlwaysReady = POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM;
 // What the drivers that clear their events report for one.
 constexpr uint32_t kEvent = POLLIN | POLLPRI;
 
@@ -25,26 +24,50 @@ struct Device {
 
 uint32_t as_mask(short events) { return static_cast<uint16_t>(events); }
 
+bool has_run_out(const timespec* timeout) {
+  return timeout != nullptr && timeout->tv_sec == 0 && timeout->tv_nsec == 0;
+}
+
 class DevicePoll {
  public:
   explicit DevicePoll(std::span<pollfd> entries)
       : entries_(entries), devices_(entries.size()), polled_(entries.size() + 1) {}
 
-  // Returns a negative errno, or 0.
-  long prepare() {
+  // These return as a raw ppoll does. The first does not wait.
+  long look(const sigset_t* mask) {
     if (devices_.items().empty() || polled_.items().empty()) return -ENOMEM;
     for (size_t index = 0; index < entries_.size(); ++index) sort_entry(index);
+    polled_.items().back().fd = -1;
     for (size_t index = 0; index < entries_.size(); ++index) {
-      const Device& device = devices_.items()[index];
-      if (device.proxy.inode == 0 || device.proxy.is_polled || device.first != index) continue;
-      if (!watch(index)) return -ENOMEM;
+      if (!needs_worker(index)) continue;
+      Device& device = devices_.items()[index];
+      const long ready = forward(SYS_ppoll, entries_[index].fd, device.wanted);
+      if (ready < 0) return -ENOMEM;
+      device.ready = static_cast<uint32_t>(ready);
+    }
+    timespec no_time{};
+    return wait_once(&no_time, mask);
+  }
+
+  long wait(timespec* timeout, const sigset_t* mask) {
+    for (size_t index = 0; index < entries_.size(); ++index) {
+      if (needs_worker(index) && !watch(index)) return -ENOMEM;
     }
     polled_.items().back() = {static_cast<int>(epoll_), POLLIN, 0};
-    return 0;
+    for (;;) {
+      const long result = wait_once(timeout, mask);
+      if (result != 0 || has_run_out(timeout)) return result;
+    }
+  }
+
+ private:
+  bool needs_worker(size_t index) const {
+    const Device& device = devices_.items()[index];
+    return device.proxy.inode != 0 && !device.proxy.is_polled && device.first == index;
   }
 
   // Returns 0 after a wake-up that left nothing to report.
-  long wait(timespec* timeout, const sigset_t* mask) {
+  long wait_once(timespec* timeout, const sigset_t* mask) {
     timespec no_time{};
     const bool is_ready = report() > 0;
     const long result = as_cancellation_point([&] {
@@ -56,7 +79,6 @@ class DevicePoll {
     return report();
   }
 
- private:
   void sort_entry(size_t index) {
     const pollfd entry = entries_[index];
     const auto devices = devices_.items();
@@ -75,13 +97,12 @@ class DevicePoll {
   bool watch(size_t index) {
     if (epoll_ < 0) epoll_ = raw_call(SYS_epoll_create1, EPOLL_CLOEXEC);
     closer_.release = {SYS_close, {as_word(epoll_)}};
-    Device& device = devices_.items()[index];
+    const Device& device = devices_.items()[index];
     // Each file is reported once, so that `collect` ends.
     const epoll_event event{device.wanted | EPOLLONESHOT, {.u64 = index}};
     const long added =
         forward(SYS_poll, entries_[index].fd, as_word(epoll_), EPOLL_CTL_ADD, as_word(&event));
-    if (added == -EPERM) device.ready = kAlwaysReady;
-    return added == 0 || added == -EPERM;
+    return added == 0 || added == -EPERM;  // the answer of a driver with no poll never changes
   }
 
   void collect() {
@@ -120,12 +141,8 @@ class DevicePoll {
 
 long poll_with_devices(std::span<pollfd> entries, timespec* timeout, const sigset_t* mask) {
   DevicePoll poll(entries);
-  long result = poll.prepare();
-  while (result == 0) {
-    result = poll.wait(timeout, mask);
-    if (timeout != nullptr && timeout->tv_sec == 0 && timeout->tv_nsec == 0) break;
-  }
-  return result;
+  const long result = poll.look(mask);
+  return result != 0 || has_run_out(timeout) ? result : poll.wait(timeout, mask);
 }
 
 }  // namespace devgate::preload

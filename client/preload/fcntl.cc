@@ -25,11 +25,11 @@ long lock_record(int descriptor, int command, uint64_t lock) {
 long control(int descriptor, int command, uint64_t argument) {
   if (std::ranges::count(kLockCommands, command) != 0)
     return lock_record(descriptor, command, argument);
-  if (command == F_SETFL && is_proxy_fd(descriptor)) return forward_flags(descriptor, argument);
+  if (command == F_SETFL && is_proxy_fd(descriptor)) return set_device_flags(descriptor, argument);
   const long result = call_libc(next::fcntl, SYS_fcntl, descriptor, command, argument);
   if (command == F_GETFL && (result & (O_ACCMODE | kOpenedByPath)) == O_RDWR &&
       is_proxy_fd(descriptor))
-    return forward(SYS_fcntl, descriptor, F_GETFL);
+    return device_flags(descriptor);
   return result;
 }
 

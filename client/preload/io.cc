@@ -50,7 +50,7 @@ ssize_t after_vector(long result, bool write, int descriptor, const iovec* parts
     return as_libc_result(-EFAULT);
   // The driver does not see an empty vector, but the descriptor must have the mode for it.
   if (std::ranges::all_of(all, [](const iovec& part) { return part.iov_len == 0; })) {
-    const long mode = forward(SYS_fcntl, descriptor, F_GETFL) & O_ACCMODE;
+    const long mode = device_flags(descriptor) & O_ACCMODE;
     return as_libc_result(mode == O_RDWR || mode == (write ? O_WRONLY : O_RDONLY) ? 0 : -EBADF);
   }
   const long at_position = write ? SYS_write : SYS_read;
@@ -88,11 +88,14 @@ bool read_met_proxy_fd(long result, int descriptor, const void* data) {
 // The gate cuts a long transfer short, where a driver would not.
 long forward_transfer(long number, int descriptor, uint64_t address, uint64_t size,
                       uint64_t offset) {
+  const bool has_offset = number == SYS_pread64 || number == SYS_pwrite64;
   long total = 0;
   for (;;) {
     const uint64_t done = as_word(total);
     const uint64_t part = std::min<uint64_t>(size - done, ring::kMaxTransfer);
-    const long result = forward_and_wait(number, descriptor, address + done, part, offset + done);
+    const uint64_t last =
+        has_offset ? offset + done : as_word(raw_call(SYS_fcntl, descriptor, F_GETFL));
+    const long result = forward_and_wait(number, descriptor, address + done, part, last);
     if (!add_part(result, part, total) || as_word(total) == size) return total;
   }
 }

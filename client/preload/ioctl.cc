@@ -46,11 +46,11 @@ std::optional<int32_t> through_ring(uint64_t inode, uint32_t request, uint64_t a
 }
 
 long switch_flag(int descriptor, int flag, uint64_t argument) {
-  const long flags = forward(SYS_fcntl, descriptor, F_GETFL);
+  const long flags = device_flags(descriptor);
   if (flags < 0) return flags;
   if (!is_usable(argument, sizeof(int), false)) return -EFAULT;
   const bool on = *static_cast<const int*>(pointer_to(argument)) != 0;
-  return forward_flags(descriptor, as_word(on ? flags | flag : flags & ~flag));
+  return set_device_flags(descriptor, as_word(on ? flags | flag : flags & ~flag));
 }
 
 }  // namespace

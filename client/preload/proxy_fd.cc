@@ -23,7 +23,13 @@ long forward_and_wait(long number, int descriptor, uint64_t a, uint64_t b, uint6
   return as_cancellation_point([&] { return forward(number, descriptor, a, b, c); });
 }
 
-long forward_flags(int descriptor, uint64_t flags) {
+long device_flags(int descriptor) {
+  const long flags = forward(SYS_fcntl, descriptor, F_GETFL);
+  if (flags < 0) return flags;
+  return (flags & ~O_NONBLOCK) | (raw_call(SYS_fcntl, descriptor, F_GETFL) & O_NONBLOCK);
+}
+
+long set_device_flags(int descriptor, uint64_t flags) {
   const long result = forward(SYS_fcntl, descriptor, F_SETFL, flags);
   return result < 0 ? result : raw_call(SYS_fcntl, descriptor, F_SETFL, flags & O_NONBLOCK);
 }

@@ -28,8 +28,9 @@ inline bool is_proxy_fd(int descriptor) { return proxy_fd_inode(descriptor) != 0
 // These return as a raw call does. The second is a cancellation point.
 long forward(long number, int descriptor, uint64_t a = 0, uint64_t b = 0, uint64_t c = 0);
 long forward_and_wait(long number, int descriptor, uint64_t a, uint64_t b, uint64_t c = 0);
-// As F_SETFL.
-long forward_flags(int descriptor, uint64_t flags);
+// As F_GETFL and F_SETFL.
+long device_flags(int descriptor);
+long set_device_flags(int descriptor, uint64_t flags);
 
 // Returns nothing unless the file is a placeholder node or, with `device` 0, a proxy descriptor.
 std::optional<Description> describe(uint64_t device, uint64_t inode);

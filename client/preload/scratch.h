@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <array>
 #include <span>
 
 #include "client/preload/raw_call.h"
@@ -41,6 +42,10 @@ template <class T>
 class Scratch {
  public:
   explicit Scratch(size_t count) {
+    if (count <= few_.size()) {
+      items_ = std::span(few_).first(count);
+      return;
+    }
     const long start = raw_call(SYS_mmap, 0, count * sizeof(T), PROT_READ | PROT_WRITE,
                                 MAP_PRIVATE | MAP_ANONYMOUS, -1);
     if (stub::is_errno(start)) return;
@@ -51,6 +56,7 @@ class Scratch {
   std::span<T> items() const { return items_; }
 
  private:
+  std::array<T, 8> few_{};
   std::span<T> items_;
   Cleanup cleanup_;
 };

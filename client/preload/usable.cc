@@ -1,5 +1,6 @@
 #include "client/preload/usable.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -10,10 +11,17 @@
 namespace devgate::preload {
 namespace {
 
-bool kernel_says_usable(uint64_t start, uint64_t end, bool write) {
+bool is_writable(uint64_t start, uint64_t end) {
   const uint64_t first_page = start & ~(kPageSize - 1);
-  return raw_call(SYS_madvise, first_page, end - first_page,
-                  write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0;
+  return raw_call(SYS_madvise, first_page, end - first_page, MADV_POPULATE_WRITE) == 0;
+}
+
+// A requeue of no waiters only reads the word, and costs less than madvise.
+bool is_readable(uint64_t start, uint64_t end) {
+  for (uint64_t at = start & ~(sizeof(uint32_t) - 1); at < end; at = (at | (kPageSize - 1)) + 1) {
+    if (raw_call(SYS_futex, at, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, at) == -EFAULT) return false;
+  }
+  return true;
 }
 
 // The part of this thread's stack that is known to be writable. It is empty at first.
@@ -29,7 +37,7 @@ bool is_in_callers_frames(uint64_t start, uint64_t end) {
   // glibc puts a thread's descriptor above its stack. The kernel puts the AT_RANDOM bytes above the
   // main thread's.
   for (const uint64_t top : {uint64_t{::pthread_self()}, uint64_t{::getauxval(AT_RANDOM)}}) {
-    if (top < end || top - frame > kDeepest || !kernel_says_usable(frame, top, true)) continue;
+    if (top < end || top - frame > kDeepest || !is_writable(frame, top)) continue;
     stack_top = top;
     stack_low = frame & ~(kPageSize - 1);
     return true;
@@ -42,7 +50,7 @@ bool is_in_callers_frames(uint64_t start, uint64_t end) {
 bool is_usable(uint64_t address, uint64_t size, bool write) {
   const uint64_t end = address + size;
   return end >= address &&
-         (is_in_callers_frames(address, end) || kernel_says_usable(address, end, write));
+         (is_in_callers_frames(address, end) || (write ? is_writable : is_readable)(address, end));
 }
 
 }  // namespace devgate::preload

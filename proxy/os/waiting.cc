@@ -18,9 +18,10 @@ uint64_t take_count(int eventfd) {
   return ::eventfd_read(eventfd, &count) == 0 ? count : 0;
 }
 
-bool wait_for_events(int descriptor, int16_t events, std::chrono::milliseconds timeout) {
+int16_t poll_one(int descriptor, int16_t events, std::chrono::milliseconds timeout) {
   pollfd watch{descriptor, events, 0};
-  return TEMP_FAILURE_RETRY(::poll(&watch, 1, static_cast<int>(timeout.count()))) > 0;
+  TEMP_FAILURE_RETRY(::poll(&watch, 1, static_cast<int>(timeout.count())));
+  return watch.revents;
 }
 
 size_t wait_for_any(std::span<const int> descriptors, std::chrono::milliseconds timeout) {

@@ -17,8 +17,11 @@ SysResult<UniqueFd> make_eventfd();
 // Reads and clears an eventfd from make_eventfd.
 uint64_t take_count(int eventfd);
 
-// Whether poll reported `events`, a hang-up or an error in time. A negative timeout waits for ever.
-bool wait_for_events(int descriptor, int16_t events, std::chrono::milliseconds timeout);
+// What poll reports of `events`, a hang-up and an error. A negative timeout waits for ever.
+int16_t poll_one(int descriptor, int16_t events, std::chrono::milliseconds timeout);
+inline bool wait_for_events(int descriptor, int16_t events, std::chrono::milliseconds timeout) {
+  return poll_one(descriptor, events, timeout) != 0;
+}
 inline bool wait_readable(int descriptor, std::chrono::milliseconds timeout) {
   return wait_for_events(descriptor, POLLIN, timeout);
 }

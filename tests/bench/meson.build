@@ -4,7 +4,7 @@ foreach name : ['seccomp_floor', 'spin_floor']
   executable(name, name + '.cc', kwargs: static_program)
 endforeach
 
-foreach name : ['dma_costs', 'dma_pinning']
+foreach name : ['descriptor_calls', 'dma_costs', 'dma_pinning']
   linked = executable(name, name + '.cc', kwargs: static_program)
   executable(
     name + '_dynamic',

@@ -194,7 +194,7 @@ def test_the_worker_survives_forged_calls(devgate, device):
         syscall.argtypes = [ctypes.c_uint64] * 7
         room = ctypes.create_string_buffer(4096)
         status, pick = os.stat(node), random.Random(1).choice
-        numbers = [0, 1, 3, 5, 7, 8, 17, 18, 72, 73, 74, 233, 257, 44, 9, 16, 2**31]
+        numbers = [0, 1, 3, 5, 7, 8, 17, 18, 72, 73, 74, 233, 257, 44, 271, 9, 16, 2**31]
         words = [*range(7), 36, 37, 2**63 - 1, 2**63, 2**64 - 1, *[ctypes.addressof(room)] * 4]
         words.append(epoll.fileno())
         for _ in range(3000):

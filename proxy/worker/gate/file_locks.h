@@ -26,7 +26,6 @@ struct FileLock {
 
   // A POSIX record lock belongs to a process, and not to that file.
   std::optional<ClientLiveness> process;
-  pid_t inner_pid = -1;
 };
 
 class FileLocks {

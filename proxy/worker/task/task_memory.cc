@@ -39,6 +39,11 @@ SysResult<std::shared_ptr<const TaskMemory::Space>> TaskMemory::space_of(pid_t t
   return space;
 }
 
+SysResult<std::shared_ptr<const TaskMemory::Space>> TaskMemory::current(pid_t task) {
+  auto space = TRY(space_of(task, false));
+  return space->has_gone() ? open(task) : space;
+}
+
 // A memory descriptor transfers nothing once its address space has gone, as after exec.
 template <class Move>
 SysResult<size_t> TaskMemory::transfer(pid_t task, const Move& move) {

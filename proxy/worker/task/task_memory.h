@@ -37,6 +37,8 @@ class TaskMemory {
 
   // Opens the task's current address space, bypassing the cache.
   SysResult<std::shared_ptr<const Space>> open(pid_t task) { return space_of(task, true); }
+  // The same, from the cache if that space still lasts.
+  SysResult<std::shared_ptr<const Space>> current(pid_t task);
 
   // Both return the number of bytes moved. A hole or page protection cuts the transfer short.
   SysResult<size_t> read(pid_t task, uint64_t address, std::span<std::byte> to);

@@ -1,9 +1,11 @@
 #include "proxy/worker/frontend/seccomp/file_calls.h"
 
+#include <poll.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "policy/base/cast.h"
+#include "proxy/os/waiting.h"
 #include "proxy/worker/frontend/seccomp/lock_calls.h"
 #include "proxy/worker/gate/admitted.h"
 
@@ -28,6 +30,15 @@ SysResult<> control_epoll(const FileCall& call, gate::OpenFile& file, const gate
                                       event, [&] { return gate.take_descriptor(file.device()); });
 }
 
+SysResult<int64_t> ready_events(const gate::OpenFile& file, uint64_t wanted) {
+  // A look at a polled file would clear its event.
+  if (file.traits().polled) return fail(EPERM);
+  const int descriptor = file.driver()->poll_descriptor();
+  // The kernel says the same of a driver that has no poll.
+  if (descriptor < 0) return POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM;
+  return os::poll_one(descriptor, static_cast<int16_t>(wanted), {});
+}
+
 Description with_link(std::string_view link) {
   Description description{};
   link.copy(description.link.data(), description.link.size() - 1);
@@ -46,10 +57,12 @@ std::optional<FileCall> FileCall::in(const os::Notification& trapped) {
   return FileCall{low_int(args[1] >> 32), low_int(args[0]), {args[2], args[3], args[4]}, args[5]};
 }
 
-bool depends_on_nonblocking(const FileCall& call, const gate::OpenFile& file) {
-  if (call.number == SYS_fcntl) return low_int(call.args[0]) == F_GETFL;
-  return (call.number == SYS_read || call.number == SYS_write) &&
-         file.policy().profile.find_stream(file.kind()) != nullptr;
+void follow_nonblocking(bool nonblocking, const gate::FileRef& file, gate::Gate& gate,
+                        gate::Caller& caller) {
+  const int flags = (file->flags() & ~O_NONBLOCK) | (nonblocking ? O_NONBLOCK : 0);
+  if (flags == file->flags()) return;
+  const gate::FileRequest request{file, gate::FileRequest::Op::kSetFlags, as_register(flags)};
+  std::ignore = gate.submit(request, caller);  // a refusal would meet the call itself too
 }
 
 std::optional<gate::Request> request_for(const FileCall& call, const gate::FileRef& file) {
@@ -84,6 +97,7 @@ SysResult<int64_t> serve_without_gate(const FileCall& call, gate::OpenFile& file
                                       TaskCaller& caller) {
   const int command = low_int(call.args[0]);
   if (call.number == SYS_fcntl && command == F_GETFL) return file.flags();
+  if (call.number == SYS_ppoll) return ready_events(file, call.args[0]);
   if (call.number == SYS_fcntl) {
     TRY(serve_record_lock(file, call.descriptor, command, call.args[1], caller));
   } else if (call.number == SYS_flock) {

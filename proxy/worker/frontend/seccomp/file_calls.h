@@ -21,7 +21,10 @@ struct FileCall {
   static std::optional<FileCall> in(const os::Notification& trapped);
 };
 
-bool depends_on_nonblocking(const FileCall& call, const gate::OpenFile& file);
+// Gives a file the O_NONBLOCK of its proxy descriptor, before a call that may sleep. A program
+// without the preload library sets that flag on the socket alone.
+void follow_nonblocking(bool nonblocking, const gate::FileRef& file, gate::Gate& gate,
+                        gate::Caller& caller);
 
 // Returns nothing unless the call reaches a driver, and so has to pass the gate.
 std::optional<gate::Request> request_for(const FileCall& call, const gate::FileRef& file);

@@ -204,8 +204,6 @@ bool SeccompFrontend::serve_file_call(task::TrappedCall& call, const FileCall& a
   // A process that the tracer does not serve gets no device.
   const bool opens = asked.number == SYS_openat && node != nodes_.granted.end() && caller.process();
   if (!file && !opens && asked.number != SYS_close) return false;
-  if (file && !overloaded && depends_on_nonblocking(asked, *file))
-    caller.follow_nonblocking(gate_, file, asked.descriptor);
 
   if (overloaded) {
     call.answer(-ENOMEM);
@@ -218,6 +216,8 @@ bool SeccompFrontend::serve_file_call(task::TrappedCall& call, const FileCall& a
     for (const auto& device : gate_.devices()) gate_.pending_closes().await_files(*device);
     call.answer(0);
   } else if (auto request = request_for(asked, file)) {
+    if (asked.number == SYS_read || asked.number == SYS_write)
+      follow_nonblocking((args[2] & O_NONBLOCK) != 0, file, gate_, caller);
     const gate::GrantedDevice* device = &std::exchange(file, nullptr)->device();
     submit(call, {std::move(*request), device, asked.interrupted});
   } else {
@@ -247,8 +247,10 @@ void SeccompFrontend::submit(task::TrappedCall& call, Routed routed) {
   TaskCaller caller(call, tasks_);
   if (may_sleep) {
     const gate::FileRef& file = std::get<gate::IoctlRequest>(routed.request).file;
-    if ((file->traits().ignored_flags & O_NONBLOCK) == 0)
-      caller.follow_nonblocking(gate_, file, low_int(call.notification().args[0]));
+    if ((file->traits().ignored_flags & O_NONBLOCK) == 0) {
+      if (const auto flag = caller.is_nonblocking(low_int(call.notification().args[0])))
+        follow_nonblocking(*flag, file, gate_, caller);
+    }
   }
   const gate::Outcome outcome = gate_.submit(routed.request, caller);
   routed.request = {};  // before the answer, after which the program may close the file

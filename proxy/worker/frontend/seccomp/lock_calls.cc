@@ -31,14 +31,15 @@ SysResult<Extent> range_of(const struct flock& asked, gate::OpenFile& file) {
   return Extent{as_register(std::min(start, end)), as_register(std::max(start, end))};
 }
 
-void report_conflict(const std::optional<gate::FileLock>& other, struct flock& answer) {
+void report_conflict(const std::optional<gate::FileLock>& other, struct flock& answer,
+                     TaskCaller& caller) {
   answer.l_type = F_UNLCK;
   if (!other) return;
   answer.l_type = other->exclusive ? F_WRLCK : F_RDLCK;
   answer.l_whence = SEEK_SET;
   answer.l_start = as_signed(other->range.start);
   answer.l_len = other->range.end == kEndOfAnyFile ? 0 : as_signed(other->range.length());
-  answer.l_pid = other->inner_pid;
+  answer.l_pid = other->process ? caller.inner_pid_of(other->process->process) : -1;
 }
 
 }  // namespace
@@ -66,7 +67,6 @@ SysResult<> serve_record_lock(gate::OpenFile& file, int descriptor, int command,
     const auto process = caller.lock_holder(file, descriptor);
     if (!process) return fail(ENOLCK);
     lock.process = *process;
-    lock.inner_pid = caller.inner_pid();
   } else if (asked.l_pid != 0) {
     return fail(EINVAL);
   }
@@ -74,7 +74,7 @@ SysResult<> serve_record_lock(gate::OpenFile& file, int descriptor, int command,
   if (asked.l_type == F_UNLCK && !tests) return locks_of(file).release(lock);
   if (asked.l_type != F_RDLCK && asked.l_type != F_WRLCK) return fail(EINVAL);
   if (tests) {
-    report_conflict(locks_of(file).find_conflict(lock), asked);
+    report_conflict(locks_of(file).find_conflict(lock), asked, caller);
     return caller.write(address, bytes_of(asked)) ? SysResult<>() : fail(EFAULT);
   }
   if (!file.access().covers(lock.exclusive ? kWrite : kRead)) return fail(EBADF);

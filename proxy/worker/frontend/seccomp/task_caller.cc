@@ -37,7 +37,7 @@ Checked<gate::ClientLiveness> TaskCaller::liveness() {
 }
 
 SysResult<gate::ClientLiveness> TaskCaller::lock_holder(const gate::OpenFile& file, int number) {
-  const auto space = TRY(tasks_.memory.open(call_.task()));
+  const auto space = TRY(tasks_.memory.current(call_.task()));
   if (!call_.still_waiting()) return fail(ESRCH);
   const auto has_ended = [&tasks = tasks_, space, id = file.id(), number] {
     if (tasks.proxy_fds.is_open_as(id, space->process, number)) return false;
@@ -49,18 +49,15 @@ SysResult<gate::ClientLiveness> TaskCaller::lock_holder(const gate::OpenFile& fi
   return gate::ClientLiveness{space->process, nullptr, has_ended};
 }
 
-void TaskCaller::follow_nonblocking(gate::Gate& gate, const gate::FileRef& file, int number) {
+SysResult<bool> TaskCaller::is_nonblocking(int number) {
   const auto found =
-      tasks_.tracer.look_up(tracer::Op::kIsNonblocking, call_.task(), {as_register(number)});
-  if (!found || !call_.still_waiting()) return;
-  const int flags = (file->flags() & ~O_NONBLOCK) | (found->values[0] != 0 ? O_NONBLOCK : 0);
-  if (flags == file->flags()) return;
-  std::ignore = gate.submit(
-      gate::FileRequest{file, gate::FileRequest::Op::kSetFlags, as_register(flags)}, *this);
+      TRY(tasks_.tracer.look_up(tracer::Op::kIsNonblocking, call_.task(), {as_register(number)}));
+  if (!call_.still_waiting()) return fail(ESRCH);
+  return found.values[0] != 0;
 }
 
-pid_t TaskCaller::inner_pid() {
-  const auto found = tasks_.tracer.look_up(tracer::Op::kInnerPid, call_.task());
+pid_t TaskCaller::inner_pid_of(pid_t task) {
+  const auto found = tasks_.tracer.look_up(tracer::Op::kInnerPid, task);
   return found ? low_int(found->values[0]) : 0;
 }
 

@@ -3,7 +3,7 @@
 
 #include "proxy/worker/adoption/spaces.h"
 #include "proxy/worker/frontend/seccomp/proxy_fds.h"
-#include "proxy/worker/gate/gate.h"
+#include "proxy/worker/gate/request.h"
 #include "proxy/worker/task/task_memory.h"
 #include "proxy/worker/task/trapped_call.h"
 
@@ -40,14 +40,13 @@ class TaskCaller final : public gate::Caller {
   // `number`, which is its descriptor of `file`, and so it can outlast an exec.
   SysResult<gate::ClientLiveness> lock_holder(const gate::OpenFile& file, int number);
 
-  // Gives the file the O_NONBLOCK of its proxy descriptor `number`. A program without the preload
-  // library sets that flag on the socket alone.
-  void follow_nonblocking(gate::Gate& gate, const gate::FileRef& file, int number);
+  pid_t inner_pid_of(pid_t task);  // as inner_pid
+  SysResult<bool> is_nonblocking(int number);
   void put_back_event(const gate::OpenFile& file) { tasks_.proxy_fds.post_event(file.id()); }
 
   Checked<pid_t> process() override;
   Checked<gate::ClientLiveness> liveness() override;
-  pid_t inner_pid() override;
+  pid_t inner_pid() override { return inner_pid_of(call_.task()); }
   Checked<> read(uint64_t address, std::span<std::byte> to) override;
   Checked<> write(uint64_t address, std::span<const std::byte> from) override;
   Checked<drivers::DmaMemory> share(Extent range, Access access) override;
