@@ -50,11 +50,6 @@ constexpr auto kNeverRead = std::to_array<std::string_view>({
     "pcie_bw",                        // The read samples the link for a second.
 });
 
-template <class Names>
-bool is_among(const Names& names, std::string_view name) {
-  return std::ranges::find(names, name) != std::ranges::end(names);
-}
-
 // Gives "renderD" for renderD128.
 std::string stem_of(const fs::path& dir) {
   const std::string name = dir.filename();
@@ -114,8 +109,8 @@ class Mirror {
   void show_file(const fs::path& file, const Sysfs::Entry& entry) {
     const bool is_config = entry.name == "config" && host_.has(file.parent_path() / "vendor");
     const bool withheld = !anyone_may_read(entry) || (entry.is_binary && !is_config) ||
-                          is_among(kNeverRead, entry.name) || is_reading(file) ||
-                          is_among(device_.lists.placeholders, entry.name);
+                          std::ranges::count(kNeverRead, entry.name) > 0 || is_reading(file) ||
+                          std::ranges::count(device_.lists.placeholders, entry.name) > 0;
     const size_t most = is_config ? kConfigHeaderBytes : kLongestAttribute;
     if (auto content = withheld ? std::nullopt : host_.first_bytes(file, most)) {
       view_.add_file(file, std::move(*content), entry.mode);
@@ -161,7 +156,7 @@ class Mirror {
         show_link(path);
       } else if (entry.type == fs::file_type::directory) {
         if (detail != Detail::kIdentityAlone && anyone_may_read(entry)) show_subdir(path, detail);
-      } else if (detail == Detail::kWhole || is_among(kIdentity, entry.name)) {
+      } else if (detail == Detail::kWhole || std::ranges::count(kIdentity, entry.name) > 0) {
         show_file(path, entry);
       }
     }

@@ -33,13 +33,8 @@ constexpr auto kSettings = std::to_array<std::string_view>(
      "cpuset.effective_cpus", "cpuset.effective_mems", "cpuset.mems", "cpuset.mems.effective",
      "memory.swappiness", "memory.use_hierarchy"});
 
-template <class Names>
-bool has_name(const Names& names, std::string_view name) {
-  return std::ranges::find(names, name) != names.end();
-}
-
 bool is_limit(std::string_view name) {
-  return has_name(kControllers, name.substr(0, name.find('.'))) &&
+  return std::ranges::count(kControllers, name.substr(0, name.find('.'))) > 0 &&
          (name.ends_with(".max") || name.ends_with(".high") || name.ends_with("limit_in_bytes") ||
           name == "cpu.cfs_quota_us");
 }
@@ -83,7 +78,7 @@ Inherited inherited_by(const fs::path& own, const fs::path& top) {
     for (const std::string& name :
          os::list_dir(AT_FDCWD, dir).value_or(std::vector<std::string>())) {
       if (is_limit(name)) keep_if_tighter(dir / name, dir != own, found);
-      if (!has_name(kSettings, name) || found.files.contains(name)) continue;
+      if (std::ranges::count(kSettings, name) == 0 || found.files.contains(name)) continue;
       if (auto text = os::read_file(AT_FDCWD, dir / name)) found.files[name] = std::move(*text);
     }
     if (dir == top || !dir.has_relative_path()) return found;
@@ -132,7 +127,7 @@ CgroupView CgroupView::of_this_process() {
     bool wanted = controllers.empty();
     std::istringstream names(controllers);
     for (std::string name; std::getline(names, name, ',');) {
-      if (!has_name(kControllers, name)) continue;
+      if (std::ranges::count(kControllers, name) == 0) continue;
       wanted = true;
       if (name != controllers) view.links_[kCgroupRoot / fs::path(name)] = controllers;
     }
