@@ -59,8 +59,9 @@ std::string stem_of(const fs::path& dir) {
 // A sensor's reading is a query to the hardware, and its copy would soon be wrong.
 bool is_reading(const fs::path& file) {
   const std::string name = file.filename();
+  const bool is_fan_speed = name.starts_with("pwm") && name.find('_') == std::string::npos;
   return stem_of(file.parent_path()) == "hwmon" &&
-         (name.ends_with("_input") || name.ends_with("_average"));
+         (name.ends_with("_input") || name.ends_with("_average") || is_fan_speed);
 }
 
 bool anyone_may_read(const Sysfs::Entry& entry) { return (entry.mode & S_IROTH) != 0; }
@@ -108,8 +109,7 @@ class Mirror {
 
   void show_file(const fs::path& file, const Sysfs::Entry& entry) {
     const bool is_config = entry.name == "config" && host_.has(file.parent_path() / "vendor");
-    const bool withheld = !anyone_may_read(entry) || (entry.is_binary && !is_config) ||
-                          std::ranges::count(kNeverRead, entry.name) > 0 || is_reading(file) ||
+    const bool withheld = is_withheld(file, entry, is_config) ||
                           std::ranges::count(device_.lists.placeholders, entry.name) > 0;
     const size_t most = is_config ? kConfigHeaderBytes : kLongestAttribute;
     if (auto content = withheld ? std::nullopt : host_.first_bytes(file, most)) {
@@ -353,6 +353,11 @@ void show_listed_dir(const Sysfs& host, const fs::path& dir, const policy::Sysfs
 }
 
 }  // namespace
+
+bool is_withheld(const fs::path& file, const Sysfs::Entry& entry, bool is_pci_config) {
+  return !anyone_may_read(entry) || (entry.is_binary && !is_pci_config) ||
+         std::ranges::count(kNeverRead, entry.name) > 0 || is_reading(file);
+}
 
 LeasedHardware::LeasedHardware(const Sysfs& host, const Device& device,
                                const policy::Profile& profile, bool is_shared)

@@ -25,6 +25,9 @@ struct LeasedHardware {
   bool shared = false;  // other sandboxes may be using it
 };
 
+// Whether an attribute is listed but never read, whatever the profile.
+bool is_withheld(const std::filesystem::path& file, const Sysfs::Entry& entry, bool is_pci_config);
+
 // Copies what any user of the host could read of the device, and names no other device. Call it
 // with no capability, since some attributes tell more to a reader that has one.
 void mirror(const Sysfs& host, const LeasedHardware& device, View& view);

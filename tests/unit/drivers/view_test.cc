@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "drivers/sysfs/sysfs.h"
+#include "drivers/sysfs/mirror.h"
 #include "proxy/broker/collect_view.h"
 #include "proxy/os/files.h"
 #include "tests/unit/support/fake_sysfs.h"
@@ -93,12 +93,14 @@ TEST_CASE("View: what is private, slow or soon stale is not read", "[view]") {
   const Host host;
   host.add_tpu("0000:00:04.0", "1ae0:005e", 0);
   const fs::path own = host.function("0000:00:04.0");
-  const std::array withheld{"resource0", "vpd", "rom", "loop/backing_file",
-                            "hwmon/hwmon3/temp1_input"};
+  const std::array withheld{
+      "resource0",        "vpd", "rom", "loop/backing_file", "hwmon/hwmon3/temp1_input",
+      "hwmon/hwmon3/pwm1"};
   for (const char* name : withheld) host.write(own / name, "secret");
   fs::permissions(host.root() / own / "resource0", fs::perms(0600));
   host.write(own / "config", std::string(64, 'h') + "secret");
   host.write(own / "hwmon/hwmon3/temp1_max", "90000");
+  host.write(own / "hwmon/hwmon3/pwm1_max", "255");
   host.write(own / "i2c-4/name", "secret");
   host.link(own / "i2c-4/subsystem", "bus/i2c");
   host.write("module/accel/sections/.text", "secret");
@@ -108,16 +110,19 @@ TEST_CASE("View: what is private, slow or soon stale is not read", "[view]") {
   for (const char* name : withheld) CHECK(view[own / name] == kWithheld);
   CHECK(view[own / "config"] == std::string(64, 'h'));
   CHECK(view[own / "hwmon/hwmon3/temp1_max"] == "90000\n");
+  CHECK(view[own / "hwmon/hwmon3/pwm1_max"] == "255\n");
   CHECK(view["module/accel/parameters/depth"] == "4\n");
   CHECK_THAT(view.all(), !Contains("secret"));
 }
 
-TEST_CASE("View: a binary attribute is told from a text one on the real sysfs", "[view]") {
-  std::map<std::string, bool> is_binary;
-  for (const auto& entry : drivers::Sysfs("/sys").entries("kernel"))
-    is_binary[entry.name] = entry.is_binary;
-  CHECK(is_binary.at("notes"));
-  CHECK_FALSE(is_binary.at("uevent_seqnum"));
+TEST_CASE("View: a binary attribute of the real sysfs is withheld", "[view]") {
+  std::map<std::string, bool> withheld;
+  for (const auto& entry : drivers::Sysfs("/sys").entries("kernel")) {
+    if ((entry.mode & S_IROTH) != 0)
+      withheld[entry.name] = drivers::is_withheld("kernel" / fs::path(entry.name), entry, false);
+  }
+  CHECK(withheld.at("notes"));
+  CHECK_FALSE(withheld.at("uevent_seqnum"));
 }
 
 TEST_CASE("View: the attributes are read with no capability", "[view]") {
@@ -132,17 +137,28 @@ TEST_CASE("View: the attributes are read with no capability", "[view]") {
 }
 
 TEST_CASE("View: an attribute that blocks is named, and a placeholder is never read", "[view]") {
-  const auto view_with = [](std::string_view lists) {
+  using std::chrono::milliseconds;
+  const auto view_with = [](std::string_view lists, milliseconds limit) {
     const Host host(with_profile("rtc", "/dev/rtc{n}", lists));
     const fs::path slow =
         host.root() / host.add_node("rtc", "devices/virtual", "rtc0", "250:0") / "slow";
     REQUIRE(::mkfifo(slow.c_str(), 0644) == 0);
-    auto view = host.view("/dev/rtc0", std::chrono::milliseconds(lists.empty() ? 1000 : 20'000));
-    std::ignore = os::open_file(slow, O_WRONLY | O_NONBLOCK);  // This lets the reader go.
-    return view;
+    const os::UniqueFd writer =
+        os::open_file(slow, O_RDWR).value();  // Reads block until it closes.
+    return host.view("/dev/rtc0", limit);
   };
-  CHECK_THAT(view_with("").error().message, Contains("rtc0/slow; if the device is well"));
-  CHECK(view_with("sysfs.placeholders = ['slow']").value().find("class/rtc/rtc0") != nullptr);
+  // On a busy host, a short limit may end before the reader has come to that attribute.
+  constexpr milliseconds kLongest(20'000);
+  std::string message;
+  for (milliseconds limit(100); limit < kLongest && message.find("/slow;") == std::string::npos;
+       limit *= 2) {
+    const auto view = view_with("", limit);
+    REQUIRE_FALSE(view.has_value());
+    message = view.error().message;
+  }
+  CHECK_THAT(message, Contains("rtc0/slow; if the device is well"));
+  CHECK(view_with("sysfs.placeholders = ['slow']", kLongest).value().find("class/rtc/rtc0") !=
+        nullptr);
 }
 
 TEST_CASE("View: a device with seats shows what it is, and not how it is used", "[view]") {
