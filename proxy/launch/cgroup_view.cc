@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 #include <limits>
+#include <set>
 #include <sstream>
 
 #include "policy/base/number.h"
@@ -52,7 +53,7 @@ double amount_of(const std::string& limit, const std::string& period) {
 struct Inherited {
   Texts files;
   std::map<std::string, double> tightest;
-  bool from_above = false;  // a limit is not the cgroup's own
+  std::set<std::string> from_above;  // the limits that are not the cgroup's own
 };
 
 void keep_if_tighter(const fs::path& file, bool is_above, Inherited& found) {
@@ -68,7 +69,7 @@ void keep_if_tighter(const fs::path& file, bool is_above, Inherited& found) {
   found.tightest[name] = amount;
   found.files[name] = *limit;
   if (!period.empty()) found.files["cpu.cfs_period_us"] = period;
-  if (is_above && amount != std::numeric_limits<double>::infinity()) found.from_above = true;
+  if (is_above && amount != std::numeric_limits<double>::infinity()) found.from_above.insert(name);
 }
 
 // Takes the tightest of each limit, from `own` up to `top`.
@@ -102,8 +103,16 @@ void CgroupView::add_hierarchy(const std::string& controllers, const std::string
   const Inherited inherited = inherited_by(own, top);
   // Version 1 is never taken for a leaf, since the workers of other sandboxes may yet be put below.
   const bool is_leaf = controllers.empty() && own != top && status->st_nlink == 2;
-  // Uncovered, it is also known by its file system's type, which some runtimes ask for.
-  if (is_leaf && !inherited.from_above) return;
+  // Some runtimes know version 2 only by statfs, so the kernel's directory is shown where it can
+  // be. A copy can be mounted only on a file that is there.
+  const auto has_file = [&](const std::string& name) {
+    return os::status_at(AT_FDCWD, own / name).has_value();
+  };
+  if (is_leaf && std::ranges::all_of(inherited.from_above, has_file)) {
+    for (const std::string& name : inherited.from_above)
+      inherited_limits_[top / name] = inherited.files.at(name);
+    return;
+  }
 
   covered_ = true;
   for (const auto& [name, text] : inherited.files) copies_[top / name] = text;
@@ -138,9 +147,16 @@ CgroupView CgroupView::of_this_process() {
 
 SysResult<> CgroupView::attach() const {
   if (hierarchies_.empty()) return {};
-  if (!hierarchies_.contains(kCgroupRoot))
+  if (!hierarchies_.contains(kCgroupRoot) || !inherited_limits_.empty())
     TRY(os::attach_mount(TRY(os::make_mount("tmpfs", {})).get(), kCgroupRoot));
+  // These are written beneath the kernel's directory, and then mounted on its files.
+  Mounts limits;
+  for (const auto& [path, text] : inherited_limits_) {
+    TRY(os::write_file(path, text, O_CREAT));
+    limits[path] = TRY(os::clone_mounts(path, os::kReadOnlyMount));
+  }
   for (const auto& [place, mount] : hierarchies_) TRY(os::attach_mount(mount.get(), place));
+  for (const auto& [place, mount] : limits) TRY(os::attach_mount(mount.get(), place));
   if (!covered_) return {};
 
   const os::UniqueFd cover = TRY(os::make_mount("tmpfs", {{"mode", "0755"}}));

@@ -1,8 +1,9 @@
 // The sandbox's /sys/fs/cgroup: its own cgroup, with the limits that it inherits and no neighbour.
 //
 // The kernel's directory for a cgroup lists the cgroups below it, and omits the limits of those
-// above. Where that would mislead, copies cover it. It is still mounted beneath them, since
-// runtimes look for it in /proc/self/mountinfo.
+// above. So a copy of each inherited limit is mounted on its file. If the directory has no such
+// file, or may list other cgroups, a tmpfs of copies covers all of it. It is still mounted beneath
+// that, since runtimes look for it in /proc/self/mountinfo.
 #pragma once
 
 #include <map>
@@ -31,6 +32,7 @@ class CgroupView {
   // Each is by its path in the sandbox.
   Mounts hierarchies_;
   Mounts counters_;
+  std::map<std::string, std::string> inherited_limits_;
   std::map<std::string, std::string> copies_;
   std::map<std::string, std::string> links_;
 };

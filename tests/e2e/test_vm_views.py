@@ -165,15 +165,16 @@ def test_the_sandbox_has_its_own_cgroup_with_inherited_limits(guest):
                 --device sim:tpu-v4 --audit /dev/null -- sh -c "$(cat /shared/look)" | xargs
         }}
         echo 1G >job/memory.max; echo 2G >job/step/memory.max; echo 400000 >job/cpu.max
-        look job/step
+        look job/step  # It has no cpu.max of its own.
+        echo +cpu >job/cgroup.subtree_control; look job/step
         mkdir job/step/neighbour; look job/step; rmdir job/step/neighbour
-        echo max >job/cpu.max; echo +cpu >job/cgroup.subtree_control; echo 512M >job/step/memory.max
-        look job/step
+        echo max >job/cpu.max; echo 512M >job/step/memory.max; look job/step
     """
     (guest.vm.shared / "look").write_text(look)
     result = guest.vm.run(script)
     assert result.stdout.splitlines() == [
         f"tmpfs {1 << 30} 400000 100000 counted / /sys/fs/cgroup read-only",
+        f"cgroup2fs {1 << 30} 400000 100000 counted / /sys/fs/cgroup read-only",
         f"tmpfs {1 << 30} 400000 100000 / /sys/fs/cgroup read-only",
         f"cgroup2fs {512 << 20} max 100000 counted / /sys/fs/cgroup read-only",
     ], result.stderr
