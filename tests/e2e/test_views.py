@@ -51,6 +51,34 @@ def test_a_container_sees_the_same(daemon, runtime):
     check(succeed(runtime.run("sh", "-ec", LOOK)))
 
 
+@needs("runc", "crun")
+@pytest.mark.parametrize("runtime", ["runc", "crun"], indirect=True)
+def test_a_container_has_the_sibling_and_links_of_its_own_gpu(start_daemon, runtime):
+    start_daemon("--device", *["sim:mi210"] * 2)
+    runtime.spec["annotations"]["devgate.devices"] = "sim:mi210#1"
+    look = """
+        cd /dev; ls dri; busybox realpath dri/by-path/* char/226:*
+        busybox stat -c '%F %t:%T' dri/card*; cat dri/card* 2>&1; true
+    """
+    card, render = "/dev/dri/card1", "/dev/dri/renderD129"
+    assert succeed(runtime.run("sh", "-c", look)).splitlines() == [
+        *("by-path", "card1", "renderD129", card, render, card, render),
+        *("character special file e2:1", "cat: can't open 'dri/card1': Permission denied"),
+    ]
+
+
+@needs("runc")
+def test_a_sibling_or_link_covers_nothing_of_the_containers(devgate, daemon, runtime):
+    own = devgate.file("volume/own", "mine\n")
+    runtime.spec["annotations"]["devgate.devices"] = "sim:mi210"
+    for source, place in ((own, "/dev/dri/card0"), (own.parent, "/dev/dri/by-path")):
+        runtime.spec["mounts"].append(
+            {"destination": place, "type": "bind", "source": str(source), "options": ["rbind"]}
+        )
+    output = succeed(runtime.run("sh", "-ec", "cd /dev/dri; cat card0; ls by-path renderD*"))
+    assert output.split() == ["mine", "renderD128", "by-path:", "own"]
+
+
 def test_a_models_header_and_bars_agree_with_its_attributes(devgate):
     script = """if True:
         import glob, os

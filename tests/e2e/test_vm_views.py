@@ -3,10 +3,13 @@
 import json
 import os
 import re
+import shutil
 from pathlib import PurePath
 
+import manual
 import pytest
-from support import AS_NOBODY, PYTHON
+from containers import PATH, basic_spec, make_root, needs, succeed
+from support import AS_NOBODY, PYTHON, ROOT
 from vm.harness import NIC_ADDRESS, NIC_BRIDGE_ADDRESS, TPU7X_ADDRESSES
 
 pytestmark = [pytest.mark.vm, pytest.mark.release_only]
@@ -192,3 +195,50 @@ def test_huge_page_mounts_are_like_the_hosts_but_not_shared(guest):
         assert guest.output("sim:tpu-v4", "sh", "-c", look).split() == [f"{2 << 20}", f"{1 << 30}"]
     finally:
         guest.vm.run("umount /dev/hugepages-1G; rmdir /dev/hugepages-1G")
+
+
+START_DAEMON = """set -e
+    cp -a /shared/container /tmp; cd /tmp/container
+    {tools}/devgated --config config.toml --socket admin.sock --state-dir state >log 2>&1 &
+    echo $! >pid
+    until test -S admin.sock; do kill -0 $!; sleep 0.2; done
+"""
+USE_LINK_AND_SIBLING = """
+    busybox stat -c '%F %t:%T' /dev/rtc /dev/rtc0 /dev/dri/card0
+    busybox hwclock -f /dev/rtc >/dev/null && echo read
+    cat /dev/dri/card0 2>&1 || ls /dev/dri
+"""
+
+
+@needs("runc", "crun", "busybox")
+@pytest.mark.newest_kernel
+def test_a_container_has_udevs_link_and_the_sibling_node(guest):
+    folder = guest.vm.shared / "container"
+    make_root(folder / "root", guest.stage)
+    manual.save_files(ROOT / "docs/adding-a-device.md", folder)
+    clock = folder / "rtc/rtc.profile.toml"  # busybox is static, and opens it read-only.
+    clock.write_text(clock.read_text().replace('"clock" }', '"clock", any_open_mode = true }'))
+    (folder / "rtc/drm.profile.toml").write_text(PROFILE.format("drm", NODES["drm"]))
+    (folder / "config.toml").write_text("version = 1\nprofiles = 'rtc'")
+    spec = basic_spec() | {"annotations": {"devgate.devices": "/dev/rtc0 /dev/dri/renderD128"}}
+    spec["process"]["args"] = ["sh", "-c", USE_LINK_AND_SIBLING]
+    spec["linux"]["cgroupsPath"] = "/views"
+    (folder / "config.json").write_text(json.dumps(spec))
+    nodes = guest.vm.run("stat -Lc '%F %t:%T' /dev/rtc /dev/rtc0 /dev/dri/card0").stdout
+    succeed(guest.vm.run(START_DAEMON.format(tools=guest.stage / "tools")))
+    try:
+        for name in ("runc", "crun"):
+            result = guest.native(
+                guest.stage / "tools/devgate-runtime",
+                f"--devgate-runtime={shutil.which(name, path=PATH)}",
+                "--devgate-socket=/tmp/container/admin.sock",
+                *("run", "--bundle=/tmp/container", "views"),
+            )
+            assert succeed(result).splitlines() == [
+                *nodes.splitlines(),
+                "read",
+                "cat: can't open '/dev/dri/card0': Permission denied",
+                *("card0", "renderD128"),
+            ], result.stderr
+    finally:
+        guest.vm.run("kill $(cat /tmp/container/pid)")
