@@ -20,9 +20,9 @@ namespace fs = std::filesystem;
 // A copy of a reading would be stale, and rocm-smi takes an empty file for zero.
 constexpr auto kReadings = std::to_array<std::string_view>(
     {"gpu_busy_percent", "mem_busy_percent", "vcn_busy_percent", "gpu_metrics", "pm_metrics",
-     "pcie_replay_count", "mem_info_vram_used", "mem_info_vis_vram_used", "mem_info_gtt_used",
-     "mem_info_preempt_used", "pp_dpm_sclk", "pp_dpm_mclk", "pp_dpm_fclk", "pp_dpm_socclk",
-     "pp_dpm_vclk", "pp_dpm_dclk", "pp_dpm_pcie"});
+     "pcie_replay_count", "mem_info_vis_vram_used", "mem_info_gtt_used", "mem_info_preempt_used",
+     "pp_dpm_sclk", "pp_dpm_mclk", "pp_dpm_fclk", "pp_dpm_socclk", "pp_dpm_vclk", "pp_dpm_dclk",
+     "pp_dpm_pcie"});
 
 // The link replaces the host's file, and a view drops every link that leads nowhere.
 void leave_out(const fs::path& file, Device& gpu) { show_link(file, file / "nowhere", gpu); }
@@ -105,6 +105,7 @@ Result<> show_drm(const Sysfs& host, const policy::Policy& policy, Device& gpu) 
   for (const auto& [name, target] : shown.links)
     show_link(*function / name, *function / target, gpu);
   for (const std::string_view name : kReadings) leave_out(*function / name, gpu);
+  gpu.memory_attribute = *function / "mem_info_vram_used";
   if (!gpu.model.empty()) show_card_of_model(*function, *render, gpu);
   return {};
 }

@@ -55,6 +55,8 @@ struct Device {
   std::map<std::string, uint64_t> properties;  // what its driver says of it, for its family's code
   std::optional<AttributeMap> agent;           // once granted, it describes the sandbox's share
   std::string uuid;                            // as its vendor's tools spell it, if it has one
+  // The attribute, relative to /sys, in which its guard reports the sandbox's use of its memory.
+  std::string memory_attribute;
 };
 
 }  // namespace devgate::drivers

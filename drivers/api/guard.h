@@ -85,6 +85,11 @@ class Guard : public Interface {
   // to check a request.
   virtual void attach(Backend& /*backend*/, const Device& /*device*/) {}
 
+  // The worker calls this next, if the device has a `memory_attribute`. `report` takes bytes in
+  // use.
+  virtual void report_memory_to(const Device& /*device*/,
+                                const std::function<void(uint64_t)>& /*report*/) {}
+
   // Whether one guard serves all of a sandbox's devices of its profile, because they share a node.
   virtual bool serves_all() const { return false; }
 

@@ -72,6 +72,8 @@ Result<drivers::View> collect_view(std::span<const drivers::Device> devices,
   for (const drivers::LeasedHardware& device : hardware) drivers::show_listed(host, device, view);
   for (const drivers::Device& device : devices) {
     view.add(device.sysfs);
+    // It is writable until it has been opened for the worker.
+    if (!device.memory_attribute.empty()) view.add_file(device.memory_attribute, "0\n", 0644);
     if (!device.model.empty()) drivers::show_bars(device, view);
   }
   for (const drivers::DeviceNode& node : view.described_nodes()) view.add_node(node);

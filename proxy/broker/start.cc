@@ -19,6 +19,7 @@ struct StartupFds {
   os::UniqueFd worker_socket;
   os::UniqueFd denials;
   os::UniqueFd trace_socket;
+  std::vector<os::UniqueFd> memory_attributes;
   os::SocketPair listener;
   os::SocketPair lookups;
   os::SocketPair tracer;
@@ -59,6 +60,12 @@ SysResult<StartupFds> make_startup_fds(const ipc::SandboxDir& dir, const ipc::Wo
   fds.trace_socket = TRY(os::listen_at(dir.trace_socket(), SOCK_SEQPACKET, peer_mode));
   TRY(os::write_file(dir.denials(), "", O_CREAT));
   fds.denials = TRY(os::open_file(dir.denials(), O_WRONLY | O_APPEND));
+  for (const drivers::Device& device : spec.sandbox.devices) {
+    if (device.memory_attribute.empty()) continue;
+    const std::string path = dir.view() / "sys" / device.memory_attribute;
+    fds.memory_attributes.push_back(TRY(os::open_file(path, O_WRONLY)));
+    TRY(os::set_mode(fds.memory_attributes.back().get(), 0444));
+  }
   for (os::SocketPair* pair : {&fds.listener, &fds.lookups, &fds.tracer, &fds.exit_pipe}) {
     *pair = TRY(os::make_channel());
   }
@@ -85,11 +92,14 @@ Result<> start_processes(const ipc::SandboxDir& dir, const ipc::WorkerSpec& spec
                          std::span<const int> locks, bool will_attach) {
   StartupFds fds = TRY(explain(make_startup_fds(dir, spec, will_attach), dir.path.native()));
   if (spec.sandbox.caller) TRY(allow_traversal(dir, *spec.sandbox.caller));
-  const Starting worker = TRY(start(
-      "devgate-worker", {fds.spec.get(), audit_log, fds.counters.get(), fds.gate_socket.get(),
-                         fds.ring_socket.get(), fds.listener.near.get(), fds.lookups.near.get(),
-                         fds.tracer.near.get(), fds.worker_socket.get(), fds.exit_pipe.near.get(),
-                         fds.denials.get(), fds.trace_socket.get()}));
+  std::vector<int> for_worker{fds.spec.get(),          audit_log,
+                              fds.counters.get(),      fds.gate_socket.get(),
+                              fds.ring_socket.get(),   fds.listener.near.get(),
+                              fds.lookups.near.get(),  fds.tracer.near.get(),
+                              fds.worker_socket.get(), fds.exit_pipe.near.get(),
+                              fds.denials.get(),       fds.trace_socket.get()};
+  for (const os::UniqueFd& file : fds.memory_attributes) for_worker.push_back(file.get());
+  const Starting worker = TRY(start("devgate-worker", std::move(for_worker)));
 
   std::vector<int> inherited{fds.config.get(),         fds.control_socket.get(),
                              fds.peer_socket.get(),    fds.listener.far.get(),

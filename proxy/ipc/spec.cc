@@ -41,7 +41,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelFaults, reset_milliseconds,
                                                 older_driver)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Device, name, profile, model, pci_address, pci_id,
                                                 numa_node, nodes, functions, lease_name, anchors,
-                                                instance, faults, seat, properties, agent, uuid)
+                                                instance, faults, seat, properties, agent, uuid,
+                                                memory_attribute)
 }  // namespace devgate::drivers
 
 namespace devgate::ipc {

@@ -114,7 +114,8 @@ enum Inherited : uint8_t {
   kWorkerSocket,
   kExitPipe,  // its executors hold it too
   kDenialsFile,
-  kTraceSocket,  // where the caller can ask for a trace, once
+  kTraceSocket,           // where the caller can ask for a trace, once
+  kFirstMemoryAttribute,  // and so on, for each device that has one
 };
 
 }  // namespace devgate::worker

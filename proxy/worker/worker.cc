@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 
 #include <cstdlib>
+#include <limits>
 #include <set>
 #include <thread>
 
@@ -66,6 +67,24 @@ Result<std::unique_ptr<executor::ForkServer>> confine(const ipc::SandboxRecord& 
   return fork_server;
 }
 
+// The text is padded until it is cut, so that no reader finds the end of a longer number behind it.
+void rewrite_attribute(int file, uint64_t value) {
+  std::string text = std::to_string(value) + '\n';
+  const off_t length = std::ssize(text);
+  text.resize(std::numeric_limits<uint64_t>::digits10 + 2, '\n');
+  if (os::write_at(file, 0, std::as_bytes(std::span(text))))
+    std::ignore = ::ftruncate(file, length);
+}
+
+void connect_memory_attributes(const gate::Gate& gate) {
+  int file = kFirstMemoryAttribute;
+  for (const auto& device : gate.devices()) {
+    if (device->description().memory_attribute.empty()) continue;
+    device->guard()->report_memory_to(device->description(),
+                                      std::bind_front(&rewrite_attribute, file++));
+  }
+}
+
 }  // namespace
 
 Result<> run() {
@@ -106,6 +125,7 @@ Result<> run() {
     TRY(gate.grant(device, *policy,
                    trace::with_reply_log(std::move(backend), policy->profile, device)));
   }
+  connect_memory_attributes(gate);
   frontend::SeccompFrontend::Nodes nodes{.known = spec.known_nodes};
   for (const ipc::PlaceholderNode& node : spec.stand_in_nodes)
     nodes.granted.emplace(node.id, node.path);

@@ -112,6 +112,14 @@ def test_the_sandbox_is_told_its_quota(client):
     assert client("told", policy=FOUR_OF_EACH) == [4 * GIB, 4 * GIB, 3 * GIB]
 
 
+@pytest.mark.parametrize("as_root", [True, False])
+def test_sysfs_follows_the_sandboxs_use_of_vram(devgate, client, as_root):
+    if not as_root:
+        devgate.give_up_root()
+    seen = client("vram_used", devices=[GPU, GPU])
+    assert seen == [["0\n", f"{used}\n"] for used in (0, 4096, GIB)]
+
+
 def test_a_queue_still_runs_after_asking_for_more_than_its_share(devgate, client):
     policy = """
         version = 1

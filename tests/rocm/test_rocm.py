@@ -22,6 +22,14 @@ amdsmi.amdsmi_init()
 for gpu in amdsmi.amdsmi_get_processor_handles():
     print(amdsmi.amdsmi_get_gpu_device_bdf(gpu), amdsmi.amdsmi_get_gpu_device_uuid(gpu))
 """
+HOLD_VRAM = """
+import ctypes, subprocess, sys
+hip = ctypes.CDLL("libamdhip64.so.6")
+for _ in range(2):
+    assert hip.hipMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(256 << 20)) == 0
+    subprocess.run(sys.argv[1:], check=True)
+"""
+SEAT = 'version = 1\namdgpu.quota.vram_bytes = "1 GiB"\namdgpu.lease.seats = 2\n'
 
 pytestmark = pytest.mark.root
 each_grant = pytest.mark.parametrize(
@@ -119,6 +127,24 @@ def test_rocm_smi_lists_no_other_gpu_of_the_host(start_daemon, smi):
     inventory = start_daemon("--device", *["sim:mi210"] * 3).admin.inventory()
     cards = json.loads(smi("--showid", "--json", devices=["sim:mi210#1"]))
     assert [int(card["GUID"]) for card in cards.values()] == [inventory["sim:mi210#1"].agent.gpu_id]
+
+
+@pytest.mark.parametrize(
+    ("policy", "total"), [(None, 65520 * MIB), (SEAT, 1024 * MIB)], ids=["whole", "seat"]
+)
+def test_rocm_smi_shows_the_vram_that_the_sandbox_uses(rocm, prefix, policy, total):
+    smi = (PYTHON, prefix / "libexec/rocm_smi/rocm_smi.py", "--showmeminfo", "vram")
+    text = rocm(PYTHON, "-Sc", HOLD_VRAM, *smi, devices=["sim:mi210"], policy=policy)
+    assert re.findall(r"Total Memory \(B\): (\d+)", text) == [str(total)] * 2
+    first, second = map(int, re.findall(r"Total Used Memory \(B\): (\d+)", text))
+    assert 256 * MIB <= first < 288 * MIB and second - first == 256 * MIB
+
+
+@pytest.mark.parametrize("policy", [None, SEAT], ids=["whole", "seat"])
+def test_rocm_smi_reports_all_of_an_idle_gpu(smi, policy):
+    text = smi("--showallinfo", devices=["sim:mi210"], policy=policy)
+    assert "GPU Memory Allocated (VRAM%): 0\n" in text
+    assert re.search(r"Current Fan Metric =+\nGPU\[0\]\s+: Not supported", text)
 
 
 @each_grant

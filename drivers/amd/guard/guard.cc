@@ -79,6 +79,11 @@ class KfdGuard final : public Guard {
     if (const auto share = share_of(policy_, device)) resources_.add_gpu(device, *share);
   }
 
+  void report_memory_to(const Device& device,
+                        const std::function<void(uint64_t)>& report) override {
+    resources_.report_vram_to(device, report);
+  }
+
   bool watches(const policy::Ioctl& ioctl) const override {
     return std::ranges::count(kUnwatched, ioctl.request) == 0;
   }

@@ -86,6 +86,7 @@ SysResult<> allocate(const Call& call, const std::shared_ptr<Buffer>& buffer, bo
   const SysResult<> exported = exports ? export_buffer(call, *buffer) : SysResult<>();
   // A buffer that can be neither exported nor freed is still recorded, so that it stays charged.
   if (!exported && free_in_driver(call.file, buffer->driver_handle)) return exported;
+  call.resources.count(*buffer);
   call.put(enter(buffer, call.context));
   return exported;
 }

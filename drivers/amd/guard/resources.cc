@@ -38,7 +38,22 @@ void Resources::end(const DriverProcess& process) {
   refund_unmapped();
 }
 
+void Resources::report_vram_to(const Device& device, const std::function<void(uint64_t)>& report) {
+  for (Gpu& gpu : gpus_) {
+    if (&gpu.device == &device) gpu.report_vram = report;
+  }
+}
+
+void Resources::change_vram_in_use(const Buffer& buffer, bool allocated) {
+  if (!buffer.has(kVram)) return;
+  Gpu& owner = *std::ranges::find(gpus_, buffer.asked.gpu_id, &Gpu::id);
+  owner.vram_in_use =
+      allocated ? owner.vram_in_use + buffer.bytes : owner.vram_in_use - buffer.bytes;
+  owner.report_vram(owner.vram_in_use);
+}
+
 void Resources::retire(std::shared_ptr<Buffer> buffer) {
+  change_vram_in_use(*buffer, false);
   buffer->host_pages = {};
   if (buffer->memory) retired_.push_back(std::move(buffer));
 }

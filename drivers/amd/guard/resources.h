@@ -1,6 +1,7 @@
 // A sandbox's share of its GPUs, and the buffers, queues and events of its processes.
 #pragma once
 
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -27,6 +28,9 @@ struct Gpu {
   Share share;
   Meter vram_bytes{0, kVramBytes};
   Meter queues{0, kQueues};
+  // Unlike the meter, this leaves out freed buffers that are still mapped, as those go unnoticed.
+  uint64_t vram_in_use = 0;
+  std::function<void(uint64_t)> report_vram = [](uint64_t /*bytes*/) {};
 };
 
 struct Buffer {
@@ -93,6 +97,10 @@ class Resources {
   void forget_if_unused(const DriverProcess& process);
   void end(const DriverProcess& process);
 
+  void report_vram_to(const Device& device, const std::function<void(uint64_t)>& report);
+  // Counts a buffer that the driver has allocated.
+  void count(const Buffer& buffer) { change_vram_in_use(buffer, true); }
+
   // Takes a buffer that the driver has freed. It stays charged until the sandbox has unmapped it.
   void retire(std::shared_ptr<Buffer> buffer);
   void refund_unmapped();
@@ -102,6 +110,8 @@ class Resources {
   Meter& events() { return events_; }
 
  private:
+  void change_vram_in_use(const Buffer& buffer, bool allocated);
+
   std::list<Gpu> gpus_;
   Meter gtt_bytes_{0, kGttBytes};
   Meter buffers_{0, kBuffers};

@@ -115,6 +115,30 @@ def told():
     return [bank["size_in_bytes"], before, kfd.available()]
 
 
+def vram_used():
+    """What sysfs says of two GPUs, as two processes allocate on the second, free and end."""
+    gpus = k.gpus()
+
+    def used():
+        nodes = (f"/sys/class/drm/renderD{gpu['drm_render_minor']}" for gpu in gpus)
+        return [Path(node, "device/mem_info_vram_used").read_text() for node in nodes]
+
+    def second_process():
+        yield Kfd(gpu=gpus[1]).allocate(GIB, k.VRAM).size
+
+    seen, second, kfd = [used()], Child(second_process()), Kfd(gpu=gpus[1])
+    kfd.allocate(GIB, k.GTT)
+    assert outcome(kfd.allocate, 1000 * GIB, k.VRAM) == "ENOMEM"
+    held = kfd.allocate(PAGE, k.VRAM)
+    seen.append(used())
+    next(second)
+    kfd.free(held)
+    seen.append(used())
+    second.kill()
+    k.wait_until(lambda: used() == seen[0], "the refund")
+    return seen
+
+
 def masks():
     kfd = Kfd()
     queue = Queue(kfd)

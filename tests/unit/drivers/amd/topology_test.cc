@@ -348,6 +348,7 @@ TEST_CASE("AMD view: a GPU has its card and its share and nothing of others", "[
              {"GPU/product_name", "Instinct MI210\n"},
              {"GPU/unique_id", "0000000000000002\n"},
              {"GPU/mem_info_vram_total", "4294967296\n"},
+             {"GPU/mem_info_vram_used", "0\n"},
              {"GPU/mem_info_vis_vram_total", "268435456\n"},
              {"GPU/mem_info_gtt_total", "1073741824\n"},
              {"GPU/ip_discovery/die/0/GC", "GPU/ip_discovery/die/0/11"},
