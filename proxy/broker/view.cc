@@ -47,7 +47,12 @@ fs::path link_text(const fs::path& link, const fs::path& target) {
       .lexically_normal();
 }
 
-SysResult<> make_file(const std::string& path, const drivers::View::Entry& entry) {
+// A container's root can open any file, and would read zeros from one that is withheld. Nobody can
+// open a socket. A BAR stays a file, since programs ask for its size.
+SysResult<> make_file(const fs::path& path, const drivers::View::Entry& entry, bool for_container) {
+  if (for_container && (entry.mode & 0444) == 0 &&
+      !path.filename().native().starts_with("resource"))
+    return os::make_node(path, S_IFSOCK | entry.mode, 0);
   const os::UniqueFd file = TRY(os::open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
   TRY(os::write_all(file.get(), entry.content));
   if (entry.size != 0) TRY(sys(::ftruncate(file.get(), as_signed(entry.size))));
@@ -56,13 +61,13 @@ SysResult<> make_file(const std::string& path, const drivers::View::Entry& entry
 
 // The sandbox sees a node on a nodev mount, so it cannot open it.
 SysResult<> make_entry(const ipc::SandboxDir& dir, const std::string& shown,
-                       const drivers::View::Entry& entry, bool real_numbers) {
+                       const drivers::View::Entry& entry, bool real_numbers, bool for_container) {
   const std::string path =
       (shown.starts_with("/proc") ? dir.proc().parent_path() : dir.view()).native() + shown;
   const drivers::DeviceNode& node = entry.node;
   switch (entry.type) {
     case Type::kFile:
-      return make_file(path, entry);
+      return make_file(path, entry, for_container);
     case Type::kLink:
       return os::make_link(path, link_text(shown, entry.content));
     case Type::kNode:
@@ -105,7 +110,8 @@ Result<std::vector<ipc::PlaceholderNode>> build_view(const ipc::SandboxDir& dir,
       if (entry.type != Type::kNode) return fail(path + ": every sandbox has this, with no gate");
       entry.mode = 0666;
     }
-    TRY(explain(make_entry(dir, path, entry, real_numbers), "showing " + path));
+    TRY(explain(make_entry(dir, path, entry, real_numbers, !sandbox.container.empty()),
+                "showing " + path));
     if (entry.type == Type::kLiveDir) live += path + "\n";
     if (!granted.contains(path)) continue;
     const std::string made = dir.view().native() + path;

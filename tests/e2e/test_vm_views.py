@@ -206,13 +206,14 @@ START_DAEMON = """set -e
 USE_LINK_AND_SIBLING = """
     busybox stat -c '%F %t:%T' /dev/rtc /dev/rtc0 /dev/dri/card0
     busybox hwclock -f /dev/rtc >/dev/null && echo read
+    cat /sys/class/rtc/rtc0/time 2>&1
     cat /dev/dri/card0 2>&1 || ls /dev/dri
 """
 
 
 @needs("runc", "crun", "busybox")
 @pytest.mark.newest_kernel
-def test_a_container_has_udevs_link_and_the_sibling_node(guest):
+def test_a_containers_root_has_udevs_link_and_the_sibling_but_no_stale_reading(guest):
     folder = guest.vm.shared / "container"
     make_root(folder / "root", guest.stage)
     manual.save_files(ROOT / "docs/adding-a-device.md", folder)
@@ -222,6 +223,9 @@ def test_a_container_has_udevs_link_and_the_sibling_node(guest):
     (folder / "config.toml").write_text("version = 1\nprofiles = 'rtc'")
     spec = basic_spec() | {"annotations": {"devgate.devices": "/dev/rtc0 /dev/dri/renderD128"}}
     spec["process"]["args"] = ["sh", "-c", USE_LINK_AND_SIBLING]
+    spec["process"]["capabilities"] = {
+        kind: ["CAP_DAC_OVERRIDE"] for kind in ("bounding", "effective", "permitted")
+    }
     spec["linux"]["cgroupsPath"] = "/views"
     (folder / "config.json").write_text(json.dumps(spec))
     nodes = guest.vm.run("stat -Lc '%F %t:%T' /dev/rtc /dev/rtc0 /dev/dri/card0").stdout
@@ -237,6 +241,7 @@ def test_a_container_has_udevs_link_and_the_sibling_node(guest):
             assert succeed(result).splitlines() == [
                 *nodes.splitlines(),
                 "read",
+                "cat: can't open '/sys/class/rtc/rtc0/time': No such device or address",
                 "cat: can't open '/dev/dri/card0': Permission denied",
                 *("card0", "renderD128"),
             ], result.stderr
