@@ -44,14 +44,15 @@ inline constexpr uint8_t kEventMessage = 0xF7;  // no UTF-8 text has this byte
 //   ioctl(descriptor, kForwardRequest | NUMBER << 32, A, B, C, &interrupted)
 // A, B and C are the call's arguments after the descriptor. The worker sets the byte `interrupted`
 // before it lets a signal end the call, so any other EINTR is stray. These calls differ:
-//   openat     (-1; device, inode, flags) of a placeholder node
-//   fstat      (-1; device, inode, &Description) of the same, or 0 and a proxy descriptor's inode
-//   epoll_ctl  (the proxy descriptor; epoll, operation, &event)
-//   read and write have a third argument, which is the socket's flags
-//   ppoll      (the proxy descriptor; events), which does not wait, and returns those that are
-//   ready poll       (the proxy descriptor; epoll, EPOLL_CTL_ADD, &event), for a set with each file
-//   once close      (-1), which waits until the driver has seen the closes so far sendto     (the
-//   proxy descriptor), which puts back an event that a read has taken
+//
+// - openat (-1; device, inode, flags) names a placeholder node.
+// - fstat (-1; device, inode, &Description) does too, or has 0 and a proxy descriptor's inode.
+// - read and write have a third argument, which is the socket's flags.
+// - ppoll (descriptor; events) does not wait, and returns the events that are ready.
+// - epoll_ctl (descriptor; epoll, operation, &event) has the proxy descriptor first.
+// - poll (descriptor; epoll, EPOLL_CTL_ADD, &event) is the same, for a set with each file once.
+// - sendto (descriptor) puts back an event that a read has taken.
+// - close (-1) waits until the driver has seen the closes so far.
 inline constexpr uint32_t kForwardRequest = 0x0000DE04;
 
 // What the file behind a proxy descriptor would say of itself.

@@ -1,5 +1,4 @@
-// A proxy descriptor's flags and locks are kept by the worker. Its socket would accept them, to no
-// effect.
+// A proxy descriptor's flags and locks are kept by the worker, since its socket has no driver.
 #include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -78,7 +78,7 @@ bool met_proxy_fd(long result, int descriptor) {
 }
 
 bool read_met_proxy_fd(long result, int descriptor, const void* data) {
-  if (result == -EAGAIN) return is_proxy_fd(descriptor);
+  if (result == -EAGAIN || result == -EINTR) return is_proxy_fd(descriptor);
   if (result != 1) return met_proxy_fd(result, descriptor);
   const bool could_be_event =
       data == nullptr || *static_cast<const uint8_t*>(data) == kEventMessage;

@@ -25,7 +25,7 @@ def test_an_event_is_reported_by_the_next_poll_and_not_by_the_one_after(devgate,
 
 
 def test_a_read_fails_and_takes_no_event(devgate):
-    assert "6 by rule gate.no-io" in run_case(devgate, "reads", policy=TRIGGER)
+    assert "16 by rule gate.no-io" in run_case(devgate, "reads", policy=TRIGGER)
 
 
 @pytest.mark.parametrize("options", [[], ["--no-preload"]], ids=["ring", "seccomp"])

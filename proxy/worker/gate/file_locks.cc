@@ -1,6 +1,8 @@
 #include "proxy/worker/gate/file_locks.h"
 
 #include <algorithm>
+#include <set>
+#include <tuple>
 
 #include "proxy/os/waiting.h"
 
@@ -47,8 +49,7 @@ FileLocks::Owner FileLocks::make_owner() {
     Releaser& operator=(const Releaser&) = delete;
     ~Releaser() override {
       const std::scoped_lock lock(locks.mutex_);
-      if (std::erase_if(locks.held_, [&](const FileLock& held) { return held.file == this; }) > 0)
-        os::announce_change(locks.releases_);
+      locks.drop_holders_if([&](const FileLock& held) { return held.file == this; });
     }
     FileLocks& locks;
   };
@@ -56,14 +57,21 @@ FileLocks::Owner FileLocks::make_owner() {
 }
 
 // A process that closes one descriptor of a node loses all its locks on that node.
+void FileLocks::drop_holders_if(const std::function<bool(const FileLock&)>& has_closed) {
+  std::vector<FileLock> closed;
+  std::ranges::copy_if(held_, std::back_inserter(closed), has_closed);
+  for (const FileLock& each : closed)
+    std::erase_if(held_, [&](const FileLock& held) { return are_of_one_holder(held, each); });
+  if (!closed.empty()) os::announce_change(releases_);
+}
+
+// Each check is a system call, and many locks share a descriptor.
 void FileLocks::drop_ended() {
-  std::vector<FileLock> ended;
-  std::ranges::copy_if(held_, std::back_inserter(ended), [](const FileLock& held) {
-    return held.process && held.process->has_ended();
-  });
-  std::erase_if(held_, [&](const FileLock& held) {
-    return std::ranges::any_of(ended,
-                               [&](const FileLock& each) { return are_of_one_holder(held, each); });
+  std::set<std::tuple<pid_t, int, const void*>> checked;
+  drop_holders_if([&](const FileLock& held) {
+    return held.process &&
+           checked.emplace(held.process->process, held.descriptor, held.file).second &&
+           held.process->has_ended();
   });
 }
 

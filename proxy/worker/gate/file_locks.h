@@ -26,6 +26,7 @@ struct FileLock {
 
   // A POSIX record lock belongs to a process, and not to that file.
   std::optional<ClientLiveness> process;
+  int descriptor = -1;  // the number that the process gave for the file
 };
 
 class FileLocks {
@@ -42,6 +43,7 @@ class FileLocks {
  private:
   SysResult<> try_take(const FileLock& lock);
   // These need the mutex.
+  void drop_holders_if(const std::function<bool(const FileLock&)>& has_closed);
   void drop_ended();
   const FileLock* conflict_with(const FileLock& lock);
   void cut_out(const FileLock& lock);

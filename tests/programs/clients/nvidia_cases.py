@@ -8,6 +8,7 @@ import errno
 import mmap
 import os
 import select
+import signal
 import socket
 import struct
 import sys
@@ -156,6 +157,11 @@ def reads():
         assert libc.syscall(SYS_POLL, entry, 1, 30_000) == 1  # libc's would take the event
         assert (read(), ctypes.get_errno()) == (-1, errno.EINVAL)
         assert select.select([fd], [], [], 0)[0]
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+    errors = {(libc.read(fd, room, 8), ctypes.get_errno()) for _ in range(10)}
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    assert errors == {(-1, errno.EINVAL)}
 
 
 def other_sockets():

@@ -111,13 +111,12 @@ void Lock(int descriptor, off_t start = 0, off_t length = 0, short type = F_WRLC
   Check(fcntl(descriptor, F_SETLK, &range), "F_SETLK");
 }
 
-const std::array<void (*)(int), 4> kWaysToClose{
+constexpr std::array<void (*)(int), 4> kWaysToClose{
     [](int descriptor) { Check(close(descriptor), "close"); },
     [](int descriptor) { Check(fclose(fdopen(descriptor, "r+")), "fclose"); },
     [](int descriptor) { Check(dup2(STDIN_FILENO, descriptor), "dup2"); },
     [](int descriptor) { Check(dup3(STDIN_FILENO, descriptor, 0), "dup3"); }};
 
-// The file itself stays open throughout.
 void ClosingTheLockingDescriptorUnlocks() {
   const Fd node = OpenWith(0);
   for (const auto way : kWaysToClose) {
@@ -128,6 +127,9 @@ void ClosingTheLockingDescriptorUnlocks() {
     way(copy);
     Expect(!IsLocked(node), "a lock outlasted a close");
   }
+  Lock(node.get(), 0, 1);
+  Lock(OpenWith(0).get(), 5, 1);
+  Expect(!IsLocked(node), "a lock outlasted the last close of another file");
 }
 
 void ClosingAnotherDescriptorUnlocks() {

@@ -67,6 +67,7 @@ SysResult<> serve_record_lock(gate::OpenFile& file, int descriptor, int command,
     const auto process = caller.lock_holder(file, descriptor);
     if (!process) return fail(ENOLCK);
     lock.process = *process;
+    lock.descriptor = descriptor;
   } else if (asked.l_pid != 0) {
     return fail(EINVAL);
   }

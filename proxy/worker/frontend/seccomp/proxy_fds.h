@@ -21,7 +21,7 @@ class ProxyFds {
       : hangups_(std::move(hangups)), events_(std::move(events)), tracer_(tracer) {}
 
   // Makes a descriptor for `deliver` to put in the sandbox. `file` stays open until every copy of
-  // it there is closed.
+  // it there is closed. A file gets only one.
   SysResult<> create(gate::FileRef file, const std::function<SysResult<>(int)>& deliver);
 
   // Returns null if `number` in `task` is not a proxy descriptor, and EBADF if it is closed. It

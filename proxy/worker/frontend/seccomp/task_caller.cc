@@ -40,11 +40,14 @@ SysResult<gate::ClientLiveness> TaskCaller::lock_holder(const gate::OpenFile& fi
   const auto space = TRY(tasks_.memory.current(call_.task()));
   if (!call_.still_waiting()) return fail(ESRCH);
   const auto has_ended = [&tasks = tasks_, space, id = file.id(), number] {
-    if (tasks.proxy_fds.is_open_as(id, space->process, number)) return false;
-    if (space->has_gone()) return true;
-    // A main thread that has exited before the others shows neither descriptors nor memory.
-    const auto main_thread = tasks.memory.open(space->process);
-    return main_thread && !(*main_thread)->has_gone();
+    const auto is_open = [&] { return tasks.proxy_fds.is_open_as(id, space->process, number); };
+    if (is_open()) return false;
+    if (!space->has_gone()) {
+      // A main thread that has exited before the others shows neither descriptors nor memory.
+      const auto main_thread = tasks.memory.open(space->process);
+      if (!main_thread || (*main_thread)->has_gone()) return false;
+    }
+    return !is_open();  // another thread's exec may have made it the main one meanwhile
   };
   return gate::ClientLiveness{space->process, nullptr, has_ended};
 }

@@ -79,8 +79,8 @@ TEST_CASE("Worker: a close that is stuck holds up no other", "[worker]") {
   static std::binary_semaphore never{0};
   std::thread([] { proxy_fds->serve_closes(); }).detach();
   const VfioRig rig;
-  for (int close = 0; close < 2; ++close) {
-    gate::FileRef file(rig.file(rig.group).get(), [](gate::OpenFile*) {
+  for (const int handle : {rig.group, rig.container}) {
+    gate::FileRef file(rig.file(handle).get(), [](gate::OpenFile*) {
       begun.release();
       never.acquire();
     });
