@@ -1,8 +1,7 @@
 // malloc and fork reach the kernel through functions that a preloaded library cannot interpose on.
 // So in libc's own code, the instruction that loads each call's number is patched into a jump. The
 // code behind the jump replaces a `syscall` instruction, so it must use no vector register.
-#pragma GCC target("general-regs-only")
-
+// meson.build compiles this file accordingly.
 #include "client/preload/hooks.h"
 
 #include <gnu/lib-names.h>
@@ -205,7 +204,7 @@ const std::byte* route_fork(stub::Frame& frame) {
 // is_proxy_fd, which may use vector registers.
 bool keep_trapped_if_device(stub::Arguments& mmap) {
   if (!could_map_device(mmap[3], mmap[5])) return false;
-  struct stat status{};
+  struct stat status;  // NOLINT(*-member-init): clearing it could call memset
   if (raw_call(SYS_fstat, mmap[4], &status) == 0 && is_proxy_mode(status.st_mode)) return true;
   mmap[3] |= kUntrappedMap;
   return false;

@@ -29,7 +29,21 @@ foreach alias, name : aliases
   link_arguments += '-Wl,--defsym=@0@=@1@'.format(alias, name)
 endforeach
 
+preload_flags = ['-fno-exceptions', '-fno-rtti', '-U_GLIBCXX_ASSERTIONS', '-U_FILE_OFFSET_BITS']
 # Never sanitized, since it is loaded into programs that are not.
+preload_options = ['b_sanitize=none', 'b_lundef=true', 'optimization=2', 'unity=off']
+
+# It takes a flag to keep this code off the vector registers, since clang ignores GCC's pragma.
+preload_hooks = static_library(
+  'hooks',
+  'hooks.cc',
+  cpp_args: [preload_flags, '-mno-sse'],
+  dependencies: strict,
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: preload_options,
+  pic: true,
+)
+
 shared_library(
   'devgate-preload',
   'call_site.cc',
@@ -40,7 +54,6 @@ shared_library(
   'faults.cc',
   'fcntl.cc',
   'handlers.cc',
-  'hooks.cc',
   'interruptions.cc',
   'io.cc',
   'ioctl.cc',
@@ -58,11 +71,12 @@ shared_library(
   'usable.cc',
   '../../proto/stub.cc',
   emulator_sources,
-  cpp_args: ['-fno-exceptions', '-fno-rtti', '-U_GLIBCXX_ASSERTIONS', '-U_FILE_OFFSET_BITS'],
+  cpp_args: preload_flags,
+  link_whole: preload_hooks,
   link_args: link_arguments,
   dependencies: strict,
   gnu_symbol_visibility: 'inlineshidden',
-  override_options: ['b_sanitize=none', 'b_lundef=true', 'optimization=2', 'unity=off'],
+  override_options: preload_options,
   install: true,
   install_dir: 'libexec/devgate',
 )

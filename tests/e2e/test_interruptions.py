@@ -1,10 +1,11 @@
 """With the preload library, a call gives EINTR just when it would natively."""
 
+import re
 import signal
 import subprocess
 
 import pytest
-from support import ROOT, TIMEOUT, scenarios
+from support import BUILD, ROOT, TIMEOUT, scenarios
 
 SCENARIOS = scenarios("interruptions")
 
@@ -47,3 +48,15 @@ def test_a_sanitized_program_keeps_its_handlers(devgate, sanitizer):
     """
     script = f"cd /tmp; gcc -fsanitize={sanitizer} -xc - && setarch -R ./a.out"
     assert devgate.run("sh", "-c", script, stdin=source).returncode == signal.SIGUSR1
+
+
+def test_the_hooks_in_libc_use_no_vector_register():
+    """One of those holds the number of a call that may have to be made again."""
+    library = BUILD / "client/preload/libdevgate-preload.so"
+    listing = subprocess.check_output(["objdump", "--disassemble", library], text=True)
+    code = dict(re.findall(r"^\w+ <(.+)>:\n((?:.+\n)*)", listing, re.MULTILINE))
+    reached = ["devgate_route"]
+    for name in reached:
+        assert "@plt" not in name and not re.search(r"%[xyz]mm", code[name]), name
+        targets = set(re.findall(r"(?:call|j\w+) +\w+ <([^+>]+)>", code[name]))
+        reached += targets - {*reached, "__stack_chk_fail@plt"}
