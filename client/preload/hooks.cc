@@ -1,7 +1,7 @@
 // malloc and fork reach the kernel through functions that a preloaded library cannot interpose on.
 // So in libc's own code, the instruction that loads each call's number is patched into a jump. The
 // code behind the jump replaces a `syscall` instruction, so it must use no vector register.
-// meson.build compiles this file accordingly.
+// meson.build compiles this file with -mno-sse.
 #include "client/preload/hooks.h"
 
 #include <gnu/lib-names.h>

@@ -25,8 +25,8 @@ SysResult<SocketPair> make_stream();
 // connection, which hangs up when the last copy of `far` is closed.
 SysResult<SocketPair> make_hangup_pair();
 // `near` hangs up as in make_hangup_pair, but `far` is readable while a message from `near` waits.
-// `far` is never writable. Neither end blocks; `far` gives up within a tick even without
-// O_NONBLOCK.
+// `far` is never writable. Neither end blocks, and even without O_NONBLOCK a read of `far` waits
+// for one tick at most.
 SysResult<SocketPair> make_event_pair();
 
 // Paths of any length work, given /proc.

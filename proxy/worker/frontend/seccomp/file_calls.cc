@@ -30,9 +30,7 @@ SysResult<> control_epoll(const FileCall& call, gate::OpenFile& file, const gate
                                       event, [&] { return gate.take_descriptor(file.device()); });
 }
 
-SysResult<int64_t> ready_events(const gate::OpenFile& file, uint64_t wanted) {
-  // A look at a polled file would clear its event.
-  if (file.traits().polled) return fail(EPERM);
+int64_t ready_events(const gate::OpenFile& file, uint64_t wanted) {
   const int descriptor = file.driver()->poll_descriptor();
   // The kernel says the same of a driver that has no poll.
   if (descriptor < 0) return POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM;
