@@ -14,7 +14,7 @@ Result<os::UniqueFd> passed_socket() {
     return fail("socket activation must pass one listening Unix stream socket");
   }
   os::UniqueFd socket(SD_LISTEN_FDS_START);
-  TRY(explain(sys(::fcntl(socket.get(), F_SETFL, O_NONBLOCK)), "the passed socket"));
+  TRY(explain(os::set_flags(socket.get(), O_NONBLOCK), "the passed socket"));
   return socket;
 }
 

@@ -57,6 +57,14 @@ SysResult<std::vector<std::byte>> read_path(task::TaskMemory& memory, pid_t task
   return fail(ENAMETOOLONG);
 }
 
+// A trapped ioctl does not bring the socket's flags along, so the tracer is asked for them.
+void follow_socket_before_ioctl(const task::TrappedCall& call, const gate::FileRef& file,
+                                gate::Gate& gate, TaskCaller& caller) {
+  if ((file->traits().ignored_flags & O_NONBLOCK) != 0) return;
+  if (const auto flag = caller.is_nonblocking(low_int(call.notification().args[0])))
+    follow_nonblocking(*flag, file, gate, caller);
+}
+
 // `interrupted` is as in FileCall.
 void answer(task::TrappedCall& call, TaskCaller& caller, const gate::Outcome& outcome,
             bool restarts, uint64_t interrupted) {
@@ -245,13 +253,9 @@ void SeccompFrontend::submit(task::TrappedCall& call, Routed routed) {
   const auto* open = std::get_if<gate::OpenRequest>(&routed.request);
   const auto open_flags = open == nullptr ? std::nullopt : std::optional(open->flags);
   TaskCaller caller(call, tasks_);
-  if (may_sleep) {
-    const gate::FileRef& file = std::get<gate::IoctlRequest>(routed.request).file;
-    if ((file->traits().ignored_flags & O_NONBLOCK) == 0) {
-      if (const auto flag = caller.is_nonblocking(low_int(call.notification().args[0])))
-        follow_nonblocking(*flag, file, gate_, caller);
-    }
-  }
+  if (may_sleep)
+    follow_socket_before_ioctl(call, std::get<gate::IoctlRequest>(routed.request).file, gate_,
+                               caller);
   const gate::Outcome outcome = gate_.submit(routed.request, caller);
   routed.request = {};  // before the answer, after which the program may close the file
 
